@@ -1,0 +1,45 @@
+//! What an operator asks that spans modules. It never shows message content.
+
+mod replay;
+mod status;
+mod trace;
+
+use std::sync::Arc;
+
+pub use replay::{Discard, Replay, Replayed};
+pub use status::Status;
+pub use trace::{MessageQuery, Trace, TraceQuery};
+
+use crate::{
+    identity::Identity,
+    journal::Journal,
+    membership::Membership,
+    model::{Cursor, Limit, Page, Result, UserId},
+    outbox::{Outbox, RabbitBus},
+    platform::{Database, Redis},
+    push::{DeviceReport, Push},
+    search::Search,
+};
+
+pub struct Admin {
+    pub database: Database,
+    pub redis: Option<Redis>,
+    pub rabbit: Option<Arc<RabbitBus>>,
+    pub identity: Arc<Identity>,
+    pub outbox: Arc<Outbox>,
+    pub journal: Arc<Journal>,
+    pub membership: Arc<Membership>,
+    pub push: Arc<Push>,
+    pub search: Arc<Search>,
+}
+
+impl Admin {
+    pub async fn devices(
+        &self,
+        user: UserId,
+        cursor: Option<&Cursor>,
+        limit: Limit,
+    ) -> Result<Page<DeviceReport>> {
+        self.push.devices(self.identity.get(user).await?.key, cursor, limit).await
+    }
+}

@@ -1,0 +1,210 @@
+//! Runs jobs again, or rebuilds them from the log, a small transaction at a time.
+//!
+//! A replay only makes jobs. Their consumers decide who sees what, as of when they run, and have no second effect.
+
+use std::{collections::BTreeSet, num::NonZeroUsize, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::Admin;
+use crate::{
+    journal::{Logged, Onward},
+    model::{ConversationId, ConversationKey, Cursor, Error, JobId, Result, Seq, Timestamp},
+    outbox::{Destination, JobFilter, Tally},
+};
+
+const IDS_MAX: usize = 1000;
+const EVENTS_PER_STEP: usize = 512;
+/// A request stops at whichever of these it reaches first, and says where to go on.
+const EVENTS_PER_REQUEST: usize = 100_000;
+const TIME_PER_REQUEST: Duration = Duration::from_secs(4);
+/// Replicas' clocks stamp events, so along a log the times may fall back by this much.
+const CLOCK_SLACK_MILLIS: i64 = 60_000;
+
+/// Give `ids`; or `destination` with one of `state`, `conversation_id` and `since`.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    #[schema(value_type = Option<Vec<String>>)]
+    ids: Option<BTreeSet<JobId>>,
+    destination: Option<Destination>,
+    /// Only `dead`.
+    state: Option<JobFilter>,
+    conversation_id: Option<ConversationId>,
+    /// Inclusive, as are the other three ends.
+    from_seq: Option<Seq>,
+    to_seq: Option<Seq>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    /// Count, and change nothing.
+    #[serde(default)]
+    dry_run: bool,
+    /// Stop after about this many events; at most, and by default, 100,000.
+    #[schema(value_type = Option<usize>, minimum = 1)]
+    limit: Option<NonZeroUsize>,
+    cursor: Option<Cursor>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Replayed {
+    #[serde(flatten)]
+    tally: Tally,
+    /// If not null, repeat the request with this as its `cursor` for the rest.
+    next: Option<Cursor>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Discard {
+    #[schema(value_type = Vec<String>)]
+    ids: BTreeSet<JobId>,
+}
+
+enum Selection {
+    Jobs(BTreeSet<JobId>),
+    Dead(Destination),
+    Range { destination: Destination, conversation: ConversationKey, after: Seq, through: Seq },
+    Period { destination: Destination, since: Timestamp, until: Timestamp },
+}
+
+/// What has been dealt with: a job's id and 0, or a conversation's key and a `seq` in it.
+type Place = (i64, i64);
+/// As the `seq` of a place: all of that conversation.
+const WHOLE: i64 = i64::MAX;
+
+impl Admin {
+    pub async fn replay(&self, request: Replay) -> Result<Replayed> {
+        let (dry_run, deadline) = (request.dry_run, Instant::now() + TIME_PER_REQUEST);
+        let limit = request.limit.map_or(EVENTS_PER_REQUEST, |limit| limit.get().min(EVENTS_PER_REQUEST));
+        let mut asked = json!(request);
+        asked.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+        let mut place = Cursor::position(request.cursor.as_ref())?;
+        let (selection, mut tally) = (self.select(request).await?, Tally::default());
+        let outcome = loop {
+            match self.step(&selection, place, EVENTS_PER_STEP.min(limit - tally.events), dry_run).await {
+                Ok((more, next)) => (tally, place) = (tally + more, next),
+                Err(error) => break Err(error),
+            }
+            if place.is_none() || tally.events >= limit || Instant::now() >= deadline {
+                break Ok(Replayed { tally, next: place.as_ref().map(Cursor::at) });
+            }
+        };
+        // One that failed half way has had its effect too.
+        let (Tally { events, jobs }, finished) = (tally, outcome.is_ok() && place.is_none());
+        tracing::info!(%asked, events, jobs, finished, "replay");
+        outcome
+    }
+
+    pub async fn discard(&self, Discard { ids }: Discard) -> Result<Tally> {
+        check_count(&ids)?;
+        let tally = self.outbox.discard(&ids).await?;
+        tracing::warn!(ids = %json!(ids), events = tally.events, jobs = tally.jobs, "discarded dead jobs");
+        Ok(tally)
+    }
+
+    async fn select(&self, request: Replay) -> Result<Selection> {
+        let Replay { ids, destination, state, conversation_id, from_seq, to_seq, since, until, .. } = request;
+        let conversation = conversation_id.is_some();
+        let rules = [
+            (
+                [ids.is_some(), state.is_some(), conversation, since.is_some()]
+                    .into_iter()
+                    .filter(|given| *given)
+                    .count()
+                    == 1,
+                "give exactly one of `ids`, `state`, `conversation_id` and `since`",
+            ),
+            (ids.is_none() || destination.is_none(), "destination: not with `ids`"),
+            (matches!(state, None | Some(JobFilter::Dead)), "state: only `dead` can be replayed"),
+            (conversation || from_seq.or(to_seq).is_none(), "`from_seq` and `to_seq` need `conversation_id`"),
+            (to_seq.is_none() || from_seq <= to_seq, "to_seq: must not be below `from_seq`"),
+            (since.is_some() || until.is_none(), "until: needs `since`"),
+            (until.is_none() || since <= until, "until: must not be before `since`"),
+        ];
+        if let Some((_, problem)) = rules.into_iter().find(|(holds, _)| !holds) {
+            return Err(Error::invalid(problem));
+        }
+        if let Some(ids) = ids {
+            return check_count(&ids).map(|()| Selection::Jobs(ids));
+        }
+        let destination = destination.ok_or_else(|| Error::invalid("destination: required without `ids`"))?;
+        Ok(match (conversation_id, since) {
+            (Some(id), _) => Selection::Range {
+                destination,
+                conversation: self.membership.key_of(&id).await?,
+                after: Seq(from_seq.map_or(0, |from| from.0.max(1) - 1)),
+                through: to_seq.unwrap_or(Seq(WHOLE)),
+            },
+            (_, Some(since)) => {
+                Selection::Period { destination, since, until: until.unwrap_or_else(Timestamp::now) }
+            }
+            _ => Selection::Dead(destination),
+        })
+    }
+
+    /// Deals with about `count` events past `place`. Returns the place reached, unless that was the end.
+    async fn step(
+        &self,
+        selection: &Selection,
+        place: Option<Place>,
+        count: usize,
+        dry_run: bool,
+    ) -> Result<(Tally, Option<Place>)> {
+        let requeue = async |destination: Destination, events: Vec<&Logged>| {
+            let concerned = events.into_iter().filter(|event| destination.is_concerned_with(event.kind));
+            let events: Vec<_> = concerned.map(|event| (event.commit, event.id)).collect();
+            self.outbox.requeue(destination, &events, dry_run).await
+        };
+        match *selection {
+            Selection::Jobs(ref ids) => Ok((self.outbox.revive(ids, dry_run).await?, None)),
+            Selection::Dead(destination) => {
+                let after = JobId(place.map_or(0, |(job, _)| job));
+                let (tally, next) = self.outbox.revive_dead(destination, after, count, dry_run).await?;
+                Ok((tally, next.map(|job| (job.0, 0))))
+            }
+            Selection::Range { destination, conversation, after, through } => {
+                let after = place.map_or(after, |(_, seq)| after.max(Seq(seq)));
+                let events = self.journal.logged(conversation, after, through, count).await?;
+                let next = events.get(count - 1).map(|last| (conversation.0, last.id.seq.0));
+                Ok((
+                    requeue(destination, events.iter().collect()).await?,
+                    next.filter(|(_, seq)| *seq < through.0),
+                ))
+            }
+            Selection::Period { destination, since, until } => match place.unwrap_or((0, WHOLE)) {
+                (key, WHOLE) => {
+                    let since = Timestamp::from_millis(since.millis() - CLOCK_SLACK_MILLIS);
+                    let next = match self.journal.next_active(ConversationKey(key), since).await? {
+                        Onward::Active(key, after) => Some((key.0, after.0)),
+                        Onward::Passed(key) => Some((key.0, WHOLE)),
+                        Onward::End => None,
+                    };
+                    Ok((Tally::default(), next))
+                }
+                (key, after) => {
+                    let events =
+                        self.journal.logged(ConversationKey(key), Seq(after), Seq(WHOLE), count).await?;
+                    let last = events
+                        .get(count - 1)
+                        .filter(|last| last.id.at.millis() <= until.millis() + CLOCK_SLACK_MILLIS);
+                    let within =
+                        events.iter().filter(|event| (since..=until).contains(&event.id.at)).collect();
+                    Ok((
+                        requeue(destination, within).await?,
+                        Some((key, last.map_or(WHOLE, |last| last.id.seq.0))),
+                    ))
+                }
+            },
+        }
+    }
+}
+
+fn check_count(ids: &BTreeSet<JobId>) -> Result<()> {
+    if !(1..=IDS_MAX).contains(&ids.len()) {
+        return Err(Error::invalid(format!("ids: expected 1 to {IDS_MAX}, not {}", ids.len())));
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! The command line. Results go to standard output; everything else goes to standard error.
+
+mod api;
+mod bench;
+mod client;
+mod listen;
+mod operator;
+mod outbox;
+mod reindex;
+mod serve;
+mod status;
+mod token;
+mod trace;
+
+use std::{io::Write, net::SocketAddr, path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{
+    config::{self, Settings},
+    platform::{Database, migrate},
+    telemetry::start_logging,
+};
+
+/// A self-hosted chat backend that never loses an acknowledged message.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// A TOML file of settings. TIDINGS_* variables override it, and flags override those.
+    #[arg(long, global = true, env = "TIDINGS_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The server's address [default: 127.0.0.1:8080]
+    #[arg(long, global = true, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+    /// The folder for the SQLite database and the generated secrets [default: ./data]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    data_dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server (the default)
+    Serve,
+    /// Bring the database's schema up to date, and exit
+    Migrate,
+    /// Print a token for a user
+    Token(token::Arguments),
+    /// Connect as a user, and print and acknowledge their events
+    Listen(listen::Arguments),
+    /// Show a running server's replicas, dependencies and backlogs
+    Status(operator::Operator),
+    /// List, replay and discard outbox jobs
+    Outbox(outbox::Arguments),
+    /// Find the message that a complaint is about
+    Messages(trace::Lookup),
+    /// Follow one message from its commit to each device
+    Trace(trace::Arguments),
+    /// Show what each of a user's devices has acknowledged, and what it owes
+    Devices(trace::Devices),
+    /// Rebuild a running server's search index, while search and sending go on
+    Reindex(operator::Operator),
+    /// Measure a running server, checking that nothing is lost, repeated or out of order
+    Bench(bench::Arguments),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader of a pipe has what it wanted, as in `tidings listen | head -1`.
+        Err(error) if error.is::<OutputClosed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let loaded = config::load(cli.config.as_deref(), std::env::vars_os())?;
+    let settings = Settings {
+        listen: cli.listen.unwrap_or(loaded.settings.listen),
+        data_dir: cli.data_dir.unwrap_or(loaded.settings.data_dir),
+        ..loaded.settings
+    };
+    start_logging(&settings.log);
+    for variable in loaded.unknown_variables {
+        tracing::warn!(variable, "this is not a setting of this version, and has no effect");
+    }
+    // The usual soft limit of 1,024 files would be the limit on connections.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        match cli.command.unwrap_or(Command::Serve) {
+            Command::Serve => serve::run(settings).await,
+            Command::Migrate => run_migrate(&settings).await,
+            Command::Token(arguments) => token::run(&settings, arguments),
+            Command::Listen(arguments) => listen::run(&settings, arguments).await,
+            Command::Status(operator) => status::run(&settings, &operator).await,
+            Command::Outbox(arguments) => outbox::run(&settings, arguments).await,
+            Command::Messages(lookup) => trace::find(&settings, lookup).await,
+            Command::Trace(arguments) => trace::run(&settings, arguments).await,
+            Command::Devices(devices) => trace::list_devices(&settings, devices).await,
+            Command::Reindex(operator) => reindex::run(&settings, &operator).await,
+            Command::Bench(arguments) => bench::run(&settings, arguments).await,
+        }
+    });
+    // Dropping it would wait for a name lookup that hangs.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run_migrate(settings: &Settings) -> Result<()> {
+    let database = Database::open(settings).await?;
+    let version = migrate(&database).await?;
+    database.close().await;
+    print(format_args!("{} is at schema version {version}.", database.location()))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+struct OutputClosed;
+
+/// `println!` without the panic on a closed pipe.
+fn print(line: impl std::fmt::Display) -> Result<()> {
+    writeln!(std::io::stdout(), "{line}").map_err(|error| match error.kind() {
+        std::io::ErrorKind::BrokenPipe => OutputClosed.into(),
+        _ => error.into(),
+    })
+}

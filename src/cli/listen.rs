@@ -1,0 +1,200 @@
+//! A model client: it prints each event once and in order, acknowledges only what it has printed,
+//! and resumes from there after any break.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde_json::{json, value::RawValue};
+use tokio::time::{sleep, timeout};
+use tokio_tungstenite::tungstenite::Message;
+use url::Url;
+
+use super::{
+    client::{CONNECT_TIME_LIMIT, Socket, Target, local_keys, open_socket, send},
+    print,
+};
+use crate::{
+    config::Settings,
+    model::{DeviceId, UserId},
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Whom to listen as, with a token signed by the local JWT secret
+    #[arg(long, required_unless_present = "token")]
+    user: Option<UserId>,
+    /// Without --user, listen with this token
+    #[arg(long, env = "TIDINGS_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The server remembers what each device has acknowledged
+    #[arg(long, default_value = "cli")]
+    device: DeviceId,
+    /// Start past this user_seq; 0 is the beginning [default: this device's last ack, or now if it is new]
+    #[arg(long, value_name = "USER_SEQ")]
+    after: Option<u64>,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// The fields that matter here, of any frame.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Frame<'a> {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(borrow)]
+    items: Vec<&'a RawValue>,
+    user: String,
+    after: u64,
+    head: u64,
+    epoch: String,
+    reset: bool,
+    heartbeat_seconds: u64,
+    code: String,
+    detail: String,
+}
+
+struct Listener {
+    root: Url,
+    device: DeviceId,
+    after: Option<u64>,
+    epoch: Option<String>,
+    /// Whether the current connection got as far as `ready`.
+    ready: bool,
+    last_error: Option<(String, String)>,
+}
+
+/// How a connection ended.
+enum Break {
+    Retry(anyhow::Error),
+    Expired,
+    Fatal(anyhow::Error),
+}
+
+pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
+    let Arguments { user, token, device, after, target } = arguments;
+    let signer = user.map(|user| local_keys(settings).map(|keys| (keys, user))).transpose()?;
+    let mut listener = Listener {
+        root: target.url(settings.listen)?,
+        device,
+        after,
+        epoch: None,
+        ready: false,
+        last_error: None,
+    };
+    let backoff = ExponentialBuilder::new().with_jitter().without_max_times();
+    let backoff = backoff.with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(1));
+    let (mut pauses, mut told) = (backoff.build(), false);
+    loop {
+        let token = match &signer {
+            Some((keys, user)) => keys.issue(user, None, None)?.token,
+            None => token.clone().context("give --user or --token")?,
+        };
+        let cause = match listener.connection(&token).await {
+            Break::Retry(cause) => cause,
+            Break::Expired if signer.is_some() && listener.ready => anyhow!("the token has expired"),
+            Break::Expired => bail!("the token has expired"),
+            Break::Fatal(error) => return Err(error),
+        };
+        if listener.ready {
+            (pauses, told) = (backoff.build(), false);
+        }
+        if !std::mem::replace(&mut told, true) {
+            eprintln!("{cause:#}; reconnecting");
+        }
+        sleep(pauses.next().unwrap_or_default()).await;
+    }
+}
+
+impl Listener {
+    async fn connection(&mut self, token: &str) -> Break {
+        (self.ready, self.last_error) = (false, None);
+        let hello = json!({"type": "hello", "token": token, "device": self.device, "after": self.after, "epoch": self.epoch});
+        match open_socket(&self.root, &hello).await {
+            Ok(mut socket) => {
+                let Err(ending) = self.follow(&mut socket).await;
+                ending
+            }
+            Err(error) => Break::Retry(error),
+        }
+    }
+
+    async fn follow(&mut self, socket: &mut Socket) -> Result<std::convert::Infallible, Break> {
+        let lost = |why: &str| Break::Retry(anyhow!("connection lost: {why}"));
+        let mut patience = CONNECT_TIME_LIMIT;
+        loop {
+            let message = timeout(patience, socket.next()).await.map_err(|_| lost("the server is silent"))?;
+            let text = match message {
+                Some(Ok(Message::Text(text))) => text,
+                Some(Ok(Message::Close(Some(close)))) => {
+                    return Err(self.closed(close.code.into(), &close.reason));
+                }
+                Some(Ok(_)) => continue,
+                Some(Err(_)) | None => return Err(lost("the server went away")),
+            };
+            let frame: Frame =
+                serde_json::from_str(&text).context("unreadable frame").map_err(Break::Fatal)?;
+            match frame.kind.as_str() {
+                "ready" => {
+                    patience = Duration::from_secs(frame.heartbeat_seconds.saturating_mul(2));
+                    self.start(frame);
+                }
+                "events" => {
+                    self.print_new(&frame.items).map_err(Break::Fatal)?;
+                    send(socket, &json!({"type": "ack", "user_seq": self.after}))
+                        .await
+                        .map_err(Break::Retry)?;
+                }
+                "error" if frame.code == "invalid_request" => {
+                    return Err(Break::Fatal(anyhow!(frame.detail)));
+                }
+                "error" => self.last_error = Some((frame.code, frame.detail)),
+                _ => {}
+            }
+        }
+    }
+
+    fn start(&mut self, ready: Frame) {
+        let Frame { user, after, head, .. } = &ready;
+        eprintln!("listening as {user} on device {}: after {after}, {} waiting", self.device, head - after);
+        match (ready.reset, self.after) {
+            (true, Some(_)) => {
+                eprintln!("the server cannot resume from the last position; earlier events are skipped")
+            }
+            (true, None) if *head > 0 => {
+                eprintln!("this device starts from now; --after 0 shows earlier events")
+            }
+            _ => {}
+        }
+        (self.ready, self.after, self.epoch) = (true, Some(*after), Some(ready.epoch));
+    }
+
+    fn print_new(&mut self, events: &[&RawValue]) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Numbered {
+            user_seq: Option<u64>,
+        }
+        for event in events {
+            let Numbered { user_seq } = serde_json::from_str(event.get())?;
+            // Delivery is at least once, so a number that has been seen is dropped.
+            if user_seq.is_none() || user_seq > self.after {
+                print(event)?;
+                self.after = self.after.max(user_seq);
+            }
+        }
+        Ok(())
+    }
+
+    fn closed(&mut self, code: u16, reason: &str) -> Break {
+        let (error, why) = self.last_error.take().unwrap_or_else(|| (String::new(), reason.to_owned()));
+        match code {
+            4401 if error == "token_expired" => Break::Expired,
+            4401 => Break::Fatal(anyhow!(why)),
+            4409 => Break::Fatal(anyhow!("{why}; give each listener its own --device")),
+            _ => Break::Retry(anyhow!("closed with {code}: {why}")),
+        }
+    }
+}

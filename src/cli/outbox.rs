@@ -1,0 +1,165 @@
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Subcommand, builder::PossibleValuesParser};
+use serde_json::{Value, json};
+
+use super::{
+    api::Api,
+    operator::{Operator, Paging, cell, counted, rows, table},
+};
+use crate::{config::Settings, outbox::Destination};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    operator: Operator,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List jobs, oldest first
+    List {
+        #[arg(long, value_parser = ["pending", "dead", "done"])]
+        state: Option<String>,
+        #[arg(long, value_parser = destinations())]
+        destination: Option<String>,
+        #[command(flatten)]
+        paging: Paging,
+    },
+    /// Run jobs again, or make new ones from the log. Safe to repeat
+    Replay(Replay),
+    /// Delete dead jobs. Their events stay in the log
+    Discard {
+        #[arg(required = true, value_name = "JOB")]
+        ids: Vec<String>,
+    },
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("selection").required(true).args(["ids", "dead", "conversation", "since"])))]
+struct Replay {
+    /// These jobs, by id
+    #[arg(value_name = "JOB")]
+    ids: Vec<String>,
+    /// Every dead job
+    #[arg(long)]
+    dead: bool,
+    /// This conversation's events
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+    /// The first event of that conversation to replay
+    #[arg(long, value_name = "SEQ")]
+    from_seq: Option<u64>,
+    /// The last one
+    #[arg(long, value_name = "SEQ")]
+    to_seq: Option<u64>,
+    /// Every event from this time on, like 2030-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Up to this time [default: now]
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// [default: all for --dead, and otherwise push]
+    #[arg(long, value_parser = destinations(), conflicts_with = "ids")]
+    destination: Option<String>,
+    /// Count, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn destinations() -> PossibleValuesParser {
+    PossibleValuesParser::new(Destination::ALL.map(Destination::name))
+}
+
+pub async fn run(settings: &Settings, Arguments { action, operator }: Arguments) -> Result<()> {
+    let api = operator.api(settings)?;
+    let tally = |answer: &Value| {
+        format!("{} in {}", counted(&answer["events"], "event"), counted(&answer["jobs"], "job"))
+    };
+    match action {
+        Action::List { state, destination, paging } => {
+            let (route, query) =
+                (api.route(&["admin", "v1", "outbox"]), [("state", state), ("destination", destination)]);
+            let jobs = paging.fetch(&api, route, &query, "items").await?;
+            operator.show(&jobs, |jobs| vec![job_table(&jobs["items"], "No such jobs.")])
+        }
+        Action::Replay(replay) => {
+            let verb = if replay.dry_run { "Would replay" } else { "Replaying" };
+            operator.show(&replay.run(&api).await?, |answer| {
+                match answer["jobs"] == 0 && answer["events"] != 0 {
+                    true => vec![format!(
+                        "Found {} already waiting in jobs.",
+                        counted(&answer["events"], "event")
+                    )],
+                    false => vec![format!("{verb} {}.", tally(answer))],
+                }
+            })
+        }
+        Action::Discard { ids } => {
+            let answer =
+                api.post(api.route(&["admin", "v1", "outbox", "discard"]), &json!({"ids": ids})).await?;
+            operator.show(&answer, |answer| vec![format!("Discarded {}.", tally(answer))])
+        }
+    }
+}
+
+impl Replay {
+    /// Returns the totals.
+    async fn run(&self, api: &Api) -> Result<Value> {
+        let destinations = match self.destination.as_deref() {
+            None if self.dead => Destination::ALL.map(Destination::name).to_vec(),
+            given => vec![given.unwrap_or(Destination::Push.name())],
+        };
+        let (mut events, mut jobs) = (0, 0);
+        for destination in destinations {
+            self.follow(api, destination, &mut events, &mut jobs).await?;
+        }
+        Ok(json!({"events": events, "jobs": jobs, "next": null}))
+    }
+
+    async fn follow(&self, api: &Api, destination: &str, events: &mut u64, jobs: &mut u64) -> Result<()> {
+        let by_id = !self.ids.is_empty();
+        let mut body = json!({
+            "ids": by_id.then_some(&self.ids),
+            "destination": (!by_id).then_some(destination),
+            "state": self.dead.then_some("dead"),
+            "conversation_id": self.conversation,
+            "from_seq": self.from_seq,
+            "to_seq": self.to_seq,
+            "since": self.since,
+            "until": self.until,
+            "dry_run": self.dry_run,
+        });
+        loop {
+            let page = api.post(api.route(&["admin", "v1", "outbox", "replay"]), &body).await;
+            let mut page = match *events {
+                0 => page?,
+                _ => {
+                    page.with_context(|| format!("stopped after {events} events; it is safe to run again"))?
+                }
+            };
+            *events += page["events"].as_u64().unwrap_or(0);
+            *jobs += page["jobs"].as_u64().unwrap_or(0);
+            body["cursor"] = page["next"].take();
+            if body["cursor"].is_null() {
+                return Ok(());
+            }
+            eprintln!("{events} events so far");
+        }
+    }
+}
+
+pub fn job_table(jobs: &Value, if_empty: &str) -> String {
+    let row = |job: &Value| {
+        let [id, destination, state, attempts, created_at, last_error] =
+            ["id", "destination", "state", "attempts", "created_at", "last_error"]
+                .map(|field| cell(&job[field]));
+        [id, destination, state, rows(&job["events"]).count().to_string(), attempts, created_at, last_error]
+    };
+    table(
+        ["JOB", "DESTINATION", "STATE", "EVENTS", "ATTEMPTS", "CREATED", "LAST ERROR"],
+        rows(jobs).map(row),
+        if_empty,
+    )
+}

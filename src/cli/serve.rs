@@ -1,0 +1,50 @@
+use anyhow::Result;
+
+use super::{client::reachable, print};
+use crate::{app::App, config::Settings};
+
+pub async fn run(settings: Settings) -> Result<()> {
+    let admin_key = match settings.admin_key {
+        Some(_) => "as configured".to_owned(),
+        None => format!("in {}", settings.data_dir.join("admin_key").display()),
+    };
+    let app = App::start(settings).await?;
+    // Before the banner: whoever has seen it may send a signal.
+    let stop = stop_signal()?;
+    tracing::info!(address = %app.address, replica = %app.replica(), version = env!("CARGO_PKG_VERSION"), "serving");
+
+    let url = format!("http://{}", reachable(app.address));
+    let program = std::env::args().next().unwrap_or_else(|| "tidings".to_owned());
+    let admin =
+        app.admin_address.map(|address| format!("\n  admin      http://{address}")).unwrap_or_default();
+    // Nobody reading the banner is no reason to stop serving.
+    let _ = print(format_args!(
+        "Tidings {version} is serving on http://{address}{admin}
+  data       {data}
+  admin key  {admin_key}
+  API        {url}/openapi.json
+
+Next, in another terminal, from this folder and with the same settings:
+  {program} listen --user bo    # prints bo's events as they come
+  {program} token ann           # a token for ann, to send with
+",
+        version = env!("CARGO_PKG_VERSION"),
+        address = app.address,
+        data = app.database_location(),
+    ));
+    app.run(stop).await
+}
+
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

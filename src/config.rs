@@ -1,0 +1,164 @@
+//! Settings: their names, types and defaults. `config/tidings.toml` explains each one.
+//!
+//! [`load`] layers defaults, a file and the environment; the command line goes on top.
+
+mod load;
+mod values;
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use load::load;
+pub use values::{Count, Seconds, Secret};
+
+/// Declares a table of settings together with its defaults.
+macro_rules! table {
+    (pub struct $name:ident { $($field:ident: $kind:ty = $default:expr,)+ }) => {
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name { $(pub $field: $kind,)+ }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+    };
+}
+
+table! {
+    pub struct Settings {
+        listen: SocketAddr = ([127, 0, 0, 1], 8080).into(),
+        admin_listen: Option<SocketAddr> = None,
+        data_dir: PathBuf = "./data".into(),
+        database_url: Option<Secret> = None,
+        redis_url: Option<Secret> = None,
+        amqp_url: Option<Secret> = None,
+        opensearch_url: Option<Secret> = None,
+        admin_key: Option<Secret> = None,
+        jwt_secret: Option<Secret> = None,
+        jwt_previous_secrets: Vec<Secret> = Vec::new(),
+        cors_origins: Vec<String> = vec!["*".to_owned()],
+        log: Log = Log::default(),
+        database: Database = Database::default(),
+        users_may: UsersMay = UsersMay::default(),
+        limits: Limits = Limits::default(),
+        push: Push = Push::default(),
+        search: Search = Search::default(),
+        outbox: Outbox = Outbox::default(),
+        retention: Retention = Retention::default(),
+        shutdown: Shutdown = Shutdown::default(),
+    }
+}
+
+table! {
+    pub struct Log {
+        level: String = "info".to_owned(),
+        format: LogFormat = LogFormat::Auto,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    /// Text on a terminal, JSON elsewhere.
+    Auto,
+    Text,
+    Json,
+}
+
+table! {
+    pub struct Database {
+        connections: Count = Count::new(8),
+        send_queue: Count = Count::new(4096),
+        batch_rows: Count = Count::new(4096),
+    }
+}
+
+table! {
+    pub struct UsersMay {
+        create: bool = true,
+        add_members: bool = true,
+        leave: bool = true,
+        edit: bool = true,
+        recall: bool = true,
+        edit_profile: bool = true,
+        search_users: bool = false,
+    }
+}
+
+table! {
+    pub struct Limits {
+        text_bytes: Count = Count::new(16 << 10),
+        metadata_bytes: Count = Count::new(8 << 10),
+        metadata_levels: Count = Count::new(16),
+        name_bytes: Count = Count::new(1024),
+        url_bytes: Count = Count::new(2048),
+        body_bytes: Count = Count::new(256 << 10),
+        group_members: Count = Count::new(1000),
+        user_conversations: Count = Count::new(10_000),
+        user_channels: Count = Count::new(1000),
+        watched_users: Count = Count::new(1000),
+        user_blocks: Count = Count::new(1000),
+        mentions: Count = Count::new(100),
+        message_emoji: Count = Count::new(64),
+        pins: Count = Count::new(100),
+        recall_seconds: u32 = 0,
+        user_devices: Count = Count::new(32),
+        user_long_polls: Count = Count::new(64),
+        unacked_events: Count = Count::new(1024),
+        sockets: Count = Count::new(100_000),
+        http_connections: Count = Count::new(16_384),
+        hello_seconds: Seconds = Seconds::new(10),
+        body_seconds: Seconds = Seconds::new(30),
+        long_poll_seconds: Seconds = Seconds::new(60),
+        rate: bool = true,
+        writes_per_second: Count = Count::new(20),
+        writes_burst: Count = Count::new(100),
+        conversation_rows_per_second: Count = Count::new(20_000),
+        conversation_rows_burst: Count = Count::new(100_000),
+    }
+}
+
+table! {
+    pub struct Push {
+        heartbeat_seconds: Count = Count::new(25),
+        resend_seconds: Seconds = Seconds::new(10),
+        ack_seconds: Seconds = Seconds::new(60),
+        write_seconds: Seconds = Seconds::new(30),
+        ledger_seconds: Seconds = Seconds::new(600),
+        sweep: bool = true,
+        sweep_seconds: Seconds = Seconds::new(3),
+        sweep_rows_per_second: Count = Count::new(5000),
+    }
+}
+
+table! {
+    pub struct Search {
+        enabled: bool = true,
+    }
+}
+
+table! {
+    pub struct Outbox {
+        lease_seconds: Seconds = Seconds::new(10),
+        tries: Count = Count::new(5),
+        queue: Count = Count::new(256),
+    }
+}
+
+table! {
+    pub struct Retention {
+        timeline_seconds: Seconds = Seconds::new(30 * 24 * 3600),
+        done_jobs_seconds: Seconds = Seconds::new(3600),
+        interval_seconds: Seconds = Seconds::new(60),
+    }
+}
+
+table! {
+    pub struct Shutdown {
+        notice_seconds: u16 = 0,
+        deadline_seconds: Seconds = Seconds::new(15),
+    }
+}

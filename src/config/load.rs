@@ -1,0 +1,340 @@
+//! Layers the sources of settings, and names the key and the source of whatever is wrong.
+
+use std::{collections::BTreeMap, ffi::OsString, fs, io::Read, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use super::Settings;
+
+/// Each of these can also be given as `<key>_file`.
+const SECRETS: [&str; 7] = [
+    "database_url",
+    "redis_url",
+    "amqp_url",
+    "opensearch_url",
+    "admin_key",
+    "jwt_secret",
+    "jwt_previous_secrets",
+];
+/// Read by the command line, not from here.
+const OTHER_VARIABLES: [&str; 3] = ["TIDINGS_CONFIG", "TIDINGS_URL", "TIDINGS_TOKEN"];
+const SECRET_BYTES_MIN: usize = 32;
+const FILE_BYTES_MAX: u64 = 1 << 20;
+
+pub struct Loaded {
+    pub settings: Settings,
+    /// `TIDINGS_*` variables that are not settings. They cannot be errors: Kubernetes makes some up.
+    pub unknown_variables: Vec<String>,
+}
+
+/// Defaults, then `file`, then `environment`.
+pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, OsString)>) -> Result<Loaded> {
+    let mut tree = serde_json::to_value(Settings::default())?;
+    let mut sources = BTreeMap::new();
+    if let Some(path) = file {
+        apply(from_file(path, &tree)?, &mut tree, &mut sources)?;
+    }
+    let (assignments, unknown_variables) = from_environment(environment, &tree)?;
+    apply(assignments, &mut tree, &mut sources)?;
+
+    let blame = |key: &str, problem: &str| match sources.get(key) {
+        Some(source) => anyhow!("bad setting `{key}` (from {source}): {problem}"),
+        None => anyhow!("bad setting `{key}`: {problem}"),
+    };
+    let settings: Settings = serde_path_to_error::deserialize(tree).map_err(|error| {
+        let path = error.path().to_string();
+        let key = path.split('[').next().unwrap_or(&path);
+        // serde's message would quote the value.
+        let problem =
+            if SECRETS.contains(&key) { "expected quoted text" } else { &error.inner().to_string() };
+        blame(key, problem)
+    })?;
+    match first_problem(&settings) {
+        Some((key, problem)) => Err(blame(key, problem)),
+        None => Ok(Loaded { settings, unknown_variables }),
+    }
+}
+
+struct Assignment {
+    /// Dotted, as in `limits.rate`.
+    key: String,
+    value: Value,
+    source: String,
+}
+
+fn pointer(key: &str) -> String {
+    format!("/{}", key.replace('.', "/"))
+}
+
+fn secret_in_file(key: &str) -> Option<&str> {
+    key.strip_suffix("_file").filter(|key| SECRETS.contains(key))
+}
+
+fn apply(layer: Vec<Assignment>, tree: &mut Value, sources: &mut BTreeMap<String, String>) -> Result<()> {
+    for Assignment { key, value, source } in &layer {
+        let secret = secret_in_file(key);
+        let target = secret.unwrap_or(key);
+        let slot = tree.pointer_mut(&pointer(target));
+        let slot = slot.with_context(|| format!("unknown setting `{key}` in {source}"))?;
+        *slot = if let Some(secret) = secret {
+            ensure!(
+                layer.iter().all(|other| other.key != secret),
+                "set `{secret}` or `{key}`, not both ({source})"
+            );
+            let text = value.as_str().context("expected a path").and_then(|path| read_text(Path::new(path)));
+            let text = text.with_context(|| format!("bad setting `{key}` (from {source})"))?;
+            if slot.is_array() { list(text.lines()) } else { text.trim().into() }
+        } else {
+            value.clone()
+        };
+        sources.insert(target.to_owned(), source.clone());
+    }
+    Ok(())
+}
+
+fn list<'a>(items: impl Iterator<Item = &'a str>) -> Value {
+    items.map(str::trim).filter(|item| !item.is_empty()).collect()
+}
+
+/// Reads a small file as editors save it: UTF-8 with or without a byte order mark, or UTF-16 with one.
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "{} is larger than 1 MiB", path.display());
+    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = body.as_chunks::<2>();
+        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())
+            .ok()
+            .filter(|_| rest.is_empty())
+    };
+    let text = match bytes.as_slice() {
+        [0xFF, 0xFE, body @ ..] => utf16(body, u16::from_le_bytes),
+        [0xFE, 0xFF, body @ ..] => utf16(body, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, body @ ..] | body => String::from_utf8(body.to_vec()).ok(),
+    };
+    text.with_context(|| format!("{} is not UTF-8; save it with that encoding", path.display()))
+}
+
+fn from_file(path: &Path, defaults: &Value) -> Result<Vec<Assignment>> {
+    let text = read_text(path)?;
+    let source = path.display().to_string();
+    // toml's own message quotes the line, which may hold a secret.
+    let table: serde_json::Map<String, Value> = toml::from_str(&text).map_err(|error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+        let line = before.iter().filter(|&&byte| byte == b'\n').count();
+        let key = text.lines().nth(line).and_then(|line| line.split_once('=')).map(|(key, _)| key.trim());
+        // What stands before an `=` can also be a secret, on a line of a list.
+        let is_setting = |key: &&str| {
+            let key = secret_in_file(key).unwrap_or(key);
+            defaults.get(key).is_some()
+                || defaults.as_object().into_iter().flatten().any(|(_, table)| table.get(key).is_some())
+        };
+        let key = key.filter(is_setting).map(|key| format!(", setting `{key}`")).unwrap_or_default();
+        anyhow!("{source}, line {}{key}: {}", line + 1, error.message())
+    })?;
+    let mut assignments = Vec::new();
+    for (key, value) in table {
+        let assign = |key, value| Assignment { key, value, source: source.clone() };
+        match (value, defaults[&key].is_object()) {
+            (Value::Object(fields), true) => {
+                assignments
+                    .extend(fields.into_iter().map(|(name, value)| assign(format!("{key}.{name}"), value)));
+            }
+            (_, true) => bail!("bad setting `{key}` (from {source}): expected a table, as in [{key}]"),
+            (value, false) => assignments.push(assign(key, value)),
+        }
+    }
+    Ok(assignments)
+}
+
+fn from_environment(
+    environment: impl Iterator<Item = (OsString, OsString)>,
+    defaults: &Value,
+) -> Result<(Vec<Assignment>, Vec<String>)> {
+    let (mut assignments, mut unknown) = (Vec::new(), Vec::new());
+    for (name, text) in environment {
+        let name = name.to_string_lossy().into_owned();
+        let Some(key) = name.strip_prefix("TIDINGS_").filter(|_| !OTHER_VARIABLES.contains(&&*name)) else {
+            continue;
+        };
+        let key = key.to_lowercase().replace("__", ".");
+        let text = text.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
+        // An env file saved on Windows leaves a carriage return on every value.
+        let text = text.trim();
+        // The default's type says how to read the text, so a secret made of digits stays text.
+        let value = match defaults.pointer(&pointer(&key)) {
+            Some(Value::Bool(_) | Value::Number(_)) => {
+                serde_json::from_str(&text.to_lowercase()).unwrap_or_else(|_| text.into())
+            }
+            Some(Value::Array(_)) => list(text.split(',')),
+            Some(Value::String(_) | Value::Null) => text.into(),
+            None if secret_in_file(&key).is_some() => text.into(),
+            Some(Value::Object(_)) | None => {
+                unknown.push(name);
+                continue;
+            }
+        };
+        assignments.push(Assignment { key, value, source: name });
+    }
+    Ok((assignments, unknown))
+}
+
+/// The rules that a setting's type does not express.
+fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
+    let long = |secret: &super::Secret| secret.expose().len() >= SECRET_BYTES_MIN;
+    let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
+    let needed = "required with MySQL, and the same on every replica";
+    let on_sqlite = settings.database_url.is_none();
+    let limits = &settings.limits;
+    let rules = [
+        ("data_dir", !settings.data_dir.as_os_str().is_empty(), "cannot be empty"),
+        (
+            "database_url",
+            settings.database_url.iter().all(|url| is_mysql_url(url.expose())),
+            "expected mysql://USER:PASSWORD@HOST:PORT/DATABASE, percent-encoded; leave it unset for SQLite",
+        ),
+        ("admin_key", settings.admin_key.iter().all(long), too_short),
+        (
+            "admin_key",
+            settings.admin_key.iter().all(|key| !key.expose().contains(|c: char| !(' '..='~').contains(&c))),
+            "must be printable ASCII, since it travels in a header",
+        ),
+        ("jwt_secret", settings.jwt_secret.iter().all(long), too_short),
+        ("jwt_previous_secrets", settings.jwt_previous_secrets.iter().all(long), too_short),
+        ("admin_key", on_sqlite || settings.admin_key.is_some(), needed),
+        ("jwt_secret", on_sqlite || settings.jwt_secret.is_some(), needed),
+        (
+            "cors_origins",
+            settings.cors_origins.iter().all(|origin| is_origin(origin)),
+            "expected \"*\" or origins like https://app.example.com, with no path or final slash",
+        ),
+        (
+            "log.level",
+            ["off", "error", "warn", "info", "debug"].contains(&settings.log.level.as_str()),
+            "expected off, error, warn, info or debug",
+        ),
+        ("limits.body_bytes", limits.body_bytes.get() <= 4 << 20, "at most 4194304"),
+        ("limits.metadata_levels", limits.metadata_levels.get() <= 64, "at most 64"),
+        ("limits.group_members", (2..=10_000).contains(&limits.group_members.get()), "from 2 to 10000"),
+        (
+            "push.ledger_seconds",
+            settings.push.ledger_seconds.get().as_secs() >= 2 * settings.push.heartbeat_seconds.get() as u64,
+            "must be at least twice push.heartbeat_seconds",
+        ),
+    ];
+    rules.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, problem)| (key, problem))
+}
+
+fn is_mysql_url(text: &str) -> bool {
+    url::Url::parse(text).is_ok_and(|url| url.scheme() == "mysql" && url.has_host() && url.path().len() > 1)
+}
+
+fn is_origin(text: &str) -> bool {
+    // Apps' own schemes, such as capacitor://localhost, have no origin in the URL standard.
+    let exact = |url: url::Url| {
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        url.host_str().is_some_and(|host| format!("{}://{host}{port}", url.scheme()) == text)
+    };
+    text == "*" || url::Url::parse(text).is_ok_and(exact)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load_from(file: &[u8], environment: &[(&str, &str)]) -> Result<Loaded> {
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&saved, file).unwrap();
+        load(Some(saved.path()), environment.iter().map(|(name, value)| (name.into(), value.into())))
+    }
+
+    #[test]
+    fn the_sample_file_shows_every_setting_at_its_default() {
+        let sample = include_str!("../../config/tidings.toml");
+        let defaults = serde_json::to_value(Settings::default()).unwrap();
+        let loaded = load_from(sample.as_bytes(), &[]).unwrap();
+        assert_eq!(serde_json::to_value(loaded.settings).unwrap(), defaults);
+
+        let shown: Value = toml::from_str(sample).unwrap();
+        for (key, default) in defaults.as_object().unwrap() {
+            match default {
+                Value::Null => assert!(sample.contains(&format!("# {key} = ")), "{key}"),
+                Value::Object(table) => {
+                    table.keys().for_each(|name| assert!(!shown[key][name].is_null(), "{key}.{name}"));
+                }
+                _ => assert!(!shown[key].is_null(), "{key}"),
+            }
+        }
+    }
+
+    #[test]
+    fn the_environment_overrides_the_file() {
+        let digits = "0".repeat(32);
+        let loaded = load_from(
+            b"listen = '127.0.0.1:1'\n[limits]\ntext_bytes = 5\nuser_devices = 2",
+            &[
+                ("TIDINGS_LIMITS__TEXT_BYTES", "7\r"),
+                ("TIDINGS_LIMITS__RATE", "False"),
+                ("TIDINGS_ADMIN_KEY", &digits),
+                ("TIDINGS_CORS_ORIGINS", "https://a.example, capacitor://localhost"),
+                ("TIDINGS_SERVICE_HOST", "x"),
+            ],
+        )
+        .unwrap();
+        let settings = loaded.settings;
+        assert_eq!(settings.listen.port(), 1);
+        assert_eq!((settings.limits.text_bytes.get(), settings.limits.user_devices.get()), (7, 2));
+        assert!(!settings.limits.rate);
+        assert_eq!(settings.admin_key.unwrap().expose(), digits);
+        assert_eq!(settings.cors_origins, ["https://a.example", "capacitor://localhost"]);
+        assert_eq!(loaded.unknown_variables, ["TIDINGS_SERVICE_HOST"]);
+    }
+
+    #[test]
+    fn files_are_read_as_people_save_them() {
+        let text = "\u{feff}data_dir = 'dönnées'\r\n[limits]\r\nrate = false\r\n";
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+        for file in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            let settings = load_from(&file, &[]).unwrap().settings;
+            assert_eq!((settings.data_dir.to_str(), settings.limits.rate), (Some("dönnées"), false));
+        }
+
+        let (secret, saved) = ("s".repeat(32), tempfile::NamedTempFile::new().unwrap());
+        fs::write(&saved, format!("\u{feff}{secret}\r\n")).unwrap();
+        let path = saved.path().to_str().unwrap();
+        let environment = [("TIDINGS_JWT_SECRET_FILE", path), ("TIDINGS_JWT_PREVIOUS_SECRETS_FILE", path)];
+        let settings = load_from(b"", &environment).unwrap().settings;
+        assert_eq!(settings.jwt_secret.unwrap().expose(), secret);
+        assert_eq!(settings.jwt_previous_secrets[0].expose(), secret);
+    }
+
+    #[test]
+    fn errors_name_the_key_and_never_a_secret() {
+        let check = |file: &str, environment: &[(&str, &str)], expected: &str| {
+            let error = format!("{:#}", load_from(file.as_bytes(), environment).err().expect(expected));
+            assert!(error.contains(expected) && !error.contains("31337"), "{error}");
+        };
+        check("lisen = 'x'", &[], "unknown setting `lisen`");
+        check("[limit]\nrate = true", &[], "unknown setting `limit`");
+        check("[limits]\nrat = true", &[], "unknown setting `limits.rat`");
+        check("limits = 1", &[], "`limits`");
+        check("[limits]\nrate = 5", &[], "`limits.rate`");
+        check("[limits]\ntext_bytes = 0", &[], "`limits.text_bytes`");
+        check("[push]\nresend_seconds = -1", &[], "`push.resend_seconds`");
+        check("\njwt_secret = x31337", &[], "line 2, setting `jwt_secret`");
+        check("jwt_previous_secrets = [\n'a'\n'31337=']", &[], "line 3");
+        check("jwt_secret = 31337", &[], "`jwt_secret`");
+        check("jwt_previous_secrets = [31337]", &[], "`jwt_previous_secrets`");
+        check("cors_origins = ['https://a.example/']", &[], "`cors_origins`");
+        check("", &[("TIDINGS_LISTEN", "8080")], "`listen` (from TIDINGS_LISTEN)");
+        check("", &[("TIDINGS_LIMITS__RATE", "maybe")], "TIDINGS_LIMITS__RATE");
+        check("", &[("TIDINGS_ADMIN_KEY", "31337")], "at least 32 bytes");
+        check("", &[("TIDINGS_ADMIN_KEY", "a"), ("TIDINGS_ADMIN_KEY_FILE", "b")], "not both");
+        check("", &[("TIDINGS_ADMIN_KEY_FILE", "/nowhere")], "`admin_key_file`");
+        check("", &[("TIDINGS_DATABASE_URL", "postgres://a:31337@b/c")], "`database_url`");
+        check("", &[("TIDINGS_DATABASE_URL", "mysql://a:31337@b/c")], "`admin_key`: required");
+    }
+}

@@ -1,0 +1,169 @@
+//! HTTP and WebSocket, in and out. The only module that knows axum; it holds no SQL and no rules of chat.
+//!
+//! A handler extracts, makes a call, and shapes the reply. Every refusal leaves through [`problem`].
+
+mod extract;
+mod json;
+mod openapi;
+mod problem;
+mod routes;
+mod server;
+mod socket;
+mod trace;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{HeaderValue, Method, header},
+    middleware::{self, Next},
+    response::Response,
+    routing::any,
+};
+use tokio::sync::Semaphore;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower_http::{
+    catch_panic::CatchPanicLayer,
+    cors::{AllowHeaders, AllowOrigin, CorsLayer},
+};
+
+pub use server::serve;
+
+use crate::{
+    admin::Admin,
+    config::Settings,
+    identity::Identity,
+    membership::Membership,
+    messages::Messages,
+    outbox::Outbox,
+    platform::{Database, RateLimit},
+    push::Push,
+    search::Search,
+    telemetry::Metrics,
+};
+
+/// At shutdown, a request or a socket gets this long to finish. A send is answered within it.
+const FINISH_TIME_LIMIT: Duration = Duration::from_secs(5);
+
+/// The modules that requests reach.
+pub struct Services {
+    pub settings: Arc<Settings>,
+    pub database: Database,
+    pub metrics: Metrics,
+    pub identity: Arc<Identity>,
+    pub membership: Arc<Membership>,
+    pub messages: Arc<Messages>,
+    pub outbox: Arc<Outbox>,
+    pub push: Arc<Push>,
+    pub search: Arc<Search>,
+    pub admin: Admin,
+}
+
+pub struct Gateway {
+    services: Services,
+    /// By user.
+    pub writes: RateLimit,
+    socket_slots: Semaphore,
+    /// Every connection's task.
+    connections: TaskTracker,
+    draining: CancellationToken,
+    closing: CancellationToken,
+}
+
+/// The state of every handler.
+type Shared = Arc<Gateway>;
+
+impl std::ops::Deref for Gateway {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.services
+    }
+}
+
+impl Gateway {
+    pub fn new(services: Services) -> Arc<Self> {
+        let limits = &services.settings.limits;
+        Arc::new(Self {
+            writes: RateLimit::new(
+                limits.rate,
+                limits.writes_per_second,
+                limits.writes_burst,
+                "too many writes",
+            ),
+            socket_slots: Semaphore::new(limits.sockets.get()),
+            connections: TaskTracker::new(),
+            draining: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            services,
+        })
+    }
+
+    /// The router for `listen`, and the one for `admin_listen` if that is set.
+    pub fn routers(self: &Arc<Self>) -> (Router, Option<Router>) {
+        let (api, health, admin) = (routes::api(), routes::health(), routes::admin());
+        let document = openapi::route(api.clone().merge(health.clone()).merge(admin.clone()));
+        // Its own fallbacks go inside the layer, or preflights and wrong paths would miss the CORS headers.
+        let api = Router::from(api)
+            .method_not_allowed_fallback(problem::wrong_method)
+            .route("/v1/{*unknown}", any(problem::no_route))
+            .layer(self.cors());
+        let public = api.merge(health.clone()).merge(document);
+        match self.settings.admin_listen {
+            None => (self.finish(public.merge(admin)), None),
+            Some(_) => (self.finish(public), Some(self.finish(admin.merge(health).into()))),
+        }
+    }
+
+    /// Fails readiness, and goes on serving.
+    pub fn begin_draining(&self) {
+        self.draining.cancel();
+    }
+
+    /// Stops accepting, finishes the requests under way, and closes each socket with 1012.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.connections.close();
+        self.connections.wait().await;
+    }
+
+    fn finish(self: &Arc<Self>, router: Router<Shared>) -> Router {
+        router
+            .fallback(problem::no_route)
+            .method_not_allowed_fallback(problem::wrong_method)
+            .layer(CatchPanicLayer::custom(problem::panicked))
+            .layer(middleware::from_fn(trace::traced))
+            .layer(middleware::from_fn_with_state(self.clone(), see_writes_through))
+            .with_state(self.clone())
+    }
+
+    fn cors(&self) -> CorsLayer {
+        let origins = &self.settings.cors_origins;
+        let allowed = if origins.iter().any(|origin| origin == "*") {
+            AllowOrigin::any()
+        } else {
+            AllowOrigin::list(origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok()))
+        };
+        CorsLayer::new()
+            .allow_origin(allowed)
+            .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
+            // A wildcard would not cover Authorization.
+            .allow_headers(AllowHeaders::mirror_request())
+            .expose_headers([header::RETRY_AFTER])
+            .max_age(Duration::from_secs(7200))
+    }
+}
+
+/// A client that goes away cancels its read, which frees a long poll. A write runs on in a task of its own:
+/// cut short after its commit, it would leave its jobs to wait out their lease.
+async fn see_writes_through(State(gateway): State<Shared>, request: Request, next: Next) -> Response {
+    if request.method().is_safe() {
+        return next.run(request).await;
+    }
+    gateway
+        .connections
+        .spawn(next.run(request))
+        .await
+        .unwrap_or_else(|panic| problem::panicked(Box::new(panic)))
+}

@@ -1,0 +1,93 @@
+//! The table of routes. Each handler has its path and its documentation on top.
+
+mod admin;
+mod amendments;
+mod conversations;
+mod health;
+mod members;
+mod messages;
+mod own;
+mod reading;
+mod signals;
+mod users;
+
+use axum::http::StatusCode;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{Shared, socket};
+use crate::model::{Cursor, Limit};
+
+pub(super) fn api() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new()
+        .routes(routes!(users::get_me))
+        .routes(routes!(users::list_users))
+        .routes(routes!(users::get_user, users::put_user))
+        .routes(routes!(users::issue_token))
+        .routes(routes!(conversations::create_conversation, conversations::list_conversations))
+        .routes(routes!(
+            conversations::get_conversation,
+            conversations::update_conversation,
+            conversations::dissolve_conversation
+        ))
+        .routes(routes!(members::list_members, members::add_members))
+        .routes(routes!(members::update_member, members::remove_member))
+        .routes(routes!(messages::send_message, messages::list_messages))
+        .routes(routes!(messages::get_message, amendments::edit_message, amendments::recall_message))
+        .routes(routes!(amendments::list_reactions))
+        .routes(routes!(amendments::add_reaction, amendments::remove_reaction))
+        .routes(routes!(amendments::list_pins))
+        .routes(routes!(amendments::pin_message, amendments::unpin_message))
+        .routes(routes!(reading::get_unread))
+        .routes(routes!(reading::mark_read))
+        .routes(routes!(reading::list_receipts))
+        .routes(routes!(reading::update_settings))
+        .routes(routes!(reading::hide_messages))
+        .routes(routes!(reading::clear_history))
+        .routes(routes!(own::list_own_devices))
+        .routes(routes!(own::remove_device))
+        .routes(routes!(own::list_blocks))
+        .routes(routes!(own::block_user, own::unblock_user))
+        .routes(routes!(messages::list_events))
+        .routes(routes!(signals::send_signal))
+        .routes(routes!(signals::get_presence))
+        .routes(routes!(messages::search))
+        .routes(routes!(messages::sync))
+        .routes(routes!(socket::open_socket))
+}
+
+pub(super) fn health() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new().routes(routes!(health::healthz)).routes(routes!(health::readyz))
+}
+
+pub(super) fn admin() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new()
+        .routes(routes!(admin::get_status))
+        .routes(routes!(admin::list_jobs))
+        .routes(routes!(admin::replay_jobs))
+        .routes(routes!(admin::discard_jobs))
+        .routes(routes!(admin::find_messages))
+        .routes(routes!(admin::trace_message))
+        .routes(routes!(admin::reindex))
+        .routes(routes!(admin::list_devices))
+        .routes(routes!(admin::get_metrics))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Paging {
+    cursor: Option<Cursor>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+/// For a write that is safe to repeat: 201 the first time, then 200.
+fn created_or_ok(created: bool) -> StatusCode {
+    if created { StatusCode::CREATED } else { StatusCode::OK }
+}
+
+fn no_content<T>(_: T) -> StatusCode {
+    StatusCode::NO_CONTENT
+}

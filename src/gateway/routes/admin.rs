@@ -1,0 +1,125 @@
+use axum::{
+    Json,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Paging;
+use crate::{
+    admin::{Discard, MessageQuery, Replay, Replayed, Status, Trace, TraceQuery},
+    gateway::{
+        Shared,
+        extract::{JsonBody, Path, Query, System},
+    },
+    journal::FoundMessage,
+    model::{ConversationId, Cursor, Limit, Page, Result, Seq, UserId},
+    outbox::{Destination, JobFilter, JobReport, Tally},
+    push::DeviceReport,
+    search::Progress,
+};
+
+/// Replicas, dependencies and backlogs. It answers with the database away too.
+#[utoipa::path(get, path = "/admin/v1/status", responses((status = 200, body = Status)))]
+pub async fn get_status(State(gateway): State<Shared>, _: System) -> Json<Status> {
+    Json(gateway.admin.status().await)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct JobQuery {
+    state: Option<JobFilter>,
+    destination: Option<Destination>,
+    cursor: Option<Cursor>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+/// Outbox jobs, oldest first.
+#[utoipa::path(get, path = "/admin/v1/outbox", params(JobQuery), responses((status = 200, body = Page<JobReport>)))]
+pub async fn list_jobs(
+    State(gateway): State<Shared>,
+    _: System,
+    Query(query): Query<JobQuery>,
+) -> Result<Json<Page<JobReport>>> {
+    gateway.outbox.jobs(query.state, query.destination, query.cursor.as_ref(), query.limit).await.map(Json)
+}
+
+/// Run jobs again, or make new ones from the log. Safe to repeat.
+#[utoipa::path(post, path = "/admin/v1/outbox/replay", request_body = Replay, responses((status = 200, body = Replayed)))]
+pub async fn replay_jobs(
+    State(gateway): State<Shared>,
+    _: System,
+    JsonBody(replay): JsonBody<Replay>,
+) -> Result<Json<Replayed>> {
+    gateway.admin.replay(replay).await.map(Json)
+}
+
+/// Delete dead jobs. Their events stay in the log.
+#[utoipa::path(post, path = "/admin/v1/outbox/discard", request_body = Discard, responses((status = 200, body = Tally)))]
+pub async fn discard_jobs(
+    State(gateway): State<Shared>,
+    _: System,
+    JsonBody(discard): JsonBody<Discard>,
+) -> Result<Json<Tally>> {
+    gateway.admin.discard(discard).await.map(Json)
+}
+
+/// Find messages, without their content. With neither a sender nor a recipient, a page may be empty and not the last.
+#[utoipa::path(
+    get, path = "/admin/v1/messages", params(MessageQuery), responses((status = 200, body = Page<FoundMessage>))
+)]
+pub async fn find_messages(
+    State(gateway): State<Shared>,
+    _: System,
+    Query(query): Query<MessageQuery>,
+) -> Result<Json<Page<FoundMessage>>> {
+    gateway.admin.find_messages(query).await.map(Json)
+}
+
+/// A message's commit, its jobs, and how far it has come to each device.
+#[utoipa::path(
+    get, path = "/admin/v1/conversations/{c}/messages/{seq}/trace",
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path), TraceQuery), responses((status = 200, body = Trace))
+)]
+pub async fn trace_message(
+    State(gateway): State<Shared>,
+    _: System,
+    Path((conversation, seq)): Path<(ConversationId, Seq)>,
+    Query(query): Query<TraceQuery>,
+) -> Result<Json<Trace>> {
+    gateway.admin.trace(&conversation, seq, query).await.map(Json)
+}
+
+/// Start writing every message to the search index again. The status shows how far it has come.
+#[utoipa::path(post, path = "/admin/v1/search/reindex", responses((status = 202, body = Progress)))]
+pub async fn reindex(State(gateway): State<Shared>, _: System) -> Result<(StatusCode, Json<Progress>)> {
+    Ok((StatusCode::ACCEPTED, Json(gateway.search.start_reindex().await?)))
+}
+
+/// A user's devices, with what each has acknowledged and what it owes.
+#[utoipa::path(
+    get, path = "/admin/v1/users/{id}/devices", params(("id" = UserId, Path), Paging),
+    responses((status = 200, body = Page<DeviceReport>))
+)]
+pub async fn list_devices(
+    State(gateway): State<Shared>,
+    _: System,
+    Path(id): Path<UserId>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<DeviceReport>>> {
+    gateway.admin.devices(id, paging.cursor.as_ref(), paging.limit).await.map(Json)
+}
+
+/// Prometheus text. It needs no key on `admin_listen`.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, body = str)))]
+pub async fn get_metrics(State(gateway): State<Shared>, system: Result<System>) -> Result<impl IntoResponse> {
+    // With a second address, this route is served there and nowhere else.
+    if gateway.settings.admin_listen.is_none() {
+        system?;
+    }
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gateway.metrics.render()))
+}

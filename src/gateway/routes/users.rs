@@ -1,0 +1,100 @@
+use std::collections::BTreeSet;
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{
+    gateway::{
+        Shared,
+        extract::{Anyone, JsonBody, Path, Query, SomeUser, System},
+    },
+    identity::{IssuedToken, Profile, ProfileUpdate},
+    model::{Caller, Cursor, Error, Limit, Page, Result, UserId},
+};
+
+/// The calling user.
+#[utoipa::path(get, path = "/v1/me", responses((status = 200, body = Profile)))]
+pub async fn get_me(State(gateway): State<Shared>, SomeUser(user): SomeUser) -> Result<Json<Profile>> {
+    gateway.membership.visible_profile(&Caller::User(user.clone()), user.id).await.map(Json)
+}
+
+/// A user. Unless users may search for users, a caller sees only those who share a conversation with them.
+#[utoipa::path(get, path = "/v1/users/{id}", params(("id" = UserId, Path)), responses((status = 200, body = Profile)))]
+pub async fn get_user(
+    State(gateway): State<Shared>,
+    Anyone(caller): Anyone,
+    Path(id): Path<UserId>,
+) -> Result<Json<Profile>> {
+    gateway.membership.visible_profile(&caller, id).await.map(Json)
+}
+
+/// Replace a profile: one's own, or as the system anyone's, which creates the user if need be.
+#[utoipa::path(
+    put, path = "/v1/users/{id}", params(("id" = UserId, Path)), request_body = ProfileUpdate,
+    responses((status = 200, body = Profile))
+)]
+pub async fn put_user(
+    State(gateway): State<Shared>,
+    Anyone(caller): Anyone,
+    Path(id): Path<UserId>,
+    JsonBody(update): JsonBody<ProfileUpdate>,
+) -> Result<Json<Profile>> {
+    gateway.identity.put_profile(&caller, id, update).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UserQuery {
+    /// Repeat it for up to 200 users. Those whom the caller may not see are left out.
+    #[serde(default)]
+    id: Vec<UserId>,
+    /// The start of an id, or of a name in any case.
+    q: Option<String>,
+    cursor: Option<Cursor>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+/// Users by id, or by search.
+#[utoipa::path(get, path = "/v1/users", params(UserQuery), responses((status = 200, body = Page<Profile>)))]
+pub async fn list_users(
+    State(gateway): State<Shared>,
+    Anyone(caller): Anyone,
+    Query(query): Query<UserQuery>,
+) -> Result<Json<Page<Profile>>> {
+    let ids = BTreeSet::from_iter(query.id);
+    match (query.q, ids.len() as i64) {
+        (Some(prefix), 0) => {
+            gateway.identity.search(&caller, &prefix, query.cursor.as_ref(), query.limit).await
+        }
+        (Some(_), _) | (None, 0) => Err(Error::invalid("give either `id` or `q`")),
+        (None, count) if count > Limit::MAX.count() => Err(Error::invalid("id: at most 200 users at a time")),
+        (None, _) => {
+            gateway.membership.visible_profiles(&caller, ids).await.map(|items| Page { items, next: None })
+        }
+    }
+    .map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    /// A day if absent.
+    ttl_seconds: Option<u64>,
+}
+
+/// Sign a token for a user, creating them if need be. For the system only.
+#[utoipa::path(
+    post, path = "/v1/users/{id}/tokens", params(("id" = UserId, Path)), request_body = TokenRequest,
+    responses((status = 201, body = IssuedToken))
+)]
+pub async fn issue_token(
+    State(gateway): State<Shared>,
+    _: System,
+    Path(id): Path<UserId>,
+    JsonBody(request): JsonBody<TokenRequest>,
+) -> Result<(StatusCode, Json<IssuedToken>)> {
+    Ok((StatusCode::CREATED, Json(gateway.identity.issue_token(id, request.ttl_seconds).await?)))
+}

@@ -1,0 +1,74 @@
+//! Why a socket ends, and what its client is told.
+
+use axum::extract::ws::CloseFrame;
+use tokio_tungstenite::tungstenite;
+
+use crate::{
+    model::{Error, Reason},
+    push::Ending,
+};
+
+pub(super) enum Close {
+    /// The client closed, or the connection broke.
+    Gone,
+    /// Told in an `error` frame first.
+    Refused(u16, Error),
+    TooSlow(&'static str),
+    Replaced,
+    ShuttingDown,
+}
+
+impl Close {
+    pub fn frame(&self) -> Option<CloseFrame> {
+        let (code, reason) = match self {
+            Self::Gone => return None,
+            Self::Refused(code, _) => (*code, "see the error frame"),
+            Self::TooSlow(reason) => (4408, *reason),
+            Self::Replaced => (4409, "another connection took this device's place"),
+            Self::ShuttingDown => (1012, "this replica is shutting down"),
+        };
+        Some(CloseFrame { code, reason: reason.into() })
+    }
+
+    /// Whether the client's input was left unread, in the middle of a frame.
+    pub fn broke_the_stream(&self) -> bool {
+        matches!(self, Self::Refused(1002 | 1007 | 1009, _))
+    }
+}
+
+impl From<Error> for Close {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::Unauthenticated(_) | Error::TokenExpired | Error::Forbidden(Reason::Banned, _) => 4401,
+            Error::TooLarge(_) => 1009,
+            _ => 1013,
+        };
+        Self::Refused(code, error)
+    }
+}
+
+impl From<Ending> for Close {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Replaced => Self::Replaced,
+            Ending::AckOverdue => Self::TooSlow("an ack is overdue"),
+            Ending::Failed(error) => error.into(),
+        }
+    }
+}
+
+/// After any of these the stream cannot be read further.
+impl From<axum::Error> for Close {
+    fn from(error: axum::Error) -> Self {
+        use tungstenite::error::{CapacityError, Error as Socket, ProtocolError};
+        match error.into_inner().downcast_ref() {
+            Some(Socket::Capacity(CapacityError::MessageTooLong { max_size, .. })) => {
+                Error::TooLarge(format!("the frame is larger than {max_size} bytes")).into()
+            }
+            Some(Socket::Utf8(_)) => Self::Refused(1007, Error::invalid("a text frame is not UTF-8")),
+            Some(Socket::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => Self::Gone,
+            Some(Socket::Protocol(breach)) => Self::Refused(1002, Error::invalid(breach.to_string())),
+            _ => Self::Gone,
+        }
+    }
+}

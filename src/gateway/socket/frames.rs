@@ -1,0 +1,139 @@
+//! The frames of the protocol, but for `events` and `signal`, which the session writes itself.
+
+use std::collections::BTreeSet;
+
+use axum::extract::ws::Message as Packet;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::close::Close;
+use crate::{
+    gateway::{
+        json::Fields,
+        problem::{Problem, Refusal},
+    },
+    messages::Draft,
+    model::{ConversationId, Error, Message, Result, Timestamp, UserId, UserSeq},
+    push::{Ready, Resume, Signal},
+    telemetry::TraceId,
+};
+
+const REF_BYTES_MAX: usize = 256;
+
+pub(super) enum Request {
+    Hello { token: Option<String>, resume: Resume },
+    Send { conversation: ConversationId, draft: Draft },
+    Signal { conversation: ConversationId, signal: Signal },
+    Watch(BTreeSet<UserId>),
+    Ack(UserSeq),
+    Token(String),
+    Ping,
+}
+
+/// The client's label for a frame, a string or a number. It comes back on the answer.
+pub(super) type Ref = Option<Box<RawValue>>;
+
+/// What one read of the socket gave.
+pub(super) enum Incoming {
+    Frame(Ref, Result<Request>),
+    /// A WebSocket ping or pong, which only shows that the peer is alive.
+    Control,
+    End(Close),
+}
+
+impl From<Option<Result<Packet, axum::Error>>> for Incoming {
+    fn from(packet: Option<Result<Packet, axum::Error>>) -> Self {
+        match packet {
+            Some(Ok(Packet::Text(text))) => {
+                let mut label = None;
+                let request = parse(&text, &mut label);
+                Self::Frame(label, request)
+            }
+            Some(Ok(Packet::Binary(_))) => {
+                Self::Frame(None, Err(Error::invalid("frames are text, not binary")))
+            }
+            Some(Ok(Packet::Ping(_) | Packet::Pong(_))) => Self::Control,
+            Some(Ok(Packet::Close(_))) | None => Self::End(Close::Gone),
+            Some(Err(error)) => Self::End(error.into()),
+        }
+    }
+}
+
+/// Fills in `label` as early as it can, so that an error in the rest of the frame still carries it.
+fn parse(text: &str, label: &mut Ref) -> Result<Request> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct NothingElse {}
+
+    let mut fields = Fields::parse(text)?;
+    if let Some(given) = fields.take::<&RawValue>("ref")? {
+        let json = given.get();
+        let plain = serde_json::from_str::<String>(json).is_ok() || json.parse::<f64>().is_ok();
+        if !plain || json.len() > REF_BYTES_MAX {
+            return Err(Error::invalid(format!(
+                "ref: expected a string or a number of at most {REF_BYTES_MAX} bytes"
+            )));
+        }
+        *label = Some(given.to_owned());
+    }
+    let request = match fields.require::<String>("type")?.as_str() {
+        "send" => {
+            let conversation = fields.require("conversation_id")?;
+            return Ok(Request::Send { conversation, draft: fields.decode()? });
+        }
+        "signal" => {
+            let conversation = fields.require("conversation_id")?;
+            return Ok(Request::Signal { conversation, signal: fields.decode()? });
+        }
+        "watch" => Request::Watch(fields.require("users")?),
+        "hello" => {
+            let (device, after, epoch) =
+                (fields.require("device")?, fields.take("after")?, fields.take("epoch")?);
+            Request::Hello { token: fields.take("token")?, resume: Resume { device, after, epoch } }
+        }
+        "ack" => Request::Ack(fields.require("user_seq")?),
+        "token" => Request::Token(fields.require("token")?),
+        "ping" => Request::Ping,
+        unknown => return Err(Error::invalid(format!("type: unknown frame type `{unknown}`"))),
+    };
+    fields.decode::<NothingElse>().map(|_| request)
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Reply<'a> {
+    Ready {
+        user: &'a UserId,
+        #[serde(flatten)]
+        ready: Ready,
+        expires_at: Timestamp,
+        heartbeat_seconds: usize,
+    },
+    Sent {
+        message: &'a Message,
+        duplicate: bool,
+    },
+    Renewed {
+        expires_at: Timestamp,
+    },
+    Pong,
+    Error(Refusal),
+}
+
+impl Reply<'_> {
+    /// Also logs the error, under a trace id of its own.
+    pub fn error(error: &Error) -> Self {
+        Self::Error(Problem::report(error, TraceId::generate()).refusal)
+    }
+
+    pub fn to(self, label: Ref) -> String {
+        #[derive(Serialize)]
+        struct Labelled<'a> {
+            #[serde(flatten)]
+            reply: Reply<'a>,
+            #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+            label: Ref,
+        }
+        serde_json::to_string(&Labelled { reply: self, label }).expect("a frame has only string keys")
+    }
+}

@@ -1,0 +1,171 @@
+//! Handles a signed-in client's frames, and watches its token, its silence and the bans.
+
+use std::time::Duration;
+
+use axum::extract::ws::WebSocket;
+use futures_util::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{FuturesOrdered, SplitStream},
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    close::Close,
+    frames::{Incoming, Ref, Reply, Request},
+};
+use crate::{
+    gateway::Gateway,
+    identity::SignedIn,
+    messages::Draft,
+    model::{Caller, ConversationId, Error, Result, Timestamp},
+    push::Link,
+};
+
+/// With this many sends unanswered, the socket is not read, and TCP holds the client back.
+const SENDS_IN_FLIGHT_MAX: usize = 256;
+
+pub(super) struct Reader<'a> {
+    gateway: &'a Gateway,
+    signed_in: SignedIn,
+    link: Link,
+    queue: &'a mpsc::Sender<String>,
+    /// The answers to sends, in the order of the sends.
+    answers: FuturesOrdered<BoxFuture<'static, String>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(
+        gateway: &'a Gateway,
+        signed_in: SignedIn,
+        link: Link,
+        queue: &'a mpsc::Sender<String>,
+    ) -> Self {
+        Self { gateway, signed_in, link, queue, answers: FuturesOrdered::new() }
+    }
+
+    pub async fn run(mut self, stream: &mut SplitStream<WebSocket>) -> Close {
+        let close = self.read(stream).await;
+        if !matches!(close, Close::Gone) {
+            // Sends that were taken get their answers before the socket closes.
+            while let Some(answer) = self.answers.next().await {
+                self.reply(answer).await;
+            }
+        }
+        close
+    }
+
+    async fn read(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
+        let patience = Duration::from_secs(2 * self.gateway.settings.push.heartbeat_seconds.get() as u64);
+        let mut heard = Instant::now();
+        // A child token has its own lock; every socket polling the parent would contend for one.
+        let closing = self.gateway.closing.child_token().cancelled_owned();
+        // One timer, set again only when it fires or the token changes, and not for every frame.
+        let alarm = sleep_until(heard);
+        let mut bans = self.gateway.identity.watch_bans();
+        // One may have come since the sign-in.
+        bans.mark_changed();
+        tokio::pin!(closing, alarm);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut closing => return Close::ShuttingDown,
+                Ok(()) = bans.changed() => if let Err(banned) = bans.borrow().check(self.signed_in.user.key) {
+                    return banned.into();
+                },
+                () = &mut alarm => {
+                    let token_left = self.signed_in.expires_at.since(Timestamp::now());
+                    if token_left.is_zero() {
+                        return Error::TokenExpired.into();
+                    }
+                    if heard.elapsed() >= patience {
+                        return Close::TooSlow("silent for two heartbeats");
+                    }
+                    alarm.as_mut().reset((heard + patience).min(Instant::now() + token_left.min(patience)));
+                }
+                Some(answer) = self.answers.next() => {
+                    // The socket may have gone unread meanwhile, and that is not the client's silence.
+                    heard = Instant::now();
+                    self.reply(answer).await;
+                }
+                packet = stream.next(), if self.answers.len() < SENDS_IN_FLIGHT_MAX => {
+                    heard = Instant::now();
+                    match Incoming::from(packet) {
+                        Incoming::Frame(label, Ok(Request::Token(token))) => {
+                            if let Err(close) = Box::pin(self.renew(label, &token)).await {
+                                return close;
+                            }
+                            alarm.as_mut().reset(heard);
+                        }
+                        Incoming::Frame(label, request) => self.handle(label, request).await,
+                        Incoming::Control => {}
+                        Incoming::End(close) => return close,
+                    }
+                }
+            }
+        }
+    }
+
+    async fn handle(&mut self, label: Ref, request: Result<Request>) {
+        let outcome = match request {
+            Ok(Request::Send { conversation, draft }) => self.submit(label.clone(), conversation, draft),
+            Ok(Request::Ack(through)) => self.link.ack(through),
+            // Awaited here, so that a client's signals keep their order.
+            Ok(Request::Signal { conversation, signal }) => {
+                let (gateway, caller) = (self.gateway, Caller::User(self.signed_in.user.clone()));
+                let send = async {
+                    gateway.writes.spend(caller.key().0, 1)?;
+                    gateway.push.signal(&gateway.identity, &caller, &conversation, signal).await
+                };
+                Box::pin(send).await
+            }
+            Ok(Request::Watch(users)) => match self.gateway.writes.spend(self.signed_in.user.key.0, 1) {
+                Ok(()) => Box::pin(self.link.watch(self.signed_in.user.clone(), users)).await,
+                refused => refused,
+            },
+            Ok(Request::Ping) => return self.reply(Reply::Pong.to(label)).await,
+            Ok(_) => Err(Error::invalid("this connection has already said hello")),
+            Err(error) => Err(error),
+        };
+        if let Err(error) = outcome {
+            self.reply(Reply::error(&error).to(label)).await;
+        }
+    }
+
+    fn submit(&mut self, label: Ref, conversation: ConversationId, draft: Draft) -> Result<()> {
+        let user = &self.signed_in.user;
+        self.gateway.writes.spend(user.key.0, 1)?;
+        let answer =
+            self.gateway.messages.submit(user.clone(), conversation, draft)?.map(|receipt| match receipt {
+                Ok(receipt) => {
+                    Reply::Sent { message: &receipt.message, duplicate: receipt.duplicate }.to(label)
+                }
+                Err(error) => Reply::error(&error).to(label),
+            });
+        self.answers.push_back(answer.boxed());
+        Ok(())
+    }
+
+    /// A token that is refused ends the connection. An outage does not: the old token still holds.
+    async fn renew(&mut self, label: Ref, token: &str) -> Result<(), Close> {
+        let reply = match self.gateway.identity.sign_in(token).await {
+            Ok(renewed) if renewed.user == self.signed_in.user => {
+                self.signed_in = renewed;
+                Reply::Renewed { expires_at: self.signed_in.expires_at }
+            }
+            Ok(_) => return Err(Error::Unauthenticated("the new token is another user's".to_owned()).into()),
+            Err(error) if error.is_outage() => Reply::error(&error),
+            Err(error) => return Err(error.into()),
+        };
+        self.reply(reply.to(label)).await;
+        Ok(())
+    }
+
+    /// Waits while the queue is full. The writer's time limit is what bounds that.
+    async fn reply(&mut self, frame: String) {
+        let _ = self.queue.send(frame).await;
+    }
+}

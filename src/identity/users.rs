@@ -1,0 +1,93 @@
+//! Turns the ids that callers name into users.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Identity, profiles::fold};
+use crate::{
+    model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
+    platform::{Conn, Txn, sql},
+};
+
+impl Identity {
+    /// The users whom `caller` names, once each. The system creates those who are new; a user cannot.
+    pub async fn named_by(&self, caller: &Caller, ids: &BTreeSet<UserId>) -> Result<Vec<User>> {
+        let mut found = self.find(ids).await?;
+        let missing: Vec<_> = ids.iter().filter(|id| !found.contains_key(id)).cloned().collect();
+        match (missing.first(), caller) {
+            (None, _) => {}
+            (Some(id), Caller::User(_)) => return Err(Error::UserNotFound(id.clone())),
+            (Some(_), Caller::System) => {
+                self.create(&missing, None).await?;
+                found = self.find(ids).await?;
+            }
+        }
+        Ok(found.into_iter().map(|(id, key)| User { key, id }).collect())
+    }
+
+    /// The user, who must exist.
+    pub async fn get(&self, id: UserId) -> Result<User> {
+        let found = self.find([&id]).await?.pop_first();
+        found.map(|(id, key)| User { key, id }).ok_or(Error::UserNotFound(id))
+    }
+
+    pub async fn ids_of(&self, keys: Vec<UserKey>) -> Result<BTreeMap<UserKey, UserId>> {
+        let query = sql!("SELECT user_key, user_id FROM users WHERE user_key IN (..)").among(keys);
+        Ok(self.database.tuples(query).await?.into_iter().collect())
+    }
+
+    /// The user, created with `name` if they are new.
+    pub async fn ensure_one(&self, id: UserId, name: Option<&str>) -> Result<User> {
+        match self.get(id).await {
+            Err(Error::UserNotFound(id)) => {
+                // A name from a token is cut to fit: refusing it would lock its owner out.
+                let name =
+                    name.map(|name| &name[..name.floor_char_boundary(self.settings.limits.name_bytes.get())]);
+                self.create(std::slice::from_ref(&id), name).await?;
+                self.get(id).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn find(&self, ids: impl IntoIterator<Item = &UserId>) -> Result<BTreeMap<UserId, UserKey>> {
+        let (mut found, mut uncached) = (BTreeMap::new(), Vec::new());
+        for id in ids {
+            match self.user_keys.get(id) {
+                Some(key) => drop(found.insert(id.clone(), key)),
+                None => uncached.push(id.clone()),
+            }
+        }
+        for (id, key) in keys_of(&self.database, uncached).await? {
+            self.user_keys.insert(id.clone(), key);
+            found.insert(id, key);
+        }
+        Ok(found)
+    }
+
+    async fn create(&self, ids: &[UserId], name: Option<&str>) -> Result<()> {
+        let now = Timestamp::now();
+        let row = |id: &UserId| [id.clone().into(), name.into(), name.map(fold).into(), now.into()];
+        let rows = &ids.iter().map(row).collect::<Vec<_>>();
+        let insert = |txn: Txn| async move {
+            let keep = txn.dialect().on_conflict("created_at = created_at");
+            txn.insert("users (user_id, name, name_folded, created_at)", rows.clone(), &keep).await
+        };
+        self.database.transaction(insert).await
+    }
+}
+
+/// Makes checks of a per-user limit take turns. Sends never take this lock.
+pub async fn lock_users(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<()> {
+    let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
+    let query = sql!("SELECT user_key FROM users {index} WHERE user_key IN (..) ORDER BY user_key {lock}");
+    txn.tuples::<UserKey>(query.among(BTreeSet::from_iter(users))).await.map(drop)
+}
+
+/// Leaves out ids that are nobody's.
+pub async fn keys_of(
+    conn: &Conn,
+    ids: impl IntoIterator<Item = UserId>,
+) -> Result<BTreeMap<UserId, UserKey>> {
+    let query = sql!("SELECT user_id, user_key FROM users WHERE user_id IN (..)").among(ids);
+    Ok(conn.tuples(query).await?.into_iter().collect())
+}

@@ -1,0 +1,52 @@
+//! The log of each conversation and the timeline of each user. Start at [`Journal::append`].
+//!
+//! This is the only code that numbers events, and the only code that decides who may see one.
+//! An event, its timeline rows and its outbox jobs are written in one transaction. Callers name the
+//! recipients; nothing here knows the rules of membership, or who is online.
+
+mod amend;
+mod append;
+mod audience;
+mod channels;
+mod documents;
+mod heads;
+mod history;
+mod inspect;
+mod log;
+mod lookup;
+mod private;
+mod retention;
+mod rows;
+mod timeline;
+mod unread;
+mod visibility;
+
+use std::sync::Arc;
+
+pub use amend::{Amendment, Body, pin_count};
+pub use append::{Change, Content, Entry, Links, NewMessage};
+pub use channels::{ChannelEvent, Position, Sight};
+pub use documents::Document;
+pub use heads::{Heads, Wait, lock_free_timelines, raise_member_version};
+pub use history::{Among, Place, Span, last_visible, messages_at};
+pub use inspect::{Logged, Onward};
+pub use log::{Earlier, SendKey, earlier_sends};
+pub use lookup::{FoundMessage, MessageFilter};
+pub use private::{Timeline, hide};
+pub use timeline::kept_range;
+pub use unread::unread;
+pub use visibility::floor;
+
+use crate::{config::Settings, outbox::Outbox, platform::Database};
+
+pub struct Journal {
+    database: Database,
+    settings: Arc<Settings>,
+    outbox: Arc<Outbox>,
+}
+
+impl Journal {
+    pub fn new(database: Database, settings: Arc<Settings>, outbox: Arc<Outbox>) -> Self {
+        Self { database, settings, outbox }
+    }
+}

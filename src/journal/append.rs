@@ -1,0 +1,273 @@
+//! Numbers events and writes them, with a fixed number of statements however many there are.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use sea_orm::Value;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Body, Heads, Journal,
+    amend::note_mentions,
+    heads::{self, micros},
+    rows::to_json,
+};
+use crate::{
+    model::{
+        Addressed, ClientId, CommitId, ConversationId, ConversationKey, Event, EventData, EventRef,
+        EventType, Message, MessageKind, Result, Seq, StoreFailure, Timestamp, User, UserKey,
+    },
+    outbox::{Destination, Staged},
+    platform::{Txn, pack, sql},
+    telemetry::counter,
+};
+
+counter!(
+    UNIQUE_CONFLICTS,
+    "tidings.journal.unique_conflicts",
+    "Appends that a unique key refused; a bug if above 0"
+);
+
+/// An event that has no number yet.
+pub struct Entry<'a> {
+    pub conversation: ConversationKey,
+    pub conversation_id: &'a ConversationId,
+    /// `None` is the system.
+    pub actor: Option<&'a User>,
+    /// Distinct users, whose timelines get the event.
+    pub recipients: &'a [UserKey],
+    pub in_channel: bool,
+    pub content: Content<'a>,
+}
+
+pub enum Content<'a> {
+    Message(&'a NewMessage, Links),
+    Change(Change),
+}
+
+/// A message that is within every limit.
+pub struct NewMessage {
+    pub client_id: Option<ClientId>,
+    /// Tells a repeat of the request from a different one under the same `client_id`.
+    pub request_hash: Option<Vec<u8>>,
+    pub body: Body,
+    pub reply_to: Option<Seq>,
+    pub thread: Option<Seq>,
+}
+
+/// What a new message's references came to, under its conversation's lock.
+#[derive(Default)]
+pub struct Links {
+    pub mentioned: Vec<UserKey>,
+    /// Of its thread, with it.
+    pub thread_reply_count: Option<i64>,
+}
+
+/// Any event in a log but a new message.
+pub struct Change {
+    pub kind: EventType,
+    pub data: Box<RawValue>,
+    /// The event is visible only to those who may see this message.
+    pub about: Option<Seq>,
+    /// Set by a removal: this user may always see it.
+    pub removed: Option<UserKey>,
+}
+
+impl Change {
+    pub fn new(kind: EventType, data: &impl Serialize) -> Self {
+        let data = serde_json::value::to_raw_value(data).expect("event data has only string keys");
+        Self { kind, data, about: None, removed: None }
+    }
+}
+
+#[must_use]
+pub struct Appended {
+    /// In the order of the entries.
+    pub events: Arc<[Addressed]>,
+    pub jobs: Staged,
+}
+
+const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, \
+                      removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, reply_to, thread)";
+pub(super) const TIMELINE: &str = "timeline (user_key, user_seq, conversation_key, seq, created_at)";
+
+impl Journal {
+    /// Writes `entries`, in order, to their conversations and their recipients' timelines, with their jobs.
+    pub async fn append(&self, txn: &Txn, heads: Heads, entries: &[Entry<'_>]) -> Result<Appended> {
+        if entries.is_empty() {
+            return Ok(Appended { events: Arc::new([]), jobs: Staged::default() });
+        }
+        let commit = self.outbox.next_commit_id();
+        let events = write(txn, heads, entries, commit).await.inspect_err(|error| {
+            UNIQUE_CONFLICTS.add((error.failure() == Some(StoreFailure::Duplicate)).into(), &[]);
+        })?;
+
+        let mut destinations = Destination::ALL.to_vec();
+        destinations.retain(|destination| {
+            events.iter().any(|addressed| destination.is_concerned_with(addressed.event.kind))
+        });
+        destinations
+            .retain(|destination| *destination != Destination::Search || self.settings.search.enabled);
+        // A new message is visible to all who were members at its commit, so push need not read it back.
+        let copies =
+            entries.iter().all(|entry| matches!(entry.content, Content::Message(..))).then(|| events.clone());
+        let references = events.iter().map(|addressed| addressed.event.id).collect();
+        let jobs = self.outbox.stage(txn, commit, &destinations, references, copies).await?;
+        Ok(Appended { events, jobs })
+    }
+}
+
+async fn write(
+    txn: &Txn,
+    mut heads: Heads,
+    entries: &[Entry<'_>],
+    commit: CommitId,
+) -> Result<Arc<[Addressed]>> {
+    let mut counts = BTreeMap::new();
+    for user in entries.iter().flat_map(|entry| entry.recipients) {
+        *counts.entry(*user).or_default() += 1;
+    }
+    let mut timelines = heads::reserve(txn, &counts).await?;
+
+    // Read under the locks, so that times follow the order of numbers.
+    let (at, active_at) = (Timestamp::now(), micros());
+    let (mut events, mut event_rows, mut timeline_rows) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, entry) in (0..).zip(entries) {
+        let seq = heads.next_seq(entry.conversation);
+        let head = heads.0.get_mut(&entry.conversation).expect("the caller locked this conversation");
+        head.last_seq = seq;
+        match entry.content {
+            Content::Message(..) => (head.last_message_seq, head.active_at) = (seq, active_at + index),
+            Content::Change(ref change) => head.member_version += i64::from(change.kind.changes_membership()),
+        }
+        let mut recipients = Vec::with_capacity(entry.recipients.len());
+        for user in entry.recipients {
+            let user_seq = timelines.get_mut(user).expect("every recipient was counted");
+            *user_seq = user_seq.plus(1);
+            recipients.push((*user, *user_seq));
+            timeline_rows.push((*user, *user_seq, entry.conversation, seq));
+        }
+        let addressed = Addressed { event: entry.numbered(seq, at), recipients, withheld: Vec::new() };
+        event_rows.push(entry.row(&addressed, commit));
+        events.push(addressed);
+    }
+
+    txn.insert(EVENTS, event_rows, "").await?;
+    // In key order, each user's rows land on one page.
+    timeline_rows.sort_unstable();
+    let timeline_rows = timeline_rows
+        .into_iter()
+        .map(|(user, user_seq, key, seq)| [user.into(), user_seq.into(), key.into(), seq.into(), at.into()]);
+    txn.insert(TIMELINE, timeline_rows.collect::<Vec<_>>(), "").await?;
+    let moved: BTreeSet<_> = entries.iter().map(|entry| entry.conversation).collect();
+    heads.store(txn, &moved).await?;
+    link(txn, entries, &events).await?;
+    Ok(events.into())
+}
+
+/// Records mentions and replies. A batch of plain messages runs no statement here.
+async fn link(txn: &Txn, entries: &[Entry<'_>], events: &[Addressed]) -> Result<()> {
+    let (mut mentions, mut replies, mut roots) = (Vec::new(), Vec::new(), BTreeMap::new());
+    for (entry, addressed) in entries.iter().zip(events) {
+        let Content::Message(message, links) = &entry.content else { continue };
+        let EventRef { conversation, seq, .. } = addressed.event.id;
+        mentions.extend(links.mentioned.iter().map(|user| ((conversation, seq), *user)));
+        if let Some(root) = message.thread {
+            replies.push([conversation.into(), root.into(), seq.into()]);
+            roots.insert((conversation, root), (links.thread_reply_count, seq));
+        }
+    }
+    note_mentions(txn, mentions).await?;
+    txn.insert("thread_replies (conversation_key, thread, seq)", replies, "").await?;
+    for ((conversation, root), (count, seq)) in roots {
+        let update = sql!(
+            "UPDATE events SET reply_count = ?, updated_seq = ? WHERE conversation_key = ? AND seq = ?",
+            count,
+            seq,
+            conversation,
+            root
+        );
+        txn.execute(update).await?;
+    }
+    Ok(())
+}
+
+impl Entry<'_> {
+    fn numbered(&self, seq: Seq, at: Timestamp) -> Event {
+        let actor = self.actor.map(|user| user.id.clone());
+        let (kind, data) = match &self.content {
+            Content::Change(change) => (change.kind, EventData::Stored(change.data.clone())),
+            Content::Message(new, links) => {
+                let message = Arc::new(Message {
+                    conversation_id: self.conversation_id.clone(),
+                    seq,
+                    updated_seq: seq,
+                    kind: MessageKind::sent_by(actor.as_ref()),
+                    sender: actor.clone(),
+                    client_id: new.client_id.clone(),
+                    text: new.body.text.clone(),
+                    metadata: new.body.metadata.clone(),
+                    mentions: new.body.mentions.clone(),
+                    reply_to: new.reply_to,
+                    thread: new.thread,
+                    reply_count: None,
+                    reactions: BTreeMap::new(),
+                    my_reactions: Vec::new(),
+                    pinned: false,
+                    created_at: at,
+                    edited_at: None,
+                    recalled_at: None,
+                });
+                (
+                    EventType::MessageCreated,
+                    EventData::Message { message, thread_reply_count: links.thread_reply_count },
+                )
+            }
+        };
+        let id = EventRef { conversation: self.conversation, seq, at };
+        Event {
+            id,
+            kind,
+            conversation_id: self.conversation_id.clone(),
+            seq: Some(seq),
+            user_seq: None,
+            actor,
+            at,
+            data,
+            in_channel: self.in_channel,
+        }
+    }
+
+    /// In the order of [`EVENTS`].
+    fn row(&self, addressed: &Addressed, commit: CommitId) -> [Value; 17] {
+        let event = &addressed.event;
+        let (message, change, data) = match &self.content {
+            Content::Message(message, links) => {
+                (Some(*message), None, links.thread_reply_count.map(|count| count.to_string()))
+            }
+            Content::Change(change) => (None, Some(change), Some(change.data.get().to_owned())),
+        };
+        [
+            self.conversation.into(),
+            event.id.seq.into(),
+            event.kind.into(),
+            self.actor.map_or(UserKey::SYSTEM, |user| user.key).into(),
+            commit.into(),
+            event.at.into(),
+            change.map_or(Some(event.id.seq), |change| change.about).into(),
+            change.and_then(|change| change.removed).into(),
+            message.and_then(|message| message.client_id.clone()).into(),
+            message.and_then(|message| message.request_hash.clone()).into(),
+            pack(addressed.recipients.iter().map(|(user, user_seq)| (user.0, user_seq.0))).into(),
+            data.into(),
+            message.and_then(|message| message.body.text.clone()).into(),
+            message.and_then(|message| message.body.metadata.clone()).into(),
+            message.and_then(|message| to_json(&message.body.mentions)).into(),
+            message.and_then(|message| message.reply_to).into(),
+            message.and_then(|message| message.thread).into(),
+        ]
+    }
+}

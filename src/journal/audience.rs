@@ -1,0 +1,78 @@
+//! Reads events back with their recipients, for push.
+
+use std::collections::HashMap;
+
+use sea_orm::FromQueryResult;
+
+use super::{
+    Journal, private,
+    rows::{COLUMNS, Edited, EventRow, JOIN_NAMES, unpack_recipients},
+    visibility::MEMBER_SEES,
+};
+use crate::{
+    model::{Addressed, ConversationKey, Error, EventRef, Result, Seq, UserKey},
+    platform::sql,
+};
+
+impl Journal {
+    /// An event that is missing or damaged fails alone, and is returned with its fault.
+    pub async fn addressed(
+        &self,
+        references: &[EventRef],
+    ) -> Result<(Vec<Addressed>, Vec<(EventRef, Error)>)> {
+        #[derive(FromQueryResult)]
+        struct Row {
+            #[sea_orm(nested)]
+            event: EventRow,
+            recipients: Vec<u8>,
+            in_a_channel: bool,
+        }
+        let logged = || references.iter().filter(|reference| reference.as_private().is_none());
+        let places: Vec<_> = logged().map(|reference| (reference.conversation, reference.seq)).collect();
+        let events = sql!(
+            "SELECT {COLUMNS}, e.recipients, c.channel_since IS NOT NULL AS in_a_channel \
+             FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)"
+        );
+        let rows: Vec<Row> = self.database.rows(events.among(places)).await?;
+        let edited = Edited::read(&self.database, rows.iter().map(|row| &row.event)).await?;
+        // A channel's members are never listed. Its few recipients count as withheld, and read for themselves.
+        let places: Vec<_> =
+            rows.iter().filter(|row| !row.in_a_channel).map(|row| row.event.place()).collect();
+        let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
+
+        // Read second: whoever may see an event now could also see it a moment ago.
+        let audience = sql!(
+            "SELECT e.conversation_key, e.seq, m.user_key \
+             FROM events e JOIN members m ON m.conversation_key = e.conversation_key \
+             WHERE {MEMBER_SEES} AND (e.conversation_key, e.seq) IN (..)"
+        );
+        let mut audience: Vec<(ConversationKey, Seq, UserKey)> =
+            self.database.tuples(audience.among(places)).await?;
+        audience.sort_unstable();
+
+        let mut address = |&EventRef { conversation, seq, .. }: &EventRef| {
+            let row = rows
+                .remove(&(conversation, seq))
+                .ok_or_else(|| Error::fault("the event is not in the log"))?;
+            let recipients = unpack_recipients(&row.recipients)?;
+            let mut withheld: Vec<_> = recipients.iter().map(|(user, _)| *user).collect();
+            withheld.retain(|user| audience.binary_search(&(conversation, seq, *user)).is_err());
+            withheld.sort_unstable();
+            Ok(Addressed { event: row.event.into_event(true, &edited)?, recipients, withheld })
+        };
+        let (mut sound, mut faulty) = (Vec::new(), Vec::new());
+        for reference in logged() {
+            match address(reference) {
+                Ok(addressed) => sound.push(addressed),
+                Err(error) => faulty.push((*reference, error)),
+            }
+        }
+        // One that retention has taken is owed to nobody.
+        let private =
+            private::read(&self.database, references.iter().filter_map(|id| id.as_private()).collect());
+        for (recipient, event) in private.await? {
+            sound.push(Addressed { event, recipients: vec![recipient], withheld: Vec::new() });
+        }
+        Ok((sound, faulty))
+    }
+}

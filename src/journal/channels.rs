@@ -1,0 +1,142 @@
+//! What push reads of channels, whose events are in their logs and in no timelines.
+
+use std::collections::{BTreeMap, HashSet};
+
+use sea_orm::FromQueryResult;
+
+use super::{
+    Journal,
+    rows::{COLUMNS, Edited, EventRow, JOIN_NAMES},
+    visibility::{JOIN_READER, MEMBER_SEES, stream_shows},
+};
+use crate::{
+    model::{ConversationId, ConversationKey, Event, Limit, Result, Seq, UserKey, UserSeq},
+    platform::sql,
+};
+
+/// Where a user's timeline and each of their channels end, at one instant.
+#[derive(Default)]
+pub struct Position {
+    pub head: UserSeq,
+    pub channels: Vec<(ConversationKey, ConversationId, Seq)>,
+}
+
+impl Position {
+    pub fn last_seqs(&self) -> BTreeMap<ConversationId, Seq> {
+        self.channels.iter().map(|(_, id, last_seq)| (id.clone(), *last_seq)).collect()
+    }
+}
+
+pub struct ChannelEvent {
+    pub event: Event,
+    pub removed: Option<UserKey>,
+    /// It is about an earlier message, so being a member at its commit is not enough to see it.
+    pub looks_back: bool,
+}
+
+/// Which of some users may see the events that look back.
+#[derive(Default)]
+pub struct Sight {
+    members: HashSet<UserKey>,
+    blind: HashSet<(Seq, UserKey)>,
+}
+
+impl Sight {
+    /// `None` for a user who was not asked about, or is not a member.
+    pub fn shows(&self, seq: Seq, user: UserKey) -> Option<bool> {
+        self.members.contains(&user).then(|| !self.blind.contains(&(seq, user)))
+    }
+}
+
+impl Journal {
+    /// From one statement, so each joining and leaving is either in `channels` or past `head`.
+    pub async fn position(&self, user: UserKey) -> Result<Position> {
+        let query = sql!(
+            "SELECT t.head, m.conversation_key, c.conversation_id, h.last_seq FROM timeline_heads t \
+             LEFT JOIN members m ON m.user_key = t.user_key AND m.in_channel = 1 \
+             LEFT JOIN conversations c ON c.conversation_key = m.conversation_key \
+             LEFT JOIN conversation_heads h ON h.conversation_key = m.conversation_key WHERE t.user_key = ?",
+            user
+        );
+        let rows: Vec<(UserSeq, Option<_>, Option<_>, Option<_>)> = self.database.tuples(query).await?;
+        Ok(Position {
+            head: rows.first().map(|row| row.0).unwrap_or_default(),
+            channels: rows
+                .into_iter()
+                .filter_map(|(_, key, id, last_seq)| Some((key?, id?, last_seq?)))
+                .collect(),
+        })
+    }
+
+    pub async fn last_seqs(
+        &self,
+        conversations: Vec<ConversationKey>,
+    ) -> Result<Vec<(ConversationKey, Seq)>> {
+        let query =
+            sql!("SELECT conversation_key, last_seq FROM conversation_heads WHERE conversation_key IN (..)");
+        self.database.tuples(query.among(conversations)).await
+    }
+
+    /// A page of the log past `after`: whole, or with what `reader` may not see now left blank.
+    pub async fn channel_log(
+        &self,
+        reader: Option<UserKey>,
+        channel: ConversationKey,
+        after: Seq,
+    ) -> Result<Vec<ChannelEvent>> {
+        #[derive(FromQueryResult)]
+        struct Row {
+            #[sea_orm(nested)]
+            event: EventRow,
+            removed_key: Option<UserKey>,
+            visible: bool,
+        }
+        let (visible, index) = (stream_shows("?"), self.database.dialect().by_primary_key());
+        let query = sql!(
+            "SELECT {COLUMNS}, e.removed_key, {visible} AS visible FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
+             WHERE e.conversation_key = ? AND e.seq > ? AND e.seq <= ? ORDER BY e.seq",
+            reader.unwrap_or(UserKey::SYSTEM),
+            reader.unwrap_or(UserKey::SYSTEM),
+            channel,
+            after,
+            after.0 + Limit::MAX.count(),
+        );
+        let rows: Vec<Row> = self.database.rows(query).await?;
+        let edited = Edited::read(&self.database, rows.iter().map(|row| &row.event)).await?;
+        let event = |Row { event, removed_key, visible }| {
+            let looks_back = event.message_seq.is_some_and(|message| message < event.seq);
+            Ok(ChannelEvent {
+                event: event.into_event(visible || reader.is_none(), &edited)?,
+                removed: removed_key,
+                looks_back,
+            })
+        };
+        rows.into_iter().map(event).collect()
+    }
+
+    pub async fn sight(
+        &self,
+        channel: ConversationKey,
+        after: Seq,
+        through: Seq,
+        users: Vec<UserKey>,
+    ) -> Result<Sight> {
+        // One statement, which gives each member a row for the last event, and one for each that they may not see.
+        let join = self.database.dialect().join_in_order();
+        let query = sql!(
+            "SELECT m.user_key, e.seq, {MEMBER_SEES} FROM events e {join} members m ON m.conversation_key = e.conversation_key \
+             WHERE e.conversation_key = ? AND e.seq > ? AND e.seq <= ? AND (e.seq = ? OR e.message_seq < e.seq) \
+             AND (e.seq = ? OR NOT {MEMBER_SEES}) AND m.user_key IN (..)",
+            channel,
+            after,
+            through,
+            through,
+            through
+        );
+        let rows: Vec<(UserKey, Seq, bool)> = self.database.tuples(query.among(users)).await?;
+        Ok(Sight {
+            members: rows.iter().map(|(user, ..)| *user).collect(),
+            blind: rows.into_iter().filter(|(.., sees)| !sees).map(|(user, seq, _)| (seq, user)).collect(),
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! The counters. They move only under their row locks: conversations first, then timelines, each in key order.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    time::SystemTime,
+};
+
+use sea_orm::FromQueryResult;
+
+use crate::{
+    model::{ConversationKey, Result, Seq, UserKey, UserSeq},
+    platform::{Txn, sql},
+};
+
+/// Conversations that this transaction has locked. Nothing can be appended without them.
+pub struct Heads(pub(super) BTreeMap<ConversationKey, Head>);
+
+#[derive(FromQueryResult)]
+pub(super) struct Head {
+    pub conversation_key: ConversationKey,
+    pub last_seq: Seq,
+    pub last_message_seq: Seq,
+    pub active_at: i64,
+    pub member_version: i64,
+}
+
+/// What to do about a row that another transaction holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wait {
+    Briefly,
+    /// Leave it out.
+    Never,
+}
+
+impl Heads {
+    pub async fn lock(
+        txn: &Txn,
+        keys: impl IntoIterator<Item = ConversationKey>,
+        wait: Wait,
+    ) -> Result<Self> {
+        let index = txn.dialect().by_primary_key();
+        let lock = match wait {
+            Wait::Briefly => txn.dialect().for_update(),
+            Wait::Never => txn.dialect().for_update_skip_locked(),
+        };
+        let query = sql!(
+            "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version \
+             FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"
+        );
+        let heads: Vec<Head> = txn.rows(query.among(BTreeSet::from_iter(keys))).await?;
+        Ok(Self(heads.into_iter().map(|head| (head.conversation_key, head)).collect()))
+    }
+
+    /// For a conversation that this transaction has just created, which nobody else can see yet.
+    pub fn begin(key: ConversationKey) -> Self {
+        let (last_seq, last_message_seq) = (Seq(0), Seq(0));
+        let head = Head {
+            conversation_key: key,
+            last_seq,
+            last_message_seq,
+            active_at: micros(),
+            member_version: 0,
+        };
+        Self(BTreeMap::from([(key, head)]))
+    }
+
+    /// `None` if the conversation was not locked.
+    pub fn member_version(&self, key: ConversationKey) -> Option<i64> {
+        self.0.get(&key).map(|head| head.member_version)
+    }
+
+    /// The number that the conversation's next event will get.
+    pub fn next_seq(&self, key: ConversationKey) -> Seq {
+        Seq(self.0[&key].last_seq.0 + 1)
+    }
+
+    pub(super) async fn store(&self, txn: &Txn, moved: &BTreeSet<ConversationKey>) -> Result<()> {
+        let row = |key: &ConversationKey| {
+            let head = &self.0[key];
+            let (seq, message) = (head.last_seq, head.last_message_seq);
+            [(*key).into(), seq.into(), message.into(), head.active_at.into(), head.member_version.into()]
+        };
+        let update = txn.dialect().on_conflict(
+            "last_seq = new(last_seq), last_message_seq = new(last_message_seq), active_at = new(active_at), \
+             member_version = new(member_version)",
+        );
+        let target =
+            "conversation_heads (conversation_key, last_seq, last_message_seq, active_at, member_version)";
+        txn.insert(target, moved.iter().map(row).collect::<Vec<_>>(), &update).await
+    }
+}
+
+pub(super) fn micros() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
+}
+
+/// Locks those of the users' timelines that nobody else holds, and returns them.
+///
+/// Every member has a timeline, since joining wrote to it.
+pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<HashSet<UserKey>> {
+    let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update_skip_locked());
+    let query =
+        sql!("SELECT user_key FROM timeline_heads {index} WHERE user_key IN (..) ORDER BY user_key {lock}");
+    Ok(txn.tuples(query.among(users)).await?.into_iter().collect())
+}
+
+/// Raises each user's head by their count, and returns where it stood before.
+pub(super) async fn reserve(txn: &Txn, counts: &BTreeMap<UserKey, i64>) -> Result<HashMap<UserKey, UserSeq>> {
+    // One statement locks, raises, and creates a head that is missing.
+    let raise = txn.dialect().on_conflict("head = head + new(head)");
+    let rows: Vec<_> = counts.iter().map(|(&user, &count)| [user.into(), count.into()]).collect();
+    txn.insert("timeline_heads (user_key, head)", rows, &raise).await?;
+    let raised = sql!("SELECT user_key, head FROM timeline_heads WHERE user_key IN (..)");
+    let raised: Vec<(UserKey, UserSeq)> = txn.tuples(raised.among(counts.keys().copied())).await?;
+    Ok(raised.into_iter().map(|(user, head)| (user, head.plus(-counts[&user]))).collect())
+}
+
+/// For a change that is no event, and that every writer must still see at once.
+pub async fn raise_member_version(txn: &Txn, conversation: ConversationKey) -> Result<()> {
+    let raise = sql!(
+        "UPDATE conversation_heads SET member_version = member_version + 1 WHERE conversation_key = ?",
+        conversation
+    );
+    txn.execute(raise).await.map(drop)
+}

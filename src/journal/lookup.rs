@@ -1,0 +1,151 @@
+//! Finds messages for an operator, by whichever index the question allows. It reads no content.
+
+use sea_orm::{FromQueryResult, Value};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Journal,
+    rows::{JOIN_NAMES, MESSAGE},
+};
+use crate::{
+    model::{
+        ClientId, ConversationId, ConversationKey, Cursor, Limit, Page, Result, Seq, Timestamp, UserId,
+        UserKey,
+    },
+    platform::{Dialect, Sql},
+};
+
+/// What one page reads of the log when no index helps.
+const EVENTS_PER_SCAN: i64 = 50_000;
+
+pub struct MessageFilter {
+    pub sender: Option<UserKey>,
+    pub recipient: Option<UserKey>,
+    pub client_id: Option<ClientId>,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema, FromQueryResult)]
+pub struct FoundMessage {
+    conversation_id: ConversationId,
+    seq: Seq,
+    /// Null for the system.
+    sender: Option<UserId>,
+    client_id: Option<ClientId>,
+    created_at: Timestamp,
+    #[serde(skip)]
+    conversation_key: ConversationKey,
+    /// The first thing that the list is ordered by.
+    #[serde(skip)]
+    recency: i64,
+}
+
+/// A `recency`, a conversation's key and a `seq`. Lists go down from it.
+type Place = (i64, i64, i64);
+
+/// Where to look, as SQL from the table's name to the end of a condition.
+struct Search {
+    source: String,
+    values: Vec<Value>,
+    recency: &'static str,
+    order: &'static str,
+    /// Where the next page starts if this one is not full.
+    rest: Option<Place>,
+}
+
+impl Journal {
+    /// With a sender or a recipient, newest first. Without, a stretch of the log at a time, so that a page may
+    /// be empty and still have a `next`.
+    pub async fn find_messages(
+        &self,
+        filter: &MessageFilter,
+        cursor: Option<&Cursor>,
+        limit: Limit,
+    ) -> Result<Page<FoundMessage>> {
+        let place: Place = Cursor::position(cursor)?.unwrap_or((i64::MAX, i64::MAX, 0));
+        let Search { mut source, mut values, recency, order, rest } = match (filter.recipient, filter.sender)
+        {
+            (Some(user), _) => in_timeline(user, place),
+            (None, Some(_)) => by_sender(self.database.dialect(), place),
+            (None, None) => self.in_next_stretch(place).await?,
+        };
+        for (condition, value) in [
+            ("e.actor_key =", filter.sender.map(Value::from)),
+            ("e.client_id =", filter.client_id.clone().map(Value::from)),
+            ("e.created_at >=", filter.since.map(Value::from)),
+        ] {
+            if let Some(value) = value {
+                source += &format!(" AND {condition} ?");
+                values.push(value);
+            }
+        }
+        values.push(limit.probe().into());
+        let query = format!(
+            "SELECT c.conversation_id, e.seq, u.user_id AS sender, e.client_id, e.created_at, e.conversation_key, \
+             {recency} AS recency FROM {source} AND e.type = {MESSAGE} ORDER BY {order} LIMIT ?"
+        );
+        let position = |found: &FoundMessage| (found.recency, found.conversation_key.0, found.seq.0);
+        let page =
+            Page::from_probe(self.database.rows(Sql::new(query, values)).await?, limit, position, |found| {
+                found
+            });
+        Ok(Page { next: page.next.or(rest.as_ref().map(Cursor::at)), ..page })
+    }
+
+    async fn in_next_stretch(&self, (_, key, seq): Place) -> Result<Search> {
+        let dialect = self.database.dialect();
+        let (index, order) = (dialect.by_primary_key(), "e.conversation_key DESC, e.seq DESC");
+        let (before, mut values) = compare(dialect, "<", key, seq);
+        let past = format!(
+            "SELECT e.conversation_key, e.seq FROM events e {index} WHERE {before} ORDER BY {order} LIMIT 1 OFFSET {EVENTS_PER_SCAN}"
+        );
+        let past: Option<(i64, i64)> = self.database.tuple(Sql::new(past, values.clone())).await?;
+        let (key, seq) = past.unwrap_or_default();
+        let (after, more) = compare(dialect, ">", key, seq);
+        values.extend(more);
+        let source = format!("events e {index} {JOIN_NAMES} WHERE {before} AND {after}");
+        Ok(Search { source, values, recency: "e.seq", order, rest: past.map(|(key, seq)| (0, key, seq + 1)) })
+    }
+}
+
+/// Finds only what the timeline still keeps.
+fn in_timeline(user: UserKey, (user_seq, ..): Place) -> Search {
+    let source = format!(
+        "timeline t LEFT JOIN events e ON e.conversation_key = t.conversation_key AND e.seq = t.seq {JOIN_NAMES} \
+         WHERE t.user_key = ? AND t.user_seq < ?"
+    );
+    Search {
+        source,
+        values: vec![user.into(), user_seq.into()],
+        recency: "t.user_seq",
+        order: "t.user_seq DESC",
+        rest: None,
+    }
+}
+
+fn by_sender(dialect: Dialect, (at, key, seq): Place) -> Search {
+    let index = dialect.pick("", "FORCE INDEX (events_by_client_id)");
+    Search {
+        source: format!(
+            "events e {index} {JOIN_NAMES} WHERE (e.created_at, e.conversation_key, e.seq) < (?, ?, ?)"
+        ),
+        values: vec![at.into(), key.into(), seq.into()],
+        recency: "e.created_at",
+        order: "e.created_at DESC, e.conversation_key DESC, e.seq DESC",
+        rest: None,
+    }
+}
+
+/// Compares the primary key of `e` with a place, in the one form that each planner makes a range of.
+pub(super) fn compare(dialect: Dialect, sign: &str, key: i64, seq: i64) -> (String, Vec<Value>) {
+    match dialect {
+        Dialect::Sqlite => {
+            (format!("(e.conversation_key, e.seq) {sign} (?, ?)"), vec![key.into(), seq.into()])
+        }
+        Dialect::MySql => (
+            format!("(e.conversation_key {sign} ? OR e.conversation_key = ? AND e.seq {sign} ?)"),
+            vec![key.into(), key.into(), seq.into()],
+        ),
+    }
+}

@@ -1,0 +1,38 @@
+//! The visibility rule. Every path that shows an event or a message to a user takes it from here.
+//!
+//! It is SQL so that one statement reads the event and the reader's membership together:
+//! no removal can commit between the check and the read.
+
+use crate::model::{Caller, EventType, Seq};
+
+/// True if the member row `m`, null for a non-member, lets its user see the event `e`.
+pub(super) const MEMBER_SEES: &str = "\
+    (m.user_key IS NOT NULL AND e.seq >= m.first_seq AND (e.message_seq IS NULL OR ( \
+        e.message_seq >= m.first_seq AND e.message_seq > m.cleared_seq AND NOT EXISTS ( \
+            SELECT 1 FROM hidden_messages h \
+            WHERE h.user_key = m.user_key AND h.conversation_key = e.conversation_key AND h.seq = e.message_seq))))";
+
+/// By [`MEMBER_SEES`], no message up to here is visible to a member, so a scan can stop at it.
+pub fn floor(first_seq: Seq, cleared_seq: Seq) -> Seq {
+    cleared_seq.max(Seq(first_seq.0 - 1))
+}
+
+/// For a stream of events to `user`, a column or a `?`, who also sees the event that ended their membership.
+pub(super) fn stream_shows(user: &str) -> String {
+    let dissolved = EventType::ConversationDissolved as i64;
+    format!("({MEMBER_SEES} OR e.type = {dissolved} OR COALESCE(e.removed_key, 0) = {user})")
+}
+
+/// The rule for one caller, to go with [`JOIN_READER`]. The system sees everything.
+pub(super) fn caller_sees(caller: &Caller) -> &'static str {
+    caller.user().map_or("(1 = 1)", |_| MEMBER_SEES)
+}
+
+/// Whether `e` is in the part of the log that the caller may list, be it visible or blank.
+pub(super) fn caller_lists(caller: &Caller) -> &'static str {
+    caller.user().map_or("(1 = 1)", |_| "(e.seq >= m.first_seq)")
+}
+
+/// Binds the caller's key.
+pub(super) const JOIN_READER: &str =
+    "LEFT JOIN members m ON m.conversation_key = e.conversation_key AND m.user_key = ?";

@@ -1,0 +1,33 @@
+//! Tidings: a self-hosted chat backend that never loses an acknowledged message.
+//!
+//! The product is the `tidings` binary and its HTTP and WebSocket API; `docs/architecture.md` is the map.
+//! Each module below uses only those that come after it.
+
+mod cli;
+
+mod app;
+
+mod gateway;
+
+mod admin;
+
+mod push;
+mod search;
+
+mod messages;
+
+mod membership;
+
+mod journal;
+
+mod identity;
+mod outbox;
+
+mod platform;
+
+mod model;
+mod telemetry;
+
+mod config;
+
+pub use cli::main;

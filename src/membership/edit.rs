@@ -1,0 +1,99 @@
+//! The frame of every change: lock, admit the caller, change, record the event, hand over its jobs.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Involved, Locked, Membership, Snapshot, snapshot::Standing, view::CONVERSATION};
+use crate::{
+    journal::{Change, Content, Entry, Heads, Journal, Wait},
+    model::{
+        Caller, Conversation, ConversationId, Error, EventType, Member, Reason, Result, Role, User, UserKey,
+    },
+    outbox::Staged,
+    platform::{Txn, sql},
+};
+
+/// A locked conversation that the caller has a right to be in.
+pub struct Editing<'a> {
+    pub txn: Txn,
+    pub heads: Heads,
+    pub members: Arc<Snapshot>,
+    /// As it was before the change.
+    pub conversation: Conversation,
+    /// `None` is the system.
+    pub role: Option<Role>,
+    caller: &'a Caller,
+    journal: &'a Journal,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Data<'a> {
+    Conversation { conversation: &'a Conversation },
+    Members { members: &'a [Member], member_count: i64 },
+}
+
+impl Data<'_> {
+    pub fn change(&self, kind: EventType) -> Change {
+        Change::new(kind, self)
+    }
+}
+
+impl Membership {
+    /// `others` are those besides the caller whose standing `change` asks for. It returns no jobs if it found nothing to change.
+    pub async fn edit<'a, F>(
+        &'a self,
+        caller: &'a Caller,
+        id: &ConversationId,
+        others: &[User],
+        change: impl Fn(Editing<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
+        let users = others.iter().map(|user| user.key).chain([caller.key()]).collect();
+        let (change, involved) = (&change, &Involved::from([(id.clone(), users)]));
+        let edit = |txn: Txn| async move {
+            let Locked { heads, mut snapshots } = self.lock(&txn, involved, Wait::Briefly).await?;
+            let members = snapshots.remove(id).flatten().ok_or(Error::ConversationNotFound)?;
+            let role = members.admit(caller)?.map(|standing| standing.role);
+            let row =
+                sql!("SELECT {CONVERSATION} FROM conversations c WHERE c.conversation_key = ?", members.key);
+            let conversation = txn.row(row).await?.ok_or(Error::ConversationNotFound)?;
+            change(Editing { txn, heads, members, conversation, role, caller, journal: &self.journal }).await
+        };
+        self.outbox.hand_over(self.database.transaction(edit).await?);
+        Ok(())
+    }
+}
+
+impl Editing<'_> {
+    pub fn require(&self, needed: Role, refusal: &'static str) -> Result<()> {
+        if self.role.is_some_and(|role| role < needed) {
+            return Err(Error::Forbidden(Reason::Role, refusal));
+        }
+        Ok(())
+    }
+
+    /// For what adds to the conversation without being a new message. The system always may.
+    pub fn check(&self, rule: fn(&Snapshot, Standing) -> Result<()>) -> Result<()> {
+        self.members.admit(self.caller)?.map_or(Ok(()), |standing| rule(&self.members, standing))
+    }
+
+    /// The event goes to those who were members before the change, and to `newcomers`. In a channel it goes
+    /// only to the timelines of those who join or leave.
+    pub async fn record(self, change: Change, newcomers: &[UserKey]) -> Result<Staged> {
+        let in_channel = self.members.is_channel();
+        let leaving = change.removed.filter(|_| in_channel);
+        let entry = Entry {
+            conversation: self.members.key,
+            conversation_id: &self.members.id,
+            actor: self.caller.user(),
+            recipients: &[self.members.users(), newcomers, leaving.as_slice()].concat(),
+            in_channel,
+            content: Content::Change(change),
+        };
+        Ok(self.journal.append(&self.txn, self.heads, &[entry]).await?.jobs)
+    }
+}

@@ -1,0 +1,199 @@
+//! Edits, recalls and pins. Each takes the conversation's lock, as a send does, and is an event in its log.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{
+    Messages,
+    draft::{check_body, check_mentions},
+};
+use crate::{
+    identity::keys_of,
+    journal::{Amendment, Body, messages_at, pin_count},
+    membership::{Editing, Snapshot, check_setting},
+    model::{
+        Caller, ConversationId, Error, Kind, Message, Patch, RawMetadata, Reason, Result, Role, Seq,
+        Timestamp, UserId,
+    },
+    outbox::Staged,
+    platform::RateLimit,
+};
+
+pub(super) const RECALLED: Error = Error::Conflict("the message has been recalled");
+
+/// An absent field stays as it is, and `null` clears it.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    text: Patch<String>,
+    /// Replaced whole.
+    #[serde(default)]
+    #[schema(value_type = Option<Object>)]
+    metadata: Patch<RawMetadata>,
+    #[serde(default)]
+    #[schema(value_type = Option<Vec<UserId>>)]
+    mentions: Patch<Vec<UserId>>,
+}
+
+/// A message that the caller may see, in a conversation that is locked.
+pub(super) struct Amending<'a> {
+    pub editing: Editing<'a>,
+    pub message: Message,
+    row_budget: &'a RateLimit,
+    /// Shared by the tries of one transaction.
+    charged: Arc<AtomicBool>,
+}
+
+impl Amending<'_> {
+    pub async fn record(self, amendment: Amendment<'_>) -> Result<Staged> {
+        let Self { editing, message, row_budget, charged } = self;
+        let conversation = editing.members.key;
+        // A flood must not stop a moderator from recalling it.
+        let free = editing.role.is_none() || matches!(amendment, Amendment::Recall);
+        if !free && !charged.swap(true, Ordering::Relaxed) {
+            row_budget.spend(conversation.0, editing.members.users().len().max(1))?;
+        }
+        let change = amendment
+            .apply(&editing.txn, conversation, &message, editing.heads.next_seq(conversation))
+            .await?;
+        editing.record(change, &[]).await
+    }
+
+    /// The system counts as everyone.
+    fn is_by(&self, caller: &Caller) -> bool {
+        caller.user().is_none_or(|user| self.message.sender.as_ref() == Some(&user.id))
+    }
+}
+
+impl Messages {
+    pub async fn edit(&self, caller: &Caller, id: &ConversationId, seq: Seq, edit: Edit) -> Result<Message> {
+        let limits = &self.settings.limits;
+        // First, so that a request which is bound to fail neither creates users nor tells who exists.
+        self.membership.access(caller, id).await?;
+        check_setting(caller, self.settings.users_may.edit, "this app does not let users edit messages")?;
+        if let Patch::Set(mentions) = &edit.mentions {
+            check_mentions(mentions, limits)?;
+            self.identity.named_by(caller, &BTreeSet::from_iter(mentions.clone())).await?;
+        }
+        let (metadata, edit) = (&edit.metadata.clone().try_map(|raw| raw.check(limits))?, &edit);
+        self.amend(caller, id, seq, |amending| async move {
+            if !amending.is_by(caller) {
+                return Err(Error::Forbidden(Reason::Role, "only its author may edit a message"));
+            }
+            let Message { text, metadata: stored, mentions, recalled_at, .. } = amending.message.clone();
+            if recalled_at.is_some() {
+                return Err(RECALLED);
+            }
+            amending.editing.check(Snapshot::check_may_post)?;
+            let edited = Body {
+                text: edit.text.clone().apply(text.clone()),
+                metadata: metadata.clone().apply(stored.clone()),
+                mentions: edit.mentions.clone().apply(Some(mentions.clone())).unwrap_or_default(),
+            };
+            let edited = check_body(edited, limits)?;
+            if edited == (Body { text, metadata: stored, mentions }) {
+                return Ok(Staged::default());
+            }
+            let mentioned =
+                Vec::from_iter(keys_of(&amending.editing.txn, edited.mentions.clone()).await?.into_values());
+            amending.record(Amendment::Edit(edited, &mentioned)).await
+        })
+        .await?;
+        self.message(caller, id, seq).await
+    }
+
+    /// Wipes its content for everyone. The message stays, with its place in its thread, its reactions and its pin.
+    pub async fn recall(&self, caller: &Caller, id: &ConversationId, seq: Seq) -> Result<()> {
+        let window = Duration::from_secs(self.settings.limits.recall_seconds.into());
+        self.amend(caller, id, seq, |amending| async move {
+            check_setting(
+                caller,
+                self.settings.users_may.recall,
+                "this app does not let users recall messages",
+            )?;
+            let moderates = amending.editing.role.is_none_or(|role| role >= Role::Admin);
+            if !moderates && !amending.is_by(caller) {
+                return Err(Error::Forbidden(
+                    Reason::Role,
+                    "only its author or an admin may recall a message",
+                ));
+            }
+            if amending.message.recalled_at.is_some() {
+                return Ok(Staged::default());
+            }
+            if !moderates && !window.is_zero() && Timestamp::now().since(amending.message.created_at) > window
+            {
+                return Err(Error::Forbidden(
+                    Reason::RecallWindow,
+                    "the time to recall this message has passed",
+                ));
+            }
+            amending.record(Amendment::Recall).await
+        })
+        .await
+    }
+
+    pub async fn set_pinned(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+        seq: Seq,
+        pinned: bool,
+    ) -> Result<()> {
+        let limit = self.settings.limits.pins.signed();
+        self.amend(caller, id, seq, |amending| async move {
+            let Amending { editing, message, .. } = &amending;
+            match editing.conversation.kind {
+                Kind::Direct => editing.check(Snapshot::check_may_react)?,
+                Kind::Group | Kind::Channel => {
+                    editing.require(Role::Admin, "only an admin may pin and unpin")?
+                }
+            }
+            if message.pinned == pinned {
+                return Ok(Staged::default());
+            }
+            if pinned && message.recalled_at.is_some() {
+                return Err(RECALLED);
+            }
+            if pinned && pin_count(&editing.txn, editing.members.key).await? >= limit {
+                return Err(Error::LimitReached(format!("a conversation holds at most {limit} pins")));
+            }
+            amending.record(Amendment::Pin(pinned)).await
+        })
+        .await
+    }
+
+    /// `change` returns no jobs if it found nothing to change.
+    pub(super) async fn amend<'a, F>(
+        &'a self,
+        caller: &'a Caller,
+        id: &ConversationId,
+        seq: Seq,
+        change: impl Fn(Amending<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
+        let (change, charged) = (&change, &Arc::<AtomicBool>::default());
+        self.membership
+            .edit(caller, id, &[], |editing| async move {
+                let place = (editing.members.key, seq);
+                let message = messages_at(&editing.txn, caller, vec![place]).await?.remove(&place);
+                let message = message.ok_or(Error::MessageNotFound)?;
+                change(Amending { editing, message, row_budget: &self.row_budget, charged: charged.clone() })
+                    .await
+            })
+            .await
+    }
+}

@@ -1,0 +1,71 @@
+//! Conversations as a client lists them: `membership`'s view of each, with its last message and first members.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Messages;
+use crate::{
+    identity::Profile,
+    journal::{last_visible, messages_at},
+    membership::{Listing, Me, View},
+    model::{Caller, Conversation, ConversationId, Message, Page, Result, Seq, User},
+};
+
+/// One snapshot of a conversation: apply only events past `last_seq` to it.
+#[derive(Serialize, ToSchema)]
+pub struct ConversationView {
+    #[serde(flatten)]
+    conversation: Conversation,
+    last_seq: Seq,
+    /// The last that the caller may see.
+    last_message: Option<Message>,
+    /// Up to five members.
+    members_preview: Vec<Profile>,
+    /// The system gets none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    me: Option<Me>,
+}
+
+impl Messages {
+    pub async fn conversation(&self, caller: &Caller, id: &ConversationId) -> Result<ConversationView> {
+        let view = self.membership.view(caller, id).await?;
+        Ok(self.complete(caller, vec![view]).await?.remove(0))
+    }
+
+    pub async fn conversations(&self, user: User, listing: &Listing) -> Result<Page<ConversationView>> {
+        let Page { items, next } = self.membership.views(&user, listing).await?;
+        Ok(Page { items: self.complete(&Caller::User(user), items).await?, next })
+    }
+
+    async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {
+        let has_messages = |view: &&View| view.last_message_seq > view.span().after;
+        let place = |view: &View| (view.conversation_key, view.last_message_seq);
+        let mut found =
+            messages_at(&self.database, caller, views.iter().filter(has_messages).map(place).collect())
+                .await?;
+        let hidden = views.iter().filter(has_messages).filter(|view| !found.contains_key(&place(view)));
+        let earlier = last_visible(
+            &self.database,
+            caller,
+            hidden.map(|view| (view.conversation_key, view.span())).collect(),
+        );
+        found.extend(messages_at(&self.database, caller, earlier.await?).await?);
+        let mut last_messages: HashMap<_, _> =
+            found.into_iter().map(|((key, _), message)| (key, message)).collect();
+
+        let mut previews = self
+            .membership
+            .previews(caller, views.iter().map(|view| view.conversation_key).collect())
+            .await?;
+        let complete = |view: View| ConversationView {
+            last_message: last_messages.remove(&view.conversation_key),
+            members_preview: previews.remove(&view.conversation_key).unwrap_or_default(),
+            conversation: view.conversation,
+            last_seq: view.last_seq,
+            me: view.me,
+        };
+        Ok(views.into_iter().map(complete).collect())
+    }
+}

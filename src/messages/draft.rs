@@ -1,0 +1,117 @@
+//! A send as the client wrote it, and the checks that need no database.
+
+use std::collections::HashSet;
+
+use aws_lc_rs::digest::{Context, SHA256};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{
+    config::Limits,
+    journal::{Body, NewMessage},
+    model::{ClientId, Error, Metadata, RawMetadata, Result, Seq, UserId, check_size},
+};
+
+/// The width of `events.request_hash`.
+const HASH_BYTES: usize = 16;
+
+/// A message needs `text` or `metadata`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Draft {
+    text: Option<String>,
+    /// Give one, and the send is safe to repeat.
+    client_id: Option<ClientId>,
+    metadata: Option<RawMetadata>,
+    mentions: Option<Vec<UserId>>,
+    /// The message that it quotes.
+    reply_to: Option<Seq>,
+    /// The root of the thread to reply in.
+    thread: Option<Seq>,
+    /// For the system only: send in this user's name.
+    pub(super) sender: Option<UserId>,
+}
+
+impl Draft {
+    pub(super) fn check(self, limits: &Limits) -> Result<NewMessage> {
+        let metadata = self.metadata.map(|raw| raw.check(limits)).transpose()?;
+        let body = check_body(
+            Body { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() },
+            limits,
+        )?;
+        let Self { client_id, reply_to, thread, .. } = self;
+        let mut message = NewMessage { client_id, request_hash: None, body, reply_to, thread };
+        message.request_hash = message.client_id.is_some().then(|| request_hash(&message));
+        Ok(message)
+    }
+}
+
+/// For a new message and for an edited one. It drops empty metadata and repeated mentions.
+pub(super) fn check_body(mut body: Body, limits: &Limits) -> Result<Body> {
+    let text = body.text.as_deref().unwrap_or_default();
+    check_size("text", text.len(), limits.text_bytes.get())?;
+    body.metadata.take_if(|json| json.is_empty());
+    if text.is_empty() && body.metadata.is_none() {
+        return Err(Error::invalid("a message needs `text` or `metadata`"));
+    }
+    let mut seen = HashSet::new();
+    body.mentions.retain(|user| seen.insert(user.clone()));
+    check_mentions(&body.mentions, limits).map(|()| body)
+}
+
+pub(super) fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()> {
+    let (count, limit) = (mentions.len(), limits.mentions.get());
+    if count > limit {
+        return Err(Error::TooLarge(format!("mentions has {count} users; the limit is {limit}")));
+    }
+    Ok(())
+}
+
+/// Hashes are stored. Empty fields add nothing, so a field that comes later changes no existing hash.
+fn request_hash(NewMessage { body, reply_to, thread, .. }: &NewMessage) -> Vec<u8> {
+    let number = |seq: &Option<Seq>| seq.map(|seq| seq.0.to_string()).unwrap_or_default();
+    let mut hash = Context::new(&SHA256);
+    for (tag, field) in [
+        (b't', body.text.as_deref().unwrap_or_default()),
+        (b'm', &body.metadata.as_ref().map(Metadata::canonical).unwrap_or_default()),
+        // No id holds a control character.
+        (b'@', &body.mentions.iter().map(|user| format!("{user}\n")).collect::<String>()),
+        (b'q', &number(reply_to)),
+        (b'r', &number(thread)),
+    ] {
+        if !field.is_empty() {
+            hash.update(&[tag]);
+            hash.update(&(field.len() as u64).to_le_bytes());
+            hash.update(field.as_bytes());
+        }
+    }
+    hash.finish().as_ref()[..HASH_BYTES].to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hash(json: &str) -> String {
+        let message = serde_json::from_str::<Draft>(json).unwrap().check(&Limits::default()).unwrap();
+        message.request_hash.unwrap().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    #[test]
+    fn the_hash_follows_the_meaning_of_a_request_and_never_changes() {
+        let plain = hash(r#"{"client_id":"k","text":"hi"}"#);
+        assert_eq!(plain, "2cdfaedb830ac0c69a7504513737e52e");
+        let others = [r#""mentions":["1"]"#, r#""reply_to":1"#, r#""thread":1"#, r#""mentions":[]"#];
+        let others = others.map(|field| hash(&format!(r#"{{"client_id":"k","text":"hi",{field}}}"#)));
+        assert_eq!((HashSet::from(others.clone()).len(), &others[3]), (4, &plain));
+        assert_eq!(plain, hash(r#"{"text":"h\u0069","metadata":{},"client_id":"k"}"#));
+        assert_eq!(
+            hash(r#"{"client_id":"k","metadata":{"a":1,"b":2}}"#),
+            hash(r#"{"client_id":"k","text":"","metadata":{"b":2, "a":1}}"#)
+        );
+        assert_ne!(
+            hash(r#"{"client_id":"k","metadata":{"a":1}}"#),
+            hash(r#"{"client_id":"k","text":"{\"a\":1}"}"#)
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! Checks what the sends of a batch refer to: the users whom they mention, and the messages that they answer.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::lanes::Queued;
+use crate::{
+    identity::keys_of,
+    journal::{Links, Place, messages_at},
+    model::{Caller, ConversationKey, Error, Result, UserId, UserKey},
+    platform::Txn,
+};
+
+pub(super) struct Referents {
+    users: BTreeMap<UserId, UserKey>,
+    /// Which caller may see which message.
+    visible: HashSet<(UserKey, Place)>,
+    /// Of those that are in no thread, and so can be a root. It counts this batch's replies too.
+    reply_counts: HashMap<Place, i64>,
+}
+
+impl Referents {
+    /// A batch of plain messages runs no statement here.
+    pub async fn read(txn: &Txn, sends: Vec<(&Queued, ConversationKey)>) -> Result<Self> {
+        let ids: BTreeSet<_> =
+            sends.iter().flat_map(|(send, _)| &send.message.body.mentions).cloned().collect();
+        let mut by_caller = BTreeMap::<UserKey, (&Caller, BTreeSet<Place>)>::new();
+        for (send, conversation) in sends {
+            for seq in [send.message.reply_to, send.message.thread].into_iter().flatten() {
+                by_caller
+                    .entry(send.caller.key())
+                    .or_insert((&send.caller, BTreeSet::new()))
+                    .1
+                    .insert((conversation, seq));
+            }
+        }
+        let (mut visible, mut reply_counts) = (HashSet::new(), HashMap::new());
+        for (caller, places) in by_caller.into_values() {
+            for (place, message) in messages_at(txn, caller, Vec::from_iter(places)).await? {
+                visible.insert((caller.key(), place));
+                reply_counts
+                    .extend(message.thread.is_none().then_some((place, message.reply_count.unwrap_or(0))));
+            }
+        }
+        Ok(Self { users: keys_of(txn, ids).await?, visible, reply_counts })
+    }
+
+    /// Call it last for a send, since it counts a reply as made.
+    pub fn link(&mut self, send: &Queued, conversation: ConversationKey) -> Result<Links> {
+        let message = &send.message;
+        let key = |id: &UserId| self.users.get(id).copied().ok_or_else(|| Error::UserNotFound(id.clone()));
+        let mentioned = message.body.mentions.iter().map(key).collect::<Result<_>>()?;
+        let mut seqs = [message.reply_to, message.thread].into_iter().flatten();
+        if !seqs.all(|seq| self.visible.contains(&(send.caller.key(), (conversation, seq)))) {
+            return Err(Error::MessageNotFound);
+        }
+        let Some(root) = message.thread else { return Ok(Links { mentioned, thread_reply_count: None }) };
+        let count = self.reply_counts.get_mut(&(conversation, root));
+        let count =
+            count.ok_or_else(|| Error::invalid("thread: that message is a reply; give its own `thread`"))?;
+        *count += 1;
+        Ok(Links { mentioned, thread_reply_count: Some(*count) })
+    }
+}

@@ -1,0 +1,66 @@
+use sea_orm::FromQueryResult;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{ConversationId, Metadata, Timestamp, UserId, stored_enum};
+
+/// A conversation as events carry it: the same for every reader.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema, FromQueryResult)]
+pub struct Conversation {
+    pub id: ConversationId,
+    pub kind: Kind,
+    pub name: Option<String>,
+    pub metadata: Metadata,
+    pub history: History,
+    pub posting: Posting,
+    pub member_count: i64,
+    pub created_at: Timestamp,
+}
+
+/// A member as events carry them.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Member {
+    pub user: UserId,
+    pub role: Role,
+    pub silenced_until: Option<Timestamp>,
+}
+
+stored_enum! {
+    pub enum Kind {
+        Direct = 1,
+        Group = 2,
+        /// Of any size. Its events go into no timelines.
+        Channel = 3,
+    }
+}
+
+stored_enum! {
+    /// How far back someone who joins can read.
+    #[derive(Default)]
+    pub enum History {
+        #[default]
+        All = 1,
+        SinceJoined = 2,
+    }
+}
+
+stored_enum! {
+    /// Who may send.
+    #[derive(Default)]
+    pub enum Posting {
+        #[default]
+        Members = 1,
+        Admins = 2,
+        Nobody = 3,
+    }
+}
+
+stored_enum! {
+    /// Each role may do all that the one before it may.
+    #[derive(PartialOrd, Ord)]
+    pub enum Role {
+        Member = 1,
+        Admin = 2,
+        Owner = 3,
+    }
+}

@@ -1,0 +1,134 @@
+//! Every way that a request can fail, by what the caller would do about it.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{JobId, UserId};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The text of each variant is safe to show to the caller.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Unauthenticated(String),
+    #[error("the token has expired")]
+    TokenExpired,
+    #[error("{1}")]
+    Forbidden(Reason, &'static str),
+    #[error("no such conversation, or you are not a member of it")]
+    ConversationNotFound,
+    #[error("no such message")]
+    MessageNotFound,
+    #[error("the user \"{0}\" was not found")]
+    UserNotFound(UserId),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("job {0} is not dead, so nothing was discarded")]
+    JobNotDead(JobId),
+    #[error("this client_id was already used for a different message")]
+    IdempotencyConflict,
+    #[error("{0}")]
+    LimitReached(String),
+    #[error("{0}")]
+    Conflict(&'static str),
+    #[error("{0}; sync without `after` and reload")]
+    CursorExpired(&'static str),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{what}")]
+    RateLimited { what: &'static str, retry_after: Duration },
+    /// A write may or may not have happened.
+    #[error("{0}")]
+    Unavailable(&'static str),
+    /// Redis, RabbitMQ or OpenSearch failed, and a write to it may or may not have happened.
+    #[error("{service} is not answering")]
+    Away { service: &'static str, cause: Arc<str> },
+    /// `cause` is for the log alone.
+    #[error("{}", .failure.describe())]
+    Store { failure: StoreFailure, cause: Arc<str> },
+}
+
+/// Why something is forbidden.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Role,
+    Setting,
+    Silenced,
+    Blocked,
+    Banned,
+    RecallWindow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreFailure {
+    /// Unreachable, hung, full or read-only. A write's outcome is unknown.
+    Away,
+    /// Another transaction held a lock for too long. Nothing was written.
+    LockWait,
+    /// The transaction lost to a deadlock and can be run again.
+    Deadlock,
+    /// A unique key refused a row; a second run will see the row that came first.
+    Duplicate,
+    /// A statement or a stored value is wrong, so trying again will not help.
+    Fault,
+}
+
+impl StoreFailure {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Away => "the database is not answering",
+            Self::LockWait | Self::Deadlock | Self::Duplicate => "the database is busy",
+            Self::Fault => "the server failed; its log has the cause under this trace_id",
+        }
+    }
+}
+
+impl Error {
+    pub fn invalid(detail: impl Into<String>) -> Self {
+        Self::Invalid(detail.into())
+    }
+
+    pub fn store(failure: StoreFailure, cause: impl ToString) -> Self {
+        Self::Store { failure, cause: cause.to_string().into() }
+    }
+
+    /// Stored data, or our own code, is not as it must be.
+    pub fn fault(cause: impl ToString) -> Self {
+        Self::store(StoreFailure::Fault, cause)
+    }
+
+    pub fn failure(&self) -> Option<StoreFailure> {
+        match self {
+            Self::Store { failure, .. } => Some(*failure),
+            _ => None,
+        }
+    }
+
+    /// Whether waiting, rather than changing the request or the data, will cure this.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Away { .. })
+            || self.failure().is_some_and(|kind| kind != StoreFailure::Fault)
+    }
+
+    /// What an operator needs to know.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Store { cause, .. } => cause.to_string(),
+            Self::Away { service, cause } => format!("{service}: {cause}"),
+            other => other.to_string(),
+        }
+    }
+}
+
+pub fn check_size(field: &str, bytes: usize, bytes_max: usize) -> Result<()> {
+    if bytes > bytes_max {
+        return Err(Error::TooLarge(format!("{field} has {bytes} bytes; the limit is {bytes_max}")));
+    }
+    Ok(())
+}

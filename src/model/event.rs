@@ -1,0 +1,163 @@
+use std::{fmt, sync::Arc};
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::{
+    ConversationId, ConversationKey, Message, Seq, Timestamp, UserId, UserKey, UserSeq, stored_enum,
+};
+
+/// Something that happened in a conversation.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Event {
+    /// Opaque, and the same wherever this event appears.
+    #[schema(value_type = String)]
+    pub id: EventRef,
+    #[serde(rename = "type")]
+    pub kind: EventType,
+    pub conversation_id: ConversationId,
+    /// Absent from a private event, which only its own user gets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<Seq>,
+    /// Present when the event is read from a timeline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_seq: Option<UserSeq>,
+    /// Null for the system.
+    pub actor: Option<UserId>,
+    pub at: Timestamp,
+    /// Depends on `type`; empty if the reader may not see the event.
+    #[schema(value_type = Object)]
+    pub data: EventData,
+    /// Its conversation was a channel by then.
+    #[serde(skip)]
+    pub in_channel: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum EventData {
+    Message {
+        message: Arc<Message>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        thread_reply_count: Option<i64>,
+    },
+    Stored(Box<RawValue>),
+    Invisible {},
+}
+
+stored_enum! {
+    pub enum EventType {
+        #[serde(rename = "message.created")]
+        MessageCreated = 1,
+        #[serde(rename = "conversation.created")]
+        ConversationCreated = 2,
+        #[serde(rename = "conversation.updated")]
+        ConversationUpdated = 3,
+        #[serde(rename = "conversation.dissolved")]
+        ConversationDissolved = 4,
+        #[serde(rename = "member.added")]
+        MemberAdded = 5,
+        #[serde(rename = "member.updated")]
+        MemberUpdated = 6,
+        #[serde(rename = "member.removed")]
+        MemberRemoved = 7,
+        #[serde(rename = "message.edited")]
+        MessageEdited = 8,
+        #[serde(rename = "message.recalled")]
+        MessageRecalled = 9,
+        #[serde(rename = "message.pinned")]
+        MessagePinned = 10,
+        #[serde(rename = "message.unpinned")]
+        MessageUnpinned = 11,
+        #[serde(rename = "reaction.added")]
+        ReactionAdded = 12,
+        #[serde(rename = "reaction.removed")]
+        ReactionRemoved = 13,
+        #[serde(rename = "read.updated")]
+        ReadUpdated = 14,
+        #[serde(rename = "settings.updated")]
+        SettingsUpdated = 15,
+        #[serde(rename = "messages.hidden")]
+        MessagesHidden = 16,
+        #[serde(rename = "history.cleared")]
+        HistoryCleared = 17,
+    }
+}
+
+impl EventType {
+    /// Whether it raises the conversation's `member_version`.
+    pub fn changes_membership(self) -> bool {
+        use EventType::*;
+        matches!(
+            self,
+            ConversationCreated
+                | ConversationUpdated
+                | ConversationDissolved
+                | MemberAdded
+                | MemberUpdated
+                | MemberRemoved
+        )
+    }
+}
+
+/// Points at an event without holding any of it. Its text form is the event's public id.
+///
+/// The time keeps ids distinct when a restore from backup gives the same `seq` out again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EventRef {
+    pub conversation: ConversationKey,
+    pub seq: Seq,
+    pub at: Timestamp,
+}
+
+impl EventRef {
+    /// A private event is in no log, so its user's key, negated, stands where a conversation's would.
+    pub fn private(user: UserKey, user_seq: UserSeq, at: Timestamp) -> Self {
+        Self { conversation: ConversationKey(-user.0), seq: Seq(user_seq.0), at }
+    }
+
+    pub fn as_private(self) -> Option<(UserKey, UserSeq)> {
+        (self.conversation.0 < 0)
+            .then(|| (UserKey(self.conversation.0.saturating_neg()), UserSeq(self.seq.0)))
+    }
+}
+
+/// The form that is stored and sent between processes.
+pub type EventNumbers = (i64, i64, i64);
+
+impl From<EventRef> for EventNumbers {
+    fn from(event: EventRef) -> Self {
+        (event.conversation.0, event.seq.0, event.at.millis())
+    }
+}
+
+impl From<EventNumbers> for EventRef {
+    fn from((conversation, seq, at): EventNumbers) -> Self {
+        Self { conversation: ConversationKey(conversation), seq: Seq(seq), at: Timestamp::from_millis(at) }
+    }
+}
+
+impl fmt::Display for EventRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.as_private() {
+            None => write!(f, "{:x}-{:x}-{:x}", self.at.millis(), self.conversation.0, self.seq.0),
+            Some((user, user_seq)) => write!(f, "{:x}-u{:x}-{:x}", self.at.millis(), user.0, user_seq.0),
+        }
+    }
+}
+
+impl Serialize for EventRef {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// An event with the timelines that it went into.
+#[derive(Debug)]
+pub struct Addressed {
+    pub event: Event,
+    pub recipients: Vec<(UserKey, UserSeq)>,
+    /// Recipients, in key order, who must not be shown `event` on this evidence.
+    pub withheld: Vec<UserKey>,
+}

@@ -1,0 +1,237 @@
+//! Identifiers. An `…Id` is what clients see; a `…Key` is the integer that stands for it in tables.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use rand::distr::{Alphanumeric, SampleString};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+use utoipa::ToSchema;
+
+use super::{Error, Result, column};
+
+/// Who is asking.
+#[derive(Clone, Debug)]
+pub enum Caller {
+    /// The app's backend, holding the admin key.
+    System,
+    User(User),
+}
+
+/// A user who is known to exist.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct User {
+    pub key: UserKey,
+    pub id: UserId,
+}
+
+impl Caller {
+    pub fn user(&self) -> Option<&User> {
+        match self {
+            Self::System => None,
+            Self::User(user) => Some(user),
+        }
+    }
+
+    /// The caller's key in tables.
+    pub fn key(&self) -> UserKey {
+        self.user().map_or(UserKey::SYSTEM, |user| user.key)
+    }
+}
+
+macro_rules! integer_id {
+    ($($(#[$doc:meta])* $name:ident;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub i64);
+
+        column!($name, i64, |id| id.0, |number| Some($name(number)));
+    )+};
+}
+
+integer_id! {
+    UserKey;
+    ConversationKey;
+    DeviceKey;
+    JobId;
+    /// Links the events of one transaction to the jobs that it wrote.
+    CommitId;
+    /// An event's place in its conversation, from 1.
+    #[derive(Serialize, ToSchema)]
+    Seq;
+    /// An event's place in one user's timeline, from 1.
+    #[derive(Serialize, ToSchema)]
+    UserSeq;
+}
+
+/// As text, since the number is too large for JavaScript.
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for JobId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for JobId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let id = String::deserialize(deserializer)?.parse();
+        id.map(Self).map_err(|_| D::Error::custom("expected a job's `id`, which is made of digits"))
+    }
+}
+
+impl UserKey {
+    /// No user has this key.
+    pub const SYSTEM: Self = Self(0);
+}
+
+impl UserSeq {
+    pub fn plus(self, count: i64) -> Self {
+        Self(self.0.saturating_add(count))
+    }
+}
+
+fn sequence_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    match i64::deserialize(deserializer)? {
+        ..0 => Err(D::Error::custom("a sequence number cannot be negative")),
+        number => Ok(number),
+    }
+}
+
+impl<'de> Deserialize<'de> for Seq {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        sequence_number(deserializer).map(Self)
+    }
+}
+
+impl<'de> Deserialize<'de> for UserSeq {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        sequence_number(deserializer).map(Self)
+    }
+}
+
+macro_rules! text_id {
+    ($($(#[$doc:meta])* $name:ident, $check:expr;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
+        #[schema(value_type = String)]
+        pub struct $name(Arc<str>);
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                let check: fn(&str) -> Result<()> = $check;
+                check(text).map(|()| Self(text.into()))
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
+        column!($name, String, |id| id.0.as_ref().to_owned(), |text| Some($name(text.into())));
+    )+};
+}
+
+text_id! {
+    /// The app's own name for a user: 1 to 128 bytes without control characters, compared byte for byte.
+    UserId, |text| check_segment("a user id", text);
+    /// A client's name for one of its user's devices, under the same rules as a user id.
+    DeviceId, |text| check_segment("a device id", text);
+    /// Names a conversation. It is chosen by the system or generated, and never reused.
+    ConversationId, |text| check_segment("a conversation id", text);
+    /// The caller's key for a write, which makes repeating it safe: 1 to 128 bytes without control characters.
+    ClientId, |text| check_text("a client_id", text);
+    /// A reaction: any text under the same rules as a user id, so custom names work too.
+    Emoji, |text| check_segment("an emoji", text);
+    /// Any text of 1 to 128 bytes without control characters.
+    SignalName, |text| check_text("a signal's name", text);
+    /// Changes when the database is restored from a backup, which voids every sequence number.
+    Epoch, |text| check_text("an epoch", text);
+    /// Names one run of one server process.
+    ReplicaId, |text| check_text("a replica id", text);
+}
+
+const ID_BYTES_MAX: usize = 128;
+
+fn check_text(what: &str, text: &str) -> Result<()> {
+    if text.is_empty() || text.len() > ID_BYTES_MAX {
+        return Err(Error::invalid(format!("{what} has 1 to {ID_BYTES_MAX} bytes, not {}", text.len())));
+    }
+    if text.chars().any(char::is_control) {
+        return Err(Error::invalid(format!("{what} cannot hold control characters")));
+    }
+    Ok(())
+}
+
+/// For ids that appear in paths, where clients and proxies would resolve `.` and `..` away.
+fn check_segment(what: &str, text: &str) -> Result<()> {
+    if matches!(text, "." | "..") {
+        return Err(Error::invalid(format!("{what} cannot be \".\" or \"..\"")));
+    }
+    check_text(what, text)
+}
+
+impl ConversationId {
+    /// The `~` is outside the alphabet of chosen ids, so the two kinds cannot collide.
+    pub fn generate() -> Self {
+        Self(format!("c~{}", random_token(20)).into())
+    }
+
+    pub fn check_choosable(&self) -> Result<()> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+        if self.0.len() > 64 || !self.0.bytes().all(allowed) {
+            return Err(Error::invalid("id: must match [A-Za-z0-9_.-]{1,64}"));
+        }
+        Ok(())
+    }
+}
+
+impl Epoch {
+    pub fn generate() -> Self {
+        Self(random_token(16).into())
+    }
+}
+
+impl ReplicaId {
+    pub fn generate() -> Self {
+        Self(random_token(12).into())
+    }
+}
+
+/// Letters and digits from a cryptographic generator: nearly six bits each.
+pub fn random_token(length: usize) -> String {
+    Alphanumeric.sample_string(&mut rand::rng(), length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn user_ids_are_any_short_text_that_survives_a_path() {
+        for good in ["Ann", "ánn", "auth0|42", "a b ", "a/b", "...", &"x".repeat(128)] {
+            assert_eq!(good.parse::<UserId>().unwrap().to_string(), good);
+        }
+        for bad in ["", ".", "..", "a\nb", "a\0", "a\u{85}", &"é".repeat(65)] {
+            assert!(bad.parse::<UserId>().is_err(), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn a_generated_conversation_id_cannot_be_chosen() {
+        assert!(ConversationId::generate().check_choosable().is_err());
+        assert!("order-17".parse::<ConversationId>().unwrap().check_choosable().is_ok());
+    }
+}

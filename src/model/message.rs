@@ -1,0 +1,60 @@
+use std::{collections::BTreeMap, ops::Not};
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{ClientId, ConversationId, Emoji, Metadata, Seq, Timestamp, UserId};
+
+/// A message, addressed by its conversation and `seq`. Fields that are null, empty or false are left out.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Message {
+    pub conversation_id: ConversationId,
+    pub seq: Seq,
+    /// The last event that this copy reflects.
+    pub updated_seq: Seq,
+    pub kind: MessageKind,
+    /// Null for a system message.
+    pub sender: Option<UserId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<ClientId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mentions: Vec<UserId>,
+    /// The message that it quotes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<Seq>,
+    /// The root of the thread that it is a reply in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<Seq>,
+    /// Of the thread that it is the root of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_count: Option<i64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reactions: BTreeMap<Emoji, i64>,
+    /// The caller's own. Never in events.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub my_reactions: Vec<Emoji>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub pinned: bool,
+    pub created_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edited_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recalled_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageKind {
+    User,
+    System,
+}
+
+impl MessageKind {
+    pub fn sent_by(sender: Option<&UserId>) -> Self {
+        if sender.is_some() { Self::User } else { Self::System }
+    }
+}

@@ -1,0 +1,103 @@
+//! The two shapes of a list, and what a client passes to page through them.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned, de::Error as _};
+use utoipa::ToSchema;
+
+use super::{Error, Result};
+
+/// One page of a list. Pass `next` as `cursor` for the following one.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<Cursor>,
+}
+
+impl<T> Page<T> {
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(convert).collect(), next: self.next }
+    }
+
+    /// Builds a page from a query that asked for [`Limit::probe`] rows.
+    pub fn from_probe<R, P: Serialize>(
+        mut rows: Vec<R>,
+        limit: Limit,
+        position: impl Fn(&R) -> P,
+        item: impl FnMut(R) -> T,
+    ) -> Self {
+        let next = limit.cut(&mut rows).then(|| rows.last().map(|row| Cursor::at(&position(row)))).flatten();
+        Self { items: rows.into_iter().map(item).collect(), next }
+    }
+}
+
+/// One page of a list that is paged by sequence number, in ascending order.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SeqPage<T> {
+    pub items: Vec<T>,
+    /// Whether more lies in the direction that the request went.
+    pub has_more: bool,
+}
+
+/// An opaque place in a list.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Cursor(String);
+
+impl Cursor {
+    pub fn at(position: &impl Serialize) -> Self {
+        let json = serde_json::to_vec(position).expect("a position is numbers and strings");
+        Self(BASE64_URL_SAFE_NO_PAD.encode(json))
+    }
+
+    pub fn position<P: DeserializeOwned>(cursor: Option<&Self>) -> Result<Option<P>> {
+        let decode = |cursor: &Self| {
+            let json = BASE64_URL_SAFE_NO_PAD.decode(&cursor.0).ok();
+            json.and_then(|json| serde_json::from_slice(&json).ok())
+                .ok_or_else(|| Error::invalid("cursor: not the `next` of this list"))
+        };
+        cursor.map(decode).transpose()
+    }
+}
+
+/// How many items a page may hold: 50 unless given, and lowered to 200.
+#[derive(Clone, Copy, Debug, ToSchema)]
+pub struct Limit(u32);
+
+impl Limit {
+    pub const MAX: Self = Self(200);
+
+    fn at_most(count: i64) -> Self {
+        Self(count.clamp(1, Self::MAX.0.into()) as u32)
+    }
+
+    pub fn count(self) -> i64 {
+        self.0.into()
+    }
+
+    /// One row more than the page holds, which tells whether another page follows.
+    pub fn probe(self) -> i64 {
+        self.count() + 1
+    }
+
+    /// Drops the probe row, and says whether there was one.
+    pub fn cut<T>(self, rows: &mut Vec<T>) -> bool {
+        let more = rows.len() > self.0 as usize;
+        rows.truncate(self.0 as usize);
+        more
+    }
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self(50)
+    }
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match String::deserialize(deserializer)?.parse::<i64>() {
+            Ok(count @ 1..) => Ok(Self::at_most(count)),
+            Err(error) if *error.kind() == std::num::IntErrorKind::PosOverflow => Ok(Self::MAX),
+            _ => Err(D::Error::custom("expected a whole number from 1")),
+        }
+    }
+}

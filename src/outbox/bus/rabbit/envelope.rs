@@ -1,0 +1,43 @@
+//! A new job as a message: JSON that holds its lease and references, and no content.
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::{
+    model::{EventNumbers, JobId, ReplicaId},
+    outbox::{Destination, Job, job::Lease},
+};
+
+/// Replicas of different versions share the queues, so a field may be added and none may change.
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    job: i64,
+    owner: ReplicaId,
+    attempt: i64,
+    events: Vec<EventNumbers>,
+}
+
+pub fn seal(job: &Job) -> Vec<u8> {
+    let Lease { job: JobId(id), ref owner, attempt, .. } = job.lease;
+    let events = job.events.iter().copied().map(EventNumbers::from).collect();
+    let envelope = Envelope { job: id, owner: owner.clone(), attempt, events };
+    serde_json::to_vec(&envelope).expect("an envelope is numbers and text")
+}
+
+pub fn open(destination: Destination, bytes: &[u8]) -> Option<Job> {
+    let Envelope { job, owner, attempt, events } = serde_json::from_slice(bytes).ok()?;
+    let lease = Lease { job: JobId(job), destination, owner, attempt, strikes: 0 };
+    Some(Job::new(lease, Instant::now(), events.into_iter().map(Into::into).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_never_changes() {
+        let bytes = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]]}"#;
+        assert_eq!(seal(&open(Destination::Push, bytes).unwrap()), bytes);
+        assert!(open(Destination::Push, &bytes[1..]).is_none());
+    }
+}

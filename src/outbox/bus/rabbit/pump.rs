@@ -1,0 +1,296 @@
+//! One connection's life: publishes and awaits confirms, takes deliveries and acknowledges them.
+
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
+
+use amqprs::{
+    Ack, BasicProperties, Cancel, CloseChannel, Nack, Return,
+    callbacks::{ChannelCallback, DefaultConnectionCallback},
+    channel::{
+        BasicAckArguments, BasicConsumeArguments, BasicPublishArguments, BasicQosArguments,
+        BasicRejectArguments, Channel, ConfirmSelectArguments, ConsumerMessage,
+    },
+    connection::{Connection, OpenConnectionArguments},
+    error::Error,
+};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_trait::async_trait;
+use futures_util::{
+    StreamExt,
+    future::select_all,
+    stream::{self, BoxStream, SelectAll},
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, interval, timeout},
+};
+
+use super::{
+    ANSWER_TIME_LIMIT, Bus, PREFETCH, RabbitBus, away, envelope,
+    topology::{JOBS_EXCHANGE, Topology},
+};
+use crate::{
+    outbox::{
+        Destination, Job,
+        job::Lease,
+        settler::{Report, Settler},
+    },
+    telemetry::counter,
+};
+
+counter!(CONFIRMS, "tidings.broker.confirms", "Jobs that RabbitMQ confirmed");
+counter!(DEAD_LETTERS, "tidings.broker.dead_letters", "Messages from RabbitMQ that were not jobs");
+
+/// Declaring a new quorum queue waits for its election.
+const CONNECT_TIME_LIMIT: Duration = Duration::from_secs(10);
+const LOST: &str = "the connection was lost";
+const UNCONFIRMED_MAX: usize = 256;
+const CHECK_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Pump {
+    wire: Wire,
+    signals: mpsc::Receiver<Signal>,
+    deliveries: SelectAll<BoxStream<'static, (Destination, ConsumerMessage)>>,
+    /// By delivery tag, which counts this channel's publishes from 1.
+    unconfirmed: BTreeMap<u64, (Lease, Instant)>,
+    published: u64,
+}
+
+/// Closes the connection before its channels, which would each start a handshake of their own.
+struct Wire {
+    connection: Connection,
+    jobs: Channel,
+    questions: Channel,
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        let (connection, channels) = (self.connection.clone(), (self.jobs.clone(), self.questions.clone()));
+        // With a hung broker, the heartbeat is what ends this.
+        tokio::spawn(async move {
+            let _ = connection.close().await;
+            drop(channels);
+        });
+    }
+}
+
+enum Signal {
+    Confirmed { tag: u64, and_earlier: bool, taken: bool },
+    Broken(String),
+}
+
+/// Acknowledges a delivery when its job is dropped.
+struct Receipt(u64, mpsc::Sender<u64>);
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        // It fails only if the connection has gone, and the tag with it.
+        let _ = self.1.try_send(self.0);
+    }
+}
+
+impl Pump {
+    pub async fn open(address: &OpenConnectionArguments, topology: &Topology) -> Result<Self> {
+        let host = format!("{}:{}", address.get_host(), address.get_port());
+        let (address, topology) = (address.clone(), topology.clone());
+        let (signal, mut signals) = mpsc::channel(UNCONFIRMED_MAX);
+        // In a task of its own, since amqprs can panic if a call is dropped half way.
+        let open =
+            tokio::spawn(timeout(
+                CONNECT_TIME_LIMIT,
+                async move { connect(&address, &topology, signal).await },
+            ));
+        match open.await?.map_err(|_| anyhow!("no connection to {host} in {CONNECT_TIME_LIMIT:?}"))? {
+            Ok(wire) => Ok(Self {
+                wire,
+                signals,
+                deliveries: SelectAll::new(),
+                unconfirmed: BTreeMap::new(),
+                published: 0,
+            }),
+            // The broker's own words, if it had any, say more than the failed call does.
+            Err(error) => match signals.try_recv() {
+                Ok(Signal::Broken(cause)) => bail!(cause),
+                // A wrong password only shows as a connection that is closed.
+                _ => bail!("cannot connect to {host}, or log in with that user, password and vhost: {error}"),
+            },
+        }
+    }
+
+    /// Publishes to no queue, and waits for the confirm for as long as the broker's heartbeats come.
+    pub async fn probe(&mut self) -> Result<()> {
+        let nowhere = BasicPublishArguments::new(JOBS_EXCHANGE, "");
+        self.published += 1;
+        self.wire.jobs.basic_publish(BasicProperties::default(), b"{}".to_vec(), nowhere).await?;
+        loop {
+            match timeout(CHECK_PAUSE, self.signals.recv()).await {
+                Ok(Some(Signal::Confirmed { .. })) => return Ok(()),
+                Ok(Some(Signal::Broken(cause))) => bail!(cause),
+                Ok(None) => bail!(LOST),
+                Err(_) => self.check()?,
+            }
+        }
+    }
+
+    pub async fn consume(&mut self, topology: &Topology) -> Result<()> {
+        for destination in Destination::ALL {
+            let consume = BasicConsumeArguments::new(&topology.queue(destination), "");
+            let (_, mut messages) = self.wire.jobs.basic_consume_rx(consume).await?;
+            let messages = stream::poll_fn(move |context| messages.poll_recv(context));
+            self.deliveries.push(messages.map(move |message| (destination, message)).boxed());
+        }
+        Ok(())
+    }
+
+    pub fn questions(&self) -> Channel {
+        self.wire.questions.clone()
+    }
+
+    /// Returns why the connection ended, and the jobs that the broker may not have.
+    pub async fn run(mut self, bus: &RabbitBus, settler: &Settler) -> (anyhow::Error, Vec<Lease>) {
+        let Err(error) = self.pump(bus, settler).await;
+        (error, self.unconfirmed.into_values().map(|(lease, _)| lease).collect())
+    }
+
+    async fn pump(&mut self, bus: &RabbitBus, settler: &Settler) -> Result<Infallible> {
+        let (finish, mut finished) = mpsc::channel(Destination::ALL.len() * usize::from(PREFETCH));
+        let mut checks = interval(CHECK_PAUSE);
+        loop {
+            let outgoing = select_all(Destination::ALL.map(|destination| bus.outgoing.receive(destination)));
+            tokio::select! {
+                // Confirms first, or one that has come could be called late.
+                biased;
+                Some(signal) = self.signals.recv() => self.note(signal, settler)?,
+                _ = checks.tick() => self.check()?,
+                Some(tag) = finished.recv() => self.wire.jobs.basic_ack(BasicAckArguments::new(tag, false)).await?,
+                delivery = self.deliveries.next() => {
+                    let (destination, message) = delivery.context(LOST)?;
+                    self.take(destination, message, &finish, bus, settler).await?;
+                }
+                (job, ..) = outgoing, if self.unconfirmed.len() < UNCONFIRMED_MAX => self.publish(job, bus).await?,
+            }
+        }
+    }
+
+    async fn publish(&mut self, job: Job, bus: &RabbitBus) -> Result<()> {
+        let (body, queue) = (envelope::seal(&job), bus.topology.queue(job.lease.destination));
+        self.published += 1;
+        self.unconfirmed.insert(self.published, (job.lease, Instant::now()));
+        let properties = BasicProperties::default()
+            .with_persistence(true)
+            .with_content_type("application/json")
+            .with_expiration(&bus.shelf_life.as_millis().min(u32::MAX.into()).to_string())
+            .finish();
+        let route = BasicPublishArguments::new(JOBS_EXCHANGE, &queue).mandatory(true).finish();
+        Ok(self.wire.jobs.basic_publish(properties, body, route).await?)
+    }
+
+    fn note(&mut self, signal: Signal, settler: &Settler) -> Result<()> {
+        let (tag, and_earlier, taken) = match signal {
+            Signal::Confirmed { tag, and_earlier, taken } => (tag, and_earlier, taken),
+            Signal::Broken(cause) => bail!(cause),
+        };
+        let first = if and_earlier { 0 } else { tag };
+        for (_, (lease, _)) in self.unconfirmed.extract_if(first..=tag, |_, _| true) {
+            CONFIRMS.add(taken.into(), &[]);
+            let refused = || Report::Released(away("it refused the job".into()).cause());
+            settler.note(lease, if taken { Report::Published } else { refused() });
+        }
+        Ok(())
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(self.wire.connection.is_open(), LOST);
+        let late = self.unconfirmed.values().next().is_some_and(|(_, at)| at.elapsed() > ANSWER_TIME_LIMIT);
+        ensure!(!late, "no confirm in {ANSWER_TIME_LIMIT:?}");
+        Ok(())
+    }
+
+    async fn take(
+        &mut self,
+        destination: Destination,
+        message: ConsumerMessage,
+        finish: &mpsc::Sender<u64>,
+        bus: &RabbitBus,
+        settler: &Settler,
+    ) -> Result<()> {
+        let deliver = message.deliver.ok_or_else(|| anyhow!("a delivery has no tag"))?;
+        let Some(job) = envelope::open(destination, &message.content.unwrap_or_default()) else {
+            DEAD_LETTERS.add(1, &[]);
+            tracing::error!(queue = bus.topology.dead_letters(), "set aside a message that is not a job");
+            return Ok(self
+                .wire
+                .jobs
+                .basic_reject(BasicRejectArguments::new(deliver.delivery_tag(), false))
+                .await?);
+        };
+        let lease = job.lease.clone();
+        let job = Job { _receipt: Some(Box::new(Receipt(deliver.delivery_tag(), finish.clone()))), ..job };
+        if deliver.redelivered() {
+            // Run from here, a job that kills its worker would go on from replica to replica uncounted.
+            settler.note(lease, Report::Abandoned);
+        } else if let Err(refusal) = bus.incoming.offer(job) {
+            settler.note(lease, Report::Released(refusal.cause()));
+        }
+        Ok(())
+    }
+}
+
+async fn connect(
+    address: &OpenConnectionArguments,
+    topology: &Topology,
+    signal: mpsc::Sender<Signal>,
+) -> Result<Wire, Error> {
+    let connection = Connection::open(address).await?;
+    connection.register_callback(DefaultConnectionCallback).await?;
+    let (jobs, questions) = (connection.open_channel(None).await?, connection.open_channel(None).await?);
+    let wire = Wire { connection, jobs, questions };
+    for channel in [&wire.jobs, &wire.questions] {
+        channel.register_callback(Listener(signal.clone())).await?;
+    }
+    topology.declare(&wire.jobs).await?;
+    wire.jobs.confirm_select(ConfirmSelectArguments::new(false)).await?;
+    // This is also what bounds amqprs's buffers.
+    wire.jobs.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
+    Ok(wire)
+}
+
+/// Whatever shows that the topology has gone ends the connection, since the next one declares it again.
+struct Listener(mpsc::Sender<Signal>);
+
+impl Listener {
+    async fn tell(&self, signal: Signal) {
+        let _ = self.0.send(signal).await;
+    }
+}
+
+#[async_trait]
+impl ChannelCallback for Listener {
+    async fn close(&mut self, _: &Channel, close: CloseChannel) -> Result<(), Error> {
+        self.tell(Signal::Broken(close.reply_text().clone())).await;
+        Ok(())
+    }
+
+    async fn cancel(&mut self, _: &Channel, _: Cancel) -> Result<(), Error> {
+        self.tell(Signal::Broken("a queue has gone".to_owned())).await;
+        Ok(())
+    }
+
+    async fn flow(&mut self, _: &Channel, active: bool) -> Result<bool, Error> {
+        Ok(active)
+    }
+
+    async fn publish_ack(&mut self, _: &Channel, ack: Ack) {
+        self.tell(Signal::Confirmed { tag: ack.delivery_tag(), and_earlier: ack.mutiple(), taken: true })
+            .await;
+    }
+
+    async fn publish_nack(&mut self, _: &Channel, nack: Nack) {
+        self.tell(Signal::Confirmed { tag: nack.delivery_tag(), and_earlier: nack.multiple(), taken: false })
+            .await;
+    }
+
+    /// It comes before the job's confirm, which is therefore never counted.
+    async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {
+        self.tell(Signal::Broken("a job reached no queue".to_owned())).await;
+    }
+}

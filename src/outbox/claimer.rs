@@ -1,0 +1,80 @@
+//! Finds the jobs that the hand-over missed: released, due again, or left by a replica that died.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Bus, Destination, Job, Outbox,
+    job::{Lease, unpack_events},
+    store::{self, Claimed},
+};
+use crate::{
+    model::Result,
+    platform::{Gate, Txn, every},
+    telemetry::counter,
+};
+
+counter!(CLAIMED, "tidings.outbox.claims", "Jobs claimed from the table rather than handed over in memory");
+
+const POLL: Duration = Duration::from_millis(250);
+/// While a backlog drains, the claimer looks this often whether the workers need more.
+const DRAIN_POLL: Duration = Duration::from_millis(10);
+const JOBS_PER_CLAIM: usize = 32;
+/// One takeover is any crash. A job that is in flight for two in a row may be the cause.
+pub(super) const SUSPECT_TAKEOVERS: i64 = 2;
+
+impl Outbox {
+    pub async fn run_claimer(&self, destination: Destination, stop: &CancellationToken) {
+        every(POLL, "outbox claimer", stop, || async {
+            while !stop.is_cancelled() && store::any_due(&self.database, destination).await? {
+                match self.appetite(destination) {
+                    None => break,
+                    Some(0) => {}
+                    Some(limit) if self.claim(destination, limit).await? == 0 => break,
+                    Some(_) => {}
+                }
+                sleep(DRAIN_POLL).await;
+            }
+            Ok(())
+        })
+        .await;
+    }
+
+    /// How many jobs to claim now. `None` in an outage: the backlog then costs nothing but one trial a second,
+    /// and is left to the replicas that are well.
+    pub(super) fn appetite(&self, destination: Destination) -> Option<usize> {
+        self.bus.check().ok()?;
+        let limit = match self.breaker(destination).gate() {
+            Gate::Open(_) => return None,
+            Gate::Trial => 1,
+            Gate::Closed => JOBS_PER_CLAIM.min(self.settings.outbox.queue.get().div_ceil(2)),
+        };
+        // Only a little ahead of the worker, so that no lease runs out in the lane.
+        Some(if self.bus.waiting(destination) < limit { limit } else { 0 })
+    }
+
+    /// Returns how many jobs it claimed.
+    pub(super) async fn claim(&self, destination: Destination, limit: usize) -> Result<usize> {
+        let leased_at = Instant::now();
+        let claim = |txn: Txn| async move {
+            store::claim_due(&txn, destination, limit, &self.replica, self.lease_time()).await
+        };
+        let claimed = self.database.transaction(claim).await?;
+        let count = claimed.len();
+        CLAIMED.add(count as u64, &[]);
+        for Claimed { job_id, events, attempts, strikes, takeovers } in claimed {
+            let lease =
+                Lease { job: job_id, destination, owner: self.replica.clone(), attempt: attempts, strikes };
+            match unpack_events(&events) {
+                Ok(events) => {
+                    let suspect = takeovers >= SUSPECT_TAKEOVERS;
+                    self.put_on_bus(Job { suspect, ..Job::new(lease, leased_at, events) }, Bus::keep);
+                }
+                Err(error) => self.bury(&lease, &error.cause()).await?,
+            }
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,154 @@
+//! A job, and what is asked of the code that does it.
+
+use std::{
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use crate::{
+    model::{
+        Addressed, Error, EventNumbers, EventRef, EventType, JobId, ReplicaId, Result, Timestamp, column,
+        stored_enum,
+    },
+    platform::{pack, unpack},
+};
+
+/// Past this, who may see an event, and what it says, must be read again.
+const COPIES_GOOD_FOR: Duration = Duration::from_millis(500);
+
+/// Does the jobs of one destination.
+///
+/// A job can come more than once, in any order, and to two replicas at a time.
+#[async_trait]
+pub trait Consumer: Send + Sync {
+    async fn consume(&self, job: &Job) -> Outcome;
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Done,
+    /// A dependency failed. The whole job comes again, for as long as it takes.
+    Unavailable(String),
+    /// These events are at fault, and the rest are done.
+    Rejected(Vec<(EventRef, String)>),
+    /// Something in the job is at fault, but the consumer cannot tell what.
+    Failed(String),
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        if error.is_outage() { Self::Unavailable(error.cause()) } else { Self::Failed(error.cause()) }
+    }
+}
+
+pub struct Job {
+    pub(super) lease: Lease,
+    pub(super) leased_at: Instant,
+    /// Its leases keep running out, so it may be what kills its worker.
+    pub(super) suspect: bool,
+    pub(super) events: Vec<EventRef>,
+    pub(super) copies: Option<Arc<[Addressed]>>,
+    /// Dropped with the job, which is how a broker learns that the worker has finished with it.
+    pub(super) _receipt: Option<Box<dyn Send + Sync>>,
+}
+
+impl Job {
+    pub(super) fn new(lease: Lease, leased_at: Instant, events: Vec<EventRef>) -> Self {
+        Self { lease, leased_at, suspect: false, events, copies: None, _receipt: None }
+    }
+
+    pub fn events(&self) -> &[EventRef] {
+        &self.events
+    }
+
+    /// The events as they were committed, if that was a moment ago in this process.
+    pub fn fresh_copies(&self) -> Option<Arc<[Addressed]>> {
+        self.copies.clone().filter(|_| self.leased_at.elapsed() < COPIES_GOOD_FOR)
+    }
+}
+
+/// A replica's hold on a job, which a broker may carry to another. It is void once the job is claimed again.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Lease {
+    pub job: JobId,
+    pub destination: Destination,
+    pub owner: ReplicaId,
+    pub attempt: i64,
+    pub strikes: i64,
+}
+
+impl Lease {
+    pub fn first(destination: Destination, owner: ReplicaId) -> Self {
+        Self { job: JobId(next_id()), destination, owner, attempt: 1, strikes: 0 }
+    }
+}
+
+/// Each destination has its own lane, so that trouble in one delays no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    Push,
+    Membership,
+    Search,
+}
+
+impl Destination {
+    pub const ALL: [Self; 3] = [Self::Push, Self::Membership, Self::Search];
+
+    pub fn is_concerned_with(self, event: EventType) -> bool {
+        match self {
+            Self::Push => true,
+            Self::Membership => event.changes_membership(),
+            Self::Search => matches!(
+                event,
+                EventType::MessageCreated | EventType::MessageEdited | EventType::MessageRecalled
+            ),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Push => "push",
+            Self::Membership => "membership",
+            Self::Search => "search",
+        }
+    }
+}
+
+column!(Destination, String, |destination| destination.name().to_owned(), |name| {
+    Destination::ALL.into_iter().find(|destination| destination.name() == name)
+});
+
+stored_enum! {
+    pub enum JobState {
+        Pending = 1,
+        /// A broker has confirmed it. The in-process bus does not use this state.
+        Published = 2,
+        Done = 3,
+        Dead = 4,
+    }
+}
+
+/// Ids rise with time and need no shared counter. Replicas start the low bits at random;
+/// should two still meet, the primary key refuses one and its transaction runs again.
+pub(super) fn next_id() -> i64 {
+    const LOW_BITS: u32 = 20;
+    static LOW: LazyLock<AtomicI64> = LazyLock::new(|| AtomicI64::new(rand::random::<u32>().into()));
+    Timestamp::now().millis() << LOW_BITS | LOW.fetch_add(1, Ordering::Relaxed) & ((1 << LOW_BITS) - 1)
+}
+
+pub(super) fn pack_events(events: &[EventRef]) -> Vec<u8> {
+    pack(events.iter().copied().map(EventNumbers::from))
+}
+
+pub(super) fn unpack_events(bytes: &[u8]) -> Result<Vec<EventRef>> {
+    Ok(unpack::<EventNumbers>("the job's events", bytes)?.into_iter().map(EventRef::from).collect())
+}

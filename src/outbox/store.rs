@@ -1,0 +1,245 @@
+//! The statements that move a job from state to state. Each one that needs a lease is fenced by it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use sea_orm::FromQueryResult;
+
+use super::{
+    job::{Destination, JobState, Lease, next_id, pack_events},
+    settler::Report,
+};
+use crate::{
+    model::{CommitId, EventRef, JobId, ReplicaId, Result},
+    platform::{Conn, Sql, Txn, sql},
+};
+
+pub(super) const PENDING: i64 = JobState::Pending as i64;
+pub(super) const PUBLISHED: i64 = JobState::Published as i64;
+pub(super) const DONE: i64 = JobState::Done as i64;
+pub(super) const DEAD: i64 = JobState::Dead as i64;
+/// The width of `outbox.last_error`.
+const ERROR_BYTES: usize = 1024;
+
+pub(super) fn millis(time: Duration) -> i64 {
+    time.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+fn clipped(error: &str) -> &str {
+    &error[..error.floor_char_boundary(ERROR_BYTES)]
+}
+
+pub(super) async fn insert_leased(
+    txn: &Txn,
+    lease: &Lease,
+    commit: CommitId,
+    events: &[EventRef],
+    lease_time: Duration,
+) -> Result<()> {
+    let now = txn.dialect().now();
+    let insert = sql!(
+        "INSERT INTO outbox (job_id, commit_id, destination, state, events, attempts, lease_owner, due_at, created_at) \
+         VALUES (?, ?, ?, {PENDING}, ?, ?, ?, {now} + ?, {now})",
+        lease.job,
+        commit,
+        lease.destination,
+        pack_events(events),
+        lease.attempt,
+        lease.owner.clone(),
+        millis(lease_time),
+    );
+    txn.execute(insert).await.map(drop)
+}
+
+#[derive(FromQueryResult)]
+pub(super) struct Claimed {
+    pub job_id: JobId,
+    pub events: Vec<u8>,
+    pub attempts: i64,
+    pub strikes: i64,
+    pub takeovers: i64,
+}
+
+/// A read, so that an idle server takes no write lock.
+pub(super) async fn any_due(conn: &Conn, destination: Destination) -> Result<bool> {
+    let now = conn.dialect().now();
+    let query = sql!(
+        "SELECT job_id FROM outbox \
+         WHERE destination = ? AND state IN ({PENDING}, {PUBLISHED}) AND due_at <= {now} LIMIT 1",
+        destination
+    );
+    Ok(conn.tuple::<JobId>(query).await?.is_some())
+}
+
+/// Leases up to `limit` jobs that are due or whose lease has run out. Claimers never wait for each other.
+pub(super) async fn claim_due(
+    txn: &Txn,
+    destination: Destination,
+    limit: usize,
+    owner: &ReplicaId,
+    lease_time: Duration,
+) -> Result<Vec<Claimed>> {
+    let (now, lock) = (txn.dialect().now(), txn.dialect().for_update_skip_locked());
+    let mut jobs: Vec<JobId> = Vec::new();
+    // What the broker lost goes first. In index order, so that MySQL does not lock the whole backlog to sort it.
+    for state in [PUBLISHED, PENDING] {
+        let due = sql!(
+            "SELECT job_id FROM outbox WHERE destination = ? AND state = {state} AND due_at <= {now} \
+             ORDER BY due_at LIMIT ? {lock}",
+            destination,
+            (limit - jobs.len()) as i64
+        );
+        jobs.extend(txn.tuples::<JobId>(due).await?);
+    }
+    let index = txn.dialect().by_primary_key();
+    // A lease that ran out under an owner that lives on is no sign of a crash.
+    let crashed = format!(
+        "lease_owner <> ? AND lease_owner NOT IN (SELECT replica_id FROM replicas WHERE expires_at > {now})"
+    );
+    // MySQL assigns from left to right, so `takeovers` must come first.
+    let lease = sql!(
+        "UPDATE outbox {index} SET takeovers = takeovers + CASE WHEN {crashed} THEN 1 ELSE 0 END, \
+         lease_owner = ?, attempts = attempts + 1, state = {PENDING}, due_at = {now} + ? WHERE job_id IN (..)",
+        owner.clone(),
+        owner.clone(),
+        millis(lease_time)
+    );
+    txn.execute(lease.among(jobs.clone())).await?;
+    let leased = sql!(
+        "SELECT job_id, events, attempts, strikes, takeovers FROM outbox WHERE job_id IN (..) ORDER BY job_id"
+    );
+    txn.rows(leased.among(jobs)).await
+}
+
+pub(super) async fn record(txn: &Txn, leases: &[Lease], report: &Report, lease_time: Duration) -> Result<()> {
+    let (now, index) = (txn.dialect().now(), txn.dialect().by_primary_key());
+    let ended = format!("lease_owner = NULL, due_at = {now}");
+    let (change, values) = match report {
+        Report::Done => (format!("state = {DONE}, {ended}"), vec![]),
+        Report::Released(cause) => {
+            (format!("state = {PENDING}, {ended}, last_error = ?"), vec![clipped(cause).into()])
+        }
+        Report::Postponed { cause, retry_in } => (
+            format!("state = {PENDING}, {ended} + ?, last_error = ?, strikes = 0, takeovers = 0"),
+            vec![millis(*retry_in).into(), clipped(cause).into()],
+        ),
+        Report::Abandoned => (format!("state = {PENDING}, {ended}, takeovers = takeovers + 1"), vec![]),
+        Report::Published => {
+            (format!("state = {PUBLISHED}, due_at = {now} + ?"), vec![millis(lease_time).into()])
+        }
+    };
+    let mut by_fence = BTreeMap::<(&ReplicaId, i64), Vec<JobId>>::new();
+    for lease in leases {
+        by_fence.entry((&lease.owner, lease.attempt)).or_default().push(lease.job);
+    }
+    for ((owner, attempt), jobs) in by_fence {
+        let update = format!(
+            "UPDATE outbox {index} SET {change} WHERE lease_owner = ? AND attempts = ? AND job_id IN (..)"
+        );
+        let values = values.iter().cloned().chain([owner.clone().into(), attempt.into()]).collect();
+        txn.execute(Sql::new(update, values).among(jobs)).await?;
+    }
+    Ok(())
+}
+
+/// What becomes of a job, or of an event split off from it, that did not succeed.
+pub(super) struct Setback<'a> {
+    /// `None` is dead.
+    pub retry_in: Option<Duration>,
+    pub strikes: i64,
+    pub takeovers: i64,
+    pub error: &'a str,
+}
+
+impl Setback<'_> {
+    fn state(&self) -> JobState {
+        if self.retry_in.is_some() { JobState::Pending } else { JobState::Dead }
+    }
+}
+
+pub(super) async fn set_back(txn: &Txn, lease: &Lease, setback: &Setback<'_>) -> Result<()> {
+    let now = txn.dialect().now();
+    let update = sql!(
+        "UPDATE outbox SET state = ?, due_at = {now} + ?, strikes = ?, takeovers = ?, last_error = ?, \
+         lease_owner = NULL WHERE job_id = ? AND lease_owner = ? AND attempts = ?",
+        setback.state(),
+        millis(setback.retry_in.unwrap_or_default()),
+        setback.strikes,
+        setback.takeovers,
+        clipped(setback.error),
+        lease.job,
+        lease.owner.clone(),
+        lease.attempt,
+    );
+    txn.execute(update).await.map(drop)
+}
+
+/// Counts a try as failed before it is made. False if the lease is void.
+pub(super) async fn strike_ahead(txn: &Txn, lease: &Lease) -> Result<bool> {
+    let update = sql!(
+        "UPDATE outbox SET strikes = strikes + 1 WHERE job_id = ? AND lease_owner = ? AND attempts = ?",
+        lease.job,
+        lease.owner.clone(),
+        lease.attempt
+    );
+    Ok(txn.execute(update).await? == 1)
+}
+
+/// Gives each of `parts` a job of its own and finishes the rest of the job.
+pub(super) async fn split(
+    txn: &Txn,
+    lease: &Lease,
+    rest: &[EventRef],
+    parts: &[(EventRef, Setback<'_>)],
+) -> Result<()> {
+    let (now, lock) = (txn.dialect().now(), txn.dialect().for_update());
+    let held = sql!(
+        "SELECT commit_id, created_at, {now} FROM outbox WHERE job_id = ? AND lease_owner = ? AND attempts = ? {lock}",
+        lease.job,
+        lease.owner.clone(),
+        lease.attempt
+    );
+    let Some((commit, created_at, now)) = txn.tuple::<(CommitId, i64, i64)>(held).await? else {
+        return Ok(());
+    };
+    let row = |(event, setback): &(EventRef, Setback<'_>)| {
+        [
+            next_id().into(),
+            commit.into(),
+            lease.destination.into(),
+            setback.state().into(),
+            pack_events(&[*event]).into(),
+            lease.attempt.into(),
+            setback.strikes.into(),
+            setback.takeovers.into(),
+            (now + millis(setback.retry_in.unwrap_or_default())).into(),
+            clipped(setback.error).into(),
+            created_at.into(),
+        ]
+    };
+    let target = "outbox (job_id, commit_id, destination, state, events, attempts, strikes, takeovers, due_at, \
+                  last_error, created_at)";
+    txn.insert(target, parts.iter().map(row).collect::<Vec<_>>(), "").await?;
+    txn.execute(sql!("UPDATE outbox SET events = ? WHERE job_id = ?", pack_events(rest), lease.job)).await?;
+    record(txn, std::slice::from_ref(lease), &Report::Done, Duration::ZERO).await
+}
+
+/// Makes `owner`'s jobs claimable at once. Looking only at what is not yet due keeps it out of a backlog.
+pub(super) async fn release_all(txn: &Txn, owner: &ReplicaId) -> Result<()> {
+    let now = txn.dialect().now();
+    let update = sql!(
+        "UPDATE outbox SET state = {PENDING}, lease_owner = NULL, due_at = {now} \
+         WHERE lease_owner = ? AND state IN ({PENDING}, {PUBLISHED}) AND due_at > {now} AND destination IN (..)",
+        owner.clone()
+    );
+    txn.execute(update.among(Destination::ALL)).await.map(drop)
+}
+
+/// Ends every lease now. The owner stays, so that the next claim counts as a takeover.
+pub(super) async fn expire_all(txn: &Txn) -> Result<()> {
+    let now = txn.dialect().now();
+    let update = sql!(
+        "UPDATE outbox SET due_at = {now} \
+         WHERE lease_owner IS NOT NULL AND state IN ({PENDING}, {PUBLISHED}) AND due_at > {now} AND destination IN (..)"
+    );
+    txn.execute(update.among(Destination::ALL)).await.map(drop)
+}

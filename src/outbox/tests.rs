@@ -1,0 +1,273 @@
+//! Drives the outbox pass by pass, on a real database. Time moves by rewriting `due_at`.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::{job::JobState, *};
+use crate::{
+    config::Count,
+    model::{ConversationKey, Limit, Seq, Timestamp},
+    platform::{sql, testing},
+};
+
+const PUSH: Destination = Destination::Push;
+
+struct Scripted<F>(F);
+
+#[async_trait]
+impl<F: Fn(&[EventRef]) -> Outcome + Send + Sync> Consumer for Scripted<F> {
+    async fn consume(&self, job: &Job) -> Outcome {
+        self.0(job.events())
+    }
+}
+
+fn event(seq: i64) -> EventRef {
+    EventRef { conversation: ConversationKey(1), seq: Seq(seq), at: Timestamp::from_millis(0) }
+}
+
+fn replica(database: &Database) -> Outbox {
+    let mut settings = Settings::default();
+    settings.outbox.queue = Count::new(16);
+    Outbox::new(database.clone(), Arc::new(settings), ReplicaId::generate(), Arc::new(MemoryBus::new(16)))
+}
+
+impl Outbox {
+    async fn commit(&self, seqs: &[i64]) -> Staged {
+        let events = &seqs.iter().copied().map(event).collect::<Vec<_>>();
+        let stage =
+            |txn| async move { self.stage(&txn, self.next_commit_id(), &[PUSH], events.clone(), None).await };
+        self.database.transaction(stage).await.unwrap()
+    }
+
+    async fn let_time_pass(&self) {
+        let rewind = |txn: Txn| async move { txn.execute(sql!("UPDATE outbox SET due_at = 0")).await };
+        self.database.transaction(rewind).await.unwrap();
+        self.breaker(PUSH).succeed();
+    }
+
+    /// Claims what is due, runs all that is on the bus, and records the results.
+    async fn pass(&self, script: impl Fn(&[EventRef]) -> Outcome + Send + Sync) {
+        let consumer = Scripted(script);
+        self.claim(PUSH, 8).await.unwrap();
+        while let Some(job) = self.bus.try_receive(PUSH).await {
+            self.work(&job, &consumer).await.unwrap();
+        }
+        self.settle().await.unwrap();
+    }
+
+    async fn in_state(&self, state: JobFilter) -> Vec<JobReport> {
+        self.jobs(Some(state), None, None, Limit::MAX).await.unwrap().items
+    }
+
+    async fn seqs(&self, state: JobFilter) -> Vec<i64> {
+        let jobs = self.in_state(state).await;
+        let mut seqs: Vec<_> = jobs.iter().flat_map(|job| &job.events).map(|event| event.seq.0).collect();
+        seqs.sort();
+        seqs
+    }
+}
+
+#[tokio::test]
+async fn a_leased_job_is_left_alone_until_its_lease_ends_and_then_its_former_owner_is_fenced() {
+    let (database, _folder) = testing::database().await;
+    let (first, second) = (replica(&database), replica(&database));
+    let staged = first.commit(&[1]).await;
+    assert_eq!(second.claim(PUSH, 8).await.unwrap(), 0);
+
+    second.let_time_pass().await;
+    assert_eq!(second.claim(PUSH, 8).await.unwrap(), 1);
+    let stale = &staged.0[0];
+    for outcome in [|| Outcome::Done, || Outcome::Failed("late".into())] {
+        first.work(stale, &Scripted(|_: &[EventRef]| outcome())).await.unwrap();
+        first.settle().await.unwrap();
+    }
+    let job = first.in_state(JobFilter::Pending).await.pop().unwrap();
+    assert_eq!((job.attempts, job.lease_owner, job.last_error), (2, Some(second.replica.clone()), None));
+
+    second.pass(|_| Outcome::Done).await;
+    assert_eq!(second.seqs(JobFilter::Done).await, [1]);
+}
+
+#[tokio::test]
+async fn claimers_side_by_side_get_different_jobs() {
+    let (database, _folder) = testing::database().await;
+    let (first, second) = (replica(&database), replica(&database));
+    for seq in 1..=12 {
+        let _lost = first.commit(&[seq]).await;
+    }
+    first.let_time_pass().await;
+    let (left, right) = tokio::join!(first.claim(PUSH, 8), second.claim(PUSH, 8));
+    assert_eq!(left.unwrap() + right.unwrap(), 12);
+    assert!(first.in_state(JobFilter::Pending).await.iter().all(|job| job.attempts == 2));
+}
+
+#[tokio::test]
+async fn a_job_that_does_not_fit_on_the_bus_is_released_and_claimed() {
+    let (database, _folder) = testing::database().await;
+    let outbox = replica(&database);
+    for seq in 1..=20 {
+        outbox.hand_over(outbox.commit(&[seq]).await);
+    }
+    assert_eq!(outbox.appetite(PUSH), Some(0));
+    outbox.pass(|_| Outcome::Done).await;
+    let waiting = outbox.in_state(JobFilter::Pending).await;
+    assert_eq!(waiting.iter().map(|job| job.lease_owner.is_none()).collect::<Vec<_>>(), [true; 4]);
+    outbox.pass(|_| Outcome::Done).await;
+    assert_eq!(outbox.seqs(JobFilter::Done).await, Vec::from_iter(1..=20));
+}
+
+#[tokio::test]
+async fn an_outage_backs_a_job_off_and_never_kills_it() {
+    let (database, _folder) = testing::database().await;
+    let outbox = replica(&database);
+    outbox.hand_over(outbox.commit(&[1, 2]).await);
+    for _ in 0..20 {
+        outbox.let_time_pass().await;
+        outbox.pass(|_| Outcome::Unavailable("down".into())).await;
+    }
+    let job = outbox.in_state(JobFilter::Pending).await.pop().unwrap();
+    assert_eq!((job.events.len(), job.last_error.as_deref(), job.lease_owner), (2, Some("down"), None));
+    assert!(job.due_at.since(job.created_at).as_millis() >= 2500);
+
+    outbox.let_time_pass().await;
+    outbox.pass(|_| Outcome::Done).await;
+    assert_eq!(outbox.seqs(JobFilter::Done).await, [1, 2]);
+}
+
+#[tokio::test]
+async fn a_long_outage_leaves_jobs_untried_with_its_cause_and_claims_none() {
+    let (database, _folder) = testing::database().await;
+    let (outbox, tries) = (replica(&database), AtomicUsize::new(0));
+    for seq in 1..=10 {
+        outbox.hand_over(outbox.commit(&[seq]).await);
+    }
+    for _ in 0..3 {
+        outbox.breaker(PUSH).fail("down");
+    }
+    let consumer =
+        Scripted(|_: &[EventRef]| Outcome::Unavailable(tries.fetch_add(1, Ordering::Relaxed).to_string()));
+    while let Some(job) = outbox.bus.try_receive(PUSH).await {
+        outbox.work(&job, &consumer).await.unwrap();
+    }
+    assert_eq!((tries.into_inner(), outbox.appetite(PUSH)), (0, None));
+    assert!(outbox.is_stalled(PUSH) && !outbox.is_stalled(Destination::Membership));
+    outbox.settle().await.unwrap();
+    let waiting = outbox.in_state(JobFilter::Pending).await;
+    assert!(waiting.iter().all(|job| job.last_error.as_deref() == Some("down") && job.lease_owner.is_none()));
+    assert_eq!(replica(&database).claim(PUSH, 16).await.unwrap(), 10, "a replica that is well need not wait");
+}
+
+#[tokio::test]
+async fn a_confirm_only_extends_the_lease_and_only_a_crash_makes_a_suspect() {
+    let (database, _folder) = testing::database().await;
+    let replicas = [replica(&database), replica(&database)];
+    let mut job = replicas[0].commit(&[1]).await.0.remove(0);
+    // First the broker loses it, again and again. Then two workers die of it.
+    let (lost, died) = ((Report::Published, false), (Report::Abandoned, false));
+    for (turn, (report, suspect)) in
+        [lost.clone(), lost.clone(), lost, died, (Report::Abandoned, true)].into_iter().enumerate()
+    {
+        let (publisher, claimer) = (&replicas[turn % 2], &replicas[(turn + 1) % 2]);
+        publisher.renew().await.unwrap();
+        publisher.record(&[job.lease], &report).await.unwrap();
+        if report == Report::Published {
+            assert_eq!(claimer.in_state(JobFilter::Pending).await[0].state, JobState::Published);
+            assert_eq!(claimer.claim(PUSH, 8).await.unwrap(), 0);
+            claimer.let_time_pass().await;
+        }
+        claimer.claim(PUSH, 8).await.unwrap();
+        job = claimer.bus.try_receive(PUSH).await.unwrap();
+        assert_eq!(job.suspect, suspect, "{turn}");
+    }
+    // The result of the replica that did the work counts, and a confirm that comes after it does not.
+    replicas[0].work(&job, &Scripted(|_: &[EventRef]| Outcome::Done)).await.unwrap();
+    replicas[1].record(&[job.lease], &Report::Published).await.unwrap();
+    assert_eq!(replicas[0].seqs(JobFilter::Done).await, [1]);
+}
+
+#[tokio::test]
+async fn an_event_that_is_rejected_or_panics_dies_alone() {
+    let reject: fn() -> Outcome = || Outcome::Rejected(vec![(event(2), "no".into())]);
+    for (fail, error) in [(reject, "no"), (|| panic!("on purpose"), "the consumer panicked")] {
+        let (database, _folder) = testing::database().await;
+        let outbox = replica(&database);
+        outbox.hand_over(outbox.commit(&[1, 2, 3]).await);
+        for _ in 0..outbox.settings.outbox.tries.get() {
+            assert!(outbox.in_state(JobFilter::Dead).await.is_empty());
+            outbox.pass(|events| if events.contains(&event(2)) { fail() } else { Outcome::Done }).await;
+            outbox.let_time_pass().await;
+        }
+        assert_eq!(outbox.seqs(JobFilter::Done).await, [1, 3]);
+        let dead = outbox.in_state(JobFilter::Dead).await.pop().unwrap();
+        assert_eq!((dead.events, dead.last_error.as_deref()), (vec![event(2)], Some(error)));
+        let backlog = &outbox.backlogs().await.unwrap()[&PUSH];
+        assert_eq!((backlog.pending, backlog.dead), (0, 1));
+    }
+}
+
+#[tokio::test]
+async fn an_event_that_keeps_killing_its_process_dies_alone() {
+    /// Stands for a crash: the test drops the replica while this is running.
+    struct Fatal(tokio::sync::Notify);
+
+    #[async_trait]
+    impl Consumer for Fatal {
+        async fn consume(&self, job: &Job) -> Outcome {
+            if job.events().contains(&event(2)) {
+                self.0.notify_one();
+                std::future::pending::<()>().await;
+            }
+            Outcome::Done
+        }
+    }
+
+    let (database, _folder) = testing::database().await;
+    let observer = replica(&database);
+    let _lost = (observer.commit(&[1, 2, 3]).await, observer.commit(&[4]).await);
+    for _ in 0..10 {
+        let (outbox, consumer) = (replica(&database), Fatal(Default::default()));
+        outbox.let_time_pass().await;
+        outbox.claim(PUSH, 8).await.unwrap();
+        let run = async {
+            while let Some(job) = outbox.bus.try_receive(PUSH).await {
+                outbox.work(&job, &consumer).await.unwrap();
+            }
+        };
+        tokio::select! { () = run => {}, () = consumer.0.notified() => {} }
+    }
+    assert_eq!(observer.seqs(JobFilter::Dead).await, [2]);
+    assert_eq!(observer.seqs(JobFilter::Done).await, [1, 3, 4]);
+}
+
+#[tokio::test]
+async fn retention_deletes_only_old_done_jobs() {
+    let (database, _folder) = testing::database().await;
+    let outbox = replica(&database);
+    outbox.hand_over(outbox.commit(&[1]).await);
+    outbox.pass(|_| Outcome::Done).await;
+    outbox.bury(&outbox.commit(&[2]).await.0[0].lease, "bad").await.unwrap();
+    let _pending = outbox.commit(&[3]).await;
+
+    outbox.delete_old(&CancellationToken::new()).await.unwrap();
+    assert_eq!(outbox.seqs(JobFilter::Done).await, [1]);
+    outbox.let_time_pass().await;
+    outbox.delete_old(&CancellationToken::new()).await.unwrap();
+    let left = outbox.jobs(None, None, None, Limit::MAX).await.unwrap().items;
+    assert_eq!(left.iter().map(|job| job.state).collect::<Vec<_>>(), [JobState::Dead, JobState::Pending]);
+}
+
+#[tokio::test]
+async fn leaving_frees_jobs_and_chores_at_once() {
+    let (database, _folder) = testing::database().await;
+    let (first, second) = (replica(&database), replica(&database));
+    let hour = std::time::Duration::from_secs(3600);
+    let _undone = first.commit(&[1]).await;
+    assert!(first.hold("chore", hour).await.unwrap() && first.hold("chore", hour).await.unwrap());
+    assert!(!second.hold("chore", hour).await.unwrap());
+
+    first.leave().await.unwrap();
+    assert!(second.hold("chore", hour).await.unwrap());
+    assert_eq!(second.claim(PUSH, 8).await.unwrap(), 1);
+}

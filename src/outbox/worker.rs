@@ -1,0 +1,179 @@
+//! Runs a destination's jobs, and decides what becomes of one that fails.
+
+use std::{collections::HashSet, panic::AssertUnwindSafe, time::Duration};
+
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Consumer, Destination, Job, Outbox, Outcome,
+    claimer::SUSPECT_TAKEOVERS,
+    job::Lease,
+    settler::Report,
+    store::{self, Setback},
+};
+use crate::{
+    model::{EventRef, Result},
+    platform::{Gate, Txn},
+    telemetry::counter,
+};
+
+counter!(RETRIES, "tidings.outbox.retries", "Jobs put back to be tried again");
+counter!(DEATHS, "tidings.outbox.deaths", "Jobs given up as dead");
+
+const BACKOFF_FIRST: Duration = Duration::from_millis(100);
+const BACKOFF_MAX: Duration = Duration::from_secs(5);
+const KILLED_WORKER: &str = "its worker kept stopping before it finished";
+
+impl Outbox {
+    /// After `stop` it still finishes the jobs that have reached this replica.
+    pub async fn run_worker(
+        &self,
+        destination: Destination,
+        consumer: &dyn Consumer,
+        stop: &CancellationToken,
+    ) {
+        let work = async |job: Job| {
+            if let Err(error) = self.work(&job, consumer).await {
+                let (job, cause) = (job.lease.job.0, error.cause());
+                tracing::warn!(
+                    job,
+                    cause,
+                    "cannot record a job's result; it comes again when its lease ends"
+                );
+            }
+        };
+        while let Some(job) = stop.run_until_cancelled(self.bus.receive(destination)).await {
+            work(job).await;
+        }
+        // Counted first, since a broker sends another for each that is finished.
+        for _ in 0..self.bus.waiting(destination) {
+            work(self.bus.receive(destination).await).await;
+        }
+    }
+
+    pub(super) async fn work(&self, job: &Job, consumer: &dyn Consumer) -> Result<()> {
+        let settle = |report| {
+            self.settler.note(job.lease.clone(), report);
+            Ok(())
+        };
+        let Some(time_left) = self.lease_time().checked_sub(job.leased_at.elapsed()) else {
+            return settle(Report::Released("its lease ended before a worker was free".to_owned()));
+        };
+        if let Gate::Open(cause) = self.breaker(job.lease.destination).gate() {
+            return settle(Report::Released(cause.to_string()));
+        }
+        if job.suspect && !self.admit_suspect(job).await? {
+            return Ok(());
+        }
+
+        let run = AssertUnwindSafe(consumer.consume(job)).catch_unwind();
+        let outcome = match tokio::time::timeout(time_left, run).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_)) => Outcome::Failed("the consumer panicked".to_owned()),
+            Err(_) => Outcome::Unavailable("the consumer did not finish within the lease".to_owned()),
+        };
+        match &outcome {
+            Outcome::Unavailable(cause) => self.breaker(job.lease.destination).fail(cause),
+            _ => self.breaker(job.lease.destination).succeed(),
+        }
+
+        let faulty = match outcome {
+            Outcome::Done => {
+                // A suspect's is recorded before the next job runs, which may be the one that kills the process.
+                let recorded =
+                    job.suspect && self.record(std::slice::from_ref(&job.lease), &Report::Done).await.is_ok();
+                return if recorded { Ok(()) } else { settle(Report::Done) };
+            }
+            Outcome::Unavailable(cause) => {
+                RETRIES.add(1, &[]);
+                return settle(Report::Postponed { cause, retry_in: backoff(job.lease.attempt) });
+            }
+            Outcome::Rejected(faulty) => faulty,
+            Outcome::Failed(error) => job.events.iter().map(|event| (*event, error.clone())).collect(),
+        };
+        self.strike(job, &faulty).await
+    }
+
+    /// A crash leaves no result, so a suspect's strike is written before it runs, and only a single event
+    /// runs: bystanders that were in flight with the culprit then come to no harm.
+    async fn admit_suspect(&self, job: &Job) -> Result<bool> {
+        if job.events.len() > 1 {
+            let part = |event: &EventRef| {
+                let retry_in = Some(Duration::ZERO);
+                (*event, Setback { retry_in, strikes: 0, takeovers: SUSPECT_TAKEOVERS, error: KILLED_WORKER })
+            };
+            self.split(job, job.events.iter().map(part).collect()).await?;
+            return Ok(false);
+        }
+        if job.lease.strikes >= self.settings.outbox.tries.signed() {
+            self.bury(&job.lease, KILLED_WORKER).await?;
+            return Ok(false);
+        }
+        let strike = |txn: Txn| async move { store::strike_ahead(&txn, &job.lease).await };
+        self.database.transaction(strike).await
+    }
+
+    async fn strike(&self, job: &Job, faulty: &[(EventRef, String)]) -> Result<()> {
+        let strikes = job.lease.strikes + 1;
+        let setback = |error, may_die: bool| {
+            let dead = may_die && strikes >= self.settings.outbox.tries.signed();
+            Setback { retry_in: (!dead).then(|| backoff(strikes)), strikes, takeovers: 0, error }
+        };
+        match (job.events.as_slice(), faulty) {
+            ([_], [(_, error)]) => self.set_back(&job.lease, setback(error, true)).await,
+            // An event dies only of a try that it had to itself.
+            _ => {
+                self.split(job, faulty.iter().map(|(event, error)| (*event, setback(error, false))).collect())
+                    .await
+            }
+        }
+    }
+
+    pub(super) async fn bury(&self, lease: &Lease, error: &str) -> Result<()> {
+        self.set_back(lease, Setback { retry_in: None, strikes: lease.strikes, takeovers: 0, error }).await
+    }
+
+    async fn set_back(&self, lease: &Lease, setback: Setback<'_>) -> Result<()> {
+        let setback = &setback;
+        let update = |txn: Txn| async move { store::set_back(&txn, lease, setback).await };
+        self.database.transaction(update).await?;
+        let (job, destination, cause) = (lease.job.0, lease.destination.name(), setback.error);
+        if setback.retry_in.is_some() {
+            RETRIES.add(1, &[]);
+            tracing::debug!(job, destination, cause, "a job will be tried again");
+        } else {
+            DEATHS.add(1, &[]);
+            tracing::error!(job, destination, cause, "a job is dead; see /admin/v1/outbox?state=dead");
+        }
+        Ok(())
+    }
+
+    async fn split(&self, job: &Job, parts: Vec<(EventRef, Setback<'_>)>) -> Result<()> {
+        let leaving: HashSet<_> = parts.iter().map(|(event, _)| event).collect();
+        let rest = &job.events.iter().filter(|event| !leaving.contains(event)).copied().collect::<Vec<_>>();
+        let parts = &parts;
+        let split = |txn: Txn| async move { store::split(&txn, &job.lease, rest, parts).await };
+        self.database.transaction(split).await?;
+        tracing::warn!(job = job.lease.job.0, events = parts.len(), "split failing events off a job");
+        Ok(())
+    }
+}
+
+/// Doubles with each try up to a cap. The jitter keeps jobs that failed together from returning together.
+fn backoff(tries: i64) -> Duration {
+    let doubled = BACKOFF_FIRST * (1 << (tries - 1).clamp(0, 16));
+    doubled.min(BACKOFF_MAX).mul_f64(rand::random_range(0.5..=1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backoff_grows_to_its_cap() {
+        for (tries, ceiling) in [(1, 100), (2, 200), (4, 800), (7, 5000), (i64::MAX, 5000)] {
+            assert!((ceiling / 2..=ceiling).contains(&backoff(tries).as_millis()), "{tries}");
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! What every module stands on: the database and its schema, Redis, the data folder, and small guards.
+//!
+//! It knows the two SQL dialects and nothing about chat.
+
+mod breaker;
+mod checkpoint;
+mod chore;
+mod data_dir;
+mod database;
+mod epoch;
+mod failure;
+mod migrate;
+mod packed;
+mod pools;
+mod rate;
+mod redis;
+mod sql;
+#[cfg(test)]
+pub mod testing;
+
+pub use breaker::{Breaker, Gate};
+pub use chore::every;
+pub use data_dir::DataDir;
+pub use database::{Database, Txn};
+pub use migrate::migrate;
+pub use packed::{pack, unpack};
+pub use rate::RateLimit;
+pub(crate) use redis::script;
+pub use redis::{Redis, Subscription};
+pub(crate) use sql::sql;
+pub use sql::{Conn, Dialect, Sql};

@@ -1,0 +1,75 @@
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+const FAILURES_TO_OPEN: u32 = 3;
+const OPEN_FOR: Duration = Duration::from_secs(1);
+
+/// Stops work that keeps failing, but for one trial a second.
+#[derive(Default)]
+pub struct Breaker {
+    failures: u32,
+    last_failure: Option<(Instant, Arc<str>)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Gate {
+    Closed,
+    /// One try may show whether the trouble is over.
+    Trial,
+    /// With the cause of the last failure.
+    Open(Arc<str>),
+}
+
+impl Breaker {
+    pub fn gate(&self) -> Gate {
+        match &self.last_failure {
+            _ if self.failures < FAILURES_TO_OPEN => Gate::Closed,
+            Some((at, cause)) if at.elapsed() < OPEN_FOR => Gate::Open(cause.clone()),
+            _ => Gate::Trial,
+        }
+    }
+
+    /// Whether the last try failed, recently enough that the next trial may not have ended yet.
+    pub fn is_failing(&self) -> bool {
+        self.last_failure.as_ref().is_some_and(|(at, _)| at.elapsed() < 3 * OPEN_FOR)
+    }
+
+    pub fn succeed(&mut self) {
+        *self = Self::default();
+    }
+
+    pub fn fail(&mut self, cause: &str) {
+        self.failures = self.failures.saturating_add(1);
+        self.last_failure = Some((Instant::now(), cause.into()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_opens_on_a_run_of_failures_and_closes_on_a_good_trial() {
+        let mut breaker = Breaker::default();
+        for succeeded in [false, false, true, false, false] {
+            if succeeded {
+                breaker.succeed()
+            } else {
+                breaker.fail("down")
+            }
+            assert_eq!((breaker.gate(), breaker.is_failing()), (Gate::Closed, !succeeded));
+        }
+        for _ in 0..2 {
+            breaker.fail("down");
+            assert_eq!(breaker.gate(), Gate::Open("down".into()));
+            tokio::time::advance(OPEN_FOR).await;
+            assert_eq!((breaker.gate(), breaker.is_failing()), (Gate::Trial, true));
+        }
+        tokio::time::advance(2 * OPEN_FOR).await;
+        assert!(!breaker.is_failing());
+        breaker.succeed();
+        breaker.fail("down");
+        assert_eq!(breaker.gate(), Gate::Closed);
+    }
+}

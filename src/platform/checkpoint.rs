@@ -1,0 +1,57 @@
+//! Bounds SQLite's write-ahead log. SQLite restarts the log only at a moment when nobody is reading it,
+//! and under steady reads and writes that moment may never come.
+
+use std::time::Duration;
+
+use sea_orm::ConnectionTrait;
+use tokio_util::sync::CancellationToken;
+
+use super::{Database, every, failure::from_driver, pools::LOG_BYTES_KEPT, sql::in_time};
+use crate::model::Result;
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+impl Database {
+    /// For SQLite only.
+    pub async fn run_checkpoints(&self, stop: &CancellationToken) {
+        every(PAUSE, "checkpoint", stop, || self.restart_log_beyond(2 * LOG_BYTES_KEPT)).await;
+    }
+
+    /// Holds writers back until the reads under way have ended.
+    async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
+        if self.log_bytes() > bytes {
+            let checkpoint = self.writes.execute_unprepared("PRAGMA wal_checkpoint(TRUNCATE)");
+            in_time(async { checkpoint.await.map_err(from_driver) }).await?;
+        }
+        Ok(())
+    }
+
+    fn log_bytes(&self) -> u64 {
+        let file = self
+            .writes
+            .get_sqlite_connection_pool()
+            .connect_options()
+            .get_filename()
+            .with_extension("db-wal");
+        file.metadata().map_or(0, |log| log.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::migrate, *};
+    use crate::config::Settings;
+
+    #[tokio::test]
+    async fn only_a_long_log_is_restarted() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let settings = Settings { data_dir: folder.path().to_owned(), ..Settings::default() };
+        let database = Database::open(&settings).await.unwrap();
+        migrate(&database).await.unwrap();
+        let bytes = database.log_bytes();
+        database.restart_log_beyond(bytes).await.unwrap();
+        assert!(bytes > 0 && database.log_bytes() == bytes);
+        database.restart_log_beyond(bytes - 1).await.unwrap();
+        assert_eq!(database.log_bytes(), 0);
+    }
+}

@@ -1,0 +1,27 @@
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::model::Result;
+
+/// Runs `pass` at once and then after each `pause`, until `stop`. A pass under way is never cut short.
+///
+/// A run of failures is logged once, so an outage does not flood the log.
+pub async fn every<F>(pause: Duration, name: &str, stop: &CancellationToken, mut pass: impl FnMut() -> F)
+where
+    F: Future<Output = Result<()>>,
+{
+    let mut failing = false;
+    while !stop.is_cancelled() {
+        let outcome = pass().await;
+        match &outcome {
+            Err(error) if !failing => {
+                tracing::warn!(task = name, cause = error.cause(), "failing; will retry")
+            }
+            Ok(()) if failing => tracing::info!(task = name, "working again"),
+            _ => {}
+        }
+        failing = outcome.is_err();
+        stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+    }
+}

@@ -1,0 +1,96 @@
+//! The folder that holds everything on SQLite: the database, its lock and the generated secrets.
+
+use std::{
+    fs::{self, File, OpenOptions, TryLockError},
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use backon::{ConstantBuilder, Retryable};
+
+use crate::{config::Secret, model::random_token};
+
+pub struct DataDir(PathBuf);
+
+impl DataDir {
+    /// Creates the folder, for its owner only, if it is missing.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder
+            .recursive(true)
+            .create(path)
+            .with_context(|| format!("cannot create the data folder {} (`data_dir`)", path.display()))?;
+        Ok(Self(path.to_owned()))
+    }
+
+    /// Holds the folder against other servers until the file is dropped or the process dies.
+    /// The file names its holder; it is the lock, not the name, that counts.
+    pub async fn lock(&self) -> Result<File> {
+        let path = self.0.join("tidings.pid");
+        let file = open_private(&path)?;
+        // A server killed a moment ago keeps its lock until the kernel has cleared the process away.
+        let patience = ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(20);
+        match (|| async { file.try_lock() }).retry(patience).await {
+            Ok(()) => {
+                file.set_len(0).and_then(|()| writeln!(&file, "{}", std::process::id()))?;
+                Ok(file)
+            }
+            Err(TryLockError::WouldBlock) => bail!(
+                "another tidings process ({}) is using {}; stop it, or choose another `data_dir`",
+                fs::read_to_string(path).unwrap_or_default().trim(),
+                self.0.display()
+            ),
+            Err(TryLockError::Error(error)) => {
+                Err(error).context(format!("cannot lock {}", self.0.display()))
+            }
+        }
+    }
+
+    /// Creates the file first, since SQLite would let everyone read it. Its journal takes the same mode.
+    pub fn database_file(&self) -> Result<PathBuf> {
+        let path = self.0.join("tidings.db");
+        open_private(&path)?;
+        Ok(path)
+    }
+
+    /// Reads the secret called `name`, generating it the first time.
+    pub fn secret(&self, name: &str) -> Result<Secret> {
+        let path = self.0.join(name);
+        if !path.exists() {
+            self.generate(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        ensure!(
+            text.len() >= 32,
+            "{} must hold at least 32 bytes; delete it to get a new secret",
+            path.display()
+        );
+        Ok(Secret::new(text.to_owned()))
+    }
+
+    /// Links a finished file into place: a crash leaves no half secret, and of two racers one wins.
+    fn generate(&self, path: &Path) -> Result<()> {
+        let draft = self.0.join(format!(".{}.tmp", random_token(8)));
+        let mut file = open_private(&draft)?;
+        writeln!(file, "{}", random_token(48))?;
+        file.sync_all()?;
+        let linked = fs::hard_link(&draft, path);
+        fs::remove_file(&draft)?;
+        match linked {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn open_private(path: &Path) -> Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).append(true).open(path).with_context(|| format!("cannot open {}", path.display()))
+}

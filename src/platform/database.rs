@@ -1,0 +1,161 @@
+//! The database as modules see it: reads, and transactions that end in bounded time.
+
+use std::{fs::File, ops::Deref, path::Path, sync::Arc, time::Duration};
+
+use backon::{ExponentialBuilder, Retryable};
+
+use sea_orm::{DatabaseConnection, SqliteTransactionMode, TransactionOptions, TransactionTrait};
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::{
+    Conn, DataDir, Dialect,
+    failure::{from_driver, on_a_live_connection},
+    pools::{self, Use},
+    sql::{Link, in_time, sql},
+};
+use crate::{
+    config::Settings,
+    model::{Error, Result, StoreFailure},
+};
+
+/// Two writers, each with a spare while its last connection is being reset.
+const SEND_CONNECTIONS: u32 = 4;
+/// Apart from a transaction's own time limit, so that overload refuses work and does not cut it short.
+const TURN_WAIT: Duration = Duration::from_millis(1500);
+
+/// Cheap to clone. Used directly, as a [`Conn`], it reads; all writing goes through [`Database::transaction`].
+#[derive(Clone)]
+pub struct Database {
+    reads: Conn,
+    pub(super) writes: DatabaseConnection,
+    sends: DatabaseConnection,
+    /// One for each of the `writes` connections. On SQLite, where sends share the only one, it also means
+    /// that a send waits behind one other transaction at most.
+    turns: Arc<Semaphore>,
+    location: Arc<str>,
+    _folder_lock: Option<Arc<File>>,
+}
+
+/// A [`Conn`] inside a transaction. Functions that lock or write ask for this.
+pub struct Txn(Conn);
+
+impl Database {
+    /// Nothing is migrated, and MySQL is not contacted yet.
+    pub async fn open(settings: &Settings) -> anyhow::Result<Self> {
+        let connections = settings.database.connections.nonzero().get();
+        match &settings.database_url {
+            Some(url) => Self::mysql(url.expose(), connections),
+            None => Self::sqlite(&settings.data_dir, connections).await,
+        }
+    }
+
+    fn mysql(url: &str, connections: u32) -> anyhow::Result<Self> {
+        let options = pools::mysql_options(url)?;
+        let name = options.get_database().unwrap_or_default();
+        Ok(Self {
+            location: format!("MySQL at {}:{}/{name}", options.get_host(), options.get_port()).into(),
+            reads: Conn::new(
+                Dialect::MySql,
+                Link::Pool(pools::mysql(options.clone(), Use::Reads, connections)),
+            ),
+            writes: pools::mysql(options.clone(), Use::Writes, connections),
+            sends: pools::mysql(options, Use::Writes, SEND_CONNECTIONS),
+            turns: Arc::new(Semaphore::new(connections as usize)),
+            _folder_lock: None,
+        })
+    }
+
+    async fn sqlite(folder: &Path, connections: u32) -> anyhow::Result<Self> {
+        let folder = DataDir::open(folder)?;
+        let lock = folder.lock().await?;
+        let file = folder.database_file()?;
+        // SQLite has one writer. A pool of one queues them fairly, where its busy handler would poll.
+        let writes = pools::sqlite(&file, Use::Writes, 1).await?;
+        Ok(Self {
+            location: format!("SQLite in {}", file.display()).into(),
+            reads: Conn::new(
+                Dialect::Sqlite,
+                Link::Pool(pools::sqlite(&file, Use::Reads, connections).await?),
+            ),
+            sends: writes.clone(),
+            writes,
+            turns: Arc::new(Semaphore::new(1)),
+            _folder_lock: Some(Arc::new(lock)),
+        })
+    }
+
+    /// Where the data is, without credentials.
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    /// Whether this process is certain to be the only one that serves this database.
+    pub fn is_exclusive(&self) -> bool {
+        self.dialect() == Dialect::Sqlite
+    }
+
+    /// The same database, writing on connections that nothing but sends may use.
+    pub fn for_sends(&self) -> Self {
+        let turns = Arc::new(Semaphore::new(SEND_CONNECTIONS as usize));
+        Self { writes: self.sends.clone(), turns, ..self.clone() }
+    }
+
+    /// Commits what `work` did if it returns `Ok`, and nothing otherwise.
+    ///
+    /// `work` runs again after a deadlock or a duplicate key, so it must have no other effects.
+    /// After [`StoreFailure::Away`] the commit may or may not have happened.
+    pub async fn transaction<T, F>(&self, work: impl Fn(Txn) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(2)).with_max_times(5);
+        let lost_a_race =
+            |error: &Error| matches!(error.failure(), Some(StoreFailure::Deadlock | StoreFailure::Duplicate));
+        let turn = timeout(TURN_WAIT, self.turns.acquire()).await;
+        let _turn = turn.map_err(|_| Error::Unavailable("too many writes are waiting for the database"))?;
+        in_time((|| self.attempt(&work)).retry(backoff.with_jitter()).when(lost_a_race)).await
+    }
+
+    async fn attempt<T, F>(&self, work: &impl Fn(Txn) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        // A deferred SQLite transaction that reads and then writes fails at once on contention.
+        let options = TransactionOptions {
+            sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
+            ..TransactionOptions::default()
+        };
+        let open = Arc::new(on_a_live_connection(|| self.writes.begin_with_options(options)).await?);
+        let value = work(Txn(Conn::new(self.dialect(), Link::Transaction(open.clone())))).await?;
+        let open = Arc::into_inner(open).expect("a transaction's handle does not outlive its work");
+        open.commit().await.map_err(from_driver)?;
+        Ok(value)
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        self.tuple::<i64>(sql!("SELECT COUNT(*) FROM server_state")).await.map(drop)
+    }
+
+    /// Readers go first, so that SQLite's last connection is the one that can fold its log into the file.
+    pub async fn close(&self) {
+        for pool in self.reads.pool().into_iter().chain([&self.writes, &self.sends]) {
+            let _ = in_time(async { pool.close_by_ref().await.map_err(from_driver) }).await;
+        }
+    }
+}
+
+impl Deref for Database {
+    type Target = Conn;
+
+    fn deref(&self) -> &Conn {
+        &self.reads
+    }
+}
+
+impl Deref for Txn {
+    type Target = Conn;
+
+    fn deref(&self) -> &Conn {
+        &self.0
+    }
+}

@@ -1,0 +1,75 @@
+//! Sorts the drivers' errors by what can be done about them.
+
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+use sea_orm::{DbErr, RuntimeErr};
+use sqlx::mysql::MySqlDatabaseError;
+
+use crate::model::{Error, StoreFailure};
+
+pub fn from_driver(error: DbErr) -> Error {
+    let failure = match &error {
+        DbErr::Conn(_) | DbErr::ConnectionAcquire(_) => StoreFailure::Away,
+        DbErr::Exec(RuntimeErr::SqlxError(cause)) | DbErr::Query(RuntimeErr::SqlxError(cause)) => {
+            classify(cause)
+        }
+        _ => StoreFailure::Fault,
+    };
+    Error::store(failure, error)
+}
+
+/// For a call that is harmless to repeat. After a break the pool can hold several dead connections, and each
+/// shows itself only by failing once; the caller should not hear of that when the database is back.
+pub async fn on_a_live_connection<T, F>(call: impl FnMut() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, DbErr>>,
+{
+    let was_dead = |error: &DbErr| matches!(error, DbErr::Query(RuntimeErr::SqlxError(cause)) if matches!(**cause, sqlx::Error::Io(_)));
+    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(16);
+    call.retry(at_once).when(was_dead).await.map_err(from_driver)
+}
+
+pub fn mysql_number(error: &sqlx::Error) -> Option<u16> {
+    Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
+}
+
+fn classify(error: &sqlx::Error) -> StoreFailure {
+    use sqlx::Error::{ColumnDecode, ColumnIndexOutOfBounds, ColumnNotFound, Database, Decode, Encode};
+    match error {
+        Database(cause) if cause.is_unique_violation() => StoreFailure::Duplicate,
+        Database(cause) => match (mysql_number(error), cause.code()) {
+            (Some(number), state) => classify_mysql(number, state.as_deref().unwrap_or_default()),
+            (None, code) => classify_sqlite(code.and_then(|code| code.parse().ok()).unwrap_or_default()),
+        },
+        ColumnDecode { .. } | ColumnIndexOutOfBounds { .. } | ColumnNotFound(_) | Decode(_) | Encode(_) => {
+            StoreFailure::Fault
+        }
+        _ => StoreFailure::Away,
+    }
+}
+
+/// MySQL has hundreds of ways to be unwell, so the short list is of what is our own fault.
+fn classify_mysql(number: u16, sql_state: &str) -> StoreFailure {
+    match (number, sql_state.get(..2)) {
+        (1205, _) => StoreFailure::LockWait,
+        (1213, _) => StoreFailure::Deadlock,
+        // Out of connections or prepared statements, or privileges withdrawn: filed under syntax, but cured by others.
+        (1044 | 1142 | 1143 | 1203 | 1226 | 1461, _) => StoreFailure::Away,
+        // A packet too large, a value cut short, missing or malformed, a CHECK: data errors filed elsewhere.
+        (1153 | 1265 | 1364 | 1366 | 3819, _) => StoreFailure::Fault,
+        // Cardinality, data, constraints, syntax, a trigger's signal.
+        (_, Some("21" | "22" | "23" | "42" | "45")) => StoreFailure::Fault,
+        _ => StoreFailure::Away,
+    }
+}
+
+fn classify_sqlite(extended_code: i32) -> StoreFailure {
+    match extended_code & 0xFF {
+        // BUSY, LOCKED
+        5 | 6 => StoreFailure::LockWait,
+        // NOMEM, READONLY, INTERRUPT, IOERR, FULL, CANTOPEN, PROTOCOL
+        7..=10 | 13..=15 => StoreFailure::Away,
+        _ => StoreFailure::Fault,
+    }
+}

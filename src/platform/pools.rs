@@ -1,0 +1,122 @@
+//! Opens connections with the settings that durability and the time limits depend on.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result};
+use sea_orm::{DatabaseConnection, SqlxMySqlConnector, SqlxSqliteConnector};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection, Executor, MySqlConnection, Row,
+    mysql::{MySqlConnectOptions, MySqlPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+use tokio::time::timeout;
+
+use super::sql::TIME_LIMIT;
+
+/// How long a statement waits for another transaction's lock. MySQL allows no less.
+const LOCK_WAIT: Duration = Duration::from_secs(1);
+/// How long a connection may take to show that it is alive.
+const PROBE: Duration = Duration::from_secs(1);
+/// MySQL ends a write session that is silent for this long, so a frozen replica lets go of its locks.
+/// With the statement that it left running, that is within ten seconds.
+const WRITE_SESSION_IDLE: Duration = Duration::from_secs(8);
+
+/// SQLite cuts its log file back to this whenever it restarts the log.
+pub const LOG_BYTES_KEPT: u64 = 64 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Reads,
+    Writes,
+}
+
+pub async fn sqlite(file: &Path, purpose: Use, connections: u32) -> Result<DatabaseConnection> {
+    let options = SqliteConnectOptions::new()
+        .filename(file)
+        .synchronous(SqliteSynchronous::Full)
+        .busy_timeout(LOCK_WAIT)
+        .statement_cache_capacity(256)
+        .row_buffer_size(1024)
+        .disable_statement_logging();
+    let options = match purpose {
+        Use::Reads => options.read_only(true),
+        Use::Writes => options
+            .journal_mode(SqliteJournalMode::Wal)
+            .pragma("cache_size", "-65536")
+            // Without it, macOS leaves a commit in the drive's cache.
+            .pragma("fullfsync", "ON")
+            // Or recalled text would stay in the file's free space.
+            .pragma("secure_delete", "ON")
+            // Busy pages are rewritten by every commit; a longer log copies each back less often.
+            .pragma("wal_autocheckpoint", "8192")
+            .pragma("journal_size_limit", LOG_BYTES_KEPT.to_string()),
+    };
+    let pool = SqlitePoolOptions::new()
+        .max_connections(connections)
+        .test_before_acquire(false)
+        .idle_timeout(None)
+        .max_lifetime(None)
+        .connect_with(options)
+        .await
+        .with_context(|| format!("cannot open the database {}", file.display()))?;
+    Ok(SqlxSqliteConnector::from_sqlx_sqlite_pool(pool))
+}
+
+pub fn mysql_options(url: &str) -> Result<MySqlConnectOptions> {
+    let options: MySqlConnectOptions = url.parse().context("bad setting `database_url`")?;
+    Ok(options.charset("utf8mb4").disable_statement_logging())
+}
+
+/// Connects on first use, and again whenever a connection is lost.
+pub fn mysql(options: MySqlConnectOptions, purpose: Use, connections: u32) -> DatabaseConnection {
+    let mut session = format!(
+        "SET SESSION transaction_isolation = 'READ-COMMITTED', autocommit = 1, innodb_lock_wait_timeout = {0}, \
+         lock_wait_timeout = {0}, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+        LOCK_WAIT.as_secs()
+    );
+    let mut pool = MySqlPoolOptions::new();
+    match purpose {
+        // Or a read that we have given up on would run on, and the pool would not bound the load.
+        Use::Reads => session += &format!(", max_execution_time = {}", TIME_LIMIT.as_millis()),
+        Use::Writes => {
+            // Between statements, in the middle of sending one, and in the middle of its answer.
+            for silence in ["wait_timeout", "net_read_timeout", "net_write_timeout"] {
+                session += &format!(", {silence} = {}", WRITE_SESSION_IDLE.as_secs());
+            }
+            // The pool looks once in each period, so a connection can stay for twice this.
+            pool = pool.idle_timeout(WRITE_SESSION_IDLE * 2 / 5);
+        }
+    }
+    let pool = pool
+        .max_connections(connections)
+        .test_before_acquire(false)
+        .after_connect(move |connection, _| {
+            let session = AssertSqlSafe(session.clone());
+            Box::pin(async move { connection.execute(session).await.map(drop) })
+        })
+        .before_acquire(|connection, state| {
+            Box::pin(
+                async move { if state.idle_for < PROBE { Ok(true) } else { probe(connection.ping()).await } },
+            )
+        })
+        .after_release(move |connection, _| Box::pin(probe(reset(connection, purpose))))
+        .connect_lazy_with(options);
+    SqlxMySqlConnector::from_sqlx_mysql_pool(pool)
+}
+
+/// An error makes the pool drop the socket, which frees the slot of a connection to a hung server.
+async fn probe(check: impl Future<Output = sqlx::Result<()>>) -> sqlx::Result<bool> {
+    timeout(PROBE, check).await.map_err(|_| sqlx::Error::PoolTimedOut)?.map(|()| true)
+}
+
+/// A call that timed out can leave a transaction open, or its answer unread. The first would swallow the
+/// next user's writes; the second would pass for the answer to their COMMIT. The echo rules that out.
+async fn reset(connection: &mut MySqlConnection, purpose: Use) -> sqlx::Result<()> {
+    let nonce = i64::from(rand::random::<u32>());
+    let rollback = if purpose == Use::Writes { "ROLLBACK; " } else { "" };
+    let rows = connection.fetch_all(AssertSqlSafe(format!("{rollback}SELECT {nonce}"))).await?;
+    match rows.first().map(|row| row.try_get::<i64, _>(0)) {
+        Some(Ok(echo)) if echo == nonce => Ok(()),
+        _ => Err(sqlx::Error::Protocol("the connection is out of step".to_owned())),
+    }
+}

@@ -1,0 +1,149 @@
+//! Rate limits. Each is decided in this process; with Redis, replicas tell each other afterwards what they spent.
+//!
+//! A key's bucket is one number: when it will be full again. Unlike a count of tokens that can go into debt,
+//! which is how spending that is learnt of late still gets paid for.
+
+use std::{collections::HashMap, time::Duration};
+
+use fred::prelude::Value;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Redis, every, script};
+use crate::{
+    config::Count,
+    model::{Error, Result},
+};
+
+script!(SPEND, "rate.lua");
+
+/// Buckets that are full again are forgotten this often, which bounds the memory.
+const CLEANUP_PAUSE: Duration = Duration::from_secs(10);
+const SHARE_PAUSE: Duration = Duration::from_millis(50);
+const KEYS_PER_CALL: usize = 256;
+
+pub struct RateLimit {
+    enabled: bool,
+    /// The time in which one token comes back.
+    token: Duration,
+    burst: u32,
+    what: &'static str,
+    buckets: Mutex<Buckets>,
+}
+
+struct Buckets {
+    full_at: HashMap<i64, Instant>,
+    /// Spent since Redis was last told. `None` if the limit is not shared.
+    untold: Option<HashMap<i64, Duration>>,
+    cleanup_at: Instant,
+}
+
+impl RateLimit {
+    /// `what` tells a refused caller which limit they met.
+    pub fn new(enabled: bool, per_second: Count, burst: Count, what: &'static str) -> Self {
+        let buckets = Buckets { full_at: HashMap::new(), untold: None, cleanup_at: Instant::now() };
+        let token = Duration::from_secs(1) / per_second.nonzero().get();
+        Self { enabled, token, burst: burst.nonzero().get(), what, buckets: Mutex::new(buckets) }
+    }
+
+    /// A cost above the burst empties the bucket; it could otherwise never pass.
+    pub fn spend(&self, key: i64, cost: usize) -> Result<()> {
+        if !self.enabled {
+            return Ok(());
+        }
+        let cost = self.token * cost.try_into().unwrap_or(u32::MAX).min(self.burst);
+        let (mut buckets, now) = (self.buckets.lock(), Instant::now());
+        if buckets.cleanup_at <= now {
+            buckets.full_at.retain(|_, full_at| *full_at > now);
+            buckets.cleanup_at = now + CLEANUP_PAUSE;
+        }
+        let full_at = buckets.full_at.entry(key).or_insert(now);
+        let after = now.max(*full_at) + cost;
+        let retry_after = (after - now).saturating_sub(self.token * self.burst);
+        if !retry_after.is_zero() {
+            return Err(Error::RateLimited { what: self.what, retry_after });
+        }
+        *full_at = after;
+        if let Some(untold) = &mut buckets.untold {
+            *untold.entry(key).or_default() += cost;
+        }
+        Ok(())
+    }
+
+    /// Shares the limit with every replica that runs this under the same `name`.
+    pub async fn run_sharing(&self, redis: &Redis, name: &str, stop: &CancellationToken) {
+        every(SHARE_PAUSE, "rate limits", stop, || async {
+            // While Redis is away each replica counts alone, and what it could not tell is forgiven.
+            let _ = self.share(redis, name).await;
+            Ok(())
+        })
+        .await;
+    }
+
+    async fn share(&self, redis: &Redis, name: &str) -> Result<()> {
+        let untold = self.buckets.lock().untold.replace(HashMap::new());
+        for spent in Vec::from_iter(untold.into_iter().flatten()).chunks(KEYS_PER_CALL) {
+            let keys =
+                spent.iter().map(|(key, _)| redis.key(format_args!("rate:{{{name}}}:{key}"))).collect();
+            let costs = spent.iter().map(|(_, cost)| Value::Integer(cost.as_micros() as i64)).collect();
+            let debts: Vec<u64> = redis.eval(&SPEND, keys, costs).await?;
+            let (mut buckets, now) = (self.buckets.lock(), Instant::now());
+            for (&(key, _), micros) in spent.iter().zip(debts) {
+                let since = buckets.untold.as_ref().and_then(|untold| untold.get(&key).copied());
+                let shared = now + Duration::from_micros(micros) + since.unwrap_or_default();
+                let full_at = buckets.full_at.entry(key).or_insert(shared);
+                *full_at = shared.max(*full_at);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::platform::testing;
+
+    fn limit(per_second: u32) -> RateLimit {
+        RateLimit::new(true, Count::new(per_second), Count::new(100), "slow down")
+    }
+
+    fn wait(outcome: Result<()>) -> Duration {
+        match outcome {
+            Err(Error::RateLimited { retry_after, .. }) => retry_after,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_bucket_holds_its_burst_refills_at_its_rate_and_is_then_forgotten() {
+        let limit = limit(20);
+        (0..100).for_each(|_| limit.spend(1, 1).unwrap());
+        assert_eq!(wait(limit.spend(1, 2)), Duration::from_millis(100));
+        limit.spend(2, usize::MAX).unwrap();
+        assert_eq!(wait(limit.spend(2, 1)), Duration::from_millis(50));
+
+        tokio::time::advance(Duration::from_millis(100)).await;
+        limit.spend(1, 2).unwrap();
+        assert_eq!(wait(limit.spend(1, 1)), Duration::from_millis(50));
+        tokio::time::advance(CLEANUP_PAUSE).await;
+        limit.spend(3, 1).unwrap();
+        assert_eq!(limit.buckets.lock().full_at.len(), 1);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn what_two_replicas_spend_together_is_paid_for_together() {
+        for (redis, _link) in testing::each_redis().await {
+            let (here, there) = (limit(1), limit(1));
+            for limit in [&here, &there] {
+                limit.share(&redis, "writes").await.unwrap();
+                limit.spend(1, 90).and(limit.spend(2, 1)).unwrap();
+                limit.share(&redis, "writes").await.unwrap();
+            }
+            assert!((41..=81).contains(&wait(there.spend(1, 1)).as_secs()), "180 were spent, of 100");
+            there.spend(2, 90).unwrap();
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Calls to Redis, behind a breaker. Start at [`Redis::call`].
+//!
+//! The first call that times out or loses its connection opens the breaker. From then on every call fails at
+//! once, until [`Redis::run`] has connected afresh. No command is ever queued for later or sent twice.
+
+mod link;
+
+use std::{fmt::Display, sync::Arc};
+
+use anyhow::{anyhow, ensure};
+use fred::{
+    error::ErrorKind,
+    prelude::{Client, Config, FredResult, FromValue, LuaInterface, PubsubInterface, Value},
+    types::scripts::Script,
+};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::watch;
+
+pub use link::Subscription;
+
+use crate::{
+    model::{Epoch, Error, Result},
+    telemetry::counter,
+};
+
+counter!(FAILURES, "tidings.redis.failures", "Calls to Redis that failed, or that the breaker refused");
+
+/// Calls of one [`Redis::each`] that are on the wire together.
+const PIPELINE_DEPTH: usize = 512;
+
+/// Declares a Lua script from the file beside its adapter.
+macro_rules! script {
+    ($handle:ident, $file:literal) => {
+        static $handle: std::sync::LazyLock<fred::types::scripts::Script> =
+            std::sync::LazyLock::new(|| fred::types::scripts::Script::from_lua(include_str!($file)));
+    };
+}
+pub(crate) use script;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Redis(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    /// Holds the epoch, so that neither a restored database nor another installation meets these keys.
+    prefix: String,
+    link: watch::Sender<Link>,
+}
+
+enum Link {
+    Untried,
+    Up { client: Client, generation: u64 },
+    Down(Arc<str>),
+}
+
+impl Redis {
+    /// Checks the URL. Nothing is contacted before [`Redis::run`].
+    pub fn new(url: &str, epoch: &Epoch) -> anyhow::Result<Self> {
+        let kind = url.split_once("://").map(|(scheme, _)| scheme.split_once('-').unwrap_or((scheme, "")));
+        ensure!(
+            matches!(kind, Some(("redis" | "rediss", "" | "cluster" | "sentinel"))),
+            "bad setting `redis_url`: expected redis://, redis-cluster:// or redis-sentinel://, or rediss for TLS"
+        );
+        let config = Config::from_url(url).map_err(|error| {
+            anyhow!(
+                "bad setting `redis_url`: expected redis://USER:PASSWORD@HOST:PORT/NUMBER or the like: {}",
+                error.details()
+            )
+        })?;
+        let link = watch::Sender::new(Link::Untried);
+        Ok(Self(Arc::new(Shared { config, prefix: format!("tidings:{epoch}:"), link })))
+    }
+
+    /// The full name of a key or a channel.
+    pub fn key(&self, name: impl Display) -> String {
+        format!("{}{name}", self.0.prefix)
+    }
+
+    /// Rises with each new connection. Across a rise, published messages and stored keys may have been lost.
+    pub fn generation(&self) -> Result<u64> {
+        self.current().map(|(_, generation)| generation)
+    }
+
+    /// Resolves once the first attempt to connect has ended, either way.
+    pub async fn tried(&self) {
+        let _ = self.0.link.subscribe().wait_for(|link| !matches!(link, Link::Untried)).await;
+    }
+
+    /// After an error, the command may or may not have run.
+    pub async fn call<T, F>(&self, command: impl FnOnce(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = FredResult<T>>,
+    {
+        let run = async {
+            let (client, generation) = self.current()?;
+            command(client).await.map_err(|error| {
+                let cause = describe(&error);
+                if breaks_the_link(&error) {
+                    self.trip(generation, &cause);
+                }
+                away(cause)
+            })
+        };
+        run.await.inspect_err(|_| FAILURES.add(1, &[]))
+    }
+
+    /// `keys` must share a hash tag.
+    pub async fn eval<T: FromValue>(
+        &self,
+        script: &Script,
+        keys: Vec<String>,
+        values: Vec<Value>,
+    ) -> Result<T> {
+        self.call(async |client| {
+            match client.evalsha(script.sha1().clone(), keys.clone(), values.clone()).await {
+                // Unlike SCRIPT LOAD, this needs only the node that has the keys.
+                Err(error) if error.details().starts_with("NOSCRIPT") => {
+                    client.eval(script.lua().expect("it was made from its text").clone(), keys, values).await
+                }
+                outcome => outcome,
+            }
+        })
+        .await
+    }
+
+    /// At most once: a replica that is not subscribed at this moment never hears it.
+    pub async fn publish(&self, channel: &str, message: Vec<u8>) -> Result<()> {
+        self.call(async |client| client.spublish(self.key(channel), Value::Bytes(message.into())).await).await
+    }
+
+    /// Runs many calls as one pipeline. The answers keep their order, and the first failure ends it.
+    pub async fn each<T>(calls: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+        stream::iter(calls).buffered(PIPELINE_DEPTH).try_collect().await
+    }
+
+    fn current(&self) -> Result<(Client, u64)> {
+        match &*self.0.link.borrow() {
+            Link::Up { client, generation } => Ok((client.clone(), *generation)),
+            Link::Down(cause) => Err(away(cause.clone())),
+            Link::Untried => Err(away("not connected yet".into())),
+        }
+    }
+
+    /// A late failure of an earlier connection leaves the present one alone.
+    fn trip(&self, failed: u64, cause: &Arc<str>) {
+        self.0.link.send_if_modified(|link| {
+            let current = matches!(link, Link::Up { generation, .. } if *generation == failed);
+            if current {
+                *link = Link::Down(cause.clone());
+            }
+            current
+        });
+    }
+}
+
+fn away(cause: Arc<str>) -> Error {
+    Error::Away { service: "Redis", cause }
+}
+
+fn describe(error: &fred::error::Error) -> Arc<str> {
+    // fred's two ways of saying that the connection's task has ended.
+    let lost = error.is_canceled() || error.details() == "channel closed";
+    if lost { "the connection was lost".into() } else { error.to_string().into() }
+}
+
+/// A refusal, as for want of memory, shows that Redis is there. One that has been demoted is the wrong Redis.
+fn breaks_the_link(error: &fred::error::Error) -> bool {
+    use ErrorKind::{Auth, Canceled, Cluster, IO, Protocol, Routing, Timeout};
+    matches!(error.kind(), Auth | Canceled | Cluster | IO | Protocol | Routing | Timeout)
+        || error.details().starts_with("READONLY")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_url_is_refused_without_being_quoted() {
+        for url in [
+            "",
+            "http://:31337@a",
+            "redis-ring://:31337@a",
+            "redis://:31337@a/x",
+            "redis-sentinel://:31337@a",
+        ] {
+            let error = Redis::new(url, &Epoch::generate()).err().expect(url).to_string();
+            assert!(error.contains("`redis_url`") && !error.contains("31337"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! Runs statements on either dialect, with a bounded number of prepared shapes.
+//!
+//! Every row count of a statement would be prepared anew and push another out of the connection's cache.
+//! So lists of keys are padded to a power of two, and bulk writes are shaped for each dialect.
+
+use std::{fmt::Write, sync::Arc, time::Duration};
+
+use sea_orm::{
+    ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, FromQueryResult, QueryResult,
+    Statement, TryGetableMany, Value, sea_query::IntoValueTuple,
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Txn,
+    failure::{from_driver, on_a_live_connection},
+};
+use crate::model::{Error, Result, StoreFailure};
+
+/// The longest that a read, or a whole transaction with its retries, may take.
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(3);
+const ROWS_PER_STATEMENT: usize = 256;
+/// MySQL 8 takes packets of 64 MiB unless told otherwise.
+const MYSQL_STATEMENT_BYTES: usize = 1 << 20;
+/// Stands for the list in [`Sql::among`].
+const KEY_LIST: &str = "(..)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    Sqlite,
+    MySql,
+}
+
+impl Dialect {
+    pub fn pick<T>(self, sqlite: T, mysql: T) -> T {
+        match self {
+            Self::Sqlite => sqlite,
+            Self::MySql => mysql,
+        }
+    }
+
+    /// The database's clock in milliseconds. Leases use it so that replicas' clocks need not agree.
+    pub fn now(self) -> &'static str {
+        self.pick(
+            "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+            "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+        )
+    }
+
+    /// SQLite needs no row locks: its transaction already excludes every other writer.
+    pub fn for_update(self) -> &'static str {
+        self.pick("", "FOR UPDATE")
+    }
+
+    pub fn for_update_skip_locked(self) -> &'static str {
+        self.pick("", "FOR UPDATE SKIP LOCKED")
+    }
+
+    /// Left to itself, MySQL scans a small table and so waits for rows that were not asked for.
+    pub fn by_primary_key(self) -> &'static str {
+        self.pick("", "FORCE INDEX (PRIMARY)")
+    }
+
+    /// An inner join that the planner does not turn round.
+    pub fn join_in_order(self) -> &'static str {
+        self.pick("CROSS JOIN", "STRAIGHT_JOIN")
+    }
+
+    /// Ends an INSERT: on a clash, do `assignments`, in which `new(column)` is the value that was offered.
+    pub fn on_conflict(self, assignments: &str) -> String {
+        match self {
+            Self::Sqlite => {
+                format!("ON CONFLICT DO UPDATE SET {}", assignments.replace("new(", "(excluded."))
+            }
+            Self::MySql => format!("ON DUPLICATE KEY UPDATE {}", assignments.replace("new(", "VALUES(")),
+        }
+    }
+}
+
+/// A statement and its values. Build one with [`sql!`].
+pub struct Sql {
+    text: String,
+    values: Vec<Value>,
+    spread: Spread,
+}
+
+enum Spread {
+    Once,
+    Among(Vec<Vec<Value>>),
+    ForEach(Vec<Vec<Value>>),
+}
+
+/// `sql!("SELECT {columns} FROM t WHERE a = ?", a)`. Braces take constants only; anything else is a `?`.
+macro_rules! sql {
+    ($text:literal $(, $value:expr)* $(,)?) => {
+        $crate::platform::Sql::new(format!($text), vec![$($value.into()),*])
+    };
+}
+pub(crate) use sql;
+
+impl Sql {
+    pub fn new(text: String, values: Vec<Value>) -> Self {
+        Self { text, values, spread: Spread::Once }
+    }
+
+    /// Fills `IN (..)`, which must follow every `?`, with distinct values or tuples.
+    ///
+    /// A long list runs as several statements, in the order given; an empty one runs none.
+    pub fn among<K: IntoValueTuple>(self, keys: impl IntoIterator<Item = K>) -> Self {
+        let keys = keys.into_iter().map(|key| key.into_value_tuple().into_iter().collect()).collect();
+        Self { spread: Spread::Among(keys), ..self }
+    }
+
+    /// The rows of a SELECT for each set of values, in one round trip.
+    ///
+    /// It is for a bounded range under each of many keys, which MySQL reads as a range only if both ends are
+    /// constants. The sets are padded with zeros, for which the SELECT must give no row or a harmless one.
+    pub fn for_each<const N: usize>(select: String, sets: impl IntoIterator<Item = [i64; N]>) -> Self {
+        let sets = sets.into_iter().map(|set| set.map(Value::from).into()).collect();
+        Self { text: select, values: Vec::new(), spread: Spread::ForEach(sets) }
+    }
+
+    fn statements(self, dialect: Dialect) -> Vec<Statement> {
+        let backend = dialect.pick(DbBackend::Sqlite, DbBackend::MySql);
+        let keys = match self.spread {
+            Spread::Once => return vec![Statement::from_sql_and_values(backend, self.text, self.values)],
+            Spread::Among(keys) => keys,
+            Spread::ForEach(sets) => {
+                let union = |chunk: &[Vec<Value>]| {
+                    let count = chunk.len().next_power_of_two();
+                    let text = vec![format!("SELECT * FROM ({}) one", self.text); count].join(" UNION ALL ");
+                    let padded = chunk.iter().flatten().cloned().chain(std::iter::repeat(0_i64.into()));
+                    Statement::from_sql_and_values(backend, text, padded.take(count * chunk[0].len()))
+                };
+                return sets.chunks(ROWS_PER_STATEMENT).map(union).collect();
+            }
+        };
+        let for_chunk = |chunk: &[Vec<Value>]| {
+            let (count, width) = (chunk.len().next_power_of_two(), chunk[0].len());
+            let list = match (width, dialect) {
+                (1, _) => placeholders(1, count),
+                (_, Dialect::MySql) => format!("({})", placeholders(count, width)),
+                // SQLite searches an index for row values only if they come from a SELECT.
+                (_, Dialect::Sqlite) => format!("(SELECT * FROM (VALUES {}))", placeholders(count, width)),
+            };
+            let padded = chunk.iter().cycle().take(count).flatten();
+            let values = self.values.iter().chain(padded).cloned();
+            Statement::from_sql_and_values(backend, self.text.replacen(KEY_LIST, &list, 1), values)
+        };
+        keys.chunks(ROWS_PER_STATEMENT).map(for_chunk).collect()
+    }
+}
+
+/// `(?,?),(?,?)`
+fn placeholders(rows: usize, width: usize) -> String {
+    vec![format!("({})", vec!["?"; width].join(",")); rows].join(",")
+}
+
+#[derive(Clone)]
+pub(super) enum Link {
+    Pool(DatabaseConnection),
+    Transaction(Arc<DatabaseTransaction>),
+}
+
+/// Something to read from: the pool, where each statement sees the latest commit, or a transaction.
+#[derive(Clone)]
+pub struct Conn {
+    dialect: Dialect,
+    link: Link,
+}
+
+impl Conn {
+    pub(super) fn new(dialect: Dialect, link: Link) -> Self {
+        Self { dialect, link }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// Rows by column name.
+    pub async fn rows<T: FromQueryResult>(&self, sql: Sql) -> Result<Vec<T>> {
+        self.query(sql).await?.iter().map(|row| T::from_query_result(row, "").map_err(from_driver)).collect()
+    }
+
+    pub async fn row<T: FromQueryResult>(&self, sql: Sql) -> Result<Option<T>> {
+        Ok(self.rows(sql).await?.pop())
+    }
+
+    /// Rows by position, as tuples or single values.
+    pub async fn tuples<T: TryGetableMany>(&self, sql: Sql) -> Result<Vec<T>> {
+        self.query(sql).await?.iter().map(|row| row.try_get_many_by_index().map_err(from_driver)).collect()
+    }
+
+    pub async fn tuple<T: TryGetableMany>(&self, sql: Sql) -> Result<Option<T>> {
+        Ok(self.tuples(sql).await?.pop())
+    }
+
+    async fn query(&self, sql: Sql) -> Result<Vec<QueryResult>> {
+        let mut rows = Vec::new();
+        for statement in sql.statements(self.dialect) {
+            rows.extend(match &self.link {
+                Link::Pool(pool) => {
+                    in_time(on_a_live_connection(|| pool.query_all_raw(statement.clone()))).await?
+                }
+                Link::Transaction(open) => open.query_all_raw(statement).await.map_err(from_driver)?,
+            });
+        }
+        Ok(rows)
+    }
+
+    pub(super) fn pool(&self) -> Option<&DatabaseConnection> {
+        match &self.link {
+            Link::Pool(pool) => Some(pool),
+            Link::Transaction(_) => None,
+        }
+    }
+}
+
+impl Txn {
+    /// Returns how many rows matched.
+    pub async fn execute(&self, sql: Sql) -> Result<u64> {
+        let mut matched = 0;
+        for statement in sql.statements(self.dialect) {
+            matched += self.open().execute_raw(statement).await.map_err(from_driver)?.rows_affected();
+        }
+        Ok(matched)
+    }
+
+    /// Runs an INSERT of one row and returns the key that the database gave it.
+    pub async fn insert_one(&self, sql: Sql) -> Result<i64> {
+        let statement = sql.statements(self.dialect).pop().expect("an insert has no key list");
+        let key = self.open().execute_raw(statement).await.map_err(from_driver)?.last_insert_id();
+        key.try_into().map_err(Error::fault)
+    }
+
+    /// `INSERT INTO {target} VALUES … {tail}` for any number of rows, in the order given.
+    pub async fn insert<const N: usize>(
+        &self,
+        target: &str,
+        rows: impl IntoIterator<Item = [Value; N]>,
+        tail: &str,
+    ) -> Result<()> {
+        let rows: Vec<_> = rows.into_iter().collect();
+        let mut rest = rows.as_slice();
+        while !rest.is_empty() {
+            let taken = match self.dialect {
+                // A statement is a function call here, so a few prepared sizes are the cheapest way.
+                Dialect::Sqlite => {
+                    let count = 1 << rest.len().min(ROWS_PER_STATEMENT).ilog2();
+                    let text = format!("INSERT INTO {target} VALUES {} {tail}", placeholders(count, N));
+                    self.execute(Sql::new(text, rest[..count].as_flattened().to_vec())).await?;
+                    count
+                }
+                // A statement is a round trip here, so all rows go in one, unprepared.
+                Dialect::MySql => {
+                    let (literals, count) = mysql_rows(rest);
+                    let text = format!("INSERT INTO {target} VALUES {literals} {tail}");
+                    self.open().execute_unprepared(&text).await.map_err(from_driver)?;
+                    count
+                }
+            };
+            rest = &rest[taken..];
+        }
+        Ok(())
+    }
+
+    fn open(&self) -> &DatabaseTransaction {
+        match &self.link {
+            Link::Transaction(open) => open,
+            Link::Pool(_) => unreachable!("a Txn is only made around a transaction"),
+        }
+    }
+}
+
+/// Writes as many rows as fit in one statement. Text goes as hex, which no content or SQL mode can escape.
+fn mysql_rows<const N: usize>(rows: &[[Value; N]]) -> (String, usize) {
+    fn hex(bytes: &[u8], out: &mut String) {
+        const DIGITS: &[u8; 16] = b"0123456789abcdef";
+        out.push_str("x'");
+        out.extend(
+            bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|n| char::from(DIGITS[n as usize])),
+        );
+        out.push('\'');
+    }
+    let (mut out, mut count) = (String::new(), 0);
+    while count < rows.len() && out.len() < MYSQL_STATEMENT_BYTES {
+        for (index, value) in rows[count].iter().enumerate() {
+            out.push_str(match (count, index) {
+                (0, 0) => "(",
+                (_, 0) => ",(",
+                _ => ",",
+            });
+            match value {
+                Value::BigInt(Some(number)) => write!(out, "{number}").expect("a String takes any write"),
+                Value::String(Some(text)) => hex(text.as_bytes(), &mut out),
+                Value::Bytes(Some(bytes)) => hex(bytes, &mut out),
+                Value::BigInt(None) | Value::String(None) | Value::Bytes(None) => out.push_str("NULL"),
+                _ => unreachable!("bulk rows hold only i64, text and bytes"),
+            }
+        }
+        out.push(')');
+        count += 1;
+    }
+    (out, count)
+}
+
+pub(super) async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let late =
+        |_| Err(Error::store(StoreFailure::Away, format!("no answer from the database in {TIME_LIMIT:?}")));
+    tokio::time::timeout(TIME_LIMIT, work).await.unwrap_or_else(late)
+}

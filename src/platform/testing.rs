@@ -1,0 +1,56 @@
+//! Real services for the tests that sit beside the code. `scripts/test-services` starts them.
+
+use fred::{
+    prelude::{ClientLike, FromValue},
+    types::{ClusterHash, CustomCommand},
+};
+use sqlx::{AssertSqlSafe, Connection, MySqlConnection};
+use tempfile::TempDir;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{Database, Redis, migrate};
+use crate::{
+    config::{Secret, Settings},
+    model::{Epoch, random_token},
+};
+
+/// MySQL if `TEST_MYSQL_URL` is set, else SQLite. It lasts as long as the folder is kept.
+pub async fn database() -> (Database, TempDir) {
+    let folder = TempDir::new().unwrap();
+    let mut settings = Settings { data_dir: folder.path().to_owned(), ..Settings::default() };
+    if let Ok(url) = std::env::var("TEST_MYSQL_URL") {
+        let name = format!("unit_{}", random_token(12));
+        let mut server = MySqlConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut server).await.unwrap();
+        let mut url = url::Url::parse(&url).unwrap();
+        url.set_path(&name);
+        settings.database_url = Some(Secret::new(url.into()));
+    }
+    let database = Database::open(&settings).await.unwrap();
+    migrate(&database).await.unwrap();
+    (database, folder)
+}
+
+pub fn service_url(variable: &str) -> String {
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("this test needs {variable}: run scripts/test-services"))
+}
+
+/// A single server and a cluster of three, under a fresh epoch. Each stays connected while its handle is kept.
+pub async fn each_redis() -> Vec<(Redis, AbortOnDropHandle<()>)> {
+    let mut connected = Vec::new();
+    for variable in ["TEST_REDIS_URL", "TEST_REDIS_CLUSTER_URL"] {
+        let redis = Redis::new(&service_url(variable), &Epoch::generate()).unwrap();
+        let runner = redis.clone();
+        let link = tokio::spawn(async move { runner.run(&[], &CancellationToken::new()).await });
+        redis.tried().await;
+        connected.push((redis, AbortOnDropHandle::new(link)));
+    }
+    connected
+}
+
+/// Runs a command whose first argument is its key.
+pub async fn command<T: FromValue>(redis: &Redis, words: &[&str]) -> T {
+    let command = CustomCommand::new(words[0].to_owned(), ClusterHash::FirstKey, false);
+    redis.call(async |client| client.custom(command, words[1..].to_vec()).await).await.unwrap()
+}

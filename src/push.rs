@@ -1,0 +1,133 @@
+//! Gets events to devices, and keeps track of what each has acknowledged. Start at [`Push::connect`].
+//!
+//! ```text
+//! job ─► router ─► routes (who is connected) ─► ledger ─► (relay) ─► mailbox ─► session ─► frames
+//!                                                  ▲                     ▲         │ a gap: read the timeline
+//! ack ─► mailbox ─► cursor in SQL ─► clear ────────┘        sweep: compare with SQL
+//! ```
+//!
+//! A channel's job only says how far its log has come: each replica's feed reads it, once for all its sessions.
+//!
+//! An event with a `user_seq` is in the device's ledger before it is in a frame, and leaves it only when the stored cursor
+//! covers it. Routes, ledger and mailboxes may all be lost: the timeline and the cursor are the truth.
+
+mod cursors;
+mod devices;
+mod feeds;
+mod following;
+mod hello;
+mod ledger;
+mod mailbox;
+mod presence;
+mod relay;
+mod report;
+mod router;
+mod routes;
+mod session;
+mod signals;
+mod sweep;
+mod sync;
+mod upkeep;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+pub use hello::{Ready, Resume};
+pub use ledger::{Ledger, MemoryLedger, RedisLedger};
+pub use mailbox::Link;
+pub use presence::Presence;
+pub use relay::Relay;
+pub use report::{DeviceProgress, DeviceReport, OwnDevice, Receipt};
+pub use routes::{MemoryRoutes, RedisRoutes, Routes};
+pub use session::{Ending, Session};
+pub use signals::Signal;
+pub use sync::{SyncPage, SyncRequest};
+
+use self::{
+    cursors::Cursors, feeds::Feeds, mailbox::Mailboxes, presence::Watches, sync::Polls, upkeep::Upkeep,
+};
+use crate::{
+    config::Settings,
+    journal::Journal,
+    membership::Membership,
+    model::{Epoch, ReplicaId},
+    outbox::Outbox,
+    platform::Database,
+};
+
+/// Hellos, and reads of a timeline by sessions, that may be under way at once.
+const HELLOS_MAX: usize = 16;
+const CATCH_UPS_MAX: usize = 8;
+
+pub struct Push {
+    database: Database,
+    settings: Arc<Settings>,
+    journal: Arc<Journal>,
+    membership: Arc<Membership>,
+    outbox: Arc<Outbox>,
+    routes: Box<dyn Routes>,
+    ledger: Box<dyn Ledger>,
+    relay: Option<Relay>,
+    epoch: Epoch,
+    mailboxes: Mailboxes,
+    cursors: Cursors,
+    polls: Polls,
+    feeds: Feeds,
+    watches: Watches,
+    upkeep: Upkeep,
+    hellos: Semaphore,
+    catch_ups: Semaphore,
+}
+
+pub struct Adapters {
+    pub routes: Box<dyn Routes>,
+    pub ledger: Box<dyn Ledger>,
+    /// `None` if `routes` never leads to another replica.
+    pub relay: Option<Relay>,
+}
+
+impl Push {
+    pub fn new(
+        database: Database,
+        settings: Arc<Settings>,
+        journal: Arc<Journal>,
+        membership: Arc<Membership>,
+        outbox: Arc<Outbox>,
+        Adapters { routes, ledger, relay }: Adapters,
+        epoch: Epoch,
+    ) -> Self {
+        Self {
+            database,
+            settings,
+            journal,
+            membership,
+            outbox,
+            routes,
+            ledger,
+            relay,
+            epoch,
+            mailboxes: Mailboxes::default(),
+            cursors: Cursors::default(),
+            polls: Polls::default(),
+            feeds: Feeds::default(),
+            watches: Watches::default(),
+            upkeep: Upkeep::default(),
+            hellos: Semaphore::new(HELLOS_MAX),
+            catch_ups: Semaphore::new(CATCH_UPS_MAX),
+        }
+    }
+
+    pub fn epoch(&self) -> &Epoch {
+        &self.epoch
+    }
+
+    /// Connections that have said hello.
+    pub fn sessions(&self) -> usize {
+        self.mailboxes.len()
+    }
+
+    fn replica(&self) -> &ReplicaId {
+        self.outbox.replica()
+    }
+}

@@ -1,0 +1,201 @@
+//! The channels that this replica's sessions follow. Each one's log is read in order, once for all of them.
+//!
+//! Jobs and the sweep only say that a log has grown, so it does not matter how late or how often they come.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Push,
+    mailbox::{ConnectionId, Mailbox, Rendered},
+};
+use crate::{
+    journal::{ChannelEvent, Sight},
+    model::{ConversationKey, Error, Event, EventData, EventType, Limit, Result, Seq, UserKey},
+    platform::every,
+};
+
+/// A session that is further behind than this reads the log itself, with its rights as they then are.
+const KEPT_FOR: Duration = Duration::from_secs(2);
+const KEPT_MAX: usize = 1024;
+const READS_AT_ONCE: usize = 4;
+const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
+
+/// An event as one reader gets it.
+#[derive(Clone)]
+pub(super) struct Item {
+    pub seq: Seq,
+    pub json: Rendered,
+    pub removed: Option<UserKey>,
+    pub is_last: bool,
+}
+
+impl From<&ChannelEvent> for Item {
+    fn from(ChannelEvent { event, removed, .. }: &ChannelEvent) -> Self {
+        Self {
+            seq: event.id.seq,
+            json: event.into(),
+            removed: *removed,
+            is_last: event.kind == EventType::ConversationDissolved,
+        }
+    }
+}
+
+struct Kept {
+    item: Item,
+    /// If not every member may see it: who may, and what the others get.
+    guard: Option<(Arc<Sight>, Rendered)>,
+    read_at: Instant,
+}
+
+struct Feed {
+    /// The last event read, with which `kept` ends.
+    read: Seq,
+    kept: VecDeque<Kept>,
+    followers: HashMap<ConnectionId, Arc<Mailbox>>,
+}
+
+#[derive(Default)]
+pub(super) struct Feeds {
+    feeds: Mutex<HashMap<ConversationKey, Feed>>,
+    grown: Mutex<BTreeSet<ConversationKey>>,
+    wake: Notify,
+}
+
+impl Feeds {
+    /// The log may have grown unheard just before this, so tell [`Feeds::announce`] where it ends afterwards.
+    pub fn follow(&self, channel: ConversationKey, mailbox: &Arc<Mailbox>, sent: Seq) {
+        let mut feeds = self.feeds.lock();
+        let feed = feeds.entry(channel).or_insert_with(|| Feed {
+            read: sent,
+            kept: VecDeque::new(),
+            followers: HashMap::new(),
+        });
+        feed.followers.insert(mailbox.id(), mailbox.clone());
+        if feed.read > sent {
+            mailbox.stir(channel);
+        }
+    }
+
+    pub fn unfollow(&self, channel: ConversationKey, mailbox: &Mailbox) {
+        let mut feeds = self.feeds.lock();
+        let Some(feed) = feeds.get_mut(&channel) else { return };
+        feed.followers.remove(&mailbox.id());
+        if feed.followers.is_empty() {
+            feeds.remove(&channel);
+        }
+    }
+
+    /// Says that each log reaches at least so far.
+    pub fn announce(&self, ends: impl IntoIterator<Item = (ConversationKey, Seq)>) {
+        let feeds = self.feeds.lock();
+        for (channel, end) in ends {
+            if feeds.get(&channel).is_some_and(|feed| feed.read < end) {
+                self.grown.lock().insert(channel);
+                self.wake.notify_one();
+            }
+        }
+    }
+
+    pub fn channels(&self) -> Vec<ConversationKey> {
+        self.feeds.lock().keys().copied().collect()
+    }
+
+    pub fn followers(&self, channel: ConversationKey) -> Vec<Arc<Mailbox>> {
+        self.feeds
+            .lock()
+            .get(&channel)
+            .map(|feed| feed.followers.values().cloned().collect())
+            .unwrap_or_default()
+    }
+
+    /// What is kept for this reader from just past `after`, and how far the log is known to reach.
+    pub fn after(&self, channel: ConversationKey, after: Seq, reader: UserKey) -> (Vec<Item>, Seq) {
+        let feeds = self.feeds.lock();
+        let Some(feed) = feeds.get(&channel) else { return (Vec::new(), after) };
+        let first = usize::try_from(feed.read.0 - after.0)
+            .ok()
+            .and_then(|behind| feed.kept.len().checked_sub(behind));
+        let fresh = feed
+            .kept
+            .range(first.unwrap_or(feed.kept.len())..)
+            .take_while(|kept| kept.read_at.elapsed() < KEPT_FOR);
+        let for_reader = |Kept { item, guard, .. }: &Kept| match guard {
+            Some((sight, blank)) if !sight.shows(item.seq, reader)? => {
+                Some(Item { json: blank.clone(), ..item.clone() })
+            }
+            _ => Some(item.clone()),
+        };
+        (fresh.map_while(for_reader).collect(), feed.read)
+    }
+}
+
+impl Push {
+    pub async fn run_feeds(&self, stop: &CancellationToken) {
+        let trimmed = Mutex::new(Instant::now());
+        every(Duration::ZERO, "channel feeds", stop, || async {
+            stop.run_until_cancelled(timeout(KEPT_FOR, self.feeds.wake.notified())).await;
+            if trimmed.lock().elapsed() >= KEPT_FOR {
+                *trimmed.lock() = Instant::now();
+                for feed in self.feeds.feeds.lock().values_mut() {
+                    feed.kept.retain(|kept| kept.read_at.elapsed() < KEPT_FOR);
+                }
+            }
+            let grown = std::mem::take(&mut *self.feeds.grown.lock());
+            let reads = grown.into_iter().map(|channel| self.advance(channel)).collect::<Vec<_>>();
+            let outcomes: Vec<_> = stream::iter(reads).buffer_unordered(READS_AT_ONCE).collect().await;
+            if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(Error::is_outage)) {
+                sleep(OUTAGE_PAUSE).await;
+            }
+            outcomes.into_iter().collect()
+        })
+        .await;
+    }
+
+    async fn advance(&self, channel: ConversationKey) -> Result<()> {
+        let read = self.read_on(channel).await;
+        // Any other failure waits for the next job or sweep, so that it does not slow the other channels.
+        if read.as_ref().map_or_else(Error::is_outage, |count| *count >= Limit::MAX.count() as usize) {
+            self.feeds.announce([(channel, Seq(i64::MAX))]);
+        }
+        read.map(drop)
+    }
+
+    /// Returns how many events it read.
+    async fn read_on(&self, channel: ConversationKey) -> Result<usize> {
+        let Some(after) = self.feeds.feeds.lock().get(&channel).map(|feed| feed.read) else { return Ok(0) };
+        let read_at = Instant::now();
+        let events = self.journal.channel_log(None, channel, after).await?;
+        let Some(through) = events.last().map(|last| last.event.id.seq) else { return Ok(0) };
+        let mut sight = Arc::default();
+        if events.iter().any(|event| event.looks_back) {
+            let users: BTreeSet<_> =
+                self.feeds.followers(channel).iter().map(|mailbox| mailbox.user).collect();
+            sight = Arc::new(self.journal.sight(channel, after, through, Vec::from_iter(users)).await?);
+        }
+        let keep = |event: &ChannelEvent| {
+            let blank = || Rendered::from(&Event { data: EventData::Invisible {}, ..event.event.clone() });
+            Kept { item: event.into(), guard: event.looks_back.then(|| (sight.clone(), blank())), read_at }
+        };
+        let kept: Vec<_> = events.iter().map(keep).collect();
+        // A feed that has ended and begun again meanwhile stands elsewhere, and has asked for its own read.
+        if let Some(feed) = self.feeds.feeds.lock().get_mut(&channel).filter(|feed| feed.read == after) {
+            feed.read = through;
+            feed.kept.extend(kept);
+            feed.kept.drain(..feed.kept.len().saturating_sub(KEPT_MAX));
+        }
+        self.feeds.followers(channel).iter().for_each(|mailbox| mailbox.stir(channel));
+        Ok(events.len())
+    }
+}

@@ -1,0 +1,174 @@
+//! Opens a session: decides where delivery starts, stores that, publishes the route, and only then looks
+//! at the timeline. An event is therefore either seen by that look or routed to the session.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde::Serialize;
+use tokio::time::timeout;
+
+use super::{Push, Session, devices, mailbox::Mailbox, relay::Notice, routes::Route};
+use crate::{
+    identity::lock_users,
+    journal::kept_range,
+    model::{ConversationId, DeviceId, DeviceKey, Epoch, Error, Result, Seq, UserKey, UserSeq},
+    platform::Txn,
+};
+
+/// A hello that would wait longer than this for its turn is told to come back.
+const TURN_WAIT: Duration = Duration::from_secs(2);
+
+/// What the client remembers.
+pub struct Resume {
+    pub device: DeviceId,
+    pub after: Option<UserSeq>,
+    pub epoch: Option<Epoch>,
+}
+
+#[derive(Serialize)]
+pub struct Ready {
+    device: DeviceId,
+    after: UserSeq,
+    head: UserSeq,
+    epoch: Epoch,
+    reset: bool,
+    /// The `last_seq` of each channel that the user is in.
+    channels: BTreeMap<ConversationId, Seq>,
+}
+
+struct Registered {
+    route: Route,
+    after: UserSeq,
+    stored: UserSeq,
+    reset: bool,
+    evicted: Vec<DeviceKey>,
+}
+
+impl Push {
+    /// The caller must see this through and then [`Session::close`] the session.
+    pub async fn connect(self: &Arc<Self>, user: UserKey, resume: Resume) -> Result<(Session, Ready)> {
+        let turn = timeout(TURN_WAIT, self.hellos.acquire()).await;
+        let _turn = turn.map_err(|_| Error::Unavailable("too many devices are connecting at once"))?;
+        // A hello needs only the database. What Redis does not take now, the upkeep gives it later.
+        let online = self.online(user).await;
+        let Registered { route, after, stored, reset, evicted } =
+            self.database.transaction(|txn| self.register(txn, user, &resume, &online)).await?;
+        for device in evicted {
+            let _ = self.evict(device, &online).await;
+        }
+
+        let mailbox = Arc::new(Mailbox::new(user, route, after, stored));
+        self.mailboxes.add(&mailbox);
+        let mut session = Session::new(self.clone(), mailbox.clone());
+        let routed = async {
+            self.ledger.reconcile(mailbox.route.device, stored).await?;
+            self.announce(&mailbox).await
+        };
+        if routed.await.is_err() {
+            self.upkeep.ask_for_rejoin();
+        }
+        match session.begin_following().await {
+            Ok(position) => {
+                self.presence_changed(user).await;
+                let head = position.head;
+                mailbox.deliver(head, []);
+                // A reset starts at `head` by contract, even if an event has come since it was decided.
+                let head = if reset { after } else { head };
+                let (device, epoch) = (resume.device, self.epoch.clone());
+                Ok((session, Ready { device, after, head, epoch, reset, channels: position.last_seqs() }))
+            }
+            Err(error) => {
+                session.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Forgets a device and ends its connection. If it says hello again, it is new.
+    pub async fn remove_device(&self, user: UserKey, id: &DeviceId) -> Result<()> {
+        let remove = |txn: Txn| async move {
+            lock_users(&txn, [user]).await?;
+            let device = devices::lock(&txn, user, id).await?;
+            let key = device.ok_or_else(|| Error::NotFound("you have no such device".to_owned()))?.device_key;
+            devices::delete(&txn, &[key]).await.map(|()| key)
+        };
+        let device = self.database.transaction(remove).await?;
+        let _ = self.evict(device, &self.online(user).await).await;
+        Ok(())
+    }
+
+    /// Empty if the routes are away.
+    async fn online(&self, user: UserKey) -> Vec<Route> {
+        self.routes.lookup(&[user]).await.unwrap_or_default().remove(&user).unwrap_or_default()
+    }
+
+    /// Publishes a session's route. Of two connections of one device the older ends, wherever it is.
+    pub(super) async fn announce(&self, mailbox: &Mailbox) -> Result<()> {
+        match self.routes.publish(mailbox.user, &mailbox.route).await? {
+            Some(rival) if rival.connection > mailbox.route.connection => mailbox.replace(),
+            Some(rival) => self.dismiss(&rival).await?,
+            None => {}
+        }
+        Ok(())
+    }
+
+    async fn dismiss(&self, route: &Route) -> Result<()> {
+        self.tell(&route.replica, Notice::Dismiss { device: route.device.0, connection: route.connection })
+            .await
+    }
+
+    /// Should it fail, the sweep ends the connection and the ledger expires.
+    async fn evict(&self, device: DeviceKey, online: &[Route]) -> Result<()> {
+        self.mailboxes.get(device).inspect(|mailbox| mailbox.replace());
+        if let Some(route) = online.iter().find(|route| route.device == device) {
+            self.dismiss(route).await?;
+        }
+        self.ledger.forget(device).await
+    }
+
+    async fn register(
+        &self,
+        txn: Txn,
+        user: UserKey,
+        resume: &Resume,
+        online: &[Route],
+    ) -> Result<Registered> {
+        lock_users(&txn, [user]).await?;
+        let known = devices::lock(&txn, user, &resume.device).await?;
+        // An ack from the device's last connection counts even if its round has not come yet.
+        let cursor = known.as_ref().map(|device| device.acked.max(self.cursors.unstored(device.device_key)));
+        // Read after the cursor, which therefore cannot be beyond the head.
+        let kept = kept_range(&txn, user).await?;
+        let same_epoch = resume.epoch.as_ref().is_none_or(|epoch| *epoch == self.epoch);
+        let start = resume.after.or(cursor).filter(|after| same_epoch && kept.contains(after));
+        let (after, reset) = (start.unwrap_or(*kept.end()), start.is_none());
+        let stored = after.max(cursor.unwrap_or_default());
+
+        let (device, connection, evicted) = match known {
+            Some(device) => {
+                devices::reconnect(&txn, device.device_key, stored, device.connection + 1).await?;
+                (device.device_key, device.connection + 1, Vec::new())
+            }
+            None => {
+                let evicted = self.make_room(&txn, user, online).await?;
+                (devices::insert(&txn, user, &resume.device, stored).await?, 1, evicted)
+            }
+        };
+        if reset && cursor.unwrap_or_default() < stored {
+            devices::note_skip(&txn, device, cursor.unwrap_or_default(), stored).await?;
+        }
+        let route = Route { device, connection, replica: self.replica().clone() };
+        Ok(Registered { route, after, stored, reset, evicted })
+    }
+
+    /// Deletes the devices longest unseen. One that is connected is being seen now.
+    async fn make_room(&self, txn: &Txn, user: UserKey, online: &[Route]) -> Result<Vec<DeviceKey>> {
+        let mut others = devices::of_users(txn, [user]).await?;
+        let excess = (others.len() + 1).saturating_sub(self.settings.limits.user_devices.get());
+        let connected =
+            |key| self.mailboxes.get(key).is_some() || online.iter().any(|route| route.device == key);
+        others.sort_by_key(|device| (connected(device.device_key), device.last_seen_at, device.device_key));
+        let evicted: Vec<_> = others[..excess].iter().map(|device| device.device_key).collect();
+        devices::delete(txn, &evicted).await?;
+        Ok(evicted)
+    }
+}

@@ -1,0 +1,63 @@
+//! What every implementation of [`Ledger`] must do, when built with [`TERMS`].
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::{Ledger, Owed, Recording, Terms};
+use crate::model::{ConversationKey, DeviceKey, EventRef, Seq, Timestamp, UserSeq};
+
+pub const TERMS: Terms =
+    Terms { window: 4, due_after: Duration::from_secs(1), lifetime: Duration::from_secs(3) };
+
+pub fn entries(user_seqs: &[i64]) -> Vec<(UserSeq, EventRef)> {
+    let event =
+        |seq| EventRef { conversation: ConversationKey(7), seq: Seq(seq), at: Timestamp::from_millis(9) };
+    user_seqs.iter().map(|&user_seq| (UserSeq(user_seq), event(user_seq + 100))).collect()
+}
+
+pub async fn check(ledger: &dyn Ledger) {
+    let (phone, laptop) = (DeviceKey(1), DeviceKey(2));
+    let record = async |device, cursor, user_seqs: &[i64]| {
+        let recording = Recording { device, cursor: UserSeq(cursor), entries: entries(user_seqs) };
+        ledger.record(&[recording]).await.unwrap()[0].0
+    };
+    let count = async |device| ledger.owed(device).await.unwrap().count;
+
+    assert_eq!(record(phone, 0, &[2, 1]).await, 4);
+    assert_eq!(record(phone, 0, &[1, 2, 3, 4, 5, 6]).await, 4);
+    assert_eq!((count(phone).await, count(laptop).await), (4, 0), "one window, each entry once");
+    assert_eq!(ledger.reconcile(phone, UserSeq(0)).await.unwrap(), None, "nothing is due yet");
+
+    ledger.clear(&[(phone, UserSeq(2))]).await.unwrap();
+    ledger.clear(&[(phone, UserSeq(1))]).await.unwrap();
+    assert_eq!(record(phone, 0, &[1, 2]).await, 6, "the mark never falls");
+    assert_eq!(count(phone).await, 2, "a repeated job leaves no ghost");
+    let asked = [(phone, 2), (phone, 4), (phone, 5), (laptop, 1)].map(|(device, n)| (device, UserSeq(n)));
+    assert_eq!(ledger.has_recorded(&asked).await.unwrap(), [true, true, false, false]);
+
+    ledger.clear(&[(laptop, UserSeq(50))]).await.unwrap();
+    record(laptop, 0, &[50]).await;
+    assert_eq!(count(laptop).await, 0, "an ack that beat its record leaves no ghost");
+    assert_eq!(record(laptop, 60, &[60, 61]).await, 64);
+    assert_eq!(count(laptop).await, 1);
+    let large = 123_456_789_012_345;
+    assert_eq!(record(laptop, large, &[large, large + 1]).await, large + 4, "no digit is lost");
+    assert_eq!(ledger.has_recorded(&[(laptop, UserSeq(large + 1))]).await.unwrap(), [true]);
+    assert_eq!(count(laptop).await, 1);
+    ledger.forget(laptop).await.unwrap();
+    assert_eq!(ledger.owed(laptop).await.unwrap(), Owed::default());
+
+    sleep(TERMS.due_after).await;
+    record(phone, 0, &[4, 5]).await;
+    assert_eq!(
+        ledger.reconcile(phone, UserSeq(3)).await.unwrap(),
+        Some(UserSeq(4)),
+        "a repeat keeps its due time"
+    );
+    assert!(ledger.owed(phone).await.unwrap().oldest >= Some(TERMS.due_after));
+
+    sleep(TERMS.lifetime).await;
+    assert_eq!(ledger.owed(phone).await.unwrap(), Owed::default());
+    assert_eq!(record(phone, 0, &[]).await, 4, "the mark goes with the ledger");
+}

@@ -1,0 +1,165 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fred::prelude::{FromValue, HashesInterface, KeysInterface, Value};
+
+use super::{Ledger, Owed, Recording, Terms};
+use crate::{
+    model::{DeviceKey, EventRef, Result, UserSeq},
+    platform::{Redis, script},
+    telemetry::counter,
+};
+
+script!(WRITE, "write.lua");
+script!(OWED, "owed.lua");
+
+counter!(
+    MENDED,
+    "tidings.ledger.orphans_mended",
+    "Ledger entries that were found half there, or out of place"
+);
+
+/// The ledgers that all replicas share. `write.lua` has the layout.
+pub struct RedisLedger {
+    redis: Redis,
+    terms: Terms,
+}
+
+impl RedisLedger {
+    pub fn new(redis: Redis, terms: Terms) -> Self {
+        Self { redis, terms }
+    }
+
+    /// The ZSET and the HASH. The braces keep them in one slot.
+    fn keys(&self, device: DeviceKey) -> [String; 2] {
+        ["due", "events"].map(|part| self.redis.key(format_args!("ledger:{{{}}}:{part}", device.0)))
+    }
+
+    async fn write<T: FromValue>(
+        &self,
+        device: DeviceKey,
+        cursor: UserSeq,
+        mend: bool,
+        entries: &[(UserSeq, EventRef)],
+    ) -> Result<T> {
+        let Terms { window, due_after, lifetime } = self.terms;
+        let head = [cursor.0, window, due_after.as_millis() as i64, lifetime.as_millis() as i64, mend.into()];
+        let entries =
+            entries.iter().flat_map(|(user_seq, event)| [user_seq.0.into(), event.to_string().into()]);
+        let values = head.into_iter().map(Value::Integer).chain(entries).collect();
+        self.redis.eval(&WRITE, self.keys(device).into(), values).await
+    }
+
+    /// Returns the end of the window.
+    async fn record_one(
+        &self,
+        device: DeviceKey,
+        cursor: UserSeq,
+        entries: &[(UserSeq, EventRef)],
+    ) -> Result<UserSeq> {
+        let mark: i64 = self.write(device, cursor, false, entries).await?;
+        Ok(UserSeq(mark).plus(self.terms.window))
+    }
+
+    async fn has_one(&self, device: DeviceKey, user_seq: UserSeq) -> Result<bool> {
+        let ([_, events], fields) = (self.keys(device), vec!["mark".to_owned(), user_seq.0.to_string()]);
+        let (mark, event): (Option<i64>, Option<String>) =
+            self.redis.call(async |client| client.hmget(events, fields).await).await?;
+        Ok(event.is_some() || mark >= Some(user_seq.0))
+    }
+}
+
+#[async_trait]
+impl Ledger for RedisLedger {
+    async fn record(&self, recordings: &[Recording]) -> Result<Vec<UserSeq>> {
+        let calls = recordings.iter().map(|one| self.record_one(one.device, one.cursor, &one.entries));
+        Redis::each(calls.collect()).await
+    }
+
+    async fn clear(&self, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
+        let calls = cursors.iter().map(|&(device, cursor)| self.record_one(device, cursor, &[]));
+        Redis::each(calls.collect()).await.map(drop)
+    }
+
+    async fn reconcile(&self, device: DeviceKey, cursor: UserSeq) -> Result<Option<UserSeq>> {
+        let (_mark, overdue, mended): (i64, i64, u64) = self.write(device, cursor, true, &[]).await?;
+        MENDED.add(mended, &[]);
+        Ok((overdue > 0).then_some(UserSeq(overdue)))
+    }
+
+    async fn owed(&self, device: DeviceKey) -> Result<Owed> {
+        let [due, _] = self.keys(device);
+        let (count, overdue_millis): (usize, i64) = self.redis.eval(&OWED, vec![due], Vec::new()).await?;
+        let age = overdue_millis + self.terms.due_after.as_millis() as i64;
+        Ok(Owed { count, oldest: (count > 0).then(|| Duration::from_millis(age.try_into().unwrap_or(0))) })
+    }
+
+    async fn has_recorded(&self, entries: &[(DeviceKey, UserSeq)]) -> Result<Vec<bool>> {
+        Redis::each(entries.iter().map(|&(device, user_seq)| self.has_one(device, user_seq)).collect()).await
+    }
+
+    async fn forget(&self, device: DeviceKey) -> Result<()> {
+        self.redis.call(async |client| client.del(Vec::from(self.keys(device))).await).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        super::contract::{self, TERMS, entries},
+        *,
+    };
+    use crate::platform::testing::{command, each_redis};
+
+    const PHONE: DeviceKey = DeviceKey(1);
+
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn it_keeps_the_contract() {
+        for (redis, _link) in each_redis().await {
+            contract::check(&RedisLedger::new(redis, TERMS)).await;
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn orphans_on_either_side_are_mended() {
+        for (redis, _link) in each_redis().await {
+            let ledger =
+                RedisLedger::new(redis.clone(), Terms { due_after: Duration::from_secs(600), ..TERMS });
+            let [due, events] = ledger.keys(PHONE);
+            ledger.record_one(PHONE, UserSeq(10), &entries(&[11, 12, 13])).await.unwrap();
+            command::<()>(&redis, &["ZREM", &due, "12"]).await;
+            command::<()>(&redis, &["HDEL", &events, "13"]).await;
+            command::<()>(&redis, &["ZADD", &due, "1", "9", "1", "99", "1", "junk"]).await;
+            command::<()>(&redis, &["HSET", &events, "8", "x", "99", "x"]).await;
+
+            assert_eq!(ledger.reconcile(PHONE, UserSeq(10)).await.unwrap(), Some(UserSeq(13)));
+            assert_eq!(command::<Vec<i64>>(&redis, &["ZRANGE", &due, "0", "-1"]).await, [12, 11]);
+            assert_eq!(command::<Vec<String>>(&redis, &["HKEYS", &events]).await, ["mark", "11", "12"]);
+            assert_eq!(ledger.reconcile(PHONE, UserSeq(10)).await.unwrap(), Some(UserSeq(12)));
+            for key in [&due, &events] {
+                assert!(command::<i64>(&redis, &["PTTL", key]).await > 0);
+            }
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn a_record_is_written_whole_or_not_at_all() {
+        for (redis, _link) in each_redis().await {
+            let ledger = RedisLedger::new(redis.clone(), Terms { window: 10_000, ..TERMS });
+            let many = entries(&Vec::from_iter(1..=9000));
+            for (broken, other) in [(0, 1), (1, 0)] {
+                let keys = ledger.keys(PHONE);
+                command::<()>(&redis, &["SET", &keys[broken], "of the wrong type"]).await;
+                assert!(ledger.record_one(PHONE, UserSeq(1), &many).await.unwrap_err().is_outage());
+                assert_eq!(command::<i64>(&redis, &["EXISTS", &keys[other]]).await, 0);
+                ledger.forget(PHONE).await.unwrap();
+            }
+            ledger.record_one(PHONE, UserSeq(0), &many).await.unwrap();
+            ledger.clear(&[(PHONE, UserSeq(8500))]).await.unwrap();
+            assert_eq!(ledger.owed(PHONE).await.unwrap().count, 500);
+        }
+    }
+}

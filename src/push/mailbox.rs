@@ -1,0 +1,282 @@
+//! How the router, the sweep, the cursor writer and the socket reach a session. None of them ever waits.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use indexmap::IndexSet;
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+use tokio::{sync::Notify, time::Instant};
+
+use super::{Push, routes::Route};
+use crate::{
+    model::{ConversationKey, DeviceKey, Error, Event, Result, UserKey, UserSeq},
+    telemetry::counter,
+};
+
+counter!(ACKED, "tidings.deliveries.acked", "Events that a device acknowledged");
+
+/// A copy that has waited this long is dropped, and read again with the reader's rights as they then are.
+const COPY_GOOD_FOR: Duration = Duration::from_secs(1);
+
+/// For a reader that is this far behind, further signals are dropped.
+const SIGNALS_MAX: usize = 256;
+
+/// An event's JSON without its `user_seq`, made once for all its recipients.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Rendered(pub Arc<str>);
+
+impl From<&Event> for Rendered {
+    fn from(event: &Event) -> Self {
+        Self(serde_json::to_string(event).expect("an event has only string keys").into())
+    }
+}
+
+pub(super) type ConnectionId = (DeviceKey, i64);
+
+pub(super) struct Mailbox {
+    pub user: UserKey,
+    pub route: Route,
+    state: Mutex<State>,
+    pub changed: Notify,
+}
+
+/// Where a connection stands: `acked <= sent <= head`.
+#[derive(Clone, Copy)]
+pub(super) struct Marks {
+    /// The highest event known to exist.
+    pub head: UserSeq,
+    pub sent: UserSeq,
+    pub acked: UserSeq,
+    /// When `acked` last rose.
+    pub acked_at: Instant,
+    /// The device's cursor in SQL. It is above `acked` if the client asked to start lower.
+    pub stored: UserSeq,
+    /// Another connection has taken the device's place.
+    pub replaced: bool,
+}
+
+impl Marks {
+    /// The window starts at the stored cursor, since that is where the ledger's starts.
+    pub fn window_end(&self, window: i64) -> UserSeq {
+        self.acked.min(self.stored).plus(window)
+    }
+}
+
+struct State {
+    marks: Marks,
+    /// Unsent events that are already in the ledger, which is what bounds them.
+    copies: BTreeMap<UserSeq, (Rendered, Instant)>,
+    /// Channels that may have something new.
+    stirred: IndexSet<ConversationKey>,
+    /// Whole frames.
+    signals: Vec<Arc<str>>,
+}
+
+impl Mailbox {
+    pub fn new(user: UserKey, route: Route, after: UserSeq, stored: UserSeq) -> Self {
+        let marks = Marks {
+            head: after,
+            sent: after,
+            acked: after,
+            acked_at: Instant::now(),
+            stored,
+            replaced: false,
+        };
+        Self {
+            user,
+            route,
+            state: Mutex::new(State {
+                marks,
+                copies: BTreeMap::new(),
+                stirred: IndexSet::new(),
+                signals: Vec::new(),
+            }),
+            changed: Notify::new(),
+        }
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.state.lock().marks
+    }
+
+    /// Says that the timeline reaches `head`. The session reads whatever `copies` do not cover.
+    pub fn deliver(&self, head: UserSeq, copies: impl IntoIterator<Item = (UserSeq, Rendered)>) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let sent = state.marks.sent;
+        if head > sent {
+            state.marks.head = state.marks.head.max(head);
+            let unsent = copies.into_iter().filter(|(user_seq, _)| *user_seq > sent);
+            state.copies.extend(unsent.map(|(user_seq, json)| (user_seq, (json, now))));
+            self.changed.notify_one();
+        }
+    }
+
+    /// The fresh copies that follow on from what was sent without a gap, up to `through`.
+    pub fn take_copies(&self, through: UserSeq) -> Vec<(UserSeq, Rendered)> {
+        let mut state = self.state.lock();
+        let (mut next, mut run) = (state.marks.sent.plus(1), Vec::new());
+        while let Some(first) = state.copies.first_entry().filter(|first| *first.key() <= next.min(through)) {
+            let (user_seq, (json, at)) = first.remove_entry();
+            if user_seq == next && at.elapsed() < COPY_GOOD_FOR {
+                run.push((user_seq, json));
+                next = next.plus(1);
+            }
+        }
+        run
+    }
+
+    /// Call before the frame leaves, or the ack could arrive first and be refused.
+    pub fn mark_sent(&self, through: UserSeq) {
+        let mut state = self.state.lock();
+        state.marks.sent = state.marks.sent.max(through);
+    }
+
+    pub fn mark_stored(&self, cursor: UserSeq) {
+        let mut state = self.state.lock();
+        state.marks.stored = state.marks.stored.max(cursor);
+        if state.marks.head > state.marks.sent {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn stir(&self, channel: ConversationKey) {
+        self.state.lock().stirred.insert(channel);
+        self.changed.notify_one();
+    }
+
+    /// The one that has waited longest.
+    pub fn take_stirred(&self) -> Option<ConversationKey> {
+        self.state.lock().stirred.shift_remove_index(0)
+    }
+
+    pub fn signal(&self, frame: &Arc<str>) {
+        let signals = &mut self.state.lock().signals;
+        if signals.len() < SIGNALS_MAX {
+            signals.push(frame.clone());
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn take_signals(&self) -> Vec<Arc<str>> {
+        std::mem::take(&mut self.state.lock().signals)
+    }
+
+    /// Tells this connection from the device's others.
+    pub fn id(&self) -> ConnectionId {
+        (self.route.device, self.route.connection)
+    }
+
+    pub fn replace(&self) {
+        self.state.lock().marks.replaced = true;
+        self.changed.notify_one();
+    }
+}
+
+/// Takes the acks and the watches of one connection, and of no other.
+pub struct Link {
+    pub(super) push: Arc<Push>,
+    pub(super) mailbox: Arc<Mailbox>,
+}
+
+impl Link {
+    /// Cumulative. One that is below an earlier one does nothing.
+    pub fn ack(&self, through: UserSeq) -> Result<()> {
+        let before = {
+            let mut state = self.mailbox.state.lock();
+            let before = state.marks;
+            if through > before.sent {
+                let (through, sent) = (through.0, before.sent.0);
+                return Err(Error::invalid(format!(
+                    "user_seq: {through} is past {sent}, the last that was sent"
+                )));
+            }
+            if through <= before.acked {
+                return Ok(());
+            }
+            (state.marks.acked, state.marks.acked_at) = (through, Instant::now());
+            before
+        };
+        ACKED.add((through.0 - before.acked.0).unsigned_abs(), &[]);
+        if before.head > before.sent {
+            self.mailbox.changed.notify_one();
+        }
+        if through > before.stored {
+            // Only a stored cursor moves the window on, so a fast reader's cannot wait for the next round.
+            let urgent = through.0 - before.stored.0 >= self.push.settings.limits.unacked_events.signed() / 2;
+            self.push.cursors.note(self.mailbox.route.device, through, urgent);
+        }
+        Ok(())
+    }
+}
+
+/// The sessions on this replica.
+#[derive(Default)]
+pub(super) struct Mailboxes(RwLock<HashMap<DeviceKey, Arc<Mailbox>>>);
+
+impl Mailboxes {
+    /// Of two connections of one device, the one with the lower number is replaced, whichever came here first.
+    pub fn add(&self, mailbox: &Arc<Mailbox>) {
+        let mut all = self.0.write();
+        let current = all.entry(mailbox.route.device).or_insert_with(|| mailbox.clone());
+        if current.route.connection > mailbox.route.connection {
+            mailbox.replace();
+        } else if !Arc::ptr_eq(current, mailbox) {
+            std::mem::replace(current, mailbox.clone()).replace();
+        }
+    }
+
+    pub fn holds(&self, mailbox: &Arc<Mailbox>) -> bool {
+        self.get(mailbox.route.device).is_some_and(|current| Arc::ptr_eq(&current, mailbox))
+    }
+
+    pub fn remove(&self, mailbox: &Arc<Mailbox>) {
+        let mut all = self.0.write();
+        if all.get(&mailbox.route.device).is_some_and(|current| Arc::ptr_eq(current, mailbox)) {
+            all.remove(&mailbox.route.device);
+        }
+    }
+
+    pub fn get(&self, device: DeviceKey) -> Option<Arc<Mailbox>> {
+        self.0.read().get(&device).cloned()
+    }
+
+    pub fn devices(&self) -> Vec<DeviceKey> {
+        self.0.read().keys().copied().collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.read().len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ReplicaId;
+
+    #[tokio::test(start_paused = true)]
+    async fn copies_come_out_only_in_order_within_the_window_and_fresh() {
+        let route = Route { device: DeviceKey(1), connection: 1, replica: ReplicaId::generate() };
+        let mailbox = Mailbox::new(UserKey(1), route, UserSeq(1), UserSeq(1));
+        let deliver = |user_seqs: &[i64]| {
+            mailbox.deliver(UserSeq(9), user_seqs.iter().map(|&n| (UserSeq(n), Rendered("{}".into()))));
+        };
+        let take = |through| {
+            let run: Vec<_> = mailbox.take_copies(UserSeq(through)).into_iter().map(|(n, _)| n.0).collect();
+            run.iter().for_each(|&n| mailbox.mark_sent(UserSeq(n)));
+            run
+        };
+        deliver(&[1, 3, 4, 6]);
+        assert!(take(9).is_empty());
+        deliver(&[2, 3]);
+        assert_eq!(take(3), [2, 3]);
+        assert_eq!(take(9), [4]);
+        deliver(&[5]);
+        tokio::time::advance(COPY_GOOD_FOR).await;
+        assert!(take(9).is_empty());
+    }
+}

@@ -1,0 +1,148 @@
+use std::{
+    collections::{HashMap, HashSet},
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use fred::prelude::{Expiration, HashesInterface, KeysInterface, Value};
+use moka::sync::Cache;
+
+use super::{ROUTE_LIFETIME, Route, Routes};
+use crate::{
+    model::{DeviceKey, ReplicaId, Result, UserKey},
+    platform::{Redis, script},
+};
+
+script!(WRITE, "write.lua");
+
+/// Only a lease that is there is remembered: a replica that has just come back must be routed to at once.
+const LEASE_TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+/// The routes that all replicas share: a HASH for each user, and a key for each replica's lease.
+pub struct RedisRoutes {
+    redis: Redis,
+    replica: ReplicaId,
+    lease_time: Duration,
+    /// Of the link to Redis, at the last renewal.
+    generation: AtomicU64,
+    alive: Cache<ReplicaId, ()>,
+}
+
+impl RedisRoutes {
+    pub fn new(redis: Redis, replica: ReplicaId, lease_time: Duration) -> Self {
+        let alive = Cache::builder().max_capacity(10_000).time_to_live(LEASE_TRUSTED_FOR).build();
+        Self { redis, replica, lease_time, generation: AtomicU64::new(0), alive }
+    }
+
+    fn routes_key(&self, user: UserKey) -> String {
+        self.redis.key(format_args!("routes:{}", user.0))
+    }
+
+    fn lease_key(&self, replica: &ReplicaId) -> String {
+        self.redis.key(format_args!("replica:{replica}"))
+    }
+
+    async fn write(&self, user: UserKey, route: &Route, to_publish: &[Value]) -> Result<Option<Route>> {
+        let values = [&[route.device.0.into(), route.connection.into()], to_publish].concat();
+        let rival: Option<String> = self.redis.eval(&WRITE, vec![self.routes_key(user)], values).await?;
+        Ok(rival.and_then(|text| parse(route.device, &text)))
+    }
+
+    async fn of_user(&self, user: UserKey) -> Result<Vec<Route>> {
+        let stored: HashMap<i64, String> =
+            self.redis.call(async |client| client.hgetall(self.routes_key(user)).await).await?;
+        Ok(stored.into_iter().filter_map(|(device, text)| parse(DeviceKey(device), &text)).collect())
+    }
+
+    /// The replica, if its lease has ended.
+    async fn lapsed(&self, replica: ReplicaId) -> Result<Option<ReplicaId>> {
+        if replica == self.replica || self.alive.contains_key(&replica) {
+            return Ok(None);
+        }
+        if self.redis.call(async |client| client.exists(self.lease_key(&replica)).await).await? {
+            self.alive.insert(replica, ());
+            return Ok(None);
+        }
+        Ok(Some(replica))
+    }
+}
+
+fn parse(device: DeviceKey, text: &str) -> Option<Route> {
+    let mut words = text.split(' ');
+    Some(Route { device, connection: words.next()?.parse().ok()?, replica: words.next()?.parse().ok()? })
+}
+
+#[async_trait]
+impl Routes for RedisRoutes {
+    async fn publish(&self, user: UserKey, route: &Route) -> Result<Option<Route>> {
+        self.write(user, route, &[route.replica.to_string().into(), (ROUTE_LIFETIME.as_secs() as i64).into()])
+            .await
+    }
+
+    async fn renew(&self) -> Result<bool> {
+        let (generation, millis) = (self.redis.generation()?, self.lease_time.as_millis() as i64);
+        let key = self.lease_key(&self.replica);
+        // Unlike SET, this works when Redis is out of memory.
+        let held: bool = self.redis.call(async |client| client.pexpire(&key, millis, None).await).await?;
+        if !held {
+            let expiry = Some(Expiration::PX(millis));
+            let () = self.redis.call(async |client| client.set(&key, 1, expiry, None, false).await).await?;
+        }
+        Ok(self.generation.swap(generation, Ordering::Relaxed) == generation && held)
+    }
+
+    async fn withdraw(&self, user: UserKey, route: &Route) -> Result<()> {
+        self.write(user, route, &[]).await.map(drop)
+    }
+
+    async fn lookup(&self, users: &[UserKey]) -> Result<HashMap<UserKey, Vec<Route>>> {
+        let found = Redis::each(users.iter().map(|user| self.of_user(*user)).collect()).await?;
+        let replicas: HashSet<_> = found.iter().flatten().map(|route| route.replica.clone()).collect();
+        let lapsed = Redis::each(replicas.into_iter().map(|replica| self.lapsed(replica)).collect()).await?;
+        let mut by_user: HashMap<_, _> = users.iter().copied().zip(found).collect();
+        by_user.retain(|_, routes| {
+            routes.retain(|route| !lapsed.iter().flatten().any(|replica| *replica == route.replica));
+            !routes.is_empty()
+        });
+        Ok(by_user)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::contract, *};
+    use crate::platform::testing::{command, each_redis};
+
+    fn replica(redis: &Redis) -> RedisRoutes {
+        RedisRoutes::new(redis.clone(), ReplicaId::generate(), Duration::from_secs(600))
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn it_keeps_the_contract() {
+        for (redis, _link) in each_redis().await {
+            let routes = replica(&redis);
+            contract::check(&routes, &routes.replica).await;
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "needs Redis"]
+    async fn a_route_counts_only_while_its_replica_has_a_lease_and_goes_once_it_has_expired() {
+        for (redis, _link) in each_redis().await {
+            let (owner, ann) = (replica(&redis), UserKey(1));
+            let route = Route { device: DeviceKey(1), connection: 1, replica: owner.replica.clone() };
+            command::<()>(&redis, &["HSET", &owner.routes_key(ann), "2", "1 crashed 1000"]).await;
+            assert!(!owner.renew().await.unwrap());
+            owner.publish(ann, &route).await.unwrap();
+            assert_eq!(command::<i64>(&redis, &["HLEN", &owner.routes_key(ann)]).await, 1);
+
+            command::<()>(&redis, &["DEL", &owner.lease_key(&owner.replica)]).await;
+            let other = replica(&redis);
+            assert!(other.lookup(&[ann]).await.unwrap().is_empty());
+            assert!(!owner.renew().await.unwrap(), "it learns that it was passed over");
+            assert_eq!(other.lookup(&[ann]).await.unwrap()[&ann], [route]);
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! One connection's deliveries: in `user_seq` order with no gap, within the window, again when overdue.
+//!
+//! It knows no socket. It puts finished `events` frames on a channel, and a slow reader only blocks that.
+
+use std::{collections::VecDeque, fmt::Write, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use super::{
+    Link, Push,
+    following::{Following, Turn},
+    ledger::Recording,
+    mailbox::{Mailbox, Marks, Rendered},
+};
+use crate::{
+    journal::Position,
+    model::{Error, Event, Limit, Result, UserSeq},
+    telemetry::counter,
+};
+
+counter!(
+    DELIVERED,
+    "tidings.deliveries.delivered",
+    "Events sent to a device for the first time on a connection"
+);
+counter!(RESENT, "tidings.deliveries.resent", "Events sent again because no ack came");
+counter!(UNRECORDED, "tidings.deliveries.unrecorded", "Events sent while the ledger was away");
+counter!(CATCH_UPS, "tidings.push.timeline_reads", "Reads of a timeline by a session");
+
+/// A frame ends with the event that takes it past this. Socket buffers grow to fit a frame and never shrink.
+pub(super) const FRAME_BYTES: usize = 32 << 10;
+pub(super) const FRAME_START: &str = r#"{"type":"events","items":["#;
+/// Long, since a session that gives up its turn goes to the back of the queue.
+const TURN_WAIT: Duration = Duration::from_secs(30);
+const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
+
+/// Why a session ended by itself.
+#[derive(Debug)]
+pub enum Ending {
+    /// The same device connected again, or was removed to make room.
+    Replaced,
+    AckOverdue,
+    /// The client should reconnect.
+    Failed(Error),
+}
+
+pub struct Session {
+    push: Arc<Push>,
+    mailbox: Arc<Mailbox>,
+    /// What is unacknowledged, oldest first.
+    flights: VecDeque<Flight>,
+    following: Following,
+}
+
+/// Events that were first sent at about the same time, and fall due together.
+struct Flight {
+    after: UserSeq,
+    through: UserSeq,
+    first_sent: Instant,
+    last_sent: Instant,
+}
+
+impl Session {
+    pub(super) fn new(push: Arc<Push>, mailbox: Arc<Mailbox>) -> Self {
+        Self {
+            following: Following::new(push.clone(), mailbox.clone()),
+            push,
+            mailbox,
+            flights: VecDeque::new(),
+        }
+    }
+
+    /// Call once the route is published.
+    pub(super) async fn begin_following(&mut self) -> Result<Position> {
+        self.following.begin().await
+    }
+
+    pub fn link(&self) -> Link {
+        Link { push: self.push.clone(), mailbox: self.mailbox.clone() }
+    }
+
+    /// May be dropped at any point, after which the session is only good for closing.
+    pub async fn run(&mut self, frames: &mpsc::Sender<String>) -> Ending {
+        let settings = self.push.settings.push.clone();
+        let heartbeat = Duration::from_secs(settings.heartbeat_seconds.get() as u64);
+        let mut next_beat = Instant::now() + heartbeat;
+        loop {
+            for signal in self.mailbox.take_signals() {
+                let _ = frames.send(signal.to_string()).await;
+            }
+            let (marks, now) = (self.mailbox.marks(), Instant::now());
+            if marks.replaced {
+                return Ending::Replaced;
+            }
+            while self.flights.pop_front_if(|flight| flight.through <= marks.acked).is_some() {}
+            let owed_since = self.flights.front().map(|flight| flight.first_sent.max(marks.acked_at));
+            let give_up = owed_since.map(|since| since + settings.ack_seconds.get());
+            let resend =
+                self.flights.iter().map(|flight| flight.last_sent + settings.resend_seconds.get()).min();
+            let through = marks.head.min(marks.window_end(self.push.settings.limits.unacked_events.signed()));
+
+            // Boxed, so that an idle connection does not hold the room that these need.
+            let step = if give_up.is_some_and(|at| at <= now) {
+                return Ending::AckOverdue;
+            } else if resend.is_some_and(|at| at <= now) {
+                Box::pin(self.resend(frames)).await
+            } else if next_beat <= now {
+                next_beat = now + heartbeat;
+                Box::pin(self.reconcile(marks)).await
+            } else if marks.sent < through {
+                Box::pin(self.send_new(marks, through, frames)).await
+            } else if let Some(channel) = self.mailbox.take_stirred() {
+                Box::pin(self.following.send_more(channel, frames)).await
+            } else {
+                let wake = [give_up, resend].into_iter().flatten().fold(next_beat, Instant::min);
+                tokio::select! { () = self.mailbox.changed.notified() => {}, () = sleep_until(wake) => {} }
+                Ok(())
+            };
+            match step {
+                Ok(()) => {}
+                Err(error) if error.is_outage() => {
+                    sleep(OUTAGE_PAUSE.mul_f64(rand::random_range(0.5..1.5))).await
+                }
+                Err(error) => return Ending::Failed(error),
+            }
+        }
+    }
+
+    pub async fn close(self) {
+        self.push.mailboxes.remove(&self.mailbox);
+        self.push.watches.forget(&self.mailbox);
+        // At once, since it may say hello to another replica next. This also stores when it was last seen.
+        self.push.cursors.note(self.mailbox.route.device, self.mailbox.marks().stored, true);
+        self.push.withdraw(self.mailbox.user, self.mailbox.route.clone()).await;
+        self.push.presence_changed(self.mailbox.user).await;
+    }
+
+    async fn send_new(
+        &mut self,
+        marks: Marks,
+        through: UserSeq,
+        frames: &mpsc::Sender<String>,
+    ) -> Result<()> {
+        let mut events = self.mailbox.take_copies(through);
+        // Joining or leaving a channel never comes as a copy, so only what is read here can be a turn.
+        let mut turn = None;
+        if events.is_empty() {
+            let mut read = self.read(marks.sent, through).await?;
+            turn = self.following.first_turn(&mut read);
+            events = rendered(&read);
+        }
+        if let Some(Turn::Leave(channel, seq)) = turn {
+            self.following.leave(channel, seq, frames).await?;
+        }
+        let last = self.write(&events, frames).await;
+        if let Some(Turn::Join(channel, seq)) = turn {
+            self.following.join(channel, seq);
+        }
+        DELIVERED.add(events.len() as u64, &[]);
+        let now = Instant::now();
+        // Joining recent flights keeps a resend to one read for many events, and at most a tenth late.
+        let recent = self.push.settings.push.resend_seconds.get() / 10;
+        match self.flights.back_mut().filter(|flight| now - flight.first_sent < recent) {
+            Some(flight) => (flight.through, flight.last_sent) = (last, now),
+            None => self.flights.push_back(Flight {
+                after: marks.sent,
+                through: last,
+                first_sent: now,
+                last_sent: now,
+            }),
+        }
+        Ok(())
+    }
+
+    /// Sends what is unacknowledged of the flight that has waited longest, read afresh.
+    async fn resend(&mut self, frames: &mpsc::Sender<String>) -> Result<()> {
+        let oldest = self.flights.iter().enumerate().min_by_key(|(_, flight)| flight.last_sent);
+        let Some((index, &Flight { mut after, through, .. })) = oldest else { return Ok(()) };
+        while after.max(self.mailbox.marks().acked) < through {
+            let events = rendered(&self.read(after.max(self.mailbox.marks().acked), through).await?);
+            after = after.max(self.write(&events, frames).await);
+            RESENT.add(events.len() as u64, &[]);
+        }
+        self.flights[index].last_sent = Instant::now();
+        Ok(())
+    }
+
+    /// An overdue entry that was never sent is a hand-over that got lost.
+    async fn reconcile(&self, marks: Marks) -> Result<()> {
+        let overdue = self.push.ledger.reconcile(self.mailbox.route.device, marks.stored).await;
+        if overdue.is_ok_and(|last| last > Some(marks.head)) {
+            // The ledger only prompts the look. What exists is for SQL to say.
+            self.mailbox.deliver(self.push.journal.head(self.mailbox.user).await?, []);
+        }
+        Ok(())
+    }
+
+    /// Reads one page of the timeline and records it in the ledger.
+    async fn read(&self, after: UserSeq, through: UserSeq) -> Result<Vec<(UserSeq, Event)>> {
+        let events = self
+            .push
+            .in_turn(self.push.journal.timeline(self.mailbox.user, after, through, Limit::MAX))
+            .await?;
+        CATCH_UPS.add(1, &[]);
+
+        let entries = events.iter().map(|(user_seq, event)| (*user_seq, event.id)).collect();
+        let recording =
+            Recording { device: self.mailbox.route.device, cursor: self.mailbox.marks().stored, entries };
+        // With the ledger away, chat goes on: the timeline and the cursor still stand for these events.
+        if self.push.ledger.record(&[recording]).await.is_err() {
+            UNRECORDED.add(events.len() as u64, &[]);
+        }
+        Ok(events)
+    }
+
+    /// Returns the last `user_seq`.
+    async fn write(&self, events: &[(UserSeq, Rendered)], frames: &mpsc::Sender<String>) -> UserSeq {
+        let (mut frame, mut last) = (String::new(), UserSeq(0));
+        for (index, (user_seq, Rendered(json))) in events.iter().enumerate() {
+            frame.push_str(if frame.is_empty() { FRAME_START } else { "," });
+            write!(frame, r#"{{"user_seq":{},{}"#, user_seq.0, &json[1..]).expect("a String takes any write");
+            last = *user_seq;
+            if frame.len() >= FRAME_BYTES || index + 1 == events.len() {
+                frame.push_str("]}");
+                // If the socket has gone, its task is about to drop this future.
+                if let Ok(slot) = frames.reserve().await {
+                    self.mailbox.mark_sent(last);
+                    slot.send(std::mem::take(&mut frame));
+                }
+            }
+        }
+        last
+    }
+}
+
+fn rendered(events: &[(UserSeq, Event)]) -> Vec<(UserSeq, Rendered)> {
+    events.iter().map(|(user_seq, event)| (*user_seq, event.into())).collect()
+}
+
+impl Push {
+    /// Runs a session's own read, of which only so many may be under way.
+    pub(super) async fn in_turn<T>(&self, read: impl Future<Output = Result<T>>) -> Result<T> {
+        let turn = timeout(TURN_WAIT, self.catch_ups.acquire()).await;
+        let _turn = turn.map_err(|_| Error::Unavailable("too many devices are catching up at once"))?;
+        read.await
+    }
+}

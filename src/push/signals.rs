@@ -1,0 +1,109 @@
+//! Signals go to the other members who are connected now. They are never stored, recorded or sent again.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::{Push, relay::Notice};
+use crate::{
+    identity::Identity,
+    membership::Snapshot,
+    model::{
+        Caller, ConversationId, Error, RawMetadata, Reason, Result, Seq, SignalName, User, UserId, UserKey,
+    },
+};
+
+pub(super) const PRESENCE: &str = "presence";
+const READ: &str = "read";
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Signal {
+    /// Your own, like `typing`. `presence` and `read` are the server's.
+    name: SignalName,
+    /// Within the limits on metadata.
+    data: Option<RawMetadata>,
+    /// For the system only: signal in this user's name.
+    sender: Option<UserId>,
+}
+
+pub(super) fn frame(
+    name: &str,
+    conversation_id: Option<&ConversationId>,
+    user: Option<&UserId>,
+    data: impl Serialize,
+) -> Arc<str> {
+    #[derive(Serialize)]
+    #[serde(tag = "type", rename = "signal")]
+    struct Frame<'a, T> {
+        name: &'a str,
+        conversation_id: Option<&'a ConversationId>,
+        user: Option<&'a UserId>,
+        data: T,
+    }
+    serde_json::to_string(&Frame { name, conversation_id, user, data })
+        .expect("a frame has only string keys")
+        .into()
+}
+
+impl Push {
+    pub async fn signal(
+        &self,
+        identity: &Identity,
+        caller: &Caller,
+        id: &ConversationId,
+        signal: Signal,
+    ) -> Result<()> {
+        let name = signal.name.to_string();
+        if [PRESENCE, READ].contains(&&*name) {
+            return Err(Error::invalid(format!("name: `{name}` is the server's own")));
+        }
+        if caller.user().is_some() && signal.sender.is_some() {
+            return Err(Error::Forbidden(Reason::Role, "only the system may give `sender`"));
+        }
+        let data = signal.data.map(|raw| raw.check(&self.settings.limits)).transpose()?.unwrap_or_default();
+        let (members, standing) = self.membership.current(caller, id).await?;
+        standing.map(|standing| members.check_may_signal(standing)).transpose()?;
+        let sender = match signal.sender {
+            Some(id) => Some(identity.ensure_one(id, None).await?),
+            None => caller.user().cloned(),
+        };
+        let frame = frame(&name, Some(id), sender.as_ref().map(|user| &user.id), data);
+        self.spread(&members, sender.map_or(UserKey::SYSTEM, |user| user.key), frame).await;
+        Ok(())
+    }
+
+    /// Tells the others that a user's read mark has moved. A channel is not told.
+    pub async fn signal_read(&self, user: User, id: &ConversationId, read_seq: Seq) {
+        if let Ok((members, _)) = self.membership.current(&Caller::User(user.clone()), id).await
+            && !members.is_channel()
+        {
+            self.spread(
+                &members,
+                user.key,
+                frame(READ, Some(id), Some(&user.id), json!({"read_seq": read_seq})),
+            )
+            .await;
+        }
+    }
+
+    /// What Redis does not take is lost, as any signal may be.
+    async fn spread(&self, members: &Snapshot, sender: UserKey, frame: Arc<str>) {
+        if members.is_channel() {
+            let _ = self
+                .tell_all(Notice::ChannelSignal { channel: members.key.0, sender: sender.0, frame })
+                .await;
+            return;
+        }
+        let others: Vec<_> = members.users().iter().copied().filter(|user| *user != sender).collect();
+        let mut by_replica = HashMap::<_, Vec<_>>::new();
+        for route in self.routes.lookup(&others).await.unwrap_or_default().into_values().flatten() {
+            by_replica.entry(route.replica).or_default().push(route.device.0);
+        }
+        for (replica, devices) in by_replica {
+            let _ = self.tell(&replica, Notice::Signal { devices, frame: frame.clone() }).await;
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The safety net. It compares this replica's sessions, long polls and channels with SQL, so that an event or a kick
+//! whose job or hand-over went astray is late, not lost.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{Push, devices, mailbox::Mailbox};
+use crate::{model::Result, outbox::Destination, platform::every, telemetry::counter};
+
+counter!(
+    DEGRADED,
+    "tidings.deliveries.degraded",
+    "Events that the sweep found for a device while jobs could not reach it"
+);
+
+/// Rows in one query. Between queries the sweep rests for as long as its budget requires.
+const BATCH: usize = 256;
+/// The pause while the sweep is the only way that events arrive.
+const DEGRADED_PAUSE: Duration = Duration::from_secs(1);
+/// And the budget then, in multiples of the usual one.
+const DEGRADED_BUDGET: usize = 10;
+/// How soon a change between the two paces takes effect.
+const TICK: Duration = Duration::from_millis(100);
+
+impl Push {
+    pub async fn run_sweep(&self, stop: &CancellationToken) {
+        let usual = self.settings.push.sweep_seconds.get();
+        let began = Mutex::new(Instant::now());
+        every(TICK.min(usual), "sweep", stop, || async {
+            let pause = || if self.is_degraded() { DEGRADED_PAUSE.min(usual) } else { usual };
+            // From the start of the last pass, so that a long one is not followed by a full pause.
+            while began.lock().elapsed() < pause() && !stop.is_cancelled() {
+                sleep(TICK.min(usual)).await;
+            }
+            *began.lock() = Instant::now();
+            self.sweep(stop, |_| async { Ok(()) }).await
+        })
+        .await;
+    }
+
+    /// Whether events may be failing to reach this replica's sessions by their jobs.
+    pub fn is_degraded(&self) -> bool {
+        !self.upkeep.is_sound() || self.outbox.is_stalled(Destination::Push) || self.outbox.lacks_redis()
+    }
+
+    /// One pass, within the budget. `prepare` sees each batch of sessions before it is compared.
+    pub(super) async fn sweep<F>(
+        &self,
+        stop: &CancellationToken,
+        prepare: impl Fn(Vec<Arc<Mailbox>>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>>,
+    {
+        for devices in self.mailboxes.devices().chunks(BATCH) {
+            // Taken before the reads, so that SQL is never older than a session that it is compared with.
+            let mailboxes: Vec<_> = devices.iter().filter_map(|device| self.mailboxes.get(*device)).collect();
+            let batch = async {
+                prepare(mailboxes.clone()).await?;
+                self.compare(&mailboxes).await
+            };
+            self.within_budget(2 * devices.len(), stop, batch).await?;
+        }
+        for channels in self.feeds.channels().chunks(BATCH) {
+            let batch = async {
+                self.journal.last_seqs(channels.to_vec()).await.map(|ends| self.feeds.announce(ends))
+            };
+            self.within_budget(channels.len(), stop, batch).await?;
+        }
+        for users in self.polls.users().chunks(BATCH) {
+            let batch =
+                async { self.journal.heads(users.to_vec()).await.map(|heads| self.polls.wake(heads)) };
+            self.within_budget(users.len(), stop, batch).await?;
+        }
+        Ok(())
+    }
+
+    async fn within_budget(
+        &self,
+        rows: usize,
+        stop: &CancellationToken,
+        batch: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        if stop.is_cancelled() {
+            return Ok(());
+        }
+        let started = Instant::now();
+        batch.await?;
+        let budget = self.settings.push.sweep_rows_per_second.get()
+            * if self.is_degraded() { DEGRADED_BUDGET } else { 1 };
+        let share = Duration::from_secs_f64(rows as f64 / budget as f64);
+        stop.run_until_cancelled(sleep(share.saturating_sub(started.elapsed()))).await;
+        Ok(())
+    }
+
+    async fn compare(&self, mailboxes: &[Arc<Mailbox>]) -> Result<()> {
+        let users: BTreeSet<_> = mailboxes.iter().map(|mailbox| mailbox.user).collect();
+        let heads = self.journal.heads(users).await?;
+        let devices = mailboxes.iter().map(|mailbox| mailbox.route.device).collect();
+        let connections = devices::connections(&self.database, devices).await?;
+        let mut found = 0;
+        for mailbox in mailboxes {
+            if connections.get(&mailbox.route.device) != Some(&mailbox.route.connection) {
+                mailbox.replace();
+            } else if let Some(&head) = heads.get(&mailbox.user) {
+                found += (head.0 - mailbox.marks().head.0).max(0).unsigned_abs();
+                mailbox.deliver(head, []);
+            }
+        }
+        if self.is_degraded() {
+            DEGRADED.add(found, &[]);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! A timeline over plain HTTP, with a long poll. The client keeps the cursor, so there is no ledger.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::{sync::watch, time::timeout};
+use tokio_util::sync::CancellationToken;
+use utoipa::{IntoParams, ToSchema};
+
+use super::Push;
+use crate::model::{ConversationId, Epoch, Error, Event, Limit, Result, Seq, UserKey, UserSeq};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SyncRequest {
+    /// Without it the answer has no items, only `head` and `epoch` to start from.
+    after: Option<UserSeq>,
+    /// The epoch that `after` belongs to.
+    epoch: Option<Epoch>,
+    /// Seconds to wait if nothing is past `after`.
+    wait: Option<f64>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct SyncPage {
+    items: Vec<Event>,
+    has_more: bool,
+    head: UserSeq,
+    epoch: Epoch,
+    /// The `last_seq` of each channel that the caller is in.
+    channels: BTreeMap<ConversationId, Seq>,
+}
+
+/// The users who have a long poll waiting, each with the highest head announced since.
+#[derive(Default)]
+pub(super) struct Polls(Mutex<HashMap<UserKey, watch::Sender<UserSeq>>>);
+
+impl Polls {
+    pub fn wake(&self, heads: impl IntoIterator<Item = (UserKey, UserSeq)>) {
+        let polls = self.0.lock();
+        if polls.is_empty() {
+            return;
+        }
+        for (user, head) in heads {
+            if let Some(poll) = polls.get(&user) {
+                poll.send_modify(|known| *known = head.max(*known));
+            }
+        }
+    }
+
+    pub fn users(&self) -> Vec<UserKey> {
+        self.0.lock().keys().copied().collect()
+    }
+
+    fn watch(&self, user: UserKey, polls_max: usize) -> Result<Watch<'_>> {
+        let mut polls = self.0.lock();
+        let head = polls.entry(user).or_default();
+        if head.receiver_count() >= polls_max {
+            return Err(Error::RateLimited {
+                what: "too many long polls at once",
+                retry_after: Duration::ZERO,
+            });
+        }
+        Ok(Watch { polls: self, user, head: Some(head.subscribe()) })
+    }
+}
+
+struct Watch<'a> {
+    polls: &'a Polls,
+    user: UserKey,
+    head: Option<watch::Receiver<UserSeq>>,
+}
+
+impl Watch<'_> {
+    async fn passed(&mut self, after: UserSeq) {
+        if let Some(head) = &mut self.head {
+            let _ = head.wait_for(|head| *head > after).await;
+        }
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        let mut polls = self.polls.0.lock();
+        self.head = None;
+        if polls.get(&self.user).is_some_and(watch::Sender::is_closed) {
+            polls.remove(&self.user);
+        }
+    }
+}
+
+impl Push {
+    /// `stop` ends the wait early, with whatever there is.
+    pub async fn sync(
+        &self,
+        user: UserKey,
+        request: SyncRequest,
+        stop: &CancellationToken,
+    ) -> Result<SyncPage> {
+        let longest = self.settings.limits.long_poll_seconds.get();
+        let wait = match request.wait.unwrap_or(0.0) {
+            seconds if seconds >= 0.0 => Duration::try_from_secs_f64(seconds).unwrap_or(longest).min(longest),
+            _ => return Err(Error::invalid("wait: expected seconds from 0")),
+        };
+        let Some(after) = request.after.filter(|_| !wait.is_zero()) else {
+            return self.sync_now(user, &request).await;
+        };
+        // Before the first look, so that an event cannot fall between the look and the wait.
+        let mut watch = self.polls.watch(user, self.settings.limits.user_long_polls.get())?;
+        let page = self.sync_now(user, &request).await?;
+        if !page.items.is_empty() {
+            return Ok(page);
+        }
+        stop.run_until_cancelled(timeout(wait, watch.passed(after))).await;
+        self.sync_now(user, &request).await
+    }
+
+    async fn sync_now(&self, user: UserKey, request: &SyncRequest) -> Result<SyncPage> {
+        let position = self.journal.position(user).await?;
+        let head = position.head;
+        let after = request.after.unwrap_or(head);
+        if request.after.is_some() && request.epoch.as_ref().is_some_and(|epoch| *epoch != self.epoch) {
+            return Err(Error::CursorExpired("the epoch has changed, because the database was restored"));
+        }
+        if after > head {
+            return Err(Error::CursorExpired("`after` is beyond the end of the timeline"));
+        }
+        let events = self.journal.timeline(user, after, head, request.limit).await?;
+        Ok(SyncPage {
+            has_more: after.plus(events.len() as i64) < head,
+            items: events
+                .into_iter()
+                .map(|(user_seq, event)| Event { user_seq: Some(user_seq), ..event })
+                .collect(),
+            head,
+            epoch: self.epoch.clone(),
+            channels: position.last_seqs(),
+        })
+    }
+}

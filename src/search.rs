@@ -1,0 +1,111 @@
+//! Finds messages by their words. Start at [`Search::find`].
+//!
+//! Text is cut into terms here and not by the index, so every index gives the same results. An index only
+//! proposes: each hit is read again from SQL, under the visibility rule, and checked against its present text.
+
+mod index;
+mod indexer;
+mod reindex;
+mod terms;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+pub use index::{DatabaseIndex, Index, OpenSearchIndex};
+pub use reindex::Progress;
+
+use self::{
+    index::{Hit, Question},
+    terms::Needle,
+};
+use crate::{
+    identity::Identity,
+    journal::{Journal, messages_at},
+    membership::Membership,
+    model::{Caller, ConversationId, Cursor, Error, Limit, Message, Page, Reason, Result, UserId},
+    outbox::Outbox,
+    platform::Database,
+};
+
+/// After this many pages of hits that did not hold, a short page is given, and the client goes on from there.
+const ROUNDS_MAX: usize = 5;
+
+pub struct Search {
+    pub database: Database,
+    pub identity: Arc<Identity>,
+    pub outbox: Arc<Outbox>,
+    pub journal: Arc<Journal>,
+    pub membership: Arc<Membership>,
+    /// `None` if search is turned off.
+    pub index: Option<Box<dyn Index>>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SearchQuery {
+    /// A message must have every word, or a word that starts with it. There are no operators.
+    q: String,
+    conversation_id: Option<ConversationId>,
+    sender: Option<UserId>,
+    cursor: Option<Cursor>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+impl Search {
+    /// Newest first.
+    pub async fn find(&self, caller: &Caller, query: SearchQuery) -> Result<Page<Message>> {
+        let (index, needle) = (self.index()?, Needle::parse(&query.q)?);
+        let mut before: Hit = Cursor::position(query.cursor.as_ref())?.unwrap_or(Hit::NEWEST);
+        let conversation = match &query.conversation_id {
+            Some(id) => Some(self.membership.access(caller, id).await?.conversation),
+            None => None,
+        };
+        let mut page = Page { items: Vec::new(), next: None };
+        let sender = match query.sender {
+            // To say that there is no such user would tell who exists.
+            Some(id) => match self.identity.get(id).await {
+                Err(Error::UserNotFound(_)) => return Ok(page),
+                user => Some(user?.key),
+            },
+            None => None,
+        };
+        let (terms, reader) = (needle.terms(), caller.user().map(|user| user.key));
+        if terms.is_empty() {
+            return Ok(page);
+        }
+        for _ in 0..ROUNDS_MAX {
+            let question =
+                Question { terms: &terms, reader, conversation, sender, before, count: query.limit.probe() };
+            let hits = index.find(&question).await?;
+            let mut messages =
+                messages_at(&self.database, caller, hits.iter().map(Hit::place).collect()).await?;
+            for hit in &hits {
+                let message = messages.remove(&hit.place());
+                let message =
+                    message.filter(|message| message.text.as_deref().is_some_and(|text| needle.is_in(text)));
+                if message.is_some() && page.items.len() as i64 == query.limit.count() {
+                    return Ok(Page { next: Some(Cursor::at(&before)), ..page });
+                }
+                page.items.extend(message);
+                before = *hit;
+            }
+            if (hits.len() as i64) < question.count {
+                return Ok(page);
+            }
+        }
+        Ok(Page { next: Some(Cursor::at(&before)), ..page })
+    }
+
+    /// `None` unless the index is a service of its own.
+    pub async fn check(&self) -> Option<Result<()>> {
+        self.index.as_ref()?.check().await
+    }
+
+    fn index(&self) -> Result<&dyn Index> {
+        self.index.as_deref().ok_or(Error::Forbidden(Reason::Setting, "search is turned off"))
+    }
+}

@@ -1,0 +1,57 @@
+//! Where terms are kept. The suite's `search` tests hold every index to the same results.
+
+mod database;
+mod opensearch;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+pub use self::{database::DatabaseIndex, opensearch::OpenSearchIndex};
+use super::terms::Term;
+use crate::{
+    journal::{Document, Place},
+    model::{ConversationKey, Result, Seq, UserKey},
+};
+
+pub struct Entry {
+    /// Its text is not read.
+    pub document: Document,
+    pub terms: String,
+}
+
+/// A message's time, conversation and `seq`. Hits come in falling order of these.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Hit(pub i64, pub i64, pub i64);
+
+impl Hit {
+    pub const NEWEST: Self = Self(i64::MAX, 0, 0);
+
+    pub fn place(&self) -> Place {
+        (ConversationKey(self.1), Seq(self.2))
+    }
+}
+
+pub struct Question<'a> {
+    /// Not empty.
+    pub terms: &'a [Term],
+    /// Only in this user's conversations, past their `first_seq` and what they cleared. Were those left to the
+    /// later check, a page's cursor would tell that an invisible message has a word.
+    pub reader: Option<UserKey>,
+    pub conversation: Option<ConversationKey>,
+    pub sender: Option<UserKey>,
+    pub before: Hit,
+    pub count: i64,
+}
+
+#[async_trait]
+pub trait Index: Send + Sync {
+    /// May be repeated, and in any order: an entry never replaces one of a higher version. A recalled message is
+    /// written with no terms, since a deletion would forget its version. Returns the entries that were refused.
+    async fn write(&self, entries: &[Entry]) -> Result<Vec<(Place, String)>>;
+
+    /// May lag behind writes by a second or so.
+    async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>>;
+
+    /// `None` if it has no health apart from the database's.
+    async fn check(&self) -> Option<Result<()>>;
+}

@@ -1,0 +1,196 @@
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::Context;
+use async_trait::async_trait;
+use opensearch::{
+    BulkParts, OpenSearch, SearchParts,
+    auth::Credentials,
+    http::{
+        request::JsonBody,
+        response::Response,
+        transport::{SingleNodeConnectionPool, TransportBuilder},
+    },
+    indices::IndicesCreateParts,
+};
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Entry, Hit, Index, Question};
+use crate::{
+    journal::{Place, floor},
+    model::{Epoch, Error, Result, Seq, UserKey},
+    platform::{Database, sql},
+};
+
+const TIME_LIMIT: Duration = Duration::from_secs(4);
+const NO_INDEX: &str = "index_not_found_exception";
+
+pub struct OpenSearchIndex {
+    client: OpenSearch,
+    /// Written to instead of the index: OpenSearch would make a missing index by itself, with the wrong mapping.
+    alias: String,
+    database: Database,
+}
+
+impl OpenSearchIndex {
+    /// Checks the URL, and contacts nothing.
+    pub fn new(url: &str, epoch: &Epoch, database: Database) -> anyhow::Result<Self> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url =
+            url.context("bad setting `opensearch_url`: expected https://USER:PASSWORD@HOST:PORT, or http")?;
+        let [user, password] = [url.username(), url.password().unwrap_or("")]
+            .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+        // Errors quote the URL.
+        let _ = url.set_username("").and(url.set_password(None));
+        let transport =
+            TransportBuilder::new(SingleNodeConnectionPool::new(url)).disable_proxy().timeout(TIME_LIMIT);
+        let transport =
+            if user.is_empty() { transport } else { transport.auth(Credentials::Basic(user, password)) };
+        let transport = transport
+            .build()
+            .context("cannot use `opensearch_url`; its client needs CA certificates, even for http")?;
+        Ok(Self {
+            client: OpenSearch::new(transport),
+            alias: format!("tidings-{epoch}").to_lowercase(),
+            database,
+        })
+    }
+
+    async fn create(&self) -> Result<()> {
+        let number = json!({"type": "long"});
+        let terms =
+            json!({"type": "text", "analyzer": "whitespace", "index_options": "docs", "norms": false});
+        let fields =
+            json!({"terms": terms, "at": number, "conversation": number, "seq": number, "sender": number});
+        let body = json!({
+            "aliases": {&self.alias: {}},
+            "settings": {"auto_expand_replicas": "0-1"},
+            "mappings": {"dynamic": "strict", "_source": {"enabled": false}, "properties": fields},
+        });
+        let (indices, name) = (self.client.indices(), format!("{}-1", self.alias));
+        let created = answer(
+            indices.create(IndicesCreateParts::Index(&name)).body(body).send().await,
+            "resource_already_exists_exception",
+        );
+        if created.await?.is_some() {
+            tracing::info!(
+                index = name,
+                "made an empty search index; `tidings reindex` adds any earlier messages"
+            );
+        }
+        Ok(())
+    }
+
+    /// A script, since a range for each conversation could pass the limit on a query's clauses.
+    async fn readable_by(&self, user: UserKey) -> Result<[Value; 2]> {
+        let members =
+            sql!("SELECT conversation_key, first_seq, cleared_seq FROM members WHERE user_key = ?", user);
+        let members: Vec<(i64, Seq, Seq)> = self.database.tuples(members).await?;
+        let floors = members.iter().map(|&(key, first, cleared)| (key.to_string(), floor(first, cleared).0));
+        let floors: HashMap<_, _> = floors.filter(|(_, floor)| *floor > 0).collect();
+        let source = "doc['seq'].value > params.floors.getOrDefault('' + doc['conversation'].value, 0)";
+        Ok([
+            json!({"terms": {"conversation": Vec::from_iter(members.iter().map(|member| member.0))}}),
+            json!({"script": {"script": {"source": source, "params": {"floors": floors}}}}),
+        ])
+    }
+
+    /// One result for each entry.
+    async fn bulk(&self, entries: &[Entry]) -> Result<Vec<Value>> {
+        let lines = entries.iter().flat_map(|Entry { document, terms }| {
+            let (conversation, seq) = (document.conversation.0, document.seq.0);
+            // An equal version is written again, so that a reindex mends a damaged entry.
+            let action = json!({"_id": format!("{conversation}-{seq}"), "version": document.version, "version_type": "external_gte"});
+            let (at, sender) = (document.created_at.millis(), document.sender.0);
+            [json!({"index": action}), json!({"terms": terms, "at": at, "conversation": conversation, "seq": seq, "sender": sender})]
+        });
+        let bulk = self
+            .client
+            .bulk(BulkParts::Index(&self.alias))
+            .require_alias(true)
+            .body(lines.map(JsonBody::new).collect());
+        let mut done = answer(bulk.send().await, "").await?.unwrap_or_default();
+        let items = done["items"].as_array_mut().filter(|items| items.len() == entries.len());
+        Ok(items
+            .ok_or_else(|| away("it did not answer for every entry"))?
+            .iter_mut()
+            .map(|item| item["index"].take())
+            .collect())
+    }
+}
+
+#[async_trait]
+impl Index for OpenSearchIndex {
+    async fn write(&self, entries: &[Entry]) -> Result<Vec<(Place, String)>> {
+        let mut results = self.bulk(entries).await?;
+        if results.iter().any(|result| result["error"]["type"] == NO_INDEX) {
+            self.create().await?;
+            results = self.bulk(entries).await?;
+        }
+        let mut refused = Vec::new();
+        for (Entry { document, .. }, result) in entries.iter().zip(results) {
+            // The type alone, since the reason can quote the terms.
+            let cause = result["error"]["type"].as_str().unwrap_or("an unknown error");
+            match result["status"].as_u64() {
+                // A conflict is a newer version.
+                Some(200 | 201 | 409) => {}
+                Some(400) if cause != "index_closed_exception" => refused
+                    .push(((document.conversation, document.seq), format!("OpenSearch refused it: {cause}"))),
+                _ => return Err(away(cause)),
+            }
+        }
+        Ok(refused)
+    }
+
+    async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>> {
+        let terms = question
+            .terms
+            .iter()
+            .map(|term| json!({(if term.is_prefix { "prefix" } else { "term" }): {"terms": term.text}}));
+        let mut filters: Vec<_> = terms.collect();
+        filters.extend(question.sender.map(|sender| json!({"term": {"sender": sender.0}})));
+        filters.extend(question.conversation.map(|key| json!({"term": {"conversation": key.0}})));
+        if let Some(reader) = question.reader {
+            filters.extend(self.readable_by(reader).await?);
+        }
+        let body = json!({
+            "query": {"bool": {"filter": filters}},
+            "sort": [{"at": "desc"}, {"conversation": "desc"}, {"seq": "desc"}],
+            "search_after": question.before,
+            "size": question.count,
+            "track_total_hits": false,
+        });
+        let alias = [&*self.alias];
+        let search =
+            self.client.search(SearchParts::Index(&alias)).allow_partial_search_results(false).body(body);
+        let found = answer(search.send().await, NO_INDEX).await?.unwrap_or_default();
+        let hits = found["hits"]["hits"].as_array().into_iter().flatten();
+        hits.map(|hit| serde_json::from_value(hit["sort"].clone()).map_err(away)).collect()
+    }
+
+    async fn check(&self) -> Option<Result<()>> {
+        let alias = [&*self.alias];
+        let search = self
+            .client
+            .search(SearchParts::Index(&alias))
+            .body(json!({"size": 0, "track_total_hits": false}));
+        Some(answer(search.send().await, NO_INDEX).await.map(drop))
+    }
+}
+
+/// `None` for an error of the `harmless` type. The client itself takes any status for success.
+async fn answer(sent: Result<Response, opensearch::Error>, harmless: &str) -> Result<Option<Value>> {
+    let response = sent.map_err(|error| away(format!("{:#}", anyhow::Error::new(error))))?;
+    let status = response.status_code();
+    let body = response.json::<Value>().await;
+    match body.as_ref().ok().and_then(|body| body["error"]["type"].as_str()) {
+        _ if status.is_success() => body.map(Some).map_err(away),
+        Some(cause) if cause == harmless => Ok(None),
+        cause => Err(away(format!("{status} {}", cause.unwrap_or_default()))),
+    }
+}
+
+fn away(cause: impl ToString) -> Error {
+    Error::Away { service: "OpenSearch", cause: cause.to_string().into() }
+}
