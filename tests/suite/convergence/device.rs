@@ -1,0 +1,142 @@
+//! A client that keeps one conversation up to date from its events, as the protocol tells it to.
+
+use std::collections::BTreeMap;
+
+use super::Model;
+use crate::support::*;
+
+pub struct Device {
+    user: Client,
+    name: &'static str,
+    chat: Conversation,
+    socket: Option<Socket>,
+    after: u64,
+    /// `None` while its user is not a member.
+    state: Option<State>,
+}
+
+#[derive(Debug, PartialEq)]
+struct State {
+    messages: BTreeMap<u64, Value>,
+    read_seq: u64,
+    settings: [Value; 2],
+}
+
+impl Device {
+    pub async fn new(user: &Client, name: &'static str, chat: &Conversation) -> Self {
+        let mut device =
+            Self { user: user.clone(), name, chat: chat.clone(), socket: None, after: 1, state: None };
+        device.state = device.fetch().await;
+        device
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.socket.is_some()
+    }
+
+    pub fn disconnect(&mut self) {
+        self.socket = None;
+    }
+
+    /// Nothing happens meanwhile, so each event must be exactly as visible as the model says.
+    pub async fn catch_up(&mut self, model: &Model) {
+        let mut socket = match self.socket.take() {
+            Some(socket) => socket,
+            None => self.user.hello(json!({"device": self.name, "after": self.after})).await,
+        };
+        let head = self.user.get("/v1/sync").await.ok()["head"].as_u64().unwrap();
+        socket.ready["after"] = self.after.into();
+        for event in socket.follow((head - self.after) as usize).await {
+            model.assert_fit_to_send(&self.user.id, &event);
+            let names_me = event["data"]["members"][0]["user"] == *self.user.id;
+            match (event["type"].as_str().unwrap(), &mut self.state) {
+                ("member.added", _) if names_me => self.state = self.fetch().await,
+                ("member.removed", _) if names_me => self.state = None,
+                (kind, Some(state)) if event["data"] != json!({}) => state.apply(kind, &event),
+                _ => {}
+            }
+        }
+        (self.after, self.socket) = (head, Some(socket));
+    }
+
+    pub async fn assert_fresh(&self) {
+        assert_eq!(self.state, self.fetch().await, "{}'s {}", self.user.id, self.name);
+    }
+
+    async fn fetch(&self) -> Option<State> {
+        let me =
+            Some(self.user.get(&self.chat).await).filter(|answer| answer.status != 404)?.ok()["me"].take();
+        let messages = self.user.history(&self.chat).await.into_iter().map(|mut message| {
+            message.as_object_mut().unwrap().remove("my_reactions");
+            (message["seq"].as_u64().unwrap(), comparable(message))
+        });
+        Some(State {
+            messages: messages.collect(),
+            read_seq: me["read_seq"].as_u64().unwrap(),
+            settings: settings(&me),
+        })
+    }
+}
+
+impl State {
+    fn apply(&mut self, kind: &str, event: &Value) {
+        let (data, number) = (&event["data"], |value: &Value| value.as_u64().unwrap());
+        match kind {
+            "message.created" | "message.edited" => {
+                let message = &data["message"];
+                self.messages.insert(number(&message["seq"]), comparable(message.clone()));
+                if let Some(count) = data.get("thread_reply_count") {
+                    self.amend(&message["thread"], event, |root| root["reply_count"] = count.clone());
+                }
+            }
+            "message.recalled" => self.amend(&data["message_seq"], event, |message| {
+                (message["text"], message["mentions"], message["recalled_at"]) =
+                    (Value::Null, Value::Null, json!(true));
+            }),
+            "message.pinned" | "message.unpinned" => {
+                self.amend(&data["message_seq"], event, |message| {
+                    message["pinned"] = json!(kind == "message.pinned")
+                });
+            }
+            "reaction.added" | "reaction.removed" => self.amend(&data["message_seq"], event, |message| {
+                message["reactions"][data["emoji"].as_str().unwrap()] = data["count"].clone();
+            }),
+            "messages.hidden" => {
+                self.messages.retain(|seq, _| !data["seqs"].as_array().unwrap().contains(&json!(seq)))
+            }
+            "history.cleared" => self.messages.retain(|seq, _| *seq > number(&data["through_seq"])),
+            "read.updated" => self.read_seq = self.read_seq.max(number(&data["read_seq"])),
+            "settings.updated" => self.settings = settings(&data["me"]),
+            _ => {}
+        }
+    }
+
+    /// A copy may already reflect the event.
+    fn amend(&mut self, seq: &Value, event: &Value, change: impl FnOnce(&mut Value)) {
+        let message = self.messages.get_mut(&seq.as_u64().unwrap());
+        if let Some(message) =
+            message.filter(|message| message["updated_seq"].as_u64() < event["seq"].as_u64())
+        {
+            change(message);
+            message["updated_seq"] = event["seq"].clone();
+            *message = comparable(message.take());
+        }
+    }
+}
+
+fn settings(me: &Value) -> [Value; 2] {
+    ["muted", "draft"].map(|field| me[field].clone())
+}
+
+/// Without the fields that may be left out, and with `recalled_at` reduced to whether there is one.
+fn comparable(mut message: Value) -> Value {
+    message["recalled_at"] = json!(!message["recalled_at"].is_null());
+    if let Some(reactions) = message["reactions"].as_object_mut() {
+        reactions.retain(|_, count| *count != 0);
+    }
+    message
+        .as_object_mut()
+        .unwrap()
+        .retain(|_, value| ![json!(null), json!(false), json!({})].contains(value));
+    message
+}

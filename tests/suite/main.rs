@@ -1,0 +1,39 @@
+//! The black-box suite: the real binary, over real HTTP and WebSocket.
+//!
+//! It runs on SQLite, or unchanged on the profile that `TEST_PROFILE` names (`scripts/test-services`).
+#![cfg(unix)]
+
+mod support;
+
+mod amendments;
+mod bad_input;
+mod channels;
+mod commands;
+mod control;
+mod convergence;
+mod conversations;
+mod crashes;
+mod delivery;
+mod members;
+mod messages;
+mod operations;
+mod outages;
+mod outbox;
+mod rabbitmq;
+mod reading;
+mod readme;
+mod redis;
+mod redis_outages;
+mod repair;
+mod replay;
+mod replicas;
+mod schema;
+mod search;
+mod signals;
+mod sockets;
+mod sync;
+mod threads;
+mod tokens;
+mod trace;
+mod users;
+mod visibility;

@@ -1,0 +1,69 @@
+//! What the tests are written with. The sweep and the rate limits are off unless a test turns them on,
+//! so that the safety net cannot hide a fault of the outbox or the ledger. So is search, whose jobs most tests
+//! would otherwise have to count.
+
+mod certificate;
+mod client;
+mod pair;
+mod profile;
+mod proxy;
+mod server;
+mod service;
+mod socket;
+mod store;
+
+use std::time::Duration;
+
+pub use certificate::Certificate;
+pub use client::{Answer, Client, Conversation};
+pub use pair::Pair;
+pub use profile::{Profile, service_url};
+pub use proxy::Proxy;
+pub use serde_json::{Value, json};
+pub use server::{ADMIN_KEY, JWT_SECRET, Server, binary, finish, sign, token_for};
+pub use service::Service;
+pub use socket::Socket;
+pub use store::Store;
+
+/// How long anything may take before a test calls it missing.
+pub const PATIENCE: Duration = Duration::from_secs(40);
+
+pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// Polls for what gives no signal.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let poll = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    within(what, poll).await;
+}
+
+/// The value at a JSON pointer in each item, as an array.
+pub fn pluck<'a>(items: impl IntoIterator<Item = &'a Value>, pointer: &str) -> Value {
+    items.into_iter().map(|item| item.pointer(pointer).cloned().unwrap_or_default()).collect()
+}
+
+/// Asserts that `actual` has every field of `expected`, at any depth. It may have more.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: Value) {
+    fn has(actual: &Value, expected: &Value) -> bool {
+        match (actual, expected) {
+            (Value::Object(_), Value::Object(fields)) if !fields.is_empty() => {
+                fields.iter().all(|(name, value)| has(&actual[name], value))
+            }
+            (Value::Array(items), Value::Array(wanted)) => {
+                items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, value)| has(item, value))
+            }
+            _ => actual == expected,
+        }
+    }
+    assert!(has(actual, &expected), "expected {expected}\n      in {actual}");
+}
+
+pub fn unix_time() -> f64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
+}

@@ -1,0 +1,269 @@
+//! One caller's side of the HTTP API.
+
+use std::{
+    fmt,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder, header::HeaderMap};
+
+use super::{PATIENCE, Socket, Value, json};
+
+#[derive(Clone)]
+pub struct Client {
+    pub id: String,
+    pub token: String,
+    balancer: Arc<Balancer>,
+    http: reqwest::Client,
+}
+
+/// Gives each request and each socket to the next replica in turn.
+#[derive(Default)]
+pub(super) struct Balancer {
+    pub addresses: Mutex<Vec<SocketAddr>>,
+    turn: AtomicUsize,
+}
+
+impl Balancer {
+    fn next(&self) -> SocketAddr {
+        let addresses = self.addresses.lock();
+        addresses[self.turn.fetch_add(1, Ordering::Relaxed) % addresses.len()]
+    }
+}
+
+/// Displays as its path, so that `format!("{chat}/messages")` is a route.
+#[derive(Clone)]
+pub struct Conversation {
+    pub id: String,
+}
+
+impl fmt::Display for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "/v1/conversations/{}", self.id)
+    }
+}
+
+impl Client {
+    pub(super) fn new(balancer: Arc<Balancer>, id: &str, token: &str) -> Self {
+        let http =
+            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
+        Self { id: id.to_owned(), token: token.to_owned(), balancer, http }
+    }
+
+    /// The same caller, always at this address.
+    pub fn at(&self, address: SocketAddr) -> Self {
+        Self {
+            balancer: Arc::new(Balancer { addresses: vec![address].into(), ..Balancer::default() }),
+            ..self.clone()
+        }
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, format!("http://{}{path}", self.balancer.next()));
+        if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
+    }
+
+    pub async fn get(&self, path: &(impl ToString + ?Sized)) -> Answer {
+        Answer::of(self.request(Method::GET, &path.to_string())).await
+    }
+
+    pub async fn delete(&self, path: &(impl ToString + ?Sized)) -> Answer {
+        Answer::of(self.request(Method::DELETE, &path.to_string())).await
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Answer {
+        Answer::of(self.request(Method::POST, path).json(&body)).await
+    }
+
+    pub async fn post_raw(&self, path: &str, body: impl Into<reqwest::Body>) -> Answer {
+        Answer::of(self.request(Method::POST, path).body(body)).await
+    }
+
+    pub async fn put(&self, path: &str, body: Value) -> Answer {
+        Answer::of(self.request(Method::PUT, path).json(&body)).await
+    }
+
+    pub async fn patch(&self, path: &(impl ToString + ?Sized), body: Value) -> Answer {
+        Answer::of(self.request(Method::PATCH, &path.to_string()).json(&body)).await
+    }
+
+    pub async fn create(&self, body: Value) -> Conversation {
+        let created = self.post("/v1/conversations", body).await.expect(201);
+        Conversation { id: created["id"].as_str().unwrap().to_owned() }
+    }
+
+    pub async fn direct(&self, other: &Client) -> Conversation {
+        self.create(json!({"kind": "direct", "members": [other.id]})).await
+    }
+
+    pub async fn group(&self, others: &[&Client]) -> Conversation {
+        self.create(
+            json!({"kind": "group", "members": others.iter().map(|other| &other.id).collect::<Vec<_>>()}),
+        )
+        .await
+    }
+
+    pub async fn add(&self, chat: &Conversation, user: &Client) -> Answer {
+        self.post(&format!("{chat}/members"), json!({"users": [user.id]})).await
+    }
+
+    pub async fn remove(&self, chat: &Conversation, user: &Client) -> Answer {
+        self.delete(&format!("{chat}/members/{}", user.id)).await
+    }
+
+    pub async fn send(&self, chat: &Conversation, body: Value) -> Answer {
+        self.post(&format!("{chat}/messages"), body).await
+    }
+
+    /// `None` if no answer came.
+    pub async fn try_send(&self, chat: &Conversation, body: &Value) -> Option<Answer> {
+        Answer::try_of(self.request(Method::POST, &format!("{chat}/messages")).json(body)).await.ok()
+    }
+
+    pub async fn say(&self, chat: &Conversation, text: &str) -> Value {
+        self.send(chat, json!({"text": text})).await.expect(201)
+    }
+
+    pub async fn mark_read(&self, chat: &Conversation, seq: impl Into<Value>) -> Answer {
+        self.put(&format!("{chat}/read"), json!({"seq": seq.into()})).await
+    }
+
+    pub async fn hide(&self, chat: &Conversation, seqs: &[u64]) -> Answer {
+        self.post(&format!("{chat}/hide"), json!({"seqs": seqs})).await
+    }
+
+    /// The numbers of the messages that a query of the history gives, and `has_more`.
+    pub async fn seqs(&self, chat: &Conversation, query: &str) -> (Value, bool) {
+        let page = self.get(&format!("{chat}/messages?{query}")).await;
+        (super::pluck(&page.items(), "/seq"), page.json["has_more"] == true)
+    }
+
+    /// Every message, page by page.
+    pub async fn history(&self, chat: &Conversation) -> Vec<Value> {
+        self.pages(&format!("{chat}/messages"), "seq").await
+    }
+
+    pub async fn events(&self, chat: &Conversation) -> Vec<Value> {
+        self.pages(&format!("{chat}/events"), "seq").await
+    }
+
+    pub async fn timeline(&self) -> Vec<Value> {
+        self.pages("/v1/sync", "user_seq").await
+    }
+
+    async fn pages(&self, path: &str, number: &str) -> Vec<Value> {
+        let mut items: Vec<Value> = Vec::new();
+        loop {
+            let after = items.last().map_or(json!(0), |item| item[number].clone());
+            let page = self.get(&format!("{path}?limit=200&after={after}")).await;
+            items.extend(page.items());
+            if page.json["has_more"] == false {
+                return items;
+            }
+        }
+    }
+
+    /// Every item of a list that is paged by cursor. `path` must have a query.
+    pub async fn list(&self, path: &str) -> Vec<Value> {
+        let mut page = self.get(path).await;
+        let mut items = page.items();
+        while let Some(cursor) = page.json["next"].as_str() {
+            page = self.get(&format!("{path}&cursor={cursor}")).await;
+            items.extend(page.items());
+        }
+        items
+    }
+
+    /// A socket that has said nothing yet.
+    pub async fn open(&self) -> Socket {
+        Socket::open(self.balancer.next()).await
+    }
+
+    /// Says hello with these fields besides the token, and waits for `ready`.
+    pub async fn hello(&self, mut fields: Value) -> Socket {
+        (fields["type"], fields["token"]) = (json!("hello"), json!(self.token));
+        let mut socket = self.open().await;
+        socket.send(fields).await;
+        socket.ready = socket.frame().await;
+        assert_eq!(socket.ready["type"], "ready", "{}", socket.ready);
+        socket
+    }
+
+    /// From the device's cursor, or from now if it is new.
+    pub async fn connect(&self, device: &str) -> Socket {
+        self.hello(json!({"device": device})).await
+    }
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+    pub json: Value,
+}
+
+impl Answer {
+    pub async fn of(request: RequestBuilder) -> Self {
+        Self::try_of(request).await.unwrap()
+    }
+
+    async fn try_of(request: RequestBuilder) -> reqwest::Result<Self> {
+        let response = request.send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = response.text().await?;
+        Ok(Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
+    }
+
+    #[track_caller]
+    pub fn expect(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.text);
+        self.json.clone()
+    }
+
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        self.expect(200)
+    }
+
+    #[track_caller]
+    pub fn items(&self) -> Vec<Value> {
+        self.ok()["items"].as_array().unwrap().clone()
+    }
+
+    /// Asserts a well-formed problem with this status and code.
+    #[track_caller]
+    pub fn refused(&self, status: u16, code: &str) -> &Self {
+        super::assert_has(&self.expect(status), json!({"status": status, "code": code}));
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        assert_eq!(self.json["trace_id"].as_str().unwrap().len(), 32);
+        assert!(self.json["title"].is_string() && self.json["detail"].is_string());
+        assert_eq!(self.headers.contains_key("retry-after"), matches!(status, 429 | 503));
+        self
+    }
+
+    #[track_caller]
+    pub fn naming(&self, cause: &str) {
+        assert!(self.json["detail"].as_str().unwrap().contains(cause), "{} does not name {cause}", self.text);
+    }
+
+    #[track_caller]
+    pub fn invalid(&self, cause: &str) {
+        self.refused(400, "invalid_request").naming(cause);
+    }
+
+    #[track_caller]
+    pub fn forbidden(&self, reason: &str) {
+        assert_eq!(self.refused(403, "forbidden").json["reason"], reason);
+    }
+
+    #[track_caller]
+    pub fn no_conversation(&self) {
+        self.refused(404, "conversation_not_found");
+    }
+}

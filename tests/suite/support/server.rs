@@ -1,0 +1,292 @@
+//! The real binary, on a port of its own: one process, or the replicas of the profile taken as one.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    net::SocketAddr,
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    sync::Arc,
+};
+
+use futures_util::future::join_all;
+use jsonwebtoken::{EncodingKey, Header};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+use super::{Client, Profile, Store, Value, client::Balancer, eventually, json, unix_time, within};
+
+pub const ADMIN_KEY: &str = "the-admin-key-of-the-test-suite-0123";
+pub const JWT_SECRET: &str = "the-jwt-secret-of-the-test-suite-0123";
+
+pub fn sign(claims: &Value, secret: &str) -> String {
+    jsonwebtoken::encode(&Header::default(), claims, &EncodingKey::from_secret(secret.as_bytes()).unwrap())
+        .unwrap()
+}
+
+pub fn token_for(user: &str, seconds: f64) -> String {
+    sign(&json!({"sub": user, "exp": unix_time() + seconds}), JWT_SECRET)
+}
+
+/// `tidings`, with no settings at all.
+pub fn binary() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tidings"));
+    command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    command
+}
+
+/// Runs a command to its end. Gives its standard output if it succeeded, and its standard error if not.
+pub async fn finish(command: &mut Command) -> Result<String, String> {
+    let output = within("the command to end", command.output()).await.unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+impl Store {
+    /// `tidings`, set up for this database.
+    pub fn command(&self) -> Command {
+        let mut command = binary();
+        command.env("TIDINGS_DATA_DIR", self.data_dir()).env("TIDINGS_LISTEN", "127.0.0.1:0");
+        command.env("TIDINGS_ADMIN_KEY", ADMIN_KEY).env("TIDINGS_JWT_SECRET", JWT_SECRET);
+        command.envs(self.database_url().map(|url| ("TIDINGS_DATABASE_URL", url)));
+        command
+    }
+}
+
+pub struct Server {
+    pub store: Arc<Store>,
+    pub banner: String,
+    /// By the name of their variable, less `TIDINGS_`. An empty value unsets it.
+    settings: BTreeMap<String, String>,
+    replicas: usize,
+    /// Clients follow it across restarts.
+    balancer: Arc<Balancer>,
+    processes: Vec<Child>,
+    log: PathBuf,
+}
+
+impl Server {
+    pub async fn start() -> Self {
+        Self::with(&[]).await
+    }
+
+    pub async fn with(settings: &[(&str, &str)]) -> Self {
+        Self::of_profile(Profile::current().replicas(), settings).await
+    }
+
+    /// One replica on any profile, for a test of what each replica does by itself.
+    pub async fn alone(settings: &[(&str, &str)]) -> Self {
+        Self::of_profile(1, settings).await
+    }
+
+    /// One process, with no service but the database unless `settings` name one.
+    pub async fn on(store: Arc<Store>, settings: &[(&str, &str)]) -> Self {
+        Self::new(store, 1, settings).await
+    }
+
+    /// Two such, on one new MySQL database.
+    pub async fn two(settings: &[(&str, &str)]) -> (Self, Self) {
+        let store = Store::mysql().await;
+        tokio::join!(Self::on(store.clone(), settings), Self::on(store, settings))
+    }
+
+    async fn of_profile(replicas: usize, settings: &[(&str, &str)]) -> Self {
+        let services = Profile::current().settings();
+        let all: Vec<_> =
+            services.iter().map(|(name, url)| (*name, &**url)).chain(settings.iter().copied()).collect();
+        Self::new(Store::new().await, replicas, &all).await
+    }
+
+    async fn new(store: Arc<Store>, replicas: usize, settings: &[(&str, &str)]) -> Self {
+        let defaults = [("PUSH__SWEEP", "false"), ("LIMITS__RATE", "false"), ("SEARCH__ENABLED", "false")];
+        let mut server = Self {
+            log: store.folder.path().join(format!("{:x}.log", rand::random::<u64>())),
+            settings: defaults
+                .iter()
+                .chain(settings)
+                .map(|&(name, value)| (name.into(), value.into()))
+                .collect(),
+            replicas,
+            balancer: Arc::default(),
+            banner: String::new(),
+            processes: Vec::new(),
+            store,
+        };
+        server.launch().await;
+        server
+    }
+
+    /// Takes effect at the next launch.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.settings.insert(name.into(), value.into());
+    }
+
+    pub async fn launch(&mut self) {
+        let mut command = self.store.command();
+        for (name, value) in &self.settings {
+            let name = if name == "SSL_CERT_FILE" { name.clone() } else { format!("TIDINGS_{name}") };
+            if value.is_empty() {
+                command.env_remove(name)
+            } else {
+                command.env(name, value)
+            };
+        }
+        for _ in 0..self.replicas {
+            let log = File::options().create(true).append(true).open(&self.log).unwrap();
+            self.processes.push(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
+        }
+        let mut addresses = Vec::new();
+        for output in Vec::from_iter(self.processes.iter_mut().map(|process| process.stdout.take().unwrap()))
+        {
+            let mut lines = BufReader::new(output).lines();
+            self.banner.clear();
+            while !self.banner.ends_with("\n\n") {
+                let line = within("the banner", lines.next_line()).await.unwrap().expect("the server exited");
+                self.banner += &(line + "\n");
+            }
+            addresses.push(self.banner_address("serving on"));
+        }
+        *self.balancer.addresses.lock() = addresses;
+    }
+
+    pub fn banner_address(&self, label: &str) -> SocketAddr {
+        let line = self.banner.lines().find(|line| line.contains(label)).unwrap();
+        line.split_once("http://").unwrap().1.parse().unwrap()
+    }
+
+    /// Of the first replica.
+    pub fn address(&self) -> SocketAddr {
+        self.balancer.addresses.lock()[0]
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        for process in &self.processes {
+            kill(Pid::from_raw(process.id().unwrap() as i32), signal).unwrap();
+        }
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        let ends = join_all(self.processes.drain(..).map(async |mut process| process.wait().await.unwrap()));
+        let statuses = within("the server to exit", ends).await;
+        // Nothing listens on port 0, whereas the old port may go to another test's server.
+        self.balancer.addresses.lock().iter_mut().for_each(|address| address.set_port(0));
+        assert!(statuses.iter().all(|status| *status == statuses[0]), "{statuses:?}");
+        statuses[0]
+    }
+
+    /// `kill -9`.
+    pub async fn kill(&mut self) {
+        self.signal(Signal::SIGKILL);
+        self.exited().await;
+    }
+
+    pub async fn stop(&mut self) {
+        self.signal(Signal::SIGTERM);
+        assert!(self.exited().await.success());
+    }
+
+    pub async fn crash_and_restart(&mut self) {
+        self.kill().await;
+        self.launch().await;
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// With any bearer token, or with none if it is empty.
+    pub fn client(&self, bearer: &str) -> Client {
+        Client::new(self.balancer.clone(), "", bearer)
+    }
+
+    pub fn system(&self) -> Client {
+        self.client(ADMIN_KEY)
+    }
+
+    pub async fn user(&self, id: &str) -> Client {
+        let client = Client::new(self.balancer.clone(), id, &token_for(id, 3600.0));
+        client.get("/v1/me").await.ok();
+        client
+    }
+
+    pub async fn users<const N: usize>(&self, ids: [&str; N]) -> [Client; N] {
+        let mut clients = Vec::new();
+        for id in ids {
+            clients.push(self.user(id).await);
+        }
+        clients.try_into().ok().unwrap()
+    }
+
+    /// One device as the admin API lists it, or null.
+    pub async fn device(&self, user: &str, device: &str) -> Value {
+        let devices = self.system().get(&format!("/admin/v1/users/{user}/devices")).await.items();
+        devices.into_iter().find(|item| item["device"] == device).unwrap_or_default()
+    }
+
+    pub async fn await_device(&self, user: &str, device: &str, field: &str, value: Value) {
+        let what = format!("{field} of {user}'s {device} to be {value}");
+        eventually(&what, async || self.device(user, device).await[field] == value).await;
+    }
+
+    /// Waits until no job is pending, and asserts that none is dead.
+    pub async fn await_drained(&self) {
+        eventually("the outbox to drain", async || {
+            let outbox = &self.status().await["outbox"];
+            outbox.as_object().is_some_and(|lanes| lanes.values().all(|lane| lane["pending"] == 0))
+        })
+        .await;
+        assert!(self.system().get("/admin/v1/outbox?state=dead").await.items().is_empty());
+    }
+
+    pub async fn status(&self) -> Value {
+        self.system().get("/admin/v1/status").await.ok()
+    }
+
+    pub async fn await_dependency(&self, name: &str, state: &str) {
+        let what = format!("{name} to be {state}");
+        eventually(&what, async || self.status().await["dependencies"][name]["state"] == state).await;
+    }
+
+    /// Waits until the replica has published its routes, and all its jobs can move.
+    pub async fn await_sound(&self) {
+        eventually("delivery to be sound", async || self.status().await["degraded"] == false).await;
+    }
+
+    /// Summed over the replicas. 0 for a counter that has never been added to.
+    pub async fn metric(&self, name: &str) -> u64 {
+        let (addresses, mut sum) = (self.balancer.addresses.lock().clone(), 0);
+        for address in addresses {
+            let metrics = self.system().at(address).get("/metrics").await.text;
+            sum += metrics
+                .lines()
+                .find_map(|line| line.strip_prefix(&format!("{name} "))?.parse().ok())
+                .unwrap_or(0);
+        }
+        sum
+    }
+
+    /// Runs `tidings` with these arguments against this server.
+    pub async fn run(&self, arguments: &str) -> Result<String, String> {
+        let mut command = binary();
+        command.env("TIDINGS_ADMIN_KEY", ADMIN_KEY).env("TIDINGS_URL", format!("http://{}", self.address()));
+        finish(command.args(arguments.split(' '))).await
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let log = self.log();
+        if std::thread::panicking() {
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("the end of the server's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+        } else {
+            assert!(!log.contains("panicked"), "{log}");
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! A real Redis or RabbitMQ of a test's own, to kill, freeze and bring back empty.
+
+use std::{
+    fs::{self, File},
+    net::TcpListener,
+    process::Stdio,
+};
+
+use fred::{
+    prelude::{Builder, ClientLike, Config, FromValue},
+    types::{ClusterHash, CustomCommand},
+};
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use super::eventually;
+
+pub struct Service {
+    pub port: u16,
+    name: &'static str,
+    options: Vec<String>,
+    folder: TempDir,
+    process: Option<Child>,
+}
+
+impl Service {
+    pub async fn redis() -> Self {
+        Self::start("redis", |_| Vec::new()).await
+    }
+
+    pub async fn rabbitmq() -> Self {
+        Self::start("rabbitmq", |_| Vec::new()).await
+    }
+
+    /// `options` is given the port. The one before it is free too.
+    pub async fn start(name: &'static str, options: impl Fn(u16) -> Vec<String>) -> Self {
+        // Below the ports that the kernel gives to clients, so that it is still free after a stop.
+        let free =
+            |port: &u16| (port - 1..port + 3).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
+        let port = std::iter::repeat_with(|| rand::random_range(25_100..30_000)).find(free).unwrap();
+        let mut service =
+            Self { port, name, options: options(port), folder: TempDir::new().unwrap(), process: None };
+        service.start_empty().await;
+        service
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://127.0.0.1:{}", if self.name == "redis" { "redis" } else { "amqp" }, self.port)
+    }
+
+    pub async fn start_empty(&mut self) {
+        self.folder = TempDir::new().unwrap();
+        let log = File::create(self.folder.path().join("log")).unwrap();
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/service"));
+        command
+            .args(["run", self.name])
+            .arg(self.folder.path())
+            .arg(self.port.to_string())
+            .args(&self.options);
+        command.process_group(0).stdin(Stdio::null()).stderr(log.try_clone().unwrap()).stdout(log);
+        self.process = Some(command.spawn().unwrap());
+        eventually(self.name, async || {
+            let log = fs::read_to_string(self.folder.path().join("log")).unwrap();
+            assert!(self.process.as_mut().unwrap().try_wait().unwrap().is_none(), "{log}");
+            ["Ready to accept connections", "Sentinel ID is", "Server startup complete"]
+                .iter()
+                .any(|line| log.contains(line))
+        })
+        .await;
+    }
+
+    pub async fn kill(&mut self) {
+        self.signal(Signal::SIGKILL);
+        self.process.take().unwrap().wait().await.unwrap();
+    }
+
+    pub fn freeze(&self) {
+        self.signal(Signal::SIGSTOP);
+    }
+
+    pub fn thaw(&self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    /// Runs a Redis command.
+    pub async fn ask<T: FromValue>(&self, words: &[&str]) -> T {
+        let client = Builder::from_config(Config::from_url(&self.url()).unwrap()).build().unwrap();
+        let connection = client.init().await.unwrap();
+        let command = CustomCommand::new(words[0].to_owned(), ClusterHash::FirstKey, false);
+        let answer = client.custom(command, words[1..].to_vec()).await.unwrap();
+        connection.abort();
+        answer
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(id) = self.process.as_ref().and_then(Child::id) {
+            killpg(Pid::from_raw(id as i32), signal).unwrap();
+        }
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+    }
+}

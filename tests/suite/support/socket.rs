@@ -1,0 +1,147 @@
+//! A client's side of the WebSocket.
+
+use std::{collections::VecDeque, net::SocketAddr};
+
+use futures_util::{SinkExt, StreamExt};
+use tokio::net::TcpStream;
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config, tungstenite::Message};
+
+use super::{Conversation, Value, json, within};
+
+pub struct Socket {
+    pub ready: Value,
+    stream: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    /// What came while the test was waiting for the other kind.
+    events: VecDeque<Value>,
+    frames: VecDeque<Value>,
+    signals: VecDeque<Value>,
+}
+
+impl Socket {
+    pub(super) async fn open(address: SocketAddr) -> Self {
+        let (stream, _) =
+            connect_async_with_config(format!("ws://{address}/v1/ws"), None, true).await.unwrap();
+        Self {
+            ready: Value::Null,
+            stream,
+            events: VecDeque::new(),
+            frames: VecDeque::new(),
+            signals: VecDeque::new(),
+        }
+    }
+
+    pub async fn send(&mut self, frame: Value) {
+        self.send_raw(Message::text(frame.to_string())).await;
+    }
+
+    pub async fn send_raw(&mut self, message: Message) {
+        self.stream.send(message).await.unwrap();
+    }
+
+    /// Sends a message without waiting for its answer.
+    pub async fn post(&mut self, chat: &Conversation, label: &str, mut body: Value) {
+        (body["type"], body["ref"], body["conversation_id"]) = (json!("send"), json!(label), json!(chat.id));
+        self.send(body).await;
+    }
+
+    /// Returns once the server has handled the ack.
+    pub async fn ack(&mut self, user_seq: impl Into<Value>) {
+        self.send(json!({"type": "ack", "user_seq": user_seq.into()})).await;
+        self.round_trip().await;
+    }
+
+    /// Shows that the socket is open and that no other frame was on its way, events apart.
+    pub async fn round_trip(&mut self) {
+        self.send(json!({"type": "ping"})).await;
+        assert_eq!(self.frame().await, json!({"type": "pong"}));
+    }
+
+    /// The next frame that is neither `events` nor `signal`.
+    pub async fn frame(&mut self) -> Value {
+        while self.frames.is_empty() {
+            self.read().await.expect("closed while waiting for a frame");
+        }
+        self.frames.pop_front().unwrap()
+    }
+
+    pub async fn event(&mut self) -> Value {
+        while self.events.is_empty() {
+            self.read().await.expect("closed while waiting for an event");
+        }
+        self.events.pop_front().unwrap()
+    }
+
+    pub async fn signal(&mut self) -> Value {
+        while self.signals.is_empty() {
+            self.read().await.expect("closed while waiting for a signal");
+        }
+        self.signals.pop_front().unwrap()
+    }
+
+    /// Of the next event, which is a message.
+    pub async fn text(&mut self) -> Value {
+        self.event().await["data"]["message"]["text"].take()
+    }
+
+    pub async fn events(&mut self, count: usize) -> Vec<Value> {
+        let mut events = Vec::new();
+        while events.len() < count {
+            events.push(self.event().await);
+        }
+        events
+    }
+
+    /// The first deliveries of the next `count` events, acknowledging as it goes and asserting their order.
+    pub async fn follow(&mut self, count: usize) -> Vec<Value> {
+        let (mut seen, mut events) = (self.ready["after"].as_u64().unwrap(), Vec::new());
+        while events.len() < count {
+            let event = self.event().await;
+            if event["user_seq"].as_u64().unwrap() > seen {
+                seen += 1;
+                assert_eq!(event["user_seq"], seen);
+                events.push(event);
+            }
+            if self.events.is_empty() {
+                self.send(json!({"type": "ack", "user_seq": seen})).await;
+            }
+        }
+        events
+    }
+
+    /// Reads to the end. Returns the close code, if any, and the frames other than events that came before it.
+    pub async fn closed(&mut self) -> (Option<u16>, Vec<Value>) {
+        let code = within("the socket to close", async {
+            loop {
+                if let Err(code) = self.read().await {
+                    return code;
+                }
+            }
+        });
+        (code.await, self.frames.drain(..).collect())
+    }
+
+    /// Asserts an `error` frame with `code`, and then a close with `close_code`.
+    pub async fn refused(&mut self, close_code: u16, code: &str) {
+        let (closed_with, frames) = self.closed().await;
+        assert_eq!((closed_with, super::pluck(&frames, "/code")), (Some(close_code), json!([code])));
+    }
+
+    async fn read(&mut self) -> Result<(), Option<u16>> {
+        match within("a frame", self.stream.next()).await {
+            Some(Ok(Message::Text(text))) => match serde_json::from_str::<Value>(&text).unwrap() {
+                frame if frame["type"] == "events" => {
+                    self.events.extend(frame["items"].as_array().unwrap().clone())
+                }
+                frame if frame["type"] == "signal" => self.signals.push_back(frame),
+                frame => self.frames.push_back(frame),
+            },
+            Some(Ok(Message::Close(frame))) => {
+                let _ = self.stream.flush().await;
+                return Err(frame.map(|frame| frame.code.into()));
+            }
+            Some(Ok(_)) => {}
+            Some(Err(_)) | None => return Err(None),
+        }
+        Ok(())
+    }
+}
