@@ -1,5 +1,7 @@
 //! Starts a server, supervises its tasks, and stops them in order.
 
+#[cfg(test)]
+mod query_plans;
 mod tasks;
 mod wiring;
 

@@ -17,6 +17,7 @@ mod lookup;
 mod private;
 mod retention;
 mod rows;
+mod senders;
 mod timeline;
 mod unread;
 mod visibility;
@@ -34,7 +35,7 @@ pub use log::{Earlier, SendKey, earlier_sends};
 pub use lookup::{FoundMessage, MessageFilter};
 pub use private::{Timeline, hide};
 pub use timeline::kept_range;
-pub use unread::unread;
+pub use unread::{Tail, unread};
 pub use visibility::floor;
 
 use crate::{config::Settings, outbox::Outbox, platform::Database};

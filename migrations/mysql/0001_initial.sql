@@ -97,7 +97,17 @@ CREATE TABLE conversation_heads (
     last_message_seq BIGINT NOT NULL,
     -- Of the last message, or else of the creation. In microseconds, so that lists seldom tie.
     active_at        BIGINT NOT NULL,
-    member_version   BIGINT NOT NULL
+    member_version   BIGINT NOT NULL,
+    -- As in sender_blocks, for the events since the last whole block.
+    senders          VARBINARY(1024) NOT NULL
+) ENGINE = InnoDB;
+
+-- Who sent each of the 64 events past after_seq, packed: -1 for all but an unrecalled message.
+CREATE TABLE sender_blocks (
+    conversation_key BIGINT NOT NULL,
+    after_seq        BIGINT NOT NULL,
+    senders          VARBINARY(1024) NOT NULL,
+    PRIMARY KEY (conversation_key, after_seq)
 ) ENGINE = InnoDB;
 
 -- A conversation's log. A message is the row of the event that created it.

@@ -94,8 +94,18 @@ CREATE TABLE conversation_heads (
     last_message_seq INTEGER NOT NULL,
     -- Of the last message, or else of the creation. In microseconds, so that lists seldom tie.
     active_at        INTEGER NOT NULL,
-    member_version   INTEGER NOT NULL
+    member_version   INTEGER NOT NULL,
+    -- As in sender_blocks, for the events since the last whole block.
+    senders          BLOB NOT NULL
 ) STRICT;
+
+-- Who sent each of the 64 events past after_seq, packed: -1 for all but an unrecalled message.
+CREATE TABLE sender_blocks (
+    conversation_key INTEGER NOT NULL,
+    after_seq        INTEGER NOT NULL,
+    senders          BLOB NOT NULL,
+    PRIMARY KEY (conversation_key, after_seq)
+) STRICT, WITHOUT ROWID;
 
 -- A conversation's log. A message is the row of the event that created it.
 -- It keeps its rowid: rows can be long, and SQLite reads all of a long row to compare its key.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Body, Heads, Journal,
+    Body, Heads, Journal, Place,
     amend::note_mentions,
     heads::{self, micros},
     rows::to_json,
@@ -162,6 +162,11 @@ async fn write(
         .into_iter()
         .map(|(user, user_seq, key, seq)| [user.into(), user_seq.into(), key.into(), seq.into(), at.into()]);
     txn.insert(TIMELINE, timeline_rows.collect::<Vec<_>>(), "").await?;
+    let actors = events.iter().zip(entries).map(|(addressed, entry)| (&addressed.event, entry.actor_key()));
+    heads.outline(txn, actors.collect()).await?;
+    for message in entries.iter().filter_map(Entry::recalled) {
+        heads.strike_out(txn, message).await?;
+    }
     let moved: BTreeSet<_> = entries.iter().map(|entry| entry.conversation).collect();
     heads.store(txn, &moved).await?;
     link(txn, entries, &events).await?;
@@ -196,6 +201,19 @@ async fn link(txn: &Txn, entries: &[Entry<'_>], events: &[Addressed]) -> Result<
 }
 
 impl Entry<'_> {
+    fn actor_key(&self) -> UserKey {
+        self.actor.map_or(UserKey::SYSTEM, |user| user.key)
+    }
+
+    fn recalled(&self) -> Option<Place> {
+        match self.content {
+            Content::Change(Change { kind: EventType::MessageRecalled, about, .. }) => {
+                Some((self.conversation, about?))
+            }
+            _ => None,
+        }
+    }
+
     fn numbered(&self, seq: Seq, at: Timestamp) -> Event {
         let actor = self.actor.map(|user| user.id.clone());
         let (kind, data) = match &self.content {
@@ -254,7 +272,7 @@ impl Entry<'_> {
             self.conversation.into(),
             event.id.seq.into(),
             event.kind.into(),
-            self.actor.map_or(UserKey::SYSTEM, |user| user.key).into(),
+            self.actor_key().into(),
             commit.into(),
             event.at.into(),
             change.map_or(Some(event.id.seq), |change| change.about).into(),

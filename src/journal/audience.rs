@@ -41,9 +41,10 @@ impl Journal {
         let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
 
         // Read second: whoever may see an event now could also see it a moment ago.
+        let join = self.database.dialect().join_in_order();
         let audience = sql!(
             "SELECT e.conversation_key, e.seq, m.user_key \
-             FROM events e JOIN members m ON m.conversation_key = e.conversation_key \
+             FROM events e {join} members m ON m.conversation_key = e.conversation_key \
              WHERE {MEMBER_SEES} AND (e.conversation_key, e.seq) IN (..)"
         );
         let mut audience: Vec<(ConversationKey, Seq, UserKey)> =

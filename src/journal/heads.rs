@@ -9,7 +9,7 @@ use sea_orm::FromQueryResult;
 
 use crate::{
     model::{ConversationKey, Result, Seq, UserKey, UserSeq},
-    platform::{Txn, sql},
+    platform::{Txn, pack, sql},
 };
 
 /// Conversations that this transaction has locked. Nothing can be appended without them.
@@ -22,6 +22,7 @@ pub(super) struct Head {
     pub last_message_seq: Seq,
     pub active_at: i64,
     pub member_version: i64,
+    pub senders: Vec<u8>,
 }
 
 /// What to do about a row that another transaction holds.
@@ -44,7 +45,7 @@ impl Heads {
             Wait::Never => txn.dialect().for_update_skip_locked(),
         };
         let query = sql!(
-            "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version \
+            "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version, senders \
              FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"
         );
         let heads: Vec<Head> = txn.rows(query.among(BTreeSet::from_iter(keys))).await?;
@@ -60,6 +61,7 @@ impl Heads {
             last_message_seq,
             active_at: micros(),
             member_version: 0,
+            senders: pack::<i64>([]),
         };
         Self(BTreeMap::from([(key, head)]))
     }
@@ -77,15 +79,20 @@ impl Heads {
     pub(super) async fn store(&self, txn: &Txn, moved: &BTreeSet<ConversationKey>) -> Result<()> {
         let row = |key: &ConversationKey| {
             let head = &self.0[key];
-            let (seq, message) = (head.last_seq, head.last_message_seq);
-            [(*key).into(), seq.into(), message.into(), head.active_at.into(), head.member_version.into()]
+            [
+                (*key).into(),
+                head.last_seq.into(),
+                head.last_message_seq.into(),
+                head.active_at.into(),
+                head.member_version.into(),
+                head.senders.clone().into(),
+            ]
         };
         let update = txn.dialect().on_conflict(
             "last_seq = new(last_seq), last_message_seq = new(last_message_seq), active_at = new(active_at), \
-             member_version = new(member_version)",
+             member_version = new(member_version), senders = new(senders)",
         );
-        let target =
-            "conversation_heads (conversation_key, last_seq, last_message_seq, active_at, member_version)";
+        let target = "conversation_heads (conversation_key, last_seq, last_message_seq, active_at, member_version, senders)";
         txn.insert(target, moved.iter().map(row).collect::<Vec<_>>(), &update).await
     }
 }

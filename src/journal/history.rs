@@ -140,22 +140,32 @@ pub async fn last_visible(
     conn.tuples(Sql::for_each(select, sets)).await
 }
 
-/// Adds the caller's own reactions.
 async fn as_seen_by(conn: &Conn, caller: &Caller, rows: Vec<EventRow>) -> Result<Vec<(Place, Message)>> {
     let mut messages =
         rows.into_iter().map(|row| Ok((row.place(), row.into_message()?))).collect::<Result<Vec<_>>>()?;
-    let reacted = messages.iter().filter(|(_, message)| !message.reactions.is_empty());
-    let reacted: Vec<_> =
-        reacted.map(|&((conversation, seq), _)| (conversation, seq, caller.key())).collect();
+    let seen = messages.iter_mut().map(|((conversation, _), message)| (caller.key(), *conversation, message));
+    add_own_reactions(conn, seen.collect()).await?;
+    Ok(messages)
+}
+
+/// Gives each message the reactions of the user beside it.
+pub(super) async fn add_own_reactions(
+    conn: &Conn,
+    mut messages: Vec<(UserKey, ConversationKey, &mut Message)>,
+) -> Result<()> {
+    messages.retain(|(.., message)| !message.reactions.is_empty());
+    let reacted: Vec<_> = messages.iter().map(|(user, key, message)| (*key, message.seq, *user)).collect();
     let own = sql!(
         "SELECT conversation_key, seq, emoji FROM reactions WHERE (conversation_key, seq, user_key) IN (..)"
     );
     let mut own: Vec<(ConversationKey, Seq, Emoji)> = conn.tuples(own.among(reacted)).await?;
     own.sort();
     for (conversation, seq, emoji) in own {
-        if let Some((_, message)) = messages.iter_mut().find(|(place, _)| *place == (conversation, seq)) {
+        if let Some((.., message)) =
+            messages.iter_mut().find(|(_, key, message)| (*key, message.seq) == (conversation, seq))
+        {
             message.my_reactions.push(emoji);
         }
     }
-    Ok(messages)
+    Ok(())
 }

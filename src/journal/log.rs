@@ -6,6 +6,7 @@ use sea_orm::FromQueryResult;
 
 use super::{
     Journal,
+    history::add_own_reactions,
     rows::{COLUMNS, Edited, EventRow, JOIN_NAMES},
     visibility::{JOIN_READER, caller_lists, caller_sees},
 };
@@ -83,5 +84,9 @@ pub async fn earlier_sends(txn: &Txn, keys: BTreeSet<SendKey>) -> Result<HashMap
         let key = message.client_id.clone().map(|client_id| (actor_key, conversation, client_id));
         earlier.extend(key.map(|key| (key, Earlier { request_hash, message })));
     }
+    let own = earlier
+        .iter_mut()
+        .map(|((sender, conversation, _), earlier)| (*sender, *conversation, &mut earlier.message));
+    add_own_reactions(txn, own.collect()).await?;
     Ok(earlier)
 }

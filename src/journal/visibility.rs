@@ -33,6 +33,6 @@ pub(super) fn caller_lists(caller: &Caller) -> &'static str {
     caller.user().map_or("(1 = 1)", |_| "(e.seq >= m.first_seq)")
 }
 
-/// Binds the caller's key.
+/// Binds the caller's key. Without the `+`, SQLite starts from `m` and pairs each conversation of a list with every `seq`.
 pub(super) const JOIN_READER: &str =
-    "LEFT JOIN members m ON m.conversation_key = e.conversation_key AND m.user_key = ?";
+    "LEFT JOIN members m ON m.conversation_key = +e.conversation_key AND m.user_key = ?";

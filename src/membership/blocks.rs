@@ -8,9 +8,11 @@ use super::Membership;
 use crate::{
     identity::lock_users,
     journal::raise_member_version,
-    model::{ConversationKey, Cursor, Error, Limit, Page, Result, Timestamp, User, UserId, UserKey},
+    model::{ConversationKey, Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
     platform::{Txn, sql},
 };
+
+pub(super) const BLOCKED: Error = Error::Forbidden(Reason::Blocked, "one of you has blocked the other");
 
 #[derive(Serialize, ToSchema, FromQueryResult)]
 pub struct Block {
@@ -80,4 +82,11 @@ impl Membership {
         );
         txn.execute(insert).await.map(drop)
     }
+}
+
+/// For a user who starts a direct conversation with a name or metadata, which would reach the other.
+pub(super) async fn check_not_blocked(txn: &Txn, (one, other): (UserKey, UserKey)) -> Result<()> {
+    let blocks = sql!("SELECT user_key FROM blocks WHERE (user_key, blocked_key) IN (..)");
+    let blocks = txn.tuples::<UserKey>(blocks.among([(one, other), (other, one)])).await?;
+    if blocks.is_empty() { Ok(()) } else { Err(BLOCKED) }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Membership, check_setting, edit::Data, members::Joining};
+use super::{Membership, blocks::check_not_blocked, check_setting, edit::Data, members::Joining};
 use crate::{
     journal::{Content, Entry, Heads},
     model::{
@@ -124,6 +124,10 @@ impl Membership {
             conversation.metadata.clone(),
             in_channel.then_some(Seq(1)),
         );
+        let has_words = conversation.name.is_some() || !conversation.metadata.is_empty();
+        if let Some(pair) = founding.pair.filter(|_| has_words && caller.user().is_some()) {
+            check_not_blocked(txn, pair).await?;
+        }
         let key = ConversationKey(txn.insert_one(insert).await?);
         let joining = Joining {
             conversation: key,

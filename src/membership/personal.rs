@@ -103,10 +103,10 @@ async fn apply(
     let mut me = before.clone();
     let kind = match change {
         Personal::Hide(Hide { seqs }) => return hide_visible(txn, caller, &view, seqs).await,
-        Personal::Read(ReadMark { seq }) if *seq > view.last_seq => {
+        Personal::Read(ReadMark { seq }) if *seq > view.tail.last_seq => {
             return Err(Error::invalid(format!(
                 "seq: {} is past {}, the last that there is",
-                seq.0, view.last_seq.0
+                seq.0, view.tail.last_seq.0
             )));
         }
         Personal::Read(ReadMark { seq }) => {
@@ -114,9 +114,9 @@ async fn apply(
             EventType::ReadUpdated
         }
         Personal::Clear => {
-            if view.last_message_seq > me.cleared_seq {
-                me.cleared_seq = view.last_seq;
-                let row = [caller.key().into(), view.conversation_key.into(), me.cleared_seq.into()];
+            if view.tail.last_message_seq > me.cleared_seq {
+                me.cleared_seq = view.tail.last_seq;
+                let row = [caller.key().into(), view.tail.conversation_key.into(), me.cleared_seq.into()];
                 let raise = txn.dialect().on_conflict("cleared_seq = new(cleared_seq)");
                 txn.insert("cleared_histories (user_key, conversation_key, cleared_seq)", [row], &raise)
                     .await?;
@@ -157,7 +157,7 @@ async fn store(txn: &Txn, caller: &Caller, view: &View, me: &Me) -> Result<()> {
         me.pinned,
         me.archived,
         me.draft.clone(),
-        view.conversation_key,
+        view.tail.conversation_key,
         caller.key()
     );
     txn.execute(update).await.map(drop)
@@ -169,9 +169,9 @@ async fn hide_visible(
     view: &View,
     seqs: &BTreeSet<Seq>,
 ) -> Result<Option<(EventType, Value)>> {
-    let places = seqs.iter().map(|seq| (view.conversation_key, *seq)).collect();
+    let places = seqs.iter().map(|seq| (view.tail.conversation_key, *seq)).collect();
     let visible = messages_at(txn, caller, places).await?;
-    let new = hide(txn, caller.key(), view.conversation_key, seqs).await?;
+    let new = hide(txn, caller.key(), view.tail.conversation_key, seqs).await?;
     if new.len() != visible.len() {
         return Err(Error::MessageNotFound);
     }

@@ -14,7 +14,7 @@ use crate::{
         Caller, ConversationId, ConversationKey, Cursor, Error, Kind, Limit, Page, Result, Role, Seq,
         Timestamp, User, UserId, UserKey,
     },
-    platform::{Sql, sql},
+    platform::sql,
 };
 
 const PREVIEW_MEMBERS: usize = 5;
@@ -95,13 +95,21 @@ impl Membership {
         caller: &Caller,
         conversations: Vec<ConversationKey>,
     ) -> Result<HashMap<ConversationKey, Vec<Profile>>> {
-        let select = format!(
-            "SELECT m.conversation_key, u.user_id FROM members m LEFT JOIN users u ON u.user_key = m.user_key \
-             WHERE m.conversation_key = ? ORDER BY m.user_key LIMIT {PREVIEW_MEMBERS}"
+        let index = self.database.dialect().by_primary_key();
+        let first = format!(
+            "SELECT user_key FROM members {index} WHERE conversation_key = h.conversation_key ORDER BY user_key LIMIT {PREVIEW_MEMBERS}"
         );
-        let sets: Vec<_> = conversations.into_iter().map(|key| [key.0]).collect();
+        let users = self.database.dialect().pick(
+            format!("CROSS JOIN users u ON u.user_key IN ({first})"),
+            format!(
+                "STRAIGHT_JOIN LATERAL ({first}) first STRAIGHT_JOIN users u ON u.user_key = first.user_key"
+            ),
+        );
+        let query = sql!(
+            "SELECT h.conversation_key, u.user_id FROM conversation_heads h {users} WHERE h.conversation_key IN (..)"
+        );
         let members: Vec<(ConversationKey, UserId)> =
-            self.database.tuples(Sql::for_each(select, sets)).await?;
+            self.database.tuples(query.among(conversations)).await?;
         let ids: BTreeSet<_> = members.iter().map(|(_, id)| id.clone()).collect();
         let profiles = self.identity.profiles(caller, ids).await?;
         let profiles: HashMap<_, _> = profiles.iter().map(|profile| (&profile.id, profile)).collect();

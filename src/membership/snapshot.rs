@@ -7,7 +7,7 @@ use std::{
 
 use sea_orm::FromQueryResult;
 
-use super::Membership;
+use super::{Membership, blocks::BLOCKED};
 use crate::{
     journal::{Heads, Wait},
     model::{
@@ -103,7 +103,7 @@ impl Snapshot {
             return Err(Error::Forbidden(Reason::Silenced, "you are silenced in this conversation"));
         }
         if self.blocked {
-            return Err(Error::Forbidden(Reason::Blocked, "one of you has blocked the other"));
+            return Err(BLOCKED);
         }
         Ok(())
     }

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use sea_orm::FromQueryResult;
+use sea_orm::{FromQueryResult, Value};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Membership, read::ONE_CONVERSATION};
 use crate::{
-    journal::{Span, floor, unread},
+    journal::{Span, Tail, floor, unread},
     model::{
-        Caller, Conversation, ConversationId, ConversationKey, Cursor, Error, Kind, Limit, Page, Result,
-        Role, Seq, Timestamp, User, UserKey,
+        Caller, Conversation, ConversationId, Cursor, Error, Kind, Limit, Page, Result, Role, Seq, Timestamp,
+        User, UserKey,
     },
-    platform::{Conn, sql},
+    platform::{Conn, Sql, sql},
 };
 
 /// The totals take many statements, whose own limits would add up.
@@ -22,9 +22,10 @@ const TOTALS_TIME_LIMIT: Duration = Duration::from_secs(4);
 /// What [`Conversation`] reads from `conversations c`.
 pub(super) const CONVERSATION: &str =
     "c.conversation_id AS id, c.kind, c.name, c.metadata, c.history, c.posting, c.member_count, c.created_at";
-/// What [`View`] reads besides, with `conversation_heads h` and `members m`.
-const VIEW: &str = "c.conversation_key, h.last_seq, h.last_message_seq, h.active_at, m.role, m.first_seq, \
-                    m.read_seq, m.cleared_seq, m.silenced_until, m.muted, m.pinned, m.archived, m.draft";
+/// What [`View`] reads besides, with its [`Tail`], from `conversation_heads h` and `members m`.
+const VIEW: &str = "h.active_at, m.role, m.first_seq, m.read_seq, m.cleared_seq, m.silenced_until, m.muted, \
+                    m.pinned, m.archived, m.draft";
+const TAIL: &str = "h.conversation_key, h.last_seq, h.last_message_seq, h.senders";
 const JOIN_HEAD: &str = "JOIN conversation_heads h ON h.conversation_key = c.conversation_key";
 
 /// A conversation as one caller has it, from one statement.
@@ -32,9 +33,8 @@ const JOIN_HEAD: &str = "JOIN conversation_heads h ON h.conversation_key = c.con
 pub struct View {
     #[sea_orm(nested)]
     pub conversation: Conversation,
-    pub conversation_key: ConversationKey,
-    pub last_seq: Seq,
-    pub last_message_seq: Seq,
+    #[sea_orm(nested)]
+    pub tail: Tail,
     active_at: i64,
     /// `None` for the system.
     #[sea_orm(nested)]
@@ -100,12 +100,12 @@ impl View {
     /// Where its messages can lie, for this caller.
     pub fn span(&self) -> Span {
         let after = self.me.as_ref().map_or(Seq(0), |me| floor(me.first_seq, me.cleared_seq));
-        Span { after, before: Seq(self.last_message_seq.0 + 1), forwards: false }
+        Span { after, before: Seq(self.tail.last_message_seq.0 + 1), forwards: false }
     }
 
     pub(super) async fn read(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result<Self> {
         let query = sql!(
-            "SELECT {CONVERSATION}, {VIEW} FROM conversations c {JOIN_HEAD} {ONE_CONVERSATION}",
+            "SELECT {CONVERSATION}, {TAIL}, {VIEW} FROM conversations c {JOIN_HEAD} {ONE_CONVERSATION}",
             caller.key(),
             id.clone(),
             caller.user().is_none()
@@ -115,14 +115,12 @@ impl View {
 
     /// Fills in each `me`'s counts, up to the message that the view ends with.
     pub(super) async fn count_unread(conn: &Conn, user: UserKey, views: &mut [Self]) -> Result<()> {
-        let past_mark = |view: &Self| {
-            let span = view.span();
-            let after = span.after.max(view.me.as_ref()?.read_seq);
-            (after < view.last_message_seq).then_some((view.conversation_key, Span { after, ..span }))
-        };
-        let counts = unread(conn, user, views.iter().filter_map(past_mark).collect()).await?;
+        let marks = views
+            .iter()
+            .filter_map(|view| Some((&view.tail, view.span().after.max(view.me.as_ref()?.read_seq))));
+        let counts = unread(conn, user, &marks.collect::<Vec<_>>()).await?;
         for view in views {
-            if let (Some(me), Some(counts)) = (&mut view.me, counts.get(&view.conversation_key)) {
+            if let (Some(me), Some(counts)) = (&mut view.me, counts.get(&view.tail.conversation_key)) {
                 (me.unread_count, me.unread_mentions) = (counts.messages, counts.mentions);
             }
         }
@@ -147,17 +145,22 @@ impl Membership {
     }
 
     pub async fn unread_totals(&self, user: &User) -> Result<UnreadTotals> {
+        #[derive(FromQueryResult)]
+        struct Row {
+            #[sea_orm(nested)]
+            tail: Tail,
+            read_seq: Seq,
+            cleared_seq: Seq,
+        }
         let marks = sql!(
-            "SELECT m.conversation_key, m.read_seq, m.cleared_seq, h.last_message_seq FROM members m \
+            "SELECT {TAIL}, m.read_seq, m.cleared_seq FROM members m \
              LEFT JOIN conversation_heads h ON h.conversation_key = m.conversation_key \
              WHERE m.user_key = ? AND m.muted = 0 AND h.last_message_seq > m.read_seq",
             user.key
         );
-        let span = |(key, read, cleared, last): (ConversationKey, Seq, Seq, Seq)| {
-            (key, Span { after: read.max(cleared), before: Seq(last.0 + 1), forwards: true })
-        };
-        let spans = self.database.tuples(marks).await?.into_iter().map(span).collect();
-        let counts = timeout(TOTALS_TIME_LIMIT, unread(&self.database, user.key, spans)).await;
+        let rows: Vec<Row> = self.database.rows(marks).await?;
+        let marks: Vec<_> = rows.iter().map(|row| (&row.tail, row.read_seq.max(row.cleared_seq))).collect();
+        let counts = timeout(TOTALS_TIME_LIMIT, unread(&self.database, user.key, &marks)).await;
         let counts = counts.or(Err(Error::Unavailable("there is too much unread to count in time")))??;
         Ok(UnreadTotals {
             messages: counts.values().map(|counts| counts.messages).sum(),
@@ -166,47 +169,59 @@ impl Membership {
         })
     }
 
-    /// The sort is bounded by `limits.user_conversations`.
+    /// The sort is bounded by `limits.user_conversations`. It moves only keys, and reads only what it must.
     async fn page_of_views(&self, user: &User, listing: &Listing) -> Result<Page<View>> {
-        let maybe_unread =
-            if listing.unread == Some(true) { "AND h.last_message_seq > m.read_seq" } else { "" };
-        let select = format!(
-            "SELECT {CONVERSATION}, {VIEW} FROM members m \
-             JOIN conversations c ON c.conversation_key = m.conversation_key {JOIN_HEAD} \
-             WHERE m.user_key = ? AND c.kind = COALESCE(?, c.kind) AND m.archived = COALESCE(?, m.archived) {maybe_unread}"
-        );
-        let (kind, cursor, limit) = (listing.kind, listing.cursor.as_ref(), listing.limit);
-        match listing.order {
+        let (join, cursor, limit) =
+            (self.database.dialect().join_in_order(), listing.cursor.as_ref(), listing.limit);
+        let (order, mut filter, mut values) = match listing.order {
             Order::LastMessage => {
                 let (active_at, key) = Cursor::position(cursor)?.unwrap_or((i64::MAX, i64::MAX));
-                let query = sql!(
-                    "{select} AND (h.active_at, h.conversation_key) < (?, ?) \
-                     ORDER BY h.active_at DESC, h.conversation_key DESC LIMIT ?",
-                    user.key,
-                    kind,
-                    listing.archived,
-                    active_at,
-                    key,
-                    limit.probe()
-                );
-                let position = |view: &View| (view.active_at, view.conversation_key.0);
-                Ok(Page::from_probe(self.database.rows(query).await?, limit, position, |view| view))
+                let past = "(h.active_at, h.conversation_key) < (?, ?)";
+                (
+                    "h.active_at DESC, h.conversation_key DESC",
+                    past.to_owned(),
+                    vec![active_at.into(), key.into()],
+                )
             }
             Order::Id => {
                 let after: String = Cursor::position(cursor)?.unwrap_or_default();
-                // An expression, or a planner may walk every conversation there is by its index on the id.
-                let id = "COALESCE(c.conversation_id, '')";
-                let query = sql!(
-                    "{select} AND {id} > ? ORDER BY {id} LIMIT ?",
-                    user.key,
-                    kind,
-                    listing.archived,
-                    after,
-                    limit.probe()
-                );
-                let position = |view: &View| view.conversation.id.clone();
-                Ok(Page::from_probe(self.database.rows(query).await?, limit, position, |view| view))
+                ("c.conversation_id", "c.conversation_id > ?".to_owned(), vec![after.into()])
+            }
+        };
+        for (column, value) in
+            [("c.kind", listing.kind.map(Value::from)), ("m.archived", listing.archived.map(Value::from))]
+        {
+            if let Some(value) = value {
+                filter += &format!(" AND {column} = ?");
+                values.push(value);
             }
         }
+        if listing.unread == Some(true) {
+            filter += " AND h.last_message_seq > m.read_seq";
+        }
+        values.extend([user.key.into(), limit.probe().into(), user.key.into()]);
+        let [head, conversation] = ["conversation_heads h ON h", "conversations c ON c"]
+            .map(|table| format!("{join} {table}.conversation_key = m.conversation_key"));
+        let if_needed =
+            if listing.kind.is_some() || matches!(listing.order, Order::Id) { &*conversation } else { "" };
+        let query = format!(
+            "SELECT {CONVERSATION}, {TAIL}, {VIEW} FROM ( \
+                 SELECT m.conversation_key FROM members m {head} {if_needed} \
+                 WHERE {filter} AND m.user_key = ? ORDER BY {order} LIMIT ? \
+             ) page {join} members m ON m.conversation_key = page.conversation_key AND m.user_key = ? \
+             {head} {conversation} ORDER BY {order}"
+        );
+        let views = self.database.rows(Sql::new(query, values)).await?;
+        Ok(match listing.order {
+            Order::LastMessage => Page::from_probe(
+                views,
+                limit,
+                |view: &View| (view.active_at, view.tail.conversation_key.0),
+                |view| view,
+            ),
+            Order::Id => {
+                Page::from_probe(views, limit, |view: &View| view.conversation.id.clone(), |view| view)
+            }
+        })
     }
 }

@@ -40,8 +40,8 @@ impl Messages {
     }
 
     async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {
-        let has_messages = |view: &&View| view.last_message_seq > view.span().after;
-        let place = |view: &View| (view.conversation_key, view.last_message_seq);
+        let has_messages = |view: &&View| view.tail.last_message_seq > view.span().after;
+        let place = |view: &View| (view.tail.conversation_key, view.tail.last_message_seq);
         let mut found =
             messages_at(&self.database, caller, views.iter().filter(has_messages).map(place).collect())
                 .await?;
@@ -49,7 +49,7 @@ impl Messages {
         let earlier = last_visible(
             &self.database,
             caller,
-            hidden.map(|view| (view.conversation_key, view.span())).collect(),
+            hidden.map(|view| (view.tail.conversation_key, view.span())).collect(),
         );
         found.extend(messages_at(&self.database, caller, earlier.await?).await?);
         let mut last_messages: HashMap<_, _> =
@@ -57,13 +57,13 @@ impl Messages {
 
         let mut previews = self
             .membership
-            .previews(caller, views.iter().map(|view| view.conversation_key).collect())
+            .previews(caller, views.iter().map(|view| view.tail.conversation_key).collect())
             .await?;
         let complete = |view: View| ConversationView {
-            last_message: last_messages.remove(&view.conversation_key),
-            members_preview: previews.remove(&view.conversation_key).unwrap_or_default(),
+            last_message: last_messages.remove(&view.tail.conversation_key),
+            members_preview: previews.remove(&view.tail.conversation_key).unwrap_or_default(),
             conversation: view.conversation,
-            last_seq: view.last_seq,
+            last_seq: view.tail.last_seq,
             me: view.me,
         };
         Ok(views.into_iter().map(complete).collect())

@@ -23,7 +23,9 @@ pub(super) const TIME_LIMIT: Duration = Duration::from_secs(3);
 const ROWS_PER_STATEMENT: usize = 256;
 /// MySQL 8 takes packets of 64 MiB unless told otherwise.
 const MYSQL_STATEMENT_BYTES: usize = 1 << 20;
-/// Stands for the list in [`Sql::among`].
+/// For [`Sql::for_any`] and [`Sql::for_each`], whose cost grows faster than their length.
+const SETS_PER_STATEMENT: usize = 64;
+/// Stands for the list in [`Sql::among`], or the conditions in [`Sql::for_any`].
 const KEY_LIST: &str = "(..)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -89,6 +91,7 @@ pub struct Sql {
 enum Spread {
     Once,
     Among(Vec<Vec<Value>>),
+    ForAny(&'static str, Vec<Vec<Value>>),
     ForEach(Vec<Vec<Value>>),
 }
 
@@ -113,28 +116,39 @@ impl Sql {
         Self { spread: Spread::Among(keys), ..self }
     }
 
-    /// The rows of a SELECT for each set of values, in one round trip.
+    /// Fills `(..)` with `condition` for each set of values, joined by OR.
     ///
-    /// It is for a bounded range under each of many keys, which MySQL reads as a range only if both ends are
-    /// constants. The sets are padded with zeros, for which the SELECT must give no row or a harmless one.
-    pub fn for_each<const N: usize>(select: String, sets: impl IntoIterator<Item = [i64; N]>) -> Self {
-        let sets = sets.into_iter().map(|set| set.map(Value::from).into()).collect();
-        Self { text: select, values: Vec::new(), spread: Spread::ForEach(sets) }
+    /// It is for a range under each of many keys, which MySQL reads as a range only if both ends are constants.
+    /// The sets are padded with zeros, which must match no row.
+    pub fn for_any<const N: usize>(select: String, condition: &'static str, sets: Vec<[i64; N]>) -> Self {
+        Self { text: select, values: Vec::new(), spread: Spread::ForAny(condition, values_of(sets)) }
+    }
+
+    /// Likewise, but repeats the whole SELECT, so that each set has its own LIMIT. It costs much more.
+    pub fn for_each<const N: usize>(select: String, sets: Vec<[i64; N]>) -> Self {
+        Self { text: select, values: Vec::new(), spread: Spread::ForEach(values_of(sets)) }
     }
 
     fn statements(self, dialect: Dialect) -> Vec<Statement> {
         let backend = dialect.pick(DbBackend::Sqlite, DbBackend::MySql);
+        let repeated = |sets: &[Vec<Value>], text: &dyn Fn(usize) -> String| {
+            let statement = |chunk: &[Vec<Value>]| {
+                let count = chunk.len().next_power_of_two();
+                let padded = chunk.iter().flatten().cloned().chain(std::iter::repeat(0_i64.into()));
+                Statement::from_sql_and_values(backend, text(count), padded.take(count * chunk[0].len()))
+            };
+            sets.chunks(SETS_PER_STATEMENT).map(statement).collect()
+        };
         let keys = match self.spread {
             Spread::Once => return vec![Statement::from_sql_and_values(backend, self.text, self.values)],
             Spread::Among(keys) => keys,
+            Spread::ForAny(condition, sets) => {
+                let any = |count| format!("({})", vec![condition; count].join(" OR "));
+                return repeated(&sets, &|count| self.text.replacen(KEY_LIST, &any(count), 1));
+            }
             Spread::ForEach(sets) => {
-                let union = |chunk: &[Vec<Value>]| {
-                    let count = chunk.len().next_power_of_two();
-                    let text = vec![format!("SELECT * FROM ({}) one", self.text); count].join(" UNION ALL ");
-                    let padded = chunk.iter().flatten().cloned().chain(std::iter::repeat(0_i64.into()));
-                    Statement::from_sql_and_values(backend, text, padded.take(count * chunk[0].len()))
-                };
-                return sets.chunks(ROWS_PER_STATEMENT).map(union).collect();
+                let one = format!("SELECT * FROM ({}) one", self.text);
+                return repeated(&sets, &|count| vec![&*one; count].join(" UNION ALL "));
             }
         };
         let for_chunk = |chunk: &[Vec<Value>]| {
@@ -151,6 +165,10 @@ impl Sql {
         };
         keys.chunks(ROWS_PER_STATEMENT).map(for_chunk).collect()
     }
+}
+
+fn values_of<const N: usize>(sets: Vec<[i64; N]>) -> Vec<Vec<Value>> {
+    sets.into_iter().map(|set| set.map(Value::from).into()).collect()
 }
 
 /// `(?,?),(?,?)`
@@ -201,6 +219,8 @@ impl Conn {
     async fn query(&self, sql: Sql) -> Result<Vec<QueryResult>> {
         let mut rows = Vec::new();
         for statement in sql.statements(self.dialect) {
+            #[cfg(test)]
+            super::testing::note_read(&statement);
             rows.extend(match &self.link {
                 Link::Pool(pool) => {
                     in_time(on_a_live_connection(|| pool.query_all_raw(statement.clone()))).await?

@@ -14,6 +14,10 @@ async fn a_block_stops_direct_messages_both_ways_at_once_and_nothing_else() {
     for user in ["bo", "cy", "bo"] {
         block(user).await.expect(204);
     }
+    for (field, words) in [("name", json!("hear me")), ("metadata", json!({"hear": "me"}))] {
+        let founding = json!({"kind": "direct", "members": ["ann"], field: words});
+        cy.post("/v1/conversations", founding).await.forbidden("blocked");
+    }
     for (sender, chat) in [(&ann, &direct), (&bo, &direct), (&cy, &cy.direct(&ann).await)] {
         sender.send(chat, json!({"text": "x"})).await.forbidden("blocked");
     }

@@ -1,4 +1,5 @@
-//! Random operations by several users, whose devices come and go, against a small model.
+//! Random operations by several users, whose devices come and go, against a small model. Half way through,
+//! their group becomes a channel.
 //!
 //! `TEST_SEED` tries another history than the usual ones.
 
@@ -11,7 +12,7 @@ use self::{device::Device, model::Model};
 use crate::support::*;
 
 const USERS: [&str; 3] = ["ann", "bo", "cy"];
-const STEPS: usize = 250;
+const STEPS: usize = 300;
 
 #[tokio::test]
 async fn old_state_plus_events_is_a_fresh_fetch_unread_is_a_recount_and_nothing_forbidden_is_sent() {
@@ -33,7 +34,13 @@ async fn run(mut random: StdRng) {
     }
     for step in 0..STEPS {
         let user = users.iter().choose(&mut random).unwrap();
-        operate(&mut random, user, &system, &chat, &mut model).await;
+        if step == STEPS / 2 {
+            system.patch(&chat, json!({"kind": "channel"})).await.ok();
+            model.concern(model.last_seq + 1, None);
+            model.is_channel = true;
+        } else {
+            operate(&mut random, user, &system, &chat, &mut model).await;
+        }
         if let Some(counts) = model.unread(&user.id) {
             assert_has(&user.get(&chat).await.ok()["me"], counts);
         }

@@ -107,7 +107,7 @@ async fn after_a_restore_a_client_that_was_ahead_is_reset_and_skips_nothing_sile
     for statement in [
         "DELETE FROM events WHERE seq > 1",
         "DELETE FROM timeline WHERE user_seq > 1",
-        "UPDATE conversation_heads SET last_seq = 1, last_message_seq = 0",
+        "UPDATE conversation_heads SET last_seq = 1, last_message_seq = 0, senders = x'010101'",
         "UPDATE timeline_heads SET head = 1",
         "DELETE FROM server_state WHERE name = 'epoch'",
     ] {

@@ -44,23 +44,65 @@ async fn own_messages_are_never_unread_and_an_older_mark_brings_no_badge_back() 
     server.store.assert_sound().await;
 }
 
-#[tokio::test]
-async fn unread_is_counted_up_to_a_thousand() {
-    let server = Server::start().await;
-    let [ann, bo] = server.users(["ann", "bo"]).await;
-    let chat = ann.direct(&bo).await;
-    let mut socket = ann.connect("phone").await;
-    for _ in 0..11 {
+async fn send_hundreds(user: &Client, chat: &Conversation, hundreds: usize, body: Value) {
+    let mut socket = user.connect("sender").await;
+    for _ in 0..hundreds {
         for _ in 0..100 {
-            socket.post(&chat, "r", json!({"text": "x", "mentions": ["bo"]})).await;
+            socket.post(chat, "r", body.clone()).await;
         }
         for _ in 0..100 {
             assert_eq!(socket.frame().await["type"], "sent");
         }
     }
+}
+
+#[tokio::test]
+async fn unread_is_counted_up_to_a_thousand_in_each_conversation() {
+    let server = Server::start().await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let (chat, other) = (ann.direct(&bo).await, ann.group(&[&bo]).await);
+    let mention = json!({"text": "x", "mentions": ["bo"]});
+    send_hundreds(&ann, &chat, 11, mention.clone()).await;
+    ann.send(&other, mention).await.expect(201);
     assert_eq!(unread(&bo, &chat).await, json!([1000, 1000]));
+    assert_has(&bo.get("/v1/me/unread").await.ok(), json!({"messages": 1001, "mentions": 1001}));
     bo.mark_read(&chat, 102).await.expect(204);
     assert_eq!(unread(&bo, &chat).await, json!([999, 999]));
+}
+
+#[tokio::test]
+async fn unread_is_exact_far_behind_ones_own_messages_and_wherever_one_is_recalled_or_hidden() {
+    let server = Server::start().await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let chat = ann.direct(&bo).await;
+    send_hundreds(&ann, &chat, 2, json!({"text": "x"})).await;
+    send_hundreds(&bo, &chat, 10, json!({"text": "x", "mentions": ["bo"]})).await;
+    assert_eq!(unread(&bo, &chat).await, json!([200, 0]));
+    // Senders are kept in blocks of 64, and first counted for the last 1,100 events.
+    for seq in [2, 64, 65, 128] {
+        ann.delete(&format!("{chat}/messages/{seq}")).await.expect(204);
+    }
+    bo.hide(&chat, &[64, 66, 101, 102, 300]).await.expect(204);
+    assert_eq!(unread(&bo, &chat).await, json!([193, 0]));
+    for (mark, left) in [(63, 132), (64, 132), (128, 73), (200, 1)] {
+        bo.mark_read(&chat, mark).await.expect(204);
+        assert_eq!(unread(&bo, &chat).await, json!([left, 0]), "{mark}");
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_send_shows_the_senders_own_reactions() {
+    let server = Server::start().await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let (chat, body) = (ann.direct(&bo).await, json!({"text": "x", "client_id": "k"}));
+    ann.send(&chat, body.clone()).await.expect(201);
+    for (user, emoji) in [(&ann, "a"), (&bo, "b")] {
+        user.put(&format!("{chat}/messages/2/reactions/{emoji}"), json!({})).await.expect(204);
+    }
+    assert_has(
+        &ann.send(&chat, body).await.ok(),
+        json!({"reactions": {"a": 1, "b": 1}, "my_reactions": ["a"]}),
+    );
 }
 
 #[tokio::test]

@@ -11,6 +11,8 @@ pub struct Device {
     chat: Conversation,
     socket: Option<Socket>,
     after: u64,
+    /// The last event of the log that it has.
+    seq: u64,
     /// `None` while its user is not a member.
     state: Option<State>,
 }
@@ -24,8 +26,15 @@ struct State {
 
 impl Device {
     pub async fn new(user: &Client, name: &'static str, chat: &Conversation) -> Self {
-        let mut device =
-            Self { user: user.clone(), name, chat: chat.clone(), socket: None, after: 1, state: None };
+        let mut device = Self {
+            user: user.clone(),
+            name,
+            chat: chat.clone(),
+            socket: None,
+            after: 1,
+            seq: 1,
+            state: None,
+        };
         device.state = device.fetch().await;
         device
     }
@@ -40,6 +49,7 @@ impl Device {
 
     /// Nothing happens meanwhile, so each event must be exactly as visible as the model says.
     pub async fn catch_up(&mut self, model: &Model) {
+        let was_online = self.is_online();
         let mut socket = match self.socket.take() {
             Some(socket) => socket,
             None => self.user.hello(json!({"device": self.name, "after": self.after})).await,
@@ -47,16 +57,34 @@ impl Device {
         let head = self.user.get("/v1/sync").await.ok()["head"].as_u64().unwrap();
         socket.ready["after"] = self.after.into();
         for event in socket.follow((head - self.after) as usize).await {
-            model.assert_fit_to_send(&self.user.id, &event);
-            let names_me = event["data"]["members"][0]["user"] == *self.user.id;
-            match (event["type"].as_str().unwrap(), &mut self.state) {
-                ("member.added", _) if names_me => self.state = self.fetch().await,
-                ("member.removed", _) if names_me => self.state = None,
-                (kind, Some(state)) if event["data"] != json!({}) => state.apply(kind, &event),
-                _ => {}
+            self.take(&event, model).await;
+        }
+        let follows = model.is_channel && model.is_member(&self.user.id);
+        if !was_online {
+            assert_eq!(socket.ready["channels"][&self.chat.id].as_u64(), follows.then_some(model.last_seq));
+        }
+        while follows && self.seq < model.last_seq {
+            let missed = format!("{}/events?after={}", self.chat, self.seq);
+            let events =
+                if was_online { socket.events(1).await } else { self.user.get(&missed).await.items() };
+            for event in events {
+                assert_has(&event, json!({"seq": self.seq + 1, "user_seq": null}));
+                self.take(&event, model).await;
             }
         }
         (self.after, self.socket) = (head, Some(socket));
+    }
+
+    async fn take(&mut self, event: &Value, model: &Model) {
+        model.assert_fit_to_send(&self.user.id, event);
+        self.seq = event["seq"].as_u64().unwrap_or(self.seq);
+        let names_me = event["data"]["members"][0]["user"] == *self.user.id;
+        match (event["type"].as_str().unwrap(), &mut self.state) {
+            ("member.added", _) if names_me => self.state = self.fetch().await,
+            ("member.removed", _) if names_me => self.state = None,
+            (kind, Some(state)) if event["data"] != json!({}) => state.apply(kind, event),
+            _ => {}
+        }
     }
 
     pub async fn assert_fresh(&self) {

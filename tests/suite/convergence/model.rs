@@ -1,4 +1,4 @@
-//! One group as the contract describes it: who may see what, and what is unread.
+//! One conversation as the contract describes it: who may see what, and what is unread.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,6 +8,7 @@ use crate::support::*;
 pub struct Model {
     pub last_seq: u64,
     pub since_joined: bool,
+    pub is_channel: bool,
     members: BTreeMap<String, Member>,
     /// As the server answered, less those that were recalled.
     messages: BTreeMap<u64, Value>,

@@ -1,0 +1,87 @@
+//! Holds the reads that clients make most to plans whose cost does not grow with what is stored.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::wiring;
+use crate::{
+    config::Settings,
+    gateway::Services,
+    membership::Personal,
+    messages::Lane,
+    model::{Caller, ConversationId},
+    platform::testing,
+    telemetry::Metrics,
+};
+
+/// What the statements call their own intermediate results.
+const DERIVED: [&str; 7] = ["page", "first", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
+
+fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
+    serde_json::from_str(&json.to_string()).unwrap()
+}
+
+fn query<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    serde_html_form::from_str(text).unwrap()
+}
+
+fn chat(number: usize) -> ConversationId {
+    format!("c{number}").parse().unwrap()
+}
+
+/// Ann is in one conversation of every ten, and they hold most messages. A planner would scan smaller tables.
+async fn fill(services: &Services) {
+    for number in 0..300 {
+        let mut members = Vec::from_iter((0..8).map(|member| format!("u{number}-{member}")));
+        members.extend((number % 10 == 0).then(|| "ann".to_owned()));
+        let group = parse(json!({"kind": "group", "id": chat(number), "members": members}));
+        services.membership.create(&Caller::System, group).await.unwrap();
+        if number % 10 == 0 {
+            let send = |draft| services.messages.send(Caller::System, chat(number), parse(draft));
+            send(json!({"text": "root"})).await.unwrap();
+            let replies = (0..130).map(|_| send(json!({"text": "hi", "mentions": ["ann"], "thread": 2})));
+            try_join_all(replies).await.unwrap();
+            let hide = Personal::Hide(parse(json!({"seqs": Vec::from_iter(100..=132)})));
+            let ann = services.identity.get("ann".parse().unwrap()).await.unwrap();
+            services.membership.change_own(ann, &chat(number), &hide).await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn history_sync_and_the_conversation_list_scan_no_table() {
+    let ((database, folder), stop) = (testing::database().await, CancellationToken::new());
+    let settings = Arc::new(Settings { data_dir: folder.path().to_owned(), ..Settings::default() });
+    let services = wiring::build(settings, database.clone(), Metrics::install().unwrap()).await.unwrap();
+    let Services { identity, membership, messages, push, .. } = &services;
+    tokio::select! { () = fill(&services) => {}, () = messages.run_writer(Lane::Small, &stop) => {} }
+    let ann = identity.get("ann".parse().unwrap()).await.unwrap();
+
+    let plans = testing::plans(&database, async {
+        for page in ["", "before=70", "around=70", "thread=2"] {
+            messages.history(&Caller::User(ann.clone()), &chat(0), query(page)).await.unwrap();
+        }
+        for page in ["after=1000", "after=3900"] {
+            push.sync(ann.key, query(page), &stop).await.unwrap();
+        }
+        for listing in ["limit=10", "limit=10&order=id&kind=group&unread=true"] {
+            messages.conversations(ann.clone(), &query(listing)).await.unwrap();
+        }
+        membership.unread_totals(&ann).await.unwrap();
+    });
+    let plans = plans.await;
+    assert!(plans.len() > 30);
+    for plan in plans {
+        for step in plan.lines() {
+            let scan =
+                ["SCAN ", "Table scan on ", "ndex scan on "].iter().find_map(|word| step.split_once(word));
+            let derived = |(_, table): (_, &str)| {
+                DERIVED.iter().any(|name| table.starts_with(name)) || table.ends_with("VALUES CLAUSE")
+            };
+            assert!(scan.is_none_or(derived) && !step.contains("AUTOMATIC"), "{step}\nin\n{plan}");
+        }
+    }
+}
