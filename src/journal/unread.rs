@@ -126,10 +126,15 @@ async fn mentions(conn: &Conn, user: UserKey, marks: &[(&Tail, Seq)]) -> Result<
     for (tail, mark) in marks.iter().filter(|(tail, mark)| *mark < tail.last_message_seq) {
         ranges.push([tail.conversation_key.0, user.0, mark.0, tail.last_message_seq.0]);
     }
-    // One limit for all is far cheaper than a limit for each, and is seldom reached.
-    let counts: Vec<(_, i64)> = conn.tuples(Sql::for_any(count("(..)"), RANGE, ranges.clone())).await?;
-    if ranges.len() == 1 || counts.iter().map(|(_, count)| count).sum::<i64>() < COUNT_MAX {
-        return Ok(counts);
+    let mut counts = Vec::new();
+    for ranges in ranges.chunks(Sql::SETS_PER_STATEMENT) {
+        // One limit for all is far cheaper than a limit for each, and is seldom reached.
+        let mut some: Vec<(_, i64)> =
+            conn.tuples(Sql::for_any(count("(..)"), RANGE, ranges.to_vec())).await?;
+        if ranges.len() > 1 && some.iter().map(|(_, count)| count).sum::<i64>() >= COUNT_MAX {
+            some = conn.tuples(Sql::for_each(count(RANGE), ranges.to_vec())).await?;
+        }
+        counts.extend(some);
     }
-    conn.tuples(Sql::for_each(count(RANGE), ranges)).await
+    Ok(counts)
 }

@@ -137,12 +137,17 @@ async fn apply(
     store(txn, caller, &view, &me).await?;
     view.me = Some(me);
     View::count_unread(txn, caller.key(), std::slice::from_mut(&mut view)).await?;
+    // A channel's events have no place in the timeline, so only this tells which of them the counts cover.
+    let last_seq = view.tail.last_seq;
     let data = |me: Me| match kind {
-        EventType::ReadUpdated => {
-            json!({"read_seq": me.read_seq, "unread_count": me.unread_count, "unread_mentions": me.unread_mentions})
-        }
+        EventType::ReadUpdated => json!({
+            "read_seq": me.read_seq,
+            "unread_count": me.unread_count,
+            "unread_mentions": me.unread_mentions,
+            "last_seq": last_seq,
+        }),
         EventType::HistoryCleared => json!({"through_seq": me.cleared_seq}),
-        _ => json!({"me": me}),
+        _ => json!({"me": me, "last_seq": last_seq}),
     };
     Ok(view.me.map(|me| (kind, data(me))))
 }

@@ -23,8 +23,6 @@ pub(super) const TIME_LIMIT: Duration = Duration::from_secs(3);
 const ROWS_PER_STATEMENT: usize = 256;
 /// MySQL 8 takes packets of 64 MiB unless told otherwise.
 const MYSQL_STATEMENT_BYTES: usize = 1 << 20;
-/// For [`Sql::for_any`] and [`Sql::for_each`], whose cost grows faster than their length.
-const SETS_PER_STATEMENT: usize = 64;
 /// Stands for the list in [`Sql::among`], or the conditions in [`Sql::for_any`].
 const KEY_LIST: &str = "(..)";
 
@@ -104,6 +102,9 @@ macro_rules! sql {
 pub(crate) use sql;
 
 impl Sql {
+    /// For [`Sql::for_any`] and [`Sql::for_each`], whose cost grows faster than their length.
+    pub const SETS_PER_STATEMENT: usize = 64;
+
     pub fn new(text: String, values: Vec<Value>) -> Self {
         Self { text, values, spread: Spread::Once }
     }
@@ -137,7 +138,7 @@ impl Sql {
                 let padded = chunk.iter().flatten().cloned().chain(std::iter::repeat(0_i64.into()));
                 Statement::from_sql_and_values(backend, text(count), padded.take(count * chunk[0].len()))
             };
-            sets.chunks(SETS_PER_STATEMENT).map(statement).collect()
+            sets.chunks(Self::SETS_PER_STATEMENT).map(statement).collect()
         };
         let keys = match self.spread {
             Spread::Once => return vec![Statement::from_sql_and_values(backend, self.text, self.values)],

@@ -23,7 +23,7 @@ async fn own_messages_are_never_unread_and_an_older_mark_brings_no_badge_back() 
     let (mut laptop, mut other) = (bo.connect("laptop").await, ann.connect("phone").await);
     for (seq, left) in [(2, 2), (4, 0)] {
         bo.mark_read(&chat, seq).await.expect(204);
-        let data = json!({"read_seq": seq, "unread_count": left, "unread_mentions": 0});
+        let data = json!({"read_seq": seq, "unread_count": left, "unread_mentions": 0, "last_seq": 4});
         let event = laptop.event().await;
         assert_has(
             &event,
@@ -88,6 +88,23 @@ async fn unread_is_exact_far_behind_ones_own_messages_and_wherever_one_is_recall
         bo.mark_read(&chat, mark).await.expect(204);
         assert_eq!(unread(&bo, &chat).await, json!([left, 0]), "{mark}");
     }
+}
+
+#[tokio::test]
+async fn unread_is_found_behind_thousands_of_ones_own_messages_and_in_many_conversations_at_once() {
+    let server = Server::start().await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let mut chats = Vec::new();
+    for _ in 0..66 {
+        let chat = ann.group(&[&bo]).await;
+        ann.say(&chat, "x").await;
+        ann.send(&chat, json!({"text": "x", "mentions": ["bo"]})).await.expect(201);
+        chats.push(chat);
+    }
+    send_hundreds(&bo, &chats[0], 41, json!({"text": "x"})).await;
+    assert_has(&bo.get("/v1/me/unread").await.ok(), json!({"messages": 132, "mentions": 66}));
+    let listed = bo.get("/v1/conversations?limit=200").await.items();
+    assert_eq!(pluck(&listed, "/me/unread_count"), json!(vec![2; 66]));
 }
 
 #[tokio::test]

@@ -164,8 +164,13 @@ async fn check_reindex(server: &Server, wipe: impl Future<Output = ()>) {
     let (report, _) = tokio::join!(server.run("reindex"), ed.say(&chat, "fig meanwhile"));
     assert!(report.unwrap().starts_with("Reindexed the messages among 6"));
     assert_eq!(server.status().await["reindex"], Value::Null);
-    eventually("every message", async || {
-        find(&ed, "fig", "&limit=200").await.as_array().unwrap().len() == 601
+    let found = async || find(&ed, "fig", "&limit=200").await.as_array().unwrap().len();
+    eventually("every message", async || found().await == 601).await;
+
+    server.system().post("/admin/v1/search/reindex", json!({})).await.expect(202);
+    eventually("a second reindex, which hides nothing meanwhile", async || {
+        assert_eq!(found().await, 601);
+        server.status().await["reindex"].is_null()
     })
     .await;
 }

@@ -110,6 +110,20 @@ async fn a_user_is_online_while_any_socket_is_open_to_those_who_may_see_them() {
 }
 
 #[tokio::test]
+async fn a_user_whose_network_falls_silent_goes_offline() {
+    let server = Server::with(&[("PUSH__HEARTBEAT_SECONDS", "2")]).await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    ann.direct(&bo).await;
+    let network = Proxy::to(server.address()).await;
+    let mut watcher = ann.connect("phone").await;
+    watch(&mut watcher, &["bo"]).await;
+    let _silent = bo.at(network.address).connect("phone").await;
+    assert_eq!(next_presence(&mut watcher).await, json!(["bo", true]));
+    network.freeze();
+    assert_eq!(next_presence(&mut watcher).await, json!(["bo", false]));
+}
+
+#[tokio::test]
 #[ignore = "needs MySQL and Redis"]
 async fn the_users_of_a_killed_replica_go_offline() {
     let mut pair = Pair::with(&[("REDIS_URL", &service_url("REDIS_URL"))]).await;

@@ -36,6 +36,9 @@ async fn a_member_removed_under_traffic_gets_the_removal_and_nothing_after_it() 
     for path in ["", "/messages", "/messages/2", "/events", "/members"] {
         cy.get(&format!("{chat}{path}")).await.no_conversation();
     }
+    for path in ["/messages/2/reactions/ok", "/pins/2"] {
+        cy.put(&format!("{chat}{path}"), json!({})).await.no_conversation();
+    }
     socket.post(&chat, "1", json!({"text": "x"})).await;
     assert_eq!(socket.frame().await["code"], "conversation_not_found");
 
