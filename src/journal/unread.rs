@@ -40,6 +40,22 @@ pub async fn unread(
     user: UserKey,
     marks: &[(&Tail, Seq)],
 ) -> Result<HashMap<ConversationKey, Unread>> {
+    // Not `try_join`: in a transaction, a statement must not be dropped half way.
+    let (counts, mentions) = tokio::join!(messages(conn, user, marks), mentions(conn, user, marks));
+    let mut counts = counts?;
+    for (conversation, mentions) in mentions? {
+        // A mention is an unread message even if it lies beyond the last reach.
+        let counts = counts.entry(conversation).or_default();
+        *counts = Unread { messages: counts.messages.max(mentions), mentions };
+    }
+    Ok(counts)
+}
+
+async fn messages(
+    conn: &Conn,
+    user: UserKey,
+    marks: &[(&Tail, Seq)],
+) -> Result<HashMap<ConversationKey, Unread>> {
     let mut counts = HashMap::<_, Unread>::new();
     let mut reached = 0;
     for reach in REACHES {
@@ -53,16 +69,11 @@ pub async fn unread(
                 stretches.push(stretch);
             }
         }
-        for (conversation, more) in messages(conn, user, &stretches).await? {
+        for (conversation, more) in by_block(conn, user, &stretches).await? {
             let messages = &mut counts.entry(conversation).or_default().messages;
             *messages = COUNT_MAX.min(*messages + more);
         }
         reached = reach;
-    }
-    for (conversation, mentions) in mentions(conn, user, marks).await? {
-        // A mention is an unread message even if it lies beyond the last reach.
-        let counts = counts.entry(conversation).or_default();
-        *counts = Unread { messages: counts.messages.max(mentions), mentions };
     }
     Ok(counts)
 }
@@ -74,7 +85,7 @@ struct Stretch<'a> {
 }
 
 /// A count for each block that a stretch touches.
-async fn messages(
+async fn by_block(
     conn: &Conn,
     user: UserKey,
     stretches: &[Stretch<'_>],

@@ -10,7 +10,7 @@ use crate::{
     identity::Profile,
     journal::{last_visible, messages_at},
     membership::{Listing, Me, View},
-    model::{Caller, Conversation, ConversationId, Message, Page, Result, Seq, User},
+    model::{Caller, Conversation, ConversationId, ConversationKey, Message, Page, Result, Seq, User},
 };
 
 /// One snapshot of a conversation: apply only events past `last_seq` to it.
@@ -40,6 +40,24 @@ impl Messages {
     }
 
     async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {
+        let keys = views.iter().map(|view| view.tail.conversation_key).collect();
+        let (mut last_messages, mut previews) =
+            tokio::try_join!(self.last_messages(caller, &views), self.membership.previews(caller, keys))?;
+        let complete = |view: View| ConversationView {
+            last_message: last_messages.remove(&view.tail.conversation_key),
+            members_preview: previews.remove(&view.tail.conversation_key).unwrap_or_default(),
+            conversation: view.conversation,
+            last_seq: view.tail.last_seq,
+            me: view.me,
+        };
+        Ok(views.into_iter().map(complete).collect())
+    }
+
+    async fn last_messages(
+        &self,
+        caller: &Caller,
+        views: &[View],
+    ) -> Result<HashMap<ConversationKey, Message>> {
         let has_messages = |view: &&View| view.tail.last_message_seq > view.span().after;
         let place = |view: &View| (view.tail.conversation_key, view.tail.last_message_seq);
         let mut found =
@@ -52,20 +70,6 @@ impl Messages {
             hidden.map(|view| (view.tail.conversation_key, view.span())).collect(),
         );
         found.extend(messages_at(&self.database, caller, earlier.await?).await?);
-        let mut last_messages: HashMap<_, _> =
-            found.into_iter().map(|((key, _), message)| (key, message)).collect();
-
-        let mut previews = self
-            .membership
-            .previews(caller, views.iter().map(|view| view.tail.conversation_key).collect())
-            .await?;
-        let complete = |view: View| ConversationView {
-            last_message: last_messages.remove(&view.tail.conversation_key),
-            members_preview: previews.remove(&view.tail.conversation_key).unwrap_or_default(),
-            conversation: view.conversation,
-            last_seq: view.tail.last_seq,
-            me: view.me,
-        };
-        Ok(views.into_iter().map(complete).collect())
+        Ok(found.into_iter().map(|((key, _), message)| (key, message)).collect())
     }
 }
