@@ -4,9 +4,13 @@
 test *arguments:
     cargo test {{ arguments }}
 
-# Run the tests on throwaway servers: `mysql`, `cluster`, `full`, `ignored`, or all four
+# Run the tests on throwaway servers: `mysql`, `cluster`, `full`, `ignored`, `chaos`, or all five
 test-services *arguments:
     scripts/test-services {{ arguments }}
+
+# Run three replicas under random faults, and check what their clients saw
+chaos seconds="60" seed="1":
+    CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos
 
 # Measure a fresh server on `sqlite`, `mysql`, `cluster` or `full`
 bench profile *arguments:

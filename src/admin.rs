@@ -1,27 +1,35 @@
 //! What an operator asks that spans modules. It never shows message content.
 
+mod audit;
+mod diagnostics;
 mod replay;
 mod status;
 mod trace;
 
 use std::sync::Arc;
 
+pub use audit::{Audit, AuditQuery};
 pub use replay::{Discard, Replay, Replayed};
 pub use status::Status;
 pub use trace::{MessageQuery, Trace, TraceQuery};
 
 use crate::{
+    config::Settings,
     identity::Identity,
     journal::Journal,
     membership::Membership,
-    model::{Cursor, Limit, Page, Result, UserId},
+    model::{Cursor, Limit, Page, Result, Timestamp, UserId},
     outbox::{Outbox, RabbitBus},
     platform::{Database, Redis},
     push::{DeviceReport, Push},
     search::Search,
+    telemetry::Metrics,
 };
 
 pub struct Admin {
+    pub started_at: Timestamp,
+    pub settings: Arc<Settings>,
+    pub metrics: Metrics,
     pub database: Database,
     pub redis: Option<Redis>,
     pub rabbit: Option<Arc<RabbitBus>>,

@@ -1,8 +1,10 @@
 //! The command line. Results go to standard output; everything else goes to standard error.
 
 mod api;
+mod audit;
 mod bench;
 mod client;
+mod diagnose;
 mod listen;
 mod operator;
 mod outbox;
@@ -62,6 +64,10 @@ enum Command {
     Devices(trace::Devices),
     /// Rebuild a running server's search index, while search and sending go on
     Reindex(operator::Operator),
+    /// Check a running server's logs, timelines, cursors, ledgers and search index against each other
+    Audit(operator::Operator),
+    /// Print a snapshot of a running server for a bug report, with no secret, text or id of the app's
+    Diagnose(operator::Operator),
     /// Measure a running server, checking that nothing is lost, repeated or out of order
     Bench(bench::Arguments),
 }
@@ -106,6 +112,8 @@ fn run(cli: Cli) -> Result<()> {
             Command::Trace(arguments) => trace::run(&settings, arguments).await,
             Command::Devices(devices) => trace::list_devices(&settings, devices).await,
             Command::Reindex(operator) => reindex::run(&settings, &operator).await,
+            Command::Audit(operator) => audit::run(&settings, &operator).await,
+            Command::Diagnose(operator) => diagnose::run(&settings, &operator).await,
             Command::Bench(arguments) => bench::run(&settings, arguments).await,
         }
     });

@@ -40,7 +40,6 @@ use crate::{
     platform::{Database, RateLimit},
     push::Push,
     search::Search,
-    telemetry::Metrics,
 };
 
 /// At shutdown, a request or a socket gets this long to finish. A send is answered within it.
@@ -50,7 +49,6 @@ const FINISH_TIME_LIMIT: Duration = Duration::from_secs(5);
 pub struct Services {
     pub settings: Arc<Settings>,
     pub database: Database,
-    pub metrics: Metrics,
     pub identity: Arc<Identity>,
     pub membership: Arc<Membership>,
     pub messages: Arc<Messages>,

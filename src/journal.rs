@@ -7,6 +7,7 @@
 mod amend;
 mod append;
 mod audience;
+mod audit;
 mod channels;
 mod documents;
 mod heads;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 
 pub use amend::{Amendment, Body, pin_count};
 pub use append::{Change, Content, Entry, Links, NewMessage};
+pub use audit::{AuditMark, Audited};
 pub use channels::{ChannelEvent, Position, Sight};
 pub use documents::Document;
 pub use heads::{Heads, Wait, lock_free_timelines, raise_member_version};

@@ -3,6 +3,7 @@
 //! Nothing here does I/O. A value that came from outside is checked once, when it is built.
 
 mod conversation;
+mod damage;
 mod error;
 mod event;
 mod ids;
@@ -13,6 +14,7 @@ mod patch;
 mod time;
 
 pub use conversation::{Conversation, History, Kind, Member, Posting, Role};
+pub use damage::{Damage, Finding, Findings};
 pub use error::{Error, Reason, Result, StoreFailure, check_size};
 pub use event::{Addressed, Event, EventData, EventNumbers, EventRef, EventType};
 pub use ids::{

@@ -3,6 +3,7 @@
 //! Text is cut into terms here and not by the index, so every index gives the same results. An index only
 //! proposes: each hit is read again from SQL, under the visibility rule, and checked against its present text.
 
+mod audit;
 mod index;
 mod indexer;
 mod reindex;

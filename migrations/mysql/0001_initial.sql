@@ -148,7 +148,9 @@ CREATE TABLE events (
 
 CREATE TABLE timeline_heads (
     user_key BIGINT PRIMARY KEY,
-    head     BIGINT NOT NULL
+    head     BIGINT NOT NULL,
+    -- Retention has deleted the rows up to here. Any other that is missing is damage.
+    expired  BIGINT NOT NULL DEFAULT 0
 ) ENGINE = InnoDB;
 
 -- A row whose seq is 0 stands for the private event with the same key.

@@ -146,7 +146,9 @@ CREATE UNIQUE INDEX events_by_client_id ON events (actor_key, conversation_key, 
 
 CREATE TABLE timeline_heads (
     user_key INTEGER PRIMARY KEY,
-    head     INTEGER NOT NULL
+    head     INTEGER NOT NULL,
+    -- Retention has deleted the rows up to here. Any other that is missing is damage.
+    expired  INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 -- A row whose seq is 0 stands for the private event with the same key.

@@ -13,7 +13,7 @@ use crate::{
     journal::Journal,
     membership::{Membership, SharedSnapshots},
     messages::{Lane, Messages},
-    model::ReplicaId,
+    model::{ReplicaId, Timestamp},
     outbox::{Bus, Consumer, Destination, MemoryBus, Outbox, RabbitBus},
     platform::{Database, Dialect, Redis},
     push::{Adapters, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
@@ -77,6 +77,9 @@ pub async fn build(settings: Arc<Settings>, database: Database, metrics: Metrics
         index,
     });
     let admin = Admin {
+        started_at: Timestamp::now(),
+        settings: settings.clone(),
+        metrics,
         database: database.clone(),
         redis,
         rabbit,
@@ -87,7 +90,7 @@ pub async fn build(settings: Arc<Settings>, database: Database, metrics: Metrics
         push: push.clone(),
         search: search.clone(),
     };
-    Ok(Services { settings, database, metrics, identity, membership, messages, outbox, push, search, admin })
+    Ok(Services { settings, database, identity, membership, messages, outbox, push, search, admin })
 }
 
 fn push_adapters(settings: &Settings, redis: Option<&Redis>, replica: &ReplicaId) -> Adapters {

@@ -70,6 +70,8 @@ pub(super) fn admin() -> OpenApiRouter<Shared> {
         .routes(routes!(admin::find_messages))
         .routes(routes!(admin::trace_message))
         .routes(routes!(admin::reindex))
+        .routes(routes!(admin::audit))
+        .routes(routes!(admin::get_diagnostics))
         .routes(routes!(admin::list_devices))
         .routes(routes!(admin::get_metrics))
 }

@@ -57,7 +57,14 @@ impl Journal {
                 txn.execute(sql!("DELETE FROM {table} WHERE user_key = ? AND user_seq <= ?", user, through))
                     .await?;
             }
-            Ok(())
+            // Last, since a send to this user waits for the row.
+            let note = sql!(
+                "UPDATE timeline_heads SET expired = ? WHERE user_key = ? AND expired < ?",
+                through,
+                user,
+                through
+            );
+            txn.execute(note).await.map(drop)
         };
         self.database.transaction(delete).await?;
         Ok(rows.len() as i64 == ROWS_PER_DELETE)

@@ -11,7 +11,7 @@ use crate::{
         Caller, Conversation, ConversationId, Error, EventType, Member, Reason, Result, Role, User, UserKey,
     },
     outbox::Staged,
-    platform::{Txn, sql},
+    platform::{Txn, fault_point, sql},
 };
 
 /// A locked conversation that the caller has a right to be in.
@@ -63,7 +63,9 @@ impl Membership {
             let conversation = txn.row(row).await?.ok_or(Error::ConversationNotFound)?;
             change(Editing { txn, heads, members, conversation, role, caller, journal: &self.journal }).await
         };
-        self.outbox.hand_over(self.database.transaction(edit).await?);
+        let jobs = self.database.transaction(edit).await?;
+        fault_point!("change.after_commit");
+        self.outbox.hand_over(jobs);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Reads of members, and of their profiles. Each asks SQL whether the caller is a member; none trusts the cache.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use sea_orm::FromQueryResult;
 use serde::Serialize;
@@ -68,6 +68,16 @@ impl Membership {
     pub async fn key_of(&self, id: &ConversationId) -> Result<ConversationKey> {
         let query = sql!("SELECT conversation_key FROM conversations WHERE conversation_id = ?", id.clone());
         self.database.tuple(query).await?.ok_or(Error::ConversationNotFound)
+    }
+
+    pub async fn ids_of(
+        &self,
+        keys: BTreeSet<ConversationKey>,
+    ) -> Result<BTreeMap<ConversationKey, ConversationId>> {
+        let query = sql!(
+            "SELECT conversation_key, conversation_id FROM conversations WHERE conversation_key IN (..)"
+        );
+        Ok(self.database.tuples(query.among(keys)).await?.into_iter().collect())
     }
 
     pub async fn members(

@@ -11,7 +11,7 @@ use crate::{
     membership::{Involved, Locked, Snapshot},
     model::{Error, EventData, Result},
     outbox::Staged,
-    platform::Txn,
+    platform::{Txn, fault_point},
 };
 
 pub(super) enum Verdict {
@@ -45,13 +45,15 @@ struct Planner<'a> {
 }
 
 impl Messages {
-    /// The verdicts are in the order of `sends`, and hold only if the transaction commits.
-    pub(super) async fn write(
-        &self,
-        txn: Txn,
-        sends: &[&Queued],
-        wait: Wait,
-    ) -> Result<(Vec<Verdict>, Staged)> {
+    /// The verdicts are in the order of `sends`.
+    pub(super) async fn commit(&self, sends: &[&Queued], wait: Wait) -> Result<(Vec<Verdict>, Staged)> {
+        fault_point!("send.before_write", or fail);
+        let committed = self.database.transaction(|txn| self.write(txn, sends, wait)).await?;
+        fault_point!("send.after_commit", or fail);
+        Ok(committed)
+    }
+
+    async fn write(&self, txn: Txn, sends: &[&Queued], wait: Wait) -> Result<(Vec<Verdict>, Staged)> {
         let mut involved = Involved::new();
         for send in sends {
             involved.entry(send.conversation.clone()).or_default().insert(send.caller.key());
@@ -92,6 +94,7 @@ impl Messages {
         }
 
         let appended = self.journal.append(&txn, heads, &planner.entries).await?;
+        fault_point!("send.before_commit", or fail);
         let verdict = |plan| match plan {
             Plan::Settled(verdict) => verdict,
             Plan::Entry { index, duplicate } => match &appended.events[index].event.data {

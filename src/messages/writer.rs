@@ -103,11 +103,10 @@ impl Writer<'_> {
         }
         let wait = if now < self.wary_until { Wait::Never } else { Wait::Briefly };
         let sends: Vec<_> = batch.iter().map(|ticket| &ticket.send).collect();
-        let messages = self.messages;
-        match messages.database.transaction(|txn| messages.write(txn, &sends, wait)).await {
+        match self.messages.commit(&sends, wait).await {
             Ok((verdicts, jobs)) => {
                 BATCHES.add(1, &[]);
-                messages.outbox.hand_over(jobs);
+                self.messages.outbox.hand_over(jobs);
                 batch.into_iter().zip(verdicts).for_each(|(ticket, verdict)| self.carry_out(ticket, verdict));
             }
             Err(error) => match error.failure() {

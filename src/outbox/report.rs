@@ -1,6 +1,6 @@
 //! The outbox as an operator sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::FromQueryResult;
 use serde::{Deserialize, Serialize};
@@ -125,6 +125,21 @@ impl Outbox {
         let destinations = destination.map_or(Destination::ALL.to_vec(), |one| vec![one]);
         let rows = self.database.rows(query.among(destinations)).await?;
         Ok(Page::from_probe(rows, limit, |row: &JobRow| row.job_id.0, JobReport::from))
+    }
+
+    /// Those of `commits` that have a job for `destination` which is neither done nor dead.
+    pub async fn unfinished(
+        &self,
+        destination: Destination,
+        commits: BTreeSet<CommitId>,
+    ) -> Result<BTreeSet<CommitId>> {
+        let index =
+            self.database.dialect().pick("INDEXED BY outbox_by_commit", "FORCE INDEX (outbox_by_commit)");
+        let query = sql!(
+            "SELECT commit_id FROM outbox {index} WHERE destination = ? AND state IN ({PENDING}, {PUBLISHED}) AND commit_id IN (..)",
+            destination
+        );
+        Ok(self.database.tuples(query.among(commits)).await?.into_iter().collect())
     }
 
     /// The jobs that hold the event and are still kept, oldest first. Replays are among them.

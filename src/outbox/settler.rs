@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Outbox, job::Lease, store};
 use crate::{
     model::Result,
-    platform::{Txn, every},
+    platform::{Txn, every, fault_point},
 };
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -68,6 +68,9 @@ impl Outbox {
 
     pub(super) async fn record(&self, leases: &[Lease], report: &Report) -> Result<()> {
         let record = |txn: Txn| async move { store::record(&txn, leases, report, self.lease_time()).await };
-        self.database.transaction(record).await
+        fault_point!(format!("job.before_update.{report:?}").to_lowercase());
+        self.database.transaction(record).await?;
+        fault_point!(format!("job.after_update.{report:?}").to_lowercase());
+        Ok(())
     }
 }

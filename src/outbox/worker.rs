@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     model::{EventRef, Result},
-    platform::{Gate, Txn},
+    platform::{Gate, Txn, fault_point},
     telemetry::counter,
 };
 
@@ -67,12 +67,14 @@ impl Outbox {
             return Ok(());
         }
 
+        fault_point!(format!("job.before_work.{}", job.lease.destination.name()));
         let run = AssertUnwindSafe(consumer.consume(job)).catch_unwind();
         let outcome = match tokio::time::timeout(time_left, run).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => Outcome::Failed("the consumer panicked".to_owned()),
             Err(_) => Outcome::Unavailable("the consumer did not finish within the lease".to_owned()),
         };
+        fault_point!(format!("job.after_work.{}", job.lease.destination.name()));
         match &outcome {
             Outcome::Unavailable(cause) => self.breaker(job.lease.destination).fail(cause),
             _ => self.breaker(job.lease.destination).succeed(),

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Push, devices};
 use crate::{
     model::{DeviceKey, Result, UserSeq},
-    platform::{Txn, every},
+    platform::{Txn, every, fault_point},
 };
 
 /// Acks are gathered for this long unless a window is about to close.
@@ -66,9 +66,11 @@ impl Push {
         let unstored: Vec<_> =
             self.cursors.unstored.lock().iter().map(|(device, cursor)| (*device, *cursor)).collect();
         for cursors in unstored.chunks(DEVICES_PER_TRANSACTION) {
+            fault_point!("cursor.before_store");
             self.database
                 .transaction(|txn: Txn| async move { devices::raise_cursors(&txn, cursors).await })
                 .await?;
+            fault_point!("cursor.before_clear");
             {
                 let (mut unstored, mut uncleared) =
                     (self.cursors.unstored.lock(), self.cursors.uncleared.lock());

@@ -26,6 +26,16 @@ pub(super) async fn of_users(conn: &Conn, users: impl IntoIterator<Item = UserKe
     conn.rows(sql!("SELECT {COLUMNS} FROM devices WHERE user_key IN (..)").among(users)).await
 }
 
+/// The first `count` past `after`, in key order.
+pub(super) async fn after(conn: &Conn, after: DeviceKey, count: i64) -> Result<Vec<Device>> {
+    conn.rows(sql!(
+        "SELECT {COLUMNS} FROM devices WHERE device_key > ? ORDER BY device_key LIMIT ?",
+        after,
+        count
+    ))
+    .await
+}
+
 /// Waits out a cursor that is being stored, so that the row read is the latest.
 pub(super) async fn lock(txn: &Txn, user: UserKey, id: &DeviceId) -> Result<Option<Device>> {
     let lock = txn.dialect().for_update();
@@ -50,7 +60,7 @@ pub(super) async fn insert(txn: &Txn, user: UserKey, id: &DeviceId, cursor: User
     txn.insert_one(insert).await.map(DeviceKey)
 }
 
-/// The row must be locked, and `cursor` no lower than it has.
+/// The row must be locked, and `cursor` no lower than it has, unless that is past the head.
 pub(super) async fn reconnect(txn: &Txn, device: DeviceKey, cursor: UserSeq, connection: i64) -> Result<()> {
     let update = sql!(
         "UPDATE devices SET acked = ?, connection = ?, last_seen_at = ? WHERE device_key = ?",
@@ -64,8 +74,9 @@ pub(super) async fn reconnect(txn: &Txn, device: DeviceKey, cursor: UserSeq, con
 
 /// Notes that the cursor passed these events without their being sent.
 pub(super) async fn note_skip(txn: &Txn, device: DeviceKey, after: UserSeq, through: UserSeq) -> Result<()> {
+    let widen = txn.dialect().on_conflict("after_seq = new(after_seq)");
     let insert = sql!(
-        "INSERT INTO device_skips (device_key, after_seq, through_seq) VALUES (?, ?, ?)",
+        "INSERT INTO device_skips (device_key, after_seq, through_seq) VALUES (?, ?, ?) {widen}",
         device,
         after,
         through

@@ -136,8 +136,9 @@ impl Push {
         let known = devices::lock(&txn, user, &resume.device).await?;
         // An ack from the device's last connection counts even if its round has not come yet.
         let cursor = known.as_ref().map(|device| device.acked.max(self.cursors.unstored(device.device_key)));
-        // Read after the cursor, which therefore cannot be beyond the head.
+        // Read after the cursor, which is therefore past the head only if the database has lost commits.
         let kept = kept_range(&txn, user).await?;
+        let cursor = cursor.filter(|cursor| cursor <= kept.end());
         let same_epoch = resume.epoch.as_ref().is_none_or(|epoch| *epoch == self.epoch);
         let start = resume.after.or(cursor).filter(|after| same_epoch && kept.contains(after));
         let (after, reset) = (start.unwrap_or(*kept.end()), start.is_none());

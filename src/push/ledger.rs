@@ -31,6 +31,16 @@ pub struct Owed {
     pub oldest: Option<Duration>,
 }
 
+/// A ledger as it lies, whatever state it is in.
+#[derive(Debug, Default, PartialEq)]
+pub struct Contents {
+    pub mark: UserSeq,
+    /// In order.
+    pub entries: Vec<UserSeq>,
+    /// Entries of which a part is missing.
+    pub orphans: Vec<UserSeq>,
+}
+
 /// A device's ledger has a *mark*, the highest stored cursor that it has been told, and holds entries only
 /// from just past the mark to one window past it. Recording anything else does nothing, so a fast ack or a
 /// repeated job leaves no ghost, and the timeline covers what lies beyond.
@@ -52,6 +62,9 @@ pub trait Ledger: Send + Sync {
 
     /// For each, whether the entry is there or its mark has passed it.
     async fn has_recorded(&self, entries: &[(DeviceKey, UserSeq)]) -> Result<Vec<bool>>;
+
+    /// Each is read at one instant, and is neither mended nor renewed.
+    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<Contents>>;
 
     async fn forget(&self, device: DeviceKey) -> Result<()>;
 }

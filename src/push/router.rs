@@ -17,6 +17,7 @@ use super::{
 use crate::{
     model::{Addressed, EventType, Result, UserKey, UserSeq},
     outbox::{Consumer, Job, Outcome},
+    platform::fault_point,
     telemetry::counter,
 };
 
@@ -79,7 +80,9 @@ impl Push {
             let entries = by_user[&user].iter().map(|&(user_seq, index)| (user_seq, events[index].event.id));
             Recording { device: route.device, cursor: UserSeq(0), entries: entries.collect() }
         };
+        fault_point!("router.before_record");
         let window_ends = self.ledger.record(&targets.iter().map(recording).collect::<Vec<_>>()).await?;
+        fault_point!("router.after_record");
 
         let mut rendered: Vec<Option<Rendered>> = vec![None; events.len()];
         let mut by_replica = HashMap::<_, HandOver>::new();

@@ -18,6 +18,7 @@ use super::{
 use crate::{
     journal::Position,
     model::{Error, Event, Limit, Result, UserSeq},
+    platform::fault_point,
     telemetry::counter,
 };
 
@@ -209,10 +210,12 @@ impl Session {
         let entries = events.iter().map(|(user_seq, event)| (*user_seq, event.id)).collect();
         let recording =
             Recording { device: self.mailbox.route.device, cursor: self.mailbox.marks().stored, entries };
+        fault_point!("session.before_record");
         // With the ledger away, chat goes on: the timeline and the cursor still stand for these events.
         if self.push.ledger.record(&[recording]).await.is_err() {
             UNRECORDED.add(events.len() as u64, &[]);
         }
+        fault_point!("session.after_record");
         Ok(events)
     }
 

@@ -3,6 +3,8 @@
 mod database;
 mod opensearch;
 
+use std::collections::{BTreeSet, HashMap};
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +19,13 @@ pub struct Entry {
     /// Its text is not read.
     pub document: Document,
     pub terms: String,
+}
+
+/// An entry as an index has it.
+pub struct Indexed {
+    pub version: Seq,
+    /// `None` if the index cannot give them back.
+    pub terms: Option<String>,
 }
 
 /// A message's time, conversation and `seq`. Hits come in falling order of these.
@@ -48,6 +57,9 @@ pub trait Index: Send + Sync {
     /// May be repeated, and in any order: an entry never replaces one of a higher version. A recalled message is
     /// written with no terms, since a deletion would forget its version. Returns the entries that were refused.
     async fn write(&self, entries: &[Entry]) -> Result<Vec<(Place, String)>>;
+
+    /// Sees every write that has returned, and leaves out messages that have no entry.
+    async fn read(&self, messages: BTreeSet<Place>) -> Result<HashMap<Place, Indexed>>;
 
     /// May lag behind writes by a second or so.
     async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>>;

@@ -3,6 +3,7 @@ use std::io::{self, IsTerminal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
+use super::recent::Recorder;
 use crate::config::{Log, LogFormat};
 
 /// Sends logs to standard error. Call it once.
@@ -17,5 +18,5 @@ pub fn start_logging(settings: &Log) {
         LogFormat::Auto if terminal => output.boxed(),
         LogFormat::Auto | LogFormat::Json => output.json().flatten_event(true).with_span_list(false).boxed(),
     };
-    tracing_subscriber::registry().with(filter).with(output).init();
+    tracing_subscriber::registry().with(filter).with(output).with(Recorder).init();
 }

@@ -1,7 +1,11 @@
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use opentelemetry::global;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use prometheus::{Registry, TextEncoder};
+
+use super::Usage;
 
 /// The process's OpenTelemetry metrics, readable as Prometheus text.
 #[derive(Clone)]
@@ -23,7 +27,9 @@ impl Metrics {
             .u64_observable_gauge("process.resident_memory")
             .with_unit("By")
             .with_description("Resident memory of this process")
-            .with_callback(|gauge| resident_bytes().into_iter().for_each(|bytes| gauge.observe(bytes, &[])))
+            .with_callback(|gauge| {
+                Usage::read().into_iter().for_each(|usage| gauge.observe(usage.resident_bytes, &[]))
+            })
             .build();
         Ok(Self { registry })
     }
@@ -31,13 +37,14 @@ impl Metrics {
     pub fn render(&self) -> String {
         TextEncoder::new().encode_to_string(&self.registry.gather()).expect("our instruments are well formed")
     }
-}
 
-/// `None` where there is no procfs.
-fn resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    /// Each series by its name.
+    pub fn values(&self) -> BTreeMap<String, f64> {
+        let text = self.render();
+        let samples =
+            text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' '));
+        samples.filter_map(|(name, value)| Some((name.to_owned(), value.parse().ok()?))).collect()
+    }
 }
 
 /// Declares a counter. The exporter turns dots into underscores and appends `_total`.

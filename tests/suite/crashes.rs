@@ -130,3 +130,20 @@ async fn a_server_whose_database_is_restored_under_it_exits() {
     assert_eq!(server.exited().await.code(), Some(1));
     assert!(server.log().contains("epoch has changed"));
 }
+
+#[tokio::test]
+async fn a_cursor_that_outlived_the_commits_it_counted_is_reset_and_skips_nothing_new() {
+    let mut server = Server::start().await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let chat = ann.direct(&bo).await;
+    drop(bo.connect("phone").await);
+    server.stop().await;
+    server.store.execute("UPDATE devices SET acked = 3").await;
+    server.launch().await;
+
+    assert_has(&bo.connect("phone").await.ready, json!({"reset": true, "after": 1}));
+    for text in ["a", "b"] {
+        ann.say(&chat, text).await;
+    }
+    assert_eq!(pluck(&bo.connect("phone").await.events(2).await, "/data/message/text"), json!(["a", "b"]));
+}

@@ -6,14 +6,18 @@
 mod support;
 
 mod amendments;
+mod audit;
 mod bad_input;
 mod channels;
+mod chaos;
 mod commands;
 mod control;
 mod convergence;
 mod conversations;
 mod crashes;
 mod delivery;
+mod diagnostics;
+mod faults;
 mod members;
 mod messages;
 mod operations;

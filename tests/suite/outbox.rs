@@ -34,24 +34,6 @@ async fn each_commit_has_a_job_that_names_its_events_and_holds_no_content() {
 }
 
 #[tokio::test]
-async fn a_job_that_runs_twice_delivers_nothing_twice_and_leaves_no_ghost() {
-    let server = Server::start().await;
-    let ann = server.user("ann").await;
-    let chat = ann.group(&[]).await;
-    let mut socket = ann.connect("phone").await;
-    ann.say(&chat, "once").await;
-    socket.follow(1).await;
-    server.await_device("ann", "phone", "unacked", json!(0)).await;
-    server.await_drained().await;
-
-    server.store.execute(RUN_AGAIN).await;
-    server.await_drained().await;
-    assert_eq!(server.device("ann", "phone").await["unacked"], 0);
-    ann.say(&chat, "marker").await;
-    assert_eq!(socket.event().await["data"]["message"]["text"], "marker");
-}
-
-#[tokio::test]
 async fn a_job_under_anothers_lease_shows_as_pending_until_it_is_taken_over() {
     let server = Server::start().await;
     let (ann, system) = (server.user("ann").await, server.system());

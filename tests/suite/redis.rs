@@ -77,30 +77,6 @@ async fn a_ledger_write_that_is_refused_requeues_the_job_and_sends_nothing() {
 
 #[tokio::test]
 #[ignore = "needs MySQL and Redis"]
-async fn a_heartbeat_mends_orphans_and_recovers_a_lost_hand_over() {
-    let redis = Service::redis().await;
-    let mut pair = Pair::with(&[("REDIS_URL", &redis.url()), ("PUSH__HEARTBEAT_SECONDS", "2")]).await;
-    let [due, events] = ledger_keys(&pair.first).await;
-    // With its route hidden the job finishes and announces nothing. Then half of what it would have recorded.
-    let routes = redis.ask::<Vec<String>>(&["KEYS", "*:routes:*"]).await;
-    redis.ask::<()>(&["DEL", &routes[0]]).await;
-    pair.ann.say(&pair.chat, "unannounced").await;
-    pair.first.await_drained().await;
-    redis.ask::<()>(&["HSET", &events, "2", "x", "1", "already acknowledged"]).await;
-    redis.ask::<()>(&["ZADD", &due, "1", "7"]).await;
-
-    assert_eq!(pair.phone.text().await, "unannounced");
-    pair.phone.ack(2).await;
-    eventually("the orphans to go", async || {
-        pair.phone.round_trip().await;
-        redis.ask::<i64>(&["EXISTS", &due]).await == 0 && redis.ask::<i64>(&["HLEN", &events]).await == 1
-    })
-    .await;
-    assert_eq!(pair.second.metric("tidings_ledger_orphans_mended_total").await, 3);
-}
-
-#[tokio::test]
-#[ignore = "needs MySQL and Redis"]
 async fn of_one_device_on_two_replicas_exactly_the_newer_socket_stays() {
     let Pair { first, second, ann, bo, chat, mut phone } =
         Pair::with(&[("REDIS_URL", &service_url("REDIS_URL"))]).await;

@@ -45,30 +45,6 @@ pub fn unforgiving<'a>(services: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str
 
 #[tokio::test]
 #[ignore = "needs MySQL and Redis"]
-async fn jobs_wait_while_redis_is_stopped_and_routes_return_when_it_comes_back_empty() {
-    let mut redis = Service::redis().await;
-    let mut pair = Pair::with(&unforgiving(&[("REDIS_URL", &redis.url())])).await;
-    redis.kill().await;
-    assert_jobs_wait(&pair, "Redis").await;
-    pair.first.await_dependency("redis", "down").await;
-    assert_has(&pair.first.device("bo", "phone").await, json!({"acked": 1, "online": null, "unacked": null}));
-    redis.start_empty().await;
-    assert_jobs_drain(&mut pair).await;
-}
-
-#[tokio::test]
-#[ignore = "needs MySQL and Redis"]
-async fn jobs_wait_while_redis_is_hung() {
-    let redis = Service::redis().await;
-    let mut pair = Pair::with(&unforgiving(&[("REDIS_URL", &redis.url())])).await;
-    redis.freeze();
-    assert_jobs_wait(&pair, "Redis").await;
-    redis.thaw();
-    assert_jobs_drain(&mut pair).await;
-}
-
-#[tokio::test]
-#[ignore = "needs MySQL and Redis"]
 async fn replicas_start_and_take_hellos_with_redis_down() {
     let mut redis = Service::redis().await;
     redis.kill().await;

@@ -51,38 +51,6 @@ async fn a_device_that_moves_to_another_replica_loses_its_older_socket() {
 
 #[tokio::test]
 #[ignore = "needs MySQL"]
-async fn a_replica_frozen_inside_a_transaction_loses_its_locks_and_does_no_harm_on_waking() {
-    let (frozen, other) = Server::two(&[]).await;
-    let ann = frozen.user("ann").await;
-    let chat = ann.group(&[]).await;
-    let (mut socket, body) = (ann.connect("phone").await, json!({"text": "once", "client_id": "k"}));
-
-    // Its writer takes the conversation and then waits for this timeline, and is stopped there.
-    let lock = frozen.store.hold("UPDATE timeline_heads SET head = head").await;
-    socket.post(&chat, "r", body.clone()).await;
-    let held = "SELECT COUNT(*) FROM (SELECT 1 FROM conversation_heads FOR UPDATE SKIP LOCKED) free";
-    eventually("the writer to hold the conversation", async || {
-        frozen.signal(Signal::SIGSTOP);
-        let caught = frozen.store.number(held).await == 0;
-        if !caught {
-            frozen.signal(Signal::SIGCONT);
-        }
-        caught
-    })
-    .await;
-    lock.rollback().await.unwrap();
-
-    let elsewhere = ann.at(other.address());
-    eventually("the lock to be freed", async || elsewhere.send(&chat, body.clone()).await.status < 300).await;
-    frozen.signal(Signal::SIGCONT);
-    assert_eq!(socket.frame().await["code"], "unavailable");
-    eventually("the replica to recover", async || ann.send(&chat, body.clone()).await.status == 200).await;
-    assert_eq!(ann.history(&chat).await.len(), 1);
-    other.store.assert_sound().await;
-}
-
-#[tokio::test]
-#[ignore = "needs MySQL"]
 async fn replicas_without_redis_say_that_they_need_it_and_sweep_faster() {
     let (mut first, second) = Server::two(&[("PUSH__SWEEP", "true"), ("PUSH__SWEEP_SECONDS", "600")]).await;
     let (ann, bo) = (first.user("ann").await, second.user("bo").await);

@@ -316,3 +316,33 @@ async fn an_entry_that_opensearch_refuses_dies_alone_and_a_closed_index_kills_no
     );
     assert!(dead[0]["last_error"].as_str().unwrap().starts_with("OpenSearch refused it"));
 }
+
+#[tokio::test]
+#[ignore = "needs OpenSearch"]
+async fn the_audit_finds_what_opensearch_lacks_or_has_stale_and_says_when_it_is_away() {
+    let network = Proxy::to(service_url("OPENSEARCH_URL").trim_start_matches("http://")).await;
+    let server = Server::with(&[ON, ("OPENSEARCH_URL", &format!("http://{}", network.address))]).await;
+    let ann = server.user("ann").await;
+    let chat = ann.group(&[]).await;
+    for text in ["one", "two"] {
+        ann.say(&chat, text).await;
+    }
+    server.await_drained().await;
+    assert_eq!(json!(server.audit().await), json!([]));
+
+    network.cut();
+    ann.delete(&format!("{chat}/messages/3")).await.expect(204);
+    let audit = server.system().post("/admin/v1/audit", json!({})).await.ok();
+    assert!(audit["ok"] == false && audit["skipped"]["search"].as_str().unwrap().contains("OpenSearch"));
+    eventually("the recall's job to be lost", async || {
+        server.store.execute("DELETE FROM outbox WHERE destination = 'search' AND lease_owner IS NULL").await;
+        server.status().await["outbox"]["search"]["pending"] == 0
+    })
+    .await;
+    network.restore();
+    assert_has(&json!(server.audit().await), json!([{"kind": "index_stale", "seq": 3}]));
+    on_index(&server, Method::DELETE, "", None).await;
+    assert_eq!(pluck(&server.audit().await, "/kind"), json!(["not_indexed", "not_indexed"]));
+    server.run("reindex").await.unwrap();
+    assert_eq!(json!(server.audit().await), json!([]));
+}

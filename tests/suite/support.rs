@@ -2,26 +2,34 @@
 //! so that the safety net cannot hide a fault of the outbox or the ledger. So is search, whose jobs most tests
 //! would otherwise have to count.
 
+mod answer;
 mod certificate;
 mod client;
+mod fault;
 mod pair;
 mod profile;
 mod proxy;
 mod server;
 mod service;
+pub mod snapshot;
 mod socket;
 mod store;
+// The server's own way to tell of a failure without quoting it.
+#[path = "../../src/telemetry/trouble.rs"]
+mod trouble;
 
 use std::time::Duration;
 
+pub use answer::Answer;
 pub use certificate::Certificate;
-pub use client::{Answer, Client, Conversation};
+pub use client::{Client, Conversation};
+pub use fault::Fault;
 pub use pair::Pair;
 pub use profile::{Profile, service_url};
 pub use proxy::Proxy;
 pub use serde_json::{Value, json};
 pub use server::{ADMIN_KEY, JWT_SECRET, Server, binary, finish, sign, token_for};
-pub use service::Service;
+pub use service::{Service, ask_redis};
 pub use socket::Socket;
 pub use store::Store;
 

@@ -9,7 +9,7 @@ use utoipa::IntoParams;
 
 use super::Paging;
 use crate::{
-    admin::{Discard, MessageQuery, Replay, Replayed, Status, Trace, TraceQuery},
+    admin::{Audit, AuditQuery, Discard, MessageQuery, Replay, Replayed, Status, Trace, TraceQuery},
     gateway::{
         Shared,
         extract::{JsonBody, Path, Query, System},
@@ -100,6 +100,22 @@ pub async fn reindex(State(gateway): State<Shared>, _: System) -> Result<(Status
     Ok((StatusCode::ACCEPTED, Json(gateway.search.start_reindex().await?)))
 }
 
+/// Check what is stored against the invariants. If `next` is not null, repeat with it as `cursor`.
+#[utoipa::path(post, path = "/admin/v1/audit", params(AuditQuery), responses((status = 200, body = Audit)))]
+pub async fn audit(
+    State(gateway): State<Shared>,
+    _: System,
+    Query(query): Query<AuditQuery>,
+) -> Result<Json<Audit>> {
+    gateway.admin.audit(query).await.map(Json)
+}
+
+/// A snapshot for a bug report, with no secret, text or id of the app's. It is for people: its shape may change.
+#[utoipa::path(get, path = "/admin/v1/diagnostics", responses((status = 200, body = Object)))]
+pub async fn get_diagnostics(State(gateway): State<Shared>, _: System) -> Json<serde_json::Value> {
+    Json(gateway.admin.diagnostics().await)
+}
+
 /// A user's devices, with what each has acknowledged and what it owes.
 #[utoipa::path(
     get, path = "/admin/v1/users/{id}/devices", params(("id" = UserId, Path), Paging),
@@ -121,5 +137,5 @@ pub async fn get_metrics(State(gateway): State<Shared>, system: Result<System>) 
     if gateway.settings.admin_listen.is_none() {
         system?;
     }
-    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gateway.metrics.render()))
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gateway.admin.metrics.render()))
 }

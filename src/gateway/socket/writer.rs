@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{close::Close, frames::Reply};
-use crate::config;
+use crate::{config, platform::fault_point};
 
 /// For the last frames, the close, and the client's answer to it.
 const FAREWELL_TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -51,6 +51,7 @@ impl Writer {
 
     /// Writes `first` and whatever else is queued, in as few system calls as it can.
     pub async fn send(&mut self, first: impl Into<Message>) -> Result<(), Close> {
+        fault_point!("socket.before_write", or fail with Close::Gone);
         let time_limit = self.time_limit;
         let write = async {
             self.sink.feed(first.into()).await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{Ledger, Owed, Recording, Terms};
+use super::{Contents, Ledger, Owed, Recording, Terms};
 use crate::model::{ConversationKey, DeviceKey, EventRef, Seq, Timestamp, UserSeq};
 
 pub const TERMS: Terms =
@@ -35,6 +35,8 @@ pub async fn check(ledger: &dyn Ledger) {
     assert_eq!(count(phone).await, 2, "a repeated job leaves no ghost");
     let asked = [(phone, 2), (phone, 4), (phone, 5), (laptop, 1)].map(|(device, n)| (device, UserSeq(n)));
     assert_eq!(ledger.has_recorded(&asked).await.unwrap(), [true, true, false, false]);
+    let held = Contents { mark: UserSeq(2), entries: vec![UserSeq(3), UserSeq(4)], orphans: Vec::new() };
+    assert_eq!(ledger.contents(&[phone, laptop]).await.unwrap(), [held, Contents::default()]);
 
     ledger.clear(&[(laptop, UserSeq(50))]).await.unwrap();
     record(laptop, 0, &[50]).await;

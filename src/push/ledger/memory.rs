@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Ledger, Owed, Recording, Terms};
+use super::{Contents, Ledger, Owed, Recording, Terms};
 use crate::model::{DeviceKey, EventRef, Result, UserSeq};
 
 /// The ledgers of this process alone. They fill up and expire as the contract says.
@@ -103,6 +103,16 @@ impl Ledger for MemoryLedger {
                 .is_some_and(|book| user_seq <= book.mark || book.entries.contains_key(&user_seq))
         };
         Ok(entries.iter().map(recorded).collect())
+    }
+
+    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<Contents>> {
+        let shelf = self.shelf.lock();
+        let of_book = |book: &Book| Contents {
+            mark: book.mark,
+            entries: book.entries.keys().copied().collect(),
+            orphans: Vec::new(),
+        };
+        Ok(devices.iter().map(|device| shelf.get(*device).map(of_book).unwrap_or_default()).collect())
     }
 
     async fn forget(&self, device: DeviceKey) -> Result<()> {

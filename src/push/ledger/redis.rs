@@ -1,9 +1,9 @@
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
 use fred::prelude::{FromValue, HashesInterface, KeysInterface, Value};
 
-use super::{Ledger, Owed, Recording, Terms};
+use super::{Contents, Ledger, Owed, Recording, Terms};
 use crate::{
     model::{DeviceKey, EventRef, Result, UserSeq},
     platform::{Redis, script},
@@ -12,6 +12,7 @@ use crate::{
 
 script!(WRITE, "write.lua");
 script!(OWED, "owed.lua");
+script!(CONTENTS, "contents.lua");
 
 counter!(
     MENDED,
@@ -61,6 +62,21 @@ impl RedisLedger {
         Ok(UserSeq(mark).plus(self.terms.window))
     }
 
+    async fn contents_of(&self, device: DeviceKey) -> Result<Contents> {
+        let (mark, due, events): (i64, Vec<String>, Vec<String>) =
+            self.redis.eval(&CONTENTS, self.keys(device).into(), Vec::new()).await?;
+        // What is no number counts as 0, which no ledger may hold.
+        let [due, events] = [due, events].map(|names| {
+            let entries = names.iter().filter(|name| *name != "mark");
+            entries.map(|name| UserSeq(name.parse().unwrap_or(0))).collect::<BTreeSet<_>>()
+        });
+        Ok(Contents {
+            mark: UserSeq(mark),
+            entries: due.intersection(&events).copied().collect(),
+            orphans: due.symmetric_difference(&events).copied().collect(),
+        })
+    }
+
     async fn has_one(&self, device: DeviceKey, user_seq: UserSeq) -> Result<bool> {
         let ([_, events], fields) = (self.keys(device), vec!["mark".to_owned(), user_seq.0.to_string()]);
         let (mark, event): (Option<i64>, Option<String>) =
@@ -96,6 +112,10 @@ impl Ledger for RedisLedger {
 
     async fn has_recorded(&self, entries: &[(DeviceKey, UserSeq)]) -> Result<Vec<bool>> {
         Redis::each(entries.iter().map(|&(device, user_seq)| self.has_one(device, user_seq)).collect()).await
+    }
+
+    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<Contents>> {
+        Redis::each(devices.iter().map(|device| self.contents_of(*device)).collect()).await
     }
 
     async fn forget(&self, device: DeviceKey) -> Result<()> {

@@ -1,11 +1,13 @@
+use std::collections::{BTreeSet, HashMap};
+
 use async_trait::async_trait;
 use sea_orm::Value;
 
-use super::{Entry, Hit, Index, Question};
+use super::{Entry, Hit, Index, Indexed, Question};
 use crate::{
     journal::Place,
     model::Result,
-    platform::{Database, Sql, Txn},
+    platform::{Database, Sql, Txn, sql},
 };
 
 /// FTS5 on SQLite, and FULLTEXT on MySQL.
@@ -31,12 +33,21 @@ impl Index for DatabaseIndex {
             // MySQL assigns from left to right, so `terms` must come first.
             let unless_older = txn.dialect().on_conflict(
                 "terms = CASE WHEN new(version) < version THEN terms ELSE new(terms) END, \
-                 version = CASE WHEN new(version) < version THEN version ELSE new(version) END",
+                 version = CASE WHEN new(version) < version THEN version ELSE new(version) END, \
+                 sender_key = new(sender_key), created_at = new(created_at)",
             );
             let target = "search_documents (conversation_key, seq, version, sender_key, created_at, terms)";
             txn.insert(target, rows.clone(), &unless_older).await
         };
         self.0.transaction(write).await.map(|()| Vec::new())
+    }
+
+    async fn read(&self, messages: BTreeSet<Place>) -> Result<HashMap<Place, Indexed>> {
+        let query = sql!(
+            "SELECT conversation_key, seq, version, terms FROM search_documents WHERE (conversation_key, seq) IN (..)"
+        );
+        let indexed = |(conversation, seq, version, terms)| ((conversation, seq), Indexed { version, terms });
+        Ok(self.0.tuples(query.among(messages)).await?.into_iter().map(indexed).collect())
     }
 
     async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>> {

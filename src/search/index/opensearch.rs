@@ -1,9 +1,12 @@
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use anyhow::Context;
 use async_trait::async_trait;
 use opensearch::{
-    BulkParts, OpenSearch, SearchParts,
+    BulkParts, MgetParts, OpenSearch, SearchParts,
     auth::Credentials,
     http::{
         request::JsonBody,
@@ -16,7 +19,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Entry, Hit, Index, Question};
+use super::{Entry, Hit, Index, Indexed, Question};
 use crate::{
     journal::{Place, floor},
     model::{Epoch, Error, Result, Seq, UserKey},
@@ -25,6 +28,7 @@ use crate::{
 
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 const NO_INDEX: &str = "index_not_found_exception";
+const SHORT_ANSWER: &str = "it did not answer for every entry";
 
 pub struct OpenSearchIndex {
     client: OpenSearch,
@@ -101,7 +105,7 @@ impl OpenSearchIndex {
         let lines = entries.iter().flat_map(|Entry { document, terms }| {
             let (conversation, seq) = (document.conversation.0, document.seq.0);
             // An equal version is written again, so that a reindex mends a damaged entry.
-            let action = json!({"_id": format!("{conversation}-{seq}"), "version": document.version, "version_type": "external_gte"});
+            let action = json!({"_id": id_of((document.conversation, document.seq)), "version": document.version, "version_type": "external_gte"});
             let (at, sender) = (document.created_at.millis(), document.sender.0);
             [json!({"index": action}), json!({"terms": terms, "at": at, "conversation": conversation, "seq": seq, "sender": sender})]
         });
@@ -112,11 +116,7 @@ impl OpenSearchIndex {
             .body(lines.map(JsonBody::new).collect());
         let mut done = answer(bulk.send().await, "").await?.unwrap_or_default();
         let items = done["items"].as_array_mut().filter(|items| items.len() == entries.len());
-        Ok(items
-            .ok_or_else(|| away("it did not answer for every entry"))?
-            .iter_mut()
-            .map(|item| item["index"].take())
-            .collect())
+        Ok(items.ok_or_else(|| away(SHORT_ANSWER))?.iter_mut().map(|item| item["index"].take()).collect())
     }
 }
 
@@ -141,6 +141,25 @@ impl Index for OpenSearchIndex {
             }
         }
         Ok(refused)
+    }
+
+    async fn read(&self, messages: BTreeSet<Place>) -> Result<HashMap<Place, Indexed>> {
+        let mut indexed = HashMap::new();
+        if messages.is_empty() {
+            return Ok(indexed);
+        }
+        let ids: Vec<_> = messages.iter().copied().map(id_of).collect();
+        let get = self.client.mget(MgetParts::Index(&self.alias)).body(json!({"ids": ids}));
+        let got = answer(get.send().await, "").await?.unwrap_or_default();
+        let documents = got["docs"].as_array().filter(|documents| documents.len() == messages.len());
+        for (place, document) in messages.into_iter().zip(documents.ok_or_else(|| away(SHORT_ANSWER))?) {
+            if let Some(cause) = document["error"]["type"].as_str().filter(|cause| *cause != NO_INDEX) {
+                return Err(away(cause));
+            }
+            let version = document["_version"].as_i64();
+            indexed.extend(version.map(|version| (place, Indexed { version: Seq(version), terms: None })));
+        }
+        Ok(indexed)
     }
 
     async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>> {
@@ -177,6 +196,10 @@ impl Index for OpenSearchIndex {
             .body(json!({"size": 0, "track_total_hits": false}));
         Some(answer(search.send().await, NO_INDEX).await.map(drop))
     }
+}
+
+fn id_of((conversation, seq): Place) -> String {
+    format!("{}-{}", conversation.0, seq.0)
 }
 
 /// `None` for an error of the `harmless` type. The client itself takes any status for success.

@@ -10,9 +10,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use reqwest::{Method, RequestBuilder, header::HeaderMap};
+use reqwest::{Method, RequestBuilder};
 
-use super::{PATIENCE, Socket, Value, json};
+use super::{Answer, PATIENCE, Socket, Value, json};
 
 #[derive(Clone)]
 pub struct Client {
@@ -48,11 +48,15 @@ impl fmt::Display for Conversation {
     }
 }
 
+/// It never repeats a request: a test that wants that must say so.
+pub(super) fn http() -> reqwest::Client {
+    let builder = reqwest::Client::builder().retry(reqwest::retry::never());
+    builder.no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+}
+
 impl Client {
     pub(super) fn new(balancer: Arc<Balancer>, id: &str, token: &str) -> Self {
-        let http =
-            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
-        Self { id: id.to_owned(), token: token.to_owned(), balancer, http }
+        Self { id: id.to_owned(), token: token.to_owned(), balancer, http: http() }
     }
 
     /// The same caller, always at this address.
@@ -190,80 +194,13 @@ impl Client {
         let mut socket = self.open().await;
         socket.send(fields).await;
         socket.ready = socket.frame().await;
-        assert_eq!(socket.ready["type"], "ready", "{}", socket.ready);
+        let [code, trace_id] = ["code", "trace_id"].map(|field| &socket.ready[field]);
+        assert!(socket.ready["type"] == "ready", "hello on /v1/ws answered {code}, trace id {trace_id}");
         socket
     }
 
     /// From the device's cursor, or from now if it is new.
     pub async fn connect(&self, device: &str) -> Socket {
         self.hello(json!({"device": device})).await
-    }
-}
-
-#[derive(Debug)]
-pub struct Answer {
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub text: String,
-    pub json: Value,
-}
-
-impl Answer {
-    pub async fn of(request: RequestBuilder) -> Self {
-        Self::try_of(request).await.unwrap()
-    }
-
-    async fn try_of(request: RequestBuilder) -> reqwest::Result<Self> {
-        let response = request.send().await?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let text = response.text().await?;
-        Ok(Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text })
-    }
-
-    #[track_caller]
-    pub fn expect(&self, status: u16) -> Value {
-        assert_eq!(self.status, status, "{}", self.text);
-        self.json.clone()
-    }
-
-    #[track_caller]
-    pub fn ok(&self) -> Value {
-        self.expect(200)
-    }
-
-    #[track_caller]
-    pub fn items(&self) -> Vec<Value> {
-        self.ok()["items"].as_array().unwrap().clone()
-    }
-
-    /// Asserts a well-formed problem with this status and code.
-    #[track_caller]
-    pub fn refused(&self, status: u16, code: &str) -> &Self {
-        super::assert_has(&self.expect(status), json!({"status": status, "code": code}));
-        assert_eq!(self.headers["content-type"], "application/problem+json");
-        assert_eq!(self.json["trace_id"].as_str().unwrap().len(), 32);
-        assert!(self.json["title"].is_string() && self.json["detail"].is_string());
-        assert_eq!(self.headers.contains_key("retry-after"), matches!(status, 429 | 503));
-        self
-    }
-
-    #[track_caller]
-    pub fn naming(&self, cause: &str) {
-        assert!(self.json["detail"].as_str().unwrap().contains(cause), "{} does not name {cause}", self.text);
-    }
-
-    #[track_caller]
-    pub fn invalid(&self, cause: &str) {
-        self.refused(400, "invalid_request").naming(cause);
-    }
-
-    #[track_caller]
-    pub fn forbidden(&self, reason: &str) {
-        assert_eq!(self.refused(403, "forbidden").json["reason"], reason);
-    }
-
-    #[track_caller]
-    pub fn no_conversation(&self) {
-        self.refused(404, "conversation_not_found");
     }
 }

@@ -1,13 +1,21 @@
 //! A TCP proxy on loopback that a test can cut, freeze or point elsewhere.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::LazyLock};
 
 use tokio::{
-    io::copy_bidirectional,
-    net::{TcpListener, TcpStream},
+    io::{AsyncWriteExt, copy},
+    net::{
+        TcpListener, TcpStream,
+        tcp::{ReadHalf, WriteHalf},
+    },
+    runtime::{Builder, Runtime},
     sync::watch,
 };
 use tokio_util::task::AbortOnDropHandle;
+
+/// Apart from the tests' own, which stand still while the snapshot of a failure is taken.
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
 
 pub struct Proxy {
     pub address: SocketAddr,
@@ -20,14 +28,15 @@ enum Mode {
     Open,
     Cut,
     Frozen,
+    Deaf,
 }
 
 impl Proxy {
     pub async fn to(target: impl ToString) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = RUNTIME.spawn(TcpListener::bind("127.0.0.1:0")).await.unwrap().unwrap();
         let address = listener.local_addr().unwrap();
         let (state, watcher) = watch::channel((Mode::Open, target.to_string()));
-        let task = tokio::spawn(async move {
+        let task = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(relay(client, watcher.clone()));
             }
@@ -45,6 +54,11 @@ impl Proxy {
         self.state.send_modify(|state| state.0 = Mode::Frozen);
     }
 
+    /// Passes requests on, and holds their answers back.
+    pub fn deafen(&self) {
+        self.state.send_modify(|state| state.0 = Mode::Deaf);
+    }
+
     pub fn restore(&self) {
         self.state.send_modify(|state| state.0 = Mode::Open);
     }
@@ -58,9 +72,11 @@ async fn relay(mut client: TcpStream, mut state: watch::Receiver<(Mode, String)>
     let target = state.borrow().1.clone();
     let mut server = TcpStream::connect(target).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
-    let copy = copy_bidirectional(&mut client, &mut server);
-    tokio::pin!(copy);
-    loop {
+    let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+    let (up, down) = (pass(from_client, to_server), pass(from_server, to_client));
+    tokio::pin!(up, down);
+    let (mut up_ended, mut down_ended) = (None, None);
+    while up_ended.and(down_ended).is_none() {
         let mode = state.borrow_and_update().0;
         if mode == Mode::Cut {
             return None;
@@ -68,7 +84,14 @@ async fn relay(mut client: TcpStream, mut state: watch::Receiver<(Mode, String)>
         tokio::select! {
             biased;
             changed = state.changed() => changed.ok()?,
-            _ = &mut copy, if mode == Mode::Open => return None,
+            ended = &mut up, if up_ended.is_none() && mode != Mode::Frozen => up_ended = Some(ended?),
+            ended = &mut down, if down_ended.is_none() && mode == Mode::Open => down_ended = Some(ended?),
         }
     }
+    Some(())
+}
+
+async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> Option<()> {
+    copy(&mut from, &mut to).await.ok()?;
+    to.shutdown().await.ok()
 }

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     net::SocketAddr,
+    os::unix::process::ExitStatusExt,
     path::PathBuf,
     process::{ExitStatus, Stdio},
     sync::Arc,
@@ -20,7 +21,15 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{Client, Profile, Store, Value, client::Balancer, eventually, json, unix_time, within};
+use super::{
+    Client, Fault, Profile, Store, Value,
+    client::Balancer,
+    eventually,
+    fault::Armed,
+    json,
+    snapshot::{self, Watched},
+    unix_time, within,
+};
 
 pub const ADMIN_KEY: &str = "the-admin-key-of-the-test-suite-0123";
 pub const JWT_SECRET: &str = "the-jwt-secret-of-the-test-suite-0123";
@@ -68,7 +77,9 @@ pub struct Server {
     /// Clients follow it across restarts.
     balancer: Arc<Balancer>,
     processes: Vec<Child>,
+    watched: Vec<Arc<Watched>>,
     log: PathBuf,
+    fault_points: PathBuf,
 }
 
 impl Server {
@@ -105,8 +116,12 @@ impl Server {
 
     async fn new(store: Arc<Store>, replicas: usize, settings: &[(&str, &str)]) -> Self {
         let defaults = [("PUSH__SWEEP", "false"), ("LIMITS__RATE", "false"), ("SEARCH__ENABLED", "false")];
+        let folder = store.folder.path().join(format!("{:x}", rand::random::<u64>()));
+        fs::create_dir(&folder).unwrap();
         let mut server = Self {
-            log: store.folder.path().join(format!("{:x}.log", rand::random::<u64>())),
+            log: folder.join("log"),
+            fault_points: folder,
+            watched: Vec::new(),
             settings: defaults
                 .iter()
                 .chain(settings)
@@ -129,6 +144,7 @@ impl Server {
 
     pub async fn launch(&mut self) {
         let mut command = self.store.command();
+        command.env("FAULT_POINTS_DIR", &self.fault_points);
         for (name, value) in &self.settings {
             let name = if name == "SSL_CERT_FILE" { name.clone() } else { format!("TIDINGS_{name}") };
             if value.is_empty() {
@@ -142,15 +158,28 @@ impl Server {
             self.processes.push(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
         }
         let mut addresses = Vec::new();
-        for output in Vec::from_iter(self.processes.iter_mut().map(|process| process.stdout.take().unwrap()))
-        {
+        let outputs =
+            self.processes.iter_mut().map(|process| (process.id().unwrap(), process.stdout.take().unwrap()));
+        self.watched.clear();
+        for (pid, output) in Vec::from_iter(outputs) {
             let mut lines = BufReader::new(output).lines();
+            // Nothing listens on port 0. Until the banner comes, there is only the log to go by.
+            let watch = |address| {
+                snapshot::watch(Watched { name: "tidings", pid, replica: Some((address, self.log.clone())) })
+            };
+            let starting = watch(([127, 0, 0, 1], 0).into());
             self.banner.clear();
             while !self.banner.ends_with("\n\n") {
-                let line = within("the banner", lines.next_line()).await.unwrap().expect("the server exited");
+                let line = within("the banner", lines.next_line())
+                    .await
+                    .unwrap()
+                    .expect("the server exited; TEST_LOGS=1 shows why");
                 self.banner += &(line + "\n");
             }
             addresses.push(self.banner_address("serving on"));
+            let has_own = self.settings.contains_key("ADMIN_LISTEN");
+            self.watched.push(watch(self.banner_address(if has_own { "  admin  " } else { "serving on" })));
+            drop(starting);
         }
         *self.balancer.addresses.lock() = addresses;
     }
@@ -178,6 +207,21 @@ impl Server {
         self.balancer.addresses.lock().iter_mut().for_each(|address| address.set_port(0));
         assert!(statuses.iter().all(|status| *status == statuses[0]), "{statuses:?}");
         statuses[0]
+    }
+
+    /// The first of its replicas to reach the point meets the fault.
+    pub fn arm(&self, point: &str, fault: Fault) -> Armed {
+        Armed::new(&self.fault_points, point, fault)
+    }
+
+    /// Waits for a fault point to end it.
+    pub async fn aborted(&mut self) {
+        assert_eq!(self.exited().await.signal(), Some(Signal::SIGABRT as i32));
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        !self.processes.is_empty()
+            && self.processes.iter_mut().all(|process| process.try_wait().unwrap().is_none())
     }
 
     /// `kill -9`.
@@ -209,8 +253,13 @@ impl Server {
         self.client(ADMIN_KEY)
     }
 
+    /// With a token that lasts this long.
+    pub fn client_for(&self, id: &str, seconds: f64) -> Client {
+        Client::new(self.balancer.clone(), id, &token_for(id, seconds))
+    }
+
     pub async fn user(&self, id: &str) -> Client {
-        let client = Client::new(self.balancer.clone(), id, &token_for(id, 3600.0));
+        let client = self.client_for(id, 3600.0);
         client.get("/v1/me").await.ok();
         client
     }
@@ -248,6 +297,18 @@ impl Server {
         self.system().get("/admin/v1/status").await.ok()
     }
 
+    /// The violations that a whole audit finds. It must skip nothing.
+    pub async fn audit(&self) -> Vec<Value> {
+        let (mut route, mut violations) = ("/admin/v1/audit".to_owned(), Vec::new());
+        loop {
+            let part = self.system().post(&route, json!({})).await.ok();
+            assert_eq!(part["skipped"], json!({}));
+            violations.extend(part["violations"].as_array().unwrap().clone());
+            let Some(cursor) = part["next"].as_str() else { return violations };
+            route = format!("/admin/v1/audit?cursor={cursor}");
+        }
+    }
+
     pub async fn await_dependency(&self, name: &str, state: &str) {
         let what = format!("{name} to be {state}");
         eventually(&what, async || self.status().await["dependencies"][name]["state"] == state).await;
@@ -282,11 +343,12 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         let log = self.log();
-        if std::thread::panicking() {
-            let lines: Vec<_> = log.lines().collect();
-            eprintln!("the end of the server's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
-        } else {
-            assert!(!log.contains("panicked"), "{log}");
+        // Only on request, since a log may hold ids.
+        if std::env::var_os("TEST_LOGS").is_some() {
+            eprintln!("a server's log:\n{log}");
+        }
+        if !std::thread::panicking() {
+            assert!(!log.contains("panicked"), "the server panicked at {:?}", snapshot::panic_site(&log));
         }
     }
 }

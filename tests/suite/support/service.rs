@@ -1,9 +1,10 @@
-//! A real Redis or RabbitMQ of a test's own, to kill, freeze and bring back empty.
+//! A real Redis, RabbitMQ or MySQL of a test's own, to kill, freeze and bring back empty.
 
 use std::{
     fs::{self, File},
     net::TcpListener,
     process::Stdio,
+    sync::Arc,
 };
 
 use fred::{
@@ -17,7 +18,10 @@ use nix::{
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::eventually;
+use super::{
+    eventually,
+    snapshot::{self, Watched},
+};
 
 pub struct Service {
     pub port: u16,
@@ -25,6 +29,7 @@ pub struct Service {
     options: Vec<String>,
     folder: TempDir,
     process: Option<Child>,
+    watched: Option<Arc<Watched>>,
 }
 
 impl Service {
@@ -36,24 +41,45 @@ impl Service {
         Self::start("rabbitmq", |_| Vec::new()).await
     }
 
+    pub async fn mysql() -> Self {
+        Self::start("mysql", |_| Vec::new()).await
+    }
+
     /// `options` is given the port. The one before it is free too.
     pub async fn start(name: &'static str, options: impl Fn(u16) -> Vec<String>) -> Self {
         // Below the ports that the kernel gives to clients, so that it is still free after a stop.
         let free =
             |port: &u16| (port - 1..port + 3).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
         let port = std::iter::repeat_with(|| rand::random_range(25_100..30_000)).find(free).unwrap();
-        let mut service =
-            Self { port, name, options: options(port), folder: TempDir::new().unwrap(), process: None };
+        let mut service = Self {
+            port,
+            name,
+            options: options(port),
+            folder: TempDir::new().unwrap(),
+            process: None,
+            watched: None,
+        };
         service.start_empty().await;
         service
     }
 
     pub fn url(&self) -> String {
-        format!("{}://127.0.0.1:{}", if self.name == "redis" { "redis" } else { "amqp" }, self.port)
+        let start = match self.name {
+            "mysql" => "mysql://root@",
+            "rabbitmq" => "amqp://",
+            _ => "redis://",
+        };
+        format!("{start}127.0.0.1:{}", self.port)
     }
 
     pub async fn start_empty(&mut self) {
         self.folder = TempDir::new().unwrap();
+        self.start_again().await;
+    }
+
+    /// With what it had on disk.
+    pub async fn start_again(&mut self) {
+        snapshot::begin();
         let log = File::create(self.folder.path().join("log")).unwrap();
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/service"));
         command
@@ -62,13 +88,19 @@ impl Service {
             .arg(self.port.to_string())
             .args(&self.options);
         command.process_group(0).stdin(Stdio::null()).stderr(log.try_clone().unwrap()).stdout(log);
-        self.process = Some(command.spawn().unwrap());
+        let pid = self.process.insert(command.spawn().unwrap()).id().unwrap();
+        self.watched = Some(snapshot::watch(Watched { name: self.name, pid, replica: None }));
         eventually(self.name, async || {
             let log = fs::read_to_string(self.folder.path().join("log")).unwrap();
             assert!(self.process.as_mut().unwrap().try_wait().unwrap().is_none(), "{log}");
-            ["Ready to accept connections", "Sentinel ID is", "Server startup complete"]
-                .iter()
-                .any(|line| log.contains(line))
+            [
+                "Ready to accept connections",
+                "Sentinel ID is",
+                "Server startup complete",
+                "mysqld: ready for connections",
+            ]
+            .iter()
+            .any(|line| log.contains(line))
         })
         .await;
     }
@@ -88,12 +120,7 @@ impl Service {
 
     /// Runs a Redis command.
     pub async fn ask<T: FromValue>(&self, words: &[&str]) -> T {
-        let client = Builder::from_config(Config::from_url(&self.url()).unwrap()).build().unwrap();
-        let connection = client.init().await.unwrap();
-        let command = CustomCommand::new(words[0].to_owned(), ClusterHash::FirstKey, false);
-        let answer = client.custom(command, words[1..].to_vec()).await.unwrap();
-        connection.abort();
-        answer
+        ask_redis(&self.url(), words).await
     }
 
     fn signal(&self, signal: Signal) {
@@ -107,4 +134,13 @@ impl Drop for Service {
     fn drop(&mut self) {
         self.signal(Signal::SIGKILL);
     }
+}
+
+pub async fn ask_redis<T: FromValue>(url: &str, words: &[&str]) -> T {
+    let client = Builder::from_config(Config::from_url(url).unwrap()).build().unwrap();
+    let connection = client.init().await.unwrap();
+    let command = CustomCommand::new(words[0].to_owned(), ClusterHash::FirstKey, false);
+    let answer = client.custom(command, words[1..].to_vec()).await.unwrap();
+    connection.abort();
+    answer
 }

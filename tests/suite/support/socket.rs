@@ -58,24 +58,20 @@ impl Socket {
 
     /// The next frame that is neither `events` nor `signal`.
     pub async fn frame(&mut self) -> Value {
-        while self.frames.is_empty() {
-            self.read().await.expect("closed while waiting for a frame");
-        }
-        self.frames.pop_front().unwrap()
+        self.next("a frame", |socket| &mut socket.frames).await
     }
 
     pub async fn event(&mut self) -> Value {
-        while self.events.is_empty() {
-            self.read().await.expect("closed while waiting for an event");
-        }
-        self.events.pop_front().unwrap()
+        self.next("an event", |socket| &mut socket.events).await
+    }
+
+    /// Whether an event has been read from the socket, and not yet taken by the test.
+    pub fn has_event(&self) -> bool {
+        !self.events.is_empty()
     }
 
     pub async fn signal(&mut self) -> Value {
-        while self.signals.is_empty() {
-            self.read().await.expect("closed while waiting for a signal");
-        }
-        self.signals.pop_front().unwrap()
+        self.next("a signal", |socket| &mut socket.signals).await
     }
 
     /// Of the next event, which is a message.
@@ -126,8 +122,23 @@ impl Socket {
         assert_eq!((closed_with, super::pluck(&frames, "/code")), (Some(close_code), json!([code])));
     }
 
+    /// The limit is on the whole wait, since the server's pings would renew one on each read.
+    async fn next(&mut self, what: &str, queue: fn(&mut Self) -> &mut VecDeque<Value>) -> Value {
+        let wait = async {
+            loop {
+                if let Some(item) = queue(self).pop_front() {
+                    return item;
+                }
+                self.read()
+                    .await
+                    .unwrap_or_else(|code| panic!("closed with {code:?} while waiting for {what}"));
+            }
+        };
+        within(what, wait).await
+    }
+
     async fn read(&mut self) -> Result<(), Option<u16>> {
-        match within("a frame", self.stream.next()).await {
+        match self.stream.next().await {
             Some(Ok(Message::Text(text))) => match serde_json::from_str::<Value>(&text).unwrap() {
                 frame if frame["type"] == "events" => {
                     self.events.extend(frame["items"].as_array().unwrap().clone())

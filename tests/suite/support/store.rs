@@ -9,7 +9,7 @@ use sea_orm::{
 use tempfile::TempDir;
 use url::Url;
 
-use super::{Profile, Proxy, service_url};
+use super::{Profile, Proxy, service_url, snapshot};
 
 pub struct Store {
     pub folder: TempDir,
@@ -36,12 +36,17 @@ impl Store {
     }
 
     pub fn sqlite() -> Arc<Self> {
+        snapshot::begin();
         Arc::new(Self { folder: TempDir::new().unwrap(), mysql: None })
     }
 
     pub async fn mysql() -> Arc<Self> {
-        let url = service_url("MYSQL_URL");
-        let (mut url, name) = (Url::parse(&url).unwrap(), format!("suite_{:x}", rand::random::<u64>()));
+        Self::mysql_at(&service_url("MYSQL_URL")).await
+    }
+
+    pub async fn mysql_at(url: &str) -> Arc<Self> {
+        snapshot::begin();
+        let (mut url, name) = (Url::parse(url).unwrap(), format!("suite_{:x}", rand::random::<u64>()));
         // The least helpful default: no emoji, and blind to case, accents and trailing spaces.
         let create = format!("CREATE DATABASE {name} CHARACTER SET latin1 COLLATE latin1_swedish_ci");
         connect(url.as_str()).await.execute_unprepared(&create).await.unwrap();
@@ -94,6 +99,11 @@ impl Store {
     /// MySQL's connections break. SQLite, which cannot go away, is held by another writer.
     pub async fn cut(&self) -> Outage<'_> {
         self.fail(Proxy::cut).await
+    }
+
+    /// MySQL runs what it is sent, and its answers are lost.
+    pub async fn deafen(&self) -> Outage<'_> {
+        self.fail(Proxy::deafen).await
     }
 
     async fn fail(&self, how: fn(&Proxy)) -> Outage<'_> {

@@ -34,6 +34,7 @@ use crate::{
         job::Lease,
         settler::{Report, Settler},
     },
+    platform::fault_point,
     telemetry::counter,
 };
 
@@ -159,7 +160,7 @@ impl Pump {
             tokio::select! {
                 // Confirms first, or one that has come could be called late.
                 biased;
-                Some(signal) = self.signals.recv() => self.note(signal, settler)?,
+                Some(signal) = self.signals.recv() => self.note(signal, settler).await?,
                 _ = checks.tick() => self.check()?,
                 Some(tag) = finished.recv() => self.wire.jobs.basic_ack(BasicAckArguments::new(tag, false)).await?,
                 delivery = self.deliveries.next() => {
@@ -181,20 +182,23 @@ impl Pump {
             .with_expiration(&bus.shelf_life.as_millis().min(u32::MAX.into()).to_string())
             .finish();
         let route = BasicPublishArguments::new(JOBS_EXCHANGE, &queue).mandatory(true).finish();
+        fault_point!("broker.before_publish");
         Ok(self.wire.jobs.basic_publish(properties, body, route).await?)
     }
 
-    fn note(&mut self, signal: Signal, settler: &Settler) -> Result<()> {
+    async fn note(&mut self, signal: Signal, settler: &Settler) -> Result<()> {
         let (tag, and_earlier, taken) = match signal {
             Signal::Confirmed { tag, and_earlier, taken } => (tag, and_earlier, taken),
             Signal::Broken(cause) => bail!(cause),
         };
+        fault_point!("broker.before_confirm");
         let first = if and_earlier { 0 } else { tag };
         for (_, (lease, _)) in self.unconfirmed.extract_if(first..=tag, |_, _| true) {
             CONFIRMS.add(taken.into(), &[]);
             let refused = || Report::Released(away("it refused the job".into()).cause());
             settler.note(lease, if taken { Report::Published } else { refused() });
         }
+        fault_point!("broker.after_confirm");
         Ok(())
     }
 

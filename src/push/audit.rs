@@ -1,0 +1,65 @@
+//! Checks cursors against heads, and ledgers against both.
+//!
+//! A ledger follows its cursor, and a cursor its head. Read in that order, none may be ahead of the next.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{
+    Push,
+    devices::{self, Device},
+};
+use crate::model::{Damage, DeviceKey, Finding, Findings, Result, UserKey, UserSeq};
+
+const DEVICES_PER_BATCH: i64 = 128;
+
+impl Push {
+    /// Checks the next devices past `after`, and returns the last. `None` once all have been passed.
+    pub async fn audit_cursors(&self, after: DeviceKey) -> Result<Option<(Findings, DeviceKey)>> {
+        let (devices, heads) = self.with_heads(after).await?;
+        let Some(last) = devices.last() else { return Ok(None) };
+        let ahead = devices.iter().filter(|device| device.acked > head_of(device, &heads));
+        let found = ahead.map(|device| finding(Damage::CursorPastHead, device, device.acked)).collect();
+        Ok(Some((Findings { checked: devices.len(), found }, last.device_key)))
+    }
+
+    /// Likewise for their ledgers. One that is behind its cursor is sound: it is cleared afterwards.
+    pub async fn audit_ledgers(&self, after: DeviceKey) -> Result<Option<(Findings, DeviceKey)>> {
+        let listed = devices::after(&self.database, after, DEVICES_PER_BATCH).await?;
+        let keys: Vec<_> = listed.iter().map(|device| device.device_key).collect();
+        let Some(&last) = keys.last() else { return Ok(None) };
+        let ledgers: HashMap<_, _> = keys.iter().zip(self.ledger.contents(&keys).await?).collect();
+        let (devices, heads) = self.with_heads(after).await?;
+
+        let mut found = Vec::new();
+        for device in &devices {
+            let Some(ledger) = ledgers.get(&device.device_key) else { continue };
+            let mut note = |damage, user_seq| found.push(finding(damage, device, user_seq));
+            if ledger.mark > device.acked {
+                note(Damage::LedgerPastCursor, ledger.mark);
+            }
+            for &entry in &ledger.entries {
+                if entry <= ledger.mark {
+                    note(Damage::LedgerGhost, entry);
+                } else if entry > head_of(device, &heads) {
+                    note(Damage::LedgerPastHead, entry);
+                }
+            }
+            ledger.orphans.iter().for_each(|orphan| note(Damage::LedgerOrphan, *orphan));
+        }
+        Ok(Some((Findings { checked: keys.len(), found }, last)))
+    }
+
+    async fn with_heads(&self, after: DeviceKey) -> Result<(Vec<Device>, HashMap<UserKey, UserSeq>)> {
+        let devices = devices::after(&self.database, after, DEVICES_PER_BATCH).await?;
+        let users: BTreeSet<_> = devices.iter().map(|device| device.user_key).collect();
+        Ok((devices, self.journal.heads(users).await?))
+    }
+}
+
+fn head_of(device: &Device, heads: &HashMap<UserKey, UserSeq>) -> UserSeq {
+    heads.get(&device.user_key).copied().unwrap_or_default()
+}
+
+fn finding(damage: Damage, device: &Device, user_seq: UserSeq) -> Finding {
+    Finding { device: Some(device.device_id.clone()), ..damage.in_timeline((device.user_key, user_seq)) }
+}

@@ -1,0 +1,57 @@
+use serde::Serialize;
+
+/// The kind of a failure. It stands in for the cause, whose text can quote an address, an id or a statement.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trouble {
+    Certificate,
+    Denied,
+    Full,
+    Locked,
+    Refused,
+    TimedOut,
+    Disconnected,
+    Other,
+}
+
+/// The first that matches counts.
+const SIGNS: [(Trouble, &[&str]); 7] = [
+    (Trouble::Certificate, &["certificate"]),
+    (Trouble::Refused, &["connection refused"]),
+    (Trouble::Denied, &["denied", "wrongpass", "noauth", "unauthorized", "forbidden", "admin key"]),
+    (Trouble::Full, &["oom ", "is full", "was full", "alarm", "too many"]),
+    (Trouble::Locked, &["lock wait", "deadlock", "is locked"]),
+    (Trouble::TimedOut, &["timed out", "timeout", "no answer", "no confirm", "no connection", "in time"]),
+    (Trouble::Disconnected, &["lost", "reset", "closed", "broken pipe", "eof"]),
+];
+
+impl Trouble {
+    pub fn of(cause: &str) -> Self {
+        let cause = cause.to_lowercase();
+        let known = SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| cause.contains(sign)));
+        known.map_or(Self::Other, |(trouble, _)| *trouble)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn causes_are_sorted_by_what_an_operator_would_do() {
+        for (cause, trouble) in [
+            (
+                "cannot connect to h:1, or log in with that user: Connection refused (os error 111)",
+                Trouble::Refused,
+            ),
+            ("Redis: WRONGPASS invalid username-password pair", Trouble::Denied),
+            ("Redis: OOM command not allowed", Trouble::Full),
+            ("1205 (HY000): Lock wait timeout exceeded", Trouble::Locked),
+            ("no answer from the database in 3s", Trouble::TimedOut),
+            ("RabbitMQ: the connection was lost", Trouble::Disconnected),
+            ("1062 (23000): Duplicate entry 'ann'", Trouble::Other),
+        ] {
+            assert_eq!(Trouble::of(cause), trouble, "{cause}");
+        }
+    }
+}

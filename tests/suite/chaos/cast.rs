@@ -1,0 +1,226 @@
+//! The clients of a run. They behave as the protocol tells clients to, and write down all that they see.
+
+use std::{
+    cell::{Cell, RefCell},
+    net::SocketAddr,
+    rc::Rc,
+    time::Duration,
+};
+
+use futures_util::{SinkExt, StreamExt};
+use rand::{Rng, rngs::StdRng, seq::IndexedRandom};
+use reqwest::Method;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_tungstenite::{connect_async, tungstenite::Message};
+
+use super::{
+    history::{Change, Connection, Device, History, Log, Receipt},
+    nemesis::World,
+};
+use crate::support::*;
+
+/// After this a client gives a replica up and tries another, as one behind a load balancer would.
+const CLIENT_TIME_LIMIT: Duration = Duration::from_secs(2);
+
+pub struct Cast {
+    /// The first owns every conversation and stays in it. Each has two devices.
+    pub users: Vec<Client>,
+    chats: Vec<Conversation>,
+    addresses: Rc<[Cell<SocketAddr>]>,
+    history: RefCell<History>,
+    /// The highest `user_seq` of each device.
+    seen: Vec<Cell<u64>>,
+    calm: Cell<bool>,
+}
+
+impl Cast {
+    pub async fn gather(world: &World) -> Self {
+        let server = &world.replicas[0];
+        let ids = Vec::from_iter((0..6).map(|n| format!("u{n}")));
+        // Long enough for a run of any length.
+        let users: Vec<_> = ids.iter().map(|id| server.client_for(id, 1e8)).collect();
+        let (mut history, mut chats) = (History::default(), Vec::new());
+        for (kind, members) in
+            [("group", &ids[..]), ("group", &ids[..4]), ("group", &ids[..2]), ("channel", &ids[..])]
+        {
+            let new = json!({"kind": kind, "owner": ids[0], "members": members[1..], "posting": "members"});
+            let chat = server.system().create(new).await;
+            let log = Log { is_channel: kind == "channel", founders: members.to_vec(), events: Vec::new() };
+            history.logs.insert(chat.id.clone(), log);
+            chats.push(chat);
+        }
+        history.devices = ids
+            .iter()
+            .flat_map(|id| [id, id])
+            .map(|id| Device { user: id.clone(), ..Device::default() })
+            .collect();
+        let seen = history.devices.iter().map(|_| Cell::new(0)).collect();
+        Self {
+            users,
+            chats,
+            addresses: world.addresses.clone(),
+            history: history.into(),
+            seen,
+            calm: false.into(),
+        }
+    }
+
+    /// No more is sent, and devices keep the connections that they have.
+    pub fn calm_down(&self) {
+        self.calm.set(true);
+    }
+
+    /// Sends to every conversation, whether a member or not.
+    pub async fn talk(&self, user: usize, mut rng: StdRng) {
+        let user = &self.users[user];
+        for n in (0..).take_while(|_| !self.calm.get()) {
+            let (chat, text) = (self.chats.choose(&mut rng).unwrap(), format!("{}x{n}", user.id));
+            // Now and then twice, as after an answer that was lost on its way.
+            for _ in 0..if rng.random_ratio(1, 10) { 2 } else { 1 } {
+                self.say(user, chat, &text, &mut rng).await;
+            }
+            sleep(Duration::from_millis(rng.random_range(0..150))).await;
+        }
+    }
+
+    /// Adds and removes members.
+    pub async fn reshuffle(&self, mut rng: StdRng) {
+        for n in (0..).take_while(|_| !self.calm.get()) {
+            let (chat, user) =
+                (self.chats.choose(&mut rng).unwrap(), self.users[1..].choose(&mut rng).unwrap());
+            let (caller, method, route) = match rng.random_range(0..5) {
+                0 => (&self.users[0], Method::DELETE, format!("{chat}/members/{}", user.id)),
+                1 => (user, Method::DELETE, format!("{chat}/members/{}", user.id)),
+                _ => (&self.users[0], Method::POST, format!("{chat}/members")),
+            };
+            let (is_member, before) = (method == Method::POST, self.last_receipt(chat));
+            let answer = self.insist(caller, method, &route, &json!({"users": [user.id]}), &mut rng).await;
+            assert!(matches!(answer.status, 204 | 404), "{answer:?}");
+            if answer.status == 204 {
+                let after = self.say(&self.users[0], chat, &format!("change{n}"), &mut rng).await.unwrap();
+                let change = Change {
+                    chat: chat.id.clone(),
+                    user: user.id.clone(),
+                    is_member,
+                    between: before..after,
+                };
+                self.history.borrow_mut().changes.push(change);
+            }
+            sleep(Duration::from_millis(rng.random_range(0..300))).await;
+        }
+    }
+
+    /// Never returns.
+    pub async fn listen(&self, device: usize, mut rng: StdRng) {
+        loop {
+            self.connect(device, &mut rng).await;
+            sleep(Duration::from_millis(rng.random_range(20..400))).await;
+        }
+    }
+
+    pub async fn history(&self, server: &Server) -> History {
+        // Before the logs, which then have whatever was sent.
+        let mut history = self.history.borrow().clone();
+        for chat in &self.chats {
+            let events = server.system().events(chat).await;
+            history.logs.get_mut(&chat.id).unwrap().events =
+                events.iter().map(|event| (event["seq"].as_u64().unwrap(), event.into())).collect();
+        }
+        history
+    }
+
+    /// Gives its `seq`, or `None` if the user is not a member.
+    async fn say(&self, user: &Client, chat: &Conversation, text: &str, rng: &mut StdRng) -> Option<u64> {
+        let body = json!({"text": text, "client_id": text});
+        let answer = self.insist(user, Method::POST, &format!("{chat}/messages"), &body, rng).await;
+        if answer.status >= 300 {
+            answer.no_conversation();
+            return None;
+        }
+        let seq = answer.json["seq"].as_u64().unwrap();
+        self.history.borrow_mut().receipts.push(Receipt {
+            chat: chat.id.clone(),
+            seq,
+            text: text.to_owned(),
+        });
+        Some(seq)
+    }
+
+    fn last_receipt(&self, chat: &Conversation) -> u64 {
+        let history = self.history.borrow();
+        history.receipts.iter().rfind(|receipt| receipt.chat == chat.id).map_or(1, |receipt| receipt.seq)
+    }
+
+    /// Repeats a request, on any replica, until it has a clear answer.
+    async fn insist(
+        &self,
+        caller: &Client,
+        method: Method,
+        route: &str,
+        body: &Value,
+        rng: &mut StdRng,
+    ) -> Answer {
+        let deadline = Instant::now() + 3 * PATIENCE;
+        loop {
+            let request = caller.at(self.addresses.choose(rng).unwrap().get()).request(method.clone(), route);
+            match Answer::try_of(request.json(body).timeout(CLIENT_TIME_LIMIT)).await {
+                Ok(answer) if answer.status != 503 => return answer,
+                failure => assert!(Instant::now() < deadline, "{failure:?}"),
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// One connection, until it breaks or the device drops it.
+    async fn connect(&self, device: usize, rng: &mut StdRng) -> Option<()> {
+        let (seen, address) = (&self.seen[device], self.addresses.choose(rng).unwrap().get());
+        let mut hello =
+            json!({"type": "hello", "token": self.users[device / 2].token, "device": format!("d{device}")});
+        // A device may trust its stored cursor once it has one.
+        let from_cursor = seen.get() > 0 && rng.random();
+        if !from_cursor {
+            hello["after"] = seen.get().into();
+        }
+        let (mut socket, _) =
+            timeout(CLIENT_TIME_LIMIT, connect_async(format!("ws://{address}/v1/ws"))).await.ok()?.ok()?;
+        socket.send(Message::text(hello.to_string())).await.ok()?;
+        let mut leave_at = Instant::now() + Duration::from_millis(rng.random_range(500..10_000));
+        loop {
+            let Ok(message) = timeout_at(leave_at, socket.next()).await else {
+                leave_at += Duration::from_secs(3600);
+                // Half of the devices stay for as long as they can, so that no catch-up hides a lost push.
+                (self.calm.get() || device.is_multiple_of(2)).then_some(())?;
+                continue;
+            };
+            let Message::Text(text) = message?.ok()? else { continue };
+            let frame: Value = serde_json::from_str(&text).unwrap();
+            let Some(highest) = self.note(device, from_cursor, &frame) else { continue };
+            seen.set(seen.get().max(highest));
+            // An ack that is left out is made up for by the next, or after a resend.
+            if rng.random_ratio(4, 5) {
+                socket
+                    .send(Message::text(json!({"type": "ack", "user_seq": highest}).to_string()))
+                    .await
+                    .ok()?;
+            }
+        }
+    }
+
+    /// Returns the frame's highest `user_seq`, if it has one.
+    fn note(&self, device: usize, from_cursor: bool, frame: &Value) -> Option<u64> {
+        let connections = &mut self.history.borrow_mut().devices[device].connections;
+        match frame["type"].as_str().unwrap() {
+            "ready" => connections.push(Connection {
+                after: frame["after"].as_u64().unwrap(),
+                from_cursor,
+                channels: serde_json::from_value(frame["channels"].clone()).unwrap(),
+                events: Vec::new(),
+            }),
+            "error" => assert_eq!(frame["code"], "unavailable", "trace id {}", frame["trace_id"]),
+            _ => {}
+        }
+        let items = frame["items"].as_array()?;
+        connections.last_mut().unwrap().events.extend(items.iter().map(Into::into));
+        items.iter().filter_map(|event| event["user_seq"].as_u64()).max()
+    }
+}

@@ -1,0 +1,121 @@
+//! What the clients saw during a run, and what the logs held at its end.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use crate::support::*;
+
+#[derive(Clone, Default)]
+pub struct History {
+    /// Each answer that said a message was stored.
+    pub receipts: Vec<Receipt>,
+    pub changes: Vec<Change>,
+    /// By conversation.
+    pub logs: BTreeMap<String, Log>,
+    pub devices: Vec<Device>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub chat: String,
+    pub seq: u64,
+    /// No two sends have the same, and it is their `client_id` too.
+    pub text: String,
+}
+
+/// An add or a removal that was answered with success.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub chat: String,
+    pub user: String,
+    pub is_member: bool,
+    /// From a `seq` that was there before it was asked for, to one that was sent after its answer.
+    pub between: Range<u64>,
+}
+
+#[derive(Clone)]
+pub struct Log {
+    /// Its events have no place in timelines, and a device that is away is not sent them.
+    pub is_channel: bool,
+    pub founders: Vec<String>,
+    pub events: Vec<(u64, Happened)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Happened {
+    Said { sender: String, text: String },
+    Joined(String),
+    Left(String),
+    Other,
+}
+
+#[derive(Clone, Default)]
+pub struct Device {
+    pub user: String,
+    pub connections: Vec<Connection>,
+}
+
+/// All but its events are from its `ready`.
+#[derive(Clone, Default)]
+pub struct Connection {
+    pub after: u64,
+    /// Its hello named no starting point, so `after` is the stored cursor.
+    pub from_cursor: bool,
+    pub channels: BTreeMap<String, u64>,
+    pub events: Vec<Delivery>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub user_seq: Option<u64>,
+    pub chat: String,
+    pub seq: u64,
+    /// Of a message that was not blank.
+    pub text: Option<String>,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap().to_owned()
+}
+
+impl From<&Value> for Delivery {
+    fn from(event: &Value) -> Self {
+        Self {
+            user_seq: event["user_seq"].as_u64(),
+            chat: text(&event["conversation_id"]),
+            seq: event["seq"].as_u64().unwrap(),
+            text: event.pointer("/data/message/text").map(text),
+        }
+    }
+}
+
+impl From<&Value> for Happened {
+    fn from(event: &Value) -> Self {
+        let member = || text(&event["data"]["members"][0]["user"]);
+        match event["type"].as_str().unwrap() {
+            "message.created" => {
+                Self::Said { sender: text(&event["actor"]), text: text(&event["data"]["message"]["text"]) }
+            }
+            "member.added" => Self::Joined(member()),
+            "member.removed" => Self::Left(member()),
+            _ => Self::Other,
+        }
+    }
+}
+
+impl History {
+    pub fn removals(&self) -> usize {
+        let events = self.logs.values().flat_map(|log| &log.events);
+        events.filter(|(_, happened)| matches!(happened, Happened::Left(_))).count()
+    }
+
+    pub fn summary(&self) -> String {
+        let connections = || self.devices.iter().flat_map(|device| &device.connections);
+        format!(
+            "{} acknowledged messages, {} removals, {} connections, {} deliveries",
+            self.receipts.len(),
+            self.removals(),
+            connections().count(),
+            connections().map(|connection| connection.events.len()).sum::<usize>()
+        )
+    }
+}
