@@ -2,6 +2,7 @@
 
 mod audit;
 mod diagnostics;
+mod gauges;
 mod replay;
 mod status;
 mod trace;
@@ -23,13 +24,13 @@ use crate::{
     platform::{Database, Redis},
     push::{DeviceReport, Push},
     search::Search,
-    telemetry::Metrics,
+    telemetry::Telemetry,
 };
 
 pub struct Admin {
     pub started_at: Timestamp,
     pub settings: Arc<Settings>,
-    pub metrics: Metrics,
+    pub telemetry: Telemetry,
     pub database: Database,
     pub redis: Option<Redis>,
     pub rabbit: Option<Arc<RabbitBus>>,

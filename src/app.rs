@@ -20,7 +20,7 @@ use crate::{
     gateway::{self, Gateway},
     model::ReplicaId,
     platform::{Database, migrate},
-    telemetry::Metrics,
+    telemetry::Telemetry,
 };
 
 /// How long the start waits for Redis and RabbitMQ, so that the first requests do not find them missing.
@@ -38,7 +38,8 @@ pub struct App {
 
 impl App {
     pub async fn start(settings: Settings) -> Result<Self> {
-        let metrics = Metrics::install()?;
+        let replica = ReplicaId::generate();
+        let telemetry = Telemetry::install(replica.to_string())?;
         let database = Database::open(&settings).await?;
         // Before the migration, so that a port in use is reported without touching the data.
         let listener = bind(settings.listen, "listen")?;
@@ -46,7 +47,7 @@ impl App {
             settings.admin_listen.map(|address| bind(address, "admin_listen")).transpose()?;
         migrate(&database).await?;
 
-        let gateway = Gateway::new(wiring::build(Arc::new(settings), database, metrics).await?);
+        let gateway = Gateway::new(wiring::build(Arc::new(settings), database, replica, telemetry).await?);
         let joined = gateway.outbox.join().await;
         joined.map_err(|error| anyhow!(error.cause())).context("cannot register this replica")?;
         let mut tasks = Tasks::default();
@@ -99,6 +100,7 @@ impl App {
             tracing::warn!(cause = error.cause(), "cannot release this replica's leases; they will run out");
         }
         self.gateway.database.close().await;
+        self.gateway.admin.telemetry.flush().await;
         tracing::info!("stopped");
         outcome
     }

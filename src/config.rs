@@ -41,6 +41,7 @@ table! {
         jwt_previous_secrets: Vec<Secret> = Vec::new(),
         cors_origins: Vec<String> = vec!["*".to_owned()],
         log: Log = Log::default(),
+        metrics: Metrics = Metrics::default(),
         database: Database = Database::default(),
         users_may: UsersMay = UsersMay::default(),
         limits: Limits = Limits::default(),
@@ -49,6 +50,12 @@ table! {
         outbox: Outbox = Outbox::default(),
         retention: Retention = Retention::default(),
         shutdown: Shutdown = Shutdown::default(),
+    }
+}
+
+table! {
+    pub struct Metrics {
+        refresh_seconds: Seconds = Seconds::new(5),
     }
 }
 

@@ -89,7 +89,8 @@ impl Gateway {
                 limits.writes_per_second,
                 limits.writes_burst,
                 "too many writes",
-            ),
+            )
+            .named("writes"),
             socket_slots: Semaphore::new(limits.sockets.get()),
             connections: TaskTracker::new(),
             draining: CancellationToken::new(),

@@ -36,10 +36,8 @@ use crate::{
     model::{Caller, ConversationId, Error, Message, Reason, Result, User},
     outbox::Outbox,
     platform::{Database, RateLimit},
-    telemetry::counter,
+    telemetry::{TraceParent, metric},
 };
-
-counter!(ACCEPTED, "tidings.messages.accepted", "Sends that passed their checks and were queued");
 
 /// Leaves a second of the five within which a sender is promised an answer.
 const SEND_TIME_LIMIT: Duration = Duration::from_secs(4);
@@ -80,7 +78,8 @@ impl Messages {
             limits.conversation_rows_per_second,
             limits.conversation_rows_burst,
             "this conversation is getting more messages than its size allows",
-        );
+        )
+        .named("conversation_rows");
         let lanes = Lanes::new(settings.database.send_queue.get());
         Self {
             database: database.for_sends(),
@@ -142,11 +141,12 @@ impl Messages {
     ) -> Result<impl Future<Output = Result<Receipt>> + use<>> {
         let (reply, receipt) = oneshot::channel();
         let members = self.membership.size_hint(&conversation);
+        let trace = TraceParent::current();
+        metric::ACCEPTED.add(1);
         self.lanes.push(
             members,
-            Queued { caller, sender, conversation, message, deadline, charged: false.into(), reply },
+            Queued { caller, sender, conversation, message, deadline, charged: false.into(), trace, reply },
         )?;
-        ACCEPTED.add(1, &[]);
         Ok(async move {
             timeout_at(deadline, receipt).await.ok().and_then(Result::ok).unwrap_or(Err(NOT_IN_TIME))
         })

@@ -11,6 +11,7 @@
 
 mod bus;
 mod claimer;
+mod gauges;
 mod job;
 mod leases;
 mod replay;
@@ -42,14 +43,8 @@ use crate::{
     config::Settings,
     model::{Addressed, CommitId, EventRef, ReplicaId, Result},
     platform::{Breaker, Database, Txn},
-    telemetry::counter,
+    telemetry::{TraceParent, metric},
 };
-
-counter!(
-    OVERFLOWS,
-    "tidings.outbox.overflows",
-    "Jobs left to wait in the table because the bus was full or away"
-);
 
 pub struct Outbox {
     database: Database,
@@ -58,6 +53,8 @@ pub struct Outbox {
     bus: Arc<dyn Bus>,
     settler: Settler,
     breakers: [Mutex<Breaker>; Destination::ALL.len()],
+    /// When the job that each worker has reached this replica.
+    in_hand: [Mutex<Option<Instant>>; Destination::ALL.len()],
     /// As [`needs_redis`] found at the last renewal.
     lacks_redis: AtomicBool,
 }
@@ -69,8 +66,8 @@ pub struct Staged(Vec<Job>);
 
 impl Outbox {
     pub fn new(database: Database, settings: Arc<Settings>, replica: ReplicaId, bus: Arc<dyn Bus>) -> Self {
-        let (settler, breakers, lacks_redis) = Default::default();
-        Self { database, settings, replica, bus, settler, breakers, lacks_redis }
+        let (settler, breakers, in_hand, lacks_redis) = Default::default();
+        Self { database, settings, replica, bus, settler, breakers, in_hand, lacks_redis }
     }
 
     pub fn replica(&self) -> &ReplicaId {
@@ -95,15 +92,23 @@ impl Outbox {
         let mut jobs = Vec::new();
         for &destination in destinations {
             let lease = Lease::first(destination, self.replica.clone());
-            store::insert_leased(txn, &lease, commit, &events, self.lease_time()).await?;
-            jobs.push(Job { copies: copies.clone(), ..Job::new(lease, Instant::now(), events.clone()) });
+            let job = Job::new(lease, Instant::now(), events.clone());
+            let job = Job { copies: copies.clone(), trace: TraceParent::current(), ..job };
+            store::insert_leased(txn, &job, commit, self.lease_time()).await?;
+            jobs.push(job);
         }
         Ok(Staged(jobs))
     }
 
     /// Never waits: a job that the bus does not take is released to the table.
     pub fn hand_over(&self, staged: Staged) {
-        staged.0.into_iter().for_each(|job| self.put_on_bus(job, Bus::offer));
+        for job in staged.0 {
+            let messages = job.new_messages();
+            // A broker's confirm comes later, and is counted then.
+            if self.put_on_bus(job, Bus::offer) && self.settings.amqp_url.is_none() {
+                metric::BROKER_CONFIRMED.add(messages);
+            }
+        }
     }
 
     pub async fn run_bus(&self, stop: &CancellationToken) {
@@ -115,12 +120,13 @@ impl Outbox {
         self.bus.check().is_err() || self.breaker(destination).is_failing()
     }
 
-    fn put_on_bus(&self, job: Job, put: fn(&(dyn Bus + 'static), Job) -> Result<()>) {
+    /// False if the job was released instead.
+    fn put_on_bus(&self, job: Job, put: fn(&(dyn Bus + 'static), Job) -> Result<()>) -> bool {
         let lease = job.lease.clone();
-        if let Err(refusal) = put(&*self.bus, job) {
-            OVERFLOWS.add(1, &[]);
-            self.settler.note(lease, Report::Released(refusal.cause()));
-        }
+        let Err(refusal) = put(&*self.bus, job) else { return true };
+        metric::OVERFLOWS.add_to([lease.destination.name()], 1);
+        self.settler.note(lease, Report::Released(refusal.cause()));
+        false
     }
 
     fn breaker(&self, destination: Destination) -> parking_lot::MutexGuard<'_, Breaker> {

@@ -16,6 +16,7 @@ mod cursors;
 mod devices;
 mod feeds;
 mod following;
+mod funnel;
 mod hello;
 mod ledger;
 mod mailbox;

@@ -1,18 +1,21 @@
-//! Logs, trace ids and OpenTelemetry metrics. Each module declares its own instruments with [`counter!`].
+//! Logs, metrics and traces. Start at [`metric`], which has every metric, or at [`Span`].
 //!
-//! Logs hold no message text and no token. Metrics and diagnostics hold no ids either.
+//! Logs hold no message text and no token. Metrics, traces and diagnostics hold no ids either.
 
+mod export;
+mod instruments;
 mod logs;
-mod metrics;
+pub mod metric;
 mod process;
 mod recent;
+mod spans;
 mod trace_id;
 mod trouble;
 
+pub use export::Telemetry;
 pub use logs::start_logging;
-pub use metrics::Metrics;
-pub(crate) use metrics::counter;
 pub use process::Usage;
 pub use recent::recent_errors;
+pub use spans::{Span, TraceParent};
 pub use trace_id::TraceId;
 pub use trouble::Trouble;

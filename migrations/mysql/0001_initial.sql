@@ -56,6 +56,7 @@ CREATE TABLE outbox (
     -- Packed (conversation_key, seq, created_at).
     events      MEDIUMBLOB NOT NULL,
     -- Leases given out. With lease_owner, it fences a former owner.
+    messages    BIGINT NOT NULL DEFAULT 0,
     attempts    BIGINT NOT NULL,
     -- Tries that failed by the job's own fault.
     strikes     BIGINT NOT NULL DEFAULT 0,

@@ -52,6 +52,8 @@ CREATE TABLE outbox (
     state       INTEGER NOT NULL,
     -- Packed (conversation_key, seq, created_at).
     events      BLOB NOT NULL,
+    -- Of a push job: its new messages, until it is first done. So each counts as fanned out once.
+    messages    INTEGER NOT NULL DEFAULT 0,
     -- Leases given out. With lease_owner, it fences a former owner.
     attempts    INTEGER NOT NULL,
     -- Tries that failed by the job's own fault.

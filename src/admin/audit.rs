@@ -17,6 +17,7 @@ use crate::{
         ConversationId, Cursor, Damage, DeviceId, DeviceKey, Error, Finding, Findings, Result, Seq, UserId,
         UserSeq,
     },
+    telemetry::metric,
 };
 
 /// A request stops after the batch that reaches either of these, and says where to go on.
@@ -83,6 +84,7 @@ impl Admin {
             next = self.audit_batch(position, &mut outcome).await?;
         }
         let Outcome { findings: Findings { checked, found }, skipped } = outcome;
+        metric::AUDIT_LOSSES.add(found.iter().filter(|finding| finding.damage.is_loss()).count());
         if !found.is_empty() {
             tracing::error!(violations = found.len(), "an audit found damage");
         }

@@ -55,7 +55,7 @@ impl Admin {
             "outbox": reading(outbox),
             "queues": queues.map(reading),
             "errors": recent_errors(),
-            "metrics": self.metrics.values(),
+            "metrics": self.telemetry.values(),
             "settings": numbers_and_flags(json!(*self.settings)),
         })
     }

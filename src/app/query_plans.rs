@@ -12,9 +12,9 @@ use crate::{
     gateway::Services,
     membership::Personal,
     messages::Lane,
-    model::{Caller, ConversationId},
+    model::{Caller, ConversationId, ReplicaId},
     platform::testing,
-    telemetry::Metrics,
+    telemetry::Telemetry,
 };
 
 /// What the statements call their own intermediate results.
@@ -55,7 +55,8 @@ async fn fill(services: &Services) {
 async fn history_sync_and_the_conversation_list_scan_no_table() {
     let ((database, folder), stop) = (testing::database().await, CancellationToken::new());
     let settings = Arc::new(Settings { data_dir: folder.path().to_owned(), ..Settings::default() });
-    let services = wiring::build(settings, database.clone(), Metrics::install().unwrap()).await.unwrap();
+    let (replica, telemetry) = (ReplicaId::generate(), Telemetry::install(String::new()).unwrap());
+    let services = wiring::build(settings, database.clone(), replica, telemetry).await.unwrap();
     let Services { identity, membership, messages, push, .. } = &services;
     tokio::select! { () = fill(&services) => {}, () = messages.run_writer(Lane::Small, &stop) => {} }
     let ann = identity.get("ann".parse().unwrap()).await.unwrap();

@@ -18,11 +18,15 @@ use crate::{
     platform::{Database, Dialect, Redis},
     push::{Adapters, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
     search::{DatabaseIndex, Index, OpenSearchIndex, Search},
-    telemetry::Metrics,
+    telemetry::Telemetry,
 };
 
-pub async fn build(settings: Arc<Settings>, database: Database, metrics: Metrics) -> Result<Services> {
-    let replica = ReplicaId::generate();
+pub async fn build(
+    settings: Arc<Settings>,
+    database: Database,
+    replica: ReplicaId,
+    telemetry: Telemetry,
+) -> Result<Services> {
     let epoch =
         database.epoch().await.map_err(|error| anyhow!(error.cause())).context("cannot read the epoch")?;
     let redis = settings.redis_url.as_ref().map(|url| Redis::new(url.expose(), &epoch)).transpose()?;
@@ -79,7 +83,7 @@ pub async fn build(settings: Arc<Settings>, database: Database, metrics: Metrics
     let admin = Admin {
         started_at: Timestamp::now(),
         settings: settings.clone(),
-        metrics,
+        telemetry,
         database: database.clone(),
         redis,
         rabbit,
@@ -144,6 +148,7 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>) {
     tasks.spawn(Stage::Producers, &gateway.identity, async |identity, stop| identity.run_bans(&stop).await);
     tasks.spawn(Stage::Producers, outbox, async |outbox, stop| outbox.run_retention(&stop).await);
     tasks.spawn(Stage::Producers, &admin.journal, async |journal, stop| journal.run_retention(&stop).await);
+    tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.admin.run_gauges(&stop).await);
     tasks.spawn(Stage::Producers, push, async |push, stop| push.run_feeds(&stop).await);
     tasks.spawn(Stage::Producers, push, async |push, stop| push.run_presence(&stop).await);
     tasks.spawn(Stage::Consumers, push, async |push, stop| push.run_cursors(&stop).await);
@@ -168,6 +173,6 @@ fn spawn_for_redis(tasks: &mut Tasks, gateway: &Arc<Gateway>, redis: &Arc<Redis>
     let gateway = gateway.clone();
     tasks.spawn(Stage::Producers, redis, async move |redis, stop| {
         let (writes, rows) = (&gateway.writes, &gateway.messages.row_budget);
-        tokio::join!(writes.run_sharing(&redis, "writes", &stop), rows.run_sharing(&redis, "rows", &stop));
+        tokio::join!(writes.run_sharing(&redis, &stop), rows.run_sharing(&redis, &stop));
     });
 }

@@ -1,4 +1,6 @@
-//! Gives each request a trace id, which its log lines and its error share.
+//! Gives each request a trace id, which its span, its log lines and its error share, and times it.
+
+use std::sync::Arc;
 
 use axum::{
     extract::{MatchedPath, Request},
@@ -8,7 +10,10 @@ use axum::{
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::telemetry::TraceId;
+use crate::telemetry::{Span, TraceId, TraceParent, metric};
+
+/// Any other would let a client make up a label.
+const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 
 tokio::task_local! {
     static TRACE_ID: TraceId;
@@ -21,20 +26,28 @@ pub(super) fn current() -> TraceId {
 
 pub(super) async fn traced(request: Request, next: Next) -> Response {
     let given = request.headers().get("traceparent").and_then(|header| header.to_str().ok());
-    let trace_id = given.and_then(TraceId::from_traceparent).unwrap_or_else(TraceId::generate);
+    let caller = given.and_then(TraceParent::parse);
     // The route's template, not the path: a path holds the app's ids.
-    let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
+    let route: Arc<str> =
+        request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).into();
+    let method = METHODS.into_iter().find(|method| request.method() == *method).unwrap_or("other");
+    let mut span = Span::root(|| format!("{method} {route}"), caller);
+    let trace_id = span.id().or(caller).map_or_else(TraceId::generate, TraceParent::trace_id);
     // At the level of errors, so that no log level keeps a line and drops its context.
-    let span = tracing::error_span!("request", %trace_id, method = %request.method(), route);
+    let logged = tracing::error_span!("request", %trace_id, method, route = &*route);
     let handle = async {
         let started = Instant::now();
-        let response = next.run(request).await;
-        tracing::debug!(
-            status = response.status().as_u16(),
-            millis = started.elapsed().as_millis() as u64,
-            "answered"
-        );
+        let response = span.around(next.run(request)).await;
+        let (status, took) = (response.status().as_u16(), started.elapsed());
+        tracing::debug!(status, millis = took.as_millis() as u64, "answered");
+        span.set("http.request.method", method);
+        span.set("http.route", route.clone());
+        span.set("http.response.status_code", i64::from(status));
+        span.fail_if(status >= 500);
+        let class = ["1xx", "2xx", "3xx", "4xx"].get(usize::from(status / 100 - 1)).unwrap_or(&"5xx");
+        let labels: [opentelemetry::Value; 3] = [route.into(), method.into(), (*class).into()];
+        metric::HTTP_TIME.record_in(labels, took.as_secs_f64());
         response
     };
-    TRACE_ID.scope(trace_id, handle.instrument(span)).await
+    TRACE_ID.scope(trace_id, handle.instrument(logged)).await
 }

@@ -22,14 +22,8 @@ use crate::{
     },
     outbox::{Destination, Staged},
     platform::{Txn, pack, sql},
-    telemetry::counter,
+    telemetry::metric,
 };
-
-counter!(
-    UNIQUE_CONFLICTS,
-    "tidings.journal.unique_conflicts",
-    "Appends that a unique key refused; a bug if above 0"
-);
 
 /// An event that has no number yet.
 pub struct Entry<'a> {
@@ -102,7 +96,7 @@ impl Journal {
         }
         let commit = self.outbox.next_commit_id();
         let events = write(txn, heads, entries, commit).await.inspect_err(|error| {
-            UNIQUE_CONFLICTS.add((error.failure() == Some(StoreFailure::Duplicate)).into(), &[]);
+            metric::UNIQUE_CONFLICTS.add(error.failure() == Some(StoreFailure::Duplicate));
         })?;
 
         let mut destinations = Destination::ALL.to_vec();

@@ -5,13 +5,7 @@ use std::sync::Arc;
 use moka::{ops::compute::Op, sync::Cache};
 
 use super::Snapshot;
-use crate::{model::ConversationId, telemetry::counter};
-
-counter!(
-    DROPS,
-    "tidings.membership.cache_drops",
-    "Cached member lists dropped because a repair overtook them"
-);
+use crate::{model::ConversationId, telemetry::metric};
 
 /// In members, of about 32 bytes each.
 const WEIGHT_MAX: u64 = 2_000_000;
@@ -48,7 +42,10 @@ impl Snapshots {
     pub fn fill(&self, snapshot: &Arc<Snapshot>) {
         let entry = Entry { version: snapshot.version, snapshot: Some(snapshot.clone()) };
         self.0.entry_by_ref(&snapshot.id).and_compute_with(|known| match known {
-            Some(known) if known.value().version > entry.version => Op::Nop,
+            Some(known) if known.value().version > entry.version => {
+                metric::SNAPSHOT_RACES.add(1);
+                Op::Nop
+            }
             _ => Op::Put(entry),
         });
     }
@@ -58,7 +55,7 @@ impl Snapshots {
         self.0.entry_by_ref(id).and_compute_with(|known| match known {
             Some(known) if known.value().version >= version => Op::Nop,
             known => {
-                DROPS.add(known.is_some_and(|known| known.value().snapshot.is_some()).into(), &[]);
+                metric::CACHE_DROPS.add(known.is_some_and(|known| known.value().snapshot.is_some()));
                 Op::Put(Entry { version, snapshot: None })
             }
         });

@@ -17,11 +17,8 @@ use super::{
 use crate::{
     model::{ConversationId, Result},
     platform::{Redis, sql},
-    telemetry::counter,
+    telemetry::metric,
 };
-
-counter!(SHARED_HITS, "tidings.membership.shared_hits", "Member lists that Redis had at the current version");
-counter!(SHARED_MISSES, "tidings.membership.shared_misses", "Member lists that Redis lacked");
 
 /// All that a slow Redis, or a busy pool of readers, can cost a writer: this much, once in each rest.
 const TIME_LIMIT: Duration = Duration::from_millis(100);
@@ -30,14 +27,19 @@ const REST: Duration = Duration::from_secs(5);
 impl Membership {
     /// Only saves work: whatever it leaves out, [`Membership::lock`] reads for itself.
     pub async fn warm(&self, mut ids: BTreeSet<&ConversationId>) {
-        let Some(shared) = self.shared.as_ref().filter(|shared| shared.is_up()) else { return };
-        if self.fill_ran_late.lock().is_some_and(|at| at.elapsed() < REST) {
-            return;
-        }
+        let Some(shared) = &self.shared else { return };
         ids.retain(|id| self.snapshots.get(id).is_none());
-        let fill = |ids| self.fill(shared, ids);
-        if !ids.is_empty() && timeout(TIME_LIMIT, self.flights.share(ids, fill)).await.is_err() {
+        let (wanted, resting) = (ids.len(), self.fill_ran_late.lock().is_some_and(|at| at.elapsed() < REST));
+        if wanted == 0 || resting || !shared.is_up() {
+            return metric::FALLBACKS.add(wanted);
+        }
+        let fill = async |ids: Vec<_>| {
+            let count = ids.len();
+            self.fill(shared, ids).await.inspect_err(|_| metric::FALLBACKS.add(count))
+        };
+        if timeout(TIME_LIMIT, self.flights.share(ids, fill)).await.is_err() {
             *self.fill_ran_late.lock() = Some(Instant::now());
+            metric::FALLBACKS.add(wanted);
         }
     }
 
@@ -52,8 +54,8 @@ impl Membership {
                 None => missing.push(version.key),
             }
         }
-        SHARED_HITS.add((versions.len() - missing.len()) as u64, &[]);
-        SHARED_MISSES.add(missing.len() as u64, &[]);
+        metric::SHARED_HITS.add(versions.len() - missing.len());
+        metric::SHARED_MISSES.add(missing.len());
         let loaded = load(&self.database, missing).await?;
         loaded.iter().for_each(|snapshot| self.snapshots.fill(snapshot));
         Redis::each(loaded.iter().map(|snapshot| shared.fill(snapshot)).collect()).await.map(drop)

@@ -15,12 +15,8 @@ use crate::{
         UserKey,
     },
     platform::{Conn, Txn, pack, sql, unpack},
-    telemetry::counter,
+    telemetry::metric,
 };
-
-counter!(HITS, "tidings.membership.cache_hits", "Member lists that the cache had at the current version");
-counter!(MISSES, "tidings.membership.cache_misses", "Member lists read from SQL");
-counter!(STALE, "tidings.membership.cache_stale", "Cached member lists that a writer found out of date");
 
 /// Reads [`Version`]s, once a condition is added.
 pub(super) const VERSIONS: &str = "SELECT c.conversation_id AS id, c.conversation_key AS `key`, h.member_version AS version \
@@ -185,13 +181,14 @@ impl Membership {
                 (Some(version), Some(cached)) if cached.version == version => {
                     drop(snapshots.insert(id, Some(cached)))
                 }
-                (Some(_), cached) => {
-                    STALE.add(cached.is_some().into(), &[]);
+                (Some(version), cached) => {
+                    metric::REGRESSIONS.add(cached.as_ref().is_some_and(|cached| cached.version > version));
+                    metric::CACHE_STALE.add(cached.is_some());
                     stale.push(key);
                 }
             }
         }
-        HITS.add(snapshots.values().flatten().count() as u64, &[]);
+        metric::CACHE_HITS.add(snapshots.values().flatten().count());
         for snapshot in load(txn, stale).await? {
             self.snapshots.fill(&snapshot);
             snapshots.insert(snapshot.id.clone(), Some(snapshot));
@@ -276,7 +273,7 @@ pub(super) async fn load(conn: &Conn, keys: Vec<ConversationKey>) -> Result<Vec<
          LEFT JOIN blocks b ON b.user_key = m.user_key AND b.blocked_key = c.pair_low + c.pair_high - m.user_key \
          WHERE c.conversation_key IN (..)"
     );
-    MISSES.add(keys.len() as u64, &[]);
+    metric::CACHE_MISSES.add(keys.len());
     let mut rows: Vec<Row> = conn.rows(query.among(keys)).await?;
     rows.sort_unstable_by_key(|row| (row.conversation_key, row.user_key));
     let snapshot = |rows: &[Row]| {

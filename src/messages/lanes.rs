@@ -11,17 +11,17 @@ use tokio::{
     time::Instant,
 };
 
-use super::Receipt;
+use super::{Receipt, SEND_TIME_LIMIT};
 use crate::{
     journal::{Body, NewMessage},
     model::{Caller, ConversationId, Error, Metadata, Result, User, UserKey},
+    telemetry::{TraceParent, metric},
 };
 
 /// A conversation with more members than this is large.
 const SMALL_MEMBERS_MAX: usize = 32;
 /// Content counts towards a batch's limit too, at this many bytes to the row.
 const BYTES_PER_ROW: usize = 512;
-pub(super) const OVERLOADED: Error = Error::Unavailable("too many sends are waiting");
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
@@ -41,6 +41,7 @@ pub(super) struct Queued {
     pub deadline: Instant,
     /// Its conversation's budget has paid for it, so a transaction that runs again must not charge twice.
     pub charged: AtomicBool,
+    pub trace: Option<TraceParent>,
     pub reply: Reply,
 }
 
@@ -67,9 +68,33 @@ pub(super) struct Ticket {
 
 impl Ticket {
     pub fn answer(self, answer: Result<Receipt>) {
+        match &answer {
+            Ok(receipt) if receipt.duplicate => metric::DUPLICATES.add(1),
+            Ok(_) => {
+                metric::PERSISTED.add(1);
+                metric::PERSIST_TIME
+                    .record((Instant::now() + SEND_TIME_LIMIT - self.send.deadline).as_secs_f64());
+            }
+            Err(error) if error.is_outage() => metric::SENDS_FAILED.add_to(["unavailable"], 1),
+            Err(Error::Store { .. }) => metric::SENDS_FAILED.add_to(["internal"], 1),
+            Err(refusal) => {
+                metric::SENDS_FAILED.add_to(["refused"], 1);
+                metric::IDEMPOTENCY_CONFLICTS.add(matches!(refusal, Error::IdempotencyConflict));
+            }
+        }
         // The caller may have gone; the message stands all the same.
         let _ = self.send.reply.send(answer);
     }
+
+    pub fn shed(self) {
+        let _ = self.send.reply.send(Err(overloaded()));
+    }
+}
+
+/// Call once for each send that gets it.
+fn overloaded() -> Error {
+    metric::SENDS_FAILED.add_to(["overloaded"], 1);
+    Error::Unavailable("too many sends are waiting")
 }
 
 pub(super) struct Lanes {
@@ -111,14 +136,14 @@ impl Lanes {
             Some(busy) if busy.changing.is_empty() && wanted.is_none_or(|lane| lane == busy.lane) => {
                 busy.lane
             }
-            Some(_) if traffic.changing >= traffic.senders[0].max_capacity() => return Err(OVERLOADED),
+            Some(_) if traffic.changing >= traffic.senders[0].max_capacity() => return Err(overloaded()),
             Some(busy) => {
                 busy.changing.push((send, rows));
                 traffic.changing += 1;
                 return Ok(());
             }
         };
-        traffic.enter(&self.traffic, lane, send, rows).map_err(|_| OVERLOADED)
+        traffic.enter(&self.traffic, lane, send, rows).map_err(|_| overloaded())
     }
 
     pub fn receiver(&self, lane: Lane) -> mpsc::Receiver<Ticket> {
@@ -157,7 +182,7 @@ impl Drop for Place {
             traffic.changing -= changing.len();
             for (send, rows) in changing {
                 if let Err(reply) = traffic.enter(&self.traffic, other, send, rows) {
-                    let _ = reply.send(Err(OVERLOADED));
+                    let _ = reply.send(Err(overloaded()));
                 }
             }
         }
@@ -182,6 +207,7 @@ mod tests {
             },
             deadline: Instant::now(),
             charged: AtomicBool::new(false),
+            trace: None,
             reply: oneshot::channel().0,
         }
     }

@@ -9,16 +9,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Lane, Messages, NOT_IN_TIME,
-    batch::Verdict,
-    lanes::{OVERLOADED, Ticket},
+use super::{Lane, Messages, NOT_IN_TIME, batch::Verdict, lanes::Ticket};
+use crate::{
+    journal::Wait,
+    model::StoreFailure,
+    telemetry::{Span, metric},
 };
-use crate::{journal::Wait, model::StoreFailure, telemetry::counter};
-
-counter!(BATCHES, "tidings.writer.batches", "Transactions that the writers committed");
-counter!(PERSISTED, "tidings.messages.persisted", "New messages committed");
-counter!(DUPLICATES, "tidings.messages.duplicates", "Sends answered with an earlier message");
 
 /// After a lock timeout, the writer steps around held rows for as long as a frozen replica can hold them.
 /// Only a timeout renews this: a wary writer never queues for a lock, so on a busy database it could starve.
@@ -103,9 +99,14 @@ impl Writer<'_> {
         }
         let wait = if now < self.wary_until { Wait::Never } else { Wait::Briefly };
         let sends: Vec<_> = batch.iter().map(|ticket| &ticket.send).collect();
-        match self.messages.commit(&sends, wait).await {
+        let mut span = Span::shared("commit", sends.iter().filter_map(|send| send.trace));
+        span.set("messaging.batch.message_count", sends.len() as i64);
+        let committed = span.around(self.messages.commit(&sends, wait)).await;
+        span.fail_if(committed.is_err());
+        drop(span);
+        match committed {
             Ok((verdicts, jobs)) => {
-                BATCHES.add(1, &[]);
+                metric::BATCH_SIZE.record(batch.len() as f64);
                 self.messages.outbox.hand_over(jobs);
                 batch.into_iter().zip(verdicts).for_each(|(ticket, verdict)| self.carry_out(ticket, verdict));
             }
@@ -123,12 +124,7 @@ impl Writer<'_> {
 
     fn carry_out(&mut self, ticket: Ticket, verdict: Verdict) {
         match verdict {
-            Verdict::Answer(answer) => {
-                if let Ok(receipt) = &answer {
-                    if receipt.duplicate { &DUPLICATES } else { &PERSISTED }.add(1, &[]);
-                }
-                ticket.answer(answer);
-            }
+            Verdict::Answer(answer) => ticket.answer(answer),
             Verdict::Deferred { rows } => {
                 self.deferred_rows += rows;
                 self.held.push(ticket);
@@ -141,7 +137,7 @@ impl Writer<'_> {
         if self.held.len() < self.messages.settings.database.send_queue.get() {
             self.held.push(ticket);
         } else {
-            ticket.answer(Err(OVERLOADED));
+            ticket.shed();
         }
     }
 }

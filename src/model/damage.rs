@@ -50,6 +50,18 @@ impl Damage {
         Finding { damage: self, event: None, entry: Some(entry), device: None }
     }
 
+    /// Whether it is in what only SQL has, and so cannot be rebuilt.
+    pub fn is_loss(self) -> bool {
+        matches!(
+            self,
+            Self::LogGap
+                | Self::EventUnreadable
+                | Self::NotInTimeline
+                | Self::TimelineGap
+                | Self::TimelineDangling
+        )
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::LogGap => "the event is missing from its conversation's log",

@@ -13,10 +13,8 @@ use super::{
 use crate::{
     model::Result,
     platform::{Gate, Txn, every},
-    telemetry::counter,
+    telemetry::{TraceParent, metric},
 };
-
-counter!(CLAIMED, "tidings.outbox.claims", "Jobs claimed from the table rather than handed over in memory");
 
 const POLL: Duration = Duration::from_millis(250);
 /// While a backlog drains, the claimer looks this often whether the workers need more.
@@ -61,16 +59,18 @@ impl Outbox {
         let claim = |txn: Txn| async move {
             store::claim_due(&txn, destination, limit, &self.replica, self.lease_time()).await
         };
-        let claimed = self.database.transaction(claim).await?;
+        let (claimed, taken_over) = self.database.transaction(claim).await?;
         let count = claimed.len();
-        CLAIMED.add(count as u64, &[]);
-        for Claimed { job_id, events, attempts, strikes, takeovers } in claimed {
+        metric::CLAIMS.add_to([destination.name()], count);
+        metric::TAKEOVERS.add_to([destination.name()], taken_over);
+        for Claimed { job_id, events, attempts, strikes, takeovers, traceparent } in claimed {
             let lease =
                 Lease { job: job_id, destination, owner: self.replica.clone(), attempt: attempts, strikes };
             match unpack_events(&events) {
                 Ok(events) => {
                     let suspect = takeovers >= SUSPECT_TAKEOVERS;
-                    self.put_on_bus(Job { suspect, ..Job::new(lease, leased_at, events) }, Bus::keep);
+                    let trace = traceparent.as_deref().and_then(TraceParent::parse);
+                    self.put_on_bus(Job { suspect, trace, ..Job::new(lease, leased_at, events) }, Bus::keep);
                 }
                 Err(error) => self.bury(&lease, &error.cause()).await?,
             }

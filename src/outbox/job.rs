@@ -19,6 +19,7 @@ use crate::{
         stored_enum,
     },
     platform::{pack, unpack},
+    telemetry::TraceParent,
 };
 
 /// Past this, who may see an event, and what it says, must be read again.
@@ -56,17 +57,26 @@ pub struct Job {
     pub(super) suspect: bool,
     pub(super) events: Vec<EventRef>,
     pub(super) copies: Option<Arc<[Addressed]>>,
+    pub(super) trace: Option<TraceParent>,
     /// Dropped with the job, which is how a broker learns that the worker has finished with it.
     pub(super) _receipt: Option<Box<dyn Send + Sync>>,
 }
 
 impl Job {
     pub(super) fn new(lease: Lease, leased_at: Instant, events: Vec<EventRef>) -> Self {
-        Self { lease, leased_at, suspect: false, events, copies: None, _receipt: None }
+        Self { lease, leased_at, suspect: false, events, copies: None, trace: None, _receipt: None }
     }
 
     pub fn events(&self) -> &[EventRef] {
         &self.events
+    }
+
+    /// Of a push job that has just been written: how many new messages it holds.
+    pub(super) fn new_messages(&self) -> usize {
+        self.copies
+            .as_ref()
+            .filter(|_| self.lease.destination == Destination::Push)
+            .map_or(0, |copies| copies.len())
     }
 
     /// The events as they were committed, if that was a moment ago in this process.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Outbox, job::Lease, store};
+use super::{Destination, Outbox, job::Lease, store};
 use crate::{
     model::Result,
     platform::{Txn, every, fault_point},
@@ -42,6 +42,15 @@ impl Settler {
             waiting.push((lease, report));
         }
     }
+
+    /// Results of the destination's jobs that are waiting to be recorded.
+    pub(super) fn results(&self, destination: Destination) -> usize {
+        self.0
+            .lock()
+            .iter()
+            .filter(|(lease, report)| lease.destination == destination && *report != Report::Published)
+            .count()
+    }
 }
 
 impl Outbox {
@@ -69,7 +78,7 @@ impl Outbox {
     pub(super) async fn record(&self, leases: &[Lease], report: &Report) -> Result<()> {
         let record = |txn: Txn| async move { store::record(&txn, leases, report, self.lease_time()).await };
         fault_point!(format!("job.before_update.{report:?}").to_lowercase());
-        self.database.transaction(record).await?;
+        self.database.transaction(record).await?.count();
         fault_point!(format!("job.after_update.{report:?}").to_lowercase());
         Ok(())
     }

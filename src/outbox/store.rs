@@ -1,16 +1,20 @@
 //! The statements that move a job from state to state. Each one that needs a lease is fenced by it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use sea_orm::FromQueryResult;
 
 use super::{
-    job::{Destination, JobState, Lease, next_id, pack_events},
+    job::{Destination, Job, JobState, Lease, next_id, pack_events},
     settler::Report,
 };
 use crate::{
     model::{CommitId, EventRef, JobId, ReplicaId, Result},
     platform::{Conn, Sql, Txn, sql},
+    telemetry::metric,
 };
 
 pub(super) const PENDING: i64 = JobState::Pending as i64;
@@ -30,19 +34,20 @@ fn clipped(error: &str) -> &str {
 
 pub(super) async fn insert_leased(
     txn: &Txn,
-    lease: &Lease,
+    job: &Job,
     commit: CommitId,
-    events: &[EventRef],
     lease_time: Duration,
 ) -> Result<()> {
-    let now = txn.dialect().now();
+    let (now, lease) = (txn.dialect().now(), &job.lease);
     let insert = sql!(
-        "INSERT INTO outbox (job_id, commit_id, destination, state, events, attempts, lease_owner, due_at, created_at) \
-         VALUES (?, ?, ?, {PENDING}, ?, ?, ?, {now} + ?, {now})",
+        "INSERT INTO outbox (job_id, commit_id, destination, state, events, messages, traceparent, attempts, lease_owner, \
+         due_at, created_at) VALUES (?, ?, ?, {PENDING}, ?, ?, ?, ?, ?, {now} + ?, {now})",
         lease.job,
         commit,
         lease.destination,
-        pack_events(events),
+        pack_events(&job.events),
+        job.new_messages() as i64,
+        job.trace.map(|trace| trace.to_string()),
         lease.attempt,
         lease.owner.clone(),
         millis(lease_time),
@@ -57,6 +62,7 @@ pub(super) struct Claimed {
     pub attempts: i64,
     pub strikes: i64,
     pub takeovers: i64,
+    pub traceparent: Option<String>,
 }
 
 /// A read, so that an idle server takes no write lock.
@@ -71,25 +77,28 @@ pub(super) async fn any_due(conn: &Conn, destination: Destination) -> Result<boo
 }
 
 /// Leases up to `limit` jobs that are due or whose lease has run out. Claimers never wait for each other.
+///
+/// Also returns how many were of the second kind.
 pub(super) async fn claim_due(
     txn: &Txn,
     destination: Destination,
     limit: usize,
     owner: &ReplicaId,
     lease_time: Duration,
-) -> Result<Vec<Claimed>> {
+) -> Result<(Vec<Claimed>, usize)> {
     let (now, lock) = (txn.dialect().now(), txn.dialect().for_update_skip_locked());
-    let mut jobs: Vec<JobId> = Vec::new();
+    let mut found: Vec<(JobId, bool)> = Vec::new();
     // What the broker lost goes first. In index order, so that MySQL does not lock the whole backlog to sort it.
     for state in [PUBLISHED, PENDING] {
         let due = sql!(
-            "SELECT job_id FROM outbox WHERE destination = ? AND state = {state} AND due_at <= {now} \
+            "SELECT job_id, lease_owner IS NOT NULL FROM outbox WHERE destination = ? AND state = {state} AND due_at <= {now} \
              ORDER BY due_at LIMIT ? {lock}",
             destination,
-            (limit - jobs.len()) as i64
+            (limit - found.len()) as i64
         );
-        jobs.extend(txn.tuples::<JobId>(due).await?);
+        found.extend(txn.tuples::<(JobId, bool)>(due).await?);
     }
+    let jobs: Vec<_> = found.iter().map(|(job, _)| *job).collect();
     let index = txn.dialect().by_primary_key();
     // A lease that ran out under an owner that lives on is no sign of a crash.
     let crashed = format!(
@@ -105,16 +114,35 @@ pub(super) async fn claim_due(
     );
     txn.execute(lease.among(jobs.clone())).await?;
     let leased = sql!(
-        "SELECT job_id, events, attempts, strikes, takeovers FROM outbox WHERE job_id IN (..) ORDER BY job_id"
+        "SELECT job_id, events, attempts, strikes, takeovers, traceparent FROM outbox WHERE job_id IN (..) ORDER BY job_id"
     );
-    txn.rows(leased.among(jobs)).await
+    Ok((txn.rows(leased.among(jobs)).await?, found.iter().filter(|(_, was_leased)| *was_leased).count()))
 }
 
-pub(super) async fn record(txn: &Txn, leases: &[Lease], report: &Report, lease_time: Duration) -> Result<()> {
+/// What a transaction's updates came to. Count it once that has committed.
+#[derive(Default)]
+pub(super) struct Recorded {
+    fenced: u64,
+    fanned_out: i64,
+}
+
+impl Recorded {
+    pub fn count(self) {
+        metric::FENCED.add(self.fenced);
+        metric::FANNED_OUT.add(self.fanned_out);
+    }
+}
+
+pub(super) async fn record(
+    txn: &Txn,
+    leases: &[Lease],
+    report: &Report,
+    lease_time: Duration,
+) -> Result<Recorded> {
     let (now, index) = (txn.dialect().now(), txn.dialect().by_primary_key());
     let ended = format!("lease_owner = NULL, due_at = {now}");
     let (change, values) = match report {
-        Report::Done => (format!("state = {DONE}, {ended}"), vec![]),
+        Report::Done => (format!("state = {DONE}, messages = 0, {ended}"), vec![]),
         Report::Released(cause) => {
             (format!("state = {PENDING}, {ended}, last_error = ?"), vec![clipped(cause).into()])
         }
@@ -127,18 +155,30 @@ pub(super) async fn record(txn: &Txn, leases: &[Lease], report: &Report, lease_t
             (format!("state = {PUBLISHED}, due_at = {now} + ?"), vec![millis(lease_time).into()])
         }
     };
-    let mut by_fence = BTreeMap::<(&ReplicaId, i64), Vec<JobId>>::new();
+    let mut by_fence = BTreeMap::<(&ReplicaId, i64), BTreeSet<JobId>>::new();
     for lease in leases {
-        by_fence.entry((&lease.owner, lease.attempt)).or_default().push(lease.job);
+        by_fence.entry((&lease.owner, lease.attempt)).or_default().insert(lease.job);
     }
+    let (mut recorded, lock) = (Recorded::default(), txn.dialect().for_update());
     for ((owner, attempt), jobs) in by_fence {
-        let update = format!(
-            "UPDATE outbox {index} SET {change} WHERE lease_owner = ? AND attempts = ? AND job_id IN (..)"
+        let (held, fence) =
+            ("lease_owner = ? AND attempts = ? AND job_id IN (..)", [owner.clone().into(), attempt.into()]);
+        if *report == Report::Done {
+            let messages =
+                Sql::new(format!("SELECT messages FROM outbox {index} WHERE {held} {lock}"), fence.to_vec());
+            recorded.fanned_out += txn.tuples::<i64>(messages.among(jobs.clone())).await?.iter().sum::<i64>();
+        }
+        let update = Sql::new(
+            format!("UPDATE outbox {index} SET {change} WHERE {held}"),
+            [&values[..], &fence].concat(),
         );
-        let values = values.iter().cloned().chain([owner.clone().into(), attempt.into()]).collect();
-        txn.execute(Sql::new(update, values).among(jobs)).await?;
+        let (asked, matched) = (jobs.len() as u64, txn.execute(update.among(jobs)).await?);
+        // A confirm often comes after its job is done.
+        if *report != Report::Published {
+            recorded.fenced += asked - matched;
+        }
     }
-    Ok(())
+    Ok(recorded)
 }
 
 /// What becomes of a job, or of an event split off from it, that did not succeed.
@@ -156,7 +196,8 @@ impl Setback<'_> {
     }
 }
 
-pub(super) async fn set_back(txn: &Txn, lease: &Lease, setback: &Setback<'_>) -> Result<()> {
+/// False if the lease is void.
+pub(super) async fn set_back(txn: &Txn, lease: &Lease, setback: &Setback<'_>) -> Result<bool> {
     let now = txn.dialect().now();
     let update = sql!(
         "UPDATE outbox SET state = ?, due_at = {now} + ?, strikes = ?, takeovers = ?, last_error = ?, \
@@ -170,7 +211,7 @@ pub(super) async fn set_back(txn: &Txn, lease: &Lease, setback: &Setback<'_>) ->
         lease.owner.clone(),
         lease.attempt,
     );
-    txn.execute(update).await.map(drop)
+    Ok(txn.execute(update).await? == 1)
 }
 
 /// Counts a try as failed before it is made. False if the lease is void.
@@ -190,17 +231,20 @@ pub(super) async fn split(
     lease: &Lease,
     rest: &[EventRef],
     parts: &[(EventRef, Setback<'_>)],
-) -> Result<()> {
+) -> Result<Recorded> {
     let (now, lock) = (txn.dialect().now(), txn.dialect().for_update());
     let held = sql!(
-        "SELECT commit_id, created_at, {now} FROM outbox WHERE job_id = ? AND lease_owner = ? AND attempts = ? {lock}",
+        "SELECT commit_id, messages, created_at, {now} FROM outbox WHERE job_id = ? AND lease_owner = ? AND attempts = ? {lock}",
         lease.job,
         lease.owner.clone(),
         lease.attempt
     );
-    let Some((commit, created_at, now)) = txn.tuple::<(CommitId, i64, i64)>(held).await? else {
-        return Ok(());
+    let Some((commit, messages, created_at, now)) = txn.tuple::<(CommitId, i64, i64, i64)>(held).await?
+    else {
+        return Ok(Recorded { fenced: 1, fanned_out: 0 });
     };
+    // A job's events are all new messages, or none is.
+    let each = messages.min(1);
     let row = |(event, setback): &(EventRef, Setback<'_>)| {
         [
             next_id().into(),
@@ -208,6 +252,7 @@ pub(super) async fn split(
             lease.destination.into(),
             setback.state().into(),
             pack_events(&[*event]).into(),
+            each.into(),
             lease.attempt.into(),
             setback.strikes.into(),
             setback.takeovers.into(),
@@ -216,10 +261,17 @@ pub(super) async fn split(
             created_at.into(),
         ]
     };
-    let target = "outbox (job_id, commit_id, destination, state, events, attempts, strikes, takeovers, due_at, \
-                  last_error, created_at)";
+    let target = "outbox (job_id, commit_id, destination, state, events, messages, attempts, strikes, takeovers, \
+                  due_at, last_error, created_at)";
     txn.insert(target, parts.iter().map(row).collect::<Vec<_>>(), "").await?;
-    txn.execute(sql!("UPDATE outbox SET events = ? WHERE job_id = ?", pack_events(rest), lease.job)).await?;
+    let left = each * rest.len() as i64;
+    txn.execute(sql!(
+        "UPDATE outbox SET events = ?, messages = ? WHERE job_id = ?",
+        pack_events(rest),
+        left,
+        lease.job
+    ))
+    .await?;
     record(txn, std::slice::from_ref(lease), &Report::Done, Duration::ZERO).await
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -15,11 +16,8 @@ use super::{
 use crate::{
     model::{EventRef, Result},
     platform::{Gate, Txn, fault_point},
-    telemetry::counter,
+    telemetry::{Span, metric},
 };
-
-counter!(RETRIES, "tidings.outbox.retries", "Jobs put back to be tried again");
-counter!(DEATHS, "tidings.outbox.deaths", "Jobs given up as dead");
 
 const BACKOFF_FIRST: Duration = Duration::from_millis(100);
 const BACKOFF_MAX: Duration = Duration::from_secs(5);
@@ -34,7 +32,11 @@ impl Outbox {
         stop: &CancellationToken,
     ) {
         let work = async |job: Job| {
-            if let Err(error) = self.work(&job, consumer).await {
+            let in_hand = &self.in_hand[destination as usize];
+            *in_hand.lock() = Some(job.leased_at);
+            let worked = self.work(&job, consumer).await;
+            *in_hand.lock() = None;
+            if let Err(error) = worked {
                 let (job, cause) = (job.lease.job.0, error.cause());
                 tracing::warn!(
                     job,
@@ -67,14 +69,10 @@ impl Outbox {
             return Ok(());
         }
 
-        fault_point!(format!("job.before_work.{}", job.lease.destination.name()));
-        let run = AssertUnwindSafe(consumer.consume(job)).catch_unwind();
-        let outcome = match tokio::time::timeout(time_left, run).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => Outcome::Failed("the consumer panicked".to_owned()),
-            Err(_) => Outcome::Unavailable("the consumer did not finish within the lease".to_owned()),
-        };
-        fault_point!(format!("job.after_work.{}", job.lease.destination.name()));
+        let destination = job.lease.destination.name();
+        fault_point!(format!("job.before_work.{destination}"));
+        let outcome = run(job, consumer, time_left).await;
+        fault_point!(format!("job.after_work.{destination}"));
         match &outcome {
             Outcome::Unavailable(cause) => self.breaker(job.lease.destination).fail(cause),
             _ => self.breaker(job.lease.destination).succeed(),
@@ -82,13 +80,14 @@ impl Outbox {
 
         let faulty = match outcome {
             Outcome::Done => {
+                metric::COMPLETED.add_to([destination], 1);
                 // A suspect's is recorded before the next job runs, which may be the one that kills the process.
                 let recorded =
                     job.suspect && self.record(std::slice::from_ref(&job.lease), &Report::Done).await.is_ok();
                 return if recorded { Ok(()) } else { settle(Report::Done) };
             }
             Outcome::Unavailable(cause) => {
-                RETRIES.add(1, &[]);
+                metric::RETRIES.add_to([destination, "unavailable"], 1);
                 return settle(Report::Postponed { cause, retry_in: backoff(job.lease.attempt) });
             }
             Outcome::Rejected(faulty) => faulty,
@@ -139,13 +138,16 @@ impl Outbox {
     async fn set_back(&self, lease: &Lease, setback: Setback<'_>) -> Result<()> {
         let setback = &setback;
         let update = |txn: Txn| async move { store::set_back(&txn, lease, setback).await };
-        self.database.transaction(update).await?;
+        if !self.database.transaction(update).await? {
+            metric::FENCED.add(1);
+            return Ok(());
+        }
         let (job, destination, cause) = (lease.job.0, lease.destination.name(), setback.error);
         if setback.retry_in.is_some() {
-            RETRIES.add(1, &[]);
+            metric::RETRIES.add_to([destination, "rejected"], 1);
             tracing::debug!(job, destination, cause, "a job will be tried again");
         } else {
-            DEATHS.add(1, &[]);
+            metric::DEATHS.add_to([destination], 1);
             tracing::error!(job, destination, cause, "a job is dead; see /admin/v1/outbox?state=dead");
         }
         Ok(())
@@ -156,10 +158,30 @@ impl Outbox {
         let rest = &job.events.iter().filter(|event| !leaving.contains(event)).copied().collect::<Vec<_>>();
         let parts = &parts;
         let split = |txn: Txn| async move { store::split(&txn, &job.lease, rest, parts).await };
-        self.database.transaction(split).await?;
+        self.database.transaction(split).await?.count();
         tracing::warn!(job = job.lease.job.0, events = parts.len(), "split failing events off a job");
         Ok(())
     }
+}
+
+async fn run(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcome {
+    let (started, destination) = (Instant::now(), job.lease.destination.name());
+    let mut span = Span::child("job", job.trace);
+    span.set("messaging.destination.name", destination);
+    span.set("tidings.attempt", job.lease.attempt);
+    let outcome = match timeout(
+        time_limit,
+        span.around(AssertUnwindSafe(consumer.consume(job)).catch_unwind()),
+    )
+    .await
+    {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(_)) => Outcome::Failed("the consumer panicked".to_owned()),
+        Err(_) => Outcome::Unavailable("the consumer did not finish within the lease".to_owned()),
+    };
+    span.fail_if(!matches!(outcome, Outcome::Done));
+    metric::HANDLING_TIME.record_in([destination], started.elapsed().as_secs_f64());
+    outcome
 }
 
 /// Doubles with each try up to a cap. The jitter keeps jobs that failed together from returning together.

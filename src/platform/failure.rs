@@ -6,7 +6,10 @@ use backon::{ConstantBuilder, Retryable};
 use sea_orm::{DbErr, RuntimeErr};
 use sqlx::mysql::MySqlDatabaseError;
 
-use crate::model::{Error, StoreFailure};
+use crate::{
+    model::{Error, StoreFailure},
+    telemetry::metric,
+};
 
 pub fn from_driver(error: DbErr) -> Error {
     let failure = match &error {
@@ -16,6 +19,8 @@ pub fn from_driver(error: DbErr) -> Error {
         }
         _ => StoreFailure::Fault,
     };
+    metric::DEPENDENCY_FAILURES
+        .add_to(["database"], matches!(failure, StoreFailure::Away | StoreFailure::LockWait));
     Error::store(failure, error)
 }
 

@@ -14,6 +14,7 @@ use super::{Redis, every, script};
 use crate::{
     config::Count,
     model::{Error, Result},
+    telemetry::metric,
 };
 
 script!(SPEND, "rate.lua");
@@ -29,6 +30,8 @@ pub struct RateLimit {
     token: Duration,
     burst: u32,
     what: &'static str,
+    /// In metrics and in Redis. One without a name is neither counted nor shared.
+    name: Option<&'static str>,
     buckets: Mutex<Buckets>,
 }
 
@@ -36,15 +39,22 @@ struct Buckets {
     full_at: HashMap<i64, Instant>,
     /// Spent since Redis was last told. `None` if the limit is not shared.
     untold: Option<HashMap<i64, Duration>>,
+    /// Redis was there at the last round.
+    is_shared: bool,
     cleanup_at: Instant,
 }
 
 impl RateLimit {
     /// `what` tells a refused caller which limit they met.
     pub fn new(enabled: bool, per_second: Count, burst: Count, what: &'static str) -> Self {
-        let buckets = Buckets { full_at: HashMap::new(), untold: None, cleanup_at: Instant::now() };
+        let buckets =
+            Buckets { full_at: HashMap::new(), untold: None, is_shared: false, cleanup_at: Instant::now() };
         let token = Duration::from_secs(1) / per_second.nonzero().get();
-        Self { enabled, token, burst: burst.nonzero().get(), what, buckets: Mutex::new(buckets) }
+        Self { enabled, token, burst: burst.nonzero().get(), what, name: None, buckets: Mutex::new(buckets) }
+    }
+
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name: Some(name), ..self }
     }
 
     /// A cost above the burst empties the bucket; it could otherwise never pass.
@@ -62,6 +72,8 @@ impl RateLimit {
         let after = now.max(*full_at) + cost;
         let retry_after = (after - now).saturating_sub(self.token * self.burst);
         if !retry_after.is_zero() {
+            let scope = if buckets.is_shared { "shared" } else { "local" };
+            self.name.inspect(|name| metric::RATE_LIMITED.add_to([name, scope], 1));
             return Err(Error::RateLimited { what: self.what, retry_after });
         }
         *full_at = after;
@@ -71,11 +83,13 @@ impl RateLimit {
         Ok(())
     }
 
-    /// Shares the limit with every replica that runs this under the same `name`.
-    pub async fn run_sharing(&self, redis: &Redis, name: &str, stop: &CancellationToken) {
+    /// Shares the limit with every replica that runs this under the same name.
+    pub async fn run_sharing(&self, redis: &Redis, stop: &CancellationToken) {
+        let name = self.name.expect("a limit that is shared has a name");
         every(SHARE_PAUSE, "rate limits", stop, || async {
             // While Redis is away each replica counts alone, and what it could not tell is forgiven.
-            let _ = self.share(redis, name).await;
+            let shared = self.share(redis, name).await.and(redis.generation());
+            self.buckets.lock().is_shared = shared.is_ok();
             Ok(())
         })
         .await;

@@ -20,10 +20,8 @@ pub use link::Subscription;
 
 use crate::{
     model::{Epoch, Error, Result},
-    telemetry::counter,
+    telemetry::metric,
 };
-
-counter!(FAILURES, "tidings.redis.failures", "Calls to Redis that failed, or that the breaker refused");
 
 /// Calls of one [`Redis::each`] that are on the wire together.
 const PIPELINE_DEPTH: usize = 512;
@@ -102,7 +100,7 @@ impl Redis {
                 away(cause)
             })
         };
-        run.await.inspect_err(|_| FAILURES.add(1, &[]))
+        run.await.inspect_err(|_| metric::DEPENDENCY_FAILURES.add_to(["redis"], 1))
     }
 
     /// `keys` must share a hash tag.

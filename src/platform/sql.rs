@@ -16,7 +16,10 @@ use super::{
     Txn,
     failure::{from_driver, on_a_live_connection},
 };
-use crate::model::{Error, Result, StoreFailure};
+use crate::{
+    model::{Error, Result, StoreFailure},
+    telemetry::metric,
+};
 
 /// The longest that a read, or a whole transaction with its retries, may take.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(3);
@@ -329,7 +332,9 @@ fn mysql_rows<const N: usize>(rows: &[[Value; N]]) -> (String, usize) {
 }
 
 pub(super) async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let late =
-        |_| Err(Error::store(StoreFailure::Away, format!("no answer from the database in {TIME_LIMIT:?}")));
+    let late = |_| {
+        metric::DEPENDENCY_FAILURES.add_to(["database"], 1);
+        Err(Error::store(StoreFailure::Away, format!("no answer from the database in {TIME_LIMIT:?}")))
+    };
     tokio::time::timeout(TIME_LIMIT, work).await.unwrap_or_else(late)
 }

@@ -36,7 +36,7 @@ const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(super) struct Item {
     pub seq: Seq,
-    pub json: Rendered,
+    pub event: Rendered,
     pub removed: Option<UserKey>,
     pub is_last: bool,
 }
@@ -45,7 +45,7 @@ impl From<&ChannelEvent> for Item {
     fn from(ChannelEvent { event, removed, .. }: &ChannelEvent) -> Self {
         Self {
             seq: event.id.seq,
-            json: event.into(),
+            event: event.into(),
             removed: *removed,
             is_last: event.kind == EventType::ConversationDissolved,
         }
@@ -133,7 +133,7 @@ impl Feeds {
             .take_while(|kept| kept.read_at.elapsed() < KEPT_FOR);
         let for_reader = |Kept { item, guard, .. }: &Kept| match guard {
             Some((sight, blank)) if !sight.shows(item.seq, reader)? => {
-                Some(Item { json: blank.clone(), ..item.clone() })
+                Some(Item { event: blank.clone(), ..item.clone() })
             }
             _ => Some(item.clone()),
         };

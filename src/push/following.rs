@@ -16,6 +16,7 @@ use super::{
 use crate::{
     journal::Position,
     model::{ConversationKey, Event, EventType, Result, Seq, UserSeq},
+    telemetry::metric,
 };
 
 const END: Seq = Seq(i64::MAX);
@@ -113,10 +114,11 @@ impl Following {
         }
         let Some(last) = items.last() else { return Ok(false) };
 
+        metric::CHANNEL_DELIVERED.add(items.len());
         let mut frame = String::new();
         for item in &items {
             frame.push_str(if frame.is_empty() { FRAME_START } else { "," });
-            frame.push_str(&item.json.0);
+            frame.push_str(&item.event.json);
             if frame.len() >= FRAME_BYTES || item.seq == last.seq {
                 // If the socket has gone, its task is about to drop this future.
                 let _ = frames.send(std::mem::take(&mut frame) + "]}").await;

@@ -12,6 +12,7 @@ use crate::{
     journal::kept_range,
     model::{ConversationId, DeviceId, DeviceKey, Epoch, Error, Result, Seq, UserKey, UserSeq},
     platform::Txn,
+    telemetry::metric,
 };
 
 /// A hello that would wait longer than this for its turn is told to come back.
@@ -38,6 +39,8 @@ pub struct Ready {
 struct Registered {
     route: Route,
     after: UserSeq,
+    /// The cursor before this hello, and after it.
+    cursor: UserSeq,
     stored: UserSeq,
     reset: bool,
     evicted: Vec<DeviceKey>,
@@ -50,7 +53,7 @@ impl Push {
         let _turn = turn.map_err(|_| Error::Unavailable("too many devices are connecting at once"))?;
         // A hello needs only the database. What Redis does not take now, the upkeep gives it later.
         let online = self.online(user).await;
-        let Registered { route, after, stored, reset, evicted } =
+        let Registered { route, after, cursor, stored, reset, evicted } =
             self.database.transaction(|txn| self.register(txn, user, &resume, &online)).await?;
         for device in evicted {
             let _ = self.evict(device, &online).await;
@@ -59,7 +62,13 @@ impl Push {
         let mailbox = Arc::new(Mailbox::new(user, route, after, stored));
         self.mailboxes.add(&mailbox);
         let mut session = Session::new(self.clone(), mailbox.clone());
+        session.funnel.repeats_through = stored;
         let routed = async {
+            // An earlier connection left these. Its device acknowledges some by where it starts, and gets the rest again.
+            let left = self.ledger.contents(&[mailbox.route.device]).await?.pop().unwrap_or_default().entries;
+            metric::ACKED
+                .add(left.iter().filter(|entry| !reset && cursor < **entry && **entry <= stored).count());
+            session.funnel.repeats_through = left.last().map_or(stored, |last| stored.max(*last));
             self.ledger.reconcile(mailbox.route.device, stored).await?;
             self.announce(&mailbox).await
         };
@@ -70,6 +79,7 @@ impl Push {
             Ok(position) => {
                 self.presence_changed(user).await;
                 let head = position.head;
+                session.funnel.untimed_through = head;
                 mailbox.deliver(head, []);
                 // A reset starts at `head` by contract, even if an event has come since it was decided.
                 let head = if reset { after } else { head };
@@ -138,6 +148,7 @@ impl Push {
         let cursor = known.as_ref().map(|device| device.acked.max(self.cursors.unstored(device.device_key)));
         // Read after the cursor, which is therefore past the head only if the database has lost commits.
         let kept = kept_range(&txn, user).await?;
+        metric::REGRESSIONS.add(cursor.as_ref() > Some(kept.end()));
         let cursor = cursor.filter(|cursor| cursor <= kept.end());
         let same_epoch = resume.epoch.as_ref().is_none_or(|epoch| *epoch == self.epoch);
         let start = resume.after.or(cursor).filter(|after| same_epoch && kept.contains(after));
@@ -158,7 +169,7 @@ impl Push {
             devices::note_skip(&txn, device, cursor.unwrap_or_default(), stored).await?;
         }
         let route = Route { device, connection, replica: self.replica().clone() };
-        Ok(Registered { route, after, stored, reset, evicted })
+        Ok(Registered { route, after, cursor: cursor.unwrap_or_default(), stored, reset, evicted })
     }
 
     /// Deletes the devices longest unseen. One that is connected is being seen now.

@@ -1,7 +1,7 @@
 //! How the router, the sweep, the cursor writer and the socket reach a session. None of them ever waits.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -14,24 +14,30 @@ use tokio::{sync::Notify, time::Instant};
 use super::{Push, routes::Route};
 use crate::{
     model::{ConversationKey, DeviceKey, Error, Event, Result, UserKey, UserSeq},
-    telemetry::counter,
+    telemetry::{Span, TraceParent, metric},
 };
-
-counter!(ACKED, "tidings.deliveries.acked", "Events that a device acknowledged");
 
 /// A copy that has waited this long is dropped, and read again with the reader's rights as they then are.
 const COPY_GOOD_FOR: Duration = Duration::from_secs(1);
 
 /// For a reader that is this far behind, further signals are dropped.
 const SIGNALS_MAX: usize = 256;
+const SPANS_MAX: usize = 16;
 
 /// An event's JSON without its `user_seq`, made once for all its recipients.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Rendered(pub Arc<str>);
+pub(super) struct Rendered {
+    pub json: Arc<str>,
+    /// Of its commit, in milliseconds.
+    pub at: i64,
+}
 
 impl From<&Event> for Rendered {
     fn from(event: &Event) -> Self {
-        Self(serde_json::to_string(event).expect("an event has only string keys").into())
+        Self {
+            json: serde_json::to_string(event).expect("an event has only string keys").into(),
+            at: event.at.millis(),
+        }
     }
 }
 
@@ -74,6 +80,10 @@ struct State {
     stirred: IndexSet<ConversationKey>,
     /// Whole frames.
     signals: Vec<Arc<str>>,
+    /// The last event of each frame that is unacknowledged, and when it left.
+    frames: VecDeque<(UserSeq, Instant)>,
+    /// Each ends when its event leaves.
+    spans: Vec<(UserSeq, Span)>,
 }
 
 impl Mailbox {
@@ -94,6 +104,8 @@ impl Mailbox {
                 copies: BTreeMap::new(),
                 stirred: IndexSet::new(),
                 signals: Vec::new(),
+                frames: VecDeque::new(),
+                spans: Vec::new(),
             }),
             changed: Notify::new(),
         }
@@ -132,7 +144,25 @@ impl Mailbox {
     /// Call before the frame leaves, or the ack could arrive first and be refused.
     pub fn mark_sent(&self, through: UserSeq) {
         let mut state = self.state.lock();
-        state.marks.sent = state.marks.sent.max(through);
+        if through > state.marks.sent {
+            state.marks.sent = through;
+            state.frames.push_back((through, Instant::now()));
+            state.spans.retain(|(user_seq, _)| *user_seq > through);
+        }
+    }
+
+    /// Carries a trace on until this event leaves.
+    pub fn trace(&self, user_seq: UserSeq, parent: TraceParent) {
+        let mut state = self.state.lock();
+        if user_seq > state.marks.sent && state.spans.len() < SPANS_MAX {
+            state.spans.push((user_seq, Span::child("socket", Some(parent))));
+        }
+    }
+
+    /// The events that were sent and that the stored cursor does not cover, and when the oldest unacknowledged left.
+    pub fn owed(&self) -> (i64, Option<Instant>) {
+        let state = self.state.lock();
+        ((state.marks.sent.0 - state.marks.stored.0).max(0), state.frames.front().map(|(_, at)| *at))
     }
 
     pub fn mark_stored(&self, cursor: UserSeq) {
@@ -198,9 +228,12 @@ impl Link {
                 return Ok(());
             }
             (state.marks.acked, state.marks.acked_at) = (through, Instant::now());
+            while let Some((_, sent_at)) = state.frames.pop_front_if(|(last, _)| *last <= through) {
+                metric::ACK_TIME.record((state.marks.acked_at - sent_at).as_secs_f64());
+            }
             before
         };
-        ACKED.add((through.0 - before.acked.0).unsigned_abs(), &[]);
+        metric::ACKED.add(through.0 - before.acked.max(before.stored).0);
         if before.head > before.sent {
             self.mailbox.changed.notify_one();
         }
@@ -263,7 +296,10 @@ mod tests {
         let route = Route { device: DeviceKey(1), connection: 1, replica: ReplicaId::generate() };
         let mailbox = Mailbox::new(UserKey(1), route, UserSeq(1), UserSeq(1));
         let deliver = |user_seqs: &[i64]| {
-            mailbox.deliver(UserSeq(9), user_seqs.iter().map(|&n| (UserSeq(n), Rendered("{}".into()))));
+            mailbox.deliver(
+                UserSeq(9),
+                user_seqs.iter().map(|&n| (UserSeq(n), Rendered { json: "{}".into(), at: 0 })),
+            );
         };
         let take = |through| {
             let run: Vec<_> = mailbox.take_copies(UserSeq(through)).into_iter().map(|(n, _)| n.0).collect();

@@ -11,10 +11,8 @@ use super::{Push, mailbox::Rendered, routes::Route};
 use crate::{
     model::{ConversationKey, DeviceKey, ReplicaId, Result, Seq, Timestamp, UserKey, UserSeq},
     platform::{Redis, Subscription},
-    telemetry::counter,
+    telemetry::{TraceParent, metric},
 };
-
-counter!(RELAYED, "tidings.push.relayed", "Hand-overs of events to another replica");
 
 /// For what has no route: long polls, channels and watches.
 const EVERY_REPLICA: &str = "replicas";
@@ -60,6 +58,7 @@ pub(super) struct HandOver {
     /// By the event's place in its job. `None` if no session here gets a copy.
     pub events: Vec<Option<Rendered>>,
     pub parcels: Vec<Parcel>,
+    pub trace: Option<TraceParent>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,9 +97,9 @@ impl Push {
             self.accept(hand_over);
             return Ok(());
         }
-        let bytes: usize = hand_over.events.iter().flatten().map(|Rendered(json)| json.len()).sum();
+        let bytes: usize = hand_over.events.iter().flatten().map(|event| event.json.len()).sum();
         let hand_over = if bytes > NOTICE_BYTES_MAX { hand_over.without_copies() } else { hand_over };
-        RELAYED.add(1, &[]);
+        metric::RELAYED.add(1);
         self.tell(replica, Notice::HandOver { sent_at: Timestamp::now().millis(), hand_over }).await
     }
 
@@ -169,11 +168,14 @@ impl Push {
         }
     }
 
-    fn accept(&self, HandOver { events, parcels }: HandOver) {
+    fn accept(&self, HandOver { events, parcels, trace }: HandOver) {
         let copy = |(user_seq, index): (UserSeq, usize)| Some((user_seq, events.get(index)?.clone()?));
         for Parcel { user, device, connection, head, copies } in parcels {
             match self.mailboxes.get(DeviceKey(device)) {
-                Some(mailbox) => mailbox.deliver(head, copies.into_iter().filter_map(copy)),
+                Some(mailbox) => {
+                    trace.inspect(|trace| mailbox.trace(head, *trace));
+                    mailbox.deliver(head, copies.into_iter().filter_map(copy));
+                }
                 // A Redis that returns to an earlier state brings back routes that were withdrawn.
                 None if self.relay.is_some() => {
                     let route =
@@ -205,8 +207,12 @@ mod tests {
             head: UserSeq(2),
             copies: vec![(UserSeq(2), 1)],
         }];
-        let hand_over = HandOver { events: vec![None, Some(Rendered("{}".into()))], parcels };
-        let expected = [0, 6, 2, 0, 1, 2, b'{', b'}', 1, 10, 2, 12, 4, 1, 4, 1];
+        let hand_over = HandOver {
+            events: vec![None, Some(Rendered { json: "{}".into(), at: 4 })],
+            parcels,
+            trace: None,
+        };
+        let expected = [0, 6, 2, 0, 1, 2, b'{', b'}', 8, 1, 10, 2, 12, 4, 1, 4, 1, 0];
         assert_eq!(encode(&Notice::HandOver { sent_at: 3, hand_over }), expected);
         assert_eq!(encode(&Notice::Dismiss { device: 1, connection: 2 }), [1, 2, 4]);
         assert_eq!(encode(&("r", Notice::Grown(vec![(1, 2)]))), [1, b'r', 3, 1, 2, 4]);

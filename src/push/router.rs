@@ -15,13 +15,11 @@ use super::{
     routes::Route,
 };
 use crate::{
-    model::{Addressed, EventType, Result, UserKey, UserSeq},
+    model::{Addressed, Result, UserKey, UserSeq},
     outbox::{Consumer, Job, Outcome},
     platform::fault_point,
-    telemetry::counter,
+    telemetry::{Span, TraceParent},
 };
-
-counter!(FANNED_OUT, "tidings.messages.fanned_out", "Messages recorded for every connected recipient");
 
 #[async_trait]
 impl Consumer for Push {
@@ -44,8 +42,6 @@ impl Push {
         // Both are begun, so that what needs no Redis happens even while it is away.
         let (fanned_out, announced) = tokio::join!(self.fan_out(&events), self.announce_channels(&events));
         fanned_out.and(announced)?;
-        let messages = events.iter().filter(|addressed| addressed.event.kind == EventType::MessageCreated);
-        FANNED_OUT.add(messages.count() as u64, &[]);
         Ok(if rejected.is_empty() { Outcome::Done } else { Outcome::Rejected(rejected) })
     }
 
@@ -81,7 +77,12 @@ impl Push {
             Recording { device: route.device, cursor: UserSeq(0), entries: entries.collect() }
         };
         fault_point!("router.before_record");
-        let window_ends = self.ledger.record(&targets.iter().map(recording).collect::<Vec<_>>()).await?;
+        let mut span = Span::child("ledger", TraceParent::current());
+        span.set("tidings.devices", targets.len() as i64);
+        let recorded = self.ledger.record(&targets.iter().map(recording).collect::<Vec<_>>()).await;
+        span.fail_if(recorded.is_err());
+        let (window_ends, trace) = (recorded?, span.id());
+        drop(span);
         fault_point!("router.after_record");
 
         let mut rendered: Vec<Option<Rendered>> = vec![None; events.len()];
@@ -92,7 +93,8 @@ impl Push {
             copies.retain(|&(user_seq, index)| {
                 user_seq <= window_end && events[index].withheld.binary_search(&user).is_err()
             });
-            let hand_over = by_replica.entry(&route.replica).or_default();
+            let hand_over =
+                by_replica.entry(&route.replica).or_insert_with(|| HandOver { trace, ..HandOver::default() });
             hand_over.events.resize(events.len(), None);
             for &(_, index) in &copies {
                 hand_over.events[index].get_or_insert_with(|| {

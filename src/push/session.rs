@@ -12,6 +12,7 @@ use tokio::{
 use super::{
     Link, Push,
     following::{Following, Turn},
+    funnel::Funnel,
     ledger::Recording,
     mailbox::{Mailbox, Marks, Rendered},
 };
@@ -19,17 +20,8 @@ use crate::{
     journal::Position,
     model::{Error, Event, Limit, Result, UserSeq},
     platform::fault_point,
-    telemetry::counter,
+    telemetry::metric,
 };
-
-counter!(
-    DELIVERED,
-    "tidings.deliveries.delivered",
-    "Events sent to a device for the first time on a connection"
-);
-counter!(RESENT, "tidings.deliveries.resent", "Events sent again because no ack came");
-counter!(UNRECORDED, "tidings.deliveries.unrecorded", "Events sent while the ledger was away");
-counter!(CATCH_UPS, "tidings.push.timeline_reads", "Reads of a timeline by a session");
 
 /// A frame ends with the event that takes it past this. Socket buffers grow to fit a frame and never shrink.
 pub(super) const FRAME_BYTES: usize = 32 << 10;
@@ -54,6 +46,7 @@ pub struct Session {
     /// What is unacknowledged, oldest first.
     flights: VecDeque<Flight>,
     following: Following,
+    pub(super) funnel: Funnel,
 }
 
 /// Events that were first sent at about the same time, and fall due together.
@@ -71,6 +64,7 @@ impl Session {
             push,
             mailbox,
             flights: VecDeque::new(),
+            funnel: Funnel::default(),
         }
     }
 
@@ -102,9 +96,13 @@ impl Session {
             let resend =
                 self.flights.iter().map(|flight| flight.last_sent + settings.resend_seconds.get()).min();
             let through = marks.head.min(marks.window_end(self.push.settings.limits.unacked_events.signed()));
+            if through < marks.head && marks.sent >= through {
+                self.funnel.untimed_through = marks.head;
+            }
 
             // Boxed, so that an idle connection does not hold the room that these need.
             let step = if give_up.is_some_and(|at| at <= now) {
+                metric::DELIVERIES_FAILED.add_to(["ack_overdue"], marks.sent.0 - marks.acked.0);
                 return Ending::AckOverdue;
             } else if resend.is_some_and(|at| at <= now) {
                 Box::pin(self.resend(frames)).await
@@ -125,7 +123,10 @@ impl Session {
                 Err(error) if error.is_outage() => {
                     sleep(OUTAGE_PAUSE.mul_f64(rand::random_range(0.5..1.5))).await
                 }
-                Err(error) => return Ending::Failed(error),
+                Err(error) => {
+                    metric::DELIVERIES_FAILED.add_to(["unreadable"], marks.head.0 - marks.acked.0);
+                    return Ending::Failed(error);
+                }
             }
         }
     }
@@ -160,7 +161,7 @@ impl Session {
         if let Some(Turn::Join(channel, seq)) = turn {
             self.following.join(channel, seq);
         }
-        DELIVERED.add(events.len() as u64, &[]);
+        self.funnel.count_sent(&events);
         let now = Instant::now();
         // Joining recent flights keeps a resend to one read for many events, and at most a tenth late.
         let recent = self.push.settings.push.resend_seconds.get() / 10;
@@ -183,7 +184,7 @@ impl Session {
         while after.max(self.mailbox.marks().acked) < through {
             let events = rendered(&self.read(after.max(self.mailbox.marks().acked), through).await?);
             after = after.max(self.write(&events, frames).await);
-            RESENT.add(events.len() as u64, &[]);
+            metric::RESENT.add(events.len());
         }
         self.flights[index].last_sent = Instant::now();
         Ok(())
@@ -205,7 +206,7 @@ impl Session {
             .push
             .in_turn(self.push.journal.timeline(self.mailbox.user, after, through, Limit::MAX))
             .await?;
-        CATCH_UPS.add(1, &[]);
+        metric::TIMELINE_READS.add(1);
 
         let entries = events.iter().map(|(user_seq, event)| (*user_seq, event.id)).collect();
         let recording =
@@ -213,7 +214,7 @@ impl Session {
         fault_point!("session.before_record");
         // With the ledger away, chat goes on: the timeline and the cursor still stand for these events.
         if self.push.ledger.record(&[recording]).await.is_err() {
-            UNRECORDED.add(events.len() as u64, &[]);
+            metric::UNRECORDED.add(events.len());
         }
         fault_point!("session.after_record");
         Ok(events)
@@ -222,7 +223,7 @@ impl Session {
     /// Returns the last `user_seq`.
     async fn write(&self, events: &[(UserSeq, Rendered)], frames: &mpsc::Sender<String>) -> UserSeq {
         let (mut frame, mut last) = (String::new(), UserSeq(0));
-        for (index, (user_seq, Rendered(json))) in events.iter().enumerate() {
+        for (index, (user_seq, Rendered { json, .. })) in events.iter().enumerate() {
             frame.push_str(if frame.is_empty() { FRAME_START } else { "," });
             write!(frame, r#"{{"user_seq":{},{}"#, user_seq.0, &json[1..]).expect("a String takes any write");
             last = *user_seq;

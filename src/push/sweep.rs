@@ -8,13 +8,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Push, devices, mailbox::Mailbox};
-use crate::{model::Result, outbox::Destination, platform::every, telemetry::counter};
-
-counter!(
-    DEGRADED,
-    "tidings.deliveries.degraded",
-    "Events that the sweep found for a device while jobs could not reach it"
-);
+use crate::{model::Result, outbox::Destination, platform::every, telemetry::metric};
 
 /// Rows in one query. Between queries the sweep rests for as long as its budget requires.
 const BATCH: usize = 256;
@@ -98,20 +92,22 @@ impl Push {
 
     async fn compare(&self, mailboxes: &[Arc<Mailbox>]) -> Result<()> {
         let users: BTreeSet<_> = mailboxes.iter().map(|mailbox| mailbox.user).collect();
+        let known: Vec<_> = mailboxes.iter().map(|mailbox| mailbox.marks().head).collect();
         let heads = self.journal.heads(users).await?;
         let devices = mailboxes.iter().map(|mailbox| mailbox.route.device).collect();
         let connections = devices::connections(&self.database, devices).await?;
         let mut found = 0;
-        for mailbox in mailboxes {
+        for (mailbox, known) in mailboxes.iter().zip(known) {
             if connections.get(&mailbox.route.device) != Some(&mailbox.route.connection) {
                 mailbox.replace();
             } else if let Some(&head) = heads.get(&mailbox.user) {
+                metric::REGRESSIONS.add(head < known);
                 found += (head.0 - mailbox.marks().head.0).max(0).unsigned_abs();
                 mailbox.deliver(head, []);
             }
         }
         if self.is_degraded() {
-            DEGRADED.add(found, &[]);
+            metric::DEGRADED.add(found);
         }
         Ok(())
     }

@@ -25,10 +25,8 @@ use super::{
 use crate::{
     model::{Result, UserKey},
     platform::every,
-    telemetry::counter,
+    telemetry::metric,
 };
-
-counter!(REJOINS, "tidings.push.rejoins", "Times that this replica has published all its routes");
 
 const PAUSE: Duration = Duration::from_millis(250);
 /// A route that does not fit stays until its device returns, or it expires.
@@ -88,7 +86,7 @@ impl Push {
                 self.sweep(stop, |mailboxes| self.publish_again(mailboxes)).await?;
                 self.upkeep.covered.store(asked, Relaxed);
                 *published_at.lock() = Instant::now();
-                REJOINS.add(1, &[]);
+                metric::REJOINS.add(1);
             }
             Ok(())
         })

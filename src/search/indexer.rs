@@ -7,10 +7,8 @@ use crate::{
     journal::{Document, Place},
     model::Result,
     outbox::{Consumer, Job, Outcome},
-    telemetry::counter,
+    telemetry::metric,
 };
-
-counter!(INDEXED, "tidings.search.indexed", "Messages written to the search index, again after each change");
 
 /// Of text in one write, which keeps it well within its time limit.
 const WRITE_BYTES: usize = 128 << 10;
@@ -51,7 +49,7 @@ pub(super) async fn write(index: &dyn Index, mut documents: Vec<Document>) -> Re
         entries.push(Entry { document, terms: terms::of_text(&text) });
         if bytes >= WRITE_BYTES || documents.peek().is_none() {
             let more = index.write(&entries).await?;
-            INDEXED.add((entries.len() - more.len()) as u64, &[]);
+            metric::INDEXED.add(entries.len() - more.len());
             refused.extend(more);
             (entries, bytes) = (Vec::new(), 0);
         }

@@ -36,6 +36,7 @@ mod search;
 mod signals;
 mod sockets;
 mod sync;
+mod telemetry;
 mod threads;
 mod tokens;
 mod trace;

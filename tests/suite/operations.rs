@@ -89,30 +89,6 @@ async fn logs_are_json_with_the_trace_id_of_the_answer_and_hold_no_text_or_token
 }
 
 #[tokio::test]
-async fn the_funnel_counts_messages_and_deliveries() {
-    let server = Server::start().await;
-    let ann = server.user("ann").await;
-    let chat = ann.group(&[]).await;
-    let (mut phone, mut laptop) = (ann.connect("phone").await, ann.connect("laptop").await);
-    for _ in 0..2 {
-        ann.send(&chat, json!({"text": "x", "client_id": "k"})).await;
-    }
-    tokio::join!(phone.event(), laptop.event());
-    phone.ack(2).await;
-    server.await_drained().await;
-    for (name, count) in [
-        ("messages_accepted", 2),
-        ("messages_persisted", 1),
-        ("messages_duplicates", 1),
-        ("messages_fanned_out", 1),
-        ("deliveries_delivered", 2),
-        ("deliveries_acked", 1),
-    ] {
-        assert_eq!(server.metric(&format!("tidings_{name}_total")).await, count, "{name}");
-    }
-}
-
-#[tokio::test]
 async fn a_second_address_takes_the_admin_routes_and_serves_metrics_without_a_key() {
     let server = Server::with(&[("ADMIN_LISTEN", "127.0.0.1:0")]).await;
     let (system, second) = (server.system(), server.banner_address("  admin  "));

@@ -13,6 +13,8 @@ use crate::{
     support::*,
 };
 
+const PUSHED: &str = r#"tidings_outbox_completed_total{destination="push"}"#;
+
 fn shared_port() -> u16 {
     Url::parse(&service_url("AMQP_URL")).unwrap().port().unwrap()
 }
@@ -60,7 +62,7 @@ async fn jobs_are_confirmed_and_shared_out_and_each_is_done_by_its_first_attempt
     }
     pair.await_drained().await;
     assert_eq!(pair.first.metric("tidings_broker_confirms_total").await, 22);
-    assert!((1..20).contains(&pair.second.metric("tidings_messages_fanned_out_total").await));
+    assert!((1..21).contains(&pair.second.metric(PUSHED).await));
     assert_eq!(
         pair.first.store.number("SELECT COUNT(*) FROM outbox WHERE state = 3 AND attempts = 1").await,
         22
@@ -93,9 +95,8 @@ async fn repeated_and_reordered_jobs_have_no_second_effect_and_only_nonsense_is_
         tap.publish(envelope).await;
     }
     tap.publish("not a job").await;
-    let fanned_out = async |server: &Server| server.metric("tidings_messages_fanned_out_total").await;
-    eventually("the repeats", async || fanned_out(&pair.first).await + fanned_out(&pair.second).await == 9)
-        .await;
+    let pushed = async |server: &Server| server.metric(PUSHED).await;
+    eventually("the repeats", async || pushed(&pair.first).await + pushed(&pair.second).await == 12).await;
     let dead_letters =
         async || pair.first.status().await["dependencies"]["rabbitmq"]["queues"]["dead_letters"].take();
     eventually("the dead letter", async || dead_letters().await == 1).await;

@@ -137,5 +137,5 @@ pub async fn get_metrics(State(gateway): State<Shared>, system: Result<System>) 
     if gateway.settings.admin_listen.is_none() {
         system?;
     }
-    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gateway.admin.metrics.render()))
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gateway.admin.telemetry.render()))
 }

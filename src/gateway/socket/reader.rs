@@ -23,6 +23,7 @@ use crate::{
     messages::Draft,
     model::{Caller, ConversationId, Error, Result, Timestamp},
     push::Link,
+    telemetry::Span,
 };
 
 /// With this many sends unanswered, the socket is not read, and TCP holds the client back.
@@ -138,13 +139,17 @@ impl<'a> Reader<'a> {
     fn submit(&mut self, label: Ref, conversation: ConversationId, draft: Draft) -> Result<()> {
         let user = &self.signed_in.user;
         self.gateway.writes.spend(user.key.0, 1)?;
-        let answer =
-            self.gateway.messages.submit(user.clone(), conversation, draft)?.map(|receipt| match receipt {
+        let mut span = Span::root(|| "send", None);
+        let receipt = span.around_call(|| self.gateway.messages.submit(user.clone(), conversation, draft))?;
+        let answer = receipt.map(move |receipt| {
+            span.fail_if(receipt.as_ref().is_err_and(Error::is_outage));
+            match receipt {
                 Ok(receipt) => {
                     Reply::Sent { message: &receipt.message, duplicate: receipt.duplicate }.to(label)
                 }
                 Err(error) => Reply::error(&error).to(label),
-            });
+            }
+        });
         self.answers.push_back(answer.boxed());
         Ok(())
     }

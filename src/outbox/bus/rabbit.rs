@@ -33,6 +33,7 @@ use crate::{
     config,
     model::{Epoch, Error, Result},
     outbox::settler::Report,
+    telemetry::metric,
 };
 
 /// Jobs of one destination that the broker gives a replica ahead of its worker.
@@ -61,9 +62,9 @@ enum Link {
 /// Messages in the broker that no consumer has.
 #[derive(Serialize, ToSchema)]
 pub struct Queues {
-    ready: BTreeMap<Destination, usize>,
+    pub ready: BTreeMap<Destination, usize>,
     /// What no consumer could decode.
-    dead_letters: usize,
+    pub dead_letters: usize,
 }
 
 impl RabbitBus {
@@ -158,6 +159,7 @@ impl RabbitBus {
     }
 
     fn set_down(&self, cause: Arc<str>) {
+        metric::DEPENDENCY_FAILURES.add_to(["rabbitmq"], 1);
         let before = self.link.send_replace(Link::Down(cause.clone()));
         if !matches!(before, Link::Down(known) if known == cause) {
             tracing::warn!(%cause, "RabbitMQ is away; jobs wait, and the sweep delivers");

@@ -5,7 +5,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Contents, Ledger, Owed, Recording, Terms};
-use crate::model::{DeviceKey, EventRef, Result, UserSeq};
+use crate::{
+    model::{DeviceKey, EventRef, Result, UserSeq},
+    telemetry::metric,
+};
 
 /// The ledgers of this process alone. They fill up and expire as the contract says.
 pub struct MemoryLedger {
@@ -63,11 +66,13 @@ impl Ledger for MemoryLedger {
         let record = |recording: &Recording| {
             let book = shelf.open(recording.device, recording.cursor, self.terms, now);
             let end = book.mark.plus(self.terms.window);
+            let before = book.entries.len();
             for &(user_seq, event) in &recording.entries {
                 if book.mark < user_seq && user_seq <= end {
                     book.entries.entry(user_seq).or_insert((event, now));
                 }
             }
+            metric::RECORDED.add(book.entries.len() - before);
             end
         };
         Ok(recordings.iter().map(record).collect())

@@ -7,18 +7,12 @@ use super::{Contents, Ledger, Owed, Recording, Terms};
 use crate::{
     model::{DeviceKey, EventRef, Result, UserSeq},
     platform::{Redis, script},
-    telemetry::counter,
+    telemetry::metric,
 };
 
 script!(WRITE, "write.lua");
 script!(OWED, "owed.lua");
 script!(CONTENTS, "contents.lua");
-
-counter!(
-    MENDED,
-    "tidings.ledger.orphans_mended",
-    "Ledger entries that were found half there, or out of place"
-);
 
 /// The ledgers that all replicas share. `write.lua` has the layout.
 pub struct RedisLedger {
@@ -58,7 +52,8 @@ impl RedisLedger {
         cursor: UserSeq,
         entries: &[(UserSeq, EventRef)],
     ) -> Result<UserSeq> {
-        let mark: i64 = self.write(device, cursor, false, entries).await?;
+        let (mark, added): (i64, u64) = self.write(device, cursor, false, entries).await?;
+        metric::RECORDED.add(added);
         Ok(UserSeq(mark).plus(self.terms.window))
     }
 
@@ -89,7 +84,7 @@ impl RedisLedger {
 impl Ledger for RedisLedger {
     async fn record(&self, recordings: &[Recording]) -> Result<Vec<UserSeq>> {
         let calls = recordings.iter().map(|one| self.record_one(one.device, one.cursor, &one.entries));
-        Redis::each(calls.collect()).await
+        Redis::each(calls.collect()).await.inspect_err(|_| metric::RECORD_FAILURES.add(1))
     }
 
     async fn clear(&self, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
@@ -99,7 +94,7 @@ impl Ledger for RedisLedger {
 
     async fn reconcile(&self, device: DeviceKey, cursor: UserSeq) -> Result<Option<UserSeq>> {
         let (_mark, overdue, mended): (i64, i64, u64) = self.write(device, cursor, true, &[]).await?;
-        MENDED.add(mended, &[]);
+        metric::ORPHANS_MENDED.add(mended);
         Ok((overdue > 0).then_some(UserSeq(overdue)))
     }
 

@@ -3,7 +3,8 @@
 --
 -- KEYS    a ZSET of user_seq by the time it falls due; a HASH of user_seq to event id, and 'mark'
 -- ARGV    the stored cursor, the window, ms until due, ms of lifetime, 1 to mend, then user_seq and event id in pairs
--- Result  the mark; after mending, also the last overdue user_seq (0 if none) and the orphans mended
+-- Result  the mark, then the entries that were new; or after mending, the last overdue user_seq (0 if none) and the
+--         orphans mended
 --
 -- Numbers are written as the strings that they came as, since Lua would print only 14 digits.
 
@@ -17,16 +18,18 @@ redis.call('ZCARD', due)
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
--- `unpack` takes only so many values.
+-- `unpack` takes only so many values. Gives the sum of the answers.
 local function in_chunks(command, key, values, option)
+  local sum = 0
   for first = 1, #values, 1000 do
     local last = math.min(first + 999, #values)
     if option then
-      redis.call(command, key, option, unpack(values, first, last))
+      sum = sum + redis.call(command, key, option, unpack(values, first, last))
     else
-      redis.call(command, key, unpack(values, first, last))
+      sum = sum + redis.call(command, key, unpack(values, first, last))
     end
   end
+  return sum
 end
 
 if cursor > mark then
@@ -56,9 +59,7 @@ for index = 6, #ARGV, 2 do
 end
 in_chunks('HSET', events, fields)
 -- NX: a repeat keeps its due time.
-in_chunks('ZADD', due, scores, 'NX')
-
-local result = { mark }
+local result = { mark, in_chunks('ZADD', due, scores, 'NX') }
 if mend then
   -- Half an entry is what eviction of one key leaves. With its event it falls due now. Without, it goes, but
   -- is reported as overdue this once, so that the session looks at the timeline.

@@ -24,6 +24,7 @@ use crate::{
     journal::{Place, floor},
     model::{Epoch, Error, Result, Seq, UserKey},
     platform::{Database, sql},
+    telemetry::metric,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(4);
@@ -215,5 +216,6 @@ async fn answer(sent: Result<Response, opensearch::Error>, harmless: &str) -> Re
 }
 
 fn away(cause: impl ToString) -> Error {
+    metric::DEPENDENCY_FAILURES.add_to(["opensearch"], 1);
     Error::Away { service: "OpenSearch", cause: cause.to_string().into() }
 }

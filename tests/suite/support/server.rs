@@ -146,7 +146,8 @@ impl Server {
         let mut command = self.store.command();
         command.env("FAULT_POINTS_DIR", &self.fault_points);
         for (name, value) in &self.settings {
-            let name = if name == "SSL_CERT_FILE" { name.clone() } else { format!("TIDINGS_{name}") };
+            let is_standard = name == "SSL_CERT_FILE" || name.starts_with("OTEL_");
+            let name = if is_standard { name.clone() } else { format!("TIDINGS_{name}") };
             if value.is_empty() {
                 command.env_remove(name)
             } else {
@@ -319,17 +320,30 @@ impl Server {
         eventually("delivery to be sound", async || self.status().await["degraded"] == false).await;
     }
 
-    /// Summed over the replicas. 0 for a counter that has never been added to.
-    pub async fn metric(&self, name: &str) -> u64 {
-        let (addresses, mut sum) = (self.balancer.addresses.lock().clone(), 0);
+    /// Each series as Prometheus writes it, summed over the replicas.
+    pub async fn metrics(&self) -> BTreeMap<String, f64> {
+        let (addresses, mut sums) = (self.balancer.addresses.lock().clone(), BTreeMap::new());
         for address in addresses {
-            let metrics = self.system().at(address).get("/metrics").await.text;
-            sum += metrics
+            let scrape = self.system().at(address).get("/metrics").await;
+            scrape.ok();
+            for (series, value) in scrape
+                .text
                 .lines()
-                .find_map(|line| line.strip_prefix(&format!("{name} "))?.parse().ok())
-                .unwrap_or(0);
+                .filter(|line| !line.starts_with('#'))
+                .filter_map(|line| line.rsplit_once(' '))
+            {
+                *sums.entry(series.to_owned()).or_default() += value.parse::<f64>().unwrap();
+            }
         }
-        sum
+        sums
+    }
+
+    /// One series, or the sum of all that have this name.
+    pub async fn metric(&self, name: &str) -> u64 {
+        let mut metrics = self.metrics().await;
+        metrics.retain(|series, _| series == name || series.starts_with(&format!("{name}{{")));
+        assert!(!metrics.is_empty() || name.contains("_count"), "there is no {name}");
+        metrics.values().sum::<f64>() as u64
     }
 
     /// Runs `tidings` with these arguments against this server.

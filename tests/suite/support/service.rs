@@ -1,10 +1,11 @@
-//! A real Redis, RabbitMQ or MySQL of a test's own, to kill, freeze and bring back empty.
+//! A real Redis, RabbitMQ, MySQL or Prometheus of a test's own, to kill, freeze and bring back empty.
 
 use std::{
     fs::{self, File},
     net::TcpListener,
     process::Stdio,
     sync::Arc,
+    time::Duration,
 };
 
 use fred::{
@@ -19,9 +20,12 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use super::{
-    eventually,
+    eventually_within,
     snapshot::{self, Watched},
 };
+
+/// RabbitMQ takes 8 s of a core to start, and under chaos it has a small share of one.
+const START_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Service {
     pub port: u16,
@@ -90,7 +94,7 @@ impl Service {
         command.process_group(0).stdin(Stdio::null()).stderr(log.try_clone().unwrap()).stdout(log);
         let pid = self.process.insert(command.spawn().unwrap()).id().unwrap();
         self.watched = Some(snapshot::watch(Watched { name: self.name, pid, replica: None }));
-        eventually(self.name, async || {
+        eventually_within(START_TIME_LIMIT, self.name, async || {
             let log = fs::read_to_string(self.folder.path().join("log")).unwrap();
             assert!(self.process.as_mut().unwrap().try_wait().unwrap().is_none(), "{log}");
             [
@@ -98,6 +102,7 @@ impl Service {
                 "Sentinel ID is",
                 "Server startup complete",
                 "mysqld: ready for connections",
+                "Server is ready to receive web requests",
             ]
             .iter()
             .any(|line| log.contains(line))

@@ -1,11 +1,13 @@
 //! A new job as a message: JSON that holds its lease and references, and no content.
 
+use amqprs::{BasicProperties, FieldName, FieldTable, FieldValue};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::{
     model::{EventNumbers, JobId, ReplicaId},
     outbox::{Destination, Job, job::Lease},
+    telemetry::TraceParent,
 };
 
 /// Replicas of different versions share the queues, so a field may be added and none may change.
@@ -28,6 +30,25 @@ pub fn open(destination: Destination, bytes: &[u8]) -> Option<Job> {
     let Envelope { job, owner, attempt, events } = serde_json::from_slice(bytes).ok()?;
     let lease = Lease { job: JobId(job), destination, owner, attempt, strikes: 0 };
     Some(Job::new(lease, Instant::now(), events.into_iter().map(Into::into).collect()))
+}
+
+pub fn headers(trace: Option<TraceParent>) -> FieldTable {
+    let mut headers = FieldTable::new();
+    if let Some(trace) = trace {
+        headers.insert(trace_header(), trace.to_string().into());
+    }
+    headers
+}
+
+pub fn trace(properties: &BasicProperties) -> Option<TraceParent> {
+    match properties.headers()?.get(&trace_header())? {
+        FieldValue::S(text) => TraceParent::parse(text.as_ref()),
+        _ => None,
+    }
+}
+
+fn trace_header() -> FieldName {
+    "traceparent".try_into().expect("it is short")
 }
 
 #[cfg(test)]

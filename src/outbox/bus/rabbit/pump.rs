@@ -35,11 +35,8 @@ use crate::{
         settler::{Report, Settler},
     },
     platform::fault_point,
-    telemetry::counter,
+    telemetry::{Span, metric},
 };
-
-counter!(CONFIRMS, "tidings.broker.confirms", "Jobs that RabbitMQ confirmed");
-counter!(DEAD_LETTERS, "tidings.broker.dead_letters", "Messages from RabbitMQ that were not jobs");
 
 /// Declaring a new quorum queue waits for its election.
 const CONNECT_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -52,8 +49,15 @@ pub struct Pump {
     signals: mpsc::Receiver<Signal>,
     deliveries: SelectAll<BoxStream<'static, (Destination, ConsumerMessage)>>,
     /// By delivery tag, which counts this channel's publishes from 1.
-    unconfirmed: BTreeMap<u64, (Lease, Instant)>,
+    unconfirmed: BTreeMap<u64, Unconfirmed>,
     published: u64,
+}
+
+struct Unconfirmed {
+    lease: Lease,
+    since: Instant,
+    messages: usize,
+    span: Span,
 }
 
 /// Closes the connection before its channels, which would each start a handshake of their own.
@@ -149,7 +153,7 @@ impl Pump {
     /// Returns why the connection ended, and the jobs that the broker may not have.
     pub async fn run(mut self, bus: &RabbitBus, settler: &Settler) -> (anyhow::Error, Vec<Lease>) {
         let Err(error) = self.pump(bus, settler).await;
-        (error, self.unconfirmed.into_values().map(|(lease, _)| lease).collect())
+        (error, self.unconfirmed.into_values().map(|job| job.lease).collect())
     }
 
     async fn pump(&mut self, bus: &RabbitBus, settler: &Settler) -> Result<Infallible> {
@@ -175,8 +179,12 @@ impl Pump {
     async fn publish(&mut self, job: Job, bus: &RabbitBus) -> Result<()> {
         let (body, queue) = (envelope::seal(&job), bus.topology.queue(job.lease.destination));
         self.published += 1;
-        self.unconfirmed.insert(self.published, (job.lease, Instant::now()));
+        let (messages, span) = (job.new_messages(), Span::child("publish", job.trace));
+        let headers = envelope::headers(span.id().or(job.trace));
+        self.unconfirmed
+            .insert(self.published, Unconfirmed { lease: job.lease, since: Instant::now(), messages, span });
         let properties = BasicProperties::default()
+            .with_headers(headers)
             .with_persistence(true)
             .with_content_type("application/json")
             .with_expiration(&bus.shelf_life.as_millis().min(u32::MAX.into()).to_string())
@@ -193,8 +201,12 @@ impl Pump {
         };
         fault_point!("broker.before_confirm");
         let first = if and_earlier { 0 } else { tag };
-        for (_, (lease, _)) in self.unconfirmed.extract_if(first..=tag, |_, _| true) {
-            CONFIRMS.add(taken.into(), &[]);
+        for (_, Unconfirmed { lease, messages, mut span, .. }) in
+            self.unconfirmed.extract_if(first..=tag, |_, _| true)
+        {
+            metric::CONFIRMS.add(taken);
+            metric::BROKER_CONFIRMED.add(if taken { messages } else { 0 });
+            span.fail_if(!taken);
             let refused = || Report::Released(away("it refused the job".into()).cause());
             settler.note(lease, if taken { Report::Published } else { refused() });
         }
@@ -204,7 +216,8 @@ impl Pump {
 
     fn check(&self) -> Result<()> {
         ensure!(self.wire.connection.is_open(), LOST);
-        let late = self.unconfirmed.values().next().is_some_and(|(_, at)| at.elapsed() > ANSWER_TIME_LIMIT);
+        let late =
+            self.unconfirmed.values().next().is_some_and(|job| job.since.elapsed() > ANSWER_TIME_LIMIT);
         ensure!(!late, "no confirm in {ANSWER_TIME_LIMIT:?}");
         Ok(())
     }
@@ -219,7 +232,7 @@ impl Pump {
     ) -> Result<()> {
         let deliver = message.deliver.ok_or_else(|| anyhow!("a delivery has no tag"))?;
         let Some(job) = envelope::open(destination, &message.content.unwrap_or_default()) else {
-            DEAD_LETTERS.add(1, &[]);
+            metric::DEAD_LETTERS.add(1);
             tracing::error!(queue = bus.topology.dead_letters(), "set aside a message that is not a job");
             return Ok(self
                 .wire
@@ -228,7 +241,9 @@ impl Pump {
                 .await?);
         };
         let lease = job.lease.clone();
-        let job = Job { _receipt: Some(Box::new(Receipt(deliver.delivery_tag(), finish.clone()))), ..job };
+        let trace = message.basic_properties.as_ref().and_then(envelope::trace);
+        let job =
+            Job { trace, _receipt: Some(Box::new(Receipt(deliver.delivery_tag(), finish.clone()))), ..job };
         if deliver.redelivered() {
             // Run from here, a job that kills its worker would go on from replica to replica uncounted.
             settler.note(lease, Report::Abandoned);

@@ -1,0 +1,261 @@
+# promtool test rules config/prometheus/alerts.test.yml
+# Each case is well at first, then has its fault, then is well again. A sample is a minute.
+rule_files: [recording.yml, alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: availability
+    interval: 1m
+    input_series:
+      - { series: 'tidings_messages_accepted_total', values: 0+600x180 }
+      - { series: 'tidings_messages_failed_total{reason="unavailable"}', values: 0x60 300+300x59 18000x60 }
+      - { series: 'tidings_messages_failed_total{reason="refused"}', values: 0+100x180 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}'
+        eval_time: 90m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing", slo="availability", stage="accept", dependency="database", severity="page"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 130m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}'
+        eval_time: 110m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing", slo="availability", stage="accept", dependency="database", severity="ticket"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 160m, exp_samples: [] }
+
+  - name: durability
+    interval: 1m
+    input_series:
+      - { series: 'tidings_messages_persisted_total', values: 0+600x180 }
+      - { series: 'tidings_journal_sequence_regressions_total', values: 0x180 }
+      - { series: 'tidings_audit_losses_total', values: 0x180 }
+      - { series: 'tidings_outbox_deaths_total{destination="push"}', values: 0x60 1+1x59 60x60 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}'
+        eval_time: 90m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing", slo="durability", stage="persist", dependency="database", severity="page"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 130m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}'
+        eval_time: 110m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing", slo="durability", stage="persist", dependency="database", severity="ticket"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 160m, exp_samples: [] }
+
+  - name: ordering
+    interval: 1m
+    input_series:
+      - { series: 'tidings_messages_persisted_total', values: 0+600x180 }
+      - { series: 'tidings_journal_sequence_regressions_total', values: 0x180 }
+      - { series: 'tidings_journal_unique_conflicts_total', values: 0x60 1+1x59 60x60 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}'
+        eval_time: 90m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing", slo="ordering", stage="persist", dependency="database", severity="page"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 130m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}'
+        eval_time: 110m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing", slo="ordering", stage="persist", dependency="database", severity="ticket"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 160m, exp_samples: [] }
+
+  - name: delivery_latency
+    interval: 1m
+    input_series:
+      - { series: 'tidings_deliveries_push_duration_seconds_count', values: 0+600x180 }
+      - { series: 'tidings_deliveries_push_duration_seconds_bucket{le="1"}', values: 0+600x60 36100+100x59 42600+600x59 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}'
+        eval_time: 90m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing", slo="delivery_latency", stage="push", dependency="redis,rabbitmq", severity="page"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 130m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}'
+        eval_time: 110m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing", slo="delivery_latency", stage="push", dependency="redis,rabbitmq", severity="ticket"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 160m, exp_samples: [] }
+
+  - name: convergence
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="search"}', values: 30x180 }
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="membership"}', values: 1x60 10x59 0x60 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}'
+        eval_time: 90m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing", slo="convergence", stage="outbox", dependency="redis,opensearch", severity="page"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 130m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}'
+        eval_time: 110m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing", slo="convergence", stage="outbox", dependency="redis,opensearch", severity="ticket"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsSlowBurn", alertstate="firing"}', eval_time: 160m, exp_samples: [] }
+
+  - name: availability counts failed reads, and not failed searches
+    interval: 1m
+    input_series:
+      - { series: 'tidings_messages_accepted_total', values: 0x180 }
+      - { series: 'tidings_messages_failed_total{reason="unavailable"}', values: 0x180 }
+      - { series: 'tidings_http_request_duration_seconds_count{route="/v1/sync", method="GET", status="2xx"}', values: 0+600x180 }
+      - { series: 'tidings_http_request_duration_seconds_count{route="/v1/sync", method="GET", status="5xx"}', values: 0x60 300+300x59 18000x60 }
+      - { series: 'tidings_http_request_duration_seconds_count{route="/v1/search", method="GET", status="5xx"}', values: 0+600x180 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}'
+        eval_time: 90m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing", slo="availability", stage="accept", dependency="database", severity="page"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 130m, exp_samples: [] }
+
+  - name: TidingsPushBacklog
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="push"}', values: 30x9 31x9 30x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsPushBacklog", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsPushBacklog", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsPushBacklog", alertstate="firing", severity="page", stage="push", dependency="redis,rabbitmq"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsPushBacklog", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsSearchBacklog
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="search"}', values: 300x9 301x9 300x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsSearchBacklog", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsSearchBacklog", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsSearchBacklog", alertstate="firing", severity="ticket", stage="search", dependency="opensearch,database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsSearchBacklog", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsRepairStuck
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="membership"}', values: 60x9 61x9 60x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsRepairStuck", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsRepairStuck", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsRepairStuck", alertstate="firing", severity="ticket", stage="membership", dependency="redis,rabbitmq"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsRepairStuck", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsDeadJobs
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_dead{destination="push"}', values: 0x9 1x9 0x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsDeadJobs", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsDeadJobs", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsDeadJobs", alertstate="firing", severity="ticket", destination="push", stage="push", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsDeadJobs", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsDeadLetters
+    interval: 1m
+    input_series:
+      - { series: 'tidings_broker_dead_letter_depth', values: 0x9 1x9 0x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsDeadLetters", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsDeadLetters", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsDeadLetters", alertstate="firing", severity="ticket", stage="broker", dependency="rabbitmq"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsDeadLetters", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsBreakerOpen
+    interval: 1m
+    input_series:
+      - { series: 'tidings_consumer_breaker_open{destination="search"}', values: 0x9 1x9 0x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsBreakerOpen", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsBreakerOpen", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsBreakerOpen", alertstate="firing", severity="ticket", destination="search", stage="search", dependency="opensearch,database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsBreakerOpen", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsDatabaseDown
+    interval: 1m
+    input_series:
+      - { series: 'tidings_dependency_up{dependency="database"}', values: 1x9 0x9 1x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsDatabaseDown", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsDatabaseDown", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsDatabaseDown", alertstate="firing", severity="page", stage="persist", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsDatabaseDown", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsDependencyDown
+    interval: 1m
+    input_series:
+      - { series: 'tidings_dependency_up{dependency="redis"}', values: 1x9 0x9 1x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsDependencyDown", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsDependencyDown", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsDependencyDown", alertstate="firing", severity="ticket", stage="push", dependency="redis"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsDependencyDown", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsReplicaSilent
+    interval: 1m
+    input_series:
+      - { series: 'up{job="tidings", instance="a"}', values: 1x9 0x9 1x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsReplicaSilent", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsReplicaSilent", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsReplicaSilent", alertstate="firing", severity="ticket", job="tidings", instance="a", stage="telemetry", dependency="replica"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsReplicaSilent", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsNoData
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="push"}', values: 0x9 stale _x9 0x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsNoData", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsNoData", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsNoData", alertstate="firing", severity="page", stage="telemetry", dependency="replica,database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsNoData", alertstate="firing"}', eval_time: 21m, exp_samples: [] }

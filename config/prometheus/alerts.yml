@@ -1,0 +1,106 @@
+# Alerts. `page` needs somebody now, and `ticket` by the next working day.
+# Set the external label `tidings_docs` to where you serve docs/, and the runbook links lead there.
+groups:
+  - name: tidings-alerts
+    rules:
+      # 2% of the month's budget within an hour, and still going.
+      - alert: TidingsFastBurn
+        expr: |
+          14.4 * tidings:slo_budget:ratio < on (slo) group_left tidings:slo_errors:ratio_1h
+          and on (slo) 14.4 * tidings:slo_budget:ratio < on (slo) tidings:slo_errors:ratio_5m
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "The {{ $labels.slo }} budget is burning fast, at the {{ $labels.stage }} stage ({{ $labels.dependency }})"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#{{ $labels.slo }}'
+
+      # 5% within six hours.
+      - alert: TidingsSlowBurn
+        expr: |
+          6 * tidings:slo_budget:ratio < on (slo) group_left tidings:slo_errors:ratio_6h
+          and on (slo) 6 * tidings:slo_budget:ratio < on (slo) tidings:slo_errors:ratio_30m
+        for: 15m
+        labels: { severity: ticket }
+        annotations:
+          summary: "The {{ $labels.slo }} budget is burning steadily, at the {{ $labels.stage }} stage ({{ $labels.dependency }})"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#{{ $labels.slo }}'
+
+      - alert: TidingsPushBacklog
+        expr: max(tidings_outbox_oldest_age_seconds{destination="push"}) > 30
+        for: 1m
+        labels: { severity: page, stage: push, dependency: "redis,rabbitmq" }
+        annotations:
+          summary: "Push jobs have waited for {{ $value | humanizeDuration }}"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#backlog'
+
+      - alert: TidingsSearchBacklog
+        expr: max(tidings_outbox_oldest_age_seconds{destination="search"}) > 300
+        for: 5m
+        labels: { severity: ticket, stage: search, dependency: "opensearch,database" }
+        annotations:
+          summary: "The search index is {{ $value | humanizeDuration }} behind"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#backlog'
+
+      - alert: TidingsRepairStuck
+        expr: max(tidings_outbox_oldest_age_seconds{destination="membership"}) > 60
+        for: 2m
+        labels: { severity: ticket, stage: membership, dependency: "redis,rabbitmq" }
+        annotations:
+          summary: "A repair of the membership caches has waited for {{ $value | humanizeDuration }}"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#stuck-repair'
+
+      - alert: TidingsDeadJobs
+        expr: max by (destination) (tidings_outbox_dead) > 0
+        for: 1m
+        labels: { severity: ticket, stage: "{{ $labels.destination }}", dependency: database }
+        annotations:
+          summary: "{{ $value }} {{ $labels.destination }} jobs are dead"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dead-jobs'
+
+      - alert: TidingsDeadLetters
+        expr: max(tidings_broker_dead_letter_depth) > 0
+        for: 1m
+        labels: { severity: ticket, stage: broker, dependency: rabbitmq }
+        annotations:
+          summary: "RabbitMQ has {{ $value }} messages that were not jobs"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dead-letters'
+
+      - alert: TidingsBreakerOpen
+        expr: sum by (destination) (tidings_consumer_breaker_open) > 0
+        for: 1m
+        labels: { severity: ticket, stage: "{{ $labels.destination }}", dependency: '{{ if eq $labels.destination "search" }}opensearch{{ else }}redis{{ end }},database' }
+        annotations:
+          summary: "{{ $value }} replicas are turning {{ $labels.destination }} jobs away"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#open-breaker'
+
+      - alert: TidingsDatabaseDown
+        expr: count by (dependency) (tidings_dependency_up{dependency="database"} == 0)
+        for: 20s
+        labels: { severity: page, stage: persist }
+        annotations:
+          summary: "{{ $value }} replicas cannot reach the database"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dependency-down'
+
+      - alert: TidingsDependencyDown
+        expr: count by (dependency) (tidings_dependency_up{dependency!="database"} == 0)
+        for: 20s
+        labels: { severity: ticket, stage: '{{ if eq $labels.dependency "opensearch" }}search{{ else }}push{{ end }}' }
+        annotations:
+          summary: "{{ $value }} replicas cannot reach {{ $labels.dependency }}"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dependency-down'
+
+      - alert: TidingsReplicaSilent
+        expr: up{job="tidings"} == 0
+        for: 2m
+        labels: { severity: ticket, stage: telemetry, dependency: replica }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#missing-data'
+
+      - alert: TidingsNoData
+        expr: absent(tidings_outbox_oldest_age_seconds)
+        for: 2m
+        labels: { severity: page, stage: telemetry, dependency: "replica,database" }
+        annotations:
+          summary: "No replica reports its backlogs, so the other alerts are blind"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#missing-data'

@@ -1,0 +1,11 @@
+# An example. Each replica is a target of its own, at its `admin_listen`, where /metrics needs no key.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [recording.yml, alerts.yml]
+
+scrape_configs:
+  - job_name: tidings
+    static_configs:
+      - targets: ["127.0.0.1:9091"]

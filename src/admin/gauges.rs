@@ -1,0 +1,77 @@
+//! Reads the gauges in the background, so that a scrape waits for no dependency and adds no load.
+
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::Admin;
+use crate::{
+    outbox::Backlog,
+    telemetry::{Usage, metric},
+};
+
+/// However slow the reads were, an outage's end is seen this soon.
+const STRETCHED_PAUSE_MAX: Duration = Duration::from_secs(10);
+
+impl Admin {
+    /// Each source by itself, so that one which hangs leaves the others fresh.
+    pub async fn run_gauges(&self, stop: &CancellationToken) {
+        let pause = self.settings.metrics.refresh_seconds.get();
+        let own = async {
+            loop {
+                self.read_own();
+                sleep(pause).await;
+            }
+        };
+        let dependencies = async {
+            loop {
+                self.read_dependencies().await;
+                sleep(pause).await;
+            }
+        };
+        let backlogs = async {
+            loop {
+                let started = Instant::now();
+                self.read_backlogs().await;
+                sleep(pause.max(STRETCHED_PAUSE_MAX.min(9 * started.elapsed()))).await;
+            }
+        };
+        stop.run_until_cancelled(async { tokio::join!(own, dependencies, backlogs) }).await;
+    }
+
+    fn read_own(&self) {
+        metric::MEMORY.set(Usage::read().map(|usage| usage.resident_bytes as f64));
+        self.outbox.read_gauges();
+        self.push.read_gauges();
+    }
+
+    async fn read_dependencies(&self) {
+        let queues = OptionFuture::from(self.rabbit.as_ref().map(|rabbit| rabbit.queues()));
+        let (database, queues, opensearch) = tokio::join!(self.database.ping(), queues, self.search.check());
+        let answers = [
+            ("database", Some(database.is_ok())),
+            ("redis", self.redis.as_ref().map(|redis| redis.generation().is_ok())),
+            ("rabbitmq", queues.as_ref().map(Result::is_ok)),
+            ("opensearch", opensearch.as_ref().map(Result::is_ok)),
+        ];
+        metric::DEPENDENCY_UP
+            .set_all(answers.into_iter().filter_map(|(name, is_up)| Some((name, is_up?.into()))));
+
+        let queues = queues.and_then(Result::ok);
+        let ready = queues.iter().flat_map(|queues| &queues.ready);
+        metric::BROKER_READY.set_all(ready.map(|(destination, count)| (destination.name(), *count as f64)));
+        metric::DEAD_LETTER_DEPTH.set(queues.map(|queues| queues.dead_letters as f64));
+    }
+
+    async fn read_backlogs(&self) {
+        let backlogs = self.outbox.backlogs().await.unwrap_or_default();
+        let each = |read: fn(&Backlog) -> f64| {
+            backlogs.iter().map(move |(destination, backlog)| (destination.name(), read(backlog)))
+        };
+        metric::OUTBOX_PENDING.set_all(each(|backlog| backlog.pending as f64));
+        metric::OUTBOX_AGE.set_all(each(|backlog| backlog.oldest_seconds));
+        metric::OUTBOX_DEAD.set_all(each(|backlog| backlog.dead as f64));
+    }
+}

@@ -1,0 +1,123 @@
+//! Where metrics and spans go: to `/metrics`, and by OTLP wherever the standard `OTEL_*` variables say.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use opentelemetry::{KeyValue, metrics::MeterProvider, trace::TracerProvider};
+use opentelemetry_otlp::{MetricExporter, Protocol, SpanExporter, WithExportConfig};
+use opentelemetry_sdk::{
+    Resource,
+    metrics::SdkMeterProvider,
+    resource::EnvResourceDetector,
+    trace::{Sampler, SdkTracerProvider},
+};
+use prometheus::{Registry, TextEncoder};
+
+use super::{metric, spans};
+
+const SAMPLED_BY_DEFAULT: f64 = 0.01;
+const FLUSH_TIME_LIMIT: Duration = Duration::from_secs(2);
+
+pub struct Telemetry {
+    registry: Registry,
+    meters: SdkMeterProvider,
+    tracers: Option<SdkTracerProvider>,
+}
+
+impl Telemetry {
+    /// Call it once. `instance` tells this process's exports from other replicas'.
+    pub fn install(instance: String) -> Result<Self> {
+        let registry = Registry::new();
+        if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+            return Ok(Self { registry, meters: SdkMeterProvider::default(), tracers: None });
+        }
+        let resource = resource(instance);
+        let scrapes = opentelemetry_prometheus::exporter().with_registry(registry.clone());
+        let scrapes = scrapes.without_target_info().scope_info_enabled(false).build()?;
+        let mut meters = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(scrapes);
+        if let Some(protocol) = protocol_for("METRICS")? {
+            let exporter = MetricExporter::builder().with_http().with_protocol(protocol).build();
+            meters = meters.with_periodic_exporter(exporter.context("cannot export metrics by OTLP")?);
+        }
+        let meters = meters.build();
+        let meter = meters.meter("tidings");
+        metric::ALL.iter().for_each(|instrument| instrument.register(&meter));
+
+        let tracers = protocol_for("TRACES")?.map(|protocol| tracers(protocol, resource)).transpose()?;
+        tracers.iter().for_each(|tracers| spans::install(tracers.tracer("tidings")));
+        Ok(Self { registry, meters, tracers })
+    }
+
+    /// As Prometheus text.
+    pub fn render(&self) -> String {
+        TextEncoder::new().encode_to_string(&self.registry.gather()).expect("our instruments are well formed")
+    }
+
+    /// Each series by its name, less the histograms' buckets.
+    pub fn values(&self) -> BTreeMap<String, f64> {
+        let text = self.render();
+        let samples = text.lines().filter(|line| !line.starts_with('#') && !line.contains("_bucket{"));
+        let samples = samples.filter_map(|line| line.rsplit_once(' '));
+        samples.filter_map(|(name, value)| Some((name.to_owned(), value.parse().ok()?))).collect()
+    }
+
+    /// Exports what is left. A collector that is away does not hold the shutdown up for long.
+    pub async fn flush(&self) {
+        let (meters, tracers) = (self.meters.clone(), self.tracers.clone());
+        let flush = tokio::task::spawn_blocking(move || {
+            (tracers.map(|tracers| tracers.shutdown()), meters.shutdown())
+        });
+        let _ = tokio::time::timeout(FLUSH_TIME_LIMIT, flush).await;
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn resource(instance: String) -> Resource {
+    let own = [("service.instance.id", instance), ("service.version", env!("CARGO_PKG_VERSION").to_owned())];
+    Resource::builder_empty()
+        .with_service_name("tidings")
+        .with_attributes(own.map(|(name, value)| KeyValue::new(name, value)))
+        .with_detector(Box::new(EnvResourceDetector::new()))
+        .with_attributes(variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)))
+        .build()
+}
+
+/// `None` if the signal is not exported. Left to itself, the library would send to localhost, and as JSON.
+fn protocol_for(signal: &str) -> Result<Option<Protocol>> {
+    let setting = |what: &str| {
+        let names = [format!("OTEL_EXPORTER_OTLP_{signal}_{what}"), format!("OTEL_EXPORTER_OTLP_{what}")];
+        names.into_iter().find_map(|name| Some((variable(&name)?, name)))
+    };
+    let Some((endpoint, name)) = setting("ENDPOINT") else { return Ok(None) };
+    if variable(&format!("OTEL_{signal}_EXPORTER")).is_some_and(|exporter| exporter == "none") {
+        return Ok(None);
+    }
+    // Checked here, since the library's message would quote the URL and any password in it.
+    if !url::Url::parse(&endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+        bail!("bad {name}: expected a URL such as http://collector:4318");
+    }
+    match setting("PROTOCOL").as_ref().map(|(protocol, name)| (protocol.as_str(), name)) {
+        None | Some(("http/protobuf", _)) => Ok(Some(Protocol::HttpBinary)),
+        Some(("http/json", _)) => Ok(Some(Protocol::HttpJson)),
+        Some((_, name)) => {
+            bail!("bad {name}: expected http/protobuf or http/json; a collector takes those on port 4318")
+        }
+    }
+}
+
+fn tracers(protocol: Protocol, resource: Resource) -> Result<SdkTracerProvider> {
+    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build();
+    let exporter = exporter.context("cannot export traces by OTLP")?;
+    let tracers = SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter);
+    if variable("OTEL_TRACES_SAMPLER").is_some() {
+        return Ok(tracers.build());
+    }
+    let ratio =
+        variable("OTEL_TRACES_SAMPLER_ARG").map_or(Some(SAMPLED_BY_DEFAULT), |ratio| ratio.parse().ok());
+    let ratio = ratio.filter(|ratio| (0.0..=1.0).contains(ratio));
+    let ratio = ratio.context("bad OTEL_TRACES_SAMPLER_ARG: expected a share from 0 to 1")?;
+    Ok(tracers.with_sampler(Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(ratio)))).build())
+}

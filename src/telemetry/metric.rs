@@ -1,0 +1,168 @@
+//! Every metric. `docs/metrics.md` lists them as Prometheus names them, and a test keeps the two in step.
+//!
+//! No label's value comes from a user, so the number of series is fixed.
+
+use super::instruments::{Counter, Gauge, Histogram, Instrument, Label, Spec};
+
+const DESTINATION: Label = ("destination", &["push", "membership", "search"]);
+const SEND_FAILURE: Label = ("reason", &["refused", "overloaded", "unavailable", "internal"]);
+const DELIVERY_FAILURE: Label = ("reason", &["ack_overdue", "unreadable"]);
+const RETRY_REASON: Label = ("reason", &["unavailable", "rejected"]);
+const DEPENDENCY: Label = ("dependency", &["database", "redis", "rabbitmq", "opensearch"]);
+const LIMIT: Label = ("limit", &["writes", "conversation_rows"]);
+const SCOPE: Label = ("scope", &["shared", "local"]);
+// Only a counter's values need listing, so that it can start at 0.
+const ROUTE: Label = ("route", &[]);
+const METHOD: Label = ("method", &[]);
+const STATUS: Label = ("status", &[]);
+
+macro_rules! catalogue {
+    ($($handle:ident: $kind:ident $name:literal $unit:literal [$($label:ident),*] $help:literal;)+) => {
+        $(pub static $handle: $kind = $kind::new(Spec { name: $name, unit: $unit, labels: &[$($label),*], help: $help });)+
+        pub(super) static ALL: &[&dyn Instrument] = &[$(&$handle),+];
+    };
+}
+
+catalogue! {
+    // The funnel
+    ACCEPTED: Counter "tidings.messages.accepted" "" []
+        "Sends that passed their checks; each ends as persisted, a duplicate or failed";
+    PERSISTED: Counter "tidings.messages.persisted" "" []
+        "New messages committed";
+    DUPLICATES: Counter "tidings.messages.duplicates" "" []
+        "Sends answered with an earlier message of the same client_id";
+    SENDS_FAILED: Counter "tidings.messages.failed" "" [SEND_FAILURE]
+        "Accepted sends that were answered with an error";
+    PERSIST_TIME: Histogram "tidings.messages.persist_duration" "s" []
+        "From accepting a new message to its commit";
+    BROKER_CONFIRMED: Counter "tidings.messages.broker_confirmed" "" []
+        "Messages whose push job RabbitMQ confirmed, or without it the in-process bus took";
+    FANNED_OUT: Counter "tidings.messages.fanned_out" "" []
+        "Messages whose push job is done, once however often it ran";
+    RECORDED: Counter "tidings.deliveries.recorded" "" []
+        "Events newly entered in a connected device's ledger";
+    UNRECORDED: Counter "tidings.deliveries.unrecorded" "" []
+        "Events sent while the ledger was away";
+    DELIVERED: Counter "tidings.deliveries.delivered" "" []
+        "Events sent to a device for the first time";
+    PUSH_TIME: Histogram "tidings.deliveries.push_duration" "s" []
+        "From the commit to the first sending, for a device that was connected and had room";
+    RESENT: Counter "tidings.deliveries.resent" "" []
+        "Events sent again, for want of an ack or on a new connection";
+    ACKED: Counter "tidings.deliveries.acked" "" []
+        "Events that a device acknowledged for the first time";
+    ACK_TIME: Histogram "tidings.deliveries.ack_duration" "s" []
+        "From sending a frame of events to the ack of its last";
+    DELIVERIES_FAILED: Counter "tidings.deliveries.failed" "" [DELIVERY_FAILURE]
+        "Events that a connection still owed when the server gave it up";
+    DEGRADED: Counter "tidings.deliveries.degraded" "" []
+        "Events that the sweep found for a device while jobs could not reach it";
+    CHANNEL_DELIVERED: Counter "tidings.deliveries.channel" "" []
+        "Channels' events sent to a device, which have no ledger and no ack";
+
+    // Integrity
+    REGRESSIONS: Counter "tidings.journal.sequence_regressions" "" []
+        "Times that a number in SQL was found below one that it had given out";
+    UNIQUE_CONFLICTS: Counter "tidings.journal.unique_conflicts" "" []
+        "Appends that a unique key refused";
+    IDEMPOTENCY_CONFLICTS: Counter "tidings.messages.idempotency_conflicts" "" []
+        "Sends that reused a client_id for another message";
+    FENCED: Counter "tidings.outbox.fenced" "" []
+        "Results that were ignored, since their lease had passed to another try";
+    AUDIT_LOSSES: Counter "tidings.audit.losses" "" []
+        "Violations in logs and timelines that audits have found";
+
+    // The outbox
+    OUTBOX_PENDING: Gauge "tidings.outbox.pending" "" [DESTINATION]
+        "Jobs that are neither done nor dead, on all replicas";
+    OUTBOX_AGE: Gauge "tidings.outbox.oldest_age" "s" [DESTINATION]
+        "The age of the oldest of those";
+    OUTBOX_DEAD: Gauge "tidings.outbox.dead" "" [DESTINATION]
+        "Dead jobs, on all replicas";
+    COMPLETED: Counter "tidings.outbox.completed" "" [DESTINATION]
+        "Jobs that their consumer finished; for membership, repairs made";
+    RETRIES: Counter "tidings.outbox.retries" "" [DESTINATION, RETRY_REASON]
+        "Jobs that were tried and put back; for membership, repairs that failed";
+    DEATHS: Counter "tidings.outbox.deaths" "" [DESTINATION]
+        "Jobs given up as dead";
+    CLAIMS: Counter "tidings.outbox.claims" "" [DESTINATION]
+        "Jobs claimed from the table rather than handed over in memory";
+    TAKEOVERS: Counter "tidings.outbox.takeovers" "" [DESTINATION]
+        "Jobs claimed because their lease had run out";
+    OVERFLOWS: Counter "tidings.outbox.overflows" "" [DESTINATION]
+        "Jobs left to wait in the table because the bus was full or away";
+
+    // Consumers
+    CONSUMER_READY: Gauge "tidings.consumer.ready" "" [DESTINATION]
+        "Jobs waiting for this replica's worker";
+    CONSUMER_UNACKED: Gauge "tidings.consumer.unacked" "" [DESTINATION]
+        "Jobs that the worker has taken, and whose result is not yet in SQL";
+    CONSUMER_AGE: Gauge "tidings.consumer.oldest_age" "s" [DESTINATION]
+        "Since the job in the worker's hands reached this replica";
+    HANDLING_TIME: Histogram "tidings.consumer.handling_duration" "s" [DESTINATION]
+        "What one try of a job took";
+    BREAKER_OPEN: Gauge "tidings.consumer.breaker_open" "" [DESTINATION]
+        "1 while the worker turns jobs away, after a run of failures";
+    BROKER_READY: Gauge "tidings.broker.ready" "" [DESTINATION]
+        "Jobs in RabbitMQ that no consumer has";
+    DEAD_LETTER_DEPTH: Gauge "tidings.broker.dead_letter_depth" "" []
+        "Messages in RabbitMQ's dead-letter queue";
+    CONFIRMS: Counter "tidings.broker.confirms" "" []
+        "Jobs that RabbitMQ confirmed";
+    DEAD_LETTERS: Counter "tidings.broker.dead_letters" "" []
+        "Messages from RabbitMQ that were not jobs";
+    INDEXED: Counter "tidings.search.indexed" "" []
+        "Messages written to the search index, again after each change";
+
+    // Ledgers and sessions
+    LEDGER_ENTRIES: Gauge "tidings.ledger.entries" "" []
+        "Events sent on this replica's connections that no stored cursor covers yet";
+    LEDGER_AGE: Gauge "tidings.ledger.oldest_age" "s" []
+        "Since the oldest unacknowledged one was sent";
+    RECORD_FAILURES: Counter "tidings.ledger.record_failures" "" []
+        "Writes to the ledgers that failed";
+    ORPHANS_MENDED: Counter "tidings.ledger.orphans_mended" "" []
+        "Ledger entries that were found half there, or out of place";
+    CONNECTIONS: Gauge "tidings.push.connections" "" []
+        "Sockets that have said hello";
+    IS_DEGRADED: Gauge "tidings.push.degraded" "" []
+        "1 while this replica's sessions depend on the sweep";
+    TIMELINE_READS: Counter "tidings.push.timeline_reads" "" []
+        "Reads of a timeline by a session";
+    RELAYED: Counter "tidings.push.relayed" "" []
+        "Hand-overs of events to another replica";
+    REJOINS: Counter "tidings.push.rejoins" "" []
+        "Times that this replica has published all its routes";
+
+    // The cache of member lists
+    CACHE_HITS: Counter "tidings.membership.cache_hits" "" []
+        "Member lists that this process had at the current version";
+    CACHE_MISSES: Counter "tidings.membership.cache_misses" "" []
+        "Member lists read from SQL";
+    CACHE_STALE: Counter "tidings.membership.cache_stale" "" []
+        "Cached lists that a writer found out of date under its lock";
+    CACHE_DROPS: Counter "tidings.membership.cache_drops" "" []
+        "Cached lists dropped because a repair overtook them";
+    SNAPSHOT_RACES: Counter "tidings.membership.snapshot_races" "" []
+        "Lists that a change overtook while they were being read, and that were not cached";
+    SHARED_HITS: Counter "tidings.membership.shared_hits" "" []
+        "Member lists that Redis had at the current version";
+    SHARED_MISSES: Counter "tidings.membership.shared_misses" "" []
+        "Member lists that Redis lacked";
+    FALLBACKS: Counter "tidings.membership.fallbacks" "" []
+        "Member lists left to SQL because Redis was away or slow";
+
+    // The server
+    BATCH_SIZE: Histogram "tidings.writer.batch_size" "" []
+        "Sends in each transaction that a writer committed";
+    HTTP_TIME: Histogram "tidings.http.request_duration" "s" [ROUTE, METHOD, STATUS]
+        "What HTTP requests took";
+    RATE_LIMITED: Counter "tidings.rate_limit.refusals" "" [LIMIT, SCOPE]
+        "Writes refused by a rate limit; local when Redis was not sharing it";
+    DEPENDENCY_UP: Gauge "tidings.dependency.up" "" [DEPENDENCY]
+        "1 if this replica reaches it; absent for one that it is not set up to use";
+    DEPENDENCY_FAILURES: Counter "tidings.dependency.failures" "" [DEPENDENCY]
+        "Calls and connections that failed, or that a breaker refused";
+    MEMORY: Gauge "process.resident_memory" "By" []
+        "Resident memory of this process";
+}
