@@ -130,6 +130,27 @@ tests:
             value: 1
       - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 130m, exp_samples: [] }
 
+  - name: one late delivery on a quiet server pages nobody
+    interval: 1m
+    input_series:
+      - { series: 'tidings_deliveries_push_duration_seconds_count', values: 0x60 1x60 }
+      - { series: 'tidings_deliveries_push_duration_seconds_bucket{le="1"}', values: 0x121 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertname=~".*Burn", alertstate="firing"}[2h])', eval_time: 120m, exp_samples: [] }
+
+  - name: TidingsIntegrityFault
+    interval: 1m
+    input_series:
+      - { series: 'tidings_journal_sequence_regressions_total', values: 0x9 1x40 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsIntegrityFault", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsIntegrityFault", alertstate="firing"}'
+        eval_time: 10m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsIntegrityFault", alertstate="firing", severity="page", stage="persist", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsIntegrityFault", alertstate="firing"}', eval_time: 41m, exp_samples: [] }
+
   - name: TidingsPushBacklog
     interval: 1m
     input_series:

@@ -3,11 +3,12 @@
 groups:
   - name: tidings-alerts
     rules:
-      # 2% of the month's budget within an hour, and still going.
+      # 2% of the month's budget within an hour, and still going. On a quiet server, one bad event is no trend.
       - alert: TidingsFastBurn
         expr: |
           14.4 * tidings:slo_budget:ratio < on (slo) group_left tidings:slo_errors:ratio_1h
           and on (slo) 14.4 * tidings:slo_budget:ratio < on (slo) tidings:slo_errors:ratio_5m
+          and on (slo) 3600 * avg_over_time(tidings:slo_bad_events:rate5m[1h]) > 5
         for: 2m
         labels: { severity: page }
         annotations:
@@ -19,11 +20,23 @@ groups:
         expr: |
           6 * tidings:slo_budget:ratio < on (slo) group_left tidings:slo_errors:ratio_6h
           and on (slo) 6 * tidings:slo_budget:ratio < on (slo) tidings:slo_errors:ratio_30m
+          and on (slo) 6 * 3600 * avg_over_time(tidings:slo_bad_events:rate5m[6h]) > 5
         for: 15m
         labels: { severity: ticket }
         annotations:
           summary: "The {{ $labels.slo }} budget is burning steadily, at the {{ $labels.stage }} stage ({{ $labels.dependency }})"
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#{{ $labels.slo }}'
+
+      # One of these is too many, whatever the budget says.
+      - alert: TidingsIntegrityFault
+        expr: |
+          sum(increase(tidings_journal_sequence_regressions_total[30m])) > 0
+          or sum(increase(tidings_journal_unique_conflicts_total[30m])) > 0
+          or sum(increase(tidings_audit_losses_total[30m])) > 0
+        labels: { severity: page, stage: persist, dependency: database }
+        annotations:
+          summary: "The database has lost rows, or given out a number twice"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#durability'
 
       - alert: TidingsPushBacklog
         expr: max(tidings_outbox_oldest_age_seconds{destination="push"}) > 30

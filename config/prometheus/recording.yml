@@ -20,25 +20,23 @@ groups:
         labels: { slo: convergence, stage: outbox, dependency: "redis,opensearch" }
         expr: vector(0.01)
 
-      # Requests other than sends, which are counted below whether they come by HTTP or by a socket.
       # Search, presence and signals have their own dependencies, and those have their own alerts.
-      - record: tidings:other_requests:rate5m
+      - record: tidings:requests:rate5m
         expr: |
           sum by (status) (
             rate(tidings_http_request_duration_seconds_count{route=~"/v1/.*", route!~"/v1/(search|presence|.*/signals)"}[5m])
-            unless tidings_http_request_duration_seconds_count{route=~".*/messages", method="POST"}
           )
 
       - record: tidings:slo_bad_events:rate5m
         labels: { slo: availability }
         expr: |
           sum(rate(tidings_messages_failed_total{reason!="refused"}[5m]))
-          + (sum(tidings:other_requests:rate5m{status="5xx"}) or vector(0))
+          + (sum(tidings:requests:rate5m{status="5xx"}) or vector(0))
       - record: tidings:slo_all_events:rate5m
         labels: { slo: availability }
         expr: |
           sum(rate(tidings_messages_accepted_total[5m]))
-          + (sum(tidings:other_requests:rate5m) or vector(0))
+          + (sum(tidings:requests:rate5m) or vector(0))
       - record: tidings:slo_bad_events:rate5m
         labels: { slo: durability }
         expr: |
@@ -116,7 +114,7 @@ groups:
         labels: { stage: ack }
         expr: |
           sum(rate(tidings_deliveries_acked_total[5m]))
-          / (sum(rate(tidings_deliveries_acked_total[5m])) + sum(rate(tidings_deliveries_failed_total[5m])))
+          / (sum(rate(tidings_deliveries_acked_total[5m])) + sum(rate(tidings_deliveries_failed_total{reason="ack_overdue"}[5m])))
 
       - record: tidings:stage_duration_seconds_bucket:rate5m
         labels: { stage: accept_to_persist }

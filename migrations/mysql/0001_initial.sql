@@ -55,8 +55,9 @@ CREATE TABLE outbox (
     state       SMALLINT NOT NULL,
     -- Packed (conversation_key, seq, created_at).
     events      MEDIUMBLOB NOT NULL,
-    -- Leases given out. With lease_owner, it fences a former owner.
+    -- Of a push job: its new messages, until it is first done. So each counts as fanned out once.
     messages    BIGINT NOT NULL DEFAULT 0,
+    -- Leases given out. With lease_owner, it fences a former owner.
     attempts    BIGINT NOT NULL,
     -- Tries that failed by the job's own fault.
     strikes     BIGINT NOT NULL DEFAULT 0,

@@ -1,7 +1,7 @@
 //! This replica's consumers as the gauges show them.
 
 use super::{Destination, Outbox};
-use crate::{platform::Gate, telemetry::metric};
+use crate::telemetry::metric;
 
 impl Outbox {
     pub fn read_gauges(&self) {
@@ -12,11 +12,6 @@ impl Outbox {
             .set_all(each(&|to| (in_hand(to).iter().len() + self.settler.results(to)) as f64));
         metric::CONSUMER_AGE
             .set_all(each(&|to| in_hand(to).map_or(0.0, |since| since.elapsed().as_secs_f64())));
-        // A breaker stays on trial until its next job, which another replica may have taken.
-        let is_open = |to| {
-            let breaker = self.breaker(to);
-            breaker.gate() != Gate::Closed && breaker.is_failing()
-        };
-        metric::BREAKER_OPEN.set_all(each(&|to| is_open(to).into()));
+        metric::BREAKER_OPEN.set_all(each(&|to| self.breaker(to).is_tripped().into()));
     }
 }

@@ -234,12 +234,13 @@ pub(super) async fn split(
 ) -> Result<Recorded> {
     let (now, lock) = (txn.dialect().now(), txn.dialect().for_update());
     let held = sql!(
-        "SELECT commit_id, messages, created_at, {now} FROM outbox WHERE job_id = ? AND lease_owner = ? AND attempts = ? {lock}",
+        "SELECT commit_id, messages, traceparent, created_at, {now} FROM outbox WHERE job_id = ? AND lease_owner = ? AND attempts = ? {lock}",
         lease.job,
         lease.owner.clone(),
         lease.attempt
     );
-    let Some((commit, messages, created_at, now)) = txn.tuple::<(CommitId, i64, i64, i64)>(held).await?
+    let Some((commit, messages, trace, created_at, now)) =
+        txn.tuple::<(CommitId, i64, Option<String>, i64, i64)>(held).await?
     else {
         return Ok(Recorded { fenced: 1, fanned_out: 0 });
     };
@@ -258,11 +259,12 @@ pub(super) async fn split(
             setback.takeovers.into(),
             (now + millis(setback.retry_in.unwrap_or_default())).into(),
             clipped(setback.error).into(),
+            trace.clone().into(),
             created_at.into(),
         ]
     };
     let target = "outbox (job_id, commit_id, destination, state, events, messages, attempts, strikes, takeovers, \
-                  due_at, last_error, created_at)";
+                  due_at, last_error, traceparent, created_at)";
     txn.insert(target, parts.iter().map(row).collect::<Vec<_>>(), "").await?;
     let left = each * rest.len() as i64;
     txn.execute(sql!(

@@ -4,6 +4,8 @@ use tokio::time::Instant;
 
 const FAILURES_TO_OPEN: u32 = 3;
 const OPEN_FOR: Duration = Duration::from_secs(1);
+/// Longer than a trial that hangs, with the wait before it.
+const TRIPPED_FOR: Duration = Duration::from_secs(15);
 
 /// Stops work that keeps failing, but for one trial a second.
 #[derive(Default)]
@@ -33,6 +35,12 @@ impl Breaker {
     /// Whether the last try failed, recently enough that the next trial may not have ended yet.
     pub fn is_failing(&self) -> bool {
         self.last_failure.as_ref().is_some_and(|(at, _)| at.elapsed() < 3 * OPEN_FOR)
+    }
+
+    /// Open or on trial. With no work it would stay on trial for ever, so this ends by itself.
+    pub fn is_tripped(&self) -> bool {
+        self.failures >= FAILURES_TO_OPEN
+            && self.last_failure.as_ref().is_some_and(|(at, _)| at.elapsed() < TRIPPED_FOR)
     }
 
     pub fn succeed(&mut self) {
@@ -67,7 +75,9 @@ mod tests {
             assert_eq!((breaker.gate(), breaker.is_failing()), (Gate::Trial, true));
         }
         tokio::time::advance(2 * OPEN_FOR).await;
-        assert!(!breaker.is_failing());
+        assert!(!breaker.is_failing() && breaker.is_tripped());
+        tokio::time::advance(TRIPPED_FOR).await;
+        assert!(!breaker.is_tripped());
         breaker.succeed();
         breaker.fail("down");
         assert_eq!(breaker.gate(), Gate::Closed);

@@ -102,7 +102,8 @@ impl Session {
 
             // Boxed, so that an idle connection does not hold the room that these need.
             let step = if give_up.is_some_and(|at| at <= now) {
-                metric::DELIVERIES_FAILED.add_to(["ack_overdue"], marks.sent.0 - marks.acked.0);
+                metric::DELIVERIES_FAILED
+                    .add_to(["ack_overdue"], marks.sent.0 - marks.acked.max(self.funnel.repeats_through).0);
                 return Ending::AckOverdue;
             } else if resend.is_some_and(|at| at <= now) {
                 Box::pin(self.resend(frames)).await
@@ -124,7 +125,7 @@ impl Session {
                     sleep(OUTAGE_PAUSE.mul_f64(rand::random_range(0.5..1.5))).await
                 }
                 Err(error) => {
-                    metric::DELIVERIES_FAILED.add_to(["unreadable"], marks.head.0 - marks.acked.0);
+                    metric::DELIVERIES_FAILED.add_to(["unreadable"], 1);
                     return Ending::Failed(error);
                 }
             }
@@ -214,7 +215,8 @@ impl Session {
         fault_point!("session.before_record");
         // With the ledger away, chat goes on: the timeline and the cursor still stand for these events.
         if self.push.ledger.record(&[recording]).await.is_err() {
-            metric::UNRECORDED.add(events.len());
+            let repeats_through = self.mailbox.marks().sent.max(self.funnel.repeats_through);
+            metric::UNRECORDED.add(events.iter().filter(|(user_seq, _)| *user_seq > repeats_through).count());
         }
         fault_point!("session.after_record");
         Ok(events)

@@ -42,7 +42,7 @@ catalogue! {
     RECORDED: Counter "tidings.deliveries.recorded" "" []
         "Events newly entered in a connected device's ledger";
     UNRECORDED: Counter "tidings.deliveries.unrecorded" "" []
-        "Events sent while the ledger was away";
+        "Events first sent while the ledger was away";
     DELIVERED: Counter "tidings.deliveries.delivered" "" []
         "Events sent to a device for the first time";
     PUSH_TIME: Histogram "tidings.deliveries.push_duration" "s" []
@@ -54,7 +54,7 @@ catalogue! {
     ACK_TIME: Histogram "tidings.deliveries.ack_duration" "s" []
         "From sending a frame of events to the ack of its last";
     DELIVERIES_FAILED: Counter "tidings.deliveries.failed" "" [DELIVERY_FAILURE]
-        "Events that a connection still owed when the server gave it up";
+        "Events whose first sending was never acknowledged in time; and reads of a timeline that ended a connection";
     DEGRADED: Counter "tidings.deliveries.degraded" "" []
         "Events that the sweep found for a device while jobs could not reach it";
     CHANNEL_DELIVERED: Counter "tidings.deliveries.channel" "" []

@@ -196,6 +196,7 @@ async fn an_audit_in_parts_checks_what_a_whole_one_does() {
     }
     server.store.execute("DELETE FROM timeline WHERE user_key = 100 AND user_seq = 101").await;
     let whole = system.post("/admin/v1/audit", json!({})).await.ok();
+    assert_eq!(server.metric("tidings_audit_losses_total").await, 2);
     assert_eq!(
         (&whole["checked"], pluck(whole["violations"].as_array().unwrap(), "/user_seq")),
         (&json!(101 + 10_100), json!([101, 101]))

@@ -75,7 +75,7 @@ async fn a_snapshot_tells_what_is_wrong_and_holds_no_secret_id_or_text() {
             "replicas": [{"id": snapshot["process"]["replica"], "redis": true}],
             "dependencies": {"database": {"state": "up"}, "redis": down, "rabbitmq": down, "opensearch": down},
             "outbox": {"push": {"pending": 2}},
-            "metrics": {"tidings_messages_persisted_total": 1.0},
+            "metrics": {"tidings_messages_persisted_total": 1.0, r#"tidings_messages_failed_total{reason="internal"}"#: 1.0},
             "settings": {"push": {"sweep": false}},
         }),
     );

@@ -129,5 +129,9 @@ async fn a_full_queue_refuses_at_once_and_what_it_took_is_stored() {
         stored += usize::from(socket.frame().await["type"] == "sent");
     }
     assert!(stored >= 4);
+    assert_eq!(
+        server.metric(r#"tidings_messages_failed_total{reason="overloaded"}"#).await,
+        30 - stored as u64
+    );
     assert_eq!(ann.history(&chat).await.len(), stored);
 }

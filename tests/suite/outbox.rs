@@ -76,6 +76,7 @@ async fn damaged_events_and_jobs_go_dead_visibly_and_outlive_retention() {
         {"events": [ann.events(&chat).await[1]["id"]], "last_error": "cannot decode the event's recipients"},
     ]);
     assert_has(&json!(dead), expected);
+    eventually("their count", async || server.metric("tidings_outbox_deaths_total").await == 2).await;
 
     server.set("RETENTION__DONE_JOBS_SECONDS", "0.01");
     server.stop().await;

@@ -65,6 +65,8 @@ async fn a_ledger_write_that_is_refused_requeues_the_job_and_sends_nothing() {
     .await;
     assert_eq!(pair.second.metric("tidings_deliveries_delivered_total").await, 1);
     assert_eq!(pair.first.device("bo", "phone").await["unacked"], 1);
+    let failures = async |replica: &Server| replica.metric("tidings_ledger_record_failures_total").await;
+    assert!(failures(&pair.first).await + failures(&pair.second).await >= 2);
     // An ack frees memory all the same.
     pair.phone.ack(2).await;
     pair.first.await_device("bo", "phone", "unacked", json!(0)).await;
