@@ -87,19 +87,20 @@ pub(super) async fn claim_due(
     lease_time: Duration,
 ) -> Result<(Vec<Claimed>, usize)> {
     let (now, lock) = (txn.dialect().now(), txn.dialect().for_update_skip_locked());
-    let mut found: Vec<(JobId, bool)> = Vec::new();
-    // What the broker lost goes first. In index order, so that MySQL does not lock the whole backlog to sort it.
+    let mut jobs: Vec<JobId> = Vec::new();
+    // What the broker lost goes first. From the index alone and in its order, or MySQL locks the backlog to sort it.
     for state in [PUBLISHED, PENDING] {
         let due = sql!(
-            "SELECT job_id, lease_owner IS NOT NULL FROM outbox WHERE destination = ? AND state = {state} AND due_at <= {now} \
+            "SELECT job_id FROM outbox WHERE destination = ? AND state = {state} AND due_at <= {now} \
              ORDER BY due_at LIMIT ? {lock}",
             destination,
-            (limit - found.len()) as i64
+            (limit - jobs.len()) as i64
         );
-        found.extend(txn.tuples::<(JobId, bool)>(due).await?);
+        jobs.extend(txn.tuples::<JobId>(due).await?);
     }
-    let jobs: Vec<_> = found.iter().map(|(job, _)| *job).collect();
     let index = txn.dialect().by_primary_key();
+    let expired = sql!("SELECT job_id FROM outbox {index} WHERE lease_owner IS NOT NULL AND job_id IN (..)");
+    let expired = txn.tuples::<JobId>(expired.among(jobs.clone())).await?.len();
     // A lease that ran out under an owner that lives on is no sign of a crash.
     let crashed = format!(
         "lease_owner <> ? AND lease_owner NOT IN (SELECT replica_id FROM replicas WHERE expires_at > {now})"
@@ -116,7 +117,7 @@ pub(super) async fn claim_due(
     let leased = sql!(
         "SELECT job_id, events, attempts, strikes, takeovers, traceparent FROM outbox WHERE job_id IN (..) ORDER BY job_id"
     );
-    Ok((txn.rows(leased.among(jobs)).await?, found.iter().filter(|(_, was_leased)| *was_leased).count()))
+    Ok((txn.rows(leased.among(jobs)).await?, expired))
 }
 
 /// What a transaction's updates came to. Count it once that has committed.
