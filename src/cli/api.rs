@@ -54,7 +54,12 @@ impl Api {
     }
 
     pub async fn post(&self, url: Url, body: &Value) -> Result<Value> {
-        self.parse(&self.call(self.http.post(url).json(body)).await?)
+        self.parse(&self.submit(url, body).await?)
+    }
+
+    /// For a route whose answer may be empty.
+    pub async fn submit(&self, url: Url, body: &Value) -> Result<String> {
+        self.call(self.http.post(url).json(body)).await
     }
 
     fn parse(&self, text: &str) -> Result<Value> {

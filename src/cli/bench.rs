@@ -1,173 +1,155 @@
-//! Drives a running server over real sockets, and checks every delivery as it goes.
+//! Drives running servers over real sockets, and checks every delivery as it goes.
 //!
 //! A message counts once its sender has the receipt and every member has the event. It leaves its users
 //! and conversations behind, under names that no other run uses.
 
 mod checker;
 mod member;
+mod report;
 mod scoreboard;
-mod setup;
+mod tidings;
+mod usage;
+mod wire;
+mod workload;
+mod xmpp;
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use anyhow::{Result, bail};
-use clap::ValueEnum;
+use anyhow::{Result, bail, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::{
     task::JoinSet,
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
+use url::Url;
 
 use self::{
     member::{Member, Pace},
+    report::Report,
     scoreboard::Scoreboard,
-    setup::Server,
+    tidings::Tidings,
+    usage::{Process, Usage},
+    wire::{Seat, Server},
+    workload::{Plan, Workload},
+    xmpp::Xmpp,
 };
-use super::{api::Api, client::Target, print};
+use super::{client::reachable, print};
 use crate::config::Settings;
 
 /// After the last send, a message that takes longer than this to arrive counts as lost.
-const DRAIN_TIME_LIMIT: Duration = Duration::from_secs(30);
+const DRAIN_TIME_LIMIT: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(100);
+const CONNECTING_AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[arg(value_enum, default_value = "direct")]
-    workload: Workload,
-    /// Seconds to measure
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=86_400))]
-    seconds: u32,
-    /// Seconds to run before measuring
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(..=3600))]
-    warmup: u32,
-    /// Send this many messages a second in all, instead of as many as the server takes
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    rate: Option<u32>,
-    /// [default: 100 for direct, 10 for group, 2500 for idle]
-    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    conversations: Option<u32>,
-    /// Members of each group
-    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(2..=10_000))]
-    members: u32,
     #[command(flatten)]
-    target: Target,
+    workload: workload::Arguments,
+    /// A server; with several, the users are dealt out among them [default: where `serve` would listen]
+    ///
+    /// xmpp://HOST:PORT drives an XMPP server for comparison. It must have the accounts u0, u1 and so on at
+    /// `localhost`, with the password `bench`, and rooms at `conference.localhost`.
+    #[arg(long = "url", value_name = "URL", env = "TIDINGS_URL")]
+    urls: Vec<Url>,
+    /// Report the CPU and memory of a process on this machine; give the server's first
+    #[arg(long = "process", value_name = "NAME=PID")]
+    processes: Vec<Process>,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Workload {
-    /// Pairs in which both users keep one message in flight
-    Direct,
-    /// Groups in which four members keep one message in flight each
-    Group,
-    /// Pairs that send nothing, to see what a connection costs a fresh server in memory
-    Idle,
-}
-
-/// Who talks to whom.
-#[derive(Clone, Copy)]
-struct Shape {
-    kind: &'static str,
-    conversations: usize,
-    members: usize,
-    /// The first so many members of each conversation send.
-    senders: usize,
-}
-
-impl Arguments {
-    fn shape(&self) -> Shape {
-        let (kind, conversations, members, senders) = match self.workload {
-            Workload::Direct => ("direct", 100, 2, 2),
-            Workload::Group => ("group", 10, self.members as usize, self.members.min(4) as usize),
-            Workload::Idle => ("direct", 2500, 2, 0),
-        };
-        Shape { kind, conversations: self.conversations.unwrap_or(conversations) as usize, members, senders }
+pub async fn run(settings: &Settings, mut arguments: Arguments) -> Result<()> {
+    let plan = arguments.workload.plan()?;
+    if arguments.urls.is_empty() {
+        arguments.urls.push(format!("http://{}", reachable(settings.listen)).parse()?);
     }
+    let usage = Usage::new(arguments.processes)?;
+    let report = match arguments.urls.as_slice() {
+        [url] if url.scheme() == "xmpp" => drive(Xmpp::new(url, &plan)?, plan, usage).await?,
+        urls => drive(Tidings::new(urls, settings)?, plan, usage).await?,
+    };
+    if arguments.json { print(serde_json::to_string_pretty(&report)?) } else { print(report) }
 }
 
-pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
-    let shape = arguments.shape();
-    let server = Server(Api::new(arguments.target.url(settings.listen)?, settings)?);
-    let users = shape.conversations * shape.members;
-    let seats = server.seat(shape, &progress("creating", users)).await?;
-    let memory_before = match arguments.workload {
-        Workload::Idle => Some(server.resident_bytes().await?),
-        _ => None,
+async fn drive<S: Server>(server: S, plan: Plan, mut usage: Usage) -> Result<Report> {
+    let seats = server.seat(&plan, &progress("creating", plan.users())).await?;
+    let memory = async |usage: &Usage| match usage.of_server()? {
+        _ if plan.workload != Workload::Idle => Ok(None),
+        None => server.resident_bytes().await.map(Some),
+        known => anyhow::Ok(known),
     };
-    let members = server.connect(seats, &progress("connecting", users)).await?;
+    let memory_before = memory(&usage).await?;
+    let members = connect(&server, &seats, "bench").await?;
+    let deaf = connect(&server, &seats[..plan.deaf], "deaf").await?;
 
-    let started = Instant::now() + Duration::from_secs(arguments.warmup.into());
-    let board =
-        Arc::new(Scoreboard::new(shape, started..started + Duration::from_secs(arguments.seconds.into())));
-    let mut running = spawn(members, shape, arguments.rate, &board);
+    let started = Instant::now() + plan.warmup;
+    let board = Arc::new(Scoreboard::new(plan, S::arrivals(&plan), started..started + plan.duration));
+    let mut running = spawn(seats.iter().zip(members), &board);
     tokio::select! {
-        outcome = watch(&board) => outcome?,
+        outcome = watch(&board, &mut usage) => outcome?,
         Some(failure) = running.join_next() => match failure?? {},
     }
+    drop(deaf);
+    let report = Report::new(&board, &usage, memory_before.zip(memory(&usage).await?));
+    ensure!(plan.senders == 0 || report.latency_ms.is_some(), "no message completed while measuring");
+    Ok(report)
+}
 
-    print(format_args!("{users} connections in {} {} conversations", shape.conversations, shape.kind))?;
-    match memory_before {
-        Some(before) => {
-            let grown = (server.resident_bytes().await? - before) / 1024.0;
-            print(format_args!(
-                "memory    {:.1} KiB a connection, over {:.0} MiB",
-                grown / users as f64,
-                before / 1048576.0
-            ))
-        }
-        None => print(board.report()?),
+async fn connect<S: Server>(server: &S, seats: &[Seat], device: &'static str) -> Result<Vec<S::Wire>> {
+    if seats.is_empty() {
+        return Ok(Vec::new());
     }
+    let bar = progress("connecting", seats.len());
+    let wires = stream::iter(seats).map(|seat| server.connect(seat, device)).buffered(CONNECTING_AT_ONCE);
+    let wires = wires.inspect(|_| bar.inc(1)).try_collect().await;
+    bar.finish_and_clear();
+    wires
 }
 
 /// A member's task ends only if it finds a fault.
-fn spawn(
-    members: Vec<Member>,
-    shape: Shape,
-    rate: Option<u32>,
+fn spawn<'a>(
+    members: impl Iterator<Item = (&'a Seat, impl wire::Wire)>,
     board: &Arc<Scoreboard>,
-) -> JoinSet<Result<std::convert::Infallible>> {
-    let (mut running, mut turn, now) = (JoinSet::new(), 0, Instant::now());
-    for member in members {
-        let pace = match rate {
-            _ if member.seat.place >= shape.senders => Pace::Silent,
+) -> JoinSet<Result<Infallible>> {
+    let (mut running, plan, now) = (JoinSet::new(), board.plan, Instant::now());
+    for (seat, wire) in members {
+        let pace = match plan.rate {
+            _ if seat.place >= plan.senders => Pace::Silent,
             None => Pace::OneInFlight,
+            // Neighbours in time are in different conversations, as real traffic would be.
             Some(rate) => {
-                let gap = Duration::from_secs(1) / rate;
-                turn += 1;
-                Pace::Fixed {
-                    next: now + gap * turn,
-                    every: gap * (shape.conversations * shape.senders) as u32,
-                }
+                let [turn, turns] = [seat.place * plan.conversations + seat.conversation, plan.all_senders()]
+                    .map(|count| Duration::from_secs_f64(count as f64 / f64::from(rate)));
+                Pace::Fixed { next: now + turn, every: turns }
             }
         };
-        running.spawn(member.run(pace, board.clone()));
+        running.spawn(Member::new(seat, wire, board.clone()).run(pace));
     }
     running
 }
 
-/// Shows progress until the time is up, and then waits for what is still in flight.
-async fn watch(board: &Scoreboard) -> Result<()> {
-    let began = Instant::now();
-    let bar = progress("running", (board.window.end - began).as_secs_f64().ceil() as usize);
-    while Instant::now() < board.window.end {
-        sleep(TICK).await;
-        bar.set_position(began.elapsed().as_secs());
-        bar.set_message(if Instant::now() < board.window.start {
-            "warming up".to_owned()
-        } else {
-            board.so_far()
-        });
+/// Shows progress and samples the processes until the time is up, and then waits for what is still in flight.
+async fn watch(board: &Scoreboard, usage: &mut Usage) -> Result<()> {
+    let bar = progress("running", board.plan.duration.as_secs() as usize);
+    bar.set_message("warming up");
+    for second in 0..=board.plan.duration.as_secs() {
+        sleep_until(board.window.start + Duration::from_secs(second)).await;
+        usage.sample()?;
+        bar.set_position(second);
+        bar.set_message(format!("{} messages/s", board.completed_in(second.saturating_sub(1))));
     }
     bar.finish_and_clear();
     loop {
         sleep(TICK).await;
-        match board.in_flight() {
-            0 => return Ok(()),
-            missing if board.window.end.elapsed() > DRAIN_TIME_LIMIT => {
-                bail!(
-                    "LOST: {missing} messages had not reached every member {DRAIN_TIME_LIMIT:?} after the last send"
-                )
-            }
-            _ => {}
+        match board.outstanding() {
+            (0, 0) => return Ok(()),
+            _ if board.window.end.elapsed() < DRAIN_TIME_LIMIT => {}
+            (missing, 0) => bail!(
+                "LOST: {missing} messages had not reached every member {DRAIN_TIME_LIMIT:?} after the last send"
+            ),
+            (_, away) => bail!("{away} members had not caught up {DRAIN_TIME_LIMIT:?} after the last send"),
         }
     }
 }
@@ -187,20 +169,35 @@ fn progress(step: &'static str, length: usize) -> ProgressBar {
 mod tests {
     use super::{checker::Stamp, *};
 
+    fn board() -> Scoreboard {
+        let (now, plan) = (Instant::now(), Plan::example());
+        Scoreboard::new(plan, Tidings::arrivals(&plan), now..now + plan.duration)
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_message_that_one_member_never_gets_fails_the_run_and_a_late_one_counts_in_full() {
-        let shape = Shape { kind: "direct", conversations: 1, members: 2, senders: 1 };
-        let (now, stamp) = (Instant::now(), Stamp { place: 0, number: 1 });
-        let board = Scoreboard::new(shape, now..now + Duration::from_secs(1));
-        board.begin(0, stamp, now);
-        for _receipt_and_one_member in 0..2 {
-            board.arrived(0, stamp, 2).unwrap();
-        }
-        assert!(watch(&board).await.unwrap_err().to_string().starts_with("LOST: 1 "));
+        let (board, stamp, mut usage) =
+            (board(), Stamp { place: 0, number: 1 }, Usage::new(Vec::new()).unwrap());
+        board.begin(0, stamp, Instant::now());
+        board.answered(0, stamp, 2).unwrap();
+        board.arrived(0, stamp, Some(2)).unwrap();
+        assert!(watch(&board, &mut usage).await.unwrap_err().to_string().starts_with("LOST: 1 "));
 
-        assert!(board.arrived(0, stamp, 3).is_err());
-        board.arrived(0, stamp, 2).unwrap();
-        assert!(board.arrived(0, stamp, 2).is_err());
-        assert!(board.report().unwrap().contains("p50 311"), "{:?}", board.report());
+        assert!(board.arrived(0, stamp, Some(3)).is_err());
+        board.arrived(0, stamp, Some(2)).unwrap();
+        assert!(board.arrived(0, stamp, Some(2)).is_err());
+        let report = Report::new(&board, &usage, None);
+        assert!(report.latency_ms.as_ref().unwrap().p50 > 61_000.0, "{report}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refused_message_is_owed_to_nobody_and_may_still_arrive() {
+        let (board, stamp) = (board(), Stamp { place: 0, number: 1 });
+        board.begin(0, stamp, Instant::now());
+        board.give_up(0, stamp);
+        assert_eq!(board.outstanding(), (0, 0));
+        board.arrived(0, stamp, Some(2)).unwrap();
+        assert!(board.arrived(0, Stamp { number: 2, ..stamp }, Some(3)).is_err());
+        assert_eq!(board.score().completed, 0);
     }
 }

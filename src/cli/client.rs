@@ -29,16 +29,19 @@ pub struct Target {
 }
 
 impl Target {
-    /// The server's root, ending in a slash so that routes can be joined to it.
     pub fn url(&self, by_default: SocketAddr) -> Result<Url> {
-        let mut url = match &self.url {
-            Some(url) => url.clone(),
-            None => format!("http://{}", reachable(by_default)).parse()?,
-        };
-        ensure!(matches!(url.scheme(), "http" | "https"), "--url must start with http:// or https://");
-        url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-        Ok(url)
+        match &self.url {
+            Some(url) => root(url.clone()),
+            None => root(format!("http://{}", reachable(by_default)).parse()?),
+        }
     }
+}
+
+/// A server's URL, ending in a slash so that routes can be joined to it.
+pub fn root(mut url: Url) -> Result<Url> {
+    ensure!(matches!(url.scheme(), "http" | "https"), "--url must start with http:// or https://");
+    url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+    Ok(url)
 }
 
 /// A wildcard address can be listened on, but not connected to.

@@ -3,6 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 const TEXT_BYTES: usize = 100;
+/// In one conversation.
+const SENDERS_MAX: usize = 4;
 
 /// Which message this is: the sender's place in the conversation, and their count of it from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,31 +28,36 @@ impl Stamp {
 
 pub struct Checker {
     pub user_seq: u64,
-    seq: u64,
+    /// Unknown until the first message, which the scoreboard would miss if it were skipped.
+    seq: Option<u64>,
     /// The last number seen from each sender.
-    numbers: Vec<u64>,
+    numbers: [u64; SENDERS_MAX],
 }
 
 impl Checker {
-    /// For a member who has had one event, the creation of their only conversation.
-    pub fn new(senders: usize) -> Self {
-        Self { user_seq: 1, seq: 1, numbers: vec![0; senders] }
+    pub fn new(user_seq: u64) -> Self {
+        Self { user_seq, seq: None, numbers: [0; SENDERS_MAX] }
     }
 
-    /// False for a resend, which the protocol allows and a client drops.
-    pub fn admit(&mut self, user_seq: u64, seq: u64, stamp: Stamp) -> Result<bool> {
-        if user_seq <= self.user_seq {
-            return Ok(false);
+    /// Checks whichever numbers the message has. False for a resend, which the protocol allows and a client drops.
+    pub fn admit(&mut self, user_seq: Option<u64>, seq: Option<u64>, stamp: Stamp) -> Result<bool> {
+        if let Some(user_seq) = user_seq {
+            if user_seq <= self.user_seq {
+                return Ok(false);
+            }
+            ensure!(user_seq == self.user_seq + 1, "GAP: user_seq {user_seq} came after {}", self.user_seq);
+            self.user_seq = user_seq;
         }
-        ensure!(user_seq == self.user_seq + 1, "GAP: user_seq {user_seq} came after {}", self.user_seq);
-        ensure!(seq == self.seq + 1, "OUT OF ORDER: seq {seq} came after {}", self.seq);
+        if let Some((last, seq)) = std::mem::replace(&mut self.seq, seq).zip(seq) {
+            ensure!(seq == last + 1, "OUT OF ORDER: seq {seq} came after {last}");
+        }
         let last = self.numbers.get_mut(stamp.place).context("MANGLED: a message from no sender")?;
         ensure!(
             stamp.number > *last,
             "REPEATED or overtaken: a sender's message {} came after {last}",
             stamp.number
         );
-        (self.user_seq, self.seq, *last) = (user_seq, seq, stamp.number);
+        *last = stamp.number;
         Ok(true)
     }
 }
@@ -62,17 +69,16 @@ mod tests {
     #[test]
     fn each_kind_of_fault_is_caught() {
         let after_one = |user_seq, seq, number| {
-            let mut checker = Checker::new(1);
-            assert!(
-                checker.admit(2, 2, Stamp::read(&Stamp { place: 0, number: 5 }.text()).unwrap()).unwrap()
-            );
-            checker.admit(user_seq, seq, Stamp { place: 0, number }).map_err(|fault| fault.to_string())
+            let (mut checker, first) = (Checker::new(1), Stamp { place: 0, number: 5 }.text());
+            assert!(checker.admit(Some(2), Some(2), Stamp::read(&first).unwrap()).unwrap());
+            checker.admit(user_seq, Some(seq), Stamp { place: 0, number }).map_err(|fault| fault.to_string())
         };
-        assert_eq!(after_one(3, 3, 6), Ok(true));
-        assert_eq!(after_one(2, 2, 5), Ok(false));
-        assert!(after_one(4, 4, 6).unwrap_err().starts_with("GAP"));
-        assert!(after_one(3, 4, 6).unwrap_err().starts_with("OUT OF ORDER"));
-        assert!(after_one(3, 3, 5).unwrap_err().starts_with("REPEATED"));
+        assert_eq!(after_one(Some(3), 3, 6), Ok(true));
+        assert_eq!(after_one(Some(2), 2, 5), Ok(false));
+        assert!(after_one(Some(4), 4, 6).unwrap_err().starts_with("GAP"));
+        assert!(after_one(Some(3), 4, 6).unwrap_err().starts_with("OUT OF ORDER"));
+        assert!(after_one(None, 2, 5).unwrap_err().starts_with("OUT OF ORDER"), "a channel resends nothing");
+        assert!(after_one(Some(3), 3, 5).unwrap_err().starts_with("REPEATED"));
         assert!(Stamp::read("0 5 ...").is_err());
     }
 }

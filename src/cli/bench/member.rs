@@ -1,31 +1,31 @@
-//! One connection of a run. It behaves as a real client does: it sends with a `client_id`, repeats a send
-//! that was refused for now, drops resends, and acknowledges each frame of events.
+//! One connection's part in a run: when it sends, and what it does about a refusal.
 
-use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc};
 
-use anyhow::{Context, Result, bail, ensure};
-use futures_util::{SinkExt, StreamExt};
-use serde::Deserialize;
-use serde_json::json;
-use tokio::time::{Instant, sleep_until, timeout};
-use tokio_tungstenite::tungstenite::Message;
-use url::Url;
+use anyhow::Result;
+use tokio::time::{Duration, Instant, sleep_until};
 
 use super::{
-    checker::{Checker, Stamp},
+    checker::Stamp,
     scoreboard::Scoreboard,
-    setup::Seat,
+    wire::{Heard, Seat, Wire},
 };
-use crate::cli::client::{CONNECT_TIME_LIMIT, Socket, open_socket};
 
-pub struct Member {
-    pub seat: Seat,
-    socket: Socket,
+/// A driver that has fallen behind reads again after this many sends.
+const SENDS_PER_WRITE: usize = 64;
+
+pub struct Member<W> {
+    conversation: usize,
+    place: usize,
+    wire: W,
+    board: Arc<Scoreboard>,
+    begun: u64,
+    to_send: Vec<Stamp>,
 }
 
 pub enum Pace {
     Silent,
-    /// The next message goes when the last is complete.
+    /// The next message goes when the last is complete, and a refused one goes again.
     OneInFlight,
     Fixed {
         next: Instant,
@@ -33,161 +33,84 @@ pub enum Pace {
     },
 }
 
-/// The fields that matter here, of any frame.
-#[derive(Deserialize)]
-struct Frame<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    #[serde(default, borrow)]
-    items: Vec<Event<'a>>,
-    message: Option<Text<'a>>,
-    code: Option<&'a str>,
-    retry_after: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    user_seq: u64,
-    #[serde(borrow)]
-    data: Data<'a>,
-}
-
-#[derive(Deserialize)]
-struct Data<'a> {
-    #[serde(borrow)]
-    message: Text<'a>,
-}
-
-#[derive(Deserialize)]
-struct Text<'a> {
-    seq: u64,
-    text: &'a str,
-}
-
-/// A sender's messages that have no receipt. Only the first is on the wire, so a retry cannot be overtaken.
-#[derive(Default)]
-struct Outgoing {
-    waiting: VecDeque<Stamp>,
-    count: u64,
-    retry_at: Option<Instant>,
-}
-
-impl Member {
-    pub async fn connect(root: &Url, seat: Seat) -> Result<Self> {
-        let hello = json!({"type": "hello", "token": seat.token, "device": "bench", "after": 1});
-        let mut socket = open_socket(root, &hello).await?;
-        let answer = timeout(CONNECT_TIME_LIMIT, socket.next()).await.context("no answer to hello")?;
-        let answer = answer.context("the server closed a connection")??.into_text()?;
-        ensure!(
-            serde_json::from_str::<Frame>(&answer)?.kind == "ready",
-            "the server refused a connection: {answer}"
-        );
-        Ok(Self { seat, socket })
+impl<W: Wire> Member<W> {
+    pub fn new(&Seat { conversation, place, .. }: &Seat, wire: W, board: Arc<Scoreboard>) -> Self {
+        Self { conversation, place, wire, board, begun: 0, to_send: Vec::new() }
     }
 
     /// Returns only with a fault.
-    pub async fn run(mut self, mut pace: Pace, board: Arc<Scoreboard>) -> Result<Infallible> {
-        let (mut checker, mut outgoing) = (Checker::new(board.shape.senders), Outgoing::default());
-        let (conversation, place) = (self.seat.conversation, self.seat.place);
-        if matches!(pace, Pace::OneInFlight) {
-            board.completion(conversation, place).notify_one();
-        }
-        loop {
-            let retry = async {
-                sleep_until(outgoing.retry_at?).await;
-                Some(())
-            };
-            tokio::select! {
-                biased;
-                due = pace.turn(&board, conversation, place) => if due < board.window.end {
-                    outgoing.count += 1;
-                    let stamp = Stamp { place, number: outgoing.count };
-                    board.begin(conversation, stamp, due);
-                    outgoing.waiting.push_back(stamp);
-                    if outgoing.waiting.len() == 1 {
-                        self.send_first(&outgoing).await?;
-                    }
-                },
-                Some(()) = retry => {
-                    outgoing.retry_at = None;
-                    self.send_first(&outgoing).await?;
-                }
-                message = self.socket.next() => match message.context("the server closed a connection")?? {
-                    Message::Text(text) => self.handle(&text, &mut checker, &mut outgoing, &board).await?,
-                    Message::Close(frame) => bail!("the server closed a connection: {frame:?}"),
-                    _ => {}
-                },
+    pub async fn run(mut self, mut pace: Pace) -> Result<Infallible> {
+        let (board, mut heard, mut retry_at) = (self.board.clone(), Vec::new(), None);
+        match pace {
+            Pace::OneInFlight => self.begin(Instant::now()),
+            Pace::Silent if board.plan.absentees() > 0 => {
+                let refusals;
+                (self.wire, refusals) = Box::pin(self.wire.stay_away(board.window.start)).await?;
+                board.score().hellos_refused += refusals;
             }
-        }
-    }
-
-    async fn handle(
-        &mut self,
-        text: &str,
-        checker: &mut Checker,
-        outgoing: &mut Outgoing,
-        board: &Scoreboard,
-    ) -> Result<()> {
-        let frame: Frame = serde_json::from_str(text).with_context(|| format!("unexpected frame: {text}"))?;
-        match (frame.kind, frame.message, frame.retry_after) {
-            ("events", ..) => {
-                for Event { user_seq, data: Data { message } } in frame.items {
-                    let stamp = Stamp::read(message.text)?;
-                    if checker.admit(user_seq, message.seq, stamp)? {
-                        board.arrived(self.seat.conversation, stamp, message.seq)?;
-                    } else {
-                        board.resent();
-                    }
-                }
-                let ack = format!(r#"{{"type":"ack","user_seq":{}}}"#, checker.user_seq);
-                self.socket.send(Message::text(ack)).await?;
-            }
-            ("sent", Some(message), _) => {
-                let stamp = Stamp::read(message.text)?;
-                ensure!(
-                    outgoing.waiting.pop_front() == Some(stamp),
-                    "REPEATED: a receipt that was not asked for"
-                );
-                board.answered(self.seat.conversation, stamp, message.seq)?;
-                self.send_first(outgoing).await?;
-            }
-            ("error", _, Some(seconds)) => {
-                board.retried(frame.code == Some("rate_limited"));
-                outgoing.retry_at = Some(Instant::now() + Duration::from_secs(seconds));
-            }
-            ("error", ..) => bail!("the server refused a frame: {text}"),
             _ => {}
         }
-        Ok(())
-    }
-
-    async fn send_first(&mut self, outgoing: &Outgoing) -> Result<()> {
-        let Some(stamp) = outgoing.waiting.front() else { return Ok(()) };
-        // Scattered like an app's random keys, which cost an index more than rising ones, yet the same on a retry.
-        let client_id = stamp.number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let frame = format!(
-            r#"{{"type":"send","ref":"{}","conversation_id":"{}","client_id":"{client_id:016x}","text":"{}"}}"#,
-            stamp.number,
-            self.seat.conversation_id,
-            stamp.text()
-        );
-        Ok(self.socket.send(Message::text(frame)).await?)
-    }
-}
-
-impl Pace {
-    /// Resolves with the time that the next message's latency counts from.
-    async fn turn(&mut self, board: &Scoreboard, conversation: usize, place: usize) -> Instant {
-        match self {
-            Self::Silent => std::future::pending().await,
-            Self::OneInFlight => {
-                board.completion(conversation, place).notified().await;
-                Instant::now()
+        loop {
+            self.wire.write(&self.to_send).await?;
+            self.to_send.clear();
+            let (alarm, waits) = match pace {
+                Pace::Fixed { next, .. } => (Some(next).filter(|next| *next < board.window.end), false),
+                Pace::OneInFlight => (retry_at, true),
+                Pace::Silent => (None, false),
+            };
+            let ring = async {
+                sleep_until(alarm?).await;
+                Some(())
+            };
+            let completed = async { board.completion(self.conversation, self.place).notified().await };
+            tokio::select! {
+                biased;
+                () = completed, if waits => self.begin(Instant::now()),
+                read = self.wire.read(&mut heard) => read?,
+                Some(()) = ring => if retry_at.take().is_some() {
+                    self.to_send.push(Stamp { place: self.place, number: self.begun });
+                },
             }
-            Self::Fixed { next, every } => {
-                sleep_until(*next).await;
-                std::mem::replace(next, *next + *every)
+            for heard in heard.drain(..) {
+                retry_at = self.note(heard, &pace)?.or(retry_at);
+            }
+            if let Pace::Fixed { next, every } = &mut pace {
+                while *next <= Instant::now()
+                    && *next < board.window.end
+                    && self.to_send.len() < SENDS_PER_WRITE
+                {
+                    self.begin(std::mem::replace(next, *next + *every));
+                }
             }
         }
+    }
+
+    /// Its latency counts from `due`, so a driver that falls behind hides nothing.
+    fn begin(&mut self, due: Instant) {
+        if due < self.board.window.end {
+            self.begun += 1;
+            let stamp = Stamp { place: self.place, number: self.begun };
+            self.board.begin(self.conversation, stamp, due);
+            self.to_send.push(stamp);
+        }
+    }
+
+    /// Returns when to send the last message again, if that is called for.
+    fn note(&self, heard: Heard, pace: &Pace) -> Result<Option<Instant>> {
+        let board = &self.board;
+        match heard {
+            Heard::Message { stamp, seq } => board.arrived(self.conversation, stamp, seq)?,
+            Heard::Receipt { stamp, seq } => board.answered(self.conversation, stamp, seq)?,
+            Heard::Resent => board.score().resent += 1,
+            Heard::CaughtUp => board.caught_up(),
+            Heard::Refusal { number, retry_after, rate_limited } => {
+                board.refused(rate_limited);
+                match pace {
+                    Pace::OneInFlight => return Ok(Some(Instant::now() + retry_after)),
+                    _ => board.give_up(self.conversation, Stamp { place: self.place, number }),
+                }
+            }
+        }
+        Ok(None)
     }
 }

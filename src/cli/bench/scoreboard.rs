@@ -1,93 +1,114 @@
 //! Follows each message until everyone has it, and keeps the figures.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use foldhash::{HashMap, HashSet};
 use hdrhistogram::Histogram;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
 
-use super::{Shape, checker::Stamp};
+use super::{checker::Stamp, workload::Plan};
 
 pub struct Scoreboard {
-    pub shape: Shape,
+    pub plan: Plan,
     /// What is measured. Sending starts before it and stops at its end.
     pub window: Range<Instant>,
+    /// Receipts and deliveries that complete a message.
+    arrivals: usize,
     score: Mutex<Score>,
     /// For each sender: one of their messages is complete.
     completions: Vec<Notify>,
 }
 
-struct Score {
+/// Times are in microseconds.
+pub struct Score {
     flights: HashMap<(usize, Stamp), Flight>,
-    /// In microseconds, of the messages that started within the window, however late they completed.
-    latencies: Histogram<u64>,
+    given_up: HashSet<(usize, Stamp)>,
+    /// Of the messages that started within the window, however late they completed.
+    pub latencies: Histogram<u64>,
     /// Likewise, but only until the sender has the receipt.
-    receipts: Histogram<u64>,
-    completed_in_window: u64,
-    completed: u64,
-    resent: u64,
-    retried: u64,
-    rate_limited: bool,
+    pub receipts: Histogram<u64>,
+    /// From the start of the window, for each member who was away.
+    pub catch_ups: Histogram<u64>,
+    pub completed_by_second: Vec<u64>,
+    pub completed: u64,
+    pub resent: u64,
+    pub refused: u64,
+    pub hellos_refused: u64,
+    pub rate_limited: bool,
 }
 
 struct Flight {
     started: Instant,
-    /// The receipt, and an event for each member.
     awaited: usize,
     seq: Option<u64>,
 }
 
+fn record(times: &mut Histogram<u64>, since: Instant) {
+    times.record(since.elapsed().as_micros() as u64).expect("the histogram grows as needed");
+}
+
 impl Scoreboard {
-    pub fn new(shape: Shape, window: Range<Instant>) -> Self {
-        let latencies = Histogram::new(3).expect("three digits is a valid precision");
+    pub fn new(plan: Plan, arrivals: usize, window: Range<Instant>) -> Self {
+        let [latencies, receipts, catch_ups] =
+            [(); 3].map(|()| Histogram::new(3).expect("three digits is a valid precision"));
         let score = Score {
-            flights: HashMap::new(),
-            receipts: latencies.clone(),
+            flights: HashMap::default(),
+            given_up: HashSet::default(),
             latencies,
-            completed_in_window: 0,
+            receipts,
+            catch_ups,
+            completed_by_second: vec![0; plan.duration.as_secs() as usize],
             completed: 0,
             resent: 0,
-            retried: 0,
+            refused: 0,
+            hellos_refused: 0,
             rate_limited: false,
         };
-        let completions = (0..shape.conversations * shape.senders).map(|_| Notify::new()).collect();
-        Self { shape, window, score: Mutex::new(score), completions }
+        let completions = (0..plan.all_senders()).map(|_| Notify::new()).collect();
+        Self { plan, window, arrivals, score: Mutex::new(score), completions }
     }
 
-    /// At a fixed rate `started` is when the message was due, so a driver that falls behind hides nothing.
+    pub fn score(&self) -> MutexGuard<'_, Score> {
+        self.score.lock()
+    }
+
     pub fn begin(&self, conversation: usize, stamp: Stamp, started: Instant) {
-        let flight = Flight { started, awaited: self.shape.members + 1, seq: None };
-        self.score.lock().flights.insert((conversation, stamp), flight);
+        self.score()
+            .flights
+            .insert((conversation, stamp), Flight { started, awaited: self.arrivals, seq: None });
     }
 
     pub fn answered(&self, conversation: usize, stamp: Stamp, seq: u64) -> Result<()> {
         {
-            let mut score = self.score.lock();
+            let mut score = self.score();
             let started = score.flights.get(&(conversation, stamp)).map(|flight| flight.started);
             if let Some(started) = started.filter(|started| self.window.contains(started)) {
-                score.receipts.record(started.elapsed().as_micros() as u64)?;
+                record(&mut score.receipts, started);
             }
         }
-        self.arrived(conversation, stamp, seq)
+        self.arrived(conversation, stamp, Some(seq))
     }
 
     /// Counts the receipt, or one member's event.
-    pub fn arrived(&self, conversation: usize, stamp: Stamp, seq: u64) -> Result<()> {
-        let mut score = self.score.lock();
-        let flight = score
-            .flights
-            .get_mut(&(conversation, stamp))
-            .context("REPEATED: a message that is not in flight")?;
-        ensure!(*flight.seq.get_or_insert(seq) == seq, "REPEATED: one message has two seqs");
-        flight.awaited -= 1;
+    pub fn arrived(&self, conversation: usize, stamp: Stamp, seq: Option<u64>) -> Result<()> {
+        let (mut score, key) = (self.score(), (conversation, stamp));
+        let Some(flight) = score.flights.get_mut(&key) else {
+            ensure!(score.given_up.contains(&key), "REPEATED: a message that is not in flight");
+            return Ok(());
+        };
+        ensure!(flight.seq.is_none() || flight.seq == seq, "REPEATED: one message has two seqs");
+        (flight.seq, flight.awaited) = (seq, flight.awaited - 1);
         if flight.awaited == 0 {
             let (started, now) = (flight.started, Instant::now());
-            score.flights.remove(&(conversation, stamp));
+            score.flights.remove(&key);
             score.completed += 1;
-            score.completed_in_window += u64::from(self.window.contains(&now));
+            if self.window.contains(&now) {
+                score.completed_by_second[(now - self.window.start).as_secs() as usize] += 1;
+            }
             if self.window.contains(&started) {
-                score.latencies.record((now - started).as_micros() as u64)?;
+                record(&mut score.latencies, started);
             }
             self.completion(conversation, stamp.place).notify_one();
         }
@@ -95,48 +116,33 @@ impl Scoreboard {
     }
 
     pub fn completion(&self, conversation: usize, place: usize) -> &Notify {
-        &self.completions[conversation * self.shape.senders + place]
+        &self.completions[conversation * self.plan.senders + place]
     }
 
-    pub fn resent(&self) {
-        self.score.lock().resent += 1;
-    }
-
-    pub fn retried(&self, rate_limited: bool) {
-        let mut score = self.score.lock();
-        score.retried += 1;
+    pub fn refused(&self, rate_limited: bool) {
+        let mut score = self.score();
+        score.refused += 1;
         score.rate_limited |= rate_limited;
     }
 
-    pub fn in_flight(&self) -> usize {
-        self.score.lock().flights.len()
+    /// The message is no longer awaited. It may arrive all the same, if its outcome was unknown.
+    pub fn give_up(&self, conversation: usize, stamp: Stamp) {
+        let mut score = self.score();
+        score.flights.remove(&(conversation, stamp));
+        score.given_up.insert((conversation, stamp));
     }
 
-    pub fn so_far(&self) -> String {
-        format!(
-            "{:.0} messages/s",
-            self.score.lock().completed_in_window as f64 / self.window.start.elapsed().as_secs_f64()
-        )
+    pub fn caught_up(&self) {
+        record(&mut self.score().catch_ups, self.window.start);
     }
 
-    pub fn report(&self) -> Result<String> {
-        let score = self.score.lock();
-        let Score { latencies, receipts, completed, resent, retried, .. } = &*score;
-        ensure!(!latencies.is_empty(), "no message completed while measuring");
-        let rate = score.completed_in_window as f64 / (self.window.end - self.window.start).as_secs_f64();
-        let [latency, receipt] = [latencies, receipts].map(|micros| {
-            let [p50, p99] = [0.5, 0.99].map(|quantile| micros.value_at_quantile(quantile) as f64 / 1000.0);
-            format!("p50 {p50:.1} ms, p99 {p99:.1} ms")
-        });
-        let hint = "\nnote      the server's rate limits held this run back; start it with TIDINGS_LIMITS__RATE=false";
-        Ok(format!(
-            "rate      {rate:.0} messages/s, {deliveries:.0} deliveries/s\n\
-             latency   {latency}\n\
-             receipt   {receipt}\n\
-             checked   {completed} messages: none lost, repeated or out of order\n\
-             retries   {retried} sends repeated, {resent} events resent{hint}",
-            deliveries = rate * self.shape.members as f64,
-            hint = if score.rate_limited { hint } else { "" },
-        ))
+    /// Messages in flight, and members who have yet to catch up.
+    pub fn outstanding(&self) -> (usize, usize) {
+        let score = self.score();
+        (score.flights.len(), self.plan.absentees() - score.catch_ups.len() as usize)
+    }
+
+    pub fn completed_in(&self, second: u64) -> u64 {
+        self.score().completed_by_second[second as usize]
     }
 }
