@@ -72,7 +72,7 @@ pub fn local_keys(settings: &Settings) -> Result<Keys> {
 pub async fn open_socket(root: &Url, hello: &Value) -> Result<Socket> {
     let mut url = root.join("v1/ws")?;
     let _ = url.set_scheme(if root.scheme() == "https" { "wss" } else { "ws" });
-    let config = WebSocketConfig::default().read_buffer_size(8 << 10);
+    let config = WebSocketConfig::default().read_buffer_size(4 << 10);
     let connect = timeout(CONNECT_TIME_LIMIT, connect_async_with_config(url.as_str(), Some(config), true));
     // tungstenite's errors repeat their source in their own text.
     let connected = connect

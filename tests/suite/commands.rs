@@ -79,39 +79,3 @@ async fn listen_prints_each_event_once_through_a_crash_and_acknowledges_it() {
         finish(command.stderr(Stdio::piped()).env("TIDINGS_JWT_SECRET", ADMIN_KEY)).await.unwrap_err();
     assert!(error.contains("signature"), "{error}");
 }
-
-#[tokio::test]
-async fn bench_runs_each_workload_and_its_count_is_what_the_database_holds() {
-    let server = Server::start().await;
-    let bench = async |arguments: &str| {
-        let mut command = server.store.command();
-        command.args([
-            "bench",
-            "--url",
-            &format!("http://{}", server.address()),
-            "--warmup",
-            "0",
-            "--seconds",
-            "2",
-        ]);
-        finish(command.args(["--conversations", "2"]).args(arguments.split(' '))).await.unwrap()
-    };
-    let mut total = 0;
-    for workload in ["direct", "group --members 6", "direct --rate 20"] {
-        let report = bench(workload).await;
-        assert!(report.contains("p50") && report.contains("none lost, repeated or out of order"), "{report}");
-        total += report
-            .split("checked")
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<i64>()
-            .unwrap();
-        assert_eq!(server.store.number("SELECT COUNT(*) FROM events WHERE type = 1").await, total);
-    }
-    if cfg!(target_os = "linux") {
-        assert!(bench("idle").await.contains("KiB a connection"));
-    }
-}

@@ -8,6 +8,7 @@ mod support;
 mod amendments;
 mod audit;
 mod bad_input;
+mod bench;
 mod channels;
 mod chaos;
 mod commands;

@@ -13,6 +13,8 @@ use super::{
 
 /// A driver that has fallen behind reads again after this many sends.
 const SENDS_PER_WRITE: usize = 64;
+/// An idle runtime's timer rings up to this late, which would be half of a light load's latency.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 pub struct Member<W> {
     conversation: usize,
@@ -85,12 +87,13 @@ impl<W: Wire> Member<W> {
         }
     }
 
-    /// Its latency counts from `due`, so a driver that falls behind hides nothing.
+    /// If it is late, its latency counts from `due`, so a driver that falls behind hides nothing.
     fn begin(&mut self, due: Instant) {
         if due < self.board.window.end {
+            let started = if due.elapsed() > TIMER_SLACK { due } else { Instant::now() };
             self.begun += 1;
             let stamp = Stamp { place: self.place, number: self.begun };
-            self.board.begin(self.conversation, stamp, due);
+            self.board.begin(self.conversation, stamp, started);
             self.to_send.push(stamp);
         }
     }
