@@ -1,7 +1,7 @@
 //! The log of each conversation and the timeline of each user. Start at [`Journal::append`].
 //!
 //! This is the only code that numbers events, and the only code that decides who may see one.
-//! An event, its timeline rows and its outbox jobs are written in one transaction. Callers name the
+//! An event, its timeline entries and its outbox jobs are written in one transaction. Callers name the
 //! recipients; nothing here knows the rules of membership, or who is online.
 
 mod amend;
@@ -10,6 +10,7 @@ mod audience;
 mod audit;
 mod channels;
 mod documents;
+mod entries;
 mod heads;
 mod history;
 mod inspect;
@@ -30,12 +31,13 @@ pub use append::{Change, Content, Entry, Links, NewMessage};
 pub use audit::{AuditMark, Audited};
 pub use channels::{ChannelEvent, Position, Sight};
 pub use documents::Document;
+pub use entries::Timelines;
 pub use heads::{Heads, Wait, lock_free_timelines, raise_member_version};
 pub use history::{Among, Place, Span, last_visible, messages_at};
 pub use inspect::{Logged, Onward};
 pub use log::{Earlier, SendKey, earlier_sends};
 pub use lookup::{FoundMessage, MessageFilter};
-pub use private::{Timeline, hide};
+pub use private::hide;
 pub use timeline::kept_range;
 pub use unread::{Tail, unread};
 pub use visibility::floor;

@@ -16,7 +16,7 @@ mod time;
 pub use conversation::{Conversation, History, Kind, Member, Posting, Role};
 pub use damage::{Damage, Finding, Findings};
 pub use error::{Error, Reason, Result, StoreFailure, check_size};
-pub use event::{Addressed, Event, EventData, EventNumbers, EventRef, EventType};
+pub use event::{Addressed, CROWD, Event, EventData, EventNumbers, EventRef, EventType};
 pub use ids::{
     Caller, ClientId, CommitId, ConversationId, ConversationKey, DeviceId, DeviceKey, Emoji, Epoch, JobId,
     ReplicaId, Seq, SignalName, User, UserId, UserKey, UserSeq, random_token,

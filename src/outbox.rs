@@ -11,6 +11,7 @@
 
 mod bus;
 mod claimer;
+mod dispatch;
 mod gauges;
 mod job;
 mod leases;
@@ -53,8 +54,8 @@ pub struct Outbox {
     bus: Arc<dyn Bus>,
     settler: Settler,
     breakers: [Mutex<Breaker>; Destination::ALL.len()],
-    /// When the job that each worker has reached this replica.
-    in_hand: [Mutex<Option<Instant>>; Destination::ALL.len()],
+    /// When each job that a worker has taken off the bus reached this replica.
+    in_hand: [Mutex<Vec<Instant>>; Destination::ALL.len()],
     /// As [`needs_redis`] found at the last renewal.
     lacks_redis: AtomicBool,
 }
@@ -81,23 +82,23 @@ impl Outbox {
     /// Writes one job for each destination, leased to this replica.
     ///
     /// `copies`, if the writer has them, ride along in memory and save the consumer a read.
-    pub async fn stage(
+    pub fn stage(
         &self,
         txn: &Txn,
         commit: CommitId,
         destinations: &[Destination],
         events: Vec<EventRef>,
         copies: Option<Arc<[Addressed]>>,
-    ) -> Result<Staged> {
+    ) -> Staged {
         let mut jobs = Vec::new();
         for &destination in destinations {
             let lease = Lease::first(destination, self.replica.clone());
             let job = Job::new(lease, Instant::now(), events.clone());
-            let job = Job { copies: copies.clone(), trace: TraceParent::current(), ..job };
-            store::insert_leased(txn, &job, commit, self.lease_time()).await?;
+            let job = Job { copies: Vec::from_iter(copies.clone()), trace: TraceParent::current(), ..job };
+            store::insert_leased(txn, &job, commit, self.lease_time());
             jobs.push(job);
         }
-        Ok(Staged(jobs))
+        Staged(jobs)
     }
 
     /// Never waits: a job that the bus does not take is released to the table.

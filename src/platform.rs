@@ -18,11 +18,12 @@ mod redis;
 mod sql;
 #[cfg(test)]
 pub mod testing;
+mod txn;
 
 pub use breaker::{Breaker, Gate};
-pub use chore::every;
+pub use chore::{coarsely_after, every};
 pub use data_dir::DataDir;
-pub use database::{Database, Txn};
+pub use database::Database;
 pub(crate) use fault::fault_point;
 pub use migrate::migrate;
 pub use packed::{pack, unpack};
@@ -31,3 +32,4 @@ pub(crate) use redis::script;
 pub use redis::{Redis, Subscription};
 pub(crate) use sql::sql;
 pub use sql::{Conn, Dialect, Sql};
+pub use txn::Txn;

@@ -12,10 +12,12 @@
 //! covers it. Routes, ledger and mailboxes may all be lost: the timeline and the cursor are the truth.
 
 mod audit;
+mod crowd;
 mod cursors;
 mod devices;
 mod feeds;
 mod following;
+mod frames;
 mod funnel;
 mod hello;
 mod ledger;
@@ -29,6 +31,7 @@ mod session;
 mod signals;
 mod sweep;
 mod sync;
+mod turns;
 mod upkeep;
 
 use std::sync::Arc;
@@ -47,7 +50,8 @@ pub use signals::Signal;
 pub use sync::{SyncPage, SyncRequest};
 
 use self::{
-    cursors::Cursors, feeds::Feeds, mailbox::Mailboxes, presence::Watches, sync::Polls, upkeep::Upkeep,
+    crowd::Crowd, cursors::Cursors, feeds::Feeds, mailbox::Mailboxes, presence::Watches, sync::Polls,
+    turns::Turns, upkeep::Upkeep,
 };
 use crate::{
     config::Settings,
@@ -58,8 +62,7 @@ use crate::{
     platform::Database,
 };
 
-/// Hellos, and reads of a timeline by sessions, that may be under way at once.
-const HELLOS_MAX: usize = 16;
+/// Reads of a timeline by sessions that may be under way at once.
 const CATCH_UPS_MAX: usize = 8;
 
 pub struct Push {
@@ -73,12 +76,13 @@ pub struct Push {
     relay: Option<Relay>,
     epoch: Epoch,
     mailboxes: Mailboxes,
+    crowd: Crowd,
     cursors: Cursors,
     polls: Polls,
     feeds: Feeds,
     watches: Watches,
     upkeep: Upkeep,
-    hellos: Semaphore,
+    hellos: Turns,
     catch_ups: Semaphore,
 }
 
@@ -110,12 +114,13 @@ impl Push {
             relay,
             epoch,
             mailboxes: Mailboxes::default(),
+            crowd: Crowd::default(),
             cursors: Cursors::default(),
             polls: Polls::default(),
             feeds: Feeds::default(),
             watches: Watches::default(),
             upkeep: Upkeep::default(),
-            hellos: Semaphore::new(HELLOS_MAX),
+            hellos: Turns::default(),
             catch_ups: Semaphore::new(CATCH_UPS_MAX),
         }
     }

@@ -148,29 +148,34 @@ CREATE TABLE events (
     UNIQUE KEY events_by_client_id (actor_key, conversation_key, client_id)
 ) ENGINE = InnoDB;
 
+-- The one row of a user that a send writes, until the tail has grown into a block.
 CREATE TABLE timeline_heads (
-    user_key BIGINT PRIMARY KEY,
-    head     BIGINT NOT NULL,
-    -- Retention has deleted the rows up to here. Any other that is missing is damage.
-    expired  BIGINT NOT NULL DEFAULT 0
+    user_key   BIGINT PRIMARY KEY,
+    head       BIGINT NOT NULL,
+    -- As in timeline_blocks, for the entries since the last whole block.
+    tail       VARBINARY(1024) NOT NULL,
+    -- Retention has taken the entries up to here. Any other that is missing is damage.
+    expired    BIGINT NOT NULL DEFAULT 0,
+    -- The next entry is no older than this.
+    kept_since BIGINT NOT NULL
 ) ENGINE = InnoDB;
 
--- A row whose seq is 0 stands for the private event with the same key.
-CREATE TABLE timeline (
-    user_key         BIGINT NOT NULL,
-    user_seq         BIGINT NOT NULL,
-    conversation_key BIGINT NOT NULL,
-    seq              BIGINT NOT NULL,
-    created_at       BIGINT NOT NULL,
-    PRIMARY KEY (user_key, user_seq)
+-- The 32 entries up to through_seq, packed (conversation_key, seq). A seq of 0 stands for a private event.
+CREATE TABLE timeline_blocks (
+    user_key    BIGINT NOT NULL,
+    through_seq BIGINT NOT NULL,
+    entries     VARBINARY(1024) NOT NULL,
+    PRIMARY KEY (user_key, through_seq)
 ) ENGINE = InnoDB;
 
 CREATE TABLE private_events (
-    user_key  BIGINT NOT NULL,
-    user_seq  BIGINT NOT NULL,
-    type      SMALLINT NOT NULL,
-    commit_id BIGINT NOT NULL,
-    data      MEDIUMBLOB NOT NULL,
+    user_key         BIGINT NOT NULL,
+    user_seq         BIGINT NOT NULL,
+    conversation_key BIGINT NOT NULL,
+    type             SMALLINT NOT NULL,
+    commit_id        BIGINT NOT NULL,
+    created_at       BIGINT NOT NULL,
+    data             MEDIUMBLOB NOT NULL,
     PRIMARY KEY (user_key, user_seq)
 ) ENGINE = InnoDB;
 

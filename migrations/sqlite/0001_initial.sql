@@ -146,29 +146,34 @@ CREATE TABLE events (
 -- The sender comes first, so that this also finds all that one user wrote.
 CREATE UNIQUE INDEX events_by_client_id ON events (actor_key, conversation_key, client_id);
 
+-- The one row of a user that a send writes, until the tail has grown into a block.
 CREATE TABLE timeline_heads (
-    user_key INTEGER PRIMARY KEY,
-    head     INTEGER NOT NULL,
-    -- Retention has deleted the rows up to here. Any other that is missing is damage.
-    expired  INTEGER NOT NULL DEFAULT 0
+    user_key   INTEGER PRIMARY KEY,
+    head       INTEGER NOT NULL,
+    -- As in timeline_blocks, for the entries since the last whole block.
+    tail       BLOB NOT NULL,
+    -- Retention has taken the entries up to here. Any other that is missing is damage.
+    expired    INTEGER NOT NULL DEFAULT 0,
+    -- The next entry is no older than this.
+    kept_since INTEGER NOT NULL
 ) STRICT;
 
--- A row whose seq is 0 stands for the private event with the same key.
-CREATE TABLE timeline (
-    user_key         INTEGER NOT NULL,
-    user_seq         INTEGER NOT NULL,
-    conversation_key INTEGER NOT NULL,
-    seq              INTEGER NOT NULL,
-    created_at       INTEGER NOT NULL,
-    PRIMARY KEY (user_key, user_seq)
+-- The 32 entries up to through_seq, packed (conversation_key, seq). A seq of 0 stands for a private event.
+CREATE TABLE timeline_blocks (
+    user_key    INTEGER NOT NULL,
+    through_seq INTEGER NOT NULL,
+    entries     BLOB NOT NULL,
+    PRIMARY KEY (user_key, through_seq)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE private_events (
-    user_key  INTEGER NOT NULL,
-    user_seq  INTEGER NOT NULL,
-    type      INTEGER NOT NULL,
-    commit_id INTEGER NOT NULL,
-    data      TEXT NOT NULL,
+    user_key         INTEGER NOT NULL,
+    user_seq         INTEGER NOT NULL,
+    conversation_key INTEGER NOT NULL,
+    type             INTEGER NOT NULL,
+    commit_id        INTEGER NOT NULL,
+    created_at       INTEGER NOT NULL,
+    data             TEXT NOT NULL,
     PRIMARY KEY (user_key, user_seq)
 ) STRICT;
 

@@ -151,6 +151,7 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>) {
     tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.admin.run_gauges(&stop).await);
     tasks.spawn(Stage::Producers, push, async |push, stop| push.run_feeds(&stop).await);
     tasks.spawn(Stage::Producers, push, async |push, stop| push.run_presence(&stop).await);
+    tasks.spawn(Stage::Consumers, push, async |push, stop| push.run_crowd(&stop).await);
     tasks.spawn(Stage::Consumers, push, async |push, stop| push.run_cursors(&stop).await);
     tasks.spawn(Stage::Links, outbox, async |outbox, stop| outbox.run_settler(&stop).await);
     tasks.spawn(Stage::Links, outbox, async |outbox, stop| outbox.run_renewal(&stop).await);

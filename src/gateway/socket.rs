@@ -5,24 +5,31 @@ mod close;
 mod frames;
 mod greeting;
 mod reader;
+mod woken;
 mod writer;
+
+use std::pin::pin;
 
 use axum::{
     extract::{
         State,
-        ws::{WebSocket, WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
+        ws::{Message, WebSocket, WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
     },
     response::Response,
 };
-use futures_util::StreamExt;
+use futures_util::{
+    StreamExt,
+    stream::{SplitSink, SplitStream},
+};
 use tokio::{sync::mpsc, time::sleep};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use self::{close::Close, reader::Reader, writer::Writer};
+use self::{close::Close, reader::Reader, woken::when_woken, writer::Writer};
 use super::{FINISH_TIME_LIMIT, Gateway, Shared};
 use crate::model::{Error, Result};
 
 /// tungstenite's default of 128 KiB would be most of what an idle connection costs.
-const READ_BUFFER_BYTES: usize = 2048;
+const READ_BUFFER_BYTES: usize = 1024;
 const WRITE_BUFFER_BYTES: usize = 16 << 10;
 /// With the session's limit on a frame, this is all that a slow reader holds.
 const QUEUED_FRAMES: usize = 8;
@@ -42,44 +49,51 @@ pub async fn open_socket(
         .write_buffer_size(WRITE_BUFFER_BYTES)
         .max_message_size(bytes_max)
         .max_frame_size(bytes_max)
-        .on_upgrade(async move |socket| {
-            run(&gateway, socket).await;
-            drop(tracked);
-        }))
+        // Split here, which moves the socket to the heap: an async function would keep room for it twice.
+        .on_upgrade(move |socket| run(gateway, socket.split(), tracked)))
 }
 
-async fn run(gateway: &Gateway, socket: WebSocket) {
-    let (sink, mut stream) = socket.split();
+type Halves = (SplitSink<WebSocket, Message>, SplitStream<WebSocket>);
+
+async fn run(gateway: Shared, (sink, mut stream): Halves, _tracked: TaskTrackerToken) {
     let (queue, queued) = mpsc::channel(QUEUED_FRAMES);
     let mut writer = Writer::new(sink, queued, &gateway.settings.push);
 
     let slot = gateway.socket_slots.try_acquire();
-    // Boxed, as are the other steps that come once: an idle connection should not hold their room.
-    let greeted = match slot {
-        Ok(_) => Box::pin(greeting::greet(gateway, &mut stream, &mut writer)).await,
-        Err(_) => Err(Close::from(Error::Unavailable("this replica has all the sockets that it may"))),
-    };
-    let close = match greeted {
-        Err(close) => close,
-        Ok((signed_in, mut session, ready)) => {
-            queue.try_send(ready).expect("the queue is empty");
-            let reader = Reader::new(gateway, signed_in, session.link(), &queue);
-            let overstayed = async {
-                gateway.closing.child_token().cancelled_owned().await;
-                sleep(FINISH_TIME_LIMIT).await;
-            };
-            let close = tokio::select! {
-                // The session first: it can hold a shared permit, and a flood of frames must not starve it.
-                // The writer last, so that what the others queue leaves in the same poll.
-                biased;
-                ending = session.run(&queue) => ending.into(),
-                () = overstayed => Close::ShuttingDown,
-                close = reader.run(&mut stream) => close,
-                close = writer.run() => close,
-            };
-            Box::pin(session.close()).await;
-            close
-        }
+    let close = match slot {
+        Ok(_) => converse(&gateway, &queue, &mut stream, &mut writer).await.unwrap_or_else(|refusal| refusal),
+        Err(_) => Close::from(Error::Unavailable("this replica has all the sockets that it may")),
     };
     Box::pin(writer.finish(close, stream)).await;
+}
+
+async fn converse(
+    gateway: &Gateway,
+    queue: &mpsc::Sender<String>,
+    stream: &mut SplitStream<WebSocket>,
+    writer: &mut Writer,
+) -> Result<Close, Close> {
+    // Boxed, as are the other steps that come once: an idle connection should not hold their room.
+    let (signed_in, mut session, ready) = Box::pin(greeting::greet(gateway, stream, writer)).await?;
+    queue.try_send(ready).expect("the queue is empty");
+    let mut reader = Reader::new(gateway, signed_in, session.link(), queue);
+    let close = {
+        let overstayed = pin!(async {
+            gateway.closing.child_token().cancelled_owned().await;
+            Box::pin(sleep(FINISH_TIME_LIMIT)).await;
+        });
+        let (delivering, reading, writing) =
+            (pin!(session.run(queue)), pin!(reader.run(stream)), pin!(writer.run()));
+        tokio::select! {
+            // The session first: it can hold a shared permit, and a flood of frames must not starve it.
+            // The writer last, so that what the others queue leaves in the same poll.
+            biased;
+            ending = when_woken(delivering) => ending.into(),
+            () = when_woken(overstayed) => Close::ShuttingDown,
+            close = when_woken(reading) => close,
+            close = when_woken(writing) => close,
+        }
+    };
+    Box::pin(session.close()).await;
+    Ok(close)
 }

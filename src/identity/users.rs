@@ -70,7 +70,8 @@ impl Identity {
         let rows = &ids.iter().map(row).collect::<Vec<_>>();
         let insert = |txn: Txn| async move {
             let keep = txn.dialect().on_conflict("created_at = created_at");
-            txn.insert("users (user_id, name, name_folded, created_at)", rows.clone(), &keep).await
+            txn.insert("users (user_id, name, name_folded, created_at)", rows.clone(), &keep);
+            Ok(())
         };
         self.database.transaction(insert).await
     }

@@ -45,7 +45,7 @@ impl Amendment<'_> {
         let (kind, columns, values) = match self {
             Self::Edit(Body { text, metadata, mentions }, mentioned) => {
                 forget_mentions(txn, place, message).await?;
-                note_mentions(txn, mentioned.iter().map(|user| (place, *user)).collect()).await?;
+                note_mentions(txn, mentioned.iter().map(|user| (place, *user)).collect());
                 let values = vec![text.into(), metadata.into(), to_json(&mentions).into(), now.into()];
                 (EventType::MessageEdited, "text = ?, metadata = ?, mentions = ?, edited_at = ?", values)
             }
@@ -101,11 +101,11 @@ pub async fn pin_count(txn: &Txn, conversation: ConversationKey) -> Result<i64> 
         .unwrap_or(0))
 }
 
-pub(super) async fn note_mentions(txn: &Txn, mentions: Vec<(Place, UserKey)>) -> Result<()> {
+pub(super) fn note_mentions(txn: &Txn, mentions: Vec<(Place, UserKey)>) {
     let rows = mentions
         .into_iter()
         .map(|((conversation, seq), user)| [conversation.into(), user.into(), seq.into()]);
-    txn.insert(MENTIONS, rows.collect::<Vec<_>>(), "").await
+    txn.insert(MENTIONS, rows, "");
 }
 
 async fn forget_mentions(txn: &Txn, (conversation, seq): Place, message: &Message) -> Result<()> {

@@ -9,15 +9,10 @@ use sea_orm::Value;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{
-    Body, Heads, Journal, Place,
-    amend::note_mentions,
-    heads::{self, micros},
-    rows::to_json,
-};
+use super::{Body, Heads, Journal, Place, Timelines, amend::note_mentions, heads::micros, rows::to_json};
 use crate::{
     model::{
-        Addressed, ClientId, CommitId, ConversationId, ConversationKey, Event, EventData, EventRef,
+        Addressed, ClientId, CommitId, ConversationId, ConversationKey, Error, Event, EventData, EventRef,
         EventType, Message, MessageKind, Result, Seq, StoreFailure, Timestamp, User, UserKey,
     },
     outbox::{Destination, Staged},
@@ -86,7 +81,6 @@ pub struct Appended {
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, \
                       removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, reply_to, thread)";
-pub(super) const TIMELINE: &str = "timeline (user_key, user_seq, conversation_key, seq, created_at)";
 
 impl Journal {
     /// Writes `entries`, in order, to their conversations and their recipients' timelines, with their jobs.
@@ -95,9 +89,9 @@ impl Journal {
             return Ok(Appended { events: Arc::new([]), jobs: Staged::default() });
         }
         let commit = self.outbox.next_commit_id();
-        let events = write(txn, heads, entries, commit).await.inspect_err(|error| {
-            metric::UNIQUE_CONFLICTS.add(error.failure() == Some(StoreFailure::Duplicate));
-        })?;
+        let count =
+            |error: &Error| metric::UNIQUE_CONFLICTS.add(error.failure() == Some(StoreFailure::Duplicate));
+        let events = write(txn, heads, entries, commit).await.inspect_err(count)?;
 
         let mut destinations = Destination::ALL.to_vec();
         destinations.retain(|destination| {
@@ -109,7 +103,8 @@ impl Journal {
         let copies =
             entries.iter().all(|entry| matches!(entry.content, Content::Message(..))).then(|| events.clone());
         let references = events.iter().map(|addressed| addressed.event.id).collect();
-        let jobs = self.outbox.stage(txn, commit, &destinations, references, copies).await?;
+        let jobs = self.outbox.stage(txn, commit, &destinations, references, copies);
+        txn.flush().await.inspect_err(count)?;
         Ok(Appended { events, jobs })
     }
 }
@@ -120,15 +115,12 @@ async fn write(
     entries: &[Entry<'_>],
     commit: CommitId,
 ) -> Result<Arc<[Addressed]>> {
-    let mut counts = BTreeMap::new();
-    for user in entries.iter().flat_map(|entry| entry.recipients) {
-        *counts.entry(*user).or_default() += 1;
-    }
-    let mut timelines = heads::reserve(txn, &counts).await?;
+    let users = Vec::from_iter(entries.iter().flat_map(|entry| entry.recipients).copied());
+    let mut timelines = Timelines::lock(txn, users).await?;
 
     // Read under the locks, so that times follow the order of numbers.
     let (at, active_at) = (Timestamp::now(), micros());
-    let (mut events, mut event_rows, mut timeline_rows) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut events, mut event_rows) = (Vec::new(), Vec::new());
     for (index, entry) in (0..).zip(entries) {
         let seq = heads.next_seq(entry.conversation);
         let head = heads.0.get_mut(&entry.conversation).expect("the caller locked this conversation");
@@ -137,38 +129,31 @@ async fn write(
             Content::Message(..) => (head.last_message_seq, head.active_at) = (seq, active_at + index),
             Content::Change(ref change) => head.member_version += i64::from(change.kind.changes_membership()),
         }
-        let mut recipients = Vec::with_capacity(entry.recipients.len());
-        for user in entry.recipients {
-            let user_seq = timelines.get_mut(user).expect("every recipient was counted");
-            *user_seq = user_seq.plus(1);
-            recipients.push((*user, *user_seq));
-            timeline_rows.push((*user, *user_seq, entry.conversation, seq));
-        }
+        let recipients = entry
+            .recipients
+            .iter()
+            .map(|&user| (user, timelines.add(user, (entry.conversation, seq))))
+            .collect();
         let addressed = Addressed { event: entry.numbered(seq, at), recipients, withheld: Vec::new() };
         event_rows.push(entry.row(&addressed, commit));
         events.push(addressed);
     }
 
-    txn.insert(EVENTS, event_rows, "").await?;
-    // In key order, each user's rows land on one page.
-    timeline_rows.sort_unstable();
-    let timeline_rows = timeline_rows
-        .into_iter()
-        .map(|(user, user_seq, key, seq)| [user.into(), user_seq.into(), key.into(), seq.into(), at.into()]);
-    txn.insert(TIMELINE, timeline_rows.collect::<Vec<_>>(), "").await?;
+    txn.insert(EVENTS, event_rows, "");
+    timelines.store(txn);
     let actors = events.iter().zip(entries).map(|(addressed, entry)| (&addressed.event, entry.actor_key()));
-    heads.outline(txn, actors.collect()).await?;
+    heads.outline(txn, actors.collect())?;
     for message in entries.iter().filter_map(Entry::recalled) {
         heads.strike_out(txn, message).await?;
     }
     let moved: BTreeSet<_> = entries.iter().map(|entry| entry.conversation).collect();
-    heads.store(txn, &moved).await?;
-    link(txn, entries, &events).await?;
+    heads.store(txn, &moved);
+    link(txn, entries, &events);
     Ok(events.into())
 }
 
 /// Records mentions and replies. A batch of plain messages runs no statement here.
-async fn link(txn: &Txn, entries: &[Entry<'_>], events: &[Addressed]) -> Result<()> {
+fn link(txn: &Txn, entries: &[Entry<'_>], events: &[Addressed]) {
     let (mut mentions, mut replies, mut roots) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (entry, addressed) in entries.iter().zip(events) {
         let Content::Message(message, links) = &entry.content else { continue };
@@ -179,8 +164,8 @@ async fn link(txn: &Txn, entries: &[Entry<'_>], events: &[Addressed]) -> Result<
             roots.insert((conversation, root), (links.thread_reply_count, seq));
         }
     }
-    note_mentions(txn, mentions).await?;
-    txn.insert("thread_replies (conversation_key, thread, seq)", replies, "").await?;
+    note_mentions(txn, mentions);
+    txn.insert("thread_replies (conversation_key, thread, seq)", replies, "");
     for ((conversation, root), (count, seq)) in roots {
         let update = sql!(
             "UPDATE events SET reply_count = ?, updated_seq = ? WHERE conversation_key = ? AND seq = ?",
@@ -189,9 +174,8 @@ async fn link(txn: &Txn, entries: &[Entry<'_>], events: &[Addressed]) -> Result<
             conversation,
             root
         );
-        txn.execute(update).await?;
+        txn.defer(update);
     }
-    Ok(())
 }
 
 impl Entry<'_> {

@@ -8,6 +8,7 @@ use sea_orm::FromQueryResult;
 
 use super::{
     Journal, Place,
+    entries::{self, Slot},
     rows::{COLUMNS, Edited, EventRow, JOIN_NAMES, unpack_recipients},
 };
 use crate::{
@@ -57,9 +58,9 @@ const LOGS: Series = Series {
 const TIMELINES: Series = Series {
     owners: "users",
     heads: "timeline_heads",
-    rows: "timeline",
+    rows: "timeline_blocks",
     key: "user_key",
-    number: "user_seq",
+    number: "through_seq",
     span: "COALESCE(expired, 0), COALESCE(head, 0)",
 };
 
@@ -85,6 +86,11 @@ impl Batch {
             room -= through.saturating_sub(after).max(0);
         }
         Some(batch)
+    }
+
+    /// The stretches that end at their heads.
+    fn finished(&self) -> impl Iterator<Item = &[i64; 3]> {
+        self.stretches.iter().filter(|[key, ..]| *key < self.end.0)
     }
 
     fn expected(&self) -> impl Iterator<Item = AuditMark> + use<> {
@@ -135,31 +141,31 @@ impl Journal {
         let Some(batch) = self.next_batch(&TIMELINES, from, ENTRIES_PER_BATCH as i64).await? else {
             return Ok(None);
         };
-        let index = self.database.dialect().by_primary_key();
-        let select = format!(
-            "SELECT t.user_key, t.user_seq, CASE WHEN t.seq = 0 \
-                 THEN EXISTS (SELECT 1 FROM private_events p WHERE p.user_key = t.user_key AND p.user_seq = t.user_seq) \
-                 ELSE EXISTS (SELECT 1 FROM events e WHERE e.conversation_key = t.conversation_key AND e.seq = t.seq) END \
-                 AND EXISTS (SELECT 1 FROM conversations c WHERE c.conversation_key = t.conversation_key) \
-             FROM timeline t {index} WHERE (..)"
-        );
-        let range = "t.user_key = ? AND t.user_seq > ? AND t.user_seq <= ?";
-        let rows: Vec<(i64, i64, bool)> =
-            self.database.tuples(Sql::for_any(select, range, batch.stretches.clone())).await?;
-        let has_event: HashMap<_, _> =
-            rows.into_iter().map(|(user, user_seq, has)| ((user, user_seq), has)).collect();
+        let slots = Vec::from_iter(batch.expected().map(slot_of));
+        let entries = entries::read(&self.database, &slots).await?;
+        let times = entries::times(&self.database, &slots, &entries).await?;
+        let mut found = Vec::new();
+        for ((&slot, entry), time) in slots.iter().zip(entries).zip(times) {
+            let damage = if entry.is_some() { Damage::TimelineDangling } else { Damage::TimelineGap };
+            found.extend(time.is_none().then(|| damage.in_timeline(slot)));
+        }
+        let mut past_heads = self.past_heads(&TIMELINES, &batch).await?;
+        past_heads.extend(self.tails_past_heads(&batch).await?);
+        found.extend(past_heads.into_iter().map(|mark| Damage::TimelinePastHead.in_timeline(slot_of(mark))));
+        let found = self.unless_expired(found).await?;
+        Ok(Some((Findings { checked: slots.len(), found }, batch.end)))
+    }
 
-        let damage = batch.expected().filter_map(|mark| match has_event.get(&mark) {
-            Some(true) => None,
-            Some(false) => Some((Damage::TimelineDangling, mark)),
-            None => Some((Damage::TimelineGap, mark)),
-        });
-        let past_heads = self.past_heads(&TIMELINES, &batch).await?;
-        let damage = damage.chain(past_heads.into_iter().map(|mark| (Damage::TimelinePastHead, mark)));
-        let found =
-            damage.map(|(damage, (user, user_seq))| damage.in_timeline((UserKey(user), UserSeq(user_seq))));
-        let found = self.unless_expired(found.collect()).await?;
-        Ok(Some((Findings { checked: batch.expected().count(), found }, batch.end)))
+    async fn tails_past_heads(&self, batch: &Batch) -> Result<Vec<AuditMark>> {
+        let heads = sql!("SELECT user_key, head, tail FROM timeline_heads WHERE user_key IN (..)");
+        let heads: Vec<(i64, UserSeq, Vec<u8>)> = self
+            .database
+            .tuples(heads.among(Vec::from_iter(batch.finished().map(|[user, ..]| *user))))
+            .await?;
+        let past = |(user, head, tail): (_, _, Vec<u8>)| {
+            Some(entries::tail_end(head, &tail)).filter(|end| *end > head).map(|end| (user, end.0))
+        };
+        Ok(heads.into_iter().filter_map(past).collect())
     }
 
     /// From the owners, so that a head which is missing counts as 0.
@@ -176,11 +182,10 @@ impl Journal {
     /// The last row of each series that the batch finishes, if its head, read afterwards, does not cover it.
     async fn past_heads(&self, series: &Series, batch: &Batch) -> Result<Vec<AuditMark>> {
         let Series { heads, rows, key, number, span, .. } = series;
-        let finished = batch.stretches.iter().filter(|[key, ..]| *key < batch.end.0);
         let last = format!(
             "SELECT {key}, {number} FROM {rows} WHERE {key} = ? AND {number} > ? ORDER BY {number} DESC LIMIT 1"
         );
-        let last = Sql::for_each(last, finished.map(|&[key, _, head]| [key, head]).collect());
+        let last = Sql::for_each(last, batch.finished().map(|&[key, _, head]| [key, head]).collect());
         let mut marks: Vec<AuditMark> = self.database.tuples(last).await?;
         let spans = sql!("SELECT {key}, {span} FROM {heads} WHERE {key} IN (..)")
             .among(marks.iter().map(|mark| mark.0));
@@ -226,16 +231,12 @@ impl Journal {
         rows.into_iter().map(audited).collect()
     }
 
-    async fn not_in_timelines(&self, expected: Vec<((UserKey, UserSeq), Place)>) -> Result<Vec<Finding>> {
-        let query = sql!(
-            "SELECT user_key, user_seq, conversation_key, seq FROM timeline WHERE (user_key, user_seq) IN (..)"
-        );
-        let entries: BTreeSet<_> = expected.iter().map(|(entry, _)| *entry).collect();
-        let rows: Vec<(UserKey, UserSeq, ConversationKey, Seq)> =
-            self.database.tuples(query.among(entries)).await?;
-        let stored: HashMap<_, _> = rows.into_iter().map(|row| ((row.0, row.1), (row.2, row.3))).collect();
-        let missing = expected.into_iter().filter(|(entry, event)| stored.get(entry) != Some(event));
-        let finding = |(entry, event)| Finding { entry: Some(entry), ..Damage::NotInTimeline.in_log(event) };
+    async fn not_in_timelines(&self, expected: Vec<(Slot, Place)>) -> Result<Vec<Finding>> {
+        let stored =
+            entries::read(&self.database, &Vec::from_iter(expected.iter().map(|(slot, _)| *slot))).await?;
+        let missing = expected.into_iter().zip(stored).filter(|((_, event), stored)| *stored != Some(*event));
+        let finding =
+            |((slot, event), _)| Finding { entry: Some(slot), ..Damage::NotInTimeline.in_log(event) };
         self.unless_expired(missing.map(finding).collect()).await
     }
 
@@ -253,6 +254,10 @@ impl Journal {
 
 fn place_of((conversation, seq): AuditMark) -> Place {
     (ConversationKey(conversation), Seq(seq))
+}
+
+fn slot_of((user, user_seq): AuditMark) -> Slot {
+    (UserKey(user), UserSeq(user_seq))
 }
 
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! The counters. They move only under their row locks: conversations first, then timelines, each in key order.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     time::SystemTime,
 };
 
 use sea_orm::FromQueryResult;
 
 use crate::{
-    model::{ConversationKey, Result, Seq, UserKey, UserSeq},
+    model::{ConversationKey, Result, Seq, UserKey},
     platform::{Txn, pack, sql},
 };
 
@@ -76,7 +76,7 @@ impl Heads {
         Seq(self.0[&key].last_seq.0 + 1)
     }
 
-    pub(super) async fn store(&self, txn: &Txn, moved: &BTreeSet<ConversationKey>) -> Result<()> {
+    pub(super) fn store(&self, txn: &Txn, moved: &BTreeSet<ConversationKey>) {
         let row = |key: &ConversationKey| {
             let head = &self.0[key];
             [
@@ -93,7 +93,7 @@ impl Heads {
              member_version = new(member_version), senders = new(senders)",
         );
         let target = "conversation_heads (conversation_key, last_seq, last_message_seq, active_at, member_version, senders)";
-        txn.insert(target, moved.iter().map(row).collect::<Vec<_>>(), &update).await
+        txn.insert(target, moved.iter().map(row), &update);
     }
 }
 
@@ -109,17 +109,6 @@ pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<
     let query =
         sql!("SELECT user_key FROM timeline_heads {index} WHERE user_key IN (..) ORDER BY user_key {lock}");
     Ok(txn.tuples(query.among(users)).await?.into_iter().collect())
-}
-
-/// Raises each user's head by their count, and returns where it stood before.
-pub(super) async fn reserve(txn: &Txn, counts: &BTreeMap<UserKey, i64>) -> Result<HashMap<UserKey, UserSeq>> {
-    // One statement locks, raises, and creates a head that is missing.
-    let raise = txn.dialect().on_conflict("head = head + new(head)");
-    let rows: Vec<_> = counts.iter().map(|(&user, &count)| [user.into(), count.into()]).collect();
-    txn.insert("timeline_heads (user_key, head)", rows, &raise).await?;
-    let raised = sql!("SELECT user_key, head FROM timeline_heads WHERE user_key IN (..)");
-    let raised: Vec<(UserKey, UserSeq)> = txn.tuples(raised.among(counts.keys().copied())).await?;
-    Ok(raised.into_iter().map(|(user, head)| (user, head.plus(-counts[&user]))).collect())
 }
 
 /// For a change that is no event, and that every writer must still see at once.

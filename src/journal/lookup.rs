@@ -1,23 +1,28 @@
 //! Finds messages for an operator, by whichever index the question allows. It reads no content.
 
+use std::collections::HashMap;
+
 use sea_orm::{FromQueryResult, Value};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Journal,
+    Journal, entries, kept_range,
     rows::{JOIN_NAMES, MESSAGE},
 };
 use crate::{
     model::{
         ClientId, ConversationId, ConversationKey, Cursor, Limit, Page, Result, Seq, Timestamp, UserId,
-        UserKey,
+        UserKey, UserSeq,
     },
     platform::{Dialect, Sql},
 };
 
 /// What one page reads of the log when no index helps.
 const EVENTS_PER_SCAN: i64 = 50_000;
+const ENTRIES_PER_READ: i64 = 256;
+const SELECT: &str =
+    "SELECT c.conversation_id, e.seq, u.user_id AS sender, e.client_id, e.created_at, e.conversation_key";
 
 pub struct MessageFilter {
     pub sender: Option<UserKey>,
@@ -55,8 +60,8 @@ struct Search {
 }
 
 impl Journal {
-    /// With a sender or a recipient, newest first. Without, a stretch of the log at a time, so that a page may
-    /// be empty and still have a `next`.
+    /// With a sender or a recipient, newest first. A timeline or the log is read a stretch at a time, so that a
+    /// page may be empty and still have a `next`.
     pub async fn find_messages(
         &self,
         filter: &MessageFilter,
@@ -64,33 +69,71 @@ impl Journal {
         limit: Limit,
     ) -> Result<Page<FoundMessage>> {
         let place: Place = Cursor::position(cursor)?.unwrap_or((i64::MAX, i64::MAX, 0));
-        let Search { mut source, mut values, recency, order, rest } = match (filter.recipient, filter.sender)
-        {
-            (Some(user), _) => in_timeline(user, place),
-            (None, Some(_)) => by_sender(self.database.dialect(), place),
-            (None, None) => self.in_next_stretch(place).await?,
-        };
+        let (mut conditions, mut wanted) = (format!("e.type = {MESSAGE}"), Vec::new());
         for (condition, value) in [
             ("e.actor_key =", filter.sender.map(Value::from)),
             ("e.client_id =", filter.client_id.clone().map(Value::from)),
             ("e.created_at >=", filter.since.map(Value::from)),
         ] {
             if let Some(value) = value {
-                source += &format!(" AND {condition} ?");
-                values.push(value);
+                conditions += &format!(" AND {condition} ?");
+                wanted.push(value);
             }
         }
-        values.push(limit.probe().into());
-        let query = format!(
-            "SELECT c.conversation_id, e.seq, u.user_id AS sender, e.client_id, e.created_at, e.conversation_key, \
-             {recency} AS recency FROM {source} AND e.type = {MESSAGE} ORDER BY {order} LIMIT ?"
-        );
+        let (found, rest) = if let Some(user) = filter.recipient {
+            self.in_timeline(user, UserSeq(place.0), (&conditions, &wanted), limit).await?
+        } else {
+            let Search { source, values, recency, order, rest } = match filter.sender {
+                Some(_) => by_sender(self.database.dialect(), place),
+                None => self.in_next_stretch(place).await?,
+            };
+            let query = format!(
+                "{SELECT}, {recency} AS recency FROM {source} AND {conditions} ORDER BY {order} LIMIT ?"
+            );
+            (
+                self.database
+                    .rows(Sql::new(query, [values, wanted, vec![limit.probe().into()]].concat()))
+                    .await?,
+                rest,
+            )
+        };
         let position = |found: &FoundMessage| (found.recency, found.conversation_key.0, found.seq.0);
-        let page =
-            Page::from_probe(self.database.rows(Sql::new(query, values)).await?, limit, position, |found| {
-                found
-            });
+        let page = Page::from_probe(found, limit, position, |found| found);
         Ok(Page { next: page.next.or(rest.as_ref().map(Cursor::at)), ..page })
+    }
+
+    /// Finds only what the timeline still keeps. Also returns where to go on, if it gave up before the page was full.
+    async fn in_timeline(
+        &self,
+        user: UserKey,
+        before: UserSeq,
+        (conditions, wanted): (&str, &[Value]),
+        limit: Limit,
+    ) -> Result<(Vec<FoundMessage>, Option<Place>)> {
+        let (expired, head) = kept_range(&self.database, user).await?.into_inner();
+        let (mut found, mut through) = (Vec::new(), head.min(before.max(expired).plus(-1)));
+        let end = expired.max(through.plus(-EVENTS_PER_SCAN));
+        let query = format!(
+            "{SELECT}, e.seq AS recency FROM events e {JOIN_NAMES} WHERE {conditions} AND (e.conversation_key, e.seq) IN (..)"
+        );
+        while through > end && (found.len() as i64) < limit.probe() {
+            let slots = entries::slots(user, end.max(through.plus(-ENTRIES_PER_READ)), through);
+            let places = entries::read(&self.database, &slots).await?;
+            let numbers: HashMap<_, _> =
+                places.iter().zip(&slots).filter_map(|(place, slot)| Some(((*place)?, slot.1))).collect();
+            let among =
+                Sql::new(query.clone(), wanted.to_vec()).among(Vec::from_iter(numbers.keys().copied()));
+            for message in self.database.rows::<FoundMessage>(among).await? {
+                found.push(FoundMessage {
+                    recency: numbers[&(message.conversation_key, message.seq)].0,
+                    ..message
+                });
+            }
+            through = through.plus(-(slots.len() as i64));
+        }
+        found.sort_unstable_by_key(|message| -message.recency);
+        found.truncate(limit.probe() as usize);
+        Ok((found, (through > expired).then_some((through.0 + 1, 0, 0))))
     }
 
     async fn in_next_stretch(&self, (_, key, seq): Place) -> Result<Search> {
@@ -106,21 +149,6 @@ impl Journal {
         values.extend(more);
         let source = format!("events e {index} {JOIN_NAMES} WHERE {before} AND {after}");
         Ok(Search { source, values, recency: "e.seq", order, rest: past.map(|(key, seq)| (0, key, seq + 1)) })
-    }
-}
-
-/// Finds only what the timeline still keeps.
-fn in_timeline(user: UserKey, (user_seq, ..): Place) -> Search {
-    let source = format!(
-        "timeline t LEFT JOIN events e ON e.conversation_key = t.conversation_key AND e.seq = t.seq {JOIN_NAMES} \
-         WHERE t.user_key = ? AND t.user_seq < ?"
-    );
-    Search {
-        source,
-        values: vec![user.into(), user_seq.into()],
-        recency: "t.user_seq",
-        order: "t.user_seq DESC",
-        rest: None,
     }
 }
 

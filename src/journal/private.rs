@@ -4,57 +4,48 @@ use std::collections::{BTreeSet, HashMap};
 
 use sea_orm::FromQueryResult;
 
-use super::{Journal, append::TIMELINE, rows::stored_data};
+use super::{Journal, Timelines, entries::PRIVATE, rows::stored_data};
 use crate::{
     model::{
-        ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, Result, Seq,
-        Timestamp, UserId, UserKey, UserSeq,
+        ConversationId, ConversationKey, Event, EventData, EventRef, EventType, Result, Seq, Timestamp,
+        UserId, UserKey, UserSeq,
     },
     outbox::{Destination, Staged},
     platform::{Conn, Txn, sql},
 };
 
-/// A timeline that this transaction has locked. Every event in it so far has committed and no other can, so
-/// what is counted now is what a client has after exactly those events.
-pub struct Timeline {
-    user: UserKey,
-    head: UserSeq,
-}
-
-impl Timeline {
-    /// The user must be a member of something, which is what gave them a timeline.
-    pub async fn lock(txn: &Txn, user: UserKey) -> Result<Self> {
-        let lock = txn.dialect().for_update();
-        let head = txn.tuple(sql!("SELECT head FROM timeline_heads WHERE user_key = ? {lock}", user)).await?;
-        Ok(Self { user, head: head.ok_or_else(|| Error::fault("a member has no timeline"))? })
-    }
-}
-
 impl Journal {
-    pub async fn append_private(
+    pub fn append_private(
         &self,
         txn: &Txn,
-        Timeline { user, head }: Timeline,
+        mut timelines: Timelines,
+        user: UserKey,
         conversation: ConversationKey,
         kind: EventType,
         data: serde_json::Value,
-    ) -> Result<Staged> {
-        let (user_seq, at, commit) = (head.plus(1), Timestamp::now(), self.outbox.next_commit_id());
-        txn.execute(sql!("UPDATE timeline_heads SET head = ? WHERE user_key = ?", user_seq, user)).await?;
-        txn.execute(sql!("INSERT INTO {TIMELINE} VALUES (?, ?, ?, 0, ?)", user, user_seq, conversation, at))
-            .await?;
+    ) -> Staged {
+        let (at, commit) = (Timestamp::now(), self.outbox.next_commit_id());
+        let user_seq = timelines.add(user, (conversation, PRIVATE));
+        timelines.store(txn);
         let insert = sql!(
-            "INSERT INTO private_events (user_key, user_seq, type, commit_id, data) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO private_events (user_key, user_seq, conversation_key, type, commit_id, created_at, data) \
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
             user,
             user_seq,
+            conversation,
             kind,
             commit,
+            at,
             data.to_string()
         );
-        txn.execute(insert).await?;
-        self.outbox
-            .stage(txn, commit, &[Destination::Push], vec![EventRef::private(user, user_seq, at)], None)
-            .await
+        txn.defer(insert);
+        self.outbox.stage(
+            txn,
+            commit,
+            &[Destination::Push],
+            vec![EventRef::private(user, user_seq, at)],
+            None,
+        )
     }
 }
 
@@ -75,10 +66,10 @@ pub(super) async fn read(
         member: Option<UserKey>,
     }
     let query = sql!(
-        "SELECT p.user_key, p.user_seq, p.type AS kind, p.data, t.created_at, c.conversation_id, u.user_id, m.user_key AS `member` \
-         FROM private_events p JOIN timeline t ON t.user_key = p.user_key AND t.user_seq = p.user_seq \
-         LEFT JOIN conversations c ON c.conversation_key = t.conversation_key LEFT JOIN users u ON u.user_key = p.user_key \
-         LEFT JOIN members m ON m.conversation_key = t.conversation_key AND m.user_key = p.user_key \
+        "SELECT p.user_key, p.user_seq, p.type AS kind, p.data, p.created_at, c.conversation_id, u.user_id, m.user_key AS `member` \
+         FROM private_events p \
+         LEFT JOIN conversations c ON c.conversation_key = p.conversation_key LEFT JOIN users u ON u.user_key = p.user_key \
+         LEFT JOIN members m ON m.conversation_key = p.conversation_key AND m.user_key = p.user_key \
          WHERE (p.user_key, p.user_seq) IN (..)"
     );
     let event = |row: Row| {
@@ -115,6 +106,6 @@ pub async fn hide(
     );
     let new = seqs - &BTreeSet::from_iter(txn.tuples::<Seq>(hidden.among(seqs.iter().copied())).await?);
     let rows: Vec<_> = new.iter().map(|&seq| [user.into(), conversation.into(), seq.into()]).collect();
-    txn.insert("hidden_messages (user_key, conversation_key, seq)", rows, "").await?;
+    txn.insert("hidden_messages (user_key, conversation_key, seq)", rows, "");
     Ok(new)
 }

@@ -2,7 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::Journal;
+use super::{Journal, entries};
 use crate::{
     model::{Result, Timestamp, UserKey, UserSeq},
     platform::{Txn, sql},
@@ -10,14 +10,14 @@ use crate::{
 
 const USERS_PER_SCAN: i64 = 500;
 /// Small enough that a send never waits long behind one deletion.
-const ROWS_PER_DELETE: i64 = 1000;
+const ENTRIES_PER_DELETE: i64 = 1000;
 
 impl Journal {
     pub async fn run_retention(&self, stop: &CancellationToken) {
         self.outbox.run_singleton("timeline retention", stop, || self.shorten_all(stop)).await;
     }
 
-    /// Walks the users, looking only at each one's oldest row: an index on time would tax every send.
+    /// Walks the users' heads: an index on time would tax every send.
     async fn shorten_all(&self, stop: &CancellationToken) -> Result<()> {
         let kept = self.settings.retention.timeline_seconds.get();
         let cutoff = Timestamp::from_millis(Timestamp::now().millis() - kept.as_millis() as i64);
@@ -26,47 +26,58 @@ impl Journal {
         let mut after = UserKey::SYSTEM;
         while !stop.is_cancelled() {
             let scan = sql!(
-                "SELECT h.user_key, (SELECT t.created_at FROM timeline t WHERE t.user_key = h.user_key \
-                                     ORDER BY t.user_key, t.user_seq LIMIT 1) \
-                 FROM timeline_heads h WHERE h.user_key > ? ORDER BY h.user_key LIMIT {USERS_PER_SCAN}",
+                "SELECT user_key, expired, head, kept_since FROM timeline_heads WHERE user_key > ? \
+                 ORDER BY user_key LIMIT {USERS_PER_SCAN}",
                 after
             );
-            let users: Vec<(UserKey, Option<Timestamp>)> = self.database.tuples(scan).await?;
-            let Some(&(last, _)) = users.last() else { break };
-            for (user, _) in
-                users.into_iter().filter(|(_, oldest)| oldest.is_some_and(|oldest| oldest < overdue))
-            {
-                while !stop.is_cancelled() && self.shorten(user, cutoff).await? {}
+            let users: Vec<(UserKey, UserSeq, UserSeq, Timestamp)> = self.database.tuples(scan).await?;
+            let Some(&(last, ..)) = users.last() else { break };
+            for (user, mut expired, head, mut kept_since) in users {
+                while kept_since < overdue && expired < head && !stop.is_cancelled() {
+                    let through = head.min(expired.plus(ENTRIES_PER_DELETE));
+                    (expired, kept_since) = self.shorten(user, expired, through, cutoff).await?;
+                }
             }
             after = last;
         }
         Ok(())
     }
 
-    /// Deletes only a prefix, even where replicas' clocks disagreed. True if there may be more to delete.
-    async fn shorten(&self, user: UserKey, cutoff: Timestamp) -> Result<bool> {
-        let oldest = sql!(
-            "SELECT user_seq, created_at FROM timeline WHERE user_key = ? ORDER BY user_seq LIMIT {ROWS_PER_DELETE}",
-            user
-        );
-        let mut rows: Vec<(UserSeq, Timestamp)> = self.database.tuples(oldest).await?;
-        rows.truncate(rows.iter().take_while(|(_, at)| *at < cutoff).count());
-        let Some(&(through, _)) = rows.last() else { return Ok(false) };
+    /// Takes only a prefix, even where replicas' clocks disagreed. Returns the new `expired` and `kept_since`.
+    async fn shorten(
+        &self,
+        user: UserKey,
+        after: UserSeq,
+        through: UserSeq,
+        cutoff: Timestamp,
+    ) -> Result<(UserSeq, Timestamp)> {
+        let slots = entries::slots(user, after, through);
+        let entries = entries::read(&self.database, &slots).await?;
+        let times = entries::times(&self.database, &slots, &entries).await?;
+        // An entry that is damaged has no time, and counts as old.
+        let old = times.iter().take_while(|at| **at < Some(cutoff)).count();
+        let expired = after.plus(old as i64);
+        let kept_since = times[..times.len().min(old + 1)]
+            .iter()
+            .flatten()
+            .max()
+            .copied()
+            .unwrap_or(Timestamp::from_millis(0));
         let delete = |txn: Txn| async move {
-            for table in ["timeline", "private_events"] {
-                txn.execute(sql!("DELETE FROM {table} WHERE user_key = ? AND user_seq <= ?", user, through))
+            for (table, number) in [("timeline_blocks", "through_seq"), ("private_events", "user_seq")] {
+                txn.execute(sql!("DELETE FROM {table} WHERE user_key = ? AND {number} <= ?", user, expired))
                     .await?;
             }
             // Last, since a send to this user waits for the row.
             let note = sql!(
-                "UPDATE timeline_heads SET expired = ? WHERE user_key = ? AND expired < ?",
-                through,
+                "UPDATE timeline_heads SET expired = ?, kept_since = ? WHERE user_key = ? AND expired <= ?",
+                expired,
+                kept_since,
                 user,
-                through
+                expired
             );
-            txn.execute(note).await.map(drop)
+            txn.execute(note).await
         };
-        self.database.transaction(delete).await?;
-        Ok(rows.len() as i64 == ROWS_PER_DELETE)
+        self.database.transaction(delete).await.map(|_| (expired, kept_since))
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn unpack_senders(packed: &[u8]) -> Result<Vec<i64>> {
 
 impl Heads {
     /// Adds new events, in order, each with its actor. The heads are still to be stored.
-    pub(super) async fn outline(&mut self, txn: &Txn, events: Vec<(&Event, UserKey)>) -> Result<()> {
+    pub(super) fn outline(&mut self, txn: &Txn, events: Vec<(&Event, UserKey)>) -> Result<()> {
         let mut whole = Vec::new();
         for (Event { id, kind, .. }, actor) in events {
             let open = self.open_block(id.conversation);
@@ -36,7 +36,8 @@ impl Heads {
             }
             *open = pack(senders);
         }
-        txn.insert(BLOCKS, whole, "").await
+        txn.insert(BLOCKS, whole, "");
+        Ok(())
     }
 
     /// Takes a recalled message out of the outline.

@@ -5,9 +5,11 @@ use std::{collections::HashMap, ops::RangeInclusive};
 use sea_orm::FromQueryResult;
 
 use super::{
-    Journal, private,
+    Journal,
+    entries::{self, PRIVATE},
+    private,
     rows::{COLUMNS, Edited, EventRow, JOIN_NAMES},
-    visibility::stream_shows,
+    visibility::{JOIN_READER, stream_shows},
 };
 use crate::{
     model::{Error, Event, Limit, Result, UserKey, UserSeq},
@@ -40,49 +42,39 @@ impl Journal {
     ) -> Result<Vec<(UserSeq, Event)>> {
         #[derive(FromQueryResult)]
         struct Row {
-            /// `None` for a private event.
             #[sea_orm(nested)]
-            event: Option<EventRow>,
-            user_seq: UserSeq,
+            event: EventRow,
             visible: Option<bool>,
         }
-        let through = through.min(after.plus(limit.count()));
-        if through <= after {
-            return Ok(Vec::new());
-        }
-        let visible = stream_shows("t.user_key");
+        let slots = entries::slots(user, after, through.min(after.plus(limit.count())));
+        let places: Option<Vec<_>> = entries::read(&self.database, &slots).await?.into_iter().collect();
+        let entries = Vec::from_iter(slots.into_iter().zip(places.ok_or(NOT_KEPT)?));
+        let (own, logged): (Vec<_>, Vec<_>) =
+            entries.iter().copied().partition(|(_, (_, seq))| *seq == PRIVATE);
+
+        let visible = stream_shows("?");
         let query = sql!(
-            "SELECT {COLUMNS}, t.user_seq, {visible} AS visible FROM timeline t \
-             LEFT JOIN events e ON e.conversation_key = t.conversation_key AND e.seq = t.seq {JOIN_NAMES} \
-             LEFT JOIN members m ON m.conversation_key = t.conversation_key AND m.user_key = t.user_key \
-             WHERE t.user_key = ? AND t.user_seq > ? AND t.user_seq <= ? ORDER BY t.user_seq",
+            "SELECT {COLUMNS}, {visible} AS visible FROM events e {JOIN_NAMES} {JOIN_READER} \
+             WHERE (e.conversation_key, e.seq) IN (..)",
             user,
-            after,
-            through,
+            user
         );
-        let rows: Vec<Row> = self.database.rows(query).await?;
-        if rows.len() as i64 != through.0 - after.0 {
-            return Err(NOT_KEPT);
-        }
-        let edited = Edited::read(&self.database, rows.iter().flat_map(|row| &row.event)).await?;
-        let private = rows.iter().filter(|row| row.event.is_none()).map(|row| (user, row.user_seq)).collect();
-        let mut private = private::read(&self.database, private).await?;
-        let event = |Row { event, user_seq, visible }| match event {
-            Some(row) => Ok((user_seq, row.into_event(visible == Some(true), &edited)?)),
-            None => Ok((user_seq, private.remove(&(user, user_seq)).ok_or(NOT_KEPT)?)),
+        let logged = Vec::from_iter(logged.into_iter().map(|(_, place)| place));
+        let rows: Vec<Row> = self.database.rows(query.among(logged)).await?;
+        let edited = Edited::read(&self.database, rows.iter().map(|row| &row.event)).await?;
+        let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
+        let mut own = private::read(&self.database, own.into_iter().map(|(slot, _)| slot).collect()).await?;
+        let event = |(slot @ (_, user_seq), place)| match rows.remove(&place) {
+            Some(Row { event, visible }) => Ok((user_seq, event.into_event(visible == Some(true), &edited)?)),
+            None => Ok((user_seq, own.remove(&slot).ok_or(NOT_KEPT)?)),
         };
-        rows.into_iter().map(event).collect()
+        entries.into_iter().map(event).collect()
     }
 }
 
 /// The values of `after` that the user's timeline can serve. The last is its head.
 pub async fn kept_range(conn: &Conn, user: UserKey) -> Result<RangeInclusive<UserSeq>> {
-    let query = sql!(
-        "SELECT h.head, (SELECT MIN(t.user_seq) FROM timeline t WHERE t.user_key = ?) \
-         FROM timeline_heads h WHERE h.user_key = ?",
-        user,
-        user
-    );
-    let (head, oldest): (UserSeq, Option<UserSeq>) = conn.tuple(query).await?.unwrap_or_default();
-    Ok(oldest.map_or(head, |oldest| oldest.plus(-1))..=head)
+    let query = sql!("SELECT expired, head FROM timeline_heads WHERE user_key = ?", user);
+    let (expired, head) = conn.tuple(query).await?.unwrap_or_default();
+    Ok(expired..=head)
 }

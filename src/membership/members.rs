@@ -194,7 +194,8 @@ impl Membership {
             ]
         };
         let target = "members (conversation_key, user_key, role, in_channel, joined_seq, first_seq, read_seq, cleared_seq)";
-        txn.insert(target, users.iter().map(row).collect::<Vec<_>>(), "").await
+        txn.insert(target, users.iter().map(row), "");
+        Ok(())
     }
 
     /// Fails unless each user can be in one more. The answer holds until the transaction ends.

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::{Access, Me, Membership, View};
 use crate::{
-    journal::{Timeline, hide, messages_at},
+    journal::{Timelines, hide, messages_at},
     model::{Caller, ConversationId, Error, EventType, Limit, Patch, Result, Seq, User, check_size},
     platform::{Txn, sql},
 };
@@ -80,11 +80,16 @@ impl Membership {
                 caller.key()
             );
             txn.tuple::<i64>(member).await?.ok_or(Error::ConversationNotFound)?;
-            let timeline = Timeline::lock(&txn, caller.key()).await?;
+            let timeline = Timelines::lock(&txn, [caller.key()]).await?;
             match apply(&txn, caller, View::read(&txn, caller, id).await?, change).await? {
-                Some((kind, data)) => {
-                    self.journal.append_private(&txn, timeline, conversation, kind, data).await.map(Some)
-                }
+                Some((kind, data)) => Ok(Some(self.journal.append_private(
+                    &txn,
+                    timeline,
+                    caller.key(),
+                    conversation,
+                    kind,
+                    data,
+                ))),
                 None => Ok(None),
             }
         };
@@ -118,8 +123,7 @@ async fn apply(
                 me.cleared_seq = view.tail.last_seq;
                 let row = [caller.key().into(), view.tail.conversation_key.into(), me.cleared_seq.into()];
                 let raise = txn.dialect().on_conflict("cleared_seq = new(cleared_seq)");
-                txn.insert("cleared_histories (user_key, conversation_key, cleared_seq)", [row], &raise)
-                    .await?;
+                txn.insert("cleared_histories (user_key, conversation_key, cleared_seq)", [row], &raise);
             }
             EventType::HistoryCleared
         }

@@ -14,12 +14,10 @@ use tokio::{
 use super::{Receipt, SEND_TIME_LIMIT};
 use crate::{
     journal::{Body, NewMessage},
-    model::{Caller, ConversationId, Error, Metadata, Result, User, UserKey},
+    model::{CROWD, Caller, ConversationId, Error, Metadata, Result, User, UserKey},
     telemetry::{TraceParent, metric},
 };
 
-/// A conversation with more members than this is large.
-const SMALL_MEMBERS_MAX: usize = 32;
 /// Content counts towards a batch's limit too, at this many bytes to the row.
 const BYTES_PER_ROW: usize = 512;
 
@@ -127,9 +125,8 @@ impl Lanes {
     /// `members` is `None` for a conversation that is not cached. The first batch finds its size out.
     pub fn push(&self, members: Option<usize>, send: Queued) -> Result<()> {
         // The guess is high, since such a conversation's member list has to be read.
-        let rows = send.rows(members.unwrap_or(SMALL_MEMBERS_MAX));
-        let wanted =
-            members.map(|members| if members > SMALL_MEMBERS_MAX { Lane::Large } else { Lane::Small });
+        let rows = send.rows(members.unwrap_or(CROWD));
+        let wanted = members.map(|members| if members > CROWD { Lane::Large } else { Lane::Small });
         let traffic = &mut *self.traffic.lock();
         let lane = match traffic.busy.get_mut(&send.conversation) {
             None => wanted.unwrap_or(Lane::Small),

@@ -153,6 +153,9 @@ impl Serialize for EventRef {
     }
 }
 
+/// More members or readers than this are a crowd, whose messages go their own way so as not to slow the others.
+pub const CROWD: usize = 32;
+
 /// An event with the timelines that it went into.
 #[derive(Debug)]
 pub struct Addressed {

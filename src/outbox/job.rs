@@ -1,6 +1,7 @@
 //! A job, and what is asked of the code that does it.
 
 use std::{
+    collections::BTreeSet,
     sync::{
         Arc, LazyLock,
         atomic::{AtomicI64, Ordering},
@@ -15,8 +16,8 @@ use utoipa::ToSchema;
 
 use crate::{
     model::{
-        Addressed, Error, EventNumbers, EventRef, EventType, JobId, ReplicaId, Result, Timestamp, column,
-        stored_enum,
+        Addressed, CROWD, Error, EventNumbers, EventRef, EventType, JobId, ReplicaId, Result, Timestamp,
+        column, stored_enum,
     },
     platform::{pack, unpack},
     telemetry::TraceParent,
@@ -56,7 +57,8 @@ pub struct Job {
     /// Its leases keep running out, so it may be what kills its worker.
     pub(super) suspect: bool,
     pub(super) events: Vec<EventRef>,
-    pub(super) copies: Option<Arc<[Addressed]>>,
+    /// Of each commit that it covers, or none.
+    pub(super) copies: Vec<Arc<[Addressed]>>,
     pub(super) trace: Option<TraceParent>,
     /// Dropped with the job, which is how a broker learns that the worker has finished with it.
     pub(super) _receipt: Option<Box<dyn Send + Sync>>,
@@ -64,7 +66,7 @@ pub struct Job {
 
 impl Job {
     pub(super) fn new(lease: Lease, leased_at: Instant, events: Vec<EventRef>) -> Self {
-        Self { lease, leased_at, suspect: false, events, copies: None, trace: None, _receipt: None }
+        Self { lease, leased_at, suspect: false, events, copies: Vec::new(), trace: None, _receipt: None }
     }
 
     pub fn events(&self) -> &[EventRef] {
@@ -73,15 +75,37 @@ impl Job {
 
     /// Of a push job that has just been written: how many new messages it holds.
     pub(super) fn new_messages(&self) -> usize {
-        self.copies
-            .as_ref()
-            .filter(|_| self.lease.destination == Destination::Push)
-            .map_or(0, |copies| copies.len())
+        if self.lease.destination == Destination::Push { self.copied().count() } else { 0 }
     }
 
     /// The events as they were committed, if that was a moment ago in this process.
-    pub fn fresh_copies(&self) -> Option<Arc<[Addressed]>> {
-        self.copies.clone().filter(|_| self.leased_at.elapsed() < COPIES_GOOD_FOR)
+    pub fn fresh_copies(&self) -> Option<Vec<&Addressed>> {
+        (!self.copies.is_empty() && self.leased_at.elapsed() < COPIES_GOOD_FOR)
+            .then(|| self.copied().collect())
+    }
+
+    /// Whether it is known to be a push to many.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.lease.destination == Destination::Push && self.copied().any(|copy| copy.recipients.len() > CROWD)
+    }
+
+    /// One that has a bad record must be judged alone, and one that is traced must have its own span.
+    pub(super) fn may_join(&self, other: &Self) -> bool {
+        let is_plain = |job: &Self| !job.suspect && job.lease.strikes == 0 && job.trace.is_none();
+        is_plain(self) && is_plain(other) && self.copies.is_empty() == other.copies.is_empty()
+    }
+
+    /// Stands for `jobs` before a consumer. It has the lease that ends first.
+    pub(super) fn joined(jobs: &[Self]) -> Option<Self> {
+        let oldest = jobs.iter().min_by_key(|job| job.leased_at)?;
+        // A replay may repeat another job's events.
+        let events: BTreeSet<_> = jobs.iter().flat_map(|job| &job.events).copied().collect();
+        let copies = jobs.iter().flat_map(|job| &job.copies).cloned().collect();
+        Some(Self { copies, ..Self::new(oldest.lease.clone(), oldest.leased_at, Vec::from_iter(events)) })
+    }
+
+    fn copied(&self) -> impl Iterator<Item = &Addressed> {
+        self.copies.iter().flat_map(|commit| commit.iter())
     }
 }
 

@@ -114,7 +114,8 @@ impl Outbox {
             };
             let target =
                 "outbox (job_id, commit_id, destination, state, events, attempts, due_at, created_at)";
-            txn.insert(target, by_commit.iter().map(row).collect::<Vec<_>>(), "").await
+            txn.insert(target, by_commit.iter().map(row), "");
+            Ok(())
         };
         if !dry_run && !by_commit.is_empty() {
             self.database.transaction(requeue).await?;

@@ -32,12 +32,7 @@ fn clipped(error: &str) -> &str {
     &error[..error.floor_char_boundary(ERROR_BYTES)]
 }
 
-pub(super) async fn insert_leased(
-    txn: &Txn,
-    job: &Job,
-    commit: CommitId,
-    lease_time: Duration,
-) -> Result<()> {
+pub(super) fn insert_leased(txn: &Txn, job: &Job, commit: CommitId, lease_time: Duration) {
     let (now, lease) = (txn.dialect().now(), &job.lease);
     let insert = sql!(
         "INSERT INTO outbox (job_id, commit_id, destination, state, events, messages, traceparent, attempts, lease_owner, \
@@ -52,7 +47,7 @@ pub(super) async fn insert_leased(
         lease.owner.clone(),
         millis(lease_time),
     );
-    txn.execute(insert).await.map(drop)
+    txn.defer(insert);
 }
 
 #[derive(FromQueryResult)]
@@ -266,7 +261,7 @@ pub(super) async fn split(
     };
     let target = "outbox (job_id, commit_id, destination, state, events, messages, attempts, strikes, takeovers, \
                   due_at, last_error, traceparent, created_at)";
-    txn.insert(target, parts.iter().map(row).collect::<Vec<_>>(), "").await?;
+    txn.insert(target, parts.iter().map(row), "");
     let left = each * rest.len() as i64;
     txn.execute(sql!(
         "UPDATE outbox SET events = ?, messages = ? WHERE job_id = ?",

@@ -37,7 +37,7 @@ impl Outbox {
     async fn commit(&self, seqs: &[i64]) -> Staged {
         let events = &seqs.iter().copied().map(event).collect::<Vec<_>>();
         let stage =
-            |txn| async move { self.stage(&txn, self.next_commit_id(), &[PUSH], events.clone(), None).await };
+            |txn| async move { Ok(self.stage(&txn, self.next_commit_id(), &[PUSH], events.clone(), None)) };
         self.database.transaction(stage).await.unwrap()
     }
 
@@ -74,10 +74,10 @@ async fn a_leased_job_is_left_alone_until_its_lease_ends_and_then_its_former_own
     let (database, _folder) = testing::database().await;
     let (first, second) = (replica(&database), replica(&database));
     let staged = first.commit(&[1]).await;
-    assert_eq!(second.claim(PUSH, 8).await.unwrap(), 0);
+    assert_eq!(second.claim(PUSH, 8).await.unwrap().0, 0);
 
     second.let_time_pass().await;
-    assert_eq!(second.claim(PUSH, 8).await.unwrap(), 1);
+    assert_eq!(second.claim(PUSH, 8).await.unwrap().0, 1);
     let stale = &staged.0[0];
     for outcome in [|| Outcome::Done, || Outcome::Failed("late".into())] {
         first.work(stale, &Scripted(|_: &[EventRef]| outcome())).await.unwrap();
@@ -99,7 +99,7 @@ async fn claimers_side_by_side_get_different_jobs() {
     }
     first.let_time_pass().await;
     let (left, right) = tokio::join!(first.claim(PUSH, 8), second.claim(PUSH, 8));
-    assert_eq!(left.unwrap() + right.unwrap(), 12);
+    assert_eq!(left.unwrap().0 + right.unwrap().0, 12);
     assert!(first.in_state(JobFilter::Pending).await.iter().all(|job| job.attempts == 2));
 }
 
@@ -110,7 +110,7 @@ async fn a_job_that_does_not_fit_on_the_bus_is_released_and_claimed() {
     for seq in 1..=20 {
         outbox.hand_over(outbox.commit(&[seq]).await);
     }
-    assert_eq!(outbox.appetite(PUSH), Some(0));
+    assert_eq!(outbox.appetite(PUSH, 32), Some(0));
     outbox.pass(|_| Outcome::Done).await;
     let waiting = outbox.in_state(JobFilter::Pending).await;
     assert_eq!(waiting.iter().map(|job| job.lease_owner.is_none()).collect::<Vec<_>>(), [true; 4]);
@@ -151,12 +151,16 @@ async fn a_long_outage_leaves_jobs_untried_with_its_cause_and_claims_none() {
     while let Some(job) = outbox.bus.try_receive(PUSH).await {
         outbox.work(&job, &consumer).await.unwrap();
     }
-    assert_eq!((tries.into_inner(), outbox.appetite(PUSH)), (0, None));
+    assert_eq!((tries.into_inner(), outbox.appetite(PUSH, 32)), (0, None));
     assert!(outbox.is_stalled(PUSH) && !outbox.is_stalled(Destination::Membership));
     outbox.settle().await.unwrap();
     let waiting = outbox.in_state(JobFilter::Pending).await;
     assert!(waiting.iter().all(|job| job.last_error.as_deref() == Some("down") && job.lease_owner.is_none()));
-    assert_eq!(replica(&database).claim(PUSH, 16).await.unwrap(), 10, "a replica that is well need not wait");
+    assert_eq!(
+        replica(&database).claim(PUSH, 16).await.unwrap().0,
+        10,
+        "a replica that is well need not wait"
+    );
 }
 
 #[tokio::test]
@@ -174,7 +178,7 @@ async fn a_confirm_only_extends_the_lease_and_only_a_crash_makes_a_suspect() {
         publisher.record(&[job.lease], &report).await.unwrap();
         if report == Report::Published {
             assert_eq!(claimer.in_state(JobFilter::Pending).await[0].state, JobState::Published);
-            assert_eq!(claimer.claim(PUSH, 8).await.unwrap(), 0);
+            assert_eq!(claimer.claim(PUSH, 8).await.unwrap().0, 0);
             claimer.let_time_pass().await;
         }
         claimer.claim(PUSH, 8).await.unwrap();
@@ -269,5 +273,23 @@ async fn leaving_frees_jobs_and_chores_at_once() {
 
     first.leave().await.unwrap();
     assert!(second.hold("chore", hour).await.unwrap());
-    assert_eq!(second.claim(PUSH, 8).await.unwrap(), 1);
+    assert_eq!(second.claim(PUSH, 8).await.unwrap().0, 1);
+}
+
+#[tokio::test]
+async fn jobs_that_wait_together_run_as_one_and_a_fault_in_that_run_is_charged_to_its_own_job() {
+    let (database, _folder) = testing::database().await;
+    let (outbox, calls) = (replica(&database), Mutex::new(Vec::new()));
+    let consumer = Scripted(|events: &[EventRef]| {
+        calls.lock().push(Vec::from_iter(events.iter().map(|event| event.seq.0)));
+        if events.contains(&event(5)) { Outcome::Failed("no".into()) } else { Outcome::Done }
+    });
+    for round in [[&[1, 2][..], &[2, 3]], [&[4], &[5]]] {
+        let (first, second) = (outbox.commit(round[0]).await, outbox.commit(round[1]).await);
+        outbox.work_off(first.0.into_iter().chain(second.0).collect(), &consumer).await;
+    }
+    outbox.settle().await.unwrap();
+    assert_eq!(*calls.lock(), [&[1, 2, 3][..], &[4, 5], &[4], &[5]]);
+    assert_eq!(outbox.seqs(JobFilter::Done).await, [1, 2, 2, 3, 4]);
+    assert_eq!(outbox.seqs(JobFilter::Pending).await, [5]);
 }

@@ -1,13 +1,12 @@
-//! Runs a destination's jobs, and decides what becomes of one that fails.
+//! Runs jobs, and decides what becomes of one that fails.
 
 use std::{collections::HashSet, panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
 
 use super::{
-    Consumer, Destination, Job, Outbox, Outcome,
+    Consumer, Job, Outbox, Outcome,
     claimer::SUSPECT_TAKEOVERS,
     job::Lease,
     settler::Report,
@@ -24,34 +23,19 @@ const BACKOFF_MAX: Duration = Duration::from_secs(5);
 const KILLED_WORKER: &str = "its worker kept stopping before it finished";
 
 impl Outbox {
-    /// After `stop` it still finishes the jobs that have reached this replica.
-    pub async fn run_worker(
-        &self,
-        destination: Destination,
-        consumer: &dyn Consumer,
-        stop: &CancellationToken,
-    ) {
-        let work = async |job: Job| {
-            let in_hand = &self.in_hand[destination as usize];
-            *in_hand.lock() = Some(job.leased_at);
-            let worked = self.work(&job, consumer).await;
-            *in_hand.lock() = None;
-            if let Err(error) = worked {
-                let (job, cause) = (job.lease.job.0, error.cause());
-                tracing::warn!(
-                    job,
-                    cause,
-                    "cannot record a job's result; it comes again when its lease ends"
-                );
-            }
+    /// Shares the cost of a call among several jobs. False unless all are done: then each must have its own try.
+    pub(super) async fn work_together(&self, jobs: &[Job], consumer: &dyn Consumer) -> bool {
+        let Some(joined) = Job::joined(jobs).filter(|job| !self.breaker(job.lease.destination).is_failing())
+        else {
+            return false;
         };
-        while let Some(job) = stop.run_until_cancelled(self.bus.receive(destination)).await {
-            work(job).await;
+        let Some(time_left) = self.lease_time().checked_sub(joined.leased_at.elapsed()) else { return false };
+        let done = matches!(run(&joined, consumer, time_left).await, Outcome::Done);
+        if done {
+            metric::COMPLETED.add_to([joined.lease.destination.name()], jobs.len());
+            jobs.iter().for_each(|job| self.settler.note(job.lease.clone(), Report::Done));
         }
-        // Counted first, since a broker sends another for each that is finished.
-        for _ in 0..self.bus.waiting(destination) {
-            work(self.bus.receive(destination).await).await;
-        }
+        done
     }
 
     pub(super) async fn work(&self, job: &Job, consumer: &dyn Consumer) -> Result<()> {
@@ -70,9 +54,7 @@ impl Outbox {
         }
 
         let destination = job.lease.destination.name();
-        fault_point!(format!("job.before_work.{destination}"));
         let outcome = run(job, consumer, time_left).await;
-        fault_point!(format!("job.after_work.{destination}"));
         match &outcome {
             Outcome::Unavailable(cause) => self.breaker(job.lease.destination).fail(cause),
             _ => self.breaker(job.lease.destination).succeed(),
@@ -165,7 +147,9 @@ impl Outbox {
 }
 
 async fn run(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcome {
-    let (started, destination) = (Instant::now(), job.lease.destination.name());
+    let destination = job.lease.destination.name();
+    fault_point!(format!("job.before_work.{destination}"));
+    let started = Instant::now();
     let mut span = Span::child("job", job.trace);
     span.set("messaging.destination.name", destination);
     span.set("tidings.attempt", job.lease.attempt);
@@ -181,6 +165,8 @@ async fn run(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcom
     };
     span.fail_if(!matches!(outcome, Outcome::Done));
     metric::HANDLING_TIME.record_in([destination], started.elapsed().as_secs_f64());
+    drop(span);
+    fault_point!(format!("job.after_work.{destination}"));
     outcome
 }
 

@@ -1,5 +1,6 @@
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::model::Result;
@@ -24,4 +25,12 @@ where
         failing = outcome.is_err();
         stop.run_until_cancelled(tokio::time::sleep(pause)).await;
     }
+}
+
+/// About `pause` from now, on a tenth of a second, so that the timers of many idle connections share one wake.
+pub fn coarsely_after(pause: Duration) -> Instant {
+    const STEP_NANOS: u128 = 100_000_000;
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let (origin, exact) = (*ORIGIN, Instant::now() + pause);
+    exact - Duration::from_nanos(((exact - origin).as_nanos() % STEP_NANOS) as u64)
 }

@@ -12,6 +12,7 @@ use super::{
     failure::{from_driver, on_a_live_connection},
     pools::{self, Use},
     sql::{Link, in_time, sql},
+    txn::{Open, Txn},
 };
 use crate::{
     config::Settings,
@@ -35,9 +36,6 @@ pub struct Database {
     location: Arc<str>,
     _folder_lock: Option<Arc<File>>,
 }
-
-/// A [`Conn`] inside a transaction. Functions that lock or write ask for this.
-pub struct Txn(Conn);
 
 impl Database {
     /// Nothing is migrated, and MySQL is not contacted yet.
@@ -125,11 +123,9 @@ impl Database {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..TransactionOptions::default()
         };
-        let open = Arc::new(on_a_live_connection(|| self.writes.begin_with_options(options)).await?);
-        let value = work(Txn(Conn::new(self.dialect(), Link::Transaction(open.clone())))).await?;
-        let open = Arc::into_inner(open).expect("a transaction's handle does not outlive its work");
-        open.commit().await.map_err(from_driver)?;
-        Ok(value)
+        let open = Open::new(on_a_live_connection(|| self.writes.begin_with_options(options)).await?);
+        let value = work(Txn::new(self.dialect(), open.clone())).await?;
+        open.commit().await.map(|()| value)
     }
 
     pub async fn ping(&self) -> Result<()> {
@@ -149,13 +145,5 @@ impl Deref for Database {
 
     fn deref(&self) -> &Conn {
         &self.reads
-    }
-}
-
-impl Deref for Txn {
-    type Target = Conn;
-
-    fn deref(&self) -> &Conn {
-        &self.0
     }
 }

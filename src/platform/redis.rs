@@ -25,6 +25,8 @@ use crate::{
 
 /// Calls of one [`Redis::each`] that are on the wire together.
 const PIPELINE_DEPTH: usize = 512;
+/// Redis does nothing else while a script runs, so one should take about a millisecond.
+const ITEMS_PER_SCRIPT: usize = 64;
 
 /// Declares a Lua script from the file beside its adapter.
 macro_rules! script {
@@ -103,7 +105,22 @@ impl Redis {
         run.await.inspect_err(|_| metric::DEPENDENCY_FAILURES.add_to(["redis"], 1))
     }
 
-    /// `keys` must share a hash tag.
+    /// Runs `call` on `items`, as many at a time as one script may take, and joins the answers.
+    ///
+    /// A call costs more than the work on one key. But on a cluster, items with different keys must go singly.
+    pub async fn in_batches<'a, I, T, F>(
+        &self,
+        items: &'a [I],
+        call: impl FnMut(&'a [I]) -> F,
+    ) -> Result<Vec<T>>
+    where
+        F: Future<Output = Result<Vec<T>>>,
+    {
+        let size = if self.0.config.server.is_clustered() { 1 } else { ITEMS_PER_SCRIPT };
+        Ok(Self::each(items.chunks(size).map(call).collect()).await?.into_iter().flatten().collect())
+    }
+
+    /// On a cluster, `keys` must share a hash tag.
     pub async fn eval<T: FromValue>(
         &self,
         script: &Script,

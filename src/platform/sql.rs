@@ -1,20 +1,20 @@
-//! Runs statements on either dialect, with a bounded number of prepared shapes.
+//! Runs reads on either dialect, with a bounded number of prepared shapes.
 //!
 //! Every row count of a statement would be prepared anew and push another out of the connection's cache.
-//! So lists of keys are padded to a power of two, and bulk writes are shaped for each dialect.
+//! So lists of keys are padded to a power of two.
 
-use std::{fmt::Write, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use sea_orm::{
-    ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, FromQueryResult, QueryResult,
-    Statement, TryGetableMany, Value, sea_query::IntoValueTuple,
+    ConnectionTrait, DatabaseConnection, DbBackend, FromQueryResult, QueryResult, Statement, TryGetableMany,
+    Value, sea_query::IntoValueTuple,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Txn,
     failure::{from_driver, on_a_live_connection},
+    txn::Open,
 };
 use crate::{
     model::{Error, Result, StoreFailure},
@@ -23,9 +23,7 @@ use crate::{
 
 /// The longest that a read, or a whole transaction with its retries, may take.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(3);
-const ROWS_PER_STATEMENT: usize = 256;
-/// MySQL 8 takes packets of 64 MiB unless told otherwise.
-const MYSQL_STATEMENT_BYTES: usize = 1 << 20;
+pub(super) const ROWS_PER_STATEMENT: usize = 256;
 /// Stands for the list in [`Sql::among`], or the conditions in [`Sql::for_any`].
 const KEY_LIST: &str = "(..)";
 
@@ -133,7 +131,7 @@ impl Sql {
         Self { text: select, values: Vec::new(), spread: Spread::ForEach(values_of(sets)) }
     }
 
-    fn statements(self, dialect: Dialect) -> Vec<Statement> {
+    pub(super) fn statements(self, dialect: Dialect) -> Vec<Statement> {
         let backend = dialect.pick(DbBackend::Sqlite, DbBackend::MySql);
         let repeated = |sets: &[Vec<Value>], text: &dyn Fn(usize) -> String| {
             let statement = |chunk: &[Vec<Value>]| {
@@ -176,14 +174,14 @@ fn values_of<const N: usize>(sets: Vec<[i64; N]>) -> Vec<Vec<Value>> {
 }
 
 /// `(?,?),(?,?)`
-fn placeholders(rows: usize, width: usize) -> String {
+pub(super) fn placeholders(rows: usize, width: usize) -> String {
     vec![format!("({})", vec!["?"; width].join(",")); rows].join(",")
 }
 
 #[derive(Clone)]
 pub(super) enum Link {
     Pool(DatabaseConnection),
-    Transaction(Arc<DatabaseTransaction>),
+    Transaction(Arc<Open>),
 }
 
 /// Something to read from: the pool, where each statement sees the latest commit, or a transaction.
@@ -229,7 +227,9 @@ impl Conn {
                 Link::Pool(pool) => {
                     in_time(on_a_live_connection(|| pool.query_all_raw(statement.clone()))).await?
                 }
-                Link::Transaction(open) => open.query_all_raw(statement).await.map_err(from_driver)?,
+                Link::Transaction(open) => {
+                    open.settled().await?.query_all_raw(statement).await.map_err(from_driver)?
+                }
             });
         }
         Ok(rows)
@@ -241,94 +241,6 @@ impl Conn {
             Link::Transaction(_) => None,
         }
     }
-}
-
-impl Txn {
-    /// Returns how many rows matched.
-    pub async fn execute(&self, sql: Sql) -> Result<u64> {
-        let mut matched = 0;
-        for statement in sql.statements(self.dialect) {
-            matched += self.open().execute_raw(statement).await.map_err(from_driver)?.rows_affected();
-        }
-        Ok(matched)
-    }
-
-    /// Runs an INSERT of one row and returns the key that the database gave it.
-    pub async fn insert_one(&self, sql: Sql) -> Result<i64> {
-        let statement = sql.statements(self.dialect).pop().expect("an insert has no key list");
-        let key = self.open().execute_raw(statement).await.map_err(from_driver)?.last_insert_id();
-        key.try_into().map_err(Error::fault)
-    }
-
-    /// `INSERT INTO {target} VALUES … {tail}` for any number of rows, in the order given.
-    pub async fn insert<const N: usize>(
-        &self,
-        target: &str,
-        rows: impl IntoIterator<Item = [Value; N]>,
-        tail: &str,
-    ) -> Result<()> {
-        let rows: Vec<_> = rows.into_iter().collect();
-        let mut rest = rows.as_slice();
-        while !rest.is_empty() {
-            let taken = match self.dialect {
-                // A statement is a function call here, so a few prepared sizes are the cheapest way.
-                Dialect::Sqlite => {
-                    let count = 1 << rest.len().min(ROWS_PER_STATEMENT).ilog2();
-                    let text = format!("INSERT INTO {target} VALUES {} {tail}", placeholders(count, N));
-                    self.execute(Sql::new(text, rest[..count].as_flattened().to_vec())).await?;
-                    count
-                }
-                // A statement is a round trip here, so all rows go in one, unprepared.
-                Dialect::MySql => {
-                    let (literals, count) = mysql_rows(rest);
-                    let text = format!("INSERT INTO {target} VALUES {literals} {tail}");
-                    self.open().execute_unprepared(&text).await.map_err(from_driver)?;
-                    count
-                }
-            };
-            rest = &rest[taken..];
-        }
-        Ok(())
-    }
-
-    fn open(&self) -> &DatabaseTransaction {
-        match &self.link {
-            Link::Transaction(open) => open,
-            Link::Pool(_) => unreachable!("a Txn is only made around a transaction"),
-        }
-    }
-}
-
-/// Writes as many rows as fit in one statement. Text goes as hex, which no content or SQL mode can escape.
-fn mysql_rows<const N: usize>(rows: &[[Value; N]]) -> (String, usize) {
-    fn hex(bytes: &[u8], out: &mut String) {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
-        out.push_str("x'");
-        out.extend(
-            bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|n| char::from(DIGITS[n as usize])),
-        );
-        out.push('\'');
-    }
-    let (mut out, mut count) = (String::new(), 0);
-    while count < rows.len() && out.len() < MYSQL_STATEMENT_BYTES {
-        for (index, value) in rows[count].iter().enumerate() {
-            out.push_str(match (count, index) {
-                (0, 0) => "(",
-                (_, 0) => ",(",
-                _ => ",",
-            });
-            match value {
-                Value::BigInt(Some(number)) => write!(out, "{number}").expect("a String takes any write"),
-                Value::String(Some(text)) => hex(text.as_bytes(), &mut out),
-                Value::Bytes(Some(bytes)) => hex(bytes, &mut out),
-                Value::BigInt(None) | Value::String(None) | Value::Bytes(None) => out.push_str("NULL"),
-                _ => unreachable!("bulk rows hold only i64, text and bytes"),
-            }
-        }
-        out.push(')');
-        count += 1;
-    }
-    (out, count)
 }
 
 pub(super) async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {

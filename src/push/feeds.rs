@@ -3,11 +3,12 @@
 //! Jobs and the sweep only say that a log has grown, so it does not matter how late or how often they come.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
+use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::{
@@ -22,7 +23,7 @@ use super::{
 };
 use crate::{
     journal::{ChannelEvent, Sight},
-    model::{ConversationKey, Error, Event, EventData, EventType, Limit, Result, Seq, UserKey},
+    model::{CROWD, ConversationKey, Error, Event, EventData, EventType, Limit, Result, Seq, UserKey},
     platform::every,
 };
 
@@ -80,7 +81,7 @@ impl Feeds {
         let feed = feeds.entry(channel).or_insert_with(|| Feed {
             read: sent,
             kept: VecDeque::new(),
-            followers: HashMap::new(),
+            followers: HashMap::default(),
         });
         feed.followers.insert(mailbox.id(), mailbox.clone());
         if feed.read > sent {
@@ -189,13 +190,36 @@ impl Push {
             Kept { item: event.into(), guard: event.looks_back.then(|| (sight.clone(), blank())), read_at }
         };
         let kept: Vec<_> = events.iter().map(keep).collect();
-        // A feed that has ended and begun again meanwhile stands elsewhere, and has asked for its own read.
-        if let Some(feed) = self.feeds.feeds.lock().get_mut(&channel).filter(|feed| feed.read == after) {
-            feed.read = through;
-            feed.kept.extend(kept);
+        self.keep(channel, kept);
+        Ok(events.len())
+    }
+
+    /// Saves the read, for new messages of one channel that this replica has just committed.
+    pub(super) fn feed_copies(&self, channel: ConversationKey, messages: &[&Event]) {
+        if self.feeds.feeds.lock().contains_key(&channel) {
+            let read_at = Instant::now();
+            let keep = |event: &&Event| {
+                let item = Item { seq: event.id.seq, event: (*event).into(), removed: None, is_last: false };
+                Kept { item, guard: None, read_at }
+            };
+            self.keep(channel, messages.iter().map(keep).collect());
+        }
+    }
+
+    /// Takes those of `events` that follow on from where the feed now stands, and tells its followers.
+    fn keep(&self, channel: ConversationKey, events: Vec<Kept>) {
+        if let Some(feed) = self.feeds.feeds.lock().get_mut(&channel) {
+            for kept in events {
+                if kept.item.seq.0 == feed.read.0 + 1 {
+                    feed.read = kept.item.seq;
+                    feed.kept.push_back(kept);
+                }
+            }
             feed.kept.drain(..feed.kept.len().saturating_sub(KEPT_MAX));
         }
-        self.feeds.followers(channel).iter().for_each(|mailbox| mailbox.stir(channel));
-        Ok(events.len())
+        let followers = self.feeds.followers(channel);
+        followers.iter().for_each(|mailbox| mailbox.stir(channel));
+        let crowded = followers.len() > CROWD;
+        self.crowd.wake(followers, crowded);
     }
 }

@@ -7,12 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::mpsc;
 
-use super::{
-    Push,
-    feeds::Item,
-    mailbox::Mailbox,
-    session::{FRAME_BYTES, FRAME_START},
-};
+use super::{Push, feeds::Item, frames::frame, mailbox::Mailbox};
 use crate::{
     journal::Position,
     model::{ConversationKey, Event, EventType, Result, Seq, UserSeq},
@@ -84,7 +79,7 @@ impl Following {
         progress.map(drop)
     }
 
-    /// `known` is a `seq` that the log has reached, whether or not the feed has. False if there was nothing to send.
+    /// `known` is a `seq` that the log has reached, whether or not the feed has. True if there is more.
     async fn send_page(
         &mut self,
         channel: ConversationKey,
@@ -96,12 +91,9 @@ impl Following {
         };
         let (mut items, end) = push.feeds.after(channel, sent, user);
         if items.is_empty() && sent < end.max(known) {
-            items = push
-                .in_turn(push.journal.channel_log(Some(user), channel, sent))
-                .await?
-                .iter()
-                .map(Item::from)
-                .collect();
+            let read =
+                Box::pin(async { push.in_turn(push.journal.channel_log(Some(user), channel, sent)).await });
+            items = read.await?.iter().map(Item::from).collect();
         }
         // The removal itself comes by the timeline, which may be far behind, and signals must stop before then.
         let removal = items.iter().position(|item| item.removed == Some(user));
@@ -112,19 +104,16 @@ impl Following {
         if removal.is_some() || items.last().is_some_and(|last| last.is_last) {
             self.unfollow(channel);
         }
-        let Some(last) = items.last() else { return Ok(false) };
 
         metric::CHANNEL_DELIVERED.add(items.len());
-        let mut frame = String::new();
-        for item in &items {
-            frame.push_str(if frame.is_empty() { FRAME_START } else { "," });
-            frame.push_str(&item.event.json);
-            if frame.len() >= FRAME_BYTES || item.seq == last.seq {
-                // If the socket has gone, its task is about to drop this future.
-                let _ = frames.send(std::mem::take(&mut frame) + "]}").await;
-            }
+        let mut rest = items.as_slice();
+        while !rest.is_empty() {
+            let (frame, count) = frame(rest, |item| (None, &item.event.json));
+            rest = &rest[count..];
+            // If the socket has gone, its task is about to drop this future.
+            let _ = frames.send(frame).await;
         }
-        Ok(true)
+        Ok(items.last().is_some_and(|last| last.seq < end.max(known)))
     }
 
     fn follow(&mut self, channel: ConversationKey, sent: Seq) {

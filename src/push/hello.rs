@@ -1,10 +1,9 @@
 //! Opens a session: decides where delivery starts, stores that, publishes the route, and only then looks
 //! at the timeline. An event is therefore either seen by that look or routed to the session.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
-use tokio::time::timeout;
 
 use super::{Push, Session, devices, mailbox::Mailbox, relay::Notice, routes::Route};
 use crate::{
@@ -14,9 +13,6 @@ use crate::{
     platform::Txn,
     telemetry::metric,
 };
-
-/// A hello that would wait longer than this for its turn is told to come back.
-const TURN_WAIT: Duration = Duration::from_secs(2);
 
 /// What the client remembers.
 pub struct Resume {
@@ -49,12 +45,12 @@ struct Registered {
 impl Push {
     /// The caller must see this through and then [`Session::close`] the session.
     pub async fn connect(self: &Arc<Self>, user: UserKey, resume: Resume) -> Result<(Session, Ready)> {
-        let turn = timeout(TURN_WAIT, self.hellos.acquire()).await;
-        let _turn = turn.map_err(|_| Error::Unavailable("too many devices are connecting at once"))?;
+        let _turn = self.hellos.take().await?;
         // A hello needs only the database. What Redis does not take now, the upkeep gives it later.
         let online = self.online(user).await;
         let Registered { route, after, cursor, stored, reset, evicted } =
             self.database.transaction(|txn| self.register(txn, user, &resume, &online)).await?;
+        self.hellos.note_success();
         for device in evicted {
             let _ = self.evict(device, &online).await;
         }
@@ -80,7 +76,7 @@ impl Push {
                 self.presence_changed(user).await;
                 let head = position.head;
                 session.funnel.untimed_through = head;
-                mailbox.deliver(head, []);
+                mailbox.deliver(head);
                 // A reset starts at `head` by contract, even if an event has come since it was decided.
                 let head = if reset { after } else { head };
                 let (device, epoch) = (resume.device, self.epoch.clone());

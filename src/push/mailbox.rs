@@ -1,11 +1,12 @@
 //! How the router, the sweep, the cursor writer and the socket reach a session. None of them ever waits.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
-    sync::Arc,
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
+use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,8 @@ pub(super) struct Mailbox {
     pub route: Route,
     state: Mutex<State>,
     pub changed: Notify,
+    /// It is waiting its turn to be woken.
+    pub in_crowd: AtomicBool,
 }
 
 /// Where a connection stands: `acked <= sent <= head`.
@@ -77,7 +80,7 @@ struct State {
     /// Unsent events that are already in the ledger, which is what bounds them.
     copies: BTreeMap<UserSeq, (Rendered, Instant)>,
     /// Channels that may have something new.
-    stirred: IndexSet<ConversationKey>,
+    stirred: IndexSet<ConversationKey, RandomState>,
     /// Whole frames.
     signals: Vec<Arc<str>>,
     /// The last event of each frame that is unacknowledged, and when it left.
@@ -102,12 +105,13 @@ impl Mailbox {
             state: Mutex::new(State {
                 marks,
                 copies: BTreeMap::new(),
-                stirred: IndexSet::new(),
+                stirred: IndexSet::default(),
                 signals: Vec::new(),
                 frames: VecDeque::new(),
                 spans: Vec::new(),
             }),
             changed: Notify::new(),
+            in_crowd: AtomicBool::new(false),
         }
     }
 
@@ -115,16 +119,23 @@ impl Mailbox {
         self.state.lock().marks
     }
 
-    /// Says that the timeline reaches `head`. The session reads whatever `copies` do not cover.
-    pub fn deliver(&self, head: UserSeq, copies: impl IntoIterator<Item = (UserSeq, Rendered)>) {
+    /// Says that the timeline reaches `head`, and wakes the session to read it.
+    pub fn deliver(&self, head: UserSeq) {
+        if self.put(head, []) {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Likewise, with copies that save the read, but wakes nobody. True if the session has work to do.
+    pub fn put(&self, head: UserSeq, copies: impl IntoIterator<Item = (UserSeq, Rendered)>) -> bool {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let sent = state.marks.sent;
         if head > sent {
             state.marks.head = state.marks.head.max(head);
             let unsent = copies.into_iter().filter(|(user_seq, _)| *user_seq > sent);
             state.copies.extend(unsent.map(|(user_seq, json)| (user_seq, (json, now))));
-            self.changed.notify_one();
         }
+        head > sent
     }
 
     /// The fresh copies that follow on from what was sent without a gap, up to `through`.
@@ -173,9 +184,9 @@ impl Mailbox {
         }
     }
 
+    /// Says that the channel may have something new, and wakes nobody.
     pub fn stir(&self, channel: ConversationKey) {
         self.state.lock().stirred.insert(channel);
-        self.changed.notify_one();
     }
 
     /// The one that has waited longest.
@@ -234,12 +245,13 @@ impl Link {
             before
         };
         metric::ACKED.add(through.0 - before.acked.max(before.stored).0);
-        if before.head > before.sent {
+        let window = self.push.settings.limits.unacked_events.signed();
+        if before.head > before.window_end(window) {
             self.mailbox.changed.notify_one();
         }
         if through > before.stored {
             // Only a stored cursor moves the window on, so a fast reader's cannot wait for the next round.
-            let urgent = through.0 - before.stored.0 >= self.push.settings.limits.unacked_events.signed() / 2;
+            let urgent = through.0 - before.stored.0 >= window / 2;
             self.push.cursors.note(self.mailbox.route.device, through, urgent);
         }
         Ok(())
@@ -277,8 +289,11 @@ impl Mailboxes {
         self.0.read().get(&device).cloned()
     }
 
+    /// In key order, so that their rows are neighbours.
     pub fn devices(&self) -> Vec<DeviceKey> {
-        self.0.read().keys().copied().collect()
+        let mut devices = Vec::from_iter(self.0.read().keys().copied());
+        devices.sort_unstable();
+        devices
     }
 
     pub fn len(&self) -> usize {
@@ -296,7 +311,7 @@ mod tests {
         let route = Route { device: DeviceKey(1), connection: 1, replica: ReplicaId::generate() };
         let mailbox = Mailbox::new(UserKey(1), route, UserSeq(1), UserSeq(1));
         let deliver = |user_seqs: &[i64]| {
-            mailbox.deliver(
+            mailbox.put(
                 UserSeq(9),
                 user_seqs.iter().map(|&n| (UserSeq(n), Rendered { json: "{}".into(), at: 0 })),
             );

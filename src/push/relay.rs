@@ -53,12 +53,14 @@ pub(super) enum Notice {
 }
 
 /// One job's events for the sessions of one replica.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct HandOver {
     /// By the event's place in its job. `None` if no session here gets a copy.
     pub events: Vec<Option<Rendered>>,
     pub parcels: Vec<Parcel>,
     pub trace: Option<TraceParent>,
+    /// Some event has a crowd of recipients.
+    pub crowded: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -168,13 +170,16 @@ impl Push {
         }
     }
 
-    fn accept(&self, HandOver { events, parcels, trace }: HandOver) {
+    fn accept(&self, HandOver { events, parcels, trace, crowded }: HandOver) {
+        let mut to_wake = Vec::with_capacity(parcels.len());
         let copy = |(user_seq, index): (UserSeq, usize)| Some((user_seq, events.get(index)?.clone()?));
         for Parcel { user, device, connection, head, copies } in parcels {
             match self.mailboxes.get(DeviceKey(device)) {
                 Some(mailbox) => {
                     trace.inspect(|trace| mailbox.trace(head, *trace));
-                    mailbox.deliver(head, copies.into_iter().filter_map(copy));
+                    if mailbox.put(head, copies.into_iter().filter_map(copy)) {
+                        to_wake.push(mailbox);
+                    }
                 }
                 // A Redis that returns to an earlier state brings back routes that were withdrawn.
                 None if self.relay.is_some() => {
@@ -185,6 +190,7 @@ impl Push {
                 None => {}
             }
         }
+        self.crowd.wake(to_wake, crowded);
     }
 }
 
@@ -211,8 +217,9 @@ mod tests {
             events: vec![None, Some(Rendered { json: "{}".into(), at: 4 })],
             parcels,
             trace: None,
+            crowded: true,
         };
-        let expected = [0, 6, 2, 0, 1, 2, b'{', b'}', 8, 1, 10, 2, 12, 4, 1, 4, 1, 0];
+        let expected = [0, 6, 2, 0, 1, 2, b'{', b'}', 8, 1, 10, 2, 12, 4, 1, 4, 1, 0, 1];
         assert_eq!(encode(&Notice::HandOver { sent_at: 3, hand_over }), expected);
         assert_eq!(encode(&Notice::Dismiss { device: 1, connection: 2 }), [1, 2, 4]);
         assert_eq!(encode(&("r", Notice::Grown(vec![(1, 2)]))), [1, b'r', 3, 1, 2, 4]);

@@ -5,9 +5,10 @@ mod contract;
 mod memory;
 mod redis;
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 
 pub use memory::MemoryRoutes;
 pub use redis::RedisRoutes;

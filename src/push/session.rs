@@ -2,7 +2,7 @@
 //!
 //! It knows no socket. It puts finished `events` frames on a channel, and a slow reader only blocks that.
 
-use std::{collections::VecDeque, fmt::Write, sync::Arc, time::Duration};
+use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::mpsc,
@@ -12,6 +12,7 @@ use tokio::{
 use super::{
     Link, Push,
     following::{Following, Turn},
+    frames::frame,
     funnel::Funnel,
     ledger::Recording,
     mailbox::{Mailbox, Marks, Rendered},
@@ -19,13 +20,10 @@ use super::{
 use crate::{
     journal::Position,
     model::{Error, Event, Limit, Result, UserSeq},
-    platform::fault_point,
+    platform::{coarsely_after, fault_point},
     telemetry::metric,
 };
 
-/// A frame ends with the event that takes it past this. Socket buffers grow to fit a frame and never shrink.
-pub(super) const FRAME_BYTES: usize = 32 << 10;
-pub(super) const FRAME_START: &str = r#"{"type":"events","items":["#;
 /// Long, since a session that gives up its turn goes to the back of the queue.
 const TURN_WAIT: Duration = Duration::from_secs(30);
 const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
@@ -79,9 +77,11 @@ impl Session {
 
     /// May be dropped at any point, after which the session is only good for closing.
     pub async fn run(&mut self, frames: &mpsc::Sender<String>) -> Ending {
-        let settings = self.push.settings.push.clone();
+        let all = self.push.settings.clone();
+        let settings = &all.push;
         let heartbeat = Duration::from_secs(settings.heartbeat_seconds.get() as u64);
-        let mut next_beat = Instant::now() + heartbeat;
+        let mut next_beat = coarsely_after(heartbeat);
+        let mut alarm = pin!(sleep_until(next_beat));
         loop {
             for signal in self.mailbox.take_signals() {
                 let _ = frames.send(signal.to_string()).await;
@@ -95,12 +95,12 @@ impl Session {
             let give_up = owed_since.map(|since| since + settings.ack_seconds.get());
             let resend =
                 self.flights.iter().map(|flight| flight.last_sent + settings.resend_seconds.get()).min();
-            let through = marks.head.min(marks.window_end(self.push.settings.limits.unacked_events.signed()));
+            let through = marks.head.min(marks.window_end(all.limits.unacked_events.signed()));
             if through < marks.head && marks.sent >= through {
                 self.funnel.untimed_through = marks.head;
             }
 
-            // Boxed, so that an idle connection does not hold the room that these need.
+            // Reads are boxed, so that an idle connection does not hold the room that they need.
             let step = if give_up.is_some_and(|at| at <= now) {
                 metric::DELIVERIES_FAILED
                     .add_to(["ack_overdue"], marks.sent.0 - marks.acked.max(self.funnel.repeats_through).0);
@@ -108,21 +108,25 @@ impl Session {
             } else if resend.is_some_and(|at| at <= now) {
                 Box::pin(self.resend(frames)).await
             } else if next_beat <= now {
-                next_beat = now + heartbeat;
+                next_beat = coarsely_after(heartbeat);
                 Box::pin(self.reconcile(marks)).await
             } else if marks.sent < through {
-                Box::pin(self.send_new(marks, through, frames)).await
+                self.send_new(marks, through, frames).await
             } else if let Some(channel) = self.mailbox.take_stirred() {
-                Box::pin(self.following.send_more(channel, frames)).await
+                self.following.send_more(channel, frames).await
             } else {
                 let wake = [give_up, resend].into_iter().flatten().fold(next_beat, Instant::min);
-                tokio::select! { () = self.mailbox.changed.notified() => {}, () = sleep_until(wake) => {} }
+                // An alarm that is early costs one turn of this loop, which is less than setting it for each frame.
+                if wake < alarm.deadline() || alarm.deadline() <= now {
+                    alarm.as_mut().reset(wake);
+                }
+                tokio::select! { biased; () = self.mailbox.changed.notified() => {}, () = &mut alarm => {} }
                 Ok(())
             };
             match step {
                 Ok(()) => {}
                 Err(error) if error.is_outage() => {
-                    sleep(OUTAGE_PAUSE.mul_f64(rand::random_range(0.5..1.5))).await
+                    Box::pin(sleep(OUTAGE_PAUSE.mul_f64(rand::random_range(0.5..1.5)))).await
                 }
                 Err(error) => {
                     metric::DELIVERIES_FAILED.add_to(["unreadable"], 1);
@@ -151,12 +155,12 @@ impl Session {
         // Joining or leaving a channel never comes as a copy, so only what is read here can be a turn.
         let mut turn = None;
         if events.is_empty() {
-            let mut read = self.read(marks.sent, through).await?;
+            let mut read = Box::pin(self.read(marks.sent, through)).await?;
             turn = self.following.first_turn(&mut read);
             events = rendered(&read);
         }
         if let Some(Turn::Leave(channel, seq)) = turn {
-            self.following.leave(channel, seq, frames).await?;
+            Box::pin(self.following.leave(channel, seq, frames)).await?;
         }
         let last = self.write(&events, frames).await;
         if let Some(Turn::Join(channel, seq)) = turn {
@@ -196,7 +200,7 @@ impl Session {
         let overdue = self.push.ledger.reconcile(self.mailbox.route.device, marks.stored).await;
         if overdue.is_ok_and(|last| last > Some(marks.head)) {
             // The ledger only prompts the look. What exists is for SQL to say.
-            self.mailbox.deliver(self.push.journal.head(self.mailbox.user).await?, []);
+            self.mailbox.deliver(self.push.journal.head(self.mailbox.user).await?);
         }
         Ok(())
     }
@@ -223,19 +227,15 @@ impl Session {
     }
 
     /// Returns the last `user_seq`.
-    async fn write(&self, events: &[(UserSeq, Rendered)], frames: &mpsc::Sender<String>) -> UserSeq {
-        let (mut frame, mut last) = (String::new(), UserSeq(0));
-        for (index, (user_seq, Rendered { json, .. })) in events.iter().enumerate() {
-            frame.push_str(if frame.is_empty() { FRAME_START } else { "," });
-            write!(frame, r#"{{"user_seq":{},{}"#, user_seq.0, &json[1..]).expect("a String takes any write");
-            last = *user_seq;
-            if frame.len() >= FRAME_BYTES || index + 1 == events.len() {
-                frame.push_str("]}");
-                // If the socket has gone, its task is about to drop this future.
-                if let Ok(slot) = frames.reserve().await {
-                    self.mailbox.mark_sent(last);
-                    slot.send(std::mem::take(&mut frame));
-                }
+    async fn write(&self, mut events: &[(UserSeq, Rendered)], frames: &mpsc::Sender<String>) -> UserSeq {
+        let mut last = UserSeq(0);
+        while !events.is_empty() {
+            let (frame, count) = frame(events, |(user_seq, event)| (Some(*user_seq), &event.json));
+            (last, events) = (events[count - 1].0, &events[count..]);
+            // If the socket has gone, its task is about to drop this future.
+            if let Ok(slot) = frames.reserve().await {
+                self.mailbox.mark_sent(last);
+                slot.send(frame);
             }
         }
         last

@@ -1,14 +1,23 @@
 //! The safety net. It compares this replica's sessions, long polls and channels with SQL, so that an event or a kick
 //! whose job or hand-over went astray is late, not lost.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{Push, devices, mailbox::Mailbox};
-use crate::{model::Result, outbox::Destination, platform::every, telemetry::metric};
+use crate::{
+    model::{Result, UserSeq},
+    outbox::Destination,
+    platform::every,
+    telemetry::metric,
+};
 
 /// Rows in one query. Between queries the sweep rests for as long as its budget requires.
 const BATCH: usize = 256;
@@ -16,6 +25,8 @@ const BATCH: usize = 256;
 const DEGRADED_PAUSE: Duration = Duration::from_secs(1);
 /// And the budget then, in multiples of the usual one.
 const DEGRADED_BUDGET: usize = 10;
+/// An event that SQL has and a session has not is nearly always on its way, and cheaper that way than by a read.
+const GRACE: Duration = Duration::from_millis(500);
 /// How soon a change between the two paces takes effect.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -49,14 +60,24 @@ impl Push {
     where
         F: Future<Output = Result<()>>,
     {
+        let mut behind = VecDeque::new();
         for devices in self.mailboxes.devices().chunks(BATCH) {
             // Taken before the reads, so that SQL is never older than a session that it is compared with.
             let mailboxes: Vec<_> = devices.iter().filter_map(|device| self.mailboxes.get(*device)).collect();
             let batch = async {
                 prepare(mailboxes.clone()).await?;
-                self.compare(&mailboxes).await
+                let found = self.compare(&mailboxes).await?;
+                if self.is_degraded() {
+                    self.tell_heads(found);
+                } else if !found.is_empty() {
+                    behind.push_back((Instant::now() + GRACE, found));
+                }
+                Ok(())
             };
             self.within_budget(2 * devices.len(), stop, batch).await?;
+            while let Some((_, found)) = behind.pop_front_if(|(due, _)| *due <= Instant::now()) {
+                self.tell_heads(found);
+            }
         }
         for channels in self.feeds.channels().chunks(BATCH) {
             let batch = async {
@@ -68,6 +89,10 @@ impl Push {
             let batch =
                 async { self.journal.heads(users.to_vec()).await.map(|heads| self.polls.wake(heads)) };
             self.within_budget(users.len(), stop, batch).await?;
+        }
+        for (due, found) in behind {
+            stop.run_until_cancelled(sleep_until(due)).await;
+            self.tell_heads(found);
         }
         Ok(())
     }
@@ -90,25 +115,33 @@ impl Push {
         Ok(())
     }
 
-    async fn compare(&self, mailboxes: &[Arc<Mailbox>]) -> Result<()> {
+    /// Ends the sessions that have been replaced, and returns those that are behind their timelines' heads.
+    async fn compare(&self, mailboxes: &[Arc<Mailbox>]) -> Result<Vec<(Arc<Mailbox>, UserSeq)>> {
         let users: BTreeSet<_> = mailboxes.iter().map(|mailbox| mailbox.user).collect();
         let known: Vec<_> = mailboxes.iter().map(|mailbox| mailbox.marks().head).collect();
         let heads = self.journal.heads(users).await?;
         let devices = mailboxes.iter().map(|mailbox| mailbox.route.device).collect();
         let connections = devices::connections(&self.database, devices).await?;
-        let mut found = 0;
+        let mut behind = Vec::new();
         for (mailbox, known) in mailboxes.iter().zip(known) {
             if connections.get(&mailbox.route.device) != Some(&mailbox.route.connection) {
                 mailbox.replace();
             } else if let Some(&head) = heads.get(&mailbox.user) {
                 metric::REGRESSIONS.add(head < known);
-                found += (head.0 - mailbox.marks().head.0).max(0).unsigned_abs();
-                mailbox.deliver(head, []);
+                behind.extend((head > known).then(|| (mailbox.clone(), head)));
             }
+        }
+        Ok(behind)
+    }
+
+    fn tell_heads(&self, heads: Vec<(Arc<Mailbox>, UserSeq)>) {
+        let mut found = 0;
+        for (mailbox, head) in heads {
+            found += (head.0 - mailbox.marks().head.0).max(0);
+            mailbox.deliver(head);
         }
         if self.is_degraded() {
             metric::DEGRADED.add(found);
         }
-        Ok(())
     }
 }

@@ -35,29 +35,25 @@ async fn each_kind_of_damage_in_sql_is_named_with_its_place() {
     let _phone = populate(&server).await;
     let event = |kind, seq| json!({"kind": kind, "conversation_id": "order-17", "seq": seq});
     let entry = |kind, user, user_seq| json!({"kind": kind, "user": user, "user_seq": user_seq});
-    let bos = "user_key = 2 AND user_seq";
     let missing = |n| json!({"kind": "not_in_timeline", "conversation_id": "order-17", "seq": n, "user": "bo", "user_seq": n});
+    let sound = [(1, 1), (1, 2), (1, 3), (1, 4), (1, 5), (1, 0)];
+    for (index, damaged, expected) in [
+        (2, (0, 0), json!([missing(3), entry("timeline_gap", "bo", 3)])),
+        (0, (0, 0), json!([missing(1), entry("timeline_gap", "bo", 1)])),
+        (1, (1, 3), json!([missing(2)])),
+    ] {
+        let mut tail = sound;
+        tail[index] = damaged;
+        server.store.set_tail(2, &tail).await;
+        assert_has(&json!(server.audit().await), expected);
+    }
+    server.store.set_tail(2, &sound).await;
     // Rows are damaged by moving them aside, so that each can be put back.
     for (table, column, rows, by, expected) in [
         (
-            "timeline",
-            "user_seq",
-            format!("{bos} % 100 = 3"),
-            100,
-            json!([missing(3), entry("timeline_gap", "bo", 3), entry("timeline_past_head", "bo", 103)]),
-        ),
-        (
-            "timeline",
-            "user_seq",
-            format!("{bos} % 100 = 1"),
-            100,
-            json!([missing(1), entry("timeline_gap", "bo", 1), entry("timeline_past_head", "bo", 101)]),
-        ),
-        ("timeline", "seq", format!("{bos} = 2"), 1, json!([missing(2)])),
-        (
             "events",
             "seq",
-            "seq % 100 = 3".into(),
+            "seq % 100 = 3",
             100,
             json!([
                 event("log_gap", 3),
@@ -66,29 +62,31 @@ async fn each_kind_of_damage_in_sql_is_named_with_its_place() {
                 entry("timeline_dangling", "bo", 3)
             ]),
         ),
-        ("events", "type", "seq = 2".into(), 98, json!([event("event_unreadable", 2)])),
-        ("conversation_heads", "conversation_key", "1 = 1".into(), 100, json!([event("log_past_head", 5)])),
+        ("events", "type", "seq = 2", 98, json!([event("event_unreadable", 2)])),
+        ("conversation_heads", "conversation_key", "1 = 1", 100, json!([event("log_past_head", 5)])),
         (
             "timeline_heads",
             "user_key",
-            "user_key % 100 = 1".into(),
+            "user_key % 100 = 1",
             100,
-            json!([entry("timeline_past_head", "ann", 5)]),
+            (1..=5)
+                .map(|n| json!({"kind": "not_in_timeline", "seq": n, "user": "ann", "user_seq": n}))
+                .collect(),
         ),
-        ("private_events", "user_seq", "1 = 1".into(), 100, json!([entry("timeline_dangling", "bo", 6)])),
-        ("conversation_heads", "last_seq", "1 = 1".into(), 1, json!([event("log_gap", 6)])),
-        ("conversation_heads", "last_seq", "1 = 1".into(), -1, json!([event("log_past_head", 5)])),
-        ("timeline_heads", "head", "user_key = 1".into(), -1, json!([entry("timeline_past_head", "ann", 5)])),
+        ("private_events", "user_seq", "1 = 1", 100, json!([entry("timeline_dangling", "bo", 6)])),
+        ("conversation_heads", "last_seq", "1 = 1", 1, json!([event("log_gap", 6)])),
+        ("conversation_heads", "last_seq", "1 = 1", -1, json!([event("log_past_head", 5)])),
+        ("timeline_heads", "head", "user_key = 1", -1, json!([entry("timeline_past_head", "ann", 5)])),
         (
             "devices",
             "acked",
-            "1 = 1".into(),
+            "1 = 1",
             3,
             json!([{"kind": "cursor_past_head", "user": "bo", "device": "phone"}]),
         ),
-        ("search_documents", "seq", "seq % 100 = 2".into(), 100, json!([event("not_indexed", 2)])),
-        ("search_documents", "version", "seq = 4".into(), -1, json!([event("index_stale", 4)])),
-        ("search_documents", "version", "seq = 3".into(), 9, json!([event("index_wrong", 3)])),
+        ("search_documents", "seq", "seq % 100 = 2", 100, json!([event("not_indexed", 2)])),
+        ("search_documents", "version", "seq = 4", -1, json!([event("index_stale", 4)])),
+        ("search_documents", "version", "seq = 3", 9, json!([event("index_wrong", 3)])),
     ] {
         let shift = async |by: i64| {
             server.store.execute(&format!("UPDATE {table} SET {column} = {column} + {by} WHERE {rows}")).await
@@ -181,7 +179,10 @@ async fn traffic_and_retention_raise_no_alarm() {
         }
     };
     tokio::join!(traffic, audits);
-    eventually("retention", async || server.store.number("SELECT COUNT(*) FROM timeline").await == 0).await;
+    eventually("retention", async || {
+        server.store.number("SELECT MAX(head - expired) FROM timeline_heads").await == 0
+    })
+    .await;
     assert_eq!(json!(server.audit().await), json!([]));
 }
 
@@ -194,7 +195,7 @@ async fn an_audit_in_parts_checks_what_a_whole_one_does() {
     for _ in 0..5 {
         join_all((0..20).map(|_| system.say(&chat, "x"))).await;
     }
-    server.store.execute("DELETE FROM timeline WHERE user_key = 100 AND user_seq = 101").await;
+    server.store.set_tail(100, &[(1, 97), (1, 98), (1, 99), (1, 100)]).await;
     let whole = system.post("/admin/v1/audit", json!({})).await.ok();
     assert_eq!(server.metric("tidings_audit_losses_total").await, 2);
     assert_eq!(
@@ -213,6 +214,14 @@ async fn an_audit_in_parts_checks_what_a_whole_one_does() {
     let violations: Value =
         parts.iter().flat_map(|part| part["violations"].as_array().unwrap().clone()).collect();
     assert_eq!(violations, whole["violations"]);
+
+    server
+        .store
+        .execute("UPDATE timeline_blocks SET through_seq = 128 WHERE user_key = 7 AND through_seq = 32")
+        .await;
+    let kinds = pluck(&server.audit().await, "/kind");
+    let count = |kind: &str| kinds.as_array().unwrap().iter().filter(|found| *found == kind).count();
+    assert_eq!(["not_in_timeline", "timeline_gap", "timeline_past_head"].map(count), [33, 33, 1]);
 
     system.post("/admin/v1/audit?cursor=x", json!({})).await.invalid("cursor");
     system.post("/admin/v1/audit?limit=0", json!({})).await.invalid("limit");

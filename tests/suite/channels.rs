@@ -66,7 +66,7 @@ async fn only_joining_and_leaving_touch_a_timeline_and_a_client_that_is_behind_r
     let live = early.events(5).await;
     assert_eq!((pluck(&live, "/user_seq"), &live[1..]), (json!([1, null, null, null, null]), &log[1..]));
     assert_eq!(pluck(&late.events(3).await, "/seq"), json!([1, 4, 5]));
-    assert_eq!(server.store.number("SELECT COUNT(*) FROM timeline").await, 3);
+    assert_eq!(server.store.entries().await.len(), 3);
     assert_eq!(server.device("bo", "early").await["unacked"], 1);
 
     bo.delete(&chat).await.expect(204);

@@ -64,7 +64,7 @@ async fn every_answered_send_survives_kills_and_an_outage_once_at_its_seq_and_re
     server.await_drained().await;
     store.assert_sound().await;
     assert_eq!(store.number("SELECT COUNT(*) FROM search_documents").await as usize, answered.len());
-    assert_eq!(store.number("SELECT COUNT(*) FROM timeline").await as usize, (answered.len() + 1) * 21);
+    assert_eq!(store.entries().await.len(), (answered.len() + 1) * 21);
 }
 
 #[tokio::test]
@@ -106,9 +106,8 @@ async fn after_a_restore_a_client_that_was_ahead_is_reset_and_skips_nothing_sile
     // What a backup taken after the creation holds, with its epoch renewed.
     for statement in [
         "DELETE FROM events WHERE seq > 1",
-        "DELETE FROM timeline WHERE user_seq > 1",
         "UPDATE conversation_heads SET last_seq = 1, last_message_seq = 0, senders = x'010101'",
-        "UPDATE timeline_heads SET head = 1",
+        "UPDATE timeline_heads SET head = 1, tail = x'01010202'",
         "DELETE FROM server_state WHERE name = 'epoch'",
     ] {
         server.store.execute(statement).await;

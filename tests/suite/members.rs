@@ -165,5 +165,5 @@ async fn a_group_of_a_thousand_gets_every_message_though_a_batch_holds_only_a_fe
     let texts: Vec<_> = (0..12).map(|n| n.to_string()).collect();
     assert_eq!(pluck(&socket.events(12).await, "/data/message/text"), json!(texts));
     assert!(server.metric("tidings_writer_batch_size_count").await >= 3);
-    assert_eq!(server.store.number("SELECT COUNT(*) FROM timeline").await, 13_000);
+    assert_eq!(server.store.entries().await.len(), 13_000);
 }

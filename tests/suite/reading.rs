@@ -209,7 +209,7 @@ async fn private_events_end_with_the_timeline_that_holds_them() {
     for draft in ["old", "new"] {
         ann.patch(&route, json!({"draft": draft})).await.ok();
     }
-    server.store.execute("UPDATE timeline SET created_at = 0 WHERE user_seq < 3").await;
+    server.store.age("1 = 1", "user_seq < 3").await;
     eventually("retention", async || server.store.number("SELECT COUNT(*) FROM private_events").await == 1)
         .await;
     assert_eq!(pluck(&ann.get("/v1/sync?after=2").await.items(), "/data/me/draft"), json!(["new"]));

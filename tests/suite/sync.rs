@@ -53,19 +53,67 @@ async fn retention_takes_only_a_prefix_and_a_reader_behind_it_is_told_so() {
     for _ in 0..4 {
         ann.say(&chat, "x").await;
     }
-    server.store.execute("UPDATE timeline SET created_at = 0 WHERE user_seq IN (1, 2, 4)").await;
+    server.store.age("seq IN (1, 2, 4)", "1 = 0").await;
     eventually("retention", async || bo.get("/v1/sync?after=1").await.status == 410).await;
 
     assert_eq!(pluck(&bo.get("/v1/sync?after=2").await.items(), "/user_seq"), json!([3, 4, 5]));
     assert_has(&bo.connect("phone").await.ready, json!({"reset": true, "after": 5}));
     assert_has(&bo.hello(json!({"device": "laptop", "after": 2})).await.ready, json!({"reset": false}));
 
-    server.store.execute("UPDATE timeline SET created_at = 0").await;
+    server.store.age("1 = 1", "1 = 1").await;
     eventually("retention", async || bo.get("/v1/sync?after=4").await.status == 410).await;
     assert_has(&bo.connect("phone").await.ready, json!({"reset": false, "after": 5}));
     ann.say(&chat, "numbers go on").await;
     assert_eq!(pluck(&bo.get("/v1/sync?after=5").await.items(), "/user_seq"), json!([6]));
     assert_eq!(bo.history(&chat).await.len(), 5, "messages are kept");
+}
+
+#[tokio::test]
+async fn a_timeline_reads_the_same_across_its_blocks_and_retention_deletes_only_whole_ones() {
+    let server = Server::with(&[("RETENTION__INTERVAL_SECONDS", "0.05")]).await;
+    let ann = server.user("ann").await;
+    let chat = ann.group(&[]).await;
+    // One commit that fills two blocks, and then single ones up to and over the next block's end.
+    futures_util::future::join_all((0..92).map(|_| ann.say(&chat, "x"))).await;
+    let seqs = async |after: i64| {
+        pluck(&ann.get(&format!("/v1/sync?after={after}&limit=100")).await.items(), "/seq")
+    };
+    for head in 94..=97 {
+        ann.say(&chat, "x").await;
+        for after in [0, 31, 32, 33, 63, head - 1] {
+            assert_eq!(seqs(after).await, json!(Vec::from_iter(after + 1..=head)));
+        }
+    }
+    let found = server.system().get("/admin/v1/messages?recipient=ann&limit=40").await.ok();
+    let rest =
+        format!("/admin/v1/messages?recipient=ann&limit=100&cursor={}", found["next"].as_str().unwrap());
+    assert_eq!(
+        pluck(&server.system().get(&rest).await.items(), "/seq"),
+        json!(Vec::from_iter((2..=57).rev()))
+    );
+
+    server.store.age("seq <= 40", "1 = 0").await;
+    eventually("retention", async || ann.get("/v1/sync?after=39").await.status == 410).await;
+    assert_eq!(seqs(40).await, json!(Vec::from_iter(41..=97)));
+    assert_eq!(server.store.number("SELECT MIN(through_seq) FROM timeline_blocks").await, 64);
+    assert_eq!(json!(server.audit().await), json!([]));
+}
+
+#[tokio::test]
+async fn a_damaged_timeline_keeps_its_numbers_and_never_gives_one_out_twice() {
+    let server = Server::start().await;
+    let ann = server.user("ann").await;
+    let chat = ann.group(&[]).await;
+    ann.say(&chat, "lost").await;
+    server.await_drained().await;
+    server.store.execute("UPDATE timeline_heads SET tail = x'ff'").await;
+    ann.say(&chat, "kept").await;
+    assert_eq!(ann.get("/v1/sync?after=0").await.status, 410);
+    assert_has(&json!(ann.get("/v1/sync?after=2").await.items()), json!([{"user_seq": 3, "seq": 3}]));
+
+    server.store.execute("UPDATE timeline_heads SET head = 2").await;
+    assert!(ann.post(&format!("{chat}/messages"), json!({"text": "refused"})).await.status >= 500);
+    assert_eq!(ann.history(&chat).await.len(), 2);
 }
 
 #[tokio::test]

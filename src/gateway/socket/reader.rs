@@ -1,6 +1,6 @@
 //! Handles a signed-in client's frames, and watches its token, its silence and the bans.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use axum::extract::ws::WebSocket;
 use futures_util::{
@@ -16,12 +16,13 @@ use tokio::{
 use super::{
     close::Close,
     frames::{Incoming, Ref, Reply, Request},
+    woken::when_woken,
 };
 use crate::{
     gateway::Gateway,
     identity::SignedIn,
     messages::Draft,
-    model::{Caller, ConversationId, Error, Result, Timestamp},
+    model::{Caller, ConversationId, Error, Result, Timestamp, UserKey},
     push::Link,
     telemetry::Span,
 };
@@ -48,7 +49,7 @@ impl<'a> Reader<'a> {
         Self { gateway, signed_in, link, queue, answers: FuturesOrdered::new() }
     }
 
-    pub async fn run(mut self, stream: &mut SplitStream<WebSocket>) -> Close {
+    pub async fn run(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
         let close = self.read(stream).await;
         if !matches!(close, Close::Gone) {
             // Sends that were taken get their answers before the socket closes.
@@ -62,21 +63,14 @@ impl<'a> Reader<'a> {
     async fn read(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
         let patience = Duration::from_secs(2 * self.gateway.settings.push.heartbeat_seconds.get() as u64);
         let mut heard = Instant::now();
-        // A child token has its own lock; every socket polling the parent would contend for one.
-        let closing = self.gateway.closing.child_token().cancelled_owned();
-        // One timer, set again only when it fires or the token changes, and not for every frame.
-        let alarm = sleep_until(heard);
-        let mut bans = self.gateway.identity.watch_bans();
-        // One may have come since the sign-in.
-        bans.mark_changed();
-        tokio::pin!(closing, alarm);
+        // One timer, which is not set again for every frame.
+        let mut alarm = pin!(sleep_until(heard));
+        let dismissal = pin!(dismissal(self.gateway, self.signed_in.user.key));
+        let mut dismissal = when_woken(dismissal);
         loop {
             tokio::select! {
                 biased;
-                () = &mut closing => return Close::ShuttingDown,
-                Ok(()) = bans.changed() => if let Err(banned) = bans.borrow().check(self.signed_in.user.key) {
-                    return banned.into();
-                },
+                close = &mut dismissal => return close,
                 () = &mut alarm => {
                     let token_left = self.signed_in.expires_at.since(Timestamp::now());
                     if token_left.is_zero() {
@@ -87,7 +81,7 @@ impl<'a> Reader<'a> {
                     }
                     alarm.as_mut().reset((heard + patience).min(Instant::now() + token_left.min(patience)));
                 }
-                Some(answer) = self.answers.next() => {
+                Some(answer) = self.answers.next(), if !self.answers.is_empty() => {
                     // The socket may have gone unread meanwhile, and that is not the client's silence.
                     heard = Instant::now();
                     self.reply(answer).await;
@@ -102,7 +96,11 @@ impl<'a> Reader<'a> {
                             alarm.as_mut().reset(heard);
                         }
                         Incoming::Frame(label, request) => self.handle(label, request).await,
-                        Incoming::Control => {}
+                        // Each beat's pong moves it on, so that it never wakes an idle connection by itself.
+                        Incoming::Control => {
+                            let token_left = self.signed_in.expires_at.since(Timestamp::now());
+                            alarm.as_mut().reset(heard + token_left.min(patience));
+                        }
                         Incoming::End(close) => return close,
                     }
                 }
@@ -172,5 +170,24 @@ impl<'a> Reader<'a> {
     /// Waits while the queue is full. The writer's time limit is what bounds that.
     async fn reply(&mut self, frame: String) {
         let _ = self.queue.send(frame).await;
+    }
+}
+
+/// Resolves when the replica shuts down or the user is banned.
+async fn dismissal(gateway: &Gateway, user: UserKey) -> Close {
+    let mut bans = gateway.identity.watch_bans();
+    let banned = async {
+        loop {
+            if let Err(refusal) = bans.borrow_and_update().check(user) {
+                return Some(refusal.into());
+            }
+            bans.changed().await.ok()?;
+        }
+    };
+    tokio::select! {
+        biased;
+        // A child token has its own lock; every socket polling the parent would contend for one.
+        () = gateway.closing.child_token().cancelled_owned() => Close::ShuttingDown,
+        Some(close) = banned => close,
     }
 }

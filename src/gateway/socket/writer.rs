@@ -1,19 +1,22 @@
 //! Writes a socket's frames and pings, and ends it so that the client learns why.
 
-use std::{future::poll_fn, time::Duration};
+use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
 use futures_util::{
-    SinkExt, StreamExt,
+    SinkExt, StreamExt, poll,
     stream::{SplitSink, SplitStream},
 };
 use tokio::{
     sync::mpsc,
-    time::{Instant, MissedTickBehavior, interval_at, timeout},
+    time::{MissedTickBehavior, interval_at, timeout},
 };
 
 use super::{close::Close, frames::Reply};
-use crate::{config, platform::fault_point};
+use crate::{
+    config,
+    platform::{coarsely_after, fault_point},
+};
 
 /// For the last frames, the close, and the client's answer to it.
 const FAREWELL_TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -36,8 +39,8 @@ impl Writer {
     }
 
     pub async fn run(&mut self) -> Close {
-        let mut beats = interval_at(Instant::now() + self.heartbeat, self.heartbeat);
-        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut beats = interval_at(coarsely_after(self.heartbeat), self.heartbeat);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             let message = tokio::select! {
                 Some(frame) = self.queued.recv() => Message::text(frame),
@@ -53,12 +56,19 @@ impl Writer {
     pub async fn send(&mut self, first: impl Into<Message>) -> Result<(), Close> {
         fault_point!("socket.before_write", or fail with Close::Gone);
         let time_limit = self.time_limit;
-        let write = async {
+        let mut write = pin!(async {
             self.sink.feed(first.into()).await?;
             self.feed_queued().await?;
             self.sink.flush().await
+        });
+        // Nearly every write goes straight through, and needs no timer.
+        let written = match poll!(&mut write) {
+            Poll::Ready(written) => written,
+            Poll::Pending => {
+                Box::pin(timeout(time_limit, write)).await.map_err(|_| Close::TooSlow("not reading"))?
+            }
         };
-        timeout(time_limit, write).await.map_err(|_| Close::TooSlow("not reading"))?.map_err(|_| Close::Gone)
+        written.map_err(|_| Close::Gone)
     }
 
     /// Takes a frame only once the sink has room: dropped with one in hand, it would leave a gap.

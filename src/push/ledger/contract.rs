@@ -50,6 +50,18 @@ pub async fn check(ledger: &dyn Ledger) {
     ledger.forget(laptop).await.unwrap();
     assert_eq!(ledger.owed(laptop).await.unwrap(), Owed::default());
 
+    let crowd = Vec::from_iter((100..300).map(|n| Recording {
+        device: DeviceKey(n),
+        cursor: UserSeq(n),
+        entries: entries(&Vec::from_iter(n..n + n % 4)),
+    }));
+    assert_eq!(
+        ledger.record(&crowd).await.unwrap(),
+        Vec::from_iter((104..304).map(UserSeq)),
+        "each has its own answer"
+    );
+    assert_eq!((count(DeviceKey(298)).await, count(DeviceKey(299)).await), (1, 2));
+
     sleep(TERMS.due_after).await;
     record(phone, 0, &[4, 5]).await;
     assert_eq!(

@@ -1,6 +1,7 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -30,7 +31,7 @@ struct Book {
 
 impl MemoryLedger {
     pub fn new(terms: Terms) -> Self {
-        Self { terms, shelf: Mutex::new(Shelf { books: HashMap::new(), purge_at: Instant::now() }) }
+        Self { terms, shelf: Mutex::new(Shelf { books: HashMap::default(), purge_at: Instant::now() }) }
     }
 }
 

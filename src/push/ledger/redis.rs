@@ -1,7 +1,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
-use fred::prelude::{FromValue, HashesInterface, KeysInterface, Value};
+use foldhash::HashMap;
+use fred::prelude::{HashesInterface, KeysInterface, Value};
 
 use super::{Contents, Ledger, Owed, Recording, Terms};
 use crate::{
@@ -20,6 +21,11 @@ pub struct RedisLedger {
     terms: Terms,
 }
 
+struct Written {
+    window_end: UserSeq,
+    overdue: Option<UserSeq>,
+}
+
 impl RedisLedger {
     pub fn new(redis: Redis, terms: Terms) -> Self {
         Self { redis, terms }
@@ -30,31 +36,36 @@ impl RedisLedger {
         ["due", "events"].map(|part| self.redis.key(format_args!("ledger:{{{}}}:{part}", device.0)))
     }
 
-    async fn write<T: FromValue>(
-        &self,
-        device: DeviceKey,
-        cursor: UserSeq,
-        mend: bool,
-        entries: &[(UserSeq, EventRef)],
-    ) -> Result<T> {
+    async fn write(&self, recordings: &[Recording], mend: bool) -> Result<Vec<Written>> {
         let Terms { window, due_after, lifetime } = self.terms;
-        let head = [cursor.0, window, due_after.as_millis() as i64, lifetime.as_millis() as i64, mend.into()];
-        let entries =
-            entries.iter().flat_map(|(user_seq, event)| [user_seq.0.into(), event.to_string().into()]);
-        let values = head.into_iter().map(Value::Integer).chain(entries).collect();
-        self.redis.eval(&WRITE, self.keys(device).into(), values).await
+        let terms = [window, due_after.as_millis() as i64, lifetime.as_millis() as i64, mend.into()];
+        let mut values = Vec::from(terms.map(Value::Integer));
+        // The devices of a batch mostly get the same events, and a clone shares its text.
+        let mut ids = HashMap::<EventRef, Value>::default();
+        for Recording { cursor, entries, .. } in recordings {
+            values.extend([cursor.0, entries.len() as i64].map(Value::Integer));
+            for (user_seq, event) in entries {
+                values.extend([
+                    user_seq.0.into(),
+                    ids.entry(*event).or_insert_with(|| event.to_string().into()).clone(),
+                ]);
+            }
+        }
+        let keys = recordings.iter().flat_map(|recording| self.keys(recording.device)).collect();
+        let numbers: Vec<i64> = self.redis.eval(&WRITE, keys, values).await?;
+        let written = |&[mark, added, overdue, mended]: &[i64; 4]| {
+            metric::RECORDED.add(added);
+            metric::ORPHANS_MENDED.add(mended);
+            Written {
+                window_end: UserSeq(mark).plus(window),
+                overdue: (overdue > 0).then_some(UserSeq(overdue)),
+            }
+        };
+        Ok(numbers.as_chunks().0.iter().map(written).collect())
     }
 
-    /// Returns the end of the window.
-    async fn record_one(
-        &self,
-        device: DeviceKey,
-        cursor: UserSeq,
-        entries: &[(UserSeq, EventRef)],
-    ) -> Result<UserSeq> {
-        let (mark, added): (i64, u64) = self.write(device, cursor, false, entries).await?;
-        metric::RECORDED.add(added);
-        Ok(UserSeq(mark).plus(self.terms.window))
+    async fn write_all(&self, recordings: &[Recording]) -> Result<Vec<Written>> {
+        self.redis.in_batches(recordings, |recordings| self.write(recordings, false)).await
     }
 
     async fn contents_of(&self, device: DeviceKey) -> Result<Contents> {
@@ -83,19 +94,19 @@ impl RedisLedger {
 #[async_trait]
 impl Ledger for RedisLedger {
     async fn record(&self, recordings: &[Recording]) -> Result<Vec<UserSeq>> {
-        let calls = recordings.iter().map(|one| self.record_one(one.device, one.cursor, &one.entries));
-        Redis::each(calls.collect()).await.inspect_err(|_| metric::RECORD_FAILURES.add(1))
+        let written = self.write_all(recordings).await.inspect_err(|_| metric::RECORD_FAILURES.add(1))?;
+        Ok(written.into_iter().map(|written| written.window_end).collect())
     }
 
     async fn clear(&self, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
-        let calls = cursors.iter().map(|&(device, cursor)| self.record_one(device, cursor, &[]));
-        Redis::each(calls.collect()).await.map(drop)
+        let clearings =
+            cursors.iter().map(|&(device, cursor)| Recording { device, cursor, entries: Vec::new() });
+        self.write_all(&Vec::from_iter(clearings)).await.map(drop)
     }
 
     async fn reconcile(&self, device: DeviceKey, cursor: UserSeq) -> Result<Option<UserSeq>> {
-        let (_mark, overdue, mended): (i64, i64, u64) = self.write(device, cursor, true, &[]).await?;
-        metric::ORPHANS_MENDED.add(mended);
-        Ok((overdue > 0).then_some(UserSeq(overdue)))
+        let written = self.write(&[Recording { device, cursor, entries: Vec::new() }], true).await?;
+        Ok(written.first().and_then(|written| written.overdue))
     }
 
     async fn owed(&self, device: DeviceKey) -> Result<Owed> {
@@ -128,6 +139,10 @@ mod tests {
 
     const PHONE: DeviceKey = DeviceKey(1);
 
+    fn to_phone(cursor: i64, user_seqs: &[i64]) -> [Recording; 1] {
+        [Recording { device: PHONE, cursor: UserSeq(cursor), entries: entries(user_seqs) }]
+    }
+
     #[tokio::test]
     #[ignore = "needs Redis"]
     async fn it_keeps_the_contract() {
@@ -143,7 +158,7 @@ mod tests {
             let ledger =
                 RedisLedger::new(redis.clone(), Terms { due_after: Duration::from_secs(600), ..TERMS });
             let [due, events] = ledger.keys(PHONE);
-            ledger.record_one(PHONE, UserSeq(10), &entries(&[11, 12, 13])).await.unwrap();
+            ledger.record(&to_phone(10, &[11, 12, 13])).await.unwrap();
             command::<()>(&redis, &["ZREM", &due, "12"]).await;
             command::<()>(&redis, &["HDEL", &events, "13"]).await;
             command::<()>(&redis, &["ZADD", &due, "1", "9", "1", "99", "1", "junk"]).await;
@@ -164,15 +179,17 @@ mod tests {
     async fn a_record_is_written_whole_or_not_at_all() {
         for (redis, _link) in each_redis().await {
             let ledger = RedisLedger::new(redis.clone(), Terms { window: 10_000, ..TERMS });
-            let many = entries(&Vec::from_iter(1..=9000));
+            let many = Vec::from_iter(1..=9000);
             for (broken, other) in [(0, 1), (1, 0)] {
                 let keys = ledger.keys(PHONE);
                 command::<()>(&redis, &["SET", &keys[broken], "of the wrong type"]).await;
-                assert!(ledger.record_one(PHONE, UserSeq(1), &many).await.unwrap_err().is_outage());
+                for cursor in [0, 1] {
+                    assert!(ledger.record(&to_phone(cursor, &many)).await.unwrap_err().is_outage());
+                }
                 assert_eq!(command::<i64>(&redis, &["EXISTS", &keys[other]]).await, 0);
                 ledger.forget(PHONE).await.unwrap();
             }
-            ledger.record_one(PHONE, UserSeq(0), &many).await.unwrap();
+            ledger.record(&to_phone(0, &many)).await.unwrap();
             ledger.clear(&[(PHONE, UserSeq(8500))]).await.unwrap();
             assert_eq!(ledger.owed(PHONE).await.unwrap().count, 500);
         }

@@ -1,6 +1,7 @@
-use std::{cmp::Ordering, collections::HashMap};
+use std::cmp::Ordering;
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 use parking_lot::RwLock;
 
 use super::{Route, Routes};

@@ -1,11 +1,11 @@
 use std::{
-    collections::{HashMap, HashSet},
     sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
 
 use async_trait::async_trait;
-use fred::prelude::{Expiration, HashesInterface, KeysInterface, Value};
+use foldhash::{HashMap, HashSet};
+use fred::prelude::{Expiration, KeysInterface, Value};
 use moka::sync::Cache;
 
 use super::{ROUTE_LIFETIME, Route, Routes};
@@ -15,6 +15,7 @@ use crate::{
 };
 
 script!(WRITE, "write.lua");
+script!(READ, "read.lua");
 
 /// Only a lease that is there is remembered: a replica that has just come back must be routed to at once.
 const LEASE_TRUSTED_FOR: Duration = Duration::from_secs(1);
@@ -46,13 +47,17 @@ impl RedisRoutes {
     async fn write(&self, user: UserKey, route: &Route, to_publish: &[Value]) -> Result<Option<Route>> {
         let values = [&[route.device.0.into(), route.connection.into()], to_publish].concat();
         let rival: Option<String> = self.redis.eval(&WRITE, vec![self.routes_key(user)], values).await?;
-        Ok(rival.and_then(|text| parse(route.device, &text)))
+        Ok(rival.and_then(|text| parse(route.device, &mut text.split(' '))))
     }
 
-    async fn of_user(&self, user: UserKey) -> Result<Vec<Route>> {
-        let stored: HashMap<i64, String> =
-            self.redis.call(async |client| client.hgetall(self.routes_key(user)).await).await?;
-        Ok(stored.into_iter().filter_map(|(device, text)| parse(DeviceKey(device), &text)).collect())
+    async fn of_users(&self, users: &[UserKey]) -> Result<Vec<Vec<Route>>> {
+        let keys = users.iter().map(|user| self.routes_key(*user)).collect();
+        let stored: Vec<String> = self.redis.eval(&READ, keys, Vec::new()).await?;
+        let routes = |text: &String| {
+            let mut words = text.split(' ');
+            std::iter::from_fn(|| parse(DeviceKey(words.next()?.parse().ok()?), &mut words)).collect()
+        };
+        Ok(stored.iter().map(routes).collect())
     }
 
     /// The replica, if its lease has ended.
@@ -68,9 +73,10 @@ impl RedisRoutes {
     }
 }
 
-fn parse(device: DeviceKey, text: &str) -> Option<Route> {
-    let mut words = text.split(' ');
-    Some(Route { device, connection: words.next()?.parse().ok()?, replica: words.next()?.parse().ok()? })
+/// Takes the three words of a route.
+fn parse<'a>(device: DeviceKey, words: &mut impl Iterator<Item = &'a str>) -> Option<Route> {
+    let (connection, replica, _expiry) = (words.next()?, words.next()?, words.next()?);
+    Some(Route { device, connection: connection.parse().ok()?, replica: replica.parse().ok()? })
 }
 
 #[async_trait]
@@ -97,9 +103,10 @@ impl Routes for RedisRoutes {
     }
 
     async fn lookup(&self, users: &[UserKey]) -> Result<HashMap<UserKey, Vec<Route>>> {
-        let found = Redis::each(users.iter().map(|user| self.of_user(*user)).collect()).await?;
-        let replicas: HashSet<_> = found.iter().flatten().map(|route| route.replica.clone()).collect();
-        let lapsed = Redis::each(replicas.into_iter().map(|replica| self.lapsed(replica)).collect()).await?;
+        let found = self.redis.in_batches(users, |users| self.of_users(users)).await?;
+        let replicas: HashSet<_> = found.iter().flatten().map(|route| &route.replica).collect();
+        let lapsed =
+            Redis::each(replicas.into_iter().map(|replica| self.lapsed(replica.clone())).collect()).await?;
         let mut by_user: HashMap<_, _> = users.iter().copied().zip(found).collect();
         by_user.retain(|_, routes| {
             routes.retain(|route| !lapsed.iter().flatten().any(|replica| *replica == route.replica));

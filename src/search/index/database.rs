@@ -37,7 +37,8 @@ impl Index for DatabaseIndex {
                  sender_key = new(sender_key), created_at = new(created_at)",
             );
             let target = "search_documents (conversation_key, seq, version, sender_key, created_at, terms)";
-            txn.insert(target, rows.clone(), &unless_older).await
+            txn.insert(target, rows.clone(), &unless_older);
+            Ok(())
         };
         self.0.transaction(write).await.map(|()| Vec::new())
     }

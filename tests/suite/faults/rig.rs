@@ -84,9 +84,9 @@ impl Rig {
 
     /// The rows that the event has: in the log, in timelines, and in the outbox.
     pub async fn rows(&self, seq: i64) -> [i64; 3] {
-        let count =
-            async |table| self.store.number(&format!("SELECT COUNT(*) FROM {table} WHERE seq = {seq}")).await;
-        [count("events").await, count("timeline").await, self.jobs(seq, "COUNT(*)").await]
+        let events = self.store.number(&format!("SELECT COUNT(*) FROM events WHERE seq = {seq}")).await;
+        let entries = self.store.entries().await.into_values().filter(|entry| entry.1 == seq).count();
+        [events, entries as i64, self.jobs(seq, "COUNT(*)").await]
     }
 
     /// The full name of the ledger's `due` or `events`.

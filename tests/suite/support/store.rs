@@ -1,10 +1,14 @@
 //! A test's own database, which outlives the servers that it starts on it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, Statement,
-    TransactionTrait,
+    TransactionTrait, TryGetableMany,
 };
 use tempfile::TempDir;
 use url::Url;
@@ -118,22 +122,64 @@ impl Store {
         }
     }
 
-    /// The journal's invariants, checked in SQL: no gaps, and no event without its timeline rows and its job.
+    /// The journal's invariants, checked in SQL: no gaps, and no event without its timeline entries and its job.
     pub async fn assert_sound(&self) {
         for broken in [
             "conversation_heads h WHERE h.last_seq <> \
                  (SELECT COUNT(*) FROM events e WHERE e.conversation_key = h.conversation_key AND e.seq <= h.last_seq)",
-            "timeline_heads h WHERE h.head <> \
-                 (SELECT COUNT(*) FROM timeline t WHERE t.user_key = h.user_key AND t.user_seq <= h.head)",
-            "timeline t WHERE t.seq > 0 AND NOT EXISTS \
-                 (SELECT 1 FROM events e WHERE e.conversation_key = t.conversation_key AND e.seq = t.seq)",
             "events e WHERE NOT EXISTS (SELECT 1 FROM outbox o WHERE o.commit_id = e.commit_id)",
             "outbox WHERE commit_id NOT IN (SELECT commit_id FROM events UNION SELECT commit_id FROM private_events)",
-            "timeline t WHERE t.seq = 0 AND NOT EXISTS \
-                 (SELECT 1 FROM private_events p WHERE p.user_key = t.user_key AND p.user_seq = t.user_seq)",
         ] {
             assert_eq!(self.number(&format!("SELECT COUNT(*) FROM {broken}")).await, 0, "{broken}");
         }
+        let [heads, events, private] = [
+            "user_key, head FROM timeline_heads",
+            "conversation_key, seq FROM events",
+            "user_key, user_seq FROM private_events",
+        ]
+        .map(async |pairs| BTreeSet::<(i64, i64)>::from_iter(self.tuples(&format!("SELECT {pairs}")).await));
+        let (heads, events, private, entries) =
+            (heads.await, events.await, private.await, self.entries().await);
+        let expected =
+            heads.into_iter().flat_map(|(user, head)| (1..=head).map(move |user_seq| (user, user_seq)));
+        assert!(entries.keys().copied().eq(expected), "a timeline does not match its head");
+        for (slot, event) in entries {
+            assert!(if event.1 == 0 { private.contains(&slot) } else { events.contains(&event) }, "{slot:?}");
+        }
+    }
+
+    /// Every timeline entry as it is stored: a user's key and `user_seq`, and a conversation's key and `seq`.
+    pub async fn entries(&self) -> BTreeMap<(i64, i64), (i64, i64)> {
+        let blocks = "SELECT user_key, head - head % 32, tail FROM timeline_heads \
+                      UNION ALL SELECT user_key, through_seq - 32, entries FROM timeline_blocks";
+        let mut entries = BTreeMap::new();
+        for (user, after, block) in self.tuples::<(i64, i64, Vec<u8>)>(blocks).await {
+            let block: Vec<(i64, i64)> = postcard::from_bytes(&block[1..]).unwrap();
+            entries.extend((after + 1..).map(|user_seq| (user, user_seq)).zip(block));
+        }
+        entries
+    }
+
+    /// Replaces the entries past the user's last whole block.
+    pub async fn set_tail(&self, user: i64, entries: &[(i64, i64)]) {
+        let hex: String =
+            postcard::to_stdvec(entries).unwrap().iter().map(|byte| format!("{byte:02x}")).collect();
+        self.execute(&format!("UPDATE timeline_heads SET tail = x'01{hex}' WHERE user_key = {user}")).await;
+    }
+
+    /// Makes the events that meet these conditions, in logs and private, older than any retention.
+    pub async fn age(&self, logged: &str, private: &str) {
+        self.execute(&format!("UPDATE events SET created_at = 0 WHERE {logged}")).await;
+        self.execute(&format!("UPDATE private_events SET created_at = 0 WHERE {private}")).await;
+        self.execute("UPDATE timeline_heads SET kept_since = 0").await;
+    }
+
+    async fn tuples<T: TryGetableMany>(&self, sql: &str) -> Vec<T> {
+        let connection = self.connect().await;
+        let rows =
+            connection.query_all_raw(Statement::from_string(connection.get_database_backend(), sql)).await;
+        connection.close().await.unwrap();
+        rows.unwrap().iter().map(|row| row.try_get_many_by_index().unwrap()).collect()
     }
 
     async fn connect(&self) -> DatabaseConnection {

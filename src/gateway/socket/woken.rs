@@ -1,0 +1,69 @@
+//! Lets one task run several loops, and poll only the one that was woken.
+//!
+//! `select!` polls every branch at each wake. With thousands of sockets, what those branches touch is not in the
+//! CPU's cache, and looking at it costs more than sending the frame.
+
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll, Wake, Waker},
+};
+
+struct Bell {
+    rung: AtomicBool,
+    task: Waker,
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.rung.store(true, Ordering::Release);
+        self.task.wake_by_ref();
+    }
+}
+
+pub(super) fn when_woken<F: Future>(mut future: Pin<&mut F>) -> impl Future<Output = F::Output> + Unpin {
+    let mut own: Option<(Arc<Bell>, Waker)> = None;
+    poll_fn(move |context| {
+        own.take_if(|(bell, _)| !bell.task.will_wake(context.waker()));
+        let (bell, waker) = own.get_or_insert_with(|| {
+            let bell = Arc::new(Bell { rung: AtomicBool::new(true), task: context.waker().clone() });
+            (bell.clone(), bell.into())
+        });
+        if bell.rung.load(Ordering::Relaxed) && bell.rung.swap(false, Ordering::Acquire) {
+            return future.as_mut().poll(&mut Context::from_waker(waker));
+        }
+        Poll::Pending
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::Cell, pin::pin};
+
+    use futures_util::{FutureExt, poll};
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_future_is_polled_at_first_and_then_only_when_it_asked_to_be() {
+        let ((sender, mut receiver), polls) = (oneshot::channel(), Cell::new(0));
+        let counted = pin!(poll_fn(|context| {
+            polls.set(polls.get() + 1);
+            receiver.poll_unpin(context)
+        }));
+        let mut future = when_woken(counted);
+        assert!(poll!(&mut future).is_pending() && poll!(&mut future).is_pending());
+        assert_eq!(polls.get(), 1);
+        tokio::spawn(async { sender.send(7) });
+        assert_eq!((future.await, polls.get()), (Ok(7), 2));
+    }
+}
