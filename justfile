@@ -16,6 +16,14 @@ chaos seconds="60" seed="1":
 bench profile *arguments:
     scripts/bench {{ profile }} {{ arguments }}
 
+# Measure Tidings and Debian's ejabberd by turns
+compare rounds="3":
+    scripts/compare {{ rounds }}
+
+# Measure `sqlite` or `cluster` over time, with many connections, and overloaded
+stress profile *scenarios:
+    scripts/stress {{ profile }} {{ scenarios }}
+
 # Run all that CI runs
 ci:
     .ci/run
