@@ -47,7 +47,8 @@ pub struct Timelines {
 }
 
 impl Timelines {
-    /// Take them after the conversations' heads.
+    /// Take them after the conversations' heads. Those that do not exist yet come last and so out of key order,
+    /// which at worst is a deadlock, and the transaction runs again.
     pub async fn lock(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<Self> {
         let mut locked = Self { tails: HashMap::default(), whole: Vec::new() };
         let mut users = Vec::from_iter(users);

@@ -1,4 +1,4 @@
-//! The counters. They move only under their row locks: conversations first, then timelines, each in key order.
+//! The conversations' counters. They move only under their row locks, which are taken in key order, before timelines'.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},

@@ -1,4 +1,4 @@
-//! Takes a destination's jobs off the bus. Those that are waiting run together, and those for a crowd run apart.
+//! Takes a destination's jobs off the bus. Those that are waiting run together, and new ones for a crowd run apart.
 
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;

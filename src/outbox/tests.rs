@@ -293,3 +293,26 @@ async fn jobs_that_wait_together_run_as_one_and_a_fault_in_that_run_is_charged_t
     assert_eq!(outbox.seqs(JobFilter::Done).await, [1, 2, 2, 3, 4]);
     assert_eq!(outbox.seqs(JobFilter::Pending).await, [5]);
 }
+
+#[tokio::test]
+async fn a_job_that_hangs_leaves_those_that_ran_with_it_the_time_to_finish() {
+    struct HangsOnTwo;
+    #[async_trait]
+    impl Consumer for HangsOnTwo {
+        async fn consume(&self, job: &Job) -> Outcome {
+            if job.events().contains(&event(2)) { std::future::pending().await } else { Outcome::Done }
+        }
+    }
+    let (database, _folder) = testing::database().await;
+    let outbox = replica(&database);
+    let jobs = outbox.commit(&[1]).await.0.into_iter().chain(outbox.commit(&[2]).await.0).collect();
+    tokio::time::pause();
+    outbox.work_off(jobs, &HangsOnTwo).await;
+    tokio::time::resume();
+    outbox.settle().await.unwrap();
+    assert_eq!(
+        (outbox.seqs(JobFilter::Done).await, outbox.seqs(JobFilter::Pending).await),
+        (vec![1], vec![2])
+    );
+    assert!(outbox.is_stalled(PUSH));
+}

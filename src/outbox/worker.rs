@@ -30,7 +30,8 @@ impl Outbox {
             return false;
         };
         let Some(time_left) = self.lease_time().checked_sub(joined.leased_at.elapsed()) else { return false };
-        let done = matches!(run(&joined, consumer, time_left).await, Outcome::Done);
+        // The other half is for those tries, or one job that hangs would keep the rest from ever finishing.
+        let done = matches!(run(&joined, consumer, time_left / 2).await, Outcome::Done);
         if done {
             metric::COMPLETED.add_to([joined.lease.destination.name()], jobs.len());
             jobs.iter().for_each(|job| self.settler.note(job.lease.clone(), Report::Done));

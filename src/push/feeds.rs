@@ -1,6 +1,7 @@
 //! The channels that this replica's sessions follow. Each one's log is read in order, once for all of them.
 //!
-//! Jobs and the sweep only say that a log has grown, so it does not matter how late or how often they come.
+//! Jobs and the sweep say that a log has grown, and a job's copies count only if they follow on without a gap. So it
+//! does not matter how late or how often either comes.
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -65,6 +66,13 @@ struct Feed {
     read: Seq,
     kept: VecDeque<Kept>,
     followers: HashMap<ConnectionId, Arc<Mailbox>>,
+}
+
+impl Feed {
+    /// Takes only a prefix, since events are found by their position and their times need not be in order.
+    fn trim(&mut self) {
+        while self.kept.pop_front_if(|kept| kept.read_at.elapsed() >= KEPT_FOR).is_some() {}
+    }
 }
 
 #[derive(Default)]
@@ -149,9 +157,7 @@ impl Push {
             stop.run_until_cancelled(timeout(KEPT_FOR, self.feeds.wake.notified())).await;
             if trimmed.lock().elapsed() >= KEPT_FOR {
                 *trimmed.lock() = Instant::now();
-                for feed in self.feeds.feeds.lock().values_mut() {
-                    feed.kept.retain(|kept| kept.read_at.elapsed() < KEPT_FOR);
-                }
+                self.feeds.feeds.lock().values_mut().for_each(Feed::trim);
             }
             let grown = std::mem::take(&mut *self.feeds.grown.lock());
             let reads = grown.into_iter().map(|channel| self.advance(channel)).collect::<Vec<_>>();
@@ -221,5 +227,27 @@ impl Push {
         followers.iter().for_each(|mailbox| mailbox.stir(channel));
         let crowded = followers.len() > CROWD;
         self.crowd.wake(followers, crowded);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stale_event_between_fresh_ones_is_never_skipped() {
+        let (old, channel, feeds) = (Instant::now(), ConversationKey(1), Feeds::default());
+        tokio::time::advance(KEPT_FOR).await;
+        let kept = [(4, old), (5, Instant::now()), (6, old), (7, Instant::now())].map(|(seq, read_at)| {
+            let event = Rendered { json: "{}".into(), at: 0 };
+            Kept { item: Item { seq: Seq(seq), event, removed: None, is_last: false }, guard: None, read_at }
+        });
+        let mut feed = Feed { read: Seq(7), kept: kept.into(), followers: HashMap::default() };
+        feed.trim();
+        assert_eq!(feed.kept.len(), 3);
+        feeds.feeds.lock().insert(channel, feed);
+        let after =
+            |seq| Vec::from_iter(feeds.after(channel, Seq(seq), UserKey(1)).0.iter().map(|item| item.seq.0));
+        assert_eq!([4, 5, 6].map(after), [vec![5], vec![], vec![7]]);
     }
 }

@@ -60,7 +60,30 @@ impl Push {
     where
         F: Future<Output = Result<()>>,
     {
-        let mut behind = VecDeque::new();
+        self.sweep_sessions(stop, prepare).await?;
+        for channels in self.feeds.channels().chunks(BATCH) {
+            let batch = async {
+                self.journal.last_seqs(channels.to_vec()).await.map(|ends| self.feeds.announce(ends))
+            };
+            self.within_budget(channels.len(), stop, batch).await?;
+        }
+        for users in self.polls.users().chunks(BATCH) {
+            let batch =
+                async { self.journal.heads(users.to_vec()).await.map(|heads| self.polls.wake(heads)) };
+            self.within_budget(users.len(), stop, batch).await?;
+        }
+        Ok(())
+    }
+
+    async fn sweep_sessions<F>(
+        &self,
+        stop: &CancellationToken,
+        prepare: impl Fn(Vec<Arc<Mailbox>>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<()>>,
+    {
+        let (mut behind, mut outcome) = (VecDeque::new(), Ok(()));
         for devices in self.mailboxes.devices().chunks(BATCH) {
             // Taken before the reads, so that SQL is never older than a session that it is compared with.
             let mailboxes: Vec<_> = devices.iter().filter_map(|device| self.mailboxes.get(*device)).collect();
@@ -74,27 +97,19 @@ impl Push {
                 }
                 Ok(())
             };
-            self.within_budget(2 * devices.len(), stop, batch).await?;
+            outcome = self.within_budget(2 * devices.len(), stop, batch).await;
+            if outcome.is_err() {
+                break;
+            }
             while let Some((_, found)) = behind.pop_front_if(|(due, _)| *due <= Instant::now()) {
                 self.tell_heads(found);
             }
-        }
-        for channels in self.feeds.channels().chunks(BATCH) {
-            let batch = async {
-                self.journal.last_seqs(channels.to_vec()).await.map(|ends| self.feeds.announce(ends))
-            };
-            self.within_budget(channels.len(), stop, batch).await?;
-        }
-        for users in self.polls.users().chunks(BATCH) {
-            let batch =
-                async { self.journal.heads(users.to_vec()).await.map(|heads| self.polls.wake(heads)) };
-            self.within_budget(users.len(), stop, batch).await?;
         }
         for (due, found) in behind {
             stop.run_until_cancelled(sleep_until(due)).await;
             self.tell_heads(found);
         }
-        Ok(())
+        outcome
     }
 
     async fn within_budget(

@@ -99,6 +99,9 @@ impl<'a> Reader<'a> {
                         // Each beat's pong moves it on, so that it never wakes an idle connection by itself.
                         Incoming::Control => {
                             let token_left = self.signed_in.expires_at.since(Timestamp::now());
+                            if token_left.is_zero() {
+                                return Error::TokenExpired.into();
+                            }
                             alarm.as_mut().reset(heard + token_left.min(patience));
                         }
                         Incoming::End(close) => return close,

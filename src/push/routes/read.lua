@@ -1,8 +1,12 @@
 -- Reads the routes of several users.
 --
 -- KEYS    each user's HASH
--- Result  for each user one string, of "device connection replica expiry" for each route
+-- Result  for each user one string, with a line "device connection replica expiry" for each route
 
 local result = {}
-for index, key in ipairs(KEYS) do result[index] = table.concat(redis.call('HGETALL', key), ' ') end
+for user, key in ipairs(KEYS) do
+  local all, lines = redis.call('HGETALL', key), ''
+  for index = 1, #all, 2 do lines = lines .. all[index] .. ' ' .. all[index + 1] .. '\n' end
+  result[user] = lines
+end
 return result

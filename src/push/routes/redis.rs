@@ -47,15 +47,18 @@ impl RedisRoutes {
     async fn write(&self, user: UserKey, route: &Route, to_publish: &[Value]) -> Result<Option<Route>> {
         let values = [&[route.device.0.into(), route.connection.into()], to_publish].concat();
         let rival: Option<String> = self.redis.eval(&WRITE, vec![self.routes_key(user)], values).await?;
-        Ok(rival.and_then(|text| parse(route.device, &mut text.split(' '))))
+        Ok(rival.and_then(|text| parse(route.device, &text)))
     }
 
     async fn of_users(&self, users: &[UserKey]) -> Result<Vec<Vec<Route>>> {
         let keys = users.iter().map(|user| self.routes_key(*user)).collect();
         let stored: Vec<String> = self.redis.eval(&READ, keys, Vec::new()).await?;
         let routes = |text: &String| {
-            let mut words = text.split(' ');
-            std::iter::from_fn(|| parse(DeviceKey(words.next()?.parse().ok()?), &mut words)).collect()
+            let route = |text: &str| {
+                let (device, text) = text.split_once(' ')?;
+                parse(DeviceKey(device.parse().ok()?), text)
+            };
+            text.lines().filter_map(route).collect()
         };
         Ok(stored.iter().map(routes).collect())
     }
@@ -73,10 +76,9 @@ impl RedisRoutes {
     }
 }
 
-/// Takes the three words of a route.
-fn parse<'a>(device: DeviceKey, words: &mut impl Iterator<Item = &'a str>) -> Option<Route> {
-    let (connection, replica, _expiry) = (words.next()?, words.next()?, words.next()?);
-    Some(Route { device, connection: connection.parse().ok()?, replica: replica.parse().ok()? })
+fn parse(device: DeviceKey, text: &str) -> Option<Route> {
+    let mut words = text.split(' ');
+    Some(Route { device, connection: words.next()?.parse().ok()?, replica: words.next()?.parse().ok()? })
 }
 
 #[async_trait]
@@ -149,6 +151,12 @@ mod tests {
             let other = replica(&redis);
             assert!(other.lookup(&[ann]).await.unwrap().is_empty());
             assert!(!owner.renew().await.unwrap(), "it learns that it was passed over");
+            command::<()>(&redis, &["HDEL", &owner.routes_key(ann), "1"]).await;
+            command::<()>(
+                &redis,
+                &["HSET", &owner.routes_key(ann), "3", "junk", "1", &format!("1 {} 0", owner.replica)],
+            )
+            .await;
             assert_eq!(other.lookup(&[ann]).await.unwrap()[&ann], [route]);
         }
     }
