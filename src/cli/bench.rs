@@ -113,7 +113,7 @@ fn spawn<'a>(
     members: impl Iterator<Item = (&'a Seat, impl wire::Wire)>,
     board: &Arc<Scoreboard>,
 ) -> JoinSet<Result<Infallible>> {
-    let (mut running, plan, now) = (JoinSet::new(), board.plan, Instant::now());
+    let (mut running, plan, began) = (JoinSet::new(), board.plan, board.window.start - board.plan.warmup);
     for (seat, wire) in members {
         let pace = match plan.rate {
             _ if seat.place >= plan.senders => Pace::Silent,
@@ -122,9 +122,11 @@ fn spawn<'a>(
             Some(rate) => {
                 let [turn, turns] = [seat.place * plan.conversations + seat.conversation, plan.all_senders()]
                     .map(|count| Duration::from_secs_f64(count as f64 / f64::from(rate)));
-                Pace::Fixed { next: now + turn, every: turns }
+                Pace::Fixed { next: began + turn, every: turns }
             }
         };
+        board.score().offering +=
+            usize::from(matches!(pace, Pace::Fixed { next, .. } if next < board.window.end));
         running.spawn(Member::new(seat, wire, board.clone()).run(pace));
     }
     running

@@ -82,6 +82,9 @@ impl<W: Wire> Member<W> {
                     && self.to_send.len() < SENDS_PER_WRITE
                 {
                     self.begin(std::mem::replace(next, *next + *every));
+                    if *next >= board.window.end {
+                        board.score().offering -= 1;
+                    }
                 }
             }
         }

@@ -32,6 +32,8 @@ pub struct Score {
     /// From the start of the window, for each member who was away.
     pub catch_ups: Histogram<u64>,
     pub completed_by_second: Vec<u64>,
+    /// Senders at a fixed rate who have messages still to send, however late.
+    pub offering: usize,
     pub completed: u64,
     pub resent: u64,
     pub refused: u64,
@@ -60,6 +62,7 @@ impl Scoreboard {
             receipts,
             catch_ups,
             completed_by_second: vec![0; plan.duration.as_secs() as usize],
+            offering: 0,
             completed: 0,
             resent: 0,
             refused: 0,
@@ -136,10 +139,10 @@ impl Scoreboard {
         record(&mut self.score().catch_ups, self.window.start);
     }
 
-    /// Messages in flight, and members who have yet to catch up.
+    /// Messages in flight or yet to be sent, at least, and members who have yet to catch up.
     pub fn outstanding(&self) -> (usize, usize) {
         let score = self.score();
-        (score.flights.len(), self.plan.absentees() - score.catch_ups.len() as usize)
+        (score.flights.len() + score.offering, self.plan.absentees() - score.catch_ups.len() as usize)
     }
 
     pub fn completed_in(&self, second: u64) -> u64 {
