@@ -154,8 +154,9 @@ pub(super) async fn times(
     let logged = sql!(
         "SELECT conversation_key, seq, created_at FROM events e WHERE {exists} AND (conversation_key, seq) IN (..)"
     );
+    let places = entries.iter().filter(|entry| !is_private(entry)).flatten().copied();
     let logged: Vec<(ConversationKey, Seq, Timestamp)> =
-        conn.tuples(logged.among(BTreeSet::from_iter(entries.iter().flatten().copied()))).await?;
+        conn.tuples(logged.among(BTreeSet::from_iter(places))).await?;
     let private = sql!(
         "SELECT user_key, user_seq, created_at FROM private_events e WHERE {exists} AND (user_key, user_seq) IN (..)"
     );

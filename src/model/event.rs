@@ -164,3 +164,9 @@ pub struct Addressed {
     /// Recipients, in key order, who must not be shown `event` on this evidence.
     pub withheld: Vec<UserKey>,
 }
+
+impl Addressed {
+    pub fn is_for_a_crowd(&self) -> bool {
+        self.recipients.len() > CROWD
+    }
+}

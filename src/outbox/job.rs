@@ -16,8 +16,8 @@ use utoipa::ToSchema;
 
 use crate::{
     model::{
-        Addressed, CROWD, Error, EventNumbers, EventRef, EventType, JobId, ReplicaId, Result, Timestamp,
-        column, stored_enum,
+        Addressed, Error, EventNumbers, EventRef, EventType, JobId, ReplicaId, Result, Timestamp, column,
+        stored_enum,
     },
     platform::{pack, unpack},
     telemetry::TraceParent,
@@ -86,7 +86,7 @@ impl Job {
 
     /// Whether it is known to be a push to many.
     pub(super) fn is_crowded(&self) -> bool {
-        self.lease.destination == Destination::Push && self.copied().any(|copy| copy.recipients.len() > CROWD)
+        self.lease.destination == Destination::Push && self.copied().any(Addressed::is_for_a_crowd)
     }
 
     /// One that has a bad record must be judged alone, and one that is traced must have its own span.

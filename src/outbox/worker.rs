@@ -29,7 +29,7 @@ impl Outbox {
         else {
             return false;
         };
-        let Some(time_left) = self.lease_time().checked_sub(joined.leased_at.elapsed()) else { return false };
+        let Some(time_left) = self.lease_left(&joined) else { return false };
         // The other half is for those tries, or one job that hangs would keep the rest from ever finishing.
         let done = matches!(run(&joined, consumer, time_left / 2).await, Outcome::Done);
         if done {
@@ -44,7 +44,7 @@ impl Outbox {
             self.settler.note(job.lease.clone(), report);
             Ok(())
         };
-        let Some(time_left) = self.lease_time().checked_sub(job.leased_at.elapsed()) else {
+        let Some(time_left) = self.lease_left(job) else {
             return settle(Report::Released("its lease ended before a worker was free".to_owned()));
         };
         if let Gate::Open(cause) = self.breaker(job.lease.destination).gate() {
@@ -77,6 +77,10 @@ impl Outbox {
             Outcome::Failed(error) => job.events.iter().map(|event| (*event, error.clone())).collect(),
         };
         self.strike(job, &faulty).await
+    }
+
+    fn lease_left(&self, job: &Job) -> Option<Duration> {
+        self.lease_time().checked_sub(job.leased_at.elapsed())
     }
 
     /// A crash leaves no result, so a suspect's strike is written before it runs, and only a single event

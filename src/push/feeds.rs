@@ -69,6 +69,16 @@ struct Feed {
 }
 
 impl Feed {
+    /// After a gap, which in a log is damage, what was kept goes: followers that are behind read the log themselves.
+    fn push(&mut self, kept: Kept) {
+        if kept.item.seq.0 > self.read.0 + 1 {
+            self.kept.clear();
+        }
+        self.read = kept.item.seq;
+        self.kept.push_back(kept);
+        self.kept.drain(..self.kept.len().saturating_sub(KEPT_MAX));
+    }
+
     /// Takes only a prefix, since events are found by their position and their times need not be in order.
     fn trim(&mut self) {
         while self.kept.pop_front_if(|kept| kept.read_at.elapsed() >= KEPT_FOR).is_some() {}
@@ -196,7 +206,7 @@ impl Push {
             Kept { item: event.into(), guard: event.looks_back.then(|| (sight.clone(), blank())), read_at }
         };
         let kept: Vec<_> = events.iter().map(keep).collect();
-        self.keep(channel, kept);
+        self.keep(channel, kept, |seq, read| seq > read);
         Ok(events.len())
     }
 
@@ -208,22 +218,25 @@ impl Push {
                 let item = Item { seq: event.id.seq, event: (*event).into(), removed: None, is_last: false };
                 Kept { item, guard: None, read_at }
             };
-            self.keep(channel, messages.iter().map(keep).collect());
+            self.keep(channel, messages.iter().map(keep).collect(), |seq, read| seq.0 == read.0 + 1);
         }
     }
 
-    /// Takes those of `events` that follow on from where the feed now stands, and tells its followers.
-    fn keep(&self, channel: ConversationKey, events: Vec<Kept>) {
-        if let Some(feed) = self.feeds.feeds.lock().get_mut(&channel) {
-            for kept in events {
-                if kept.item.seq.0 == feed.read.0 + 1 {
-                    feed.read = kept.item.seq;
-                    feed.kept.push_back(kept);
-                }
+    /// Takes each event whose `seq` comes next after where the feed then stands, and tells the followers.
+    fn keep(&self, channel: ConversationKey, events: Vec<Kept>, is_next: fn(Seq, Seq) -> bool) {
+        let mut feeds = self.feeds.feeds.lock();
+        let Some(feed) = feeds.get_mut(&channel) else { return };
+        let before = feed.read;
+        for kept in events {
+            if is_next(kept.item.seq, feed.read) {
+                feed.push(kept);
             }
-            feed.kept.drain(..feed.kept.len().saturating_sub(KEPT_MAX));
         }
-        let followers = self.feeds.followers(channel);
+        if feed.read == before {
+            return;
+        }
+        let followers = Vec::from_iter(feed.followers.values().cloned());
+        drop(feeds);
         followers.iter().for_each(|mailbox| mailbox.stir(channel));
         let crowded = followers.len() > CROWD;
         self.crowd.wake(followers, crowded);

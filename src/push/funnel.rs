@@ -29,8 +29,8 @@ impl Funnel {
 
 impl Push {
     pub fn read_gauges(&self) {
-        let mailboxes = self.mailboxes.devices().into_iter().filter_map(|device| self.mailboxes.get(device));
-        let (counts, oldest): (Vec<_>, Vec<_>) = mailboxes.map(|mailbox| mailbox.owed()).unzip();
+        let (counts, oldest): (Vec<_>, Vec<_>) =
+            self.mailboxes.all().iter().map(|mailbox| mailbox.owed()).unzip();
         metric::CONNECTIONS.set(counts.len() as f64);
         metric::LEDGER_ENTRIES.set(counts.iter().sum::<i64>() as f64);
         metric::LEDGER_AGE

@@ -289,6 +289,10 @@ impl Mailboxes {
         self.0.read().get(&device).cloned()
     }
 
+    pub fn all(&self) -> Vec<Arc<Mailbox>> {
+        self.0.read().values().cloned().collect()
+    }
+
     /// In key order, so that their rows are neighbours.
     pub fn devices(&self) -> Vec<DeviceKey> {
         let mut devices = Vec::from_iter(self.0.read().keys().copied());

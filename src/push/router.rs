@@ -17,7 +17,7 @@ use super::{
     routes::Route,
 };
 use crate::{
-    model::{Addressed, CROWD, Result, UserKey, UserSeq},
+    model::{Addressed, Result, UserKey, UserSeq},
     outbox::{Consumer, Job, Outcome},
     platform::fault_point,
     telemetry::{Span, TraceParent},
@@ -89,7 +89,7 @@ impl Push {
             return Ok(());
         }
         let heads = Notice::Heads(by_user.iter().map(|(user, owed)| (user.0, head(owed).0)).collect());
-        let crowded = events.iter().any(|addressed| addressed.recipients.len() > CROWD);
+        let crowded = events.iter().any(|addressed| addressed.is_for_a_crowd());
         let mut load = Load { events, rendered: vec![None; events.len()], crowded };
         let slices = async {
             for users in Vec::from_iter(by_user).chunks(USERS_PER_SLICE) {

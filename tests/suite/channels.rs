@@ -190,6 +190,21 @@ async fn a_channel_outgrows_a_group_and_a_user_is_in_only_so_many() {
 }
 
 #[tokio::test]
+async fn a_row_that_is_missing_from_the_log_does_not_silence_the_channel() {
+    let server = Server::start().await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let chat = channel(&ann, &["bo"]).await;
+    let mut socket = bo.hello(json!({"device": "phone"})).await;
+    ann.say(&chat, "before").await;
+    assert_eq!(socket.text().await, "before");
+    server.store.execute("UPDATE conversation_heads SET last_seq = last_seq + 1").await;
+    for text in ["after", "and on"] {
+        ann.say(&chat, text).await;
+        assert_eq!(socket.text().await, text);
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs MySQL"]
 async fn the_sweep_carries_a_channel_between_replicas_that_have_no_redis() {
     let Pair { ann, mut phone, first: _first, second: _second, .. } =

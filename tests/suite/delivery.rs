@@ -202,9 +202,14 @@ async fn the_sweep_delivers_to_sockets_and_long_polls_what_no_job_announces() {
     let mut socket = bo.hello(json!({"device": "phone", "after": 1})).await;
     let reveal = async {
         assert!(bo.get("/v1/sync?after=1&wait=0.3").await.items().is_empty());
+        let hidden_until = Instant::now();
         server.store.execute("UPDATE timeline_heads SET head = 2").await;
+        hidden_until
     };
-    let (polled, pushed, ()) = tokio::join!(bo.get("/v1/sync?after=1&wait=60"), socket.event(), reveal);
+    let push = async { (socket.event().await, Instant::now()) };
+    let (polled, (pushed, pushed_at), hidden_until) =
+        tokio::join!(bo.get("/v1/sync?after=1&wait=60"), push, reveal);
+    assert!((pushed_at - hidden_until).as_millis() >= 500, "a job must be given its chance first");
     assert_eq!(pushed["data"]["message"]["text"], "unannounced");
     assert_eq!(polled.items(), [pushed]);
 }

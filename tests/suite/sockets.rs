@@ -168,3 +168,11 @@ async fn sockets_beyond_the_limit_are_told_to_try_later() {
     ann.open().await.refused(1013, "unavailable").await;
     first.round_trip().await;
 }
+
+#[tokio::test]
+async fn a_stream_of_pongs_does_not_keep_an_expired_token_alive() {
+    let server = Server::start().await;
+    let mut socket = server.client_for("ann", 4.0).connect("phone").await;
+    socket.repeat_until_answered(Message::Pong(Default::default())).await;
+    socket.refused(4401, "token_expired").await;
+}

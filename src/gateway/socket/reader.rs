@@ -61,7 +61,6 @@ impl<'a> Reader<'a> {
     }
 
     async fn read(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
-        let patience = Duration::from_secs(2 * self.gateway.settings.push.heartbeat_seconds.get() as u64);
         let mut heard = Instant::now();
         // One timer, which is not set again for every frame.
         let mut alarm = pin!(sleep_until(heard));
@@ -71,16 +70,10 @@ impl<'a> Reader<'a> {
             tokio::select! {
                 biased;
                 close = &mut dismissal => return close,
-                () = &mut alarm => {
-                    let token_left = self.signed_in.expires_at.since(Timestamp::now());
-                    if token_left.is_zero() {
-                        return Error::TokenExpired.into();
-                    }
-                    if heard.elapsed() >= patience {
-                        return Close::TooSlow("silent for two heartbeats");
-                    }
-                    alarm.as_mut().reset((heard + patience).min(Instant::now() + token_left.min(patience)));
-                }
+                () = &mut alarm => match self.next_alarm(heard) {
+                    Ok(at) => alarm.as_mut().reset(at),
+                    Err(close) => return close,
+                },
                 Some(answer) = self.answers.next(), if !self.answers.is_empty() => {
                     // The socket may have gone unread meanwhile, and that is not the client's silence.
                     heard = Instant::now();
@@ -97,17 +90,27 @@ impl<'a> Reader<'a> {
                         }
                         Incoming::Frame(label, request) => self.handle(label, request).await,
                         // Each beat's pong moves it on, so that it never wakes an idle connection by itself.
-                        Incoming::Control => {
-                            let token_left = self.signed_in.expires_at.since(Timestamp::now());
-                            if token_left.is_zero() {
-                                return Error::TokenExpired.into();
-                            }
-                            alarm.as_mut().reset(heard + token_left.min(patience));
-                        }
+                        Incoming::Control => match self.next_alarm(heard) {
+                            Ok(at) => alarm.as_mut().reset(at),
+                            Err(close) => return close,
+                        },
                         Incoming::End(close) => return close,
                     }
                 }
             }
+        }
+    }
+
+    /// When the token will have expired or the client been silent for too long, unless that time has come.
+    fn next_alarm(&self, heard: Instant) -> Result<Instant, Close> {
+        let patience = Duration::from_secs(2 * self.gateway.settings.push.heartbeat_seconds.get() as u64);
+        let token_left = self.signed_in.expires_at.since(Timestamp::now());
+        if token_left.is_zero() {
+            Err(Error::TokenExpired.into())
+        } else if heard.elapsed() >= patience {
+            Err(Close::TooSlow("silent for two heartbeats"))
+        } else {
+            Ok((heard + patience).min(Instant::now() + token_left.min(patience)))
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, net::SocketAddr};
 
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config, tungstenite::Message};
 
@@ -36,6 +36,17 @@ impl Socket {
 
     pub async fn send_raw(&mut self, message: Message) {
         self.stream.send(message).await.unwrap();
+    }
+
+    pub async fn repeat_until_answered(&mut self, message: Message) {
+        let repeat = async {
+            while self.frames.is_empty() {
+                self.send_raw(message.clone()).await;
+                tokio::task::yield_now().await;
+                self.read().now_or_never();
+            }
+        };
+        within("an answer", repeat).await;
     }
 
     /// Sends a message without waiting for its answer.
