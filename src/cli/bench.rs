@@ -68,7 +68,7 @@ pub async fn run(settings: &Settings, mut arguments: Arguments) -> Result<()> {
     let usage = Usage::new(arguments.processes)?;
     let report = match arguments.urls.as_slice() {
         [url] if url.scheme() == "xmpp" => drive(Xmpp::new(url, &plan)?, plan, usage).await?,
-        urls => drive(Tidings::new(urls, settings)?, plan, usage).await?,
+        urls => drive(Tidings::new(urls, settings, &plan)?, plan, usage).await?,
     };
     if arguments.json { print(serde_json::to_string_pretty(&report)?) } else { print(report) }
 }

@@ -47,6 +47,8 @@ pub async fn sqlite(file: &Path, purpose: Use, connections: u32) -> Result<Datab
             .pragma("fullfsync", "ON")
             // Or recalled text would stay in the file's free space.
             .pragma("secure_delete", "ON")
+            // Or a statement of many rows would write its undo log to a file, page by page.
+            .pragma("temp_store", "MEMORY")
             // Busy pages are rewritten by every commit; a longer log copies each back less often.
             .pragma("wal_autocheckpoint", "8192")
             .pragma("journal_size_limit", LOG_BYTES_KEPT.to_string()),

@@ -111,7 +111,9 @@ impl Txn {
                 }
                 Dialect::MySql => (mysql_rows(&mut rows), Vec::new()),
             };
-            held.push((format!("INSERT INTO {target} VALUES {list} {tail}"), values));
+            // A failure ends the whole transaction, so SQLite need keep nothing to undo this statement alone.
+            let insert = self.dialect().pick("INSERT OR FAIL", "INSERT");
+            held.push((format!("{insert} INTO {target} VALUES {list} {tail}"), values));
         }
     }
 

@@ -27,7 +27,7 @@ async fn each_workload_counts_what_the_database_holds() {
     for (workload, expected) in [
         (&*second_url, json!({"connections": 5, "offered_per_second": null})),
         ("light --rate 20 --warmup 0", json!({"messages_checked": 40})),
-        ("group --members 40 --warmup 0", json!({"connections": 80})),
+        ("group --members 40 --warmup 0 --ack-ms 100", json!({"connections": 80})),
         ("channel --members 40 --warmup 0", json!({"workload": "channel"})),
         ("storm --members 6 --warmup 1", json!({"messages_checked": 60})),
     ] {

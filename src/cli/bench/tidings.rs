@@ -2,6 +2,8 @@
 
 mod socket;
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
@@ -26,15 +28,20 @@ const MEMBERS_PER_REQUEST: usize = 1000;
 const TOKEN_SECONDS: u64 = 2 * 86_400;
 
 /// Replicas of one installation.
-pub struct Tidings(Vec<Api>);
+pub struct Tidings {
+    replicas: Vec<Api>,
+    ack_delay: Duration,
+}
 
 impl Tidings {
-    pub fn new(urls: &[Url], settings: &Settings) -> Result<Self> {
-        urls.iter().map(|url| Api::new(root(url.clone())?, settings)).collect::<Result<_>>().map(Self)
+    pub fn new(urls: &[Url], settings: &Settings, plan: &Plan) -> Result<Self> {
+        let replicas =
+            urls.iter().map(|url| Api::new(root(url.clone())?, settings)).collect::<Result<_>>()?;
+        Ok(Self { replicas, ack_delay: plan.ack_delay })
     }
 
     async fn create(&self, kind: Kind, id: &str, users: &[String]) -> Result<()> {
-        let api = &self.0[0];
+        let api = &self.replicas[0];
         let mut parts = users.chunks(if kind == Kind::Channel { MEMBERS_PER_REQUEST } else { usize::MAX });
         let conversation = json!({"kind": kind, "id": id, "members": parts.next()});
         api.post(api.route(&["v1", "conversations"]), &conversation).await?;
@@ -45,7 +52,7 @@ impl Tidings {
     }
 
     async fn token(&self, user: &str) -> Result<String> {
-        let api = &self.0[0];
+        let api = &self.replicas[0];
         let lifetime = json!({"ttl_seconds": TOKEN_SECONDS});
         let issued = api.post(api.route(&["v1", "users", user, "tokens"]), &lifetime).await?;
         Ok(issued["token"].as_str().context("the server gave no token")?.to_owned())
@@ -85,12 +92,13 @@ impl Server for Tidings {
 
     /// The members of a conversation are on different replicas, as behind a balancer.
     async fn connect(&self, seat: &Seat, device: &'static str) -> Result<Connection> {
-        Connection::open(&self.0[(seat.conversation + seat.place) % self.0.len()].root, seat, device).await
+        let replica = &self.replicas[(seat.conversation + seat.place) % self.replicas.len()];
+        Connection::open(&replica.root, seat, device, self.ack_delay).await
     }
 
     async fn resident_bytes(&self) -> Result<u64> {
         let mut total = 0.0;
-        for api in &self.0 {
+        for api in &self.replicas {
             let metrics = api.get_text(api.route(&["metrics"])).await?;
             let line = metrics.lines().find_map(|line| line.strip_prefix("process_resident_memory_bytes "));
             total += line.context("the server does not report its memory")?.parse::<f64>()?;

@@ -55,7 +55,7 @@ pub trait Server {
 
 /// One connection.
 pub trait Wire: Sized + Send + 'static {
-    /// Waits for input, and adds all that has come. It may be dropped while it waits.
+    /// Waits for input or an ack's time, and adds all that has come. It may be dropped while it waits.
     fn read(&mut self, heard: &mut Vec<Heard>) -> impl Future<Output = Result<()>> + Send;
 
     /// Writes these messages, and acknowledges what has been read.

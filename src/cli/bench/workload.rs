@@ -52,6 +52,9 @@ pub struct Arguments {
     /// Give this many users a second device, which connects and never reads
     #[arg(long, default_value_t = 0)]
     deaf: usize,
+    /// Let an ack wait this many milliseconds for later events, or for a send to travel with
+    #[arg(long, default_value_t = 0, value_parser = value_parser!(u32).range(..=5000))]
+    ack_ms: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +66,7 @@ pub struct Plan {
     /// The first so many members of each conversation send.
     pub senders: usize,
     pub deaf: usize,
+    pub ack_delay: Duration,
     pub rate: Option<u32>,
     pub warmup: Duration,
     pub duration: Duration,
@@ -87,6 +91,7 @@ impl Arguments {
             members,
             senders: members.min(senders),
             deaf: self.deaf,
+            ack_delay: Duration::from_millis(self.ack_ms.into()),
             rate: self.rate.or(rate),
             warmup: Duration::from_secs(self.warmup.unwrap_or(warmup).into()),
             duration: Duration::from_secs(self.seconds.unwrap_or(seconds).into()),
@@ -116,8 +121,17 @@ impl Plan {
     #[cfg(test)]
     pub fn example() -> Self {
         let (workload, seconds, conversations) = (Workload::Direct, Some(1), Some(1));
-        Arguments { workload, seconds, warmup: None, rate: None, conversations, members: None, deaf: 0 }
-            .plan()
-            .unwrap()
+        Arguments {
+            workload,
+            seconds,
+            warmup: None,
+            rate: None,
+            conversations,
+            members: None,
+            deaf: 0,
+            ack_ms: 0,
+        }
+        .plan()
+        .unwrap()
     }
 }

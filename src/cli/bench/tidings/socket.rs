@@ -1,5 +1,5 @@
 //! A WebSocket that behaves as a real client's does: it sends with a `client_id`, drops resends, acknowledges
-//! events as soon as it has handled them, and resumes where it left off.
+//! events once it has handled them, and resumes where it left off.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_tungstenite::tungstenite::{self, Message};
 use url::Url;
 
@@ -26,7 +26,9 @@ pub struct Connection {
     device: &'static str,
     conversation_id: String,
     checker: Checker,
-    owes_ack: bool,
+    ack_delay: Duration,
+    /// If an ack is owed.
+    ack_due: Option<Instant>,
     /// The `head` that it was told on its return, until it has come that far.
     catching_up_to: Option<u64>,
 }
@@ -87,7 +89,7 @@ async fn greet(root: &Url, token: &str, device: &str, after: Option<u64>) -> Res
 }
 
 impl Connection {
-    pub async fn open(root: &Url, seat: &Seat, device: &'static str) -> Result<Self> {
+    pub async fn open(root: &Url, seat: &Seat, device: &'static str, ack_delay: Duration) -> Result<Self> {
         match greet(root, &seat.login, device, None).await? {
             Greeting::Later(_, refusal) => bail!(refusal),
             Greeting::Ready(socket, head) => Ok(Self {
@@ -97,7 +99,8 @@ impl Connection {
                 device,
                 conversation_id: seat.address.clone(),
                 checker: Checker::new(head),
-                owes_ack: false,
+                ack_delay,
+                ack_due: None,
                 catching_up_to: None,
             }),
         }
@@ -115,7 +118,9 @@ impl Connection {
                     let (stamp, seq) = (Stamp::read(message.text)?, Some(message.seq));
                     let is_new = self.checker.admit(user_seq, seq, stamp)?;
                     heard.push(if is_new { Heard::Message { stamp, seq } } else { Heard::Resent });
-                    self.owes_ack |= user_seq.is_some();
+                    if user_seq.is_some() {
+                        self.ack_due.get_or_insert_with(|| Instant::now() + self.ack_delay);
+                    }
                 }
             }
             Frame { kind: "sent", message: Some(Text { seq, text }), .. } => {
@@ -139,7 +144,10 @@ impl Wire for Connection {
             heard.push(Heard::CaughtUp);
             return Ok(());
         }
-        let mut next = Some(self.socket.next().await);
+        let mut next = match self.ack_due {
+            Some(due) => timeout_at(due, self.socket.next()).await.ok(),
+            None => Some(self.socket.next().await),
+        };
         while let Some(packet) = next {
             self.hear(packet, heard)?;
             next = self.socket.next().now_or_never();
@@ -148,7 +156,7 @@ impl Wire for Connection {
     }
 
     async fn write(&mut self, stamps: &[Stamp]) -> Result<()> {
-        let acks = std::mem::take(&mut self.owes_ack);
+        let acks = self.ack_due.take_if(|due| !stamps.is_empty() || *due <= Instant::now()).is_some();
         if acks {
             self.socket
                 .feed(format!(r#"{{"type":"ack","user_seq":{}}}"#, self.checker.user_seq).into())
