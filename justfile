@@ -12,6 +12,10 @@ test-services *arguments:
 chaos seconds="60" seed="1":
     CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos
 
+# Try every route with generated requests, and check the answers against the OpenAPI document
+fuzz cases="10" seed="1":
+    scripts/fuzz {{ cases }} {{ seed }}
+
 # Measure a fresh server on `sqlite`, `mysql`, `cluster` or `full`
 bench profile *arguments:
     scripts/bench {{ profile }} {{ arguments }}

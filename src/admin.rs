@@ -1,7 +1,9 @@
-//! What an operator asks that spans modules. It never shows message content.
+//! What an operator or an app asks that spans modules. Only an export shows message content.
 
 mod audit;
 mod diagnostics;
+mod erasure;
+mod export;
 mod gauges;
 mod replay;
 mod status;
@@ -16,9 +18,11 @@ pub use trace::{MessageQuery, Trace, TraceQuery};
 
 use crate::{
     config::Settings,
-    identity::Identity,
+    files::Files,
+    identity::{Accounts, Identity},
     journal::Journal,
     membership::Membership,
+    messages::Messages,
     model::{Cursor, Limit, Page, Result, Timestamp, UserId},
     outbox::{Outbox, RabbitBus},
     platform::{Database, Redis},
@@ -35,6 +39,9 @@ pub struct Admin {
     pub redis: Option<Redis>,
     pub rabbit: Option<Arc<RabbitBus>>,
     pub identity: Arc<Identity>,
+    pub accounts: Arc<Accounts>,
+    pub files: Arc<Files>,
+    pub messages: Arc<Messages>,
     pub outbox: Arc<Outbox>,
     pub journal: Arc<Journal>,
     pub membership: Arc<Membership>,

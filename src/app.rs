@@ -47,17 +47,19 @@ impl App {
             settings.admin_listen.map(|address| bind(address, "admin_listen")).transpose()?;
         migrate(&database).await?;
 
-        let gateway = Gateway::new(wiring::build(Arc::new(settings), database, replica, telemetry).await?);
+        let address = listener.local_addr()?;
+        let gateway =
+            Gateway::new(wiring::build(Arc::new(settings), database, replica, telemetry, address).await?);
+        let endpoints = wiring::endpoints(&gateway)?;
         let joined = gateway.outbox.join().await;
         joined.map_err(|error| anyhow!(error.cause())).context("cannot register this replica")?;
         let mut tasks = Tasks::default();
-        wiring::spawn(&mut tasks, &gateway);
+        wiring::spawn(&mut tasks, &gateway, endpoints);
         let redis = OptionFuture::from(gateway.admin.redis.as_ref().map(|redis| redis.tried()));
         let rabbit = OptionFuture::from(gateway.admin.rabbit.as_ref().map(|rabbit| rabbit.tried()));
         let _ = timeout(FIRST_CONTACT, join(redis, rabbit)).await;
 
         let (router, admin_router) = gateway.routers();
-        let address = listener.local_addr()?;
         let admin_address = admin_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         for (listener, router) in [(listener, router)].into_iter().chain(admin_listener.zip(admin_router)) {
             tasks.spawn(Stage::Listeners, &gateway, async |gateway, _| {

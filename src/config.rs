@@ -3,6 +3,7 @@
 //! [`load`] layers defaults, a file and the environment; the command line goes on top.
 
 mod load;
+mod rules;
 mod values;
 
 use std::{net::SocketAddr, path::PathBuf};
@@ -31,6 +32,7 @@ table! {
     pub struct Settings {
         listen: SocketAddr = ([127, 0, 0, 1], 8080).into(),
         admin_listen: Option<SocketAddr> = None,
+        public_url: Option<String> = None,
         data_dir: PathBuf = "./data".into(),
         database_url: Option<Secret> = None,
         redis_url: Option<Secret> = None,
@@ -40,6 +42,13 @@ table! {
         jwt_secret: Option<Secret> = None,
         jwt_previous_secrets: Vec<Secret> = Vec::new(),
         cors_origins: Vec<String> = vec!["*".to_owned()],
+        feed: bool = false,
+        webhooks: Vec<Webhook> = Vec::new(),
+        webhook_delivery: WebhookDelivery = WebhookDelivery::default(),
+        jwks: Jwks = Jwks::default(),
+        accounts: Accounts = Accounts::default(),
+        files: Files = Files::default(),
+        s3: S3 = S3::default(),
         log: Log = Log::default(),
         metrics: Metrics = Metrics::default(),
         database: Database = Database::default(),
@@ -50,6 +59,63 @@ table! {
         outbox: Outbox = Outbox::default(),
         retention: Retention = Retention::default(),
         shutdown: Shutdown = Shutdown::default(),
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub name: Option<String>,
+    /// It may hold a password or a token.
+    pub url: Secret,
+    pub secret: Secret,
+    pub types: Option<Vec<String>>,
+}
+
+table! {
+    pub struct WebhookDelivery {
+        timeout_seconds: Seconds = Seconds::new(5),
+        give_up_seconds: Seconds = Seconds::new(24 * 3600),
+        notify_seconds: Seconds = Seconds::new(5),
+    }
+}
+
+table! {
+    pub struct Jwks {
+        url: Option<String> = None,
+        issuer: Option<String> = None,
+        audience: Option<String> = None,
+        user_claim: String = "sub".to_owned(),
+        refresh_seconds: Seconds = Seconds::new(300),
+        refetch_seconds: Seconds = Seconds::new(2),
+    }
+}
+
+table! {
+    pub struct Accounts {
+        enabled: bool = false,
+        token_seconds: Count = Count::new(900),
+        refresh_seconds: Seconds = Seconds::new(30 * 24 * 3600),
+        logins_per_minute: Count = Count::new(10),
+        registrations_per_minute: Count = Count::new(60),
+    }
+}
+
+table! {
+    pub struct Files {
+        url_seconds: Seconds = Seconds::new(900),
+        unsent_seconds: Seconds = Seconds::new(24 * 3600),
+        upload_seconds: Seconds = Seconds::new(3600),
+    }
+}
+
+table! {
+    pub struct S3 {
+        bucket: Option<String> = None,
+        endpoint: Option<String> = None,
+        region: String = "us-east-1".to_owned(),
+        access_key: Option<Secret> = None,
+        secret_key: Option<Secret> = None,
     }
 }
 
@@ -109,6 +175,12 @@ table! {
         watched_users: Count = Count::new(1000),
         user_blocks: Count = Count::new(1000),
         mentions: Count = Count::new(100),
+        attachments: Count = Count::new(20),
+        file_bytes: Count = Count::new(100 << 20),
+        user_file_bytes: u64 = 1 << 30,
+        user_files: Count = Count::new(10_000),
+        uploads: Count = Count::new(64),
+        user_uploads: Count = Count::new(8),
         message_emoji: Count = Count::new(64),
         pins: Count = Count::new(100),
         recall_seconds: u32 = 0,

@@ -2,6 +2,7 @@
 //!
 //! A handler extracts, makes a call, and shapes the reply. Every refusal leaves through [`problem`].
 
+mod download;
 mod extract;
 mod json;
 mod openapi;
@@ -33,7 +34,8 @@ pub use server::serve;
 use crate::{
     admin::Admin,
     config::Settings,
-    identity::Identity,
+    files::Files,
+    identity::{Accounts, Identity},
     membership::Membership,
     messages::Messages,
     outbox::Outbox,
@@ -50,6 +52,8 @@ pub struct Services {
     pub settings: Arc<Settings>,
     pub database: Database,
     pub identity: Arc<Identity>,
+    pub accounts: Arc<Accounts>,
+    pub files: Arc<Files>,
     pub membership: Arc<Membership>,
     pub messages: Arc<Messages>,
     pub outbox: Arc<Outbox>,
@@ -149,7 +153,12 @@ impl Gateway {
             .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
             // A wildcard would not cover Authorization.
             .allow_headers(AllowHeaders::mirror_request())
-            .expose_headers([header::RETRY_AFTER])
+            .expose_headers([
+                header::RETRY_AFTER,
+                header::CONTENT_RANGE,
+                header::CONTENT_DISPOSITION,
+                header::ACCEPT_RANGES,
+            ])
             .max_age(Duration::from_secs(7200))
     }
 }

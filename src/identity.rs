@@ -2,21 +2,33 @@
 //!
 //! A user exists from their first valid token, or from when the system first names them.
 
-mod bans;
+mod accounts;
+mod claims;
+mod erasure;
+mod jwks;
 mod keys;
 mod profiles;
+mod restrictions;
 mod users;
 
 use std::sync::Arc;
 
+use jsonwebtoken::Algorithm;
 use moka::sync::Cache;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
+pub use accounts::{Accounts, Credentials, Login, RefreshToken};
 pub use keys::{IssuedToken, Keys};
 pub use profiles::{Profile, ProfileUpdate};
-pub use users::{keys_of, lock_users};
+pub use restrictions::Pass;
+pub use users::{BEING_ERASED, erased_among, keys_of, lock_users};
 
-use self::bans::Bans;
+use self::{
+    claims::{Claims, refused},
+    jwks::Jwks,
+    restrictions::Restrictions,
+};
 use crate::{
     config::Settings,
     model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
@@ -24,25 +36,29 @@ use crate::{
 };
 
 const CACHED_USERS: u64 = 200_000;
+const TOKEN_BYTES_MAX: usize = 16 << 10;
 
 pub struct Identity {
     database: Database,
     settings: Arc<Settings>,
     keys: Keys,
+    jwks: Option<Arc<Jwks>>,
     /// A user's key never changes, so an entry is never stale.
     user_keys: Cache<UserId, UserKey>,
-    bans: watch::Sender<Bans>,
+    restrictions: watch::Sender<Restrictions>,
 }
 
 /// A user, for as long as their token lasts.
 pub struct SignedIn {
     pub user: User,
+    pub pass: Pass,
     pub expires_at: Timestamp,
 }
 
 impl Identity {
-    pub fn new(database: Database, settings: Arc<Settings>, keys: Keys) -> Self {
-        Self { database, settings, keys, user_keys: Cache::new(CACHED_USERS), bans: watch::Sender::default() }
+    pub fn new(database: Database, settings: Arc<Settings>, keys: Keys) -> anyhow::Result<Self> {
+        let (jwks, user_keys) = (Jwks::new(&settings.jwks)?.map(Arc::new), Cache::new(CACHED_USERS));
+        Ok(Self { database, settings, keys, jwks, user_keys, restrictions: watch::Sender::default() })
     }
 
     /// Accepts the admin key or a user's token.
@@ -58,15 +74,40 @@ impl Identity {
         if self.keys.is_admin_key(token) {
             return Err(Error::Unauthenticated("the admin key is not a user's token".to_owned()));
         }
-        let claims = self.keys.verify(token)?;
-        let user = self.ensure_one(claims.user, claims.name.as_deref()).await?;
-        self.bans.borrow().check(user.key)?;
-        Ok(SignedIn { user, expires_at: claims.expires_at })
+        let Claims { user: id, name, issued_at, expires_at } = self.verify(token).await?;
+        // Before anyone is made, or an old token would bring an erased user back.
+        if let Some(&user) = self.find_any([&id]).await?.get(&id) {
+            self.restrictions.borrow().check(Pass { user, issued_at })?;
+        }
+        let user = self.ensure_one(id, name.as_deref()).await?;
+        Ok(SignedIn { pass: Pass { user: user.key, issued_at }, user, expires_at })
     }
 
     pub async fn issue_token(&self, id: UserId, ttl_seconds: Option<u64>) -> Result<IssuedToken> {
         let token = self.keys.issue(&id, None, ttl_seconds)?;
         self.ensure_one(id, None).await?;
         Ok(token)
+    }
+
+    pub async fn run_jwks(&self, stop: &CancellationToken) {
+        match &self.jwks {
+            Some(jwks) => jwks.run(stop).await,
+            None => stop.cancelled().await,
+        }
+    }
+
+    /// The algorithm picks the kind of key, so a public key is never taken for a secret.
+    async fn verify(&self, token: &str) -> Result<Claims> {
+        if token.len() > TOKEN_BYTES_MAX {
+            return Err(refused("it is longer than 16 KiB"));
+        }
+        match (jsonwebtoken::decode_header(token), &self.jwks) {
+            (Ok(header), _) if header.alg == Algorithm::HS256 => self.keys.verify(token),
+            (Ok(header), Some(jwks)) if jwks::ALGORITHMS.contains(&header.alg) => {
+                Box::pin(jwks.verify(token, &header)).await
+            }
+            (_, Some(_)) => Err(refused("it is not a JWT whose `alg` is HS256, RS256, ES256 or EdDSA")),
+            (_, None) => Err(refused("it is not a JWT whose `alg` is HS256, and `jwks.url` is not set")),
+        }
     }
 }

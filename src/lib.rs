@@ -11,10 +11,14 @@ mod gateway;
 
 mod admin;
 
+mod webhooks;
+
 mod push;
 mod search;
 
 mod messages;
+
+mod files;
 
 mod membership;
 

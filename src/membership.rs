@@ -8,6 +8,7 @@ mod blocks;
 mod cache;
 mod create;
 mod edit;
+mod erasure;
 mod fill;
 mod members;
 mod personal;

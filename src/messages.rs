@@ -7,6 +7,7 @@ mod amend;
 mod batch;
 mod conversations;
 mod draft;
+mod erasure;
 mod history;
 mod lanes;
 mod links;

@@ -6,6 +6,7 @@ mod conversation;
 mod damage;
 mod error;
 mod event;
+mod file;
 mod ids;
 mod message;
 mod metadata;
@@ -16,10 +17,11 @@ mod time;
 pub use conversation::{Conversation, History, Kind, Member, Posting, Role};
 pub use damage::{Damage, Finding, Findings};
 pub use error::{Error, Reason, Result, StoreFailure, check_size};
-pub use event::{Addressed, CROWD, Event, EventData, EventNumbers, EventRef, EventType};
+pub use event::{Addressed, CROWD, Event, EventData, EventNumbers, EventRef, EventType, NOTICE_TYPE};
+pub use file::{File, FileFacts, SignedFile, UrlSigner};
 pub use ids::{
-    Caller, ClientId, CommitId, ConversationId, ConversationKey, DeviceId, DeviceKey, Emoji, Epoch, JobId,
-    ReplicaId, Seq, SignalName, User, UserId, UserKey, UserSeq, random_token,
+    Caller, ClientId, CommitId, ConversationId, ConversationKey, DeviceId, DeviceKey, Emoji, Epoch, FileId,
+    JobId, ReplicaId, Seq, SignalName, User, UserId, UserKey, UserSeq, random_token,
 };
 pub use message::{Message, MessageKind};
 pub use metadata::{Metadata, RawMetadata};

@@ -11,6 +11,8 @@
 
 mod bus;
 mod claimer;
+mod deliveries;
+mod destination;
 mod dispatch;
 mod gauges;
 mod job;
@@ -24,14 +26,19 @@ mod store;
 mod tests;
 mod worker;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use bus::{Bus, MemoryBus, Queues, RabbitBus};
-pub use job::{Consumer, Destination, Job, Outcome};
+pub use bus::{Bus, MemoryBus, Publication, Queues, RabbitBus};
+pub use deliveries::{Delivery, Miss, MissKind, Receiver};
+pub use destination::{Destination, Interest};
+pub use job::{Consumer, Job, Outcome};
 pub use leases::{Replica, needs_redis};
 pub use replay::Tally;
 pub use report::{Backlog, JobFilter, JobReport};
@@ -52,12 +59,19 @@ pub struct Outbox {
     settings: Arc<Settings>,
     replica: ReplicaId,
     bus: Arc<dyn Bus>,
+    /// For the jobs that leave Tidings. A broker would only make them depend on one thing more.
+    outward: MemoryBus,
     settler: Settler,
-    breakers: [Mutex<Breaker>; Destination::ALL.len()],
-    /// When each job that a worker has taken off the bus reached this replica.
-    in_hand: [Mutex<Vec<Instant>>; Destination::ALL.len()],
+    lanes: BTreeMap<Destination, Lane>,
     /// As [`needs_redis`] found at the last renewal.
     lacks_redis: AtomicBool,
+}
+
+struct Lane {
+    interest: Interest,
+    breaker: Mutex<Breaker>,
+    /// When each job that a worker has taken off the bus reached this replica.
+    in_hand: Mutex<Vec<Instant>>,
 }
 
 /// The jobs of a transaction. Pass them to [`Outbox::hand_over`] once it has committed.
@@ -66,9 +80,29 @@ pub struct Outbox {
 pub struct Staged(Vec<Job>);
 
 impl Outbox {
-    pub fn new(database: Database, settings: Arc<Settings>, replica: ReplicaId, bus: Arc<dyn Bus>) -> Self {
-        let (settler, breakers, in_hand, lacks_redis) = Default::default();
-        Self { database, settings, replica, bus, settler, breakers, in_hand, lacks_redis }
+    pub fn new(
+        database: Database,
+        settings: Arc<Settings>,
+        replica: ReplicaId,
+        bus: Arc<dyn Bus>,
+    ) -> anyhow::Result<Self> {
+        let lane = |(destination, interest)| {
+            (destination, Lane { interest, breaker: Mutex::default(), in_hand: Mutex::default() })
+        };
+        let lanes: BTreeMap<_, _> = Interest::configured(&settings)?.into_iter().map(lane).collect();
+        let outward = lanes.keys().copied().filter(|destination| !destination.is_own());
+        let outward = MemoryBus::with_lanes(outward, settings.outbox.queue.get());
+        let (settler, lacks_redis) = Default::default();
+        Ok(Self { database, settings, replica, bus, outward, settler, lanes, lacks_redis })
+    }
+
+    /// Those that this replica is set up for.
+    pub fn destinations(&self) -> impl Iterator<Item = (Destination, &Interest)> {
+        self.lanes.iter().map(|(destination, lane)| (*destination, &lane.interest))
+    }
+
+    pub fn interest(&self, destination: Destination) -> Option<&Interest> {
+        self.lanes.get(&destination).map(|lane| &lane.interest)
     }
 
     pub fn replica(&self) -> &ReplicaId {
@@ -94,11 +128,30 @@ impl Outbox {
         for &destination in destinations {
             let lease = Lease::first(destination, self.replica.clone());
             let job = Job::new(lease, Instant::now(), events.clone());
-            let job = Job { copies: Vec::from_iter(copies.clone()), trace: TraceParent::current(), ..job };
+            let copies = Vec::from_iter(copies.clone().filter(|_| destination.is_own()));
+            let job = Job { copies, trace: TraceParent::current().filter(|_| destination.is_own()), ..job };
             store::insert_leased(txn, &job, commit, self.lease_time());
             jobs.push(job);
         }
         Staged(jobs)
+    }
+
+    /// Writes the jobs that will tell who has still not acknowledged these messages a few seconds from now.
+    pub fn stage_notices(
+        &self,
+        txn: &Txn,
+        commit: CommitId,
+        messages: impl Iterator<Item = EventRef> + Clone,
+    ) {
+        let delay = self.settings.webhook_delivery.notify_seconds.get();
+        for (destination, _) in
+            self.destinations().filter(|(to, interest)| !to.is_own() && interest.covers_notices())
+        {
+            let notices = Vec::from_iter(messages.clone().map(EventRef::notice));
+            if !notices.is_empty() {
+                store::insert_delayed(txn, destination, commit, &notices, delay);
+            }
+        }
     }
 
     /// Never waits: a job that the bus does not take is released to the table.
@@ -118,20 +171,24 @@ impl Outbox {
 
     /// Whether an outage is holding up the destination's jobs on this replica.
     pub fn is_stalled(&self, destination: Destination) -> bool {
-        self.bus.check().is_err() || self.breaker(destination).is_failing()
+        self.bus_of(destination).check().is_err() || self.breaker(destination).is_failing()
     }
 
     /// False if the job was released instead.
     fn put_on_bus(&self, job: Job, put: fn(&(dyn Bus + 'static), Job) -> Result<()>) -> bool {
         let lease = job.lease.clone();
-        let Err(refusal) = put(&*self.bus, job) else { return true };
-        metric::OVERFLOWS.add_to([lease.destination.name()], 1);
+        let Err(refusal) = put(self.bus_of(lease.destination), job) else { return true };
+        metric::OVERFLOWS.add_to([lease.destination.kind()], 1);
         self.settler.note(lease, Report::Released(refusal.cause()));
         false
     }
 
+    fn bus_of(&self, destination: Destination) -> &(dyn Bus + 'static) {
+        if destination.is_own() { &*self.bus } else { &self.outward }
+    }
+
     fn breaker(&self, destination: Destination) -> parking_lot::MutexGuard<'_, Breaker> {
-        self.breakers[destination as usize].lock()
+        self.lanes[&destination].breaker.lock()
     }
 
     fn lease_time(&self) -> std::time::Duration {

@@ -11,6 +11,7 @@
 //! An event with a `user_seq` is in the device's ledger before it is in a frame, and leaves it only when the stored cursor
 //! covers it. Routes, ledger and mailboxes may all be lost: the timeline and the cursor are the truth.
 
+mod acks;
 mod audit;
 mod crowd;
 mod cursors;

@@ -177,6 +177,19 @@ tests:
             value: 1
       - { expr: 'ALERTS{alertname="TidingsSearchBacklog", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
 
+  - name: TidingsWebhookBacklog
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="webhook"}', values: 900x9 901x9 900x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsWebhookBacklog", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsWebhookBacklog", alertstate="firing"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsWebhookBacklog", alertstate="firing", destination="webhook", severity="ticket", stage="webhook", dependency="endpoint"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsWebhookBacklog", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
   - name: TidingsRepairStuck
     interval: 1m
     input_series:

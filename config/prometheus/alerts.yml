@@ -54,6 +54,14 @@ groups:
           summary: "The search index is {{ $value | humanizeDuration }} behind"
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#backlog'
 
+      - alert: TidingsWebhookBacklog
+        expr: max by (destination) (tidings_outbox_oldest_age_seconds{destination=~"webhook|feed"}) > 900
+        for: 5m
+        labels: { severity: ticket, stage: "{{ $labels.destination }}", dependency: '{{ if eq $labels.destination "feed" }}rabbitmq{{ else }}endpoint{{ end }}' }
+        annotations:
+          summary: "A {{ $labels.destination }} job has waited for {{ $value | humanizeDuration }}"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#webhook-backlog'
+
       - alert: TidingsRepairStuck
         expr: max(tidings_outbox_oldest_age_seconds{destination="membership"}) > 60
         for: 2m
@@ -79,7 +87,7 @@ groups:
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dead-letters'
 
       - alert: TidingsBreakerOpen
-        expr: sum by (destination) (tidings_consumer_breaker_open) > 0
+        expr: sum by (destination) (tidings_consumer_breaker_open{destination!~"webhook|feed"}) > 0
         for: 1m
         labels: { severity: ticket, stage: "{{ $labels.destination }}", dependency: '{{ if eq $labels.destination "search" }}opensearch{{ else }}redis{{ end }},database' }
         annotations:

@@ -20,11 +20,11 @@ groups:
         labels: { slo: convergence, stage: outbox, dependency: "redis,opensearch" }
         expr: vector(0.01)
 
-      # Search, presence and signals have their own dependencies, and those have their own alerts.
+      # Search, presence, signals and files' bytes have their own dependencies.
       - record: tidings:requests:rate5m
         expr: |
           sum by (status) (
-            rate(tidings_http_request_duration_seconds_count{route=~"/v1/.*", route!~"/v1/(search|presence|.*/signals)"}[5m])
+            rate(tidings_http_request_duration_seconds_count{route=~"/v1/.*", route!~"/v1/(search|presence|.*/signals|.*/files|files/.*/content)"}[5m])
           )
 
       - record: tidings:slo_bad_events:rate5m

@@ -23,11 +23,16 @@ CREATE TABLE users (
     metadata          MEDIUMBLOB,
     banned_until      BIGINT,
     tokens_revoked_at BIGINT,
+    -- Null unless one is under way.
     erasure_begun_at  BIGINT,
-    last_seen_at      BIGINT,
+    -- An erased user keeps a bare row, so that logs can name the sender and old tokens stay revoked.
+    erased_at         BIGINT,
+    -- The count in server_state when one of the four above last changed.
+    restricted_in     BIGINT,
     created_at        BIGINT NOT NULL,
     KEY users_by_name (name_folded),
-    KEY users_by_ban (banned_until)
+    KEY users_by_restriction (restricted_in),
+    KEY users_by_erasure (erasure_begun_at)
 ) ENGINE = InnoDB;
 
 CREATE TABLE accounts (
@@ -36,13 +41,13 @@ CREATE TABLE accounts (
     password_hash VARBINARY(255) NOT NULL
 ) ENGINE = InnoDB;
 
-CREATE TABLE refresh_tokens (
-    token_hash VARBINARY(32) PRIMARY KEY,
+-- A family of refresh tokens, of which only the latest is good. Both parts are kept as SHA-256.
+CREATE TABLE logins (
+    family     VARBINARY(32) PRIMARY KEY,
+    latest     VARBINARY(32) NOT NULL,
     user_key   BIGINT NOT NULL,
-    family     BIGINT NOT NULL,
-    used_at    BIGINT,
     expires_at BIGINT NOT NULL,
-    KEY refresh_tokens_by_family (user_key, family)
+    KEY logins_by_user (user_key)
 ) ENGINE = InnoDB;
 
 -- outbox
@@ -53,7 +58,7 @@ CREATE TABLE outbox (
     destination VARBINARY(128) NOT NULL,
     -- 1 pending, 2 published, 3 done, 4 dead
     state       SMALLINT NOT NULL,
-    -- Packed (conversation_key, seq, created_at).
+    -- Packed (conversation_key, seq, created_at). A seq below 0 stands for the notice about that message.
     events      MEDIUMBLOB NOT NULL,
     -- Of a push job: its new messages, until it is first done. So each counts as fanned out once.
     messages    BIGINT NOT NULL DEFAULT 0,
@@ -255,10 +260,13 @@ CREATE TABLE files (
     file_id          VARBINARY(128) PRIMARY KEY,
     conversation_key BIGINT NOT NULL,
     uploader_key     BIGINT NOT NULL,
+    -- 1 arriving, 2 stored, 3 doomed
+    state            SMALLINT NOT NULL,
     -- Null until a message carries the file.
     message_seq      BIGINT,
     name             MEDIUMBLOB NOT NULL,
     content_type     VARBINARY(255) NOT NULL,
+    -- While it arrives, what it may take of the quota.
     size             BIGINT NOT NULL,
     created_at       BIGINT NOT NULL,
     -- When the file may be collected. Null while a message carries it.

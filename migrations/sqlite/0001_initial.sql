@@ -20,11 +20,16 @@ CREATE TABLE users (
     metadata          TEXT,
     banned_until      INTEGER,
     tokens_revoked_at INTEGER,
+    -- Null unless one is under way.
     erasure_begun_at  INTEGER,
-    last_seen_at      INTEGER,
+    -- An erased user keeps a bare row, so that logs can name the sender and old tokens stay revoked.
+    erased_at         INTEGER,
+    -- The count in server_state when one of the four above last changed.
+    restricted_in     INTEGER,
     created_at        INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX users_by_ban ON users (banned_until);
+CREATE INDEX users_by_restriction ON users (restricted_in);
+CREATE INDEX users_by_erasure ON users (erasure_begun_at);
 CREATE INDEX users_by_name ON users (name_folded);
 
 CREATE TABLE accounts (
@@ -33,14 +38,14 @@ CREATE TABLE accounts (
     password_hash TEXT NOT NULL
 ) STRICT;
 
-CREATE TABLE refresh_tokens (
-    token_hash BLOB PRIMARY KEY,
+-- A family of refresh tokens, of which only the latest is good. Both parts are kept as SHA-256.
+CREATE TABLE logins (
+    family     BLOB PRIMARY KEY,
+    latest     BLOB NOT NULL,
     user_key   INTEGER NOT NULL,
-    family     INTEGER NOT NULL,
-    used_at    INTEGER,
     expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX refresh_tokens_by_family ON refresh_tokens (user_key, family);
+CREATE INDEX logins_by_user ON logins (user_key);
 
 -- outbox
 
@@ -50,7 +55,7 @@ CREATE TABLE outbox (
     destination TEXT NOT NULL,
     -- 1 pending, 2 published, 3 done, 4 dead
     state       INTEGER NOT NULL,
-    -- Packed (conversation_key, seq, created_at).
+    -- Packed (conversation_key, seq, created_at). A seq below 0 stands for the notice about that message.
     events      BLOB NOT NULL,
     -- Of a push job: its new messages, until it is first done. So each counts as fanned out once.
     messages    INTEGER NOT NULL DEFAULT 0,
@@ -253,10 +258,13 @@ CREATE TABLE files (
     file_id          TEXT PRIMARY KEY,
     conversation_key INTEGER NOT NULL,
     uploader_key     INTEGER NOT NULL,
+    -- 1 arriving, 2 stored, 3 doomed
+    state            INTEGER NOT NULL,
     -- Null until a message carries the file.
     message_seq      INTEGER,
     name             TEXT NOT NULL,
     content_type     TEXT NOT NULL,
+    -- While it arrives, what it may take of the quota.
     size             INTEGER NOT NULL,
     created_at       INTEGER NOT NULL,
     -- When the file may be collected. Null while a message carries it.

@@ -1,6 +1,6 @@
 //! Reads the gauges in the background, so that a scrape waits for no dependency and adds no load.
 
-use std::time::Duration;
+use std::{ops::Add, time::Duration};
 
 use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Admin;
 use crate::{
-    outbox::Backlog,
+    outbox::{Backlog, Destination},
     telemetry::{Usage, metric},
 };
 
@@ -61,17 +61,20 @@ impl Admin {
 
         let queues = queues.and_then(Result::ok);
         let ready = queues.iter().flat_map(|queues| &queues.ready);
-        metric::BROKER_READY.set_all(ready.map(|(destination, count)| (destination.name(), *count as f64)));
+        metric::BROKER_READY.set_all(ready.map(|(destination, count)| (destination.kind(), *count as f64)));
         metric::DEAD_LETTER_DEPTH.set(queues.map(|queues| queues.dead_letters as f64));
     }
 
     async fn read_backlogs(&self) {
         let backlogs = self.outbox.backlogs().await.unwrap_or_default();
-        let each = |read: fn(&Backlog) -> f64| {
-            backlogs.iter().map(move |(destination, backlog)| (destination.name(), read(backlog)))
+        let each = |combine: fn(f64, f64) -> f64, read: fn(&Backlog) -> f64| {
+            Destination::by_kind(
+                backlogs.iter().map(|(destination, backlog)| (*destination, read(backlog))),
+                combine,
+            )
         };
-        metric::OUTBOX_PENDING.set_all(each(|backlog| backlog.pending as f64));
-        metric::OUTBOX_AGE.set_all(each(|backlog| backlog.oldest_seconds));
-        metric::OUTBOX_DEAD.set_all(each(|backlog| backlog.dead as f64));
+        metric::OUTBOX_PENDING.set_all(each(f64::add, |backlog| backlog.pending as f64));
+        metric::OUTBOX_AGE.set_all(each(f64::max, |backlog| backlog.oldest_seconds));
+        metric::OUTBOX_DEAD.set_all(each(f64::add, |backlog| backlog.dead as f64));
     }
 }

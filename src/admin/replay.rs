@@ -154,7 +154,10 @@ impl Admin {
         dry_run: bool,
     ) -> Result<(Tally, Option<Place>)> {
         let requeue = async |destination: Destination, events: Vec<&Logged>| {
-            let concerned = events.into_iter().filter(|event| destination.is_concerned_with(event.kind));
+            let interest = self.outbox.interest(destination);
+            let interest =
+                interest.ok_or_else(|| Error::invalid("destination: this replica is not set up for it"))?;
+            let concerned = events.into_iter().filter(|event| interest.covers(event.kind));
             let events: Vec<_> = concerned.map(|event| (event.commit, event.id)).collect();
             self.outbox.requeue(destination, &events, dry_run).await
         };

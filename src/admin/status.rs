@@ -32,6 +32,9 @@ pub struct Status {
     replicas: Option<Vec<Replica>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outbox: Option<BTreeMap<Destination, Backlog>>,
+    /// Users whose erasure has begun and not finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    erasures: Option<i64>,
     /// While one is under way.
     #[serde(skip_serializing_if = "Option::is_none")]
     reindex: Option<Progress>,
@@ -85,9 +88,10 @@ impl Admin {
     /// Answers with every dependency away: that is when it is needed most.
     pub async fn status(&self) -> Status {
         let queues = OptionFuture::from(self.rabbit.as_ref().map(|rabbit| rabbit.queues()));
-        let (replicas, outbox, reindex, queues, opensearch) = tokio::join!(
+        let (replicas, outbox, erasures, reindex, queues, opensearch) = tokio::join!(
             self.outbox.replicas(),
             self.outbox.backlogs(),
+            self.identity.erasure_count(),
             self.search.reindex_progress(),
             queues,
             self.search.check()
@@ -116,6 +120,7 @@ impl Admin {
                 },
                 opensearch: Health::of(opensearch.as_ref()),
             },
+            erasures: erasures.ok(),
             reindex,
             replicas: replicas.ok(),
             outbox: outbox.ok(),

@@ -56,7 +56,8 @@ async fn history_sync_and_the_conversation_list_scan_no_table() {
     let ((database, folder), stop) = (testing::database().await, CancellationToken::new());
     let settings = Arc::new(Settings { data_dir: folder.path().to_owned(), ..Settings::default() });
     let (replica, telemetry) = (ReplicaId::generate(), Telemetry::install(String::new()).unwrap());
-    let services = wiring::build(settings, database.clone(), replica, telemetry).await.unwrap();
+    let services =
+        wiring::build(settings.clone(), database.clone(), replica, telemetry, settings.listen).await.unwrap();
     let Services { identity, membership, messages, push, .. } = &services;
     tokio::select! { () = fill(&services) => {}, () = messages.run_writer(Lane::Small, &stop) => {} }
     let ann = identity.get("ann".parse().unwrap()).await.unwrap();

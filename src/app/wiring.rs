@@ -1,24 +1,27 @@
 //! Builds the modules, chooses their adapters, and lists their tasks.
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
+use futures_util::future::join_all;
 
 use super::tasks::{Stage, Tasks};
 use crate::{
     admin::Admin,
     config::Settings,
+    files::Files,
     gateway::{Gateway, Services},
-    identity::{Identity, Keys},
+    identity::{Accounts, Identity, Keys},
     journal::Journal,
     membership::{Membership, SharedSnapshots},
     messages::{Lane, Messages},
-    model::{ReplicaId, Timestamp},
+    model::{ReplicaId, Timestamp, UrlSigner},
     outbox::{Bus, Consumer, Destination, MemoryBus, Outbox, RabbitBus},
     platform::{Database, Dialect, Redis},
     push::{Adapters, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
     search::{DatabaseIndex, Index, OpenSearchIndex, Search},
     telemetry::Telemetry,
+    webhooks::{Endpoint, Feed, Source},
 };
 
 pub async fn build(
@@ -26,6 +29,7 @@ pub async fn build(
     database: Database,
     replica: ReplicaId,
     telemetry: Telemetry,
+    address: SocketAddr,
 ) -> Result<Services> {
     let epoch =
         database.epoch().await.map_err(|error| anyhow!(error.cause())).context("cannot read the epoch")?;
@@ -43,9 +47,14 @@ pub async fn build(
     };
     let adapters = push_adapters(&settings, redis.as_ref(), &replica);
 
-    let identity = Arc::new(Identity::new(database.clone(), settings.clone(), Keys::load(&settings)?));
-    identity.refresh_bans().await.map_err(|error| anyhow!(error.cause())).context("cannot read the bans")?;
-    let outbox = Arc::new(Outbox::new(database.clone(), settings.clone(), replica, bus));
+    let keys = Keys::load(&settings)?;
+    let (key, lifetime) = (keys.derive("file URLs"), settings.files.url_seconds.get());
+    UrlSigner { key, base: public_url(&settings, address), lifetime }.install();
+    let identity = Arc::new(Identity::new(database.clone(), settings.clone(), keys)?);
+    let restrictions = identity.refresh_restrictions().await;
+    restrictions.map_err(|error| anyhow!(error.cause())).context("cannot read the bans and revocations")?;
+    let accounts = Arc::new(Accounts::new(identity.clone()));
+    let outbox = Arc::new(Outbox::new(database.clone(), settings.clone(), replica, bus)?);
     let journal = Arc::new(Journal::new(database.clone(), settings.clone(), outbox.clone()));
     let membership = Arc::new(Membership::new(
         database.clone(),
@@ -55,6 +64,7 @@ pub async fn build(
         outbox.clone(),
         redis.clone().map(SharedSnapshots),
     ));
+    let files = Arc::new(Files::new(database.clone(), settings.clone(), membership.clone())?);
     let messages = Arc::new(Messages::new(
         &database,
         settings.clone(),
@@ -88,13 +98,74 @@ pub async fn build(
         redis,
         rabbit,
         identity: identity.clone(),
+        accounts: accounts.clone(),
+        files: files.clone(),
+        messages: messages.clone(),
         outbox: outbox.clone(),
         journal,
         membership: membership.clone(),
         push: push.clone(),
         search: search.clone(),
     };
-    Ok(Services { settings, database, identity, membership, messages, outbox, push, search, admin })
+    Ok(Services {
+        settings,
+        database,
+        identity,
+        accounts,
+        files,
+        membership,
+        messages,
+        outbox,
+        push,
+        search,
+        admin,
+    })
+}
+
+fn public_url(settings: &Settings, address: SocketAddr) -> String {
+    match &settings.public_url {
+        Some(url) => url.trim_end_matches('/').to_owned(),
+        None if address.ip().is_unspecified() => String::new(),
+        None => format!("http://{address}"),
+    }
+}
+
+fn source(Services { identity, membership, push, admin, .. }: &Services) -> Arc<Source> {
+    let (identity, journal) = (identity.clone(), admin.journal.clone());
+    Arc::new(Source { identity, journal, membership: membership.clone(), push: push.clone() })
+}
+
+pub fn endpoints(services: &Services) -> Result<Vec<Endpoint>> {
+    let settings = &services.settings;
+    settings.webhooks.iter().map(|webhook| Endpoint::new(webhook, settings, source(services))).collect()
+}
+
+fn spawn_workers(tasks: &mut Tasks, services: &Services, endpoints: Vec<Endpoint>) {
+    let Services { settings, outbox, push, membership, search, admin, .. } = services;
+    for (destination, _) in outbox.destinations() {
+        tasks.spawn(Stage::Producers, outbox, async move |outbox, stop| {
+            outbox.run_claimer(destination, &stop).await
+        });
+    }
+    let mut consumers: Vec<(Destination, Arc<dyn Consumer>)> = vec![
+        (Destination::Push, push.clone()),
+        (Destination::Membership, membership.clone()),
+        (Destination::Search, search.clone()),
+    ];
+    if let Some(rabbit) = admin.rabbit.clone().filter(|_| settings.feed) {
+        consumers.push((Destination::Feed, Arc::new(Feed { source: source(services), rabbit })));
+    }
+    for (destination, consumer) in consumers {
+        tasks.spawn(Stage::Consumers, outbox, async move |outbox, stop| {
+            outbox.run_worker(destination, &*consumer, &stop).await
+        });
+    }
+    // A shutdown does not wait for an app's endpoint.
+    for endpoint in endpoints {
+        tasks.spawn(Stage::Consumers, outbox, async move |outbox, stop| {
+            stop.run_until_cancelled(outbox.run_deliveries(endpoint.destination, &endpoint)).await;
+        });
+    }
 }
 
 fn push_adapters(settings: &Settings, redis: Option<&Redis>, replica: &ReplicaId) -> Adapters {
@@ -116,26 +187,14 @@ fn push_adapters(settings: &Settings, redis: Option<&Redis>, replica: &ReplicaId
     }
 }
 
-pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>) {
+pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>) {
     let Services { messages, outbox, push, admin, .. } = &***gateway;
     for lane in [Lane::Small, Lane::Large] {
         tasks.spawn(Stage::Producers, messages, async move |messages, stop| {
             messages.run_writer(lane, &stop).await
         });
     }
-    for destination in Destination::ALL {
-        let consumer: Arc<dyn Consumer> = match destination {
-            Destination::Push => push.clone(),
-            Destination::Membership => gateway.membership.clone(),
-            Destination::Search => gateway.search.clone(),
-        };
-        tasks.spawn(Stage::Producers, outbox, async move |outbox, stop| {
-            outbox.run_claimer(destination, &stop).await
-        });
-        tasks.spawn(Stage::Consumers, outbox, async move |outbox, stop| {
-            outbox.run_worker(destination, &*consumer, &stop).await;
-        });
-    }
+    spawn_workers(tasks, gateway, endpoints);
     if gateway.database.dialect() == Dialect::Sqlite {
         tasks.spawn(Stage::Consumers, gateway, async |gateway, stop| {
             gateway.database.run_checkpoints(&stop).await
@@ -145,7 +204,15 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>) {
         tasks.spawn(Stage::Producers, push, async |push, stop| push.run_sweep(&stop).await);
     }
     tasks.spawn(Stage::Producers, &gateway.search, async |search, stop| search.run_reindex(&stop).await);
-    tasks.spawn(Stage::Producers, &gateway.identity, async |identity, stop| identity.run_bans(&stop).await);
+    tasks.spawn(Stage::Producers, &gateway.identity, async |identity, stop| {
+        identity.run_restrictions(&stop).await
+    });
+    tasks.spawn(Stage::Producers, &gateway.identity, async |identity, stop| identity.run_jwks(&stop).await);
+    tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.admin.run_erasures(&stop).await);
+    tasks.spawn(Stage::Producers, gateway, async |gateway, stop| {
+        let collector = gateway.outbox.run_singleton("file collection", &stop, || gateway.files.collect());
+        stop.run_until_cancelled(collector).await;
+    });
     tasks.spawn(Stage::Producers, outbox, async |outbox, stop| outbox.run_retention(&stop).await);
     tasks.spawn(Stage::Producers, &admin.journal, async |journal, stop| journal.run_retention(&stop).await);
     tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.admin.run_gauges(&stop).await);
@@ -173,7 +240,8 @@ fn spawn_for_redis(tasks: &mut Tasks, gateway: &Arc<Gateway>, redis: &Arc<Redis>
     });
     let gateway = gateway.clone();
     tasks.spawn(Stage::Producers, redis, async move |redis, stop| {
-        let (writes, rows) = (&gateway.writes, &gateway.messages.row_budget);
-        tokio::join!(writes.run_sharing(&redis, &stop), rows.run_sharing(&redis, &stop));
+        let Services { messages, accounts, .. } = &**gateway;
+        let limits = [&gateway.writes, &messages.row_budget, &accounts.logins, &accounts.registrations];
+        join_all(limits.map(|limit| limit.run_sharing(&redis, &stop))).await;
     });
 }

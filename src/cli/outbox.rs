@@ -1,5 +1,5 @@
 use anyhow::{Context, Result};
-use clap::{ArgGroup, Subcommand, builder::PossibleValuesParser};
+use clap::{ArgGroup, Subcommand};
 use serde_json::{Value, json};
 
 use super::{
@@ -22,7 +22,8 @@ enum Action {
     List {
         #[arg(long, value_parser = ["pending", "dead", "done"])]
         state: Option<String>,
-        #[arg(long, value_parser = destinations())]
+        /// push, membership, search, feed or webhook:NAME
+        #[arg(long, value_parser = destination)]
         destination: Option<String>,
         #[command(flatten)]
         paging: Paging,
@@ -61,15 +62,15 @@ struct Replay {
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
     /// [default: all for --dead, and otherwise push]
-    #[arg(long, value_parser = destinations(), conflicts_with = "ids")]
+    #[arg(long, value_parser = destination, conflicts_with = "ids")]
     destination: Option<String>,
     /// Count, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-fn destinations() -> PossibleValuesParser {
-    PossibleValuesParser::new(Destination::ALL.map(Destination::name))
+fn destination(text: &str) -> Result<String> {
+    Ok(text.parse::<Destination>()?.to_string())
 }
 
 pub async fn run(settings: &Settings, Arguments { action, operator }: Arguments) -> Result<()> {
@@ -108,12 +109,15 @@ impl Replay {
     /// Returns the totals.
     async fn run(&self, api: &Api) -> Result<Value> {
         let destinations = match self.destination.as_deref() {
-            None if self.dead => Destination::ALL.map(Destination::name).to_vec(),
-            given => vec![given.unwrap_or(Destination::Push.name())],
+            None if self.dead => {
+                let status = api.get(api.route(&["admin", "v1", "status"])).await?;
+                status["outbox"].as_object().context("the outbox cannot be read")?.keys().cloned().collect()
+            }
+            given => vec![given.unwrap_or(Destination::Push.kind()).to_owned()],
         };
         let (mut events, mut jobs) = (0, 0);
         for destination in destinations {
-            self.follow(api, destination, &mut events, &mut jobs).await?;
+            self.follow(api, &destination, &mut events, &mut jobs).await?;
         }
         Ok(json!({"events": events, "jobs": jobs, "next": null}))
     }

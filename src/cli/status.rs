@@ -49,6 +49,9 @@ fn describe(status: &Value) -> Vec<String> {
             counted(&reindex["total"], "event")
         ));
     }
+    if status["erasures"].as_u64() > Some(0) {
+        paragraphs.push(format!("Erasing {}.", counted(&status["erasures"], "user")));
+    }
     paragraphs.extend(rows(&status["warnings"]).map(|warning| format!("Warning: {}.", cell(warning))));
     paragraphs
 }

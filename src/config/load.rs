@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, ffi::OsString, fs, io::Read, path::Path};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::Settings;
+use super::{Settings, rules::first_problem};
 
 /// Each of these can also be given as `<key>_file`.
-const SECRETS: [&str; 7] = [
+const SECRETS: [&str; 9] = [
     "database_url",
     "redis_url",
     "amqp_url",
@@ -16,10 +16,11 @@ const SECRETS: [&str; 7] = [
     "admin_key",
     "jwt_secret",
     "jwt_previous_secrets",
+    "s3.access_key",
+    "s3.secret_key",
 ];
 /// Read by the command line, not from here.
 const OTHER_VARIABLES: [&str; 3] = ["TIDINGS_CONFIG", "TIDINGS_URL", "TIDINGS_TOKEN"];
-const SECRET_BYTES_MIN: usize = 32;
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
 pub struct Loaded {
@@ -38,6 +39,8 @@ pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, Os
     let (assignments, unknown_variables) = from_environment(environment, &tree)?;
     apply(assignments, &mut tree, &mut sources)?;
 
+    read_webhook_secrets(&mut tree["webhooks"])?;
+
     let blame = |key: &str, problem: &str| match sources.get(key) {
         Some(source) => anyhow!("bad setting `{key}` (from {source}): {problem}"),
         None => anyhow!("bad setting `{key}`: {problem}"),
@@ -46,9 +49,13 @@ pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, Os
         let path = error.path().to_string();
         let key = path.split('[').next().unwrap_or(&path);
         // serde's message would quote the value.
-        let problem =
-            if SECRETS.contains(&key) { "expected quoted text" } else { &error.inner().to_string() };
-        blame(key, problem)
+        match error.inner().to_string() {
+            _ if SECRETS.contains(&key) => blame(key, "expected quoted text"),
+            problem if key == "webhooks" && problem.starts_with("invalid type") => {
+                blame(key, &format!("{path} has the wrong type; see [[webhooks]] in config/tidings.toml"))
+            }
+            problem => blame(key, &problem),
+        }
     })?;
     match first_problem(&settings) {
         Some((key, problem)) => Err(blame(key, problem)),
@@ -89,6 +96,18 @@ fn apply(layer: Vec<Assignment>, tree: &mut Value, sources: &mut BTreeMap<String
             value.clone()
         };
         sources.insert(target.to_owned(), source.clone());
+    }
+    Ok(())
+}
+
+fn read_webhook_secrets(webhooks: &mut Value) -> Result<()> {
+    for webhook in webhooks.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        if let Some(path) = webhook.remove("secret_file") {
+            let text = path.as_str().context("expected a path").and_then(|path| read_text(Path::new(path)));
+            let text = text.context("bad setting `webhooks`, in a `secret_file`")?;
+            let given = webhook.insert("secret".to_owned(), text.trim().into());
+            ensure!(given.is_none(), "bad setting `webhooks`: set `secret` or `secret_file`, not both");
+        }
     }
     Ok(())
 }
@@ -169,6 +188,9 @@ fn from_environment(
             Some(Value::Bool(_) | Value::Number(_)) => {
                 serde_json::from_str(&text.to_lowercase()).unwrap_or_else(|_| text.into())
             }
+            Some(_) if key == "webhooks" => serde_json::from_str(text).map_err(|_| {
+                anyhow!(r#"bad setting `webhooks` (from {name}): expected JSON, as in [{{"url":"…","secret":"…"}}]"#)
+            })?,
             Some(Value::Array(_)) => list(text.split(',')),
             Some(Value::String(_) | Value::Null) => text.into(),
             None if secret_in_file(&key).is_some() => text.into(),
@@ -180,65 +202,6 @@ fn from_environment(
         assignments.push(Assignment { key, value, source: name });
     }
     Ok((assignments, unknown))
-}
-
-/// The rules that a setting's type does not express.
-fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
-    let long = |secret: &super::Secret| secret.expose().len() >= SECRET_BYTES_MIN;
-    let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
-    let needed = "required with MySQL, and the same on every replica";
-    let on_sqlite = settings.database_url.is_none();
-    let limits = &settings.limits;
-    let rules = [
-        ("data_dir", !settings.data_dir.as_os_str().is_empty(), "cannot be empty"),
-        (
-            "database_url",
-            settings.database_url.iter().all(|url| is_mysql_url(url.expose())),
-            "expected mysql://USER:PASSWORD@HOST:PORT/DATABASE, percent-encoded; leave it unset for SQLite",
-        ),
-        ("admin_key", settings.admin_key.iter().all(long), too_short),
-        (
-            "admin_key",
-            settings.admin_key.iter().all(|key| !key.expose().contains(|c: char| !(' '..='~').contains(&c))),
-            "must be printable ASCII, since it travels in a header",
-        ),
-        ("jwt_secret", settings.jwt_secret.iter().all(long), too_short),
-        ("jwt_previous_secrets", settings.jwt_previous_secrets.iter().all(long), too_short),
-        ("admin_key", on_sqlite || settings.admin_key.is_some(), needed),
-        ("jwt_secret", on_sqlite || settings.jwt_secret.is_some(), needed),
-        (
-            "cors_origins",
-            settings.cors_origins.iter().all(|origin| is_origin(origin)),
-            "expected \"*\" or origins like https://app.example.com, with no path or final slash",
-        ),
-        (
-            "log.level",
-            ["off", "error", "warn", "info", "debug"].contains(&settings.log.level.as_str()),
-            "expected off, error, warn, info or debug",
-        ),
-        ("limits.body_bytes", limits.body_bytes.get() <= 4 << 20, "at most 4194304"),
-        ("limits.metadata_levels", limits.metadata_levels.get() <= 64, "at most 64"),
-        ("limits.group_members", (2..=10_000).contains(&limits.group_members.get()), "from 2 to 10000"),
-        (
-            "push.ledger_seconds",
-            settings.push.ledger_seconds.get().as_secs() >= 2 * settings.push.heartbeat_seconds.get() as u64,
-            "must be at least twice push.heartbeat_seconds",
-        ),
-    ];
-    rules.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, problem)| (key, problem))
-}
-
-fn is_mysql_url(text: &str) -> bool {
-    url::Url::parse(text).is_ok_and(|url| url.scheme() == "mysql" && url.has_host() && url.path().len() > 1)
-}
-
-fn is_origin(text: &str) -> bool {
-    // Apps' own schemes, such as capacitor://localhost, have no origin in the URL standard.
-    let exact = |url: url::Url| {
-        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        url.host_str().is_some_and(|host| format!("{}://{host}{port}", url.scheme()) == text)
-    };
-    text == "*" || url::Url::parse(text).is_ok_and(exact)
 }
 
 #[cfg(test)]
@@ -263,8 +226,12 @@ mod tests {
             match default {
                 Value::Null => assert!(sample.contains(&format!("# {key} = ")), "{key}"),
                 Value::Object(table) => {
-                    table.keys().for_each(|name| assert!(!shown[key][name].is_null(), "{key}.{name}"));
+                    for (name, default) in table {
+                        let is_hinted = default.is_null() && sample.contains(&format!("# {name} = "));
+                        assert!(is_hinted || !shown[key][name].is_null(), "{key}.{name}");
+                    }
                 }
+                _ if key == "webhooks" => assert!(sample.contains("# [[webhooks]]")),
                 _ => assert!(!shown[key].is_null(), "{key}"),
             }
         }
@@ -309,6 +276,8 @@ mod tests {
         let settings = load_from(b"", &environment).unwrap().settings;
         assert_eq!(settings.jwt_secret.unwrap().expose(), secret);
         assert_eq!(settings.jwt_previous_secrets[0].expose(), secret);
+        let file = format!("[[webhooks]]\r\nurl = 'http://a'\r\nsecret_file = '{path}'\r\n");
+        assert_eq!(load_from(file.as_bytes(), &[]).unwrap().settings.webhooks[0].secret.expose(), secret);
     }
 
     #[test]
@@ -329,6 +298,16 @@ mod tests {
         check("jwt_secret = 31337", &[], "`jwt_secret`");
         check("jwt_previous_secrets = [31337]", &[], "`jwt_previous_secrets`");
         check("cors_origins = ['https://a.example/']", &[], "`cors_origins`");
+        check("[[webhooks]]\nurl = 'http://a'\nsecret = 31337", &[], "webhooks[0].secret has the wrong type");
+        check("[[webhooks]]\nurl = 'http://a'", &[], "missing field `secret`");
+        check("[[webhooks]]\nurl = 'a/31337'\nsecret = 'x'", &[], "each `url`");
+        check("", &[("TIDINGS_WEBHOOKS", "whsec_31337")], "expected JSON");
+        check("[jwks]\nurl = 'https://a/keys'\nissuer = 'a'", &[], "`jwks.audience`");
+        check("[s3]\nbucket = 'b'\naccess_key = 31337", &[], "`s3.access_key`");
+        check("[s3]\nbucket = 'b'", &[], "`s3.access_key`: required");
+        check("[s3]\nendpoint = 'http://a'", &[], "`s3.bucket`");
+        check("feed = true", &[], "`amqp_url`");
+        check("public_url = 'chat.example.com'", &[], "`public_url`");
         check("", &[("TIDINGS_LISTEN", "8080")], "`listen` (from TIDINGS_LISTEN)");
         check("", &[("TIDINGS_LIMITS__RATE", "maybe")], "TIDINGS_LIMITS__RATE");
         check("", &[("TIDINGS_ADMIN_KEY", "31337")], "at least 32 bytes");

@@ -4,7 +4,7 @@
 use axum::{
     body::Body,
     extract::{FromRequest, FromRequestParts, Request},
-    http::{header, request::Parts},
+    http::{HeaderMap, header, request::Parts},
 };
 use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
@@ -16,7 +16,7 @@ use crate::model::{Caller, Error, Reason, Result, User};
 
 /// An oversize body is read and dropped up to here. Closing on a client that is still writing would
 /// reset the connection, and it would never see the 413.
-const DISCARD_BYTES_MAX: usize = 16 << 20;
+pub(super) const DISCARD_BYTES_MAX: usize = 16 << 20;
 
 /// A user or the system. A user's write has been charged to their rate limit.
 pub(super) struct Anyone(pub Caller);
@@ -27,8 +27,8 @@ pub(super) struct SomeUser(pub User);
 /// The holder of the admin key.
 pub(super) struct System;
 
-fn bearer(parts: &Parts) -> Result<&str> {
-    let header = parts.headers.get(header::AUTHORIZATION).and_then(|header| header.to_str().ok());
+pub(super) fn bearer(headers: &HeaderMap) -> Result<&str> {
+    let header = headers.get(header::AUTHORIZATION).and_then(|header| header.to_str().ok());
     let credentials = header.and_then(|header| header.split_once(' '));
     let token = credentials
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -41,7 +41,7 @@ impl FromRequestParts<Shared> for Anyone {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self> {
-        let caller = gateway.identity.authenticate(bearer(parts)?).await?;
+        let caller = gateway.identity.authenticate(bearer(&parts.headers)?).await?;
         if let Some(user) = caller.user().filter(|_| !parts.method.is_safe()) {
             gateway.writes.spend(user.key.0, 1)?;
         }

@@ -89,6 +89,7 @@ fn classify(error: &Error) -> (StatusCode, &'static str) {
         Error::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
         Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "unauthenticated"),
         Error::TokenExpired => (StatusCode::UNAUTHORIZED, "token_expired"),
+        Error::TokenRevoked => (StatusCode::UNAUTHORIZED, "token_revoked"),
         Error::Forbidden(..) => (StatusCode::FORBIDDEN, "forbidden"),
         Error::ConversationNotFound => (StatusCode::NOT_FOUND, "conversation_not_found"),
         Error::MessageNotFound => (StatusCode::NOT_FOUND, "message_not_found"),
@@ -137,6 +138,11 @@ pub(super) async fn no_route() -> Problem {
 pub(super) async fn wrong_method() -> Problem {
     let detail = "this route does not take that method";
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, "invalid_request", detail.to_owned(), trace::current())
+}
+
+pub(super) fn past_the_end() -> Problem {
+    let detail = "the range starts past the end of the file";
+    Problem::new(StatusCode::RANGE_NOT_SATISFIABLE, "invalid_request", detail.to_owned(), trace::current())
 }
 
 pub(super) fn panicked(_: Box<dyn Any + Send>) -> Response {

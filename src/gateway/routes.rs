@@ -1,8 +1,10 @@
 //! The table of routes. Each handler has its path and its documentation on top.
 
+mod accounts;
 mod admin;
 mod amendments;
 mod conversations;
+mod files;
 mod health;
 mod members;
 mod messages;
@@ -23,8 +25,14 @@ pub(super) fn api() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(users::get_me))
         .routes(routes!(users::list_users))
-        .routes(routes!(users::get_user, users::put_user))
+        .routes(routes!(users::get_user, users::put_user, users::erase_user))
         .routes(routes!(users::issue_token))
+        .routes(routes!(users::revoke_tokens))
+        .routes(routes!(users::export_user))
+        .routes(routes!(accounts::register))
+        .routes(routes!(accounts::log_in))
+        .routes(routes!(accounts::refresh))
+        .routes(routes!(accounts::log_out))
         .routes(routes!(conversations::create_conversation, conversations::list_conversations))
         .routes(routes!(
             conversations::get_conversation,
@@ -50,6 +58,9 @@ pub(super) fn api() -> OpenApiRouter<Shared> {
         .routes(routes!(own::list_blocks))
         .routes(routes!(own::block_user, own::unblock_user))
         .routes(routes!(messages::list_events))
+        .routes(routes!(files::upload_file))
+        .routes(routes!(files::get_file))
+        .routes(routes!(files::download_file))
         .routes(routes!(signals::send_signal))
         .routes(routes!(signals::get_presence))
         .routes(routes!(messages::search))

@@ -21,6 +21,7 @@ use futures_util::{
     StreamExt,
     stream::{SplitSink, SplitStream},
 };
+use parking_lot::Mutex;
 use tokio::{sync::mpsc, time::sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -76,18 +77,23 @@ async fn converse(
     // Boxed, as are the other steps that come once: an idle connection should not hold their room.
     let (signed_in, mut session, ready) = Box::pin(greeting::greet(gateway, stream, writer)).await?;
     queue.try_send(ready).expect("the queue is empty");
-    let mut reader = Reader::new(gateway, signed_in, session.link(), queue);
+    // That of the latest token, since a revocation spares those that came after it.
+    let pass = Mutex::new(signed_in.pass);
+    let mut reader = Reader::new(gateway, signed_in, &pass, session.link(), queue);
     let close = {
         let overstayed = pin!(async {
             gateway.closing.child_token().cancelled_owned().await;
             Box::pin(sleep(FINISH_TIME_LIMIT)).await;
         });
+        // Apart from the reader, which a client can hold up by not reading.
+        let refused = pin!(gateway.identity.until_refused(&pass));
         let (delivering, reading, writing) =
             (pin!(session.run(queue)), pin!(reader.run(stream)), pin!(writer.run()));
         tokio::select! {
-            // The session first: it can hold a shared permit, and a flood of frames must not starve it.
+            // The session early: it can hold a shared permit, and a flood of frames must not starve it.
             // The writer last, so that what the others queue leaves in the same poll.
             biased;
+            refusal = when_woken(refused) => refusal.into(),
             ending = when_woken(delivering) => ending.into(),
             () = when_woken(overstayed) => Close::ShuttingDown,
             close = when_woken(reading) => close,

@@ -2,36 +2,28 @@
 
 use std::time::Duration;
 
-use aws_lc_rs::constant_time::verify_slices_are_equal;
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
+use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use utoipa::ToSchema;
 
+use super::claims::{Claims, refused, signed_by};
 use crate::{
     config::{Secret, Settings},
     model::{Error, Result, Timestamp, UserId},
     platform::DataDir,
 };
 
-const TOKEN_BYTES_MAX: usize = 16 << 10;
 const LIFETIME_DEFAULT: Duration = Duration::from_secs(24 * 3600);
 const LIFETIME_MAX: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-/// An issuer whose clock is a little ahead must not lock out the users whom it just signed in.
-const NOT_BEFORE_LEEWAY: Duration = Duration::from_secs(60);
 
 pub struct Keys {
     admin_key: Secret,
     signing: EncodingKey,
     /// The current secret, then the previous ones.
     checking: Vec<DecodingKey>,
-    validation: Validation,
-}
-
-pub(super) struct Claims {
-    pub user: UserId,
-    pub name: Option<String>,
-    pub expires_at: Timestamp,
+    root: hmac::Key,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -49,17 +41,13 @@ impl Keys {
         };
         let current = secret(&settings.jwt_secret, "jwt_secret")?;
         let checking = [&current].into_iter().chain(&settings.jwt_previous_secrets);
-        // The library checks the signature. Times are checked here, where they are exact to the millisecond.
-        let mut validation = Validation::new(Algorithm::HS256);
-        validation.required_spec_claims.clear();
-        (validation.validate_exp, validation.validate_aud) = (false, false);
         Ok(Self {
             admin_key: secret(&settings.admin_key, "admin_key")?,
             signing: EncodingKey::from_secret(current.expose().as_bytes())?,
             checking: checking
                 .map(|secret| DecodingKey::from_secret(secret.expose().as_bytes()))
                 .collect::<Result<_, _>>()?,
-            validation,
+            root: hmac::Key::new(hmac::HMAC_SHA256, current.expose().as_bytes()),
         })
     }
 
@@ -85,42 +73,15 @@ impl Keys {
     }
 
     pub(super) fn verify(&self, token: &str) -> Result<Claims> {
-        let claims = self.signed_claims(token)?;
-        let time = |name| {
-            let seconds = claims.get(name).and_then(Value::as_f64);
-            seconds.map(|seconds| Timestamp::from_millis((seconds * 1000.0) as i64))
-        };
-        let text = |name| claims.get(name).and_then(Value::as_str);
-
-        let expires_at =
-            time("exp").ok_or_else(|| refused("it needs an `exp` claim, in seconds since 1970"))?;
-        let now = Timestamp::now();
-        if expires_at <= now {
-            return Err(Error::TokenExpired);
-        }
-        if time("nbf").is_some_and(|start| start.since(now) > NOT_BEFORE_LEEWAY) {
-            return Err(refused("its `nbf` claim is in the future"));
-        }
-        let user = text("sub").ok_or_else(|| refused("it needs a `sub` claim, the user id as a string"))?;
-        let user = user.parse().map_err(|problem| refused(&format!("in its `sub` claim, {problem}")))?;
-        Ok(Claims { user, name: text("name").map(str::to_owned), expires_at })
+        let signed = signed_by(token, Algorithm::HS256, &self.checking)?;
+        Claims::read(
+            &signed.ok_or_else(|| refused("its signature does not match this server's JWT secret"))?,
+            "sub",
+        )
     }
 
-    fn signed_claims(&self, token: &str) -> Result<Map<String, Value>> {
-        if token.len() > TOKEN_BYTES_MAX {
-            return Err(refused("it is longer than 16 KiB"));
-        }
-        for key in &self.checking {
-            match jsonwebtoken::decode(token, key, &self.validation).map_err(|error| error.into_kind()) {
-                Ok(token) => return Ok(token.claims),
-                Err(ErrorKind::InvalidSignature) => {}
-                Err(_) => return Err(refused("it is not a JWT whose `alg` is HS256")),
-            }
-        }
-        Err(refused("its signature does not match this server's JWT secret"))
+    /// A key for another purpose than tokens, which is the same on every replica.
+    pub fn derive(&self, purpose: &str) -> hmac::Key {
+        hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&self.root, purpose.as_bytes()).as_ref())
     }
-}
-
-fn refused(why: &str) -> Error {
-    Error::Unauthenticated(format!("the token was refused: {why}"))
 }

@@ -4,7 +4,7 @@ use sea_orm::FromQueryResult;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Identity, bans};
+use super::{Identity, lock_users, restrictions::restrict};
 use crate::{
     model::{
         Caller, Cursor, Error, Limit, Metadata, Page, Patch, RawMetadata, Reason, Result, Timestamp, UserId,
@@ -60,7 +60,9 @@ impl Identity {
         ids: impl IntoIterator<Item = UserId>,
     ) -> Result<Vec<Profile>> {
         let columns = columns(caller);
-        self.database.rows(sql!("SELECT {columns} FROM users WHERE user_id IN (..)").among(ids)).await
+        self.database
+            .rows(sql!("SELECT {columns} FROM users WHERE erased_at IS NULL AND user_id IN (..)").among(ids))
+            .await
     }
 
     pub async fn put_profile(&self, caller: &Caller, id: UserId, update: ProfileUpdate) -> Result<Profile> {
@@ -95,17 +97,15 @@ impl Identity {
         let user_key = self.ensure_one(id.clone(), None).await?.key;
         let profile = &Profile { user_key, id, name, avatar_url, metadata, banned_until: None };
         let put = |txn: Txn| async move {
-            if !only_ban {
-                store(&txn, profile).await?;
+            if let Some(until) = ban {
+                restrict(&txn, user_key, "banned_until = ?", [until.into()]).await?;
             }
-            match ban {
-                Some(until) => bans::store(&txn, user_key, until).await,
-                None => Ok(()),
-            }
+            lock_users(&txn, [user_key]).await?;
+            if only_ban { Ok(()) } else { store(&txn, profile).await }
         };
         self.database.transaction(put).await?;
         if ban.is_some() {
-            self.refresh_bans().await?;
+            self.refresh_restrictions().await?;
         }
         self.profiles(caller, [profile.id.clone()])
             .await?
@@ -132,7 +132,7 @@ impl Identity {
         let columns = columns(caller);
         let query = sql!(
             "SELECT {columns} FROM users \
-             WHERE (user_id BETWEEN ? AND ? OR name_folded BETWEEN ? AND ?) AND user_key + 0 > ? \
+             WHERE (user_id BETWEEN ? AND ? OR name_folded BETWEEN ? AND ?) AND erased_at IS NULL AND user_key + 0 > ? \
              ORDER BY user_key + 0 LIMIT ?",
             prefix,
             end(prefix),

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Identity, profiles::fold};
+use super::{Identity, profiles::fold, restrictions::restrict};
 use crate::{
     model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
     platform::{Conn, Txn, sql},
 };
+
+pub const BEING_ERASED: Error = Error::Conflict("a user who is named here is being erased");
 
 impl Identity {
     /// The users whom `caller` names, once each. The system creates those who are new; a user cannot.
@@ -50,6 +52,17 @@ impl Identity {
     }
 
     async fn find(&self, ids: impl IntoIterator<Item = &UserId>) -> Result<BTreeMap<UserId, UserKey>> {
+        let mut found = self.find_any(ids).await?;
+        let restrictions = self.restrictions.borrow();
+        found.retain(|_, key| restrictions.of(*key).is_none_or(|user| !user.being_erased && !user.erased));
+        Ok(found)
+    }
+
+    /// With those who are erased.
+    pub(super) async fn find_any(
+        &self,
+        ids: impl IntoIterator<Item = &UserId>,
+    ) -> Result<BTreeMap<UserId, UserKey>> {
         let (mut found, mut uncached) = (BTreeMap::new(), Vec::new());
         for id in ids {
             match self.user_keys.get(id) {
@@ -64,6 +77,7 @@ impl Identity {
         Ok(found)
     }
 
+    /// An id that was erased can be used again, and starts with nothing.
     async fn create(&self, ids: &[UserId], name: Option<&str>) -> Result<()> {
         let now = Timestamp::now();
         let row = |id: &UserId| [id.clone().into(), name.into(), name.map(fold).into(), now.into()];
@@ -71,17 +85,33 @@ impl Identity {
         let insert = |txn: Txn| async move {
             let keep = txn.dialect().on_conflict("created_at = created_at");
             txn.insert("users (user_id, name, name_folded, created_at)", rows.clone(), &keep);
+            let gone = sql!(
+                "SELECT user_key, erased_at FROM users WHERE COALESCE(erased_at, erasure_begun_at) > 0 AND user_id IN (..)"
+            );
+            for (user, erased_at) in
+                txn.tuples::<(UserKey, Option<Timestamp>)>(gone.among(ids.to_vec())).await?
+            {
+                erased_at.ok_or(BEING_ERASED)?;
+                let revive = "erased_at = NULL, name = ?, name_folded = ?";
+                restrict(&txn, user, revive, [name.into(), name.map(fold).into()]).await?;
+            }
             Ok(())
         };
-        self.database.transaction(insert).await
+        self.database.transaction(insert).await?;
+        // Also if another replica was first to bring them back.
+        if self.find(ids).await?.len() < ids.len() { self.refresh_restrictions().await } else { Ok(()) }
     }
 }
 
-/// Makes checks of a per-user limit take turns. Sends never take this lock.
+/// Makes checks of a per-user limit take turns, and stops anything new from being stored for a user who is being
+/// erased. Sends never take this lock.
 pub async fn lock_users(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<()> {
     let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
-    let query = sql!("SELECT user_key FROM users {index} WHERE user_key IN (..) ORDER BY user_key {lock}");
-    txn.tuples::<UserKey>(query.among(BTreeSet::from_iter(users))).await.map(drop)
+    let query = sql!(
+        "SELECT COALESCE(erased_at, erasure_begun_at, 0) FROM users {index} WHERE user_key IN (..) ORDER BY user_key {lock}"
+    );
+    let erasures = txn.tuples::<i64>(query.among(BTreeSet::from_iter(users))).await?;
+    if erasures.iter().any(|at| *at > 0) { Err(BEING_ERASED) } else { Ok(()) }
 }
 
 /// Leaves out ids that are nobody's.
@@ -91,4 +121,12 @@ pub async fn keys_of(
 ) -> Result<BTreeMap<UserId, UserKey>> {
     let query = sql!("SELECT user_id, user_key FROM users WHERE user_id IN (..)").among(ids);
     Ok(conn.tuples(query).await?.into_iter().collect())
+}
+
+/// Those of `users` whose erasure has begun, as the database has it now.
+pub async fn erased_among(conn: &Conn, users: BTreeSet<UserKey>) -> Result<Vec<UserKey>> {
+    let query = sql!(
+        "SELECT user_key FROM users WHERE COALESCE(erased_at, erasure_begun_at) > 0 AND user_key IN (..)"
+    );
+    conn.tuples(query.among(users)).await
 }

@@ -51,7 +51,8 @@ impl Amendment<'_> {
             }
             Self::Recall => {
                 forget_mentions(txn, place, message).await?;
-                let wipe = "text = NULL, metadata = NULL, mentions = NULL, recalled_at = ?";
+                let wipe =
+                    "text = NULL, metadata = NULL, mentions = NULL, attachments = NULL, recalled_at = ?";
                 (EventType::MessageRecalled, wipe, vec![now.into()])
             }
             Self::Pin(true) => {

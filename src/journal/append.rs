@@ -13,9 +13,10 @@ use super::{Body, Heads, Journal, Place, Timelines, amend::note_mentions, heads:
 use crate::{
     model::{
         Addressed, ClientId, CommitId, ConversationId, ConversationKey, Error, Event, EventData, EventRef,
-        EventType, Message, MessageKind, Result, Seq, StoreFailure, Timestamp, User, UserKey,
+        EventType, File, FileFacts, FileId, Message, MessageKind, Result, Seq, StoreFailure, Timestamp, User,
+        UserKey,
     },
-    outbox::{Destination, Staged},
+    outbox::{Destination, Interest, Staged},
     platform::{Txn, pack, sql},
     telemetry::metric,
 };
@@ -43,6 +44,7 @@ pub struct NewMessage {
     /// Tells a repeat of the request from a different one under the same `client_id`.
     pub request_hash: Option<Vec<u8>>,
     pub body: Body,
+    pub attachments: Vec<FileId>,
     pub reply_to: Option<Seq>,
     pub thread: Option<Seq>,
 }
@@ -51,6 +53,7 @@ pub struct NewMessage {
 #[derive(Default)]
 pub struct Links {
     pub mentioned: Vec<UserKey>,
+    pub files: Vec<FileFacts>,
     /// Of its thread, with it.
     pub thread_reply_count: Option<i64>,
 }
@@ -80,7 +83,7 @@ pub struct Appended {
 }
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, \
-                      removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, reply_to, thread)";
+                      removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, attachments, reply_to, thread)";
 
 impl Journal {
     /// Writes `entries`, in order, to their conversations and their recipients' timelines, with their jobs.
@@ -93,12 +96,16 @@ impl Journal {
             |error: &Error| metric::UNIQUE_CONFLICTS.add(error.failure() == Some(StoreFailure::Duplicate));
         let events = write(txn, heads, entries, commit).await.inspect_err(count)?;
 
-        let mut destinations = Destination::ALL.to_vec();
-        destinations.retain(|destination| {
-            events.iter().any(|addressed| destination.is_concerned_with(addressed.event.kind))
-        });
-        destinations
-            .retain(|destination| *destination != Destination::Search || self.settings.search.enabled);
+        let wanted = |(destination, interest): (Destination, &Interest)| {
+            let is_on = destination != Destination::Search || self.settings.search.enabled;
+            (is_on && events.iter().any(|addressed| interest.covers(addressed.event.kind)))
+                .then_some(destination)
+        };
+        let destinations = Vec::from_iter(self.outbox.destinations().filter_map(wanted));
+        let noticeable = events.iter().map(|addressed| &addressed.event);
+        let noticeable =
+            noticeable.filter(|event| event.kind == EventType::MessageCreated && !event.in_channel);
+        self.outbox.stage_notices(txn, commit, noticeable.map(|event| event.id));
         // A new message is visible to all who were members at its commit, so push need not read it back.
         let copies =
             entries.iter().all(|entry| matches!(entry.content, Content::Message(..))).then(|| events.clone());
@@ -207,6 +214,7 @@ impl Entry<'_> {
                     text: new.body.text.clone(),
                     metadata: new.body.metadata.clone(),
                     mentions: new.body.mentions.clone(),
+                    attachments: links.files.iter().cloned().map(File).collect(),
                     reply_to: new.reply_to,
                     thread: new.thread,
                     reply_count: None,
@@ -238,13 +246,16 @@ impl Entry<'_> {
     }
 
     /// In the order of [`EVENTS`].
-    fn row(&self, addressed: &Addressed, commit: CommitId) -> [Value; 17] {
+    fn row(&self, addressed: &Addressed, commit: CommitId) -> [Value; 18] {
         let event = &addressed.event;
-        let (message, change, data) = match &self.content {
-            Content::Message(message, links) => {
-                (Some(*message), None, links.thread_reply_count.map(|count| count.to_string()))
-            }
-            Content::Change(change) => (None, Some(change), Some(change.data.get().to_owned())),
+        let (message, change, data, files) = match &self.content {
+            Content::Message(message, links) => (
+                Some(*message),
+                None,
+                links.thread_reply_count.map(|count| count.to_string()),
+                to_json(&links.files),
+            ),
+            Content::Change(change) => (None, Some(change), Some(change.data.get().to_owned()), None),
         };
         [
             self.conversation.into(),
@@ -262,6 +273,7 @@ impl Entry<'_> {
             message.and_then(|message| message.body.text.clone()).into(),
             message.and_then(|message| message.body.metadata.clone()).into(),
             message.and_then(|message| to_json(&message.body.mentions)).into(),
+            files.into(),
             message.and_then(|message| message.reply_to).into(),
             message.and_then(|message| message.thread).into(),
         ]

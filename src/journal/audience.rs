@@ -1,4 +1,4 @@
-//! Reads events back with their recipients, for push.
+//! Reads events back with their recipients, for push and notices, or without them.
 
 use std::collections::HashMap;
 
@@ -10,11 +10,30 @@ use super::{
     visibility::MEMBER_SEES,
 };
 use crate::{
-    model::{Addressed, ConversationKey, Error, EventRef, Result, Seq, UserKey},
+    model::{Addressed, ConversationKey, Error, Event, EventRef, Result, Seq, UserKey},
     platform::sql,
 };
 
 impl Journal {
+    /// As they now stand. One that is missing or damaged fails alone, and is returned with its fault.
+    pub async fn events_at(&self, references: &[EventRef]) -> Result<(Vec<Event>, Vec<(EventRef, Error)>)> {
+        let query =
+            sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
+        let places = references.iter().map(|reference| (reference.conversation, reference.seq));
+        let rows: Vec<EventRow> = self.database.rows(query.among(Vec::from_iter(places))).await?;
+        let edited = Edited::read(&self.database, rows.iter()).await?;
+        let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.place(), row)).collect();
+        let (mut sound, mut faulty) = (Vec::new(), Vec::new());
+        for reference in references {
+            let row = rows.remove(&(reference.conversation, reference.seq)).ok_or_else(not_logged);
+            match row.and_then(|row| row.into_event(true, &edited)) {
+                Ok(event) => sound.push(event),
+                Err(error) => faulty.push((*reference, error)),
+            }
+        }
+        Ok((sound, faulty))
+    }
+
     /// An event that is missing or damaged fails alone, and is returned with its fault.
     pub async fn addressed(
         &self,
@@ -52,9 +71,7 @@ impl Journal {
         audience.sort_unstable();
 
         let mut address = |&EventRef { conversation, seq, .. }: &EventRef| {
-            let row = rows
-                .remove(&(conversation, seq))
-                .ok_or_else(|| Error::fault("the event is not in the log"))?;
+            let row = rows.remove(&(conversation, seq)).ok_or_else(not_logged)?;
             let recipients = unpack_recipients(&row.recipients)?;
             let mut withheld: Vec<_> = recipients.iter().map(|(user, _)| *user).collect();
             withheld.retain(|user| audience.binary_search(&(conversation, seq, *user)).is_err());
@@ -76,4 +93,8 @@ impl Journal {
         }
         Ok((sound, faulty))
     }
+}
+
+fn not_logged() -> Error {
+    Error::fault("the event is not in the log")
 }

@@ -2,7 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Journal, entries};
+use super::{Journal, entries, kept_range};
 use crate::{
     model::{Result, Timestamp, UserKey, UserSeq},
     platform::{Txn, sql},
@@ -39,6 +39,15 @@ impl Journal {
                 }
             }
             after = last;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn expire_all(&self, user: UserKey) -> Result<()> {
+        let (mut expired, head) = kept_range(&self.database, user).await?.into_inner();
+        while expired < head {
+            let through = head.min(expired.plus(ENTRIES_PER_DELETE));
+            (expired, _) = self.shorten(user, expired, through, Timestamp::from_millis(i64::MAX)).await?;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ pub(super) const MESSAGE: i64 = EventType::MessageCreated as i64;
 /// What [`EventRow`] reads, from `events e` with [`JOIN_NAMES`].
 pub(super) const COLUMNS: &str = "e.conversation_key, c.conversation_id, e.seq, e.type AS kind, u.user_id AS actor, \
     e.created_at, e.message_seq, e.updated_seq, e.client_id, e.data, e.text, e.metadata, e.mentions, e.reply_to, \
-    e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, c.channel_since";
+    e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, c.channel_since";
 /// Outer joins, so that neither planner starts from the wrong end.
 pub(super) const JOIN_NAMES: &str = "LEFT JOIN conversations c ON c.conversation_key = e.conversation_key \
                                      LEFT JOIN users u ON u.user_key = e.actor_key";
@@ -42,6 +42,7 @@ pub(super) struct EventRow {
     text: Option<String>,
     metadata: Option<Metadata>,
     mentions: Option<String>,
+    attachments: Option<String>,
     reply_to: Option<Seq>,
     thread: Option<Seq>,
     reply_count: Option<i64>,
@@ -82,6 +83,7 @@ impl EventRow {
             text: self.text,
             metadata: self.metadata,
             mentions: from_json(self.mentions)?,
+            attachments: from_json(self.attachments)?,
             reply_to: self.reply_to,
             thread: self.thread,
             reply_count: self.reply_count,

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::Membership;
 use crate::{
-    identity::lock_users,
+    identity::{erased_among, keys_of, lock_users},
     journal::raise_member_version,
     model::{ConversationKey, Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
     platform::{Txn, sql},
@@ -41,13 +41,19 @@ impl Membership {
 
     /// Safe to repeat. It is no event, since the other user must not be told.
     pub async fn set_blocked(&self, user: &User, other: UserId, blocked: bool) -> Result<()> {
-        let (user, other) = (user.key, self.identity.get(other).await?.key);
+        // A block outlives its target's erasure, and must still be able to go.
+        let known = keys_of(&self.database, [other.clone()]).await?.remove(&other).filter(|_| !blocked);
+        let (user, other) = match known {
+            Some(other) => (user.key, other),
+            None => (user.key, self.identity.get(other).await?.key),
+        };
         if user == other {
             return Err(Error::invalid("you cannot block yourself"));
         }
         let set = |txn: Txn| async move {
             // Creating their conversation takes these locks too, so it is either found below or comes later.
-            lock_users(&txn, [user, other]).await?;
+            let erased = erased_among(&txn, [other].into()).await?;
+            lock_users(&txn, [user, other].into_iter().filter(|key| !erased.contains(key))).await?;
             if blocked {
                 self.insert_block(&txn, user, other).await?;
             } else {

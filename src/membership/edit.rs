@@ -52,12 +52,39 @@ impl Membership {
     where
         F: Future<Output = Result<Staged>>,
     {
+        self.edit_if(caller, id, others, |members| members.admit(caller), change).await
+    }
+
+    /// As the system, and even if the conversation has been dissolved.
+    pub async fn edit_for_erasure<'a, F>(
+        &'a self,
+        id: &ConversationId,
+        others: &[User],
+        change: impl Fn(Editing<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
+        self.edit_if(&Caller::System, id, others, |_| Ok(None), change).await
+    }
+
+    async fn edit_if<'a, F>(
+        &'a self,
+        caller: &'a Caller,
+        id: &ConversationId,
+        others: &[User],
+        admit: impl Fn(&Snapshot) -> Result<Option<Standing>> + Copy,
+        change: impl Fn(Editing<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
         let users = others.iter().map(|user| user.key).chain([caller.key()]).collect();
         let (change, involved) = (&change, &Involved::from([(id.clone(), users)]));
         let edit = |txn: Txn| async move {
             let Locked { heads, mut snapshots } = self.lock(&txn, involved, Wait::Briefly).await?;
             let members = snapshots.remove(id).flatten().ok_or(Error::ConversationNotFound)?;
-            let role = members.admit(caller)?.map(|standing| standing.role);
+            let role = admit(&members)?.map(|standing| standing.role);
             let row =
                 sql!("SELECT {CONVERSATION} FROM conversations c WHERE c.conversation_key = ?", members.key);
             let conversation = txn.row(row).await?.ok_or(Error::ConversationNotFound)?;
@@ -86,16 +113,22 @@ impl Editing<'_> {
     /// The event goes to those who were members before the change, and to `newcomers`. In a channel it goes
     /// only to the timelines of those who join or leave.
     pub async fn record(self, change: Change, newcomers: &[UserKey]) -> Result<Staged> {
-        let in_channel = self.members.is_channel();
-        let leaving = change.removed.filter(|_| in_channel);
-        let entry = Entry {
+        let leaving = change.removed.filter(|_| self.members.is_channel());
+        self.record_all(vec![change], &[newcomers, leaving.as_slice()].concat()).await
+    }
+
+    /// Changes of one type, for the members and for `others`.
+    pub async fn record_all(self, changes: Vec<Change>, others: &[UserKey]) -> Result<Staged> {
+        let recipients = &[self.members.users(), others].concat();
+        let entry = |change| Entry {
             conversation: self.members.key,
             conversation_id: &self.members.id,
             actor: self.caller.user(),
-            recipients: &[self.members.users(), newcomers, leaving.as_slice()].concat(),
-            in_channel,
+            recipients,
+            in_channel: self.members.is_channel(),
             content: Content::Change(change),
         };
-        Ok(self.journal.append(&self.txn, self.heads, &[entry]).await?.jobs)
+        let entries = Vec::from_iter(changes.into_iter().map(entry));
+        Ok(self.journal.append(&self.txn, self.heads, &entries).await?.jobs)
     }
 }

@@ -121,16 +121,7 @@ impl Membership {
                     "only an admin may remove a member, and only the owner an admin",
                 )?;
             }
-            let (key, member_count) = (editing.members.key, editing.conversation.member_count - 1);
-            let delete =
-                sql!("DELETE FROM members WHERE conversation_key = ? AND user_key = ?", key, user.key);
-            editing.txn.execute(delete).await?;
-            store_count(&editing, member_count).await?;
-
-            let data = Data::Members { members: &[describe(&user.id, standing)], member_count };
-            editing
-                .record(Change { removed: Some(user.key), ..data.change(EventType::MemberRemoved) }, &[])
-                .await
+            take_out(editing, user, standing).await
         })
         .await
     }
@@ -216,6 +207,16 @@ impl Membership {
             None => Ok(()),
         }
     }
+}
+
+pub(super) async fn take_out(editing: Editing<'_>, user: &User, standing: Standing) -> Result<Staged> {
+    let (key, member_count) = (editing.members.key, editing.conversation.member_count - 1);
+    let delete = sql!("DELETE FROM members WHERE conversation_key = ? AND user_key = ?", key, user.key);
+    editing.txn.execute(delete).await?;
+    store_count(&editing, member_count).await?;
+
+    let data = Data::Members { members: &[describe(&user.id, standing)], member_count };
+    editing.record(Change { removed: Some(user.key), ..data.change(EventType::MemberRemoved) }, &[]).await
 }
 
 /// Makes the owner an admin, unless there is none or it is `heir`.

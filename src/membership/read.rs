@@ -141,6 +141,17 @@ impl Membership {
             .await
     }
 
+    /// Those of the members who have muted their conversation.
+    pub async fn muted(
+        &self,
+        members: BTreeSet<(ConversationKey, UserKey)>,
+    ) -> Result<HashSet<(ConversationKey, UserKey)>> {
+        let query = sql!(
+            "SELECT conversation_key, user_key FROM members WHERE muted = 1 AND (conversation_key, user_key) IN (..)"
+        );
+        Ok(self.database.tuples(query.among(members)).await?.into_iter().collect())
+    }
+
     pub(super) async fn member(&self, conversation: ConversationKey, user: &User) -> Result<MemberItem> {
         let item = self.members_among(conversation, vec![user.key]).await?.pop();
         item.ok_or_else(|| Error::UserNotFound(user.id.clone()))

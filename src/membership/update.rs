@@ -6,11 +6,11 @@ use utoipa::ToSchema;
 use super::{Editing, Membership, edit::Data, members::Room};
 use crate::{
     model::{
-        Caller, Conversation, ConversationId, Error, EventType, History, Kind, Patch, Posting, RawMetadata,
-        Result, Role, Timestamp, check_size,
+        Caller, Conversation, ConversationId, ConversationKey, Error, EventType, History, Kind, Patch,
+        Posting, RawMetadata, Result, Role, Timestamp, check_size,
     },
     outbox::Staged,
-    platform::sql,
+    platform::{Txn, sql},
 };
 
 /// An absent field stays as it is, and `null` puts it back to its default.
@@ -97,7 +97,14 @@ impl Membership {
     }
 
     /// The log stays and the id stays taken. The pair of a direct conversation may start a new one.
-    pub async fn dissolve(&self, caller: &Caller, id: &ConversationId) -> Result<()> {
+    ///
+    /// `also` joins the transaction.
+    pub async fn dissolve(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+        also: fn(&Txn, ConversationKey),
+    ) -> Result<()> {
         self.edit(caller, id, &[], |editing| async move {
             editing.require(Role::Owner, "only the owner may dissolve the conversation")?;
             let (txn, key) = (&editing.txn, editing.members.key);
@@ -108,6 +115,7 @@ impl Membership {
                 key
             );
             txn.execute(mark).await?;
+            also(txn, key);
             txn.execute(sql!("DELETE FROM members WHERE conversation_key = ?", key)).await?;
             let data = Data::Conversation { conversation: &editing.conversation };
             let change = data.change(EventType::ConversationDissolved);

@@ -77,6 +77,12 @@ pub struct Listing {
     limit: Limit,
 }
 
+impl Listing {
+    pub fn everything(cursor: Option<Cursor>) -> Self {
+        Self { kind: None, archived: None, unread: None, order: Order::Id, cursor, limit: Limit::MAX }
+    }
+}
+
 #[derive(Clone, Copy, Default, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {

@@ -17,6 +17,7 @@ use super::{
     draft::{check_body, check_mentions},
 };
 use crate::{
+    files::release,
     identity::keys_of,
     journal::{Amendment, Body, messages_at, pin_count},
     membership::{Editing, Snapshot, check_setting},
@@ -101,7 +102,7 @@ impl Messages {
                 metadata: metadata.clone().apply(stored.clone()),
                 mentions: edit.mentions.clone().apply(Some(mentions.clone())).unwrap_or_default(),
             };
-            let edited = check_body(edited, limits)?;
+            let edited = check_body(edited, !amending.message.attachments.is_empty(), limits)?;
             if edited == (Body { text, metadata: stored, mentions }) {
                 return Ok(Staged::default());
             }
@@ -139,6 +140,7 @@ impl Messages {
                     "the time to recall this message has passed",
                 ));
             }
+            release(&amending.editing.txn, &amending.message);
             amending.record(Amendment::Recall).await
         })
         .await

@@ -7,6 +7,7 @@ use std::{
 
 use super::{Messages, Receipt, lanes::Queued, links::Referents};
 use crate::{
+    files::attach,
     journal::{Content, Earlier, Entry, SendKey, Wait, earlier_sends, lock_free_timelines},
     membership::{Involved, Locked, Snapshot},
     model::{Error, EventData, Result},
@@ -94,6 +95,7 @@ impl Messages {
         }
 
         let appended = self.journal.append(&txn, heads, &planner.entries).await?;
+        appended.events.iter().for_each(|addressed| attach(&txn, &addressed.event));
         fault_point!("send.before_commit", or fail);
         let verdict = |plan| match plan {
             Plan::Settled(verdict) => verdict,

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::Messages;
 use crate::{
+    files::release_all,
     identity::Profile,
     journal::{last_visible, messages_at},
     membership::{Listing, Me, View},
@@ -37,6 +38,11 @@ impl Messages {
     pub async fn conversations(&self, user: User, listing: &Listing) -> Result<Page<ConversationView>> {
         let Page { items, next } = self.membership.views(&user, listing).await?;
         Ok(Page { items: self.complete(&Caller::User(user), items).await?, next })
+    }
+
+    /// Its files go too, since nobody could ever read them again.
+    pub async fn dissolve(&self, caller: &Caller, id: &ConversationId) -> Result<()> {
+        self.membership.dissolve(caller, id, release_all).await
     }
 
     async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {

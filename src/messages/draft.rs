@@ -3,19 +3,20 @@
 use std::collections::HashSet;
 
 use aws_lc_rs::digest::{Context, SHA256};
+use indexmap::IndexSet;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::{
     config::Limits,
     journal::{Body, NewMessage},
-    model::{ClientId, Error, Metadata, RawMetadata, Result, Seq, UserId, check_size},
+    model::{ClientId, Error, FileId, Metadata, RawMetadata, Result, Seq, UserId, check_size},
 };
 
 /// The width of `events.request_hash`.
 const HASH_BYTES: usize = 16;
 
-/// A message needs `text` or `metadata`.
+/// A message needs `text`, `metadata` or `attachments`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
@@ -24,6 +25,8 @@ pub struct Draft {
     client_id: Option<ClientId>,
     metadata: Option<RawMetadata>,
     mentions: Option<Vec<UserId>>,
+    /// Uploads to this conversation, of the sender's own. Each can be in one message.
+    attachments: Option<Vec<Attachment>>,
     /// The message that it quotes.
     reply_to: Option<Seq>,
     /// The root of the thread to reply in.
@@ -32,27 +35,35 @@ pub struct Draft {
     pub(super) sender: Option<UserId>,
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Attachment {
+    id: FileId,
+}
+
 impl Draft {
     pub(super) fn check(self, limits: &Limits) -> Result<NewMessage> {
         let metadata = self.metadata.map(|raw| raw.check(limits)).transpose()?;
+        let attachments = check_attachments(self.attachments.unwrap_or_default(), limits)?;
         let body = check_body(
             Body { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() },
+            !attachments.is_empty(),
             limits,
         )?;
         let Self { client_id, reply_to, thread, .. } = self;
-        let mut message = NewMessage { client_id, request_hash: None, body, reply_to, thread };
+        let mut message = NewMessage { client_id, request_hash: None, body, attachments, reply_to, thread };
         message.request_hash = message.client_id.is_some().then(|| request_hash(&message));
         Ok(message)
     }
 }
 
 /// For a new message and for an edited one. It drops empty metadata and repeated mentions.
-pub(super) fn check_body(mut body: Body, limits: &Limits) -> Result<Body> {
+pub(super) fn check_body(mut body: Body, has_files: bool, limits: &Limits) -> Result<Body> {
     let text = body.text.as_deref().unwrap_or_default();
     check_size("text", text.len(), limits.text_bytes.get())?;
     body.metadata.take_if(|json| json.is_empty());
-    if text.is_empty() && body.metadata.is_none() {
-        return Err(Error::invalid("a message needs `text` or `metadata`"));
+    if text.is_empty() && body.metadata.is_none() && !has_files {
+        return Err(Error::invalid("a message needs `text`, `metadata` or `attachments`"));
     }
     let mut seen = HashSet::new();
     body.mentions.retain(|user| seen.insert(user.clone()));
@@ -67,8 +78,18 @@ pub(super) fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()>
     Ok(())
 }
 
+/// Drops repeats.
+fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<FileId>> {
+    let files: IndexSet<_> = given.into_iter().map(|attachment| attachment.id).collect();
+    let (count, limit) = (files.len(), limits.attachments.get());
+    if count > limit {
+        return Err(Error::TooLarge(format!("attachments has {count} files; the limit is {limit}")));
+    }
+    Ok(Vec::from_iter(files))
+}
+
 /// Hashes are stored. Empty fields add nothing, so a field that comes later changes no existing hash.
-fn request_hash(NewMessage { body, reply_to, thread, .. }: &NewMessage) -> Vec<u8> {
+fn request_hash(NewMessage { body, attachments, reply_to, thread, .. }: &NewMessage) -> Vec<u8> {
     let number = |seq: &Option<Seq>| seq.map(|seq| seq.0.to_string()).unwrap_or_default();
     let mut hash = Context::new(&SHA256);
     for (tag, field) in [
@@ -78,6 +99,7 @@ fn request_hash(NewMessage { body, reply_to, thread, .. }: &NewMessage) -> Vec<u
         (b'@', &body.mentions.iter().map(|user| format!("{user}\n")).collect::<String>()),
         (b'q', &number(reply_to)),
         (b'r', &number(thread)),
+        (b'f', &attachments.iter().map(|file| format!("{file}\n")).collect::<String>()),
     ] {
         if !field.is_empty() {
             hash.update(&[tag]);

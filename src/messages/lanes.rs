@@ -52,7 +52,7 @@ impl Queued {
     pub fn rows(&self, members: usize) -> usize {
         let Body { text, metadata, mentions } = &self.message.body;
         let bytes = text.as_ref().map_or(0, String::len) + metadata.as_ref().map_or(0, Metadata::bytes);
-        1 + members + mentions.len() + bytes / BYTES_PER_ROW
+        1 + members + mentions.len() + self.message.attachments.len() + bytes / BYTES_PER_ROW
     }
 }
 
@@ -199,6 +199,7 @@ mod tests {
                 client_id: None,
                 request_hash: None,
                 body: Body { text: Some(text.into()), ..Body::default() },
+                attachments: Vec::new(),
                 reply_to: None,
                 thread: None,
             },

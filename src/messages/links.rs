@@ -1,10 +1,11 @@
-//! Checks what the sends of a batch refer to: the users whom they mention, and the messages that they answer.
+//! Checks what the sends of a batch refer to: the users whom they mention, their files, and the messages that they answer.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::lanes::Queued;
 use crate::{
-    identity::keys_of,
+    files::Unsent,
+    identity::{BEING_ERASED, erased_among, keys_of},
     journal::{Links, Place, messages_at},
     model::{Caller, ConversationKey, Error, Result, UserId, UserKey},
     platform::Txn,
@@ -12,6 +13,9 @@ use crate::{
 
 pub(super) struct Referents {
     users: BTreeMap<UserId, UserKey>,
+    files: Unsent,
+    /// Of those whom the system speaks for. They need be no members, so nothing else would stop them.
+    erased: Vec<UserKey>,
     /// Which caller may see which message.
     visible: HashSet<(UserKey, Place)>,
     /// Of those that are in no thread, and so can be a root. It counts this batch's replies too.
@@ -23,6 +27,13 @@ impl Referents {
     pub async fn read(txn: &Txn, sends: Vec<(&Queued, ConversationKey)>) -> Result<Self> {
         let ids: BTreeSet<_> =
             sends.iter().flat_map(|(send, _)| &send.message.body.mentions).cloned().collect();
+        let files = Unsent::lock(
+            txn,
+            sends.iter().flat_map(|(send, _)| &send.message.attachments).cloned().collect(),
+        )
+        .await?;
+        let spoken_for = sends.iter().filter(|(send, _)| send.sender_key() != send.caller.key());
+        let erased = erased_among(txn, spoken_for.map(|(send, _)| send.sender_key()).collect()).await?;
         let mut by_caller = BTreeMap::<UserKey, (&Caller, BTreeSet<Place>)>::new();
         for (send, conversation) in sends {
             for seq in [send.message.reply_to, send.message.thread].into_iter().flatten() {
@@ -41,11 +52,14 @@ impl Referents {
                     .extend(message.thread.is_none().then_some((place, message.reply_count.unwrap_or(0))));
             }
         }
-        Ok(Self { users: keys_of(txn, ids).await?, visible, reply_counts })
+        Ok(Self { users: keys_of(txn, ids).await?, files, erased, visible, reply_counts })
     }
 
-    /// Call it last for a send, since it counts a reply as made.
+    /// Call it last for a send, since it counts a reply as made and its files as taken.
     pub fn link(&mut self, send: &Queued, conversation: ConversationKey) -> Result<Links> {
+        if self.erased.contains(&send.sender_key()) {
+            return Err(BEING_ERASED);
+        }
         let message = &send.message;
         let key = |id: &UserId| self.users.get(id).copied().ok_or_else(|| Error::UserNotFound(id.clone()));
         let mentioned = message.body.mentions.iter().map(key).collect::<Result<_>>()?;
@@ -53,11 +67,17 @@ impl Referents {
         if !seqs.all(|seq| self.visible.contains(&(send.caller.key(), (conversation, seq)))) {
             return Err(Error::MessageNotFound);
         }
-        let Some(root) = message.thread else { return Ok(Links { mentioned, thread_reply_count: None }) };
-        let count = self.reply_counts.get_mut(&(conversation, root));
-        let count =
-            count.ok_or_else(|| Error::invalid("thread: that message is a reply; give its own `thread`"))?;
-        *count += 1;
-        Ok(Links { mentioned, thread_reply_count: Some(*count) })
+        let is_reply = || Error::invalid("thread: that message is a reply; give its own `thread`");
+        let count = match message.thread {
+            Some(root) => Some(self.reply_counts.get_mut(&(conversation, root)).ok_or_else(is_reply)?),
+            None => None,
+        };
+        let files =
+            self.files.take(&message.attachments, conversation, [send.caller.key(), send.sender_key()])?;
+        let thread_reply_count = count.map(|count| {
+            *count += 1;
+            *count
+        });
+        Ok(Links { mentioned, files, thread_reply_count })
     }
 }

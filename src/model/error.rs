@@ -18,6 +18,8 @@ pub enum Error {
     Unauthenticated(String),
     #[error("the token has expired")]
     TokenExpired,
+    #[error("the token has been revoked")]
+    TokenRevoked,
     #[error("{1}")]
     Forbidden(Reason, &'static str),
     #[error("no such conversation, or you are not a member of it")]
@@ -45,7 +47,7 @@ pub enum Error {
     /// A write may or may not have happened.
     #[error("{0}")]
     Unavailable(&'static str),
-    /// Redis, RabbitMQ or OpenSearch failed, and a write to it may or may not have happened.
+    /// A service other than the database failed, and a write to it may or may not have happened.
     #[error("{service} is not answering")]
     Away { service: &'static str, cause: Arc<str> },
     /// `cause` is for the log alone.

@@ -85,7 +85,17 @@ stored_enum! {
     }
 }
 
+/// The type of the event that only webhooks and the feed get. It is in no log.
+pub const NOTICE_TYPE: &str = "message.notify";
+
 impl EventType {
+    pub fn is_private(self) -> bool {
+        matches!(
+            self,
+            Self::ReadUpdated | Self::SettingsUpdated | Self::MessagesHidden | Self::HistoryCleared
+        )
+    }
+
     /// Whether it raises the conversation's `member_version`.
     pub fn changes_membership(self) -> bool {
         use EventType::*;
@@ -117,6 +127,16 @@ impl EventRef {
         Self { conversation: ConversationKey(-user.0), seq: Seq(user_seq.0), at }
     }
 
+    /// The notice about a new message, which has the message's `seq` negated.
+    pub fn notice(self) -> Self {
+        Self { seq: Seq(self.seq.0.saturating_neg()), ..self }
+    }
+
+    /// The message that a notice is about.
+    pub fn as_notice(self) -> Option<Self> {
+        (self.seq.0 < 0).then(|| self.notice())
+    }
+
     pub fn as_private(self) -> Option<(UserKey, UserSeq)> {
         (self.conversation.0 < 0)
             .then(|| (UserKey(self.conversation.0.saturating_neg()), UserSeq(self.seq.0)))
@@ -140,6 +160,9 @@ impl From<EventNumbers> for EventRef {
 
 impl fmt::Display for EventRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(message) = self.as_notice() {
+            return write!(f, "{message}-n");
+        }
         match self.as_private() {
             None => write!(f, "{:x}-{:x}-{:x}", self.at.millis(), self.conversation.0, self.seq.0),
             Some((user, user_seq)) => write!(f, "{:x}-u{:x}-{:x}", self.at.millis(), user.0, user_seq.0),

@@ -153,6 +153,8 @@ text_id! {
     ConversationId, |text| check_segment("a conversation id", text);
     /// The caller's key for a write, which makes repeating it safe: 1 to 128 bytes without control characters.
     ClientId, |text| check_text("a client_id", text);
+    /// Names an upload.
+    FileId, |text| check_segment("a file id", text);
     /// A reaction: any text under the same rules as a user id, so custom names work too.
     Emoji, |text| check_segment("an emoji", text);
     /// Any text of 1 to 128 bytes without control characters.
@@ -195,6 +197,19 @@ impl ConversationId {
             return Err(Error::invalid("id: must match [A-Za-z0-9_.-]{1,64}"));
         }
         Ok(())
+    }
+}
+
+impl UserId {
+    pub fn generate() -> Self {
+        Self(format!("u~{}", random_token(20)).into())
+    }
+}
+
+impl FileId {
+    /// In lower case, since some file systems do not tell the cases apart.
+    pub fn generate() -> Self {
+        Self(random_token(28).to_lowercase().into())
     }
 }
 

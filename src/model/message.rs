@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, ops::Not};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ClientId, ConversationId, Emoji, Metadata, Seq, Timestamp, UserId};
+use super::{ClientId, ConversationId, Emoji, File, Metadata, Seq, SignedFile, Timestamp, UserId};
 
 /// A message, addressed by its conversation and `seq`. Fields that are null, empty or false are left out.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -23,6 +23,9 @@ pub struct Message {
     pub metadata: Option<Metadata>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mentions: Vec<UserId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<SignedFile>)]
+    pub attachments: Vec<File>,
     /// The message that it quotes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_to: Option<Seq>,

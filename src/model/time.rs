@@ -29,6 +29,10 @@ impl Timestamp {
         self.0
     }
 
+    pub fn plus(self, time: Duration) -> Self {
+        Self::from_millis(self.0.saturating_add(time.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis((self.0 - earlier.0).try_into().unwrap_or(0))

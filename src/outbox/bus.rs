@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 pub use memory::MemoryBus;
-pub use rabbit::{Queues, RabbitBus};
+pub use rabbit::{Publication, Queues, RabbitBus};
 
 use super::{Destination, Job, settler::Settler};
 use crate::model::{Error, Result};

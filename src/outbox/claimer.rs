@@ -53,14 +53,14 @@ impl Outbox {
     /// How many jobs to claim now. `None` in an outage: the backlog then costs nothing but one trial a second,
     /// and is left to the replicas that are well.
     pub(super) fn appetite(&self, destination: Destination, wanted: usize) -> Option<usize> {
-        self.bus.check().ok()?;
+        self.bus_of(destination).check().ok()?;
         let limit = match self.breaker(destination).gate() {
             Gate::Open(_) => return None,
             Gate::Trial => 1,
             Gate::Closed => wanted.min(self.settings.outbox.queue.get().div_ceil(2)),
         };
         // Only a little ahead of the worker.
-        Some(if self.bus.waiting(destination) < limit { limit } else { 0 })
+        Some(if self.bus_of(destination).waiting(destination) < limit { limit } else { 0 })
     }
 
     /// Returns how many jobs it claimed, and how many events they have.
@@ -71,14 +71,16 @@ impl Outbox {
         };
         let (claimed, taken_over) = self.database.transaction(claim).await?;
         let (count, mut all_events) = (claimed.len(), 0);
-        metric::CLAIMS.add_to([destination.name()], count);
-        metric::TAKEOVERS.add_to([destination.name()], taken_over);
+        metric::CLAIMS.add_to([destination.kind()], count);
+        metric::TAKEOVERS.add_to([destination.kind()], taken_over);
         for Claimed { job_id, events, attempts, strikes, takeovers, traceparent } in claimed {
             let lease =
                 Lease { job: job_id, destination, owner: self.replica.clone(), attempt: attempts, strikes };
             match unpack_events(&events) {
                 Ok(events) => {
-                    all_events += events.len();
+                    // One that has been refused takes a try of its own, whatever its size.
+                    all_events +=
+                        events.len().max(if strikes > 0 { EVENTS_PER_CLAIM / FIRST_CLAIM_JOBS } else { 0 });
                     let suspect = takeovers >= SUSPECT_TAKEOVERS;
                     let trace = traceparent.as_deref().and_then(TraceParent::parse);
                     self.put_on_bus(Job { suspect, trace, ..Job::new(lease, leased_at, events) }, Bus::keep);

@@ -30,13 +30,15 @@ impl Outbox {
                 self.work_off(others, consumer).await;
                 count
             };
-            while let Some(job) = stop.run_until_cancelled(self.bus.receive(destination)).await {
+            while let Some(job) =
+                stop.run_until_cancelled(self.bus_of(destination).receive(destination)).await
+            {
                 round(job).await;
             }
             // Counted first, since a broker sends another for each that is finished.
-            let mut left = self.bus.waiting(destination);
+            let mut left = self.bus_of(destination).waiting(destination);
             while left > 0 {
-                left = left.saturating_sub(round(self.bus.receive(destination).await).await);
+                left = left.saturating_sub(round(self.bus_of(destination).receive(destination).await).await);
             }
         };
         let serve_crowds = async {
@@ -48,15 +50,15 @@ impl Outbox {
         tokio::join!(take, serve_crowds);
     }
 
-    async fn gather(&self, first: Job) -> Vec<Job> {
+    pub(super) async fn gather(&self, first: Job) -> Vec<Job> {
         let (destination, mut events, mut jobs) = (first.lease.destination, first.events.len(), vec![first]);
         while events < EVENTS_PER_ROUND
-            && let Some(job) = self.bus.try_receive(destination).await
+            && let Some(job) = self.bus_of(destination).try_receive(destination).await
         {
             events += job.events.len().max(1);
             jobs.push(job);
         }
-        self.in_hand[destination as usize].lock().extend(jobs.iter().map(|job| job.leased_at));
+        self.lanes[&destination].in_hand.lock().extend(jobs.iter().map(|job| job.leased_at));
         jobs
     }
 
@@ -74,7 +76,7 @@ impl Outbox {
                     }
                 }
             }
-            let mut in_hand = self.in_hand[jobs[0].lease.destination as usize].lock();
+            let mut in_hand = self.lanes[&jobs[0].lease.destination].in_hand.lock();
             for job in jobs {
                 in_hand.iter().position(|at| *at == job.leased_at).map(|index| in_hand.swap_remove(index));
             }

@@ -10,19 +10,16 @@ use std::{
 };
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
-use utoipa::ToSchema;
 
+use super::Destination;
 use crate::{
-    model::{
-        Addressed, Error, EventNumbers, EventRef, EventType, JobId, ReplicaId, Result, Timestamp, column,
-        stored_enum,
-    },
+    model::{Addressed, Error, EventNumbers, EventRef, JobId, ReplicaId, Result, Timestamp, stored_enum},
     platform::{pack, unpack},
     telemetry::TraceParent,
 };
 
+const LOW_BITS: u32 = 20;
 /// Past this, who may see an event, and what it says, must be read again.
 const COPIES_GOOD_FOR: Duration = Duration::from_millis(500);
 
@@ -125,42 +122,6 @@ impl Lease {
     }
 }
 
-/// Each destination has its own lane, so that trouble in one delays no other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Destination {
-    Push,
-    Membership,
-    Search,
-}
-
-impl Destination {
-    pub const ALL: [Self; 3] = [Self::Push, Self::Membership, Self::Search];
-
-    pub fn is_concerned_with(self, event: EventType) -> bool {
-        match self {
-            Self::Push => true,
-            Self::Membership => event.changes_membership(),
-            Self::Search => matches!(
-                event,
-                EventType::MessageCreated | EventType::MessageEdited | EventType::MessageRecalled
-            ),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Push => "push",
-            Self::Membership => "membership",
-            Self::Search => "search",
-        }
-    }
-}
-
-column!(Destination, String, |destination| destination.name().to_owned(), |name| {
-    Destination::ALL.into_iter().find(|destination| destination.name() == name)
-});
-
 stored_enum! {
     pub enum JobState {
         Pending = 1,
@@ -174,9 +135,12 @@ stored_enum! {
 /// Ids rise with time and need no shared counter. Replicas start the low bits at random;
 /// should two still meet, the primary key refuses one and its transaction runs again.
 pub(super) fn next_id() -> i64 {
-    const LOW_BITS: u32 = 20;
     static LOW: LazyLock<AtomicI64> = LazyLock::new(|| AtomicI64::new(rand::random::<u32>().into()));
-    Timestamp::now().millis() << LOW_BITS | LOW.fetch_add(1, Ordering::Relaxed) & ((1 << LOW_BITS) - 1)
+    first_id_at(Timestamp::now().millis()) | LOW.fetch_add(1, Ordering::Relaxed) & ((1 << LOW_BITS) - 1)
+}
+
+pub(super) fn first_id_at(millis: i64) -> i64 {
+    millis << LOW_BITS
 }
 
 pub(super) fn pack_events(events: &[EventRef]) -> Vec<u8> {

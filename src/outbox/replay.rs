@@ -154,8 +154,10 @@ fn tally(found: &Found) -> Tally {
 
 async fn make_due(txn: &Txn, jobs: impl IntoIterator<Item = JobId>) -> Result<()> {
     let (now, index) = (txn.dialect().now(), txn.dialect().by_primary_key());
+    // A webhook's jobs go dead by their age, so that starts again.
+    let age = format!("created_at = CASE WHEN destination LIKE 'webhook:%' THEN {now} ELSE created_at END");
     let update = sql!(
-        "UPDATE outbox {index} SET state = {PENDING}, strikes = 0, takeovers = 0, due_at = {now} \
+        "UPDATE outbox {index} SET state = {PENDING}, strikes = 0, takeovers = 0, due_at = {now}, {age} \
          WHERE lease_owner IS NULL AND job_id IN (..)"
     );
     txn.execute(update.among(jobs)).await.map(drop)

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{
     Destination, Outbox,
     job::{JobState, unpack_events},
-    store::{DEAD, DONE, PENDING, PUBLISHED},
+    store::{self, DEAD, DONE, PENDING, PUBLISHED},
 };
 use crate::{
     model::{CommitId, Cursor, EventRef, JobId, Limit, Page, ReplicaId, Result, Timestamp},
@@ -69,20 +69,23 @@ struct JobRow {
 
 impl Outbox {
     pub async fn backlogs(&self) -> Result<BTreeMap<Destination, Backlog>> {
+        let mut destinations = store::destinations(&self.database).await?;
+        destinations.extend(self.lanes.keys());
         // The index has the ids, which rise with time, and lacks `created_at`. So a backlog's rows go unread.
         let groups = sql!(
             "SELECT destination, state, COUNT(*), MIN(job_id) FROM outbox \
              WHERE state IN ({PENDING}, {PUBLISHED}, {DEAD}) AND destination IN (..) GROUP BY destination, state"
         );
         let groups: Vec<(Destination, JobState, i64, JobId)> =
-            self.database.tuples(groups.among(Destination::ALL)).await?;
+            self.database.tuples(groups.among(destinations.clone())).await?;
         let now = self.database.dialect().now();
         let ages = sql!("SELECT job_id, {now} - created_at FROM outbox WHERE job_id IN (..)");
         let ages = self.database.tuples::<(JobId, i64)>(ages.among(groups.iter().map(|group| group.3)));
         let age_millis = BTreeMap::from_iter(ages.await?);
 
-        let mut backlogs =
-            BTreeMap::from(Destination::ALL.map(|destination| (destination, Backlog::default())));
+        let mut backlogs = BTreeMap::from_iter(
+            destinations.into_iter().map(|destination| (destination, Backlog::default())),
+        );
         for (destination, state, count, oldest) in groups {
             let backlog = backlogs.entry(destination).or_default();
             if state == JobState::Dead {
@@ -122,7 +125,10 @@ impl Outbox {
              ) page USING (job_id) ORDER BY job_id",
             Cursor::position::<i64>(cursor)?.unwrap_or(0)
         );
-        let destinations = destination.map_or(Destination::ALL.to_vec(), |one| vec![one]);
+        let destinations = match destination {
+            Some(one) => BTreeSet::from([one]),
+            None => store::destinations(&self.database).await?,
+        };
         let rows = self.database.rows(query.among(destinations)).await?;
         Ok(Page::from_probe(rows, limit, |row: &JobRow| row.job_id.0, JobReport::from))
     }
@@ -142,11 +148,11 @@ impl Outbox {
         Ok(self.database.tuples(query.among(commits)).await?.into_iter().collect())
     }
 
-    /// The jobs that hold the event and are still kept, oldest first. Replays are among them.
+    /// The jobs that hold the event and are still kept, oldest first. Replays and notices are among them.
     pub async fn jobs_of(&self, commit: CommitId, event: EventRef) -> Result<Vec<JobReport>> {
         let query = sql!("SELECT {COLUMNS} FROM outbox WHERE commit_id = ? ORDER BY job_id", commit);
         let jobs = self.database.rows::<JobRow>(query).await?.into_iter().map(JobReport::from);
-        Ok(jobs.filter(|job| job.events.contains(&event)).collect())
+        Ok(jobs.filter(|job| job.events.contains(&event) || job.events.contains(&event.notice())).collect())
     }
 }
 

@@ -8,7 +8,8 @@ use std::{
 use sea_orm::FromQueryResult;
 
 use super::{
-    job::{Destination, Job, JobState, Lease, next_id, pack_events},
+    Destination,
+    job::{Job, JobState, Lease, next_id, pack_events},
     settler::Report,
 };
 use crate::{
@@ -48,6 +49,39 @@ pub(super) fn insert_leased(txn: &Txn, job: &Job, commit: CommitId, lease_time: 
         millis(lease_time),
     );
     txn.defer(insert);
+}
+
+/// For any replica to claim, once `delay` has passed.
+pub(super) fn insert_delayed(
+    txn: &Txn,
+    destination: Destination,
+    commit: CommitId,
+    events: &[EventRef],
+    delay: Duration,
+) {
+    let now = txn.dialect().now();
+    txn.defer(sql!(
+        "INSERT INTO outbox (job_id, commit_id, destination, state, events, attempts, due_at, created_at) \
+         VALUES (?, ?, ?, {PENDING}, ?, 0, {now} + ?, {now})",
+        next_id(),
+        commit,
+        destination,
+        pack_events(events),
+        millis(delay),
+    ));
+}
+
+/// Those that have a job, set up or not. It steps through the index, and passes over a newer release's names.
+pub(super) async fn destinations(conn: &Conn) -> Result<BTreeSet<Destination>> {
+    let (mut found, mut last) = (BTreeSet::new(), String::new());
+    let next = |last: String| {
+        sql!("SELECT destination FROM outbox WHERE destination > ? ORDER BY destination LIMIT 1", last)
+    };
+    while let Some(name) = conn.tuple::<String>(next(last)).await? {
+        found.extend(name.parse::<Destination>());
+        last = name;
+    }
+    Ok(found)
 }
 
 #[derive(FromQueryResult)]
@@ -224,9 +258,8 @@ pub(super) async fn strike_ahead(txn: &Txn, lease: &Lease) -> Result<bool> {
 /// Gives each of `parts` a job of its own and finishes the rest of the job.
 pub(super) async fn split(
     txn: &Txn,
-    lease: &Lease,
-    rest: &[EventRef],
-    parts: &[(EventRef, Setback<'_>)],
+    Job { lease, events, .. }: &Job,
+    parts: &[(Vec<EventRef>, Setback<'_>)],
 ) -> Result<Recorded> {
     let (now, lock) = (txn.dialect().now(), txn.dialect().for_update());
     let held = sql!(
@@ -242,14 +275,14 @@ pub(super) async fn split(
     };
     // A job's events are all new messages, or none is.
     let each = messages.min(1);
-    let row = |(event, setback): &(EventRef, Setback<'_>)| {
+    let row = |(events, setback): &(Vec<EventRef>, Setback<'_>)| {
         [
             next_id().into(),
             commit.into(),
             lease.destination.into(),
             setback.state().into(),
-            pack_events(&[*event]).into(),
-            each.into(),
+            pack_events(events).into(),
+            (each * events.len() as i64).into(),
             lease.attempt.into(),
             setback.strikes.into(),
             setback.takeovers.into(),
@@ -262,6 +295,8 @@ pub(super) async fn split(
     let target = "outbox (job_id, commit_id, destination, state, events, messages, attempts, strikes, takeovers, \
                   due_at, last_error, traceparent, created_at)";
     txn.insert(target, parts.iter().map(row), "");
+    let leaving: BTreeSet<_> = parts.iter().flat_map(|(events, _)| events).collect();
+    let rest = &Vec::from_iter(events.iter().filter(|event| !leaving.contains(event)).copied());
     let left = each * rest.len() as i64;
     txn.execute(sql!(
         "UPDATE outbox SET events = ?, messages = ? WHERE job_id = ?",
@@ -281,7 +316,7 @@ pub(super) async fn release_all(txn: &Txn, owner: &ReplicaId) -> Result<()> {
          WHERE lease_owner = ? AND state IN ({PENDING}, {PUBLISHED}) AND due_at > {now} AND destination IN (..)",
         owner.clone()
     );
-    txn.execute(update.among(Destination::ALL)).await.map(drop)
+    txn.execute(update.among(destinations(txn).await?)).await.map(drop)
 }
 
 /// Ends every lease now. The owner stays, so that the next claim counts as a takeover.
@@ -291,5 +326,5 @@ pub(super) async fn expire_all(txn: &Txn) -> Result<()> {
         "UPDATE outbox SET due_at = {now} \
          WHERE lease_owner IS NOT NULL AND state IN ({PENDING}, {PUBLISHED}) AND due_at > {now} AND destination IN (..)"
     );
-    txn.execute(update.among(Destination::ALL)).await.map(drop)
+    txn.execute(update.among(destinations(txn).await?)).await.map(drop)
 }

@@ -31,6 +31,7 @@ fn replica(database: &Database) -> Outbox {
     let mut settings = Settings::default();
     settings.outbox.queue = Count::new(16);
     Outbox::new(database.clone(), Arc::new(settings), ReplicaId::generate(), Arc::new(MemoryBus::new(16)))
+        .unwrap()
 }
 
 impl Outbox {

@@ -1,6 +1,6 @@
 //! Runs jobs, and decides what becomes of one that fails.
 
-use std::{collections::HashSet, panic::AssertUnwindSafe, time::Duration};
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
@@ -33,7 +33,7 @@ impl Outbox {
         // The other half is for those tries, or one job that hangs would keep the rest from ever finishing.
         let done = matches!(run(&joined, consumer, time_left / 2).await, Outcome::Done);
         if done {
-            metric::COMPLETED.add_to([joined.lease.destination.name()], jobs.len());
+            metric::COMPLETED.add_to([joined.lease.destination.kind()], jobs.len());
             jobs.iter().for_each(|job| self.settler.note(job.lease.clone(), Report::Done));
         }
         done
@@ -54,7 +54,7 @@ impl Outbox {
             return Ok(());
         }
 
-        let destination = job.lease.destination.name();
+        let destination = job.lease.destination.kind();
         let outcome = run(job, consumer, time_left).await;
         match &outcome {
             Outcome::Unavailable(cause) => self.breaker(job.lease.destination).fail(cause),
@@ -71,7 +71,10 @@ impl Outbox {
             }
             Outcome::Unavailable(cause) => {
                 metric::RETRIES.add_to([destination, "unavailable"], 1);
-                return settle(Report::Postponed { cause, retry_in: backoff(job.lease.attempt) });
+                return settle(Report::Postponed {
+                    cause,
+                    retry_in: backoff(BACKOFF_FIRST, BACKOFF_MAX, job.lease.attempt),
+                });
             }
             Outcome::Rejected(faulty) => faulty,
             Outcome::Failed(error) => job.events.iter().map(|event| (*event, error.clone())).collect(),
@@ -79,7 +82,7 @@ impl Outbox {
         self.strike(job, &faulty).await
     }
 
-    fn lease_left(&self, job: &Job) -> Option<Duration> {
+    pub(super) fn lease_left(&self, job: &Job) -> Option<Duration> {
         self.lease_time().checked_sub(job.leased_at.elapsed())
     }
 
@@ -89,7 +92,10 @@ impl Outbox {
         if job.events.len() > 1 {
             let part = |event: &EventRef| {
                 let retry_in = Some(Duration::ZERO);
-                (*event, Setback { retry_in, strikes: 0, takeovers: SUSPECT_TAKEOVERS, error: KILLED_WORKER })
+                (
+                    vec![*event],
+                    Setback { retry_in, strikes: 0, takeovers: SUSPECT_TAKEOVERS, error: KILLED_WORKER },
+                )
             };
             self.split(job, job.events.iter().map(part).collect()).await?;
             return Ok(false);
@@ -106,14 +112,22 @@ impl Outbox {
         let strikes = job.lease.strikes + 1;
         let setback = |error, may_die: bool| {
             let dead = may_die && strikes >= self.settings.outbox.tries.signed();
-            Setback { retry_in: (!dead).then(|| backoff(strikes)), strikes, takeovers: 0, error }
+            Setback {
+                retry_in: (!dead).then(|| backoff(BACKOFF_FIRST, BACKOFF_MAX, strikes)),
+                strikes,
+                takeovers: 0,
+                error,
+            }
         };
         match (job.events.as_slice(), faulty) {
             ([_], [(_, error)]) => self.set_back(&job.lease, setback(error, true)).await,
             // An event dies only of a try that it had to itself.
             _ => {
-                self.split(job, faulty.iter().map(|(event, error)| (*event, setback(error, false))).collect())
-                    .await
+                self.split(
+                    job,
+                    faulty.iter().map(|(event, error)| (vec![*event], setback(error, false))).collect(),
+                )
+                .await
             }
         }
     }
@@ -129,7 +143,7 @@ impl Outbox {
             metric::FENCED.add(1);
             return Ok(());
         }
-        let (job, destination, cause) = (lease.job.0, lease.destination.name(), setback.error);
+        let (job, destination, cause) = (lease.job.0, lease.destination.kind(), setback.error);
         if setback.retry_in.is_some() {
             metric::RETRIES.add_to([destination, "rejected"], 1);
             tracing::debug!(job, destination, cause, "a job will be tried again");
@@ -140,11 +154,9 @@ impl Outbox {
         Ok(())
     }
 
-    async fn split(&self, job: &Job, parts: Vec<(EventRef, Setback<'_>)>) -> Result<()> {
-        let leaving: HashSet<_> = parts.iter().map(|(event, _)| event).collect();
-        let rest = &job.events.iter().filter(|event| !leaving.contains(event)).copied().collect::<Vec<_>>();
+    async fn split(&self, job: &Job, parts: Vec<(Vec<EventRef>, Setback<'_>)>) -> Result<()> {
         let parts = &parts;
-        let split = |txn: Txn| async move { store::split(&txn, &job.lease, rest, parts).await };
+        let split = |txn: Txn| async move { store::split(&txn, job, parts).await };
         self.database.transaction(split).await?.count();
         tracing::warn!(job = job.lease.job.0, events = parts.len(), "split failing events off a job");
         Ok(())
@@ -152,7 +164,7 @@ impl Outbox {
 }
 
 async fn run(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcome {
-    let destination = job.lease.destination.name();
+    let destination = job.lease.destination.kind();
     fault_point!(format!("job.before_work.{destination}"));
     let started = Instant::now();
     let mut span = Span::child("job", job.trace);
@@ -176,9 +188,9 @@ async fn run(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcom
 }
 
 /// Doubles with each try up to a cap. The jitter keeps jobs that failed together from returning together.
-fn backoff(tries: i64) -> Duration {
-    let doubled = BACKOFF_FIRST * (1 << (tries - 1).clamp(0, 16));
-    doubled.min(BACKOFF_MAX).mul_f64(rand::random_range(0.5..=1.0))
+pub(super) fn backoff(first: Duration, longest: Duration, tries: i64) -> Duration {
+    let doubled = first * (1 << (tries - 1).clamp(0, 16));
+    doubled.min(longest).mul_f64(rand::random_range(0.5..=1.0))
 }
 
 #[cfg(test)]
@@ -188,7 +200,10 @@ mod tests {
     #[test]
     fn backoff_grows_to_its_cap() {
         for (tries, ceiling) in [(1, 100), (2, 200), (4, 800), (7, 5000), (i64::MAX, 5000)] {
-            assert!((ceiling / 2..=ceiling).contains(&backoff(tries).as_millis()), "{tries}");
+            assert!(
+                (ceiling / 2..=ceiling).contains(&backoff(BACKOFF_FIRST, BACKOFF_MAX, tries).as_millis()),
+                "{tries}"
+            );
         }
     }
 }

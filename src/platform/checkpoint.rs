@@ -3,13 +3,22 @@
 
 use std::time::Duration;
 
-use sea_orm::ConnectionTrait;
+use sea_orm::FromQueryResult;
 use tokio_util::sync::CancellationToken;
 
-use super::{Database, every, failure::from_driver, pools::LOG_BYTES_KEPT, sql::in_time};
-use crate::model::Result;
+use super::{
+    Conn, Database, Dialect, every,
+    pools::LOG_BYTES_KEPT,
+    sql::{Link, sql},
+};
+use crate::model::{Error, Result};
 
 const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(FromQueryResult)]
+struct Checkpoint {
+    busy: bool,
+}
 
 impl Database {
     /// For SQLite only.
@@ -17,11 +26,22 @@ impl Database {
         every(PAUSE, "checkpoint", stop, || self.restart_log_beyond(2 * LOG_BYTES_KEPT)).await;
     }
 
+    /// Leaves no earlier version of any row in SQLite's files.
+    pub async fn drop_old_versions(&self) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite { self.restart_log_beyond(0).await } else { Ok(()) }
+    }
+
     /// Holds writers back until the reads under way have ended.
     async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
         if self.log_bytes() > bytes {
-            let checkpoint = self.writes.execute_unprepared("PRAGMA wal_checkpoint(TRUNCATE)");
-            in_time(async { checkpoint.await.map_err(from_driver) }).await?;
+            let writer = Conn::new(Dialect::Sqlite, Link::Pool(self.writes.clone()));
+            if writer
+                .row::<Checkpoint>(sql!("PRAGMA wal_checkpoint(TRUNCATE)"))
+                .await?
+                .is_none_or(|done| done.busy)
+            {
+                return Err(Error::Unavailable("a long read kept SQLite from restarting its log"));
+            }
         }
         Ok(())
     }

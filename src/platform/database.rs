@@ -11,12 +11,12 @@ use super::{
     Conn, DataDir, Dialect,
     failure::{from_driver, on_a_live_connection},
     pools::{self, Use},
-    sql::{Link, in_time, sql},
+    sql::{Link, ROWS_PER_STATEMENT, in_time, sql},
     txn::{Open, Txn},
 };
 use crate::{
     config::Settings,
-    model::{Error, Result, StoreFailure},
+    model::{Error, Result, StoreFailure, UserKey},
 };
 
 /// Two writers, each with a spare while its last connection is being reset.
@@ -126,6 +126,19 @@ impl Database {
         let open = Open::new(on_a_live_connection(|| self.writes.begin_with_options(options)).await?);
         let value = work(Txn::new(self.dialect(), open.clone())).await?;
         open.commit().await.map(|()| value)
+    }
+
+    /// A few hundred to a transaction. `rest` is the table's primary key after `user_key`.
+    pub async fn delete_rows_of(&self, user: UserKey, table: &str, rest: &str) -> Result<()> {
+        let some = format!("{table} WHERE user_key = ? LIMIT {ROWS_PER_STATEMENT}");
+        let by_key = format!("{table} WHERE (user_key, {rest}) IN (SELECT user_key, {rest} FROM {some})");
+        let rows = &self.dialect().pick(by_key, some);
+        while self
+            .transaction(|txn| async move { txn.execute(sql!("DELETE FROM {rows}", user)).await })
+            .await?
+            > 0
+        {}
+        Ok(())
     }
 
     pub async fn ping(&self) -> Result<()> {

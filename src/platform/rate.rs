@@ -53,6 +53,14 @@ impl RateLimit {
         Self { enabled, token, burst: burst.nonzero().get(), what, name: None, buckets: Mutex::new(buckets) }
     }
 
+    /// All of a minute's worth may be spent at once.
+    pub fn per_minute(enabled: bool, count: Count, what: &'static str) -> Self {
+        Self {
+            token: Duration::from_secs(60) / count.nonzero().get(),
+            ..Self::new(enabled, count, count, what)
+        }
+    }
+
     pub fn named(self, name: &'static str) -> Self {
         Self { name: Some(name), ..self }
     }

@@ -102,6 +102,17 @@ impl Push {
         Ok(())
     }
 
+    /// Forgets every device of a user who is being erased.
+    pub async fn erase_devices(&self, user: UserKey) -> Result<()> {
+        let (online, all) = (self.online(user).await, devices::of_users(&self.database, [user]).await?);
+        let keys = &Vec::from_iter(all.iter().map(|device| device.device_key));
+        self.database.transaction(|txn: Txn| async move { devices::delete(&txn, keys).await }).await?;
+        for &device in keys {
+            let _ = self.evict(device, &online).await;
+        }
+        Ok(())
+    }
+
     /// Empty if the routes are away.
     async fn online(&self, user: UserKey) -> Vec<Route> {
         self.routes.lookup(&[user]).await.unwrap_or_default().remove(&user).unwrap_or_default()

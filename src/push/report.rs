@@ -112,16 +112,12 @@ impl Push {
     }
 
     pub async fn receipts(&self, readers: Page<Reader>) -> Result<Page<Receipt>> {
-        let (progress, _) = self
-            .progress(&readers.items.iter().map(|reader| (reader.user.key, reader.user_seq)).collect())
-            .await?;
-        Ok(readers.map(|Reader { user, read, .. }| {
-            let acked = progress
-                .get(&user.key)
-                .into_iter()
-                .flatten()
-                .any(|device| matches!(device.state, Delivery::Acked));
-            Receipt { user: user.id, delivered: read || acked, read }
+        let acks =
+            self.acknowledgements(readers.items.iter().map(|reader| reader.user.key).collect()).await?;
+        Ok(readers.map(|Reader { user, user_seq, read }| Receipt {
+            delivered: read || acks.cover(user.key, user_seq),
+            user: user.id,
+            read,
         }))
     }
 
@@ -131,20 +127,15 @@ impl Push {
         &self,
         places: &HashMap<UserKey, UserSeq>,
     ) -> Result<(HashMap<UserKey, Vec<DeviceProgress>>, Option<Error>)> {
-        let mut devices = devices::of_users(&self.database, places.keys().copied()).await?;
-        devices.sort_by_key(|device| device.device_key);
+        let acks = self.acknowledgements(places.keys().copied().collect()).await?;
+        let devices = Vec::from_iter(acks.devices.values().flatten().cloned());
         let entries: Vec<_> =
             devices.iter().map(|device| (device.device_key, places[&device.user_key])).collect();
-        let skips =
-            devices::skips(&self.database, entries.iter().map(|(device, _)| *device).collect()).await?;
         let recorded = self.ledger.has_recorded(&entries).await;
 
         let mut by_user = HashMap::<_, Vec<_>>::new();
         for (index, (device, (key, user_seq))) in devices.into_iter().zip(entries).enumerate() {
-            let state = if skips
-                .iter()
-                .any(|&(of, after, through)| of == key && after < user_seq && user_seq <= through)
-            {
+            let state = if acks.was_skipped(key, user_seq) {
                 Delivery::Skipped
             } else if device.acked >= user_seq {
                 Delivery::Acked

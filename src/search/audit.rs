@@ -6,7 +6,7 @@ use super::{Search, terms};
 use crate::{
     journal::Audited,
     model::{Damage, Error, EventType, Findings, Result},
-    outbox::Destination,
+    outbox::{Destination, Interest},
 };
 
 impl Search {
@@ -18,7 +18,7 @@ impl Search {
         }
         // Jobs, then the index, then the messages: each can only be ahead of what was read before it.
         let mut due: Vec<_> =
-            events.iter().filter(|event| Destination::Search.is_concerned_with(event.kind)).collect();
+            events.iter().filter(|event| Interest::Content.covers(event.kind)).collect();
         let commits = due.iter().map(|event| event.commit).collect();
         let unfinished = self.outbox.unfinished(Destination::Search, commits).await?;
         due.retain(|event| !unfinished.contains(&event.commit));

@@ -5,8 +5,9 @@ use async_trait::async_trait;
 use super::{Index, Search, index::Entry, terms};
 use crate::{
     journal::{Document, Place},
-    model::Result,
+    model::{Error, EventRef, Result, Timestamp},
     outbox::{Consumer, Job, Outcome},
+    platform::{Txn, sql},
     telemetry::metric,
 };
 
@@ -21,6 +22,31 @@ impl Consumer for Search {
 }
 
 impl Search {
+    /// Returns only once neither the index in use nor the database's has the words of these messages, which must have been recalled.
+    pub async fn forget(&self, places: &[Place]) -> Result<()> {
+        if let Some(index) = self.index.as_deref() {
+            let references = places.iter().map(|&(conversation, seq)| EventRef {
+                conversation,
+                seq,
+                at: Timestamp::now(),
+            });
+            let documents = self.journal.documents(&Vec::from_iter(references)).await?;
+            if let Some((_, cause)) =
+                write(index, documents.into_iter().map(|(_, document)| document).collect()).await?.pop()
+            {
+                return Err(Error::fault(cause));
+            }
+        }
+        // The database's own may be left from before search was turned off, or moved.
+        let blank = |txn: Txn| async move {
+            let update = sql!(
+                "UPDATE search_documents SET terms = '' WHERE terms <> '' AND (conversation_key, seq) IN (..)"
+            );
+            txn.execute(update.among(places.to_vec())).await
+        };
+        self.database.transaction(blank).await.map(drop)
+    }
+
     async fn index_job(&self, job: &Job) -> Result<Outcome> {
         // Turning search on again takes a reindex anyway.
         let Some(index) = self.index.as_deref() else { return Ok(Outcome::Done) };

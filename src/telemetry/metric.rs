@@ -4,12 +4,12 @@
 
 use super::instruments::{Counter, Gauge, Histogram, Instrument, Label, Spec};
 
-const DESTINATION: Label = ("destination", &["push", "membership", "search"]);
+const DESTINATION: Label = ("destination", &["push", "membership", "search", "webhook", "feed"]);
 const SEND_FAILURE: Label = ("reason", &["refused", "overloaded", "unavailable", "internal"]);
 const DELIVERY_FAILURE: Label = ("reason", &["ack_overdue", "unreadable"]);
 const RETRY_REASON: Label = ("reason", &["unavailable", "rejected"]);
-const DEPENDENCY: Label = ("dependency", &["database", "redis", "rabbitmq", "opensearch"]);
-const LIMIT: Label = ("limit", &["writes", "conversation_rows"]);
+const DEPENDENCY: Label = ("dependency", &["database", "redis", "rabbitmq", "opensearch", "files", "jwks"]);
+const LIMIT: Label = ("limit", &["writes", "conversation_rows", "logins", "registrations"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
 // Only a counter's values need listing, so that it can start at 0.
 const ROUTE: Label = ("route", &[]);

@@ -2,9 +2,12 @@
 //!
 //! It runs on SQLite, or unchanged on the profile that `TEST_PROFILE` names (`scripts/test-services`).
 #![cfg(unix)]
+// A test's future holds those of all its helpers.
+#![recursion_limit = "256"]
 
 mod support;
 
+mod accounts;
 mod amendments;
 mod audit;
 mod bad_input;
@@ -18,7 +21,10 @@ mod conversations;
 mod crashes;
 mod delivery;
 mod diagnostics;
+mod erasure;
 mod faults;
+mod files;
+mod jwks;
 mod members;
 mod messages;
 mod operations;
@@ -32,6 +38,7 @@ mod redis_outages;
 mod repair;
 mod replay;
 mod replicas;
+mod revocation;
 mod schema;
 mod search;
 mod signals;
@@ -43,3 +50,4 @@ mod tokens;
 mod trace;
 mod users;
 mod visibility;
+mod webhooks;

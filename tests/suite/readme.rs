@@ -1,7 +1,11 @@
-//! Runs the README's tour as it is written.
+//! Runs the README's tour and the integration guide as they are written.
 
-use std::{fs, os::unix::fs::symlink, process::Stdio};
+use std::{fs, net::TcpListener, os::unix::fs::symlink, path::Path, process::Stdio};
 
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
@@ -9,13 +13,69 @@ use tokio::{
 
 use crate::support::*;
 
+fn shell_blocks(markdown: &str) -> Vec<&str> {
+    markdown.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect()
+}
+
+/// Ends what a script left running in the background.
+struct Group(Pid);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = killpg(self.0, Signal::SIGKILL);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs curl and Python"]
+async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
+    let mut script = shell_blocks(include_str!("../../docs/integration.md")).concat();
+    for port in ["8080", "9000"] {
+        let free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+        let other = std::iter::repeat_with(|| rand::random_range(30_100..32_000)).find(free).unwrap();
+        script = script.replace(port, &other.to_string());
+    }
+    let (folder, programs) =
+        (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_BIN_EXE_tidings")).parent().unwrap());
+    let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+    let mut shell = Command::new("sh");
+    shell
+        .env_clear()
+        .env("PATH", path)
+        .env("HOME", std::env::var_os("HOME").unwrap_or_default())
+        .current_dir(&folder);
+    let output = folder.path().join("output");
+    let file = fs::File::create(&output).unwrap();
+    let mut shell = shell
+        .process_group(0)
+        .args(["-ec", &script])
+        .stderr(file.try_clone().unwrap())
+        .stdout(file)
+        .spawn()
+        .unwrap();
+    let _group = Group(Pid::from_raw(shell.id().unwrap() as i32));
+    let status = within("the guide", shell.wait()).await.unwrap();
+    let output = fs::read_to_string(output).unwrap();
+    assert!(status.success(), "{output}");
+    for expected in [
+        r#""id":"order-17""#,
+        r#""reason":"setting""#,
+        "push to seller-7: Has it shipped?",
+        "\nscratched on the left",
+        r#""sender":"helper","client_id""#,
+        r#""type":"file""#,
+        "user_not_found",
+    ] {
+        assert!(output.contains(expected), "{expected} is not in\n{output}");
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs curl"]
 async fn the_tour_shows_that_a_kill_loses_nothing() {
     let tour =
         include_str!("../../README.md").split("\n## ").find(|section| section.starts_with("Try it")).unwrap();
-    let blocks: Vec<_> =
-        tour.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let blocks = shell_blocks(tour);
     let [listen, set_up, send_and_kill, read_back] = blocks[..] else {
         panic!("the tour has changed its shape")
     };

@@ -3,6 +3,7 @@
 //! would otherwise have to count.
 
 mod answer;
+mod backend;
 mod certificate;
 mod client;
 mod fault;
@@ -21,6 +22,7 @@ mod trouble;
 use std::time::Duration;
 
 pub use answer::Answer;
+pub use backend::{Backend, Hooks};
 pub use certificate::Certificate;
 pub use client::{Client, Conversation};
 pub use fault::Fault;

@@ -25,6 +25,7 @@ async fn a_bad_token_is_refused_with_its_cause_over_http_and_on_the_socket() {
         (sign(&json!({"sub": 7, "exp": exp}), JWT_SECRET), "unauthenticated", "`sub`"),
         (sign(&json!({"sub": "a\nb", "exp": exp}), JWT_SECRET), "unauthenticated", "control"),
         (sign(&json!({"sub": "ann", "exp": exp, "nbf": exp}), JWT_SECRET), "unauthenticated", "`nbf`"),
+        (sign(&json!({"sub": "ann", "exp": exp, "iat": exp * 1e3}), JWT_SECRET), "unauthenticated", "`iat`"),
         ("x".repeat(20_000), "unauthenticated", "longer"),
         (format!("{ADMIN_KEY}x"), "unauthenticated", "JWT"),
     ];

@@ -77,5 +77,5 @@ pub async fn dissolve_conversation(
     Anyone(caller): Anyone,
     Path(id): Path<ConversationId>,
 ) -> Result<StatusCode> {
-    gateway.membership.dissolve(&caller, &id).await.map(no_content)
+    gateway.messages.dissolve(&caller, &id).await.map(no_content)
 }

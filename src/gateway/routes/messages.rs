@@ -1,6 +1,10 @@
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -8,7 +12,7 @@ use super::created_or_ok;
 use crate::{
     gateway::{
         Shared,
-        extract::{Anyone, JsonBody, Path, Query, SomeUser},
+        extract::{Anyone, JsonBody, Path, Query, SomeUser, bearer},
     },
     messages::{Draft, HistoryQuery},
     model::{ConversationId, Event, Limit, Message, Page, Result, Seq, SeqPage},
@@ -91,8 +95,11 @@ pub async fn sync(
     State(gateway): State<Shared>,
     SomeUser(user): SomeUser,
     Query(request): Query<SyncRequest>,
+    headers: HeaderMap,
 ) -> Result<Json<SyncPage>> {
-    gateway.push.sync(user.key, request, &gateway.closing).await.map(Json)
+    let page = gateway.push.sync(user.key, request, &gateway.closing).await?;
+    // A long poll can outlast its token.
+    gateway.identity.sign_in(bearer(&headers)?).await.map(|_| Json(page))
 }
 
 /// Find messages by their words, newest first. A page may be short and not the last.

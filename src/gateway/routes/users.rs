@@ -1,9 +1,18 @@
 use std::collections::BTreeSet;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use futures_util::stream;
 use serde::Deserialize;
+use tokio::sync::mpsc;
 use utoipa::{IntoParams, ToSchema};
 
+use super::no_content;
 use crate::{
     gateway::{
         Shared,
@@ -97,4 +106,46 @@ pub async fn issue_token(
     JsonBody(request): JsonBody<TokenRequest>,
 ) -> Result<(StatusCode, Json<IssuedToken>)> {
     Ok((StatusCode::CREATED, Json(gateway.identity.issue_token(id, request.ttl_seconds).await?)))
+}
+
+/// Void every token of a user so far, and close their sockets: one's own, or as the system anyone's.
+#[utoipa::path(post, path = "/v1/users/{id}/revoke", params(("id" = UserId, Path)), responses((status = 204)))]
+pub async fn revoke_tokens(
+    State(gateway): State<Shared>,
+    Anyone(caller): Anyone,
+    Path(id): Path<UserId>,
+) -> Result<StatusCode> {
+    gateway.identity.revoke(&caller, id).await.map(no_content)
+}
+
+/// All of a user's data, as JSON Lines. For the system only. If it fails half way, the connection is cut.
+#[utoipa::path(
+    get, path = "/v1/users/{id}/export", params(("id" = UserId, Path)),
+    responses((status = 200, description = "One object on each line", content_type = "application/x-ndjson", body = String))
+)]
+pub async fn export_user(
+    State(gateway): State<Shared>,
+    _: System,
+    Path(id): Path<UserId>,
+) -> Result<impl IntoResponse> {
+    let (user, (pages, mut written)) = (gateway.identity.get(id).await?, mpsc::channel(1));
+    // Apart from the response, or a client that stops reading could leave a query open.
+    gateway.clone().connections.spawn(async move {
+        if let Err(error) = gateway.admin.export(&user, &pages).await {
+            tracing::warn!(cause = error.cause(), "an export was cut short");
+            let _ = pages.send(Err(error)).await;
+        }
+    });
+    let body = Body::from_stream(stream::poll_fn(move |context| written.poll_recv(context)));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], body))
+}
+
+/// Erase a user and all that they wrote. For the system only. It has finished once the user is 404.
+#[utoipa::path(delete, path = "/v1/users/{id}", params(("id" = UserId, Path)), responses((status = 202)))]
+pub async fn erase_user(
+    State(gateway): State<Shared>,
+    _: System,
+    Path(id): Path<UserId>,
+) -> Result<StatusCode> {
+    gateway.identity.begin_erasure(id).await.map(|()| StatusCode::ACCEPTED)
 }

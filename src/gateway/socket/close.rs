@@ -39,7 +39,10 @@ impl Close {
 impl From<Error> for Close {
     fn from(error: Error) -> Self {
         let code = match error {
-            Error::Unauthenticated(_) | Error::TokenExpired | Error::Forbidden(Reason::Banned, _) => 4401,
+            Error::Unauthenticated(_)
+            | Error::TokenExpired
+            | Error::TokenRevoked
+            | Error::Forbidden(Reason::Banned, _) => 4401,
             Error::TooLarge(_) => 1009,
             _ => 1013,
         };

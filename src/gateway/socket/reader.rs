@@ -1,4 +1,4 @@
-//! Handles a signed-in client's frames, and watches its token, its silence and the bans.
+//! Handles a signed-in client's frames, and watches its token and its silence.
 
 use std::{pin::pin, time::Duration};
 
@@ -8,6 +8,7 @@ use futures_util::{
     future::BoxFuture,
     stream::{FuturesOrdered, SplitStream},
 };
+use parking_lot::Mutex;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},
@@ -20,9 +21,9 @@ use super::{
 };
 use crate::{
     gateway::Gateway,
-    identity::SignedIn,
+    identity::{Pass, SignedIn},
     messages::Draft,
-    model::{Caller, ConversationId, Error, Result, Timestamp, UserKey},
+    model::{Caller, ConversationId, Error, Result, Timestamp},
     push::Link,
     telemetry::Span,
 };
@@ -33,6 +34,7 @@ const SENDS_IN_FLIGHT_MAX: usize = 256;
 pub(super) struct Reader<'a> {
     gateway: &'a Gateway,
     signed_in: SignedIn,
+    pass: &'a Mutex<Pass>,
     link: Link,
     queue: &'a mpsc::Sender<String>,
     /// The answers to sends, in the order of the sends.
@@ -43,10 +45,11 @@ impl<'a> Reader<'a> {
     pub fn new(
         gateway: &'a Gateway,
         signed_in: SignedIn,
+        pass: &'a Mutex<Pass>,
         link: Link,
         queue: &'a mpsc::Sender<String>,
     ) -> Self {
-        Self { gateway, signed_in, link, queue, answers: FuturesOrdered::new() }
+        Self { gateway, signed_in, pass, link, queue, answers: FuturesOrdered::new() }
     }
 
     pub async fn run(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
@@ -64,12 +67,13 @@ impl<'a> Reader<'a> {
         let mut heard = Instant::now();
         // One timer, which is not set again for every frame.
         let mut alarm = pin!(sleep_until(heard));
-        let dismissal = pin!(dismissal(self.gateway, self.signed_in.user.key));
-        let mut dismissal = when_woken(dismissal);
+        // A child token has its own lock; every socket polling the parent would contend for one.
+        let closing = pin!(self.gateway.closing.child_token().cancelled_owned());
+        let mut closing = when_woken(closing);
         loop {
             tokio::select! {
                 biased;
-                close = &mut dismissal => return close,
+                () = &mut closing => return Close::ShuttingDown,
                 () = &mut alarm => match self.next_alarm(heard) {
                     Ok(at) => alarm.as_mut().reset(at),
                     Err(close) => return close,
@@ -162,7 +166,7 @@ impl<'a> Reader<'a> {
     async fn renew(&mut self, label: Ref, token: &str) -> Result<(), Close> {
         let reply = match self.gateway.identity.sign_in(token).await {
             Ok(renewed) if renewed.user == self.signed_in.user => {
-                self.signed_in = renewed;
+                (*self.pass.lock(), self.signed_in) = (renewed.pass, renewed);
                 Reply::Renewed { expires_at: self.signed_in.expires_at }
             }
             Ok(_) => return Err(Error::Unauthenticated("the new token is another user's".to_owned()).into()),
@@ -176,24 +180,5 @@ impl<'a> Reader<'a> {
     /// Waits while the queue is full. The writer's time limit is what bounds that.
     async fn reply(&mut self, frame: String) {
         let _ = self.queue.send(frame).await;
-    }
-}
-
-/// Resolves when the replica shuts down or the user is banned.
-async fn dismissal(gateway: &Gateway, user: UserKey) -> Close {
-    let mut bans = gateway.identity.watch_bans();
-    let banned = async {
-        loop {
-            if let Err(refusal) = bans.borrow_and_update().check(user) {
-                return Some(refusal.into());
-            }
-            bans.changed().await.ok()?;
-        }
-    };
-    tokio::select! {
-        biased;
-        // A child token has its own lock; every socket polling the parent would contend for one.
-        () = gateway.closing.child_token().cancelled_owned() => Close::ShuttingDown,
-        Some(close) = banned => close,
     }
 }

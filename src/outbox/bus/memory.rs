@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -6,7 +8,7 @@ use super::{Bus, Destination, FULL, Job, Settler};
 use crate::model::Result;
 
 /// Bounded channels in this process, so each replica does the jobs that it wrote or claimed.
-pub struct MemoryBus([Lane; Destination::ALL.len()]);
+pub struct MemoryBus(BTreeMap<Destination, Lane>);
 
 struct Lane {
     new: mpsc::Sender<Job>,
@@ -17,14 +19,19 @@ struct Lane {
 
 impl MemoryBus {
     pub fn new(capacity: usize) -> Self {
-        Self(Destination::ALL.map(|_| {
+        Self::with_lanes(Destination::OWN, capacity)
+    }
+
+    pub fn with_lanes(destinations: impl IntoIterator<Item = Destination>, capacity: usize) -> Self {
+        let lane = |destination| {
             let [(new, first), (kept, second)] = [(); 2].map(|()| mpsc::channel(capacity));
-            Lane { new, kept, receivers: Mutex::new([first, second]) }
-        }))
+            (destination, Lane { new, kept, receivers: Mutex::new([first, second]) })
+        };
+        Self(destinations.into_iter().map(lane).collect())
     }
 
     fn lane(&self, destination: Destination) -> &Lane {
-        &self.0[destination as usize]
+        &self.0[&destination]
     }
 }
 

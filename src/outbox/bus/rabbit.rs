@@ -9,8 +9,10 @@
 
 mod address;
 mod envelope;
+mod feed;
 mod pump;
 mod topology;
+mod wire;
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
@@ -26,6 +28,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
+
+pub use feed::Publication;
 
 use self::{pump::Pump, topology::Topology};
 use super::{Bus, Destination, Job, MemoryBus, Settler};
@@ -50,6 +54,7 @@ pub struct RabbitBus {
     outgoing: MemoryBus,
     incoming: MemoryBus,
     link: watch::Sender<Link>,
+    feed: Mutex<Option<feed::Publisher>>,
 }
 
 enum Link {
@@ -77,6 +82,7 @@ impl RabbitBus {
             outgoing: MemoryBus::new(settings.queue.get()),
             incoming: MemoryBus::new(settings.queue.get().max(PREFETCH.into())),
             link: watch::Sender::new(Link::Untried),
+            feed: Mutex::default(),
         })
     }
 
@@ -87,7 +93,7 @@ impl RabbitBus {
 
     pub async fn queues(&self) -> Result<Queues> {
         let mut ready = BTreeMap::new();
-        for destination in Destination::ALL {
+        for destination in Destination::OWN {
             ready.insert(destination, self.depth(self.topology.queue(destination)).await?);
         }
         Ok(Queues { ready, dead_letters: self.depth(self.topology.dead_letters()).await? })
@@ -132,7 +138,7 @@ impl RabbitBus {
 
             let released = Report::Released(away(cause).cause());
             unconfirmed.into_iter().for_each(|lease| settler.note(lease, released.clone()));
-            for destination in Destination::ALL {
+            for destination in Destination::OWN {
                 while let Some(job) = self.outgoing.try_receive(destination).await {
                     settler.note(job.lease, released.clone());
                 }

@@ -8,8 +8,8 @@ use reqwest::{RequestBuilder, header::HeaderMap};
 use super::Value;
 
 /// In a path, each of these is followed by an id.
-const COLLECTIONS: [&str; 8] =
-    ["blocks", "conversations", "devices", "members", "messages", "pins", "reactions", "users"];
+const COLLECTIONS: [&str; 9] =
+    ["blocks", "conversations", "devices", "files", "members", "messages", "pins", "reactions", "users"];
 
 pub struct Answer {
     pub status: u16,

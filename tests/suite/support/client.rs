@@ -10,6 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder};
 
 use super::{Answer, PATIENCE, Socket, Value, json};
@@ -131,6 +132,34 @@ impl Client {
 
     pub async fn say(&self, chat: &Conversation, text: &str) -> Value {
         self.send(chat, json!({"text": text})).await.expect(201)
+    }
+
+    pub async fn upload(
+        &self,
+        chat: &Conversation,
+        name: &str,
+        content_type: &str,
+        body: impl Into<reqwest::Body>,
+    ) -> Answer {
+        let path = format!("{chat}/files?name={}", utf8_percent_encode(name, NON_ALPHANUMERIC));
+        Answer::of(self.request(Method::POST, &path).header("content-type", content_type).body(body)).await
+    }
+
+    /// Uploads a text and sends it. Returns the message.
+    pub async fn share(&self, chat: &Conversation, content: &str) -> Value {
+        let file =
+            self.upload(chat, &format!("{content}.txt"), "text/plain", content.to_owned()).await.expect(201);
+        self.send(chat, json!({"attachments": [{"id": file["id"]}]})).await.expect(201)
+    }
+
+    /// A request for a file's URL, with no token, to the next replica.
+    pub fn fetch(&self, file: &Value) -> RequestBuilder {
+        let url = file["url"].as_str().unwrap();
+        self.http.get(format!("http://{}{}", self.balancer.next(), &url[url.find("/v1/").unwrap()..]))
+    }
+
+    pub async fn download(&self, file: &Value) -> Answer {
+        Answer::of(self.fetch(file)).await
     }
 
     pub async fn mark_read(&self, chat: &Conversation, seq: impl Into<Value>) -> Answer {

@@ -220,6 +220,14 @@ impl Server {
         assert_eq!(self.exited().await.signal(), Some(Signal::SIGABRT as i32));
     }
 
+    /// Of the first replica, over its whole life.
+    #[cfg(target_os = "linux")]
+    pub fn peak_resident_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.processes[0].id().unwrap())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    }
+
     pub fn is_running(&mut self) -> bool {
         !self.processes.is_empty()
             && self.processes.iter_mut().all(|process| process.try_wait().unwrap().is_none())

@@ -1,4 +1,4 @@
-//! A real Redis, RabbitMQ, MySQL or Prometheus of a test's own, to kill, freeze and bring back empty.
+//! A real Redis, RabbitMQ, MySQL, S3 or Prometheus of a test's own, to kill, freeze and bring back empty.
 
 use std::{
     fs::{self, File},
@@ -49,11 +49,15 @@ impl Service {
         Self::start("mysql", |_| Vec::new()).await
     }
 
+    pub async fn s3() -> Self {
+        Self::start("seaweedfs", |_| Vec::new()).await
+    }
+
     /// `options` is given the port. The one before it is free too.
     pub async fn start(name: &'static str, options: impl Fn(u16) -> Vec<String>) -> Self {
         // Below the ports that the kernel gives to clients, so that it is still free after a stop.
         let free =
-            |port: &u16| (port - 1..port + 3).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
+            |port: &u16| (port - 1..port + 10).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
         let port = std::iter::repeat_with(|| rand::random_range(25_100..30_000)).find(free).unwrap();
         let mut service = Self {
             port,
@@ -100,6 +104,7 @@ impl Service {
             [
                 "Ready to accept connections",
                 "Sentinel ID is",
+                "bucket made",
                 "Server startup complete",
                 "mysqld: ready for connections",
                 "Server is ready to receive web requests",

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs,
     path::PathBuf,
     sync::Arc,
 };
@@ -86,6 +87,42 @@ impl Store {
             connection.query_one_raw(Statement::from_string(connection.get_database_backend(), sql)).await;
         connection.close().await.unwrap();
         row.unwrap().unwrap().try_get_by_index(0).unwrap()
+    }
+
+    /// Whole or in part.
+    pub fn uploads(&self) -> Vec<PathBuf> {
+        self.files("files").into_iter().filter(|path| !path.to_string_lossy().contains("/store.")).collect()
+    }
+
+    /// The files under the data folder's `part`, at any depth.
+    fn files(&self, part: &str) -> Vec<PathBuf> {
+        let (mut files, mut folders) = (Vec::new(), vec![self.data_dir().join(part)]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+                if path.is_dir() { folders.push(path) } else { files.push(path) }
+            }
+        }
+        files
+    }
+
+    /// The files of the data folder, and the columns in MySQL, that hold this text.
+    pub async fn places_with(&self, text: &str) -> Vec<String> {
+        let holds = |path: &PathBuf| {
+            fs::read(path).unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes())
+        };
+        let mut places =
+            Vec::from_iter(self.files("").into_iter().filter(holds).map(|path| path.display().to_string()));
+        if self.mysql.is_some() {
+            let columns = "SELECT CAST(table_name AS CHAR), CAST(column_name AS CHAR) FROM information_schema.columns \
+                           WHERE table_schema = DATABASE() AND data_type NOT LIKE '%int'";
+            for (table, column) in self.tuples::<(String, String)>(columns).await {
+                let count = self
+                    .number(&format!("SELECT COUNT(*) FROM `{table}` WHERE `{column}` LIKE '%{text}%'"))
+                    .await;
+                places.extend((count > 0).then(|| format!("{table}.{column}")));
+            }
+        }
+        places
     }
 
     /// Runs a write and keeps its locks until the transaction is dropped.

@@ -41,10 +41,10 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
         for (name, value) in labels.1.split("\",").map(|label| label.split_once("=\"").unwrap()) {
             let among = |values: &str| values.split(' ').any(|allowed| allowed == value);
             let allowed = match name {
-                "destination" => among("push membership search"),
-                "dependency" => among("database redis rabbitmq opensearch"),
+                "destination" => among("push membership search webhook feed"),
+                "dependency" => among("database redis rabbitmq opensearch files jwks"),
                 "reason" => among("refused overloaded unavailable internal rejected ack_overdue unreadable"),
-                "limit" => among("writes conversation_rows"),
+                "limit" => among("writes conversation_rows logins registrations"),
                 "scope" => among("shared local"),
                 "method" => among("GET POST PUT PATCH DELETE HEAD OPTIONS other"),
                 "status" => among("1xx 2xx 3xx 4xx 5xx"),

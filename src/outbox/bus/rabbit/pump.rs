@@ -3,17 +3,14 @@
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use amqprs::{
-    Ack, BasicProperties, Cancel, CloseChannel, Nack, Return,
-    callbacks::{ChannelCallback, DefaultConnectionCallback},
+    BasicProperties,
     channel::{
-        BasicAckArguments, BasicConsumeArguments, BasicPublishArguments, BasicQosArguments,
-        BasicRejectArguments, Channel, ConfirmSelectArguments, ConsumerMessage,
+        BasicAckArguments, BasicConsumeArguments, BasicPublishArguments, BasicRejectArguments, Channel,
+        ConsumerMessage,
     },
-    connection::{Connection, OpenConnectionArguments},
-    error::Error,
+    connection::OpenConnectionArguments,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use async_trait::async_trait;
 use futures_util::{
     StreamExt,
     future::select_all,
@@ -27,6 +24,7 @@ use tokio::{
 use super::{
     ANSWER_TIME_LIMIT, Bus, PREFETCH, RabbitBus, away, envelope,
     topology::{JOBS_EXCHANGE, Topology},
+    wire::{Signal, Wire, connect},
 };
 use crate::{
     outbox::{
@@ -58,29 +56,6 @@ struct Unconfirmed {
     since: Instant,
     messages: usize,
     span: Span,
-}
-
-/// Closes the connection before its channels, which would each start a handshake of their own.
-struct Wire {
-    connection: Connection,
-    jobs: Channel,
-    questions: Channel,
-}
-
-impl Drop for Wire {
-    fn drop(&mut self) {
-        let (connection, channels) = (self.connection.clone(), (self.jobs.clone(), self.questions.clone()));
-        // With a hung broker, the heartbeat is what ends this.
-        tokio::spawn(async move {
-            let _ = connection.close().await;
-            drop(channels);
-        });
-    }
-}
-
-enum Signal {
-    Confirmed { tag: u64, and_earlier: bool, taken: bool },
-    Broken(String),
 }
 
 /// Acknowledges a delivery when its job is dropped.
@@ -137,7 +112,7 @@ impl Pump {
     }
 
     pub async fn consume(&mut self, topology: &Topology) -> Result<()> {
-        for destination in Destination::ALL {
+        for destination in Destination::OWN {
             let consume = BasicConsumeArguments::new(&topology.queue(destination), "");
             let (_, mut messages) = self.wire.jobs.basic_consume_rx(consume).await?;
             let messages = stream::poll_fn(move |context| messages.poll_recv(context));
@@ -157,10 +132,10 @@ impl Pump {
     }
 
     async fn pump(&mut self, bus: &RabbitBus, settler: &Settler) -> Result<Infallible> {
-        let (finish, mut finished) = mpsc::channel(Destination::ALL.len() * usize::from(PREFETCH));
+        let (finish, mut finished) = mpsc::channel(Destination::OWN.len() * usize::from(PREFETCH));
         let mut checks = interval(CHECK_PAUSE);
         loop {
-            let outgoing = select_all(Destination::ALL.map(|destination| bus.outgoing.receive(destination)));
+            let outgoing = select_all(Destination::OWN.map(|destination| bus.outgoing.receive(destination)));
             tokio::select! {
                 // Confirms first, or one that has come could be called late.
                 biased;
@@ -251,65 +226,5 @@ impl Pump {
             settler.note(lease, Report::Released(refusal.cause()));
         }
         Ok(())
-    }
-}
-
-async fn connect(
-    address: &OpenConnectionArguments,
-    topology: &Topology,
-    signal: mpsc::Sender<Signal>,
-) -> Result<Wire, Error> {
-    let connection = Connection::open(address).await?;
-    connection.register_callback(DefaultConnectionCallback).await?;
-    let (jobs, questions) = (connection.open_channel(None).await?, connection.open_channel(None).await?);
-    let wire = Wire { connection, jobs, questions };
-    for channel in [&wire.jobs, &wire.questions] {
-        channel.register_callback(Listener(signal.clone())).await?;
-    }
-    topology.declare(&wire.jobs).await?;
-    wire.jobs.confirm_select(ConfirmSelectArguments::new(false)).await?;
-    // This is also what bounds amqprs's buffers.
-    wire.jobs.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
-    Ok(wire)
-}
-
-/// Whatever shows that the topology has gone ends the connection, since the next one declares it again.
-struct Listener(mpsc::Sender<Signal>);
-
-impl Listener {
-    async fn tell(&self, signal: Signal) {
-        let _ = self.0.send(signal).await;
-    }
-}
-
-#[async_trait]
-impl ChannelCallback for Listener {
-    async fn close(&mut self, _: &Channel, close: CloseChannel) -> Result<(), Error> {
-        self.tell(Signal::Broken(close.reply_text().clone())).await;
-        Ok(())
-    }
-
-    async fn cancel(&mut self, _: &Channel, _: Cancel) -> Result<(), Error> {
-        self.tell(Signal::Broken("a queue has gone".to_owned())).await;
-        Ok(())
-    }
-
-    async fn flow(&mut self, _: &Channel, active: bool) -> Result<bool, Error> {
-        Ok(active)
-    }
-
-    async fn publish_ack(&mut self, _: &Channel, ack: Ack) {
-        self.tell(Signal::Confirmed { tag: ack.delivery_tag(), and_earlier: ack.mutiple(), taken: true })
-            .await;
-    }
-
-    async fn publish_nack(&mut self, _: &Channel, nack: Nack) {
-        self.tell(Signal::Confirmed { tag: nack.delivery_tag(), and_earlier: nack.multiple(), taken: false })
-            .await;
-    }
-
-    /// It comes before the job's confirm, which is therefore never counted.
-    async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {
-        self.tell(Signal::Broken("a job reached no queue".to_owned())).await;
     }
 }

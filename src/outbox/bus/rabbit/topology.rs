@@ -10,6 +10,8 @@ use crate::{model::Epoch, outbox::Destination};
 
 /// Routes by the name of the queue.
 pub const JOBS_EXCHANGE: &str = "tidings.jobs";
+/// Routes by the type of the event, to queues that other systems bind.
+pub const FEED_EXCHANGE: &str = "tidings.events";
 const DEAD_EXCHANGE: &str = "tidings.dead";
 /// A queue's arguments cannot change once it exists, so this is no setting.
 const QUEUE_LENGTH_MAX: i32 = 10_000;
@@ -26,7 +28,7 @@ impl Topology {
     }
 
     pub fn queue(&self, destination: Destination) -> String {
-        format!("{}.{}", self.prefix, destination.name())
+        format!("{}.{destination}", self.prefix)
     }
 
     pub fn dead_letters(&self) -> String {
@@ -34,14 +36,15 @@ impl Topology {
     }
 
     pub async fn declare(&self, channel: &Channel) -> Result<(), Error> {
-        for (name, kind) in [(JOBS_EXCHANGE, "direct"), (DEAD_EXCHANGE, "headers")] {
+        for (name, kind) in [(JOBS_EXCHANGE, "direct"), (DEAD_EXCHANGE, "headers"), (FEED_EXCHANGE, "topic")]
+        {
             channel
                 .exchange_declare(ExchangeDeclareArguments::new(name, kind).durable(true).finish())
                 .await?;
         }
         let dead_letters = self.dead_letters();
         declare_queue(channel, &dead_letters, &[]).await?;
-        for queue in Destination::ALL.map(|destination| self.queue(destination)) {
+        for queue in Destination::OWN.map(|destination| self.queue(destination)) {
             let policy = [("x-overflow", "reject-publish"), ("x-dead-letter-exchange", DEAD_EXCHANGE)];
             declare_queue(channel, &queue, &policy).await?;
             channel.queue_bind(QueueBindArguments::new(&queue, JOBS_EXCHANGE, &queue)).await?;

@@ -1,0 +1,97 @@
+//! Writes out all that is stored of one user, a page at a time. It is no snapshot: they may go on chatting meanwhile.
+
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::Admin;
+use crate::{
+    journal::{OwnReaction, Walk, stored_messages},
+    membership::{Listing, Me, View},
+    model::{Caller, Conversation, Cursor, Error, Limit, Page, Result, User},
+    push::OwnDevice,
+};
+
+type Pages = mpsc::Sender<Result<String>>;
+
+#[derive(Serialize)]
+struct Line<'a, T> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    data: T,
+}
+
+#[derive(Serialize)]
+struct Membership {
+    conversation: Conversation,
+    me: Option<Me>,
+}
+
+impl Admin {
+    pub async fn export(&self, user: &User, pages: &Pages) -> Result<()> {
+        write(pages, "user", self.identity.profiles(&Caller::System, [user.id.clone()]).await?).await?;
+        let username = self.accounts.username(user.key).await?;
+        write(pages, "account", username.map(|username| json!({"username": username}))).await?;
+        self.export_lists(user, pages).await?;
+
+        let mut walk = Walk::START;
+        while let Some(places) = self.journal.sent_by(user.key, &mut walk).await? {
+            write(pages, "message", stored_messages(&self.database, &places).await?).await?;
+        }
+        let mut reactions = self.journal.reactions_by(user.key, None).await?;
+        while let Some(last) = reactions.last() {
+            let describe = |OwnReaction { place, conversation_id, emoji, created_at }: &OwnReaction| json!({"conversation_id": conversation_id, "message_seq": place.1, "emoji": emoji, "created_at": created_at});
+            write(pages, "reaction", Vec::from_iter(reactions.iter().map(describe))).await?;
+            reactions = self.journal.reactions_by(user.key, Some(last)).await?;
+        }
+        let mut files = self.files.uploaded_by(user.key, None).await?;
+        while let Some(last) = files.last() {
+            write(pages, "file", &files).await?;
+            files = self.files.uploaded_by(user.key, Some(last.0.id.clone())).await?;
+        }
+        Ok(())
+    }
+
+    async fn export_lists(&self, user: &User, pages: &Pages) -> Result<()> {
+        let devices = |cursor: Option<_>| async move {
+            Ok(self.push.devices(user.key, cursor.as_ref(), Limit::MAX).await?.map(OwnDevice::from))
+        };
+        write_list(pages, "device", devices).await?;
+        let blocks = |cursor: Option<_>| async move {
+            self.membership.blocks(user, cursor.as_ref(), Limit::MAX).await
+        };
+        write_list(pages, "block", blocks).await?;
+        let memberships = |cursor| async move {
+            let views = self.membership.views(user, &Listing::everything(cursor)).await?;
+            Ok(views.map(|View { conversation, me, .. }| Membership { conversation, me }))
+        };
+        write_list(pages, "membership", memberships).await
+    }
+}
+
+async fn write_list<T: Serialize, F>(
+    pages: &Pages,
+    kind: &str,
+    read: impl Fn(Option<Cursor>) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<Page<T>>>,
+{
+    let mut cursor = None;
+    loop {
+        let Page { items, next } = read(cursor).await?;
+        write(pages, kind, items).await?;
+        if next.is_none() {
+            return Ok(());
+        }
+        cursor = next;
+    }
+}
+
+async fn write<T: Serialize>(pages: &Pages, kind: &str, items: impl IntoIterator<Item = T>) -> Result<()> {
+    // Metadata keeps the line breaks that it was sent with. In JSON, a raw one is never part of a string.
+    let line =
+        |data| serde_json::to_string(&Line { kind, data }).map(|json| json.replace(['\n', '\r'], " ") + "\n");
+    let page = items.into_iter().map(line).collect::<Result<String, _>>().map_err(Error::fault)?;
+    pages.send(Ok(page)).await.map_err(|_| Error::Unavailable("the client has gone"))
+}

@@ -1,0 +1,118 @@
+//! What must hold among the settings, beyond their types.
+
+use super::Settings;
+
+const SECRET_BYTES_MIN: usize = 32;
+
+/// A key, and what is wrong with it.
+pub(super) fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
+    let long = |secret: &super::Secret| secret.expose().len() >= SECRET_BYTES_MIN;
+    let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
+    let needed = "required with MySQL, and the same on every replica";
+    let on_sqlite = settings.database_url.is_none();
+    let Settings { limits, jwks, s3, webhooks, .. } = settings;
+    let web_url = "expected a URL that starts with https:// or http://";
+    let with_jwks =
+        |claim: &Option<String>| jwks.url.is_none() || claim.as_ref().is_some_and(|text| !text.is_empty());
+    let with_bucket = "required with `s3.bucket`";
+    let rules = [
+        ("data_dir", !settings.data_dir.as_os_str().is_empty(), "cannot be empty"),
+        (
+            "database_url",
+            settings.database_url.iter().all(|url| is_mysql_url(url.expose())),
+            "expected mysql://USER:PASSWORD@HOST:PORT/DATABASE, percent-encoded; leave it unset for SQLite",
+        ),
+        ("admin_key", settings.admin_key.iter().all(long), too_short),
+        (
+            "admin_key",
+            settings.admin_key.iter().all(|key| !key.expose().contains(|c: char| !(' '..='~').contains(&c))),
+            "must be printable ASCII, since it travels in a header",
+        ),
+        ("jwt_secret", settings.jwt_secret.iter().all(long), too_short),
+        ("jwt_previous_secrets", settings.jwt_previous_secrets.iter().all(long), too_short),
+        ("admin_key", on_sqlite || settings.admin_key.is_some(), needed),
+        ("jwt_secret", on_sqlite || settings.jwt_secret.is_some(), needed),
+        (
+            "cors_origins",
+            settings.cors_origins.iter().all(|origin| is_origin(origin)),
+            "expected \"*\" or origins like https://app.example.com, with no path or final slash",
+        ),
+        (
+            "log.level",
+            ["off", "error", "warn", "info", "debug"].contains(&settings.log.level.as_str()),
+            "expected off, error, warn, info or debug",
+        ),
+        (
+            "public_url",
+            settings.public_url.iter().all(|url| is_web_url(url) && !url.contains(['?', '#'])),
+            "expected where clients reach this server, like https://chat.example.com",
+        ),
+        ("feed", !settings.feed || settings.amqp_url.is_some(), "needs `amqp_url`"),
+        (
+            "webhooks",
+            webhooks.iter().all(|webhook| is_web_url(webhook.url.expose())),
+            "each `url` must start with https:// or http://",
+        ),
+        ("webhooks", webhooks.len() <= 16, "at most 16"),
+        (
+            "webhook_delivery.timeout_seconds",
+            webhooks.is_empty()
+                || settings.webhook_delivery.timeout_seconds.get() < settings.outbox.lease_seconds.get(),
+            "must be less than outbox.lease_seconds",
+        ),
+        ("jwks.url", jwks.url.iter().all(|url| is_web_url(url)), web_url),
+        (
+            "jwks.url",
+            jwks.url.is_some() || jwks.issuer.is_none() && jwks.audience.is_none(),
+            "required with an issuer or an audience",
+        ),
+        ("jwks.issuer", with_jwks(&jwks.issuer), "required with `jwks.url`"),
+        ("jwks.audience", with_jwks(&jwks.audience), "required with `jwks.url`"),
+        ("accounts.token_seconds", settings.accounts.token_seconds.get() <= 86_400, "at most 86400"),
+        (
+            "s3.bucket",
+            s3.bucket.is_some() || s3.endpoint.is_none() && s3.access_key.is_none(),
+            "required with an endpoint or a key",
+        ),
+        (
+            "s3.bucket",
+            s3.bucket.iter().all(|name| is_plain(name)),
+            "expected letters, digits, dots and hyphens",
+        ),
+        ("s3.region", is_plain(&s3.region), "expected a name like us-east-1"),
+        ("s3.endpoint", s3.endpoint.iter().all(|url| is_web_url(url)), web_url),
+        ("s3.access_key", s3.bucket.is_none() || s3.access_key.is_some(), with_bucket),
+        ("s3.secret_key", s3.bucket.is_none() || s3.secret_key.is_some(), with_bucket),
+        ("limits.body_bytes", limits.body_bytes.get() <= 4 << 20, "at most 4194304"),
+        ("limits.metadata_levels", limits.metadata_levels.get() <= 64, "at most 64"),
+        ("limits.group_members", (2..=10_000).contains(&limits.group_members.get()), "from 2 to 10000"),
+        (
+            "push.ledger_seconds",
+            settings.push.ledger_seconds.get().as_secs() >= 2 * settings.push.heartbeat_seconds.get() as u64,
+            "must be at least twice push.heartbeat_seconds",
+        ),
+    ];
+    rules.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, problem)| (key, problem))
+}
+
+fn is_mysql_url(text: &str) -> bool {
+    url::Url::parse(text).is_ok_and(|url| url.scheme() == "mysql" && url.has_host() && url.path().len() > 1)
+}
+
+fn is_web_url(text: &str) -> bool {
+    !text.contains(char::is_whitespace)
+        && url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
+
+fn is_origin(text: &str) -> bool {
+    // Apps' own schemes, such as capacitor://localhost, have no origin in the URL standard.
+    let exact = |url: url::Url| {
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        url.host_str().is_some_and(|host| format!("{}://{host}{port}", url.scheme()) == text)
+    };
+    text == "*" || url::Url::parse(text).is_ok_and(exact)
+}

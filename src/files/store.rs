@@ -1,0 +1,185 @@
+//! Where the bytes are. Every call has a time limit, and holds no more than a part or two in memory.
+
+use std::{io::ErrorKind, ops::Range, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
+use object_store::{
+    ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig, aws::AmazonS3Builder,
+    buffered::BufWriter, local::LocalFileSystem, path::Path,
+};
+use tokio::{io::AsyncWriteExt, sync::OnceCell, time::timeout};
+
+use crate::{
+    config::{self, Settings},
+    model::{Error, FileId, Result},
+    platform::{DataDir, Database, Txn, sql},
+    telemetry::metric,
+};
+
+/// S3 takes no smaller parts.
+const S3_PART_BYTES: usize = 5 << 20;
+const FOLDER_PART_BYTES: usize = 512 << 10;
+const CALL_TIME_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const PART_TIME_LIMIT: Duration = Duration::from_secs(30);
+
+pub type Content = BoxStream<'static, Result<Bytes>>;
+
+pub(super) struct Store {
+    database: Database,
+    place: Place,
+    /// Opened on first use, so a server that takes no files needs no disk.
+    objects: OnceCell<Arc<dyn ObjectStore>>,
+}
+
+enum Place {
+    Bucket(Arc<dyn ObjectStore>),
+    DataFolder(PathBuf),
+}
+
+pub(super) struct Writer(BufWriter);
+
+impl Store {
+    pub fn new(database: Database, settings: &Settings) -> anyhow::Result<Self> {
+        let place = match &settings.s3.bucket {
+            Some(bucket) => Place::Bucket(open_bucket(bucket, &settings.s3).context("bad setting in [s3]")?),
+            None => Place::DataFolder(settings.data_dir.clone()),
+        };
+        Ok(Self { database, place, objects: OnceCell::new() })
+    }
+
+    pub async fn writer(&self, id: &FileId) -> Result<Writer> {
+        let part_bytes =
+            if matches!(self.place, Place::DataFolder(_)) { FOLDER_PART_BYTES } else { S3_PART_BYTES };
+        Ok(Writer(
+            BufWriter::with_capacity(self.objects().await?.clone(), path(id), part_bytes)
+                .with_max_concurrency(1),
+        ))
+    }
+
+    /// All of it, without a range.
+    pub async fn read(&self, id: &FileId, range: Option<Range<u64>>) -> Result<Content> {
+        let (path, options) =
+            (path(id), GetOptions { range: range.map(Into::into), ..GetOptions::default() });
+        let found = unless_missing(self.objects().await?.get_opts(&path, options));
+        let lost = || Error::fault("a file's bytes are not in the store");
+        Ok(within(CALL_TIME_LIMIT, found).await?.ok_or_else(lost)?.into_stream().map_err(away).boxed())
+    }
+
+    /// Safe to repeat.
+    pub async fn delete(&self, id: &FileId) -> Result<()> {
+        let path = path(id);
+        within(CALL_TIME_LIMIT, unless_missing(self.objects().await?.delete(&path))).await?;
+        // What a crash left half written has this name, which the library cannot be asked to delete.
+        if let Place::DataFolder(folder) = &self.place
+            && let Err(error) = tokio::fs::remove_file(folder.join(format!("{path}#1"))).await
+            && error.kind() != ErrorKind::NotFound
+        {
+            return Err(away(error));
+        }
+        Ok(())
+    }
+
+    async fn objects(&self) -> Result<&Arc<dyn ObjectStore>> {
+        let open = async || {
+            let objects = match &self.place {
+                Place::Bucket(bucket) => bucket.clone(),
+                Place::DataFolder(folder) => {
+                    DataDir::open(&folder.join("files")).map_err(|error| away(format!("{error:#}")))?;
+                    // By default it leaves a finished file in the page cache.
+                    Arc::new(LocalFileSystem::new_with_prefix(folder).map_err(away)?.with_fsync(true))
+                }
+            };
+            self.check_is_ours(&*objects).await.map(|()| objects)
+        };
+        let opened = timeout(2 * CALL_TIME_LIMIT, self.objects.get_or_try_init(open)).await;
+        opened.map_err(|_| away("it did not open in time"))?
+    }
+
+    /// The database names an empty object in the store that was used first. In any other store, such as another replica's
+    /// own folder, a deletion would find nothing and pass for done.
+    async fn check_is_ours(&self, objects: &dyn ObjectStore) -> Result<()> {
+        let named = || sql!("SELECT value FROM server_state WHERE name = 'file_store'");
+        if self.database.tuple::<String>(named()).await?.is_none() {
+            let mark = &format!("files/store.{}", FileId::generate());
+            within(CALL_TIME_LIMIT, objects.put(&Path::from(&**mark), PutPayload::new())).await?;
+            let name = |txn: Txn| async move {
+                txn.insert(
+                    "server_state (name, value)",
+                    [["file_store".into(), mark.into()]],
+                    &txn.dialect().on_conflict("name = name"),
+                );
+                Ok(())
+            };
+            self.database.transaction(name).await?;
+        }
+        let mark = Path::from(self.database.tuple::<String>(named()).await?.unwrap_or_default());
+        let found = within(CALL_TIME_LIMIT, unless_missing(objects.head(&mark))).await?;
+        found.map(drop).ok_or_else(|| {
+            away(format!("it lacks {mark}, so it is not where this database's files are; see docs/files.md"))
+        })
+    }
+}
+
+impl Writer {
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        within(PART_TIME_LIMIT, self.0.write_all(bytes)).await
+    }
+
+    /// Only then is it durable, and readable.
+    pub async fn finish(mut self) -> Result<()> {
+        within(PART_TIME_LIMIT, self.0.shutdown()).await
+    }
+
+    pub async fn abort(mut self) {
+        let _ = within(CALL_TIME_LIMIT, self.0.abort()).await;
+    }
+}
+
+/// With keys that are given, so that it never asks the machine's metadata service for any.
+fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn ObjectStore>> {
+    let (access_key, secret_key) =
+        settings.access_key.as_ref().zip(settings.secret_key.as_ref()).context("it needs both keys")?;
+    // The default limit is on a whole request, which would cut a slow download short.
+    let client = ClientOptions::new()
+        .with_allow_http(true)
+        .with_timeout_disabled()
+        .with_read_timeout(2 * PART_TIME_LIMIT);
+    let mut builder = AmazonS3Builder::new()
+        .with_bucket_name(bucket)
+        .with_region(&settings.region)
+        .with_access_key_id(access_key.expose())
+        .with_secret_access_key(secret_key.expose())
+        .with_client_options(client)
+        .with_retry(RetryConfig { max_retries: 2, ..RetryConfig::default() })
+        .with_disable_bulk_delete(true);
+    if let Some(endpoint) = &settings.endpoint {
+        builder = builder.with_endpoint(endpoint);
+    }
+    Ok(Arc::new(builder.build()?))
+}
+
+/// Spread over folders. An id is our own making by the time that it comes here.
+fn path(id: &FileId) -> Path {
+    let id = id.to_string();
+    Path::from_iter(["files", &id[..id.floor_char_boundary(2)], &id])
+}
+
+async fn unless_missing<T>(
+    call: impl Future<Output = object_store::Result<T>>,
+) -> object_store::Result<Option<T>> {
+    match call.await {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+async fn within<T, E: ToString>(limit: Duration, call: impl Future<Output = Result<T, E>>) -> Result<T> {
+    timeout(limit, call).await.map_err(|_| away(format!("no answer in {limit:?}")))?.map_err(away)
+}
+
+fn away(cause: impl ToString) -> Error {
+    metric::DEPENDENCY_FAILURES.add_to(["files"], 1);
+    Error::Away { service: "the file store", cause: cause.to_string().into() }
+}

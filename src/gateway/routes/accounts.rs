@@ -1,0 +1,44 @@
+use axum::{Json, extract::State, http::StatusCode};
+
+use super::no_content;
+use crate::{
+    gateway::{Shared, extract::JsonBody},
+    identity::{Credentials, Login, RefreshToken},
+    model::Result,
+};
+
+/// Make an account, with a user of its own, and log in. Like the next three, it needs `accounts.enabled`.
+#[utoipa::path(post, path = "/v1/auth/register", security(()), request_body = Credentials, responses((status = 200, body = Login)))]
+pub async fn register(
+    State(gateway): State<Shared>,
+    JsonBody(given): JsonBody<Credentials>,
+) -> Result<Json<Login>> {
+    gateway.accounts.register(given).await.map(Json)
+}
+
+/// Log in on one more device.
+#[utoipa::path(post, path = "/v1/auth/login", security(()), request_body = Credentials, responses((status = 200, body = Login)))]
+pub async fn log_in(
+    State(gateway): State<Shared>,
+    JsonBody(given): JsonBody<Credentials>,
+) -> Result<Json<Login>> {
+    gateway.accounts.log_in(given).await.map(Json)
+}
+
+/// Trade a refresh token for a new one and a new token.
+#[utoipa::path(post, path = "/v1/auth/refresh", security(()), request_body = RefreshToken, responses((status = 200, body = Login)))]
+pub async fn refresh(
+    State(gateway): State<Shared>,
+    JsonBody(given): JsonBody<RefreshToken>,
+) -> Result<Json<Login>> {
+    gateway.accounts.refresh(given).await.map(Json)
+}
+
+/// End the login that this refresh token belongs to.
+#[utoipa::path(post, path = "/v1/auth/logout", security(()), request_body = RefreshToken, responses((status = 204)))]
+pub async fn log_out(
+    State(gateway): State<Shared>,
+    JsonBody(given): JsonBody<RefreshToken>,
+) -> Result<StatusCode> {
+    gateway.accounts.log_out(given).await.map(no_content)
+}

@@ -1,0 +1,57 @@
+//! Argon2id, off the async threads and a few at a time: each hash takes 19 MiB and all of a core.
+
+use std::{sync::Arc, thread::available_parallelism, time::Duration};
+
+use argon2::{
+    Argon2,
+    password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
+};
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::model::{Error, Result};
+
+const TURN_WAIT: Duration = Duration::from_secs(3);
+const AT_ONCE_MAX: usize = 8;
+
+pub(super) struct Passwords(Arc<Semaphore>);
+
+impl Default for Passwords {
+    /// Half of the cores, so that a flood of logins leaves the rest to chat.
+    fn default() -> Self {
+        let cores = available_parallelism().map_or(1, usize::from);
+        Self(Arc::new(Semaphore::new((cores / 2).clamp(1, AT_ONCE_MAX))))
+    }
+}
+
+impl Passwords {
+    /// The result names its own salt and costs.
+    pub async fn hash(&self, password: &str) -> Result<String> {
+        let hash = |password: &[u8]| Argon2::default().hash_password(password).map(|hash| hash.to_string());
+        self.in_turn(password, hash).await?.map_err(Error::fault)
+    }
+
+    /// With no hash it is false, after the same work.
+    pub async fn verify(&self, password: &str, hash: Option<String>) -> Result<bool> {
+        let Some(hash) = hash else { return self.hash(password).await.map(|_| false) };
+        let hash = PasswordHash::new(&hash).map_err(Error::fault)?;
+        self.in_turn(password, move |password| Argon2::default().verify_password(password, &hash).is_ok())
+            .await
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        password: &str,
+        work: impl FnOnce(&[u8]) -> T + Send + 'static,
+    ) -> Result<T> {
+        // Keyboards differ in how they compose an accent.
+        let password: String = password.nfc().collect();
+        let turn = timeout(TURN_WAIT, self.0.clone().acquire_owned()).await;
+        let turn = turn.map_err(|_| Error::Unavailable("too many passwords are being checked"))?;
+        let run = move || {
+            let _turn = turn;
+            work(password.as_bytes())
+        };
+        spawn_blocking(run).await.map_err(Error::fault)
+    }
+}

@@ -1,0 +1,87 @@
+//! Publishes events for other systems. It has its own connection, so that their queues cannot slow our jobs.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use amqprs::{BasicProperties, channel::BasicPublishArguments, connection::OpenConnectionArguments};
+use anyhow::{Context, bail, ensure};
+use tokio::{sync::mpsc, time::timeout};
+
+use super::{
+    Bus, RabbitBus, away,
+    topology::{FEED_EXCHANGE, Topology},
+    wire::{Signal, Wire, connect},
+};
+use crate::model::Result;
+
+const TIME_LIMIT: Duration = Duration::from_secs(4);
+const UNCONFIRMED_MAX: usize = 256;
+
+pub struct Publication {
+    pub id: String,
+    pub routing_key: String,
+    pub json: String,
+}
+
+pub(super) struct Publisher {
+    wire: Wire,
+    signals: mpsc::Receiver<Signal>,
+    published: u64,
+}
+
+impl RabbitBus {
+    /// Returns once the broker has confirmed them all. One that no queue is bound for is dropped there.
+    pub async fn publish_to_feed(&self, publications: Vec<Publication>) -> Result<()> {
+        // Under an alarm, each new connection would be left behind.
+        self.check()?;
+        let mut idle = self.feed.lock().await;
+        let open = idle.take().filter(|publisher| publisher.wire.connection.is_open());
+        let (address, topology) = (self.address.clone(), self.topology.clone());
+        let publish = async move {
+            let mut publisher = match open {
+                Some(publisher) => publisher,
+                None => Publisher::open(&address, &topology).await?,
+            };
+            for some in publications.chunks(UNCONFIRMED_MAX) {
+                publisher.publish(some).await?;
+            }
+            anyhow::Ok(publisher)
+        };
+        // In a task of its own, since amqprs can panic if a call is dropped half way.
+        let published =
+            async { tokio::spawn(timeout(TIME_LIMIT, publish)).await?.context("no confirm in time")? };
+        *idle = Some(published.await.map_err(|error| away(error.to_string().into()))?);
+        Ok(())
+    }
+}
+
+impl Publisher {
+    async fn open(address: &OpenConnectionArguments, topology: &Topology) -> anyhow::Result<Self> {
+        let (signal, signals) = mpsc::channel(UNCONFIRMED_MAX);
+        Ok(Self { wire: connect(address, topology, signal).await?, signals, published: 0 })
+    }
+
+    async fn publish(&mut self, publications: &[Publication]) -> anyhow::Result<()> {
+        let mut unconfirmed = BTreeSet::new();
+        for Publication { id, routing_key, json } in publications {
+            let properties = BasicProperties::default()
+                .with_message_id(id)
+                .with_persistence(true)
+                .with_content_type("application/json")
+                .finish();
+            let route = BasicPublishArguments::new(FEED_EXCHANGE, routing_key);
+            self.wire.jobs.basic_publish(properties, json.clone().into_bytes(), route).await?;
+            self.published += 1;
+            unconfirmed.insert(self.published);
+        }
+        while !unconfirmed.is_empty() {
+            match self.signals.recv().await.context("the connection was lost")? {
+                Signal::Confirmed { tag, and_earlier, taken } => {
+                    ensure!(taken, "a queue that is bound to {FEED_EXCHANGE} refused an event");
+                    unconfirmed.retain(|&other| other > tag || other < tag && !and_earlier);
+                }
+                Signal::Broken(cause) => bail!(cause),
+            }
+        }
+        Ok(())
+    }
+}

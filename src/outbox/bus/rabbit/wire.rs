@@ -1,0 +1,97 @@
+//! A connection with its channels, and what the broker says on them unasked.
+
+use amqprs::{
+    Ack, BasicProperties, Cancel, CloseChannel, Nack, Return,
+    callbacks::{ChannelCallback, DefaultConnectionCallback},
+    channel::{BasicQosArguments, Channel, ConfirmSelectArguments},
+    connection::{Connection, OpenConnectionArguments},
+    error::Error,
+};
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+use super::{PREFETCH, topology::Topology};
+
+/// Closes the connection before its channels, which would each start a handshake of their own.
+pub struct Wire {
+    pub connection: Connection,
+    /// Its publishes are confirmed.
+    pub jobs: Channel,
+    pub questions: Channel,
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        let (connection, channels) = (self.connection.clone(), (self.jobs.clone(), self.questions.clone()));
+        // With a hung broker, the heartbeat is what ends this.
+        tokio::spawn(async move {
+            let _ = connection.close().await;
+            drop(channels);
+        });
+    }
+}
+
+pub enum Signal {
+    Confirmed { tag: u64, and_earlier: bool, taken: bool },
+    Broken(String),
+}
+
+pub async fn connect(
+    address: &OpenConnectionArguments,
+    topology: &Topology,
+    signal: mpsc::Sender<Signal>,
+) -> Result<Wire, Error> {
+    let connection = Connection::open(address).await?;
+    connection.register_callback(DefaultConnectionCallback).await?;
+    let (jobs, questions) = (connection.open_channel(None).await?, connection.open_channel(None).await?);
+    let wire = Wire { connection, jobs, questions };
+    for channel in [&wire.jobs, &wire.questions] {
+        channel.register_callback(Listener(signal.clone())).await?;
+    }
+    topology.declare(&wire.jobs).await?;
+    wire.jobs.confirm_select(ConfirmSelectArguments::new(false)).await?;
+    // This is also what bounds amqprs's buffers.
+    wire.jobs.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
+    Ok(wire)
+}
+
+/// Whatever shows that the topology has gone ends the connection, since the next one declares it again.
+struct Listener(mpsc::Sender<Signal>);
+
+impl Listener {
+    async fn tell(&self, signal: Signal) {
+        let _ = self.0.send(signal).await;
+    }
+}
+
+#[async_trait]
+impl ChannelCallback for Listener {
+    async fn close(&mut self, _: &Channel, close: CloseChannel) -> Result<(), Error> {
+        self.tell(Signal::Broken(close.reply_text().clone())).await;
+        Ok(())
+    }
+
+    async fn cancel(&mut self, _: &Channel, _: Cancel) -> Result<(), Error> {
+        self.tell(Signal::Broken("a queue has gone".to_owned())).await;
+        Ok(())
+    }
+
+    async fn flow(&mut self, _: &Channel, active: bool) -> Result<bool, Error> {
+        Ok(active)
+    }
+
+    async fn publish_ack(&mut self, _: &Channel, ack: Ack) {
+        self.tell(Signal::Confirmed { tag: ack.delivery_tag(), and_earlier: ack.mutiple(), taken: true })
+            .await;
+    }
+
+    async fn publish_nack(&mut self, _: &Channel, nack: Nack) {
+        self.tell(Signal::Confirmed { tag: nack.delivery_tag(), and_earlier: nack.multiple(), taken: false })
+            .await;
+    }
+
+    /// It comes before the job's confirm, which is therefore never counted.
+    async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {
+        self.tell(Signal::Broken("a job reached no queue".to_owned())).await;
+    }
+}

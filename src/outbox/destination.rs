@@ -1,0 +1,177 @@
+//! Where jobs go, and which events each place wants.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use anyhow::{Context, ensure};
+use arrayvec::ArrayString;
+use aws_lc_rs::digest::{SHA256, digest};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{ObjectBuilder, RefOr, Schema, Type},
+};
+
+use crate::{
+    config::{self, Settings},
+    model::{Error, EventType, NOTICE_TYPE, Result, column},
+};
+
+/// Each destination has its own lane, so that trouble in one delays no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination {
+    Push,
+    Membership,
+    Search,
+    Feed,
+    Webhook(ArrayString<32>),
+}
+
+impl Destination {
+    /// Those that are part of Tidings. Only their jobs travel by the broker.
+    pub const OWN: [Self; 3] = [Self::Push, Self::Membership, Self::Search];
+
+    /// Without a name it is known by its URL, so that reordering the list cannot send one's events to another.
+    pub fn of_webhook(webhook: &config::Webhook) -> anyhow::Result<Self> {
+        let hash = digest(&SHA256, webhook.url.expose().as_bytes());
+        let by_url = || hash.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name: String = webhook.name.clone().unwrap_or_else(by_url);
+        format!("webhook:{name}").parse().ok().context("a `name` has 1 to 32 letters, digits, - and _")
+    }
+
+    pub fn is_own(self) -> bool {
+        Self::OWN.contains(&self)
+    }
+
+    /// For metrics, in which all webhooks are one.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Push => "push",
+            Self::Membership => "membership",
+            Self::Search => "search",
+            Self::Feed => "feed",
+            Self::Webhook(_) => "webhook",
+        }
+    }
+
+    /// Makes one reading of those for each kind.
+    pub fn by_kind(
+        readings: impl IntoIterator<Item = (Self, f64)>,
+        combine: fn(f64, f64) -> f64,
+    ) -> BTreeMap<&'static str, f64> {
+        let mut kinds = BTreeMap::new();
+        for (destination, reading) in readings {
+            kinds
+                .entry(destination.kind())
+                .and_modify(|all| *all = combine(*all, reading))
+                .or_insert(reading);
+        }
+        kinds
+    }
+}
+
+/// The events that a destination wants.
+#[derive(Clone)]
+pub enum Interest {
+    All,
+    Membership,
+    Content,
+    Listed { kinds: Vec<EventType>, notices: bool },
+}
+
+impl Interest {
+    /// Of every destination that this replica is set up for.
+    pub(super) fn configured(settings: &Settings) -> anyhow::Result<BTreeMap<Destination, Self>> {
+        let mut all = BTreeMap::from_iter(Destination::OWN.into_iter().zip([
+            Self::All,
+            Self::Membership,
+            Self::Content,
+        ]));
+        all.extend(settings.feed.then_some((Destination::Feed, Self::All)));
+        for (number, webhook) in (1..).zip(&settings.webhooks) {
+            let mut add = || {
+                let interest = webhook.types.as_deref().map_or(Ok(Self::All), Self::listed)?;
+                let earlier = all.insert(Destination::of_webhook(webhook)?, interest);
+                ensure!(
+                    earlier.is_none(),
+                    "an earlier one has the same `name`, or the same `url` and no name"
+                );
+                Ok(())
+            };
+            add().with_context(|| format!("bad setting `webhooks`, number {number}"))?;
+        }
+        Ok(all)
+    }
+
+    fn listed(types: &[String]) -> anyhow::Result<Self> {
+        ensure!(!types.is_empty(), "`types` is empty; leave it out to get every type");
+        let kind = |name: &String| {
+            let kind = serde_json::from_value::<EventType>(name.as_str().into()).ok();
+            kind.filter(|kind| !kind.is_private())
+                .with_context(|| format!("`types` has {name:?}, which no webhook gets"))
+        };
+        let kinds =
+            types.iter().filter(|name| *name != NOTICE_TYPE).map(kind).collect::<anyhow::Result<_>>()?;
+        Ok(Self::Listed { kinds, notices: types.iter().any(|name| name == NOTICE_TYPE) })
+    }
+
+    pub fn covers(&self, event: EventType) -> bool {
+        use EventType::*;
+        match self {
+            Self::All => true,
+            Self::Membership => event.changes_membership(),
+            Self::Content => matches!(event, MessageCreated | MessageEdited | MessageRecalled),
+            Self::Listed { kinds, .. } => kinds.contains(&event),
+        }
+    }
+
+    /// For a destination that is not our own.
+    pub fn covers_notices(&self) -> bool {
+        matches!(self, Self::All | Self::Listed { notices: true, .. })
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Webhook(name) => write!(f, "webhook:{name}"),
+            other => f.write_str(other.kind()),
+        }
+    }
+}
+
+impl FromStr for Destination {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let is_name = |name: &&str| {
+            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
+        let webhook = text.strip_prefix("webhook:").filter(is_name).and_then(|name| name.parse().ok());
+        let other = || Self::OWN.into_iter().chain([Self::Feed]).find(|other| other.kind() == text);
+        let expected = || Error::invalid("expected push, membership, search, feed or webhook:NAME");
+        webhook.map(Self::Webhook).or_else(other).ok_or_else(expected)
+    }
+}
+
+impl Serialize for Destination {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Destination {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+    }
+}
+
+impl PartialSchema for Destination {
+    fn schema() -> RefOr<Schema> {
+        let names = "^(push|membership|search|feed|webhook:[A-Za-z0-9_-]{1,32})$";
+        ObjectBuilder::new().schema_type(Type::String).pattern(Some(names)).into()
+    }
+}
+
+impl ToSchema for Destination {}
+
+column!(Destination, String, |destination| destination.to_string(), |name| name.parse().ok());

@@ -1,0 +1,113 @@
+//! One webhook. A try is one wave of requests, so it ends within one time limit.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use futures_util::future::join_all;
+use reqwest::header::CONTENT_TYPE;
+
+use super::{Item, Source, signature::Signer};
+use crate::{
+    config::{self, Secret, Settings},
+    model::{EventRef, Result},
+    outbox::{Delivery, Destination, Miss, MissKind, Receiver},
+    platform::{fault_point, http_cause, http_client},
+};
+
+const EVENTS_PER_REQUEST: usize = 100;
+/// Web frameworks commonly refuse more than 100 kB. One event that is larger goes alone.
+const REQUEST_BYTES: usize = 64 << 10;
+const REQUESTS_PER_TRY: usize = 4;
+const EVENTS_PER_TRY: usize = REQUESTS_PER_TRY * EVENTS_PER_REQUEST;
+
+pub struct Endpoint {
+    pub destination: Destination,
+    source: Arc<Source>,
+    url: Secret,
+    signer: Signer,
+    client: reqwest::Client,
+}
+
+impl Endpoint {
+    pub fn new(webhook: &config::Webhook, settings: &Settings, source: Arc<Source>) -> anyhow::Result<Self> {
+        let destination = Destination::of_webhook(webhook)?;
+        let signer = Signer::new(webhook.secret.expose())
+            .with_context(|| format!("bad setting `webhooks`, {destination}"))?;
+        let client = http_client(settings.webhook_delivery.timeout_seconds.get())?;
+        Ok(Self { destination, source, url: webhook.url.clone(), signer, client })
+    }
+
+    async fn post(&self, batch: &[Item]) -> Option<Miss> {
+        let body =
+            format!(r#"{{"items":[{}]}}"#, Vec::from_iter(batch.iter().map(|item| &*item.json)).join(","));
+        let mut request = self.client.post(self.url.expose()).header(CONTENT_TYPE, "application/json");
+        for (name, value) in self.signer.headers(request_id(batch), &body) {
+            request = request.header(name, value);
+        }
+        // The answer's body is never read: it could quote the events, or have no end.
+        let (kind, cause) = match request.body(body).send().await {
+            Ok(answer) if answer.status().is_success() => return None,
+            Ok(answer) => {
+                let is_busy = matches!(answer.status().as_u16(), 429 | 502 | 503);
+                (
+                    if is_busy { MissKind::Busy } else { MissKind::Refused },
+                    format!("it answered {}", answer.status()),
+                )
+            }
+            Err(error) if error.is_connect() => (MissKind::Unreached, http_cause(error)),
+            Err(error) => (MissKind::Refused, http_cause(error)),
+        };
+        Some(Miss { events: batch.iter().map(|item| item.id).collect(), kind, cause })
+    }
+}
+
+#[async_trait]
+impl Receiver for Endpoint {
+    async fn deliver(&self, events: &[EventRef]) -> Result<Delivery> {
+        let (now, later) = events.split_at(events.len().min(EVENTS_PER_TRY));
+        let (items, faulty) = self.source.load(now).await?;
+        let mut batches = batches(&items);
+        let excess = batches.split_off(batches.len().min(REQUESTS_PER_TRY));
+        let answers = join_all(batches.into_iter().map(|batch| self.post(batch))).await;
+        fault_point!("webhook.after_post");
+
+        let any_taken = answers.iter().any(Option::is_none);
+        let unreadable = faulty.into_iter().map(|(event, error)| Miss {
+            events: [event].into(),
+            kind: MissKind::Refused,
+            cause: error.cause(),
+        });
+        let events = excess.into_iter().flatten().map(|item| item.id).chain(later.iter().copied()).collect();
+        let untried =
+            Miss { events, kind: MissKind::Untried, cause: "there was too much for one try".to_owned() };
+        Ok(Delivery {
+            any_taken,
+            misses: answers.into_iter().flatten().chain(unreadable).chain([untried]).collect(),
+        })
+    }
+}
+
+fn batches(mut items: &[Item]) -> Vec<&[Item]> {
+    let mut batches = Vec::new();
+    while !items.is_empty() {
+        let mut bytes = 0;
+        let fits = |item: &&Item| {
+            bytes += item.json.len() + 1;
+            bytes <= REQUEST_BYTES
+        };
+        let (batch, rest) =
+            items.split_at(items.iter().take(EVENTS_PER_REQUEST).take_while(fits).count().max(1));
+        batches.push(batch);
+        items = rest;
+    }
+    batches
+}
+
+/// The same whenever the same events go together.
+fn request_id(batch: &[Item]) -> String {
+    let ids: String = batch.iter().map(|item| format!("{} ", item.id)).collect();
+    format!("msg_{}", BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, ids.as_bytes()).as_ref()[..18]))
+}

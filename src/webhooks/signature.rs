@@ -1,0 +1,38 @@
+//! Signs a request as the Standard Webhooks specification says.
+
+use anyhow::{Context, Result};
+use aws_lc_rs::hmac;
+use base64::{
+    Engine, alphabet,
+    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
+};
+
+use crate::model::Timestamp;
+
+const SECRET_BYTES_MIN: usize = 24;
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+pub(super) struct Signer(hmac::Key);
+
+impl Signer {
+    pub fn new(secret: &str) -> Result<Self> {
+        let bytes = secret.strip_prefix("whsec_").and_then(|encoded| BASE64.decode(encoded).ok());
+        let bytes = bytes.filter(|bytes| bytes.len() >= SECRET_BYTES_MIN).with_context(|| {
+            format!("its `secret` must be whsec_ and {SECRET_BYTES_MIN} bytes or more in base64 (`openssl rand -base64 32`)")
+        })?;
+        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
+    }
+
+    pub fn headers(&self, id: String, body: &str) -> [(&'static str, String); 3] {
+        let seconds = Timestamp::now().millis() / 1000;
+        let signature = hmac::sign(&self.0, format!("{id}.{seconds}.{body}").as_bytes());
+        [
+            ("webhook-id", id),
+            ("webhook-timestamp", seconds.to_string()),
+            ("webhook-signature", format!("v1,{}", BASE64.encode(signature))),
+        ]
+    }
+}

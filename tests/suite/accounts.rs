@@ -1,0 +1,124 @@
+//! Built-in accounts.
+
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+const ON: (&str, &str) = ("ACCOUNTS__ENABLED", "true");
+const PASSWORD: &str = "planted caf\u{e9}";
+
+async fn ask(server: &Server, action: &str, username: &str, password: &str) -> Answer {
+    server
+        .client("")
+        .post(&format!("/v1/auth/{action}"), json!({"username": username, "password": password}))
+        .await
+}
+
+async fn present(server: &Server, action: &str, login: &Value) -> Answer {
+    server
+        .client("")
+        .post(&format!("/v1/auth/{action}"), json!({"refresh_token": login["refresh_token"]}))
+        .await
+}
+
+#[tokio::test]
+async fn accounts_are_off_unless_turned_on() {
+    let server = Server::start().await;
+    for (begin, go_on) in [("register", "refresh"), ("login", "logout")] {
+        ask(&server, begin, "ann", PASSWORD).await.forbidden("setting");
+        present(&server, go_on, &json!({"refresh_token": "a.b"})).await.forbidden("setting");
+    }
+}
+
+#[tokio::test]
+async fn one_registers_once_and_logs_in_however_the_keyboard_spells_it() {
+    let server = Server::with(&[ON]).await;
+    let mut answers = join_all((0..3).map(|_| ask(&server, "register", "Ann", PASSWORD))).await;
+    answers.sort_by_key(|answer| answer.status);
+    answers[1..].iter().for_each(|answer| answer.refused(409, "conflict").naming("taken"));
+    let login = ask(&server, "login", "\u{ff41}NN", "planted cafe\u{301}").await.ok();
+    let me = server.client(login["token"].as_str().unwrap()).get("/v1/me").await.ok();
+    assert_has(&me, json!({"id": answers[0].ok()["user"], "name": "Ann"}));
+
+    let refusals = [
+        ask(&server, "login", "ann", "wrong password").await,
+        ask(&server, "login", "nobody", PASSWORD).await,
+    ];
+    assert_eq!(
+        refusals[0].refused(401, "unauthenticated").json["detail"],
+        refusals[1].refused(401, "unauthenticated").json["detail"]
+    );
+    for username in ["", "a b", "a\0", &"é".repeat(33), &"\u{fdfa}".repeat(20)] {
+        ask(&server, "register", username, PASSWORD).await.invalid("username");
+    }
+    for password in ["ééééééé", &"x".repeat(1025)] {
+        ask(&server, "register", "bo", password).await.invalid("password");
+    }
+    assert_eq!(
+        server
+            .store
+            .number("SELECT COUNT(*) FROM accounts WHERE CAST(password_hash AS CHAR) LIKE '$argon2id$%'")
+            .await,
+        1
+    );
+    for secret in ["planted", login["refresh_token"].as_str().unwrap().split('.').next().unwrap()] {
+        assert!(server.store.places_with(secret).await.is_empty() && !server.log().contains(secret));
+    }
+}
+
+#[tokio::test]
+async fn a_refresh_token_that_is_used_twice_ends_its_login_and_no_other() {
+    let server = Server::with(&[ON]).await;
+    let (phone, laptop) = (
+        ask(&server, "register", "ann", PASSWORD).await.ok(),
+        ask(&server, "login", "ann", PASSWORD).await.ok(),
+    );
+    let second = present(&server, "refresh", &phone).await.ok();
+    let third = present(&server, "refresh", &second).await.ok();
+    assert_eq!(server.client(third["token"].as_str().unwrap()).get("/v1/me").await.ok()["id"], phone["user"]);
+    present(&server, "refresh", &phone).await.refused(401, "token_revoked");
+    present(&server, "refresh", &third).await.refused(401, "unauthenticated");
+
+    let racers = join_all((0..4).map(|_| present(&server, "refresh", &laptop))).await;
+    assert_eq!(racers.iter().filter(|answer| answer.status == 200).count(), 1);
+    present(&server, "refresh", &json!({"refresh_token": "nonsense"})).await.refused(401, "unauthenticated");
+}
+
+#[tokio::test]
+async fn a_login_ends_by_logout_by_revocation_by_age_and_to_make_room() {
+    let server = Server::alone(&[ON, ("LIMITS__USER_DEVICES", "2")]).await;
+    let log_in = async || ask(&server, "login", "ann", PASSWORD).await;
+    let (oldest, left, aged) =
+        (ask(&server, "register", "ann", PASSWORD).await.ok(), log_in().await.ok(), log_in().await.ok());
+    for _ in 0..2 {
+        present(&server, "logout", &left).await.expect(204);
+    }
+    server.store.execute("UPDATE logins SET expires_at = 1").await;
+    present(&server, "refresh", &aged).await.refused(401, "token_expired");
+    let (revoked, user) = (log_in().await.ok(), format!("/v1/users/{}", oldest["user"].as_str().unwrap()));
+    for login in [&oldest, &left] {
+        present(&server, "refresh", login).await.refused(401, "unauthenticated");
+    }
+    server.system().post(&format!("{user}/revoke"), json!({})).await.expect(204);
+    present(&server, "refresh", &revoked).await.refused(401, "unauthenticated");
+    server.client(log_in().await.ok()["token"].as_str().unwrap()).get("/v1/me").await.ok();
+
+    server.system().put(&user, json!({"banned_until": "2999-01-01T00:00:00Z"})).await.ok();
+    log_in().await.forbidden("banned");
+    assert!(server.system().get(&format!("{user}/export")).await.text.contains(r#""username":"ann""#));
+    server.system().delete(&user).await.expect(202);
+    log_in().await.refused(401, "unauthenticated");
+    assert_ne!(ask(&server, "register", "ann", PASSWORD).await.ok()["user"], oldest["user"]);
+}
+
+#[tokio::test]
+async fn logins_are_throttled_alike_whether_or_not_the_username_exists() {
+    let limits = [("ACCOUNTS__LOGINS_PER_MINUTE", "1"), ("ACCOUNTS__REGISTRATIONS_PER_MINUTE", "1")];
+    let server = Server::alone(&[ON, ("LIMITS__RATE", "true"), limits[0], limits[1]]).await;
+    ask(&server, "register", "ann", PASSWORD).await.ok();
+    ask(&server, "register", "bo", PASSWORD).await.refused(429, "rate_limited");
+    for username in ["ann", "nobody"] {
+        ask(&server, "login", username, "wrong password").await.refused(401, "unauthenticated");
+        ask(&server, "login", &username.to_uppercase(), PASSWORD).await.refused(429, "rate_limited");
+    }
+}

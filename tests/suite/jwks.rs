@@ -1,0 +1,187 @@
+//! Tokens that the app's own identity provider signs.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use aws_lc_rs::{
+    rand::SystemRandom,
+    rsa,
+    signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RSA_PKCS1_SHA256},
+};
+use axum::Router;
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+
+use crate::support::*;
+
+struct Key {
+    public: Value,
+    sign: Box<dyn Fn(&[u8]) -> Vec<u8>>,
+}
+
+fn encode(bytes: impl AsRef<[u8]>) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(bytes)
+}
+
+impl Key {
+    fn rsa(id: &str) -> Self {
+        let pair = rsa::KeyPair::generate(rsa::KeySize::Rsa2048).unwrap();
+        // In DER, the modulus of a key of this size comes after nine bytes.
+        let public = json!({"kid": id, "alg": "RS256", "kty": "RSA", "n": encode(&pair.public_key().as_ref()[9..265]), "e": "AQAB"});
+        let sign = move |text: &[u8]| {
+            let mut signature = vec![0; 256];
+            pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), text, &mut signature).unwrap();
+            signature
+        };
+        Self { public, sign: Box::new(sign) }
+    }
+
+    fn ec(id: &str) -> Self {
+        let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+        let (x, y) = pair.public_key().as_ref()[1..].split_at(32);
+        let public =
+            json!({"kid": id, "alg": "ES256", "kty": "EC", "crv": "P-256", "x": encode(x), "y": encode(y)});
+        Self {
+            public,
+            sign: Box::new(move |text| pair.sign(&SystemRandom::new(), text).unwrap().as_ref().to_vec()),
+        }
+    }
+
+    fn ed(id: &str) -> Self {
+        let pair = Ed25519KeyPair::generate().unwrap();
+        let public = json!({"kid": id, "alg": "EdDSA", "kty": "OKP", "crv": "Ed25519", "x": encode(pair.public_key())});
+        Self { public, sign: Box::new(move |text| pair.sign(text).as_ref().to_vec()) }
+    }
+
+    /// Ann's, but for `changes`.
+    fn token(&self, changes: Value) -> String {
+        let mut claims = json!({"iss": "idp", "aud": "chat", "sub": "ann", "exp": unix_time() + 600.0});
+        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let header = json!({"alg": self.public["alg"], "kid": self.public["kid"]});
+        let text = format!("{}.{}", encode(header.to_string()), encode(claims.to_string()));
+        format!("{text}.{}", encode((self.sign)(text.as_bytes())))
+    }
+
+    async fn me(&self, server: &Server, changes: Value) -> Answer {
+        server.client(&self.token(changes)).get("/v1/me").await
+    }
+}
+
+struct Provider {
+    backend: Backend,
+    state: Arc<(Mutex<String>, AtomicUsize)>,
+}
+
+impl Provider {
+    async fn with(keys: &[&Key]) -> Self {
+        let state = Arc::<(Mutex<String>, AtomicUsize)>::default();
+        let shared = state.clone();
+        let serve = async move || {
+            shared.1.fetch_add(1, Relaxed);
+            shared.0.lock().clone()
+        };
+        let provider = Self { backend: Backend::serving(Router::new().fallback(serve)).await, state };
+        provider.publish(keys);
+        provider
+    }
+
+    fn publish(&self, keys: &[&Key]) {
+        let strange = [json!({"kty": "oct", "k": "AAAA"}), json!({"kty": "RSA"}), json!(7)];
+        let keys = Vec::from_iter(strange.into_iter().chain(keys.iter().map(|key| key.public.clone())));
+        *self.state.0.lock() = json!({"keys": keys}).to_string();
+    }
+
+    fn fetches(&self) -> usize {
+        self.state.1.load(Relaxed)
+    }
+
+    async fn server(&self, settings: &[(&str, &str)]) -> Server {
+        let url = self.backend.url();
+        Server::alone(
+            &[&[("JWKS__URL", &*url), ("JWKS__ISSUER", "idp"), ("JWKS__AUDIENCE", "chat")], settings]
+                .concat(),
+        )
+        .await
+    }
+}
+
+#[tokio::test]
+async fn each_algorithm_signs_in_and_only_for_this_issuer_and_audience() {
+    let keys = [Key::rsa("r"), Key::ec("e"), Key::ed("o")];
+    let provider = Provider::with(&keys.each_ref()).await;
+    let server = provider.server(&[("JWKS__USER_CLAIM", "https://app.example/uid")]).await;
+    for key in &keys {
+        let with = async |mut changes: Value| {
+            changes["https://app.example/uid"] = json!("auth0|42");
+            key.me(&server, changes).await
+        };
+        assert_eq!(with(json!({})).await.ok()["id"], "auth0|42");
+        with(json!({"aud": ["billing", "chat"]})).await.ok();
+        for (claim, value) in [
+            ("aud", json!("billing")),
+            ("aud", json!([])),
+            ("aud", json!(null)),
+            ("iss", json!("idp/")),
+            ("iss", json!(null)),
+        ] {
+            with(json!({claim: value})).await.refused(401, "unauthenticated").naming(claim);
+        }
+        with(json!({"exp": unix_time() - 0.001})).await.refused(401, "token_expired");
+        key.me(&server, json!({})).await.refused(401, "unauthenticated").naming("app.example/uid");
+    }
+    Key::ec("e").me(&server, json!({})).await.refused(401, "unauthenticated").naming("signature");
+    let public_as_secret = sign(&json!({"sub": "ann", "exp": 1e12}), &keys[2].public["x"].to_string());
+    server.client(&public_as_secret).get("/v1/me").await.refused(401, "unauthenticated");
+    server.user("bo").await.connect("phone").await;
+}
+
+#[tokio::test]
+async fn keys_rotate_with_no_restart_and_outlast_an_outage() {
+    let (old, new, next) = (Key::ed("old"), Key::ec("new"), Key::ed("next"));
+    let provider = Provider::with(&[&old]).await;
+    let server = provider.server(&[("JWKS__REFETCH_SECONDS", "0.01")]).await;
+    let mut socket = server.client(&old.token(json!({}))).connect("phone").await;
+    provider.publish(&[&new]);
+    eventually("the new key", async || new.me(&server, json!({})).await.status == 200).await;
+    old.me(&server, json!({})).await.refused(401, "unauthenticated");
+    socket.send(json!({"type": "token", "token": new.token(json!({}))})).await;
+    assert_eq!(socket.frame().await["type"], "renewed");
+
+    *provider.state.0.lock() = r#"{"keys":[]}"#.to_owned();
+    eventually("a bad set to be seen", async || next.me(&server, json!({})).await.status == 503).await;
+    for fail in [Proxy::cut, Proxy::freeze] {
+        fail(&provider.backend.network);
+        next.me(&server, json!({})).await.refused(503, "unavailable").naming("identity provider");
+        new.me(&server, json!({})).await.ok();
+        new.me(&server, json!({"aud": "other"})).await.refused(401, "unauthenticated");
+    }
+    provider.publish(&[&next]);
+    provider.backend.network.restore();
+    eventually("the provider's return", async || next.me(&server, json!({})).await.status == 200).await;
+    assert!(server.metric(r#"tidings_dependency_failures_total{dependency="jwks"}"#).await > 0);
+}
+
+#[tokio::test]
+async fn a_flood_of_unknown_keys_is_one_fetch() {
+    let provider = Provider::with(&[&Key::ed("known")]).await;
+    let server = provider.server(&[("JWKS__REFETCH_SECONDS", "600")]).await;
+    eventually("the first fetch", async || provider.fetches() == 1).await;
+    let strangers = Vec::from_iter((0..30).map(|number| Key::ed(&number.to_string())));
+    for answer in join_all(strangers.iter().map(|key| key.me(&server, json!({})))).await {
+        answer.refused(401, "unauthenticated");
+    }
+    assert_eq!(provider.fetches(), 2);
+}
+
+#[tokio::test]
+async fn a_withdrawn_key_stops_working_with_the_next_refresh() {
+    let (old, new) = (Key::ed("old"), Key::ed("new"));
+    let provider = Provider::with(&[&old, &new]).await;
+    let server = provider.server(&[("JWKS__REFRESH_SECONDS", "0.1")]).await;
+    old.me(&server, json!({})).await.ok();
+    provider.publish(&[&new]);
+    eventually("the old key to go", async || old.me(&server, json!({})).await.status == 401).await;
+}
