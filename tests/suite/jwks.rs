@@ -17,9 +17,11 @@ use parking_lot::Mutex;
 
 use crate::support::*;
 
+type Sign = dyn Fn(&[u8]) -> Vec<u8>;
+
 struct Key {
     public: Value,
-    sign: Box<dyn Fn(&[u8]) -> Vec<u8>>,
+    sign: Box<Sign>,
 }
 
 fn encode(bytes: impl AsRef<[u8]>) -> String {
