@@ -2,40 +2,50 @@
 //!
 //! Memberships go first: from then on the user can add nothing, so one pass over the rest is enough.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use tokio::time::sleep;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Admin;
 use crate::{
     journal::Walk,
-    model::{Error, Result, User},
+    model::{Error, Result, User, UserKey},
     platform::{every, fault_point},
 };
 
 const PAUSE: Duration = Duration::from_millis(500);
-/// After a pass that had to leave an erasure unfinished.
-const RETRY_PAUSE: Duration = Duration::from_secs(3);
+const RETRY_FIRST: Duration = Duration::from_secs(2);
+const RETRY_MAX: Duration = Duration::from_secs(60);
+
+/// For each erasure that has failed: when, and how long it then waits.
+type Setbacks = Mutex<HashMap<UserKey, (Instant, Duration)>>;
 
 impl Admin {
     pub async fn run_erasures(&self, stop: &CancellationToken) {
-        stop.run_until_cancelled(every(PAUSE, "erasure", stop, || self.erase_waiting())).await;
+        let setbacks = Setbacks::default();
+        stop.run_until_cancelled(every(PAUSE, "erasure", stop, || self.erase_waiting(&setbacks))).await;
     }
 
     /// One that fails does not hold up the others.
-    async fn erase_waiting(&self) -> Result<()> {
-        let mut outcome = Ok(());
+    async fn erase_waiting(&self, setbacks: &Setbacks) -> Result<()> {
+        setbacks.lock().retain(|_, (at, _)| at.elapsed() < 2 * RETRY_MAX);
         for user in self.identity.erasures().await? {
+            let last = setbacks.lock().get(&user.key).copied();
+            if last.is_some_and(|(at, pause)| at.elapsed() < pause) {
+                continue;
+            }
             if !self.holds_lease().await? {
                 break;
             }
-            outcome = outcome.and(self.erase(&user).await);
+            if let Err(error) = self.erase(&user).await {
+                tracing::warn!(task = "erasure", cause = error.cause(), "not finished; will retry");
+                let pause = last.map_or(RETRY_FIRST, |(_, pause)| RETRY_MAX.min(2 * pause));
+                setbacks.lock().insert(user.key, (Instant::now(), pause));
+            }
         }
-        if outcome.is_err() {
-            sleep(RETRY_PAUSE).await;
-        }
-        outcome
+        Ok(())
     }
 
     async fn erase(&self, user: &User) -> Result<()> {
@@ -61,8 +71,7 @@ impl Admin {
 
         // What needs another service comes late, so that its outage keeps the least.
         self.files.release_uploads(user.key).await?;
-        // A file that cannot be deleted may be somebody else's.
-        while let Ok(true) = self.files.collect_some().await {
+        while self.files.collect_some(Some(user.key)).await? {
             self.go_on(user).await?;
         }
         if self.files.has_any(user.key).await? {

@@ -1,5 +1,7 @@
 //! What must hold among the settings, beyond their types.
 
+use std::time::Duration;
+
 use super::Settings;
 
 const SECRET_BYTES_MIN: usize = 32;
@@ -57,8 +59,9 @@ pub(super) fn first_problem(settings: &Settings) -> Option<(&'static str, &'stat
         (
             "webhook_delivery.timeout_seconds",
             webhooks.is_empty()
-                || settings.webhook_delivery.timeout_seconds.get() < settings.outbox.lease_seconds.get(),
-            "must be less than outbox.lease_seconds",
+                || settings.webhook_delivery.timeout_seconds.get() + Duration::from_secs(1)
+                    <= settings.outbox.lease_seconds.get(),
+            "must be at least a second less than outbox.lease_seconds",
         ),
         ("jwks.url", jwks.url.iter().all(|url| is_web_url(url)), web_url),
         (

@@ -26,17 +26,24 @@ pub(super) fn doom() -> String {
 impl Files {
     /// All that are due.
     pub async fn collect(&self) -> Result<()> {
-        while self.collect_some().await? {}
+        while self.collect_some(None).await? {}
         Ok(())
     }
 
     /// False if none was due. Safe to run on two replicas at once, and to drop at any point.
-    pub async fn collect_some(&self) -> Result<bool> {
+    pub async fn collect_some(&self, uploader: Option<UserKey>) -> Result<bool> {
         let now = Timestamp::now();
-        let due = sql!(
-            "SELECT file_id FROM files WHERE collect_at <= ? ORDER BY collect_at LIMIT {FILES_PER_STEP}",
-            now
-        );
+        let due = match uploader {
+            Some(user) => sql!(
+                "SELECT file_id FROM files WHERE uploader_key = ? AND collect_at <= ? LIMIT {FILES_PER_STEP}",
+                user,
+                now
+            ),
+            None => sql!(
+                "SELECT file_id FROM files WHERE collect_at <= ? ORDER BY collect_at LIMIT {FILES_PER_STEP}",
+                now
+            ),
+        };
         let due = &self.database.tuples::<FileId>(due).await?;
         if due.is_empty() {
             return Ok(false);

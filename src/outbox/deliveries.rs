@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     Bus, Destination, Job, Outbox,
+    job::Lease,
     settler::Report,
     store::{self, Recorded, Setback},
     worker::backoff,
@@ -24,6 +25,8 @@ use crate::{
 const TRIES_AT_ONCE: usize = 8;
 const BACKOFF_FIRST: Duration = Duration::from_secs(1);
 const BACKOFF_MAX: Duration = Duration::from_secs(300);
+/// Short, since the breaker is what spares an endpoint that is away.
+const UNREACHED_BACKOFF_MAX: Duration = Duration::from_secs(5);
 /// Up to this attempt, an endpoint that says that it is busy is believed.
 const TRUSTING_ATTEMPTS: i64 = 2;
 
@@ -96,13 +99,14 @@ impl Outbox {
         }
         let delivery = timeout(self.lease_time(), receiver.deliver(&joined.events)).await;
         let delivery = delivery.unwrap_or(Err(Error::Unavailable("its events were not read in time")));
-        let delivery = delivery.unwrap_or_else(|error| {
-            let kind = if error.is_outage() { MissKind::Unreached } else { MissKind::Refused };
-            let miss = Miss { events: joined.events.iter().copied().collect(), kind, cause: error.cause() };
-            Delivery { any_taken: false, misses: vec![miss] }
-        });
+        let delivery =
+            delivery.inspect(|delivery| self.judge_endpoint(&joined, delivery)).unwrap_or_else(|error| {
+                let kind = if error.is_outage() { MissKind::Unreached } else { MissKind::Refused };
+                let miss =
+                    Miss { events: joined.events.iter().copied().collect(), kind, cause: error.cause() };
+                Delivery { any_taken: false, misses: vec![miss] }
+            });
         metric::HANDLING_TIME.record_in([destination.kind()], started.elapsed().as_secs_f64());
-        self.judge_endpoint(&joined, &delivery);
         if let Err(error) = self.carry_over(jobs, &delivery.misses).await {
             tracing::warn!(%destination, cause = error.cause(), "cannot record a try; its jobs come again when their leases end");
         }
@@ -112,9 +116,9 @@ impl Outbox {
         let mut breaker = self.breaker(job.lease.destination);
         match misses.iter().find(|miss| miss.kind != MissKind::Untried) {
             _ if *any_taken => breaker.succeed(),
-            Some(miss) if miss.kind == MissKind::Refused && job.lease.strikes > 0 => {
-                breaker.fail_as_expected(&miss.cause)
-            }
+            // Its own backoff paces it. Were it to count, events that are always refused would hold back the others.
+            Some(miss)
+                if miss.kind == MissKind::Refused && job.lease.strikes > 0 && job.events.len() == 1 => {}
             Some(miss) => breaker.fail(&miss.cause),
             None => {}
         }
@@ -161,14 +165,49 @@ fn parts_of<'a>(job: &Job, miss: &'a Miss) -> Parts<'a> {
     let part = |events: &[EventRef], retry_in, strikes| {
         (events.to_vec(), Setback { retry_in: Some(retry_in), strikes, takeovers: 0, error: &miss.cause })
     };
-    let (attempt, strikes, after) =
-        (job.lease.attempt, job.lease.strikes, |tries| backoff(BACKOFF_FIRST, BACKOFF_MAX, tries));
+    let Lease { attempt, strikes, .. } = job.lease;
+    let soon = backoff(BACKOFF_FIRST, UNREACHED_BACKOFF_MAX, attempt);
     match miss.kind {
         _ if events.is_empty() => Vec::new(),
         MissKind::Untried => vec![part(&events, Duration::ZERO, strikes)],
-        MissKind::Unreached => vec![part(&events, after(attempt), strikes)],
-        MissKind::Busy if attempt <= TRUSTING_ATTEMPTS => vec![part(&events, after(attempt), strikes)],
-        _ if events.len() == 1 => vec![part(&events, after(strikes + 1), strikes + 1)],
+        MissKind::Unreached => vec![part(&events, soon, strikes)],
+        MissKind::Busy if attempt <= TRUSTING_ATTEMPTS => vec![part(&events, soon, strikes)],
+        _ if events.len() == 1 => {
+            vec![part(&events, backoff(BACKOFF_FIRST, BACKOFF_MAX, strikes + 1), strikes + 1)]
+        }
         _ => events.chunks(events.len().div_ceil(2)).map(|half| part(half, Duration::ZERO, 1)).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::ReplicaId;
+
+    #[test]
+    fn a_miss_is_halved_or_waits_by_its_kind() {
+        // Each part's size, strikes, and the most seconds that it may wait.
+        for (kind, events, attempt, strikes, expected) in [
+            (MissKind::Untried, 5, 1, 0, vec![(5, 0, 0)]),
+            (MissKind::Unreached, 5, 1, 0, vec![(5, 0, 1)]),
+            (MissKind::Unreached, 5, 99, 0, vec![(5, 0, 5)]),
+            (MissKind::Busy, 5, 2, 0, vec![(5, 0, 2)]),
+            (MissKind::Busy, 5, 3, 0, vec![(3, 1, 0), (2, 1, 0)]),
+            (MissKind::Refused, 2, 1, 0, vec![(1, 1, 0), (1, 1, 0)]),
+            (MissKind::Refused, 1, 99, 0, vec![(1, 1, 1)]),
+            (MissKind::Refused, 1, 5, 4, vec![(1, 5, 16)]),
+            (MissKind::Refused, 1, 99, 98, vec![(1, 99, 300)]),
+        ] {
+            let lease = Lease { attempt, strikes, ..Lease::first(Destination::Feed, ReplicaId::generate()) };
+            let job = Job::new(lease, Instant::now(), (0..=events).map(|seq| (1, seq, 0).into()).collect());
+            let miss = Miss { events: job.events[1..].iter().copied().collect(), kind, cause: String::new() };
+            let parts = parts_of(&job, &miss);
+            assert_eq!(parts.len(), expected.len());
+            for ((events, setback), (size, strikes, seconds)) in parts.iter().zip(expected) {
+                let longest = Duration::from_secs(seconds);
+                assert_eq!((events.len(), setback.strikes), (size, strikes));
+                assert!((longest / 2..=longest).contains(&setback.retry_in.unwrap()));
+            }
+        }
     }
 }

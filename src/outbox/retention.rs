@@ -56,7 +56,7 @@ impl Outbox {
 
     /// An endpoint that is away gets one try a second, so most of a large backlog grows old without a try of its own.
     async fn give_up_old(&self, destination: Destination, stop: &CancellationToken) -> Result<()> {
-        let (attempts, error) = match self.lanes.get(&destination) {
+        let (strikes, error) = match self.lanes.get(&destination) {
             None => (0, "'its destination is no longer in the settings'"),
             Some(_) if destination == Destination::Feed => return Ok(()),
             Some(lane) if lane.breaker.lock().is_tripped() => {
@@ -67,7 +67,7 @@ impl Outbox {
         let now = self.database.dialect().now();
         let since = Timestamp::now().millis() - millis(self.settings.webhook_delivery.give_up_seconds.get());
         let hopeless = &format!(
-            "state = {PENDING} AND created_at < ? AND attempts >= ? AND (lease_owner IS NULL OR due_at < {now})"
+            "state = {PENDING} AND created_at < ? AND strikes >= ? AND (lease_owner IS NULL OR due_at < {now})"
         );
         while !stop.is_cancelled() {
             // The index has the ids, so a backlog of young jobs goes unread.
@@ -76,7 +76,7 @@ impl Outbox {
                 destination,
                 first_id_at(since),
                 since,
-                attempts
+                strikes
             );
             let old = &self.database.tuples::<JobId>(old).await?;
             if old.is_empty() {
@@ -88,7 +88,7 @@ impl Outbox {
                     "UPDATE outbox {index} SET state = {DEAD}, lease_owner = NULL, due_at = {now}, last_error = {error} \
                      WHERE {hopeless} AND job_id IN (..)",
                     since,
-                    attempts
+                    strikes
                 );
                 txn.execute(update.among(old.clone())).await
             };

@@ -3,7 +3,6 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 const FAILURES_TO_OPEN: u32 = 3;
-const EXPECTED_PER_FAILURE: u32 = 4;
 const OPEN_FOR: Duration = Duration::from_secs(1);
 /// Longer than a trial that hangs, with the wait before it.
 const TRIPPED_FOR: Duration = Duration::from_secs(15);
@@ -12,7 +11,6 @@ const TRIPPED_FOR: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub struct Breaker {
     failures: u32,
-    expected_failures: u32,
     last_failure: Option<(Instant, Arc<str>)>,
 }
 
@@ -49,14 +47,6 @@ impl Breaker {
         *self = Self::default();
     }
 
-    /// For work that has failed before by what may be its own fault. It counts for less.
-    pub fn fail_as_expected(&mut self, cause: &str) {
-        self.expected_failures = (self.expected_failures + 1) % EXPECTED_PER_FAILURE;
-        if self.expected_failures == 0 || self.failures >= FAILURES_TO_OPEN {
-            self.fail(cause);
-        }
-    }
-
     pub fn fail(&mut self, cause: &str) {
         self.failures = self.failures.saturating_add(1);
         self.last_failure = Some((Instant::now(), cause.into()));
@@ -90,10 +80,6 @@ mod tests {
         assert!(!breaker.is_tripped());
         breaker.succeed();
         breaker.fail("down");
-        for _ in 0..2 * EXPECTED_PER_FAILURE {
-            assert_eq!(breaker.gate(), Gate::Closed);
-            breaker.fail_as_expected("again");
-        }
-        assert_eq!(breaker.gate(), Gate::Open("again".into()));
+        assert_eq!(breaker.gate(), Gate::Closed);
     }
 }

@@ -17,8 +17,7 @@ impl Search {
             return Err(Error::Unavailable("a reindex is under way"));
         }
         // Jobs, then the index, then the messages: each can only be ahead of what was read before it.
-        let mut due: Vec<_> =
-            events.iter().filter(|event| Interest::Content.covers(event.kind)).collect();
+        let mut due: Vec<_> = events.iter().filter(|event| Interest::Content.covers(event.kind)).collect();
         let commits = due.iter().map(|event| event.commit).collect();
         let unfinished = self.outbox.unfinished(Destination::Search, commits).await?;
         due.retain(|event| !unfinished.contains(&event.commit));

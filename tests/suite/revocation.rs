@@ -6,8 +6,7 @@ use tokio::time::timeout;
 
 use crate::support::*;
 
-/// Five seconds, less the longest that the request itself waits.
-const PROMISED: Duration = Duration::from_millis(3750);
+const PROMISED: Duration = Duration::from_secs(5);
 
 async fn fresh(server: &Server, user: &str) -> Client {
     let issued = server.system().post(&format!("/v1/users/{user}/tokens"), json!({})).await.expect(201);
@@ -69,9 +68,11 @@ async fn revocations_and_bans_reach_another_replicas_sockets_with_redis_down() {
     let mut redis = Service::redis().await;
     let Pair { first, second, ann, bo, mut phone, .. } = Pair::with(&[("REDIS_URL", &redis.url())]).await;
     let mut laptop = ann.connect("laptop").await;
+    redis.freeze();
+    let (system, closed) = (first.system(), timeout(PROMISED, phone.refused(4401, "token_revoked")));
+    let (revoked, closed) = tokio::join!(system.post("/v1/users/bo/revoke", json!({})), closed);
+    assert_eq!((revoked.status, closed), (204, Ok(())));
     redis.kill().await;
-    first.system().post("/v1/users/bo/revoke", json!({})).await.expect(204);
-    timeout(PROMISED, phone.refused(4401, "token_revoked")).await.unwrap();
     bo.get("/v1/me").await.refused(401, "token_revoked");
     second.system().put("/v1/users/ann", json!({"banned_until": "2999-01-01T00:00:00Z"})).await.ok();
     timeout(PROMISED, laptop.refused(4401, "forbidden")).await.unwrap();

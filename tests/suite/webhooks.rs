@@ -87,6 +87,7 @@ async fn one_refused_event_goes_dead_alone_across_an_outage_and_a_crash_and_arri
 
     server.stop().await;
     server.set("OUTBOX__TRIES", "2");
+    server.set("OUTBOX__LEASE_SECONDS", "");
     server.set("WEBHOOK_DELIVERY__GIVE_UP_SECONDS", "0.01");
     server.launch().await;
     eventually("it to die", async || !jobs(&server, "state=dead").await.is_empty()).await;
@@ -151,6 +152,53 @@ async fn an_endpoint_that_hangs_or_is_down_delays_nothing_else_and_catches_up() 
         [hung.await_taken(5).await, down.await_taken(5).await],
         [well.await_taken(5).await, well.await_taken(5).await]
     );
+}
+
+#[tokio::test]
+async fn a_timeout_and_a_closed_port_are_told_apart_and_tried_again() {
+    let hooks = Hooks::start().await;
+    hooks.backend.network.freeze();
+    // Bound, so that nobody else gets the port, and not listening.
+    let unheard = tokio::net::TcpSocket::new_v4().unwrap();
+    unheard.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let mut closed = hooks.setting("closed", CREATED);
+    closed["url"] = json!(format!("http://{}", unheard.local_addr().unwrap()));
+    let server =
+        serve(json!([hooks.setting("slow", CREATED), closed]), &[("WEBHOOK_DELIVERY__TIMEOUT_SECONDS", "1")])
+            .await;
+    let (ann, _, chat) = chatting(&server).await;
+    ann.say(&chat, "x").await;
+    for (name, cause, is_struck) in [("slow", "in time", 1), ("closed", "refused", 0)] {
+        eventually(cause, async || {
+            let job = jobs(&server, &format!("destination=webhook:{name}")).await.remove(0);
+            job["attempts"].as_u64() > Some(1) && job["last_error"].to_string().contains(cause)
+        })
+        .await;
+        let struck =
+            format!("SELECT COUNT(*) FROM outbox WHERE destination = 'webhook:{name}' AND strikes > 0");
+        assert_eq!(server.store.number(&struck).await, is_struck, "{name}");
+    }
+    hooks.backend.network.restore();
+    hooks.await_taken(1).await;
+}
+
+#[tokio::test]
+async fn events_that_are_refused_again_and_again_do_not_hold_back_a_new_one() {
+    let hooks = Hooks::start().await;
+    hooks.answer(|body| if body.contains("poison") { 500 } else { 200 });
+    let server = Server::alone(&[("WEBHOOKS", &json!([hooks.setting("app", CREATED)]).to_string())]).await;
+    let (ann, _, chat) = chatting(&server).await;
+    ann.say(&chat, "poison").await;
+    eventually("a retry", async || hooks.requests().len() >= 2).await;
+    let copies = Vec::from_iter((1..=100).map(|job| format!("SELECT {job} AS job"))).join(" UNION ALL ");
+    let multiply = format!(
+        "INSERT INTO outbox (job_id, commit_id, destination, state, events, attempts, strikes, due_at, created_at) \
+         SELECT job, commit_id, destination, 1, events, 9, 9, 0, created_at FROM outbox, ({copies}) copies WHERE destination = 'webhook:app'"
+    );
+    server.store.execute(&multiply).await;
+    eventually("many refusals", async || hooks.requests().len() >= 30).await;
+    ann.say(&chat, "good").await;
+    assert_eq!(hooks.await_taken(1).await[0]["seq"], 3);
 }
 
 #[tokio::test]
