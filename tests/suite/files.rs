@@ -12,12 +12,6 @@ use crate::support::*;
 const EAGER: (&str, &str) = ("RETENTION__INTERVAL_SECONDS", "0.1");
 const MEBIBYTE: usize = 1 << 20;
 
-async fn chatting(server: &Server) -> (Client, Client, Conversation) {
-    let [ann, bo] = server.users(["ann", "bo"]).await;
-    let chat = ann.group(&[&bo]).await;
-    (ann, bo, chat)
-}
-
 fn attaching(files: &[&Value]) -> Value {
     json!({"attachments": Vec::from_iter(files.iter().map(|file| json!({"id": file["id"]})))})
 }
@@ -43,7 +37,7 @@ async fn part(client: &Client, file: &Value, range: &str) -> Answer {
 
 /// What every store must do. `stored` counts its objects.
 async fn keeps_the_contract(server: &Server, stored: impl AsyncFn() -> usize) {
-    let (ann, bo, chat) = chatting(server).await;
+    let (ann, bo, chat) = server.chatting().await;
     let large = Vec::from_iter((0..11 * MEBIBYTE + 3).map(|at| (at % 251) as u8));
     let files = [
         ann.upload(&chat, "digits", "text/plain", "0123456789").await.expect(201),
@@ -124,7 +118,7 @@ async fn s3_keeps_the_contract_and_its_outage_stops_only_files() {
     keeps_the_contract(&server, async || bucket.list(None).map(Result::unwrap).count().await - 1).await;
     assert!(server.store.uploads().is_empty());
 
-    let (ann, bo, chat) = chatting(&server).await;
+    let (ann, bo, chat) = server.chatting().await;
     let file = ann.share(&chat, "kept").await["attachments"][0].take();
     network.cut();
     ann.upload(&chat, "a", "text/plain", "a").await.refused(503, "unavailable").naming("file store");
@@ -208,7 +202,7 @@ async fn a_file_goes_with_its_message_on_every_path_and_only_to_those_who_may_se
 #[tokio::test]
 async fn a_file_is_sent_once_by_its_uploader_in_its_own_conversation() {
     let server = Server::with(&[("LIMITS__ATTACHMENTS", "2")]).await;
-    let (ann, bo, chat) = chatting(&server).await;
+    let (ann, bo, chat) = server.chatting().await;
     let (file, unknown) =
         (ann.upload(&chat, "a", "text/plain", "a").await.expect(201), json!({"id": "../../tidings.db"}));
     bo.send(&chat, attaching(&[&file])).await.refused(404, "not_found");
@@ -226,7 +220,7 @@ async fn a_file_is_sent_once_by_its_uploader_in_its_own_conversation() {
 #[tokio::test]
 async fn neither_a_name_nor_a_page_can_run_or_break_a_header() {
     let server = Server::start().await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     let name = "../\"a\r\nSet-Cookie: x=1;\u{202e}é\\.html";
     for (content_type, served, disposition) in [
         ("text/html", "application/octet-stream", "attachment"),
@@ -255,7 +249,7 @@ async fn neither_a_name_nor_a_page_can_run_or_break_a_header() {
 async fn a_url_works_only_as_it_was_signed_and_only_for_a_while() {
     let server =
         Server::with(&[("FILES__URL_SECONDS", "0.1"), ("PUBLIC_URL", "https://chat.example/base/")]).await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     let [file, other] = [ann.share(&chat, "a").await, ann.share(&chat, "b").await]
         .map(|mut message| message["attachments"][0].take());
     let url = file["url"].as_str().unwrap();
@@ -276,7 +270,7 @@ async fn size_quota_and_time_are_limited_whether_or_not_the_length_is_declared()
     let limits =
         [("LIMITS__FILE_BYTES", "1000"), ("LIMITS__USER_FILE_BYTES", "1500"), ("LIMITS__USER_FILES", "3")];
     let server = Server::with(&[limits[0], limits[1], limits[2], ("LIMITS__BODY_SECONDS", "3"), EAGER]).await;
-    let (ann, bo, chat) = chatting(&server).await;
+    let (ann, bo, chat) = server.chatting().await;
     let both_ways = async |size: usize| {
         let (chunks, body) = trickle();
         chunks.send(Ok(vec![0; size])).unwrap();
@@ -304,7 +298,7 @@ async fn size_quota_and_time_are_limited_whether_or_not_the_length_is_declared()
 async fn uploads_under_way_are_limited_and_what_a_crash_leaves_is_collected() {
     let limits = [("LIMITS__USER_UPLOADS", "1"), ("LIMITS__UPLOADS", "2")];
     let mut server = Server::alone(&[limits[0], limits[1], EAGER]).await;
-    let (ann, bo, chat) = chatting(&server).await;
+    let (ann, bo, chat) = server.chatting().await;
     let kept = ann.share(&chat, "kept").await["attachments"][0].take();
     let unsent = ann.upload(&chat, "a", "a/b", "unsent").await.expect(201);
     let (paused, (chunks, body)) = (server.arm("file.after_store", Fault::Pause), trickle());
@@ -334,7 +328,7 @@ async fn uploads_under_way_are_limited_and_what_a_crash_leaves_is_collected() {
 #[tokio::test]
 async fn a_store_that_is_not_the_databases_takes_no_file_and_passes_none_for_deleted() {
     let mut server = Server::alone(&[EAGER]).await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     ann.share(&chat, "kept").await;
     server.stop().await;
     let (folder, aside) = (server.store.data_dir().join("files"), server.store.data_dir().join("aside"));
@@ -354,7 +348,7 @@ async fn a_store_that_is_not_the_databases_takes_no_file_and_passes_none_for_del
 #[cfg(target_os = "linux")]
 async fn assert_flat_memory(settings: &[(&str, &str)]) {
     let server = Server::alone(settings).await;
-    let (ann, bo, chat) = chatting(&server).await;
+    let (ann, bo, chat) = server.chatting().await;
     let through = async |mebibytes: usize| {
         let body = stream::repeat_with(|| io::Result::Ok(vec![7; MEBIBYTE])).take(mebibytes);
         let file = ann.upload(&chat, "a", "a/b", Body::wrap_stream(body)).await.expect(201);

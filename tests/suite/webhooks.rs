@@ -18,12 +18,6 @@ async fn serve(webhooks: Value, settings: &[(&str, &str)]) -> Server {
     Server::with(&[&[("WEBHOOKS", &*webhooks.to_string())], settings].concat()).await
 }
 
-async fn chatting(server: &Server) -> (Client, Client, Conversation) {
-    let [ann, bo] = server.users(["ann", "bo"]).await;
-    let chat = ann.group(&[&bo]).await;
-    (ann, bo, chat)
-}
-
 async fn jobs(server: &Server, query: &str) -> Vec<Value> {
     server.system().list(&format!("/admin/v1/outbox?{query}")).await
 }
@@ -62,7 +56,7 @@ async fn each_endpoint_gets_its_types_signed_as_the_log_has_them_and_no_private_
 async fn one_refused_event_goes_dead_alone_across_an_outage_and_a_crash_and_arrives_on_replay() {
     let hooks = Hooks::start().await;
     let mut server = Server::with(&[EAGER]).await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     for text in ["a", "b", "c", "d", "poison", "e", "f", "g"] {
         ann.say(&chat, text).await;
     }
@@ -109,7 +103,7 @@ async fn a_young_event_outlives_its_tries_no_redirect_is_followed_and_recalled_t
     let hooks = Hooks::start().await;
     hooks.answer(|_| 307);
     let server = serve(json!([hooks.setting("app", CREATED)]), &[("OUTBOX__TRIES", "1"), EAGER]).await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     ann.say(&chat, "regretted").await;
     eventually("a retry", async || hooks.requests().len() >= 2).await;
     ann.delete(&format!("{chat}/messages/2")).await.expect(204);
@@ -128,7 +122,7 @@ async fn an_endpoint_that_hangs_or_is_down_delays_nothing_else_and_catches_up() 
     let mut server =
         serve(webhooks, &[("WEBHOOK_DELIVERY__TIMEOUT_SECONDS", "590"), ("OUTBOX__LEASE_SECONDS", "600")])
             .await;
-    let (ann, bo, chat) = chatting(&server).await;
+    let (ann, bo, chat) = server.chatting().await;
     let mut socket = bo.connect("phone").await;
     for number in 0..5 {
         ann.say(&chat, "x").await;
@@ -166,7 +160,7 @@ async fn a_timeout_and_a_closed_port_are_told_apart_and_tried_again() {
     let server =
         serve(json!([hooks.setting("slow", CREATED), closed]), &[("WEBHOOK_DELIVERY__TIMEOUT_SECONDS", "1")])
             .await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     ann.say(&chat, "x").await;
     for (name, cause, is_struck) in [("slow", "in time", 1), ("closed", "refused", 0)] {
         eventually(cause, async || {
@@ -187,7 +181,7 @@ async fn events_that_are_refused_again_and_again_do_not_hold_back_a_new_one() {
     let hooks = Hooks::start().await;
     hooks.answer(|body| if body.contains("poison") { 500 } else { 200 });
     let server = Server::alone(&[("WEBHOOKS", &json!([hooks.setting("app", CREATED)]).to_string())]).await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     ann.say(&chat, "poison").await;
     eventually("a retry", async || hooks.requests().len() >= 2).await;
     let copies = Vec::from_iter((1..=100).map(|job| format!("SELECT {job} AS job"))).join(" UNION ALL ");
@@ -207,7 +201,7 @@ async fn a_backlog_of_small_jobs_goes_in_batches_and_one_that_is_never_tried_die
     hooks.answer(|_| 503);
     let mut server =
         Server::alone(&[("WEBHOOKS", &json!([hooks.setting("app", CREATED)]).to_string()), EAGER]).await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     for _ in 0..60 {
         ann.say(&chat, "x").await;
     }
@@ -230,7 +224,7 @@ async fn a_backlog_of_small_jobs_goes_in_batches_and_one_that_is_never_tried_die
 async fn a_large_job_goes_in_requests_that_a_web_framework_takes() {
     let hooks = Hooks::start().await;
     let mut server = Server::start().await;
-    let ((ann, _, chat), text) = (chatting(&server).await, "x".repeat(16_000));
+    let ((ann, _, chat), text) = (server.chatting().await, "x".repeat(16_000));
     join_all((0..50).map(|_| ann.say(&chat, &text))).await;
     server.stop().await;
     server.set("WEBHOOKS", &json!([hooks.setting("app", CREATED)]).to_string());
@@ -247,7 +241,7 @@ async fn jobs_of_a_webhook_that_was_removed_stay_in_sight_and_go_dead() {
     let hooks = Hooks::start().await;
     hooks.answer(|_| 503);
     let mut server = serve(json!([hooks.setting("old", CREATED)]), &[EAGER]).await;
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     ann.say(&chat, "x").await;
     server.stop().await;
     server.set("WEBHOOKS", "");
@@ -333,7 +327,7 @@ async fn a_crash_right_after_the_commit_or_the_request_loses_neither_event_nor_n
         let webhooks = json!([hooks.setting("app", &["message.created", "message.notify"])]).to_string();
         let brief = [("OUTBOX__LEASE_SECONDS", "3"), ("WEBHOOK_DELIVERY__TIMEOUT_SECONDS", "2")];
         let mut server = Server::alone(&[("WEBHOOKS", &webhooks), SOON, brief[0], brief[1]]).await;
-        let (ann, _, chat) = chatting(&server).await;
+        let (ann, _, chat) = server.chatting().await;
         let armed = server.arm(point, Fault::Abort);
         ann.try_send(&chat, &json!({"text": "hi"})).await;
         server.aborted().await;
@@ -372,7 +366,7 @@ async fn a_plain_consumer_reads_the_feed_by_type_and_an_outage_of_the_broker_los
         .await
         .unwrap();
 
-    let (ann, _, chat) = chatting(&server).await;
+    let (ann, _, chat) = server.chatting().await;
     ann.say(&chat, "before").await;
     server.await_drained().await;
     network.cut();

@@ -22,7 +22,7 @@ use tokio::{
 };
 
 use super::{
-    Client, Fault, Profile, Store, Value,
+    Client, Conversation, Fault, Profile, Store, Value,
     client::Balancer,
     eventually,
     fault::Armed,
@@ -279,6 +279,13 @@ impl Server {
             clients.push(self.user(id).await);
         }
         clients.try_into().ok().unwrap()
+    }
+
+    /// Ann, Bo, and a group of the two that Ann owns.
+    pub async fn chatting(&self) -> (Client, Client, Conversation) {
+        let [ann, bo] = self.users(["ann", "bo"]).await;
+        let chat = ann.group(&[&bo]).await;
+        (ann, bo, chat)
     }
 
     /// One device as the admin API lists it, or null.
