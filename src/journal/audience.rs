@@ -17,10 +17,8 @@ use crate::{
 impl Journal {
     /// As they now stand. One that is missing or damaged fails alone, and is returned with its fault.
     pub async fn events_at(&self, references: &[EventRef]) -> Result<(Vec<Event>, Vec<(EventRef, Error)>)> {
-        let query =
-            sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
         let places = references.iter().map(|reference| (reference.conversation, reference.seq));
-        let rows: Vec<EventRow> = self.database.rows(query.among(Vec::from_iter(places))).await?;
+        let rows = EventRow::read(&self.database, Vec::from_iter(places)).await?;
         let edited = Edited::read(&self.database, rows.iter()).await?;
         let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.place(), row)).collect();
         let (mut sound, mut faulty) = (Vec::new(), Vec::new());

@@ -2,7 +2,7 @@
 
 use super::{
     Journal, Place,
-    rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
+    rows::{EventRow, MESSAGE},
 };
 use crate::{
     model::{ConversationId, ConversationKey, Emoji, Limit, Message, Result, Seq, Timestamp, UserKey},
@@ -114,8 +114,7 @@ impl Journal {
 
 /// In order, whoever may see them, and in dissolved conversations too.
 pub async fn stored_messages(conn: &Conn, places: &[Place]) -> Result<Vec<Message>> {
-    let query = sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
-    let mut rows: Vec<EventRow> = conn.rows(query.among(places.to_vec())).await?;
+    let mut rows = EventRow::read(conn, places.to_vec()).await?;
     rows.sort_by_key(EventRow::place);
     rows.into_iter().map(EventRow::into_message).collect()
 }

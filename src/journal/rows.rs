@@ -60,14 +60,19 @@ pub(super) struct Edited(HashMap<Place, EventRow>);
 impl Edited {
     pub async fn read<'a>(conn: &Conn, events: impl Iterator<Item = &'a EventRow>) -> Result<Self> {
         let places: BTreeSet<_> = events.filter_map(EventRow::edited).collect();
-        let query =
-            sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
-        let rows: Vec<EventRow> = conn.rows(query.among(places)).await?;
+        let rows = EventRow::read(conn, places).await?;
         Ok(Self(rows.into_iter().map(|row| (row.place(), row)).collect()))
     }
 }
 
 impl EventRow {
+    /// In no order, and whoever may see them.
+    pub async fn read(conn: &Conn, places: impl IntoIterator<Item = Place>) -> Result<Vec<Self>> {
+        let query =
+            sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
+        conn.rows(query.among(places)).await
+    }
+
     pub fn place(&self) -> Place {
         (self.conversation_key, self.seq)
     }

@@ -42,7 +42,8 @@ impl Membership {
     /// Safe to repeat. It is no event, since the other user must not be told.
     pub async fn set_blocked(&self, user: &User, other: UserId, blocked: bool) -> Result<()> {
         // A block outlives its target's erasure, and must still be able to go.
-        let known = keys_of(&self.database, [other.clone()]).await?.remove(&other).filter(|_| !blocked);
+        let known =
+            if blocked { None } else { keys_of(&self.database, [other.clone()]).await?.remove(&other) };
         let (user, other) = match known {
             Some(other) => (user.key, other),
             None => (user.key, self.identity.get(other).await?.key),
