@@ -45,7 +45,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the server (the default)
-    Serve,
+    Serve(serve::Arguments),
     /// Bring the database's schema up to date, and exit
     Migrate,
     /// Print a token for a user
@@ -101,8 +101,8 @@ fn run(cli: Cli) -> Result<()> {
 
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
-        match cli.command.unwrap_or(Command::Serve) {
-            Command::Serve => serve::run(settings).await,
+        match cli.command.unwrap_or(Command::Serve(serve::Arguments::default())) {
+            Command::Serve(arguments) => serve::run(settings, arguments).await,
             Command::Migrate => run_migrate(&settings).await,
             Command::Token(arguments) => token::run(&settings, arguments),
             Command::Listen(arguments) => listen::run(&settings, arguments).await,

@@ -42,6 +42,8 @@ table! {
         jwt_secret: Option<Secret> = None,
         jwt_previous_secrets: Vec<Secret> = Vec::new(),
         cors_origins: Vec<String> = vec!["*".to_owned()],
+        web_chat: bool = true,
+        demo: bool = false,
         feed: bool = false,
         webhooks: Vec<Webhook> = Vec::new(),
         webhook_delivery: WebhookDelivery = WebhookDelivery::default(),

@@ -6,6 +6,7 @@ mod download;
 mod extract;
 mod json;
 mod openapi;
+mod pages;
 mod problem;
 mod routes;
 mod server;
@@ -112,10 +113,13 @@ impl Gateway {
             .method_not_allowed_fallback(problem::wrong_method)
             .route("/v1/{*unknown}", any(problem::no_route))
             .layer(self.cors());
-        let public = api.merge(health.clone()).merge(document);
+        let chat = if self.settings.web_chat { pages::chat() } else { Router::new() };
+        let common = Router::from(health).merge(pages::common());
+        let public = api.merge(document).merge(chat).merge(common.clone());
+        let admin = Router::from(admin).merge(pages::console());
         match self.settings.admin_listen {
             None => (self.finish(public.merge(admin)), None),
-            Some(_) => (self.finish(public), Some(self.finish(admin.merge(health).into()))),
+            Some(_) => (self.finish(public), Some(self.finish(admin.merge(common)))),
         }
     }
 

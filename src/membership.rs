@@ -10,6 +10,7 @@ mod create;
 mod edit;
 mod erasure;
 mod fill;
+mod lobby;
 mod members;
 mod personal;
 mod read;

@@ -3,7 +3,18 @@ use anyhow::Result;
 use super::{client::reachable, print};
 use crate::{app::App, config::Settings};
 
-pub async fn run(settings: Settings) -> Result<()> {
+#[derive(Default, clap::Args)]
+pub struct Arguments {
+    /// Let anyone sign up on the web chat, find other users, and meet them in a lobby
+    #[arg(long)]
+    demo: bool,
+}
+
+pub async fn run(mut settings: Settings, arguments: Arguments) -> Result<()> {
+    settings.demo |= arguments.demo;
+    settings.accounts.enabled |= settings.demo;
+    settings.users_may.search_users |= settings.demo;
+    let (web_chat, demo, accounts) = (settings.web_chat, settings.demo, settings.accounts.enabled);
     let admin_key = match settings.admin_key {
         Some(_) => "as configured".to_owned(),
         None => format!("in {}", settings.data_dir.join("admin_key").display()),
@@ -17,9 +28,17 @@ pub async fn run(settings: Settings) -> Result<()> {
     let program = std::env::args().next().unwrap_or_else(|| "tidings".to_owned());
     let admin =
         app.admin_address.map(|address| format!("\n  admin      http://{address}")).unwrap_or_default();
+    let console = reachable(app.admin_address.unwrap_or(app.address));
+    let chat = match () {
+        () if !web_chat => String::new(),
+        () if demo => format!("\n  web chat   {url}/  (a demo: anyone who can reach it may sign up)"),
+        () if accounts => format!("\n  web chat   {url}/"),
+        () => format!("\n  web chat   {url}/  (takes a token; `serve --demo` opens sign-up)"),
+    };
     // Nobody reading the banner is no reason to stop serving.
     let _ = print(format_args!(
-        "Tidings {version} is serving on http://{address}{admin}
+        "Tidings {version} is serving on http://{address}{admin}{chat}
+  console    http://{console}/admin
   data       {data}
   admin key  {admin_key}
   API        {url}/openapi.json

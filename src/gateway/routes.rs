@@ -4,6 +4,7 @@ mod accounts;
 mod admin;
 mod amendments;
 mod conversations;
+mod features;
 mod files;
 mod health;
 mod members;
@@ -23,6 +24,7 @@ use crate::model::{Cursor, Limit};
 
 pub(super) fn api() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
+        .routes(routes!(features::get_features))
         .routes(routes!(users::get_me))
         .routes(routes!(users::list_users))
         .routes(routes!(users::get_user, users::put_user, users::erase_user))

@@ -48,7 +48,7 @@ pub struct RefreshToken {
 
 #[derive(Serialize, ToSchema)]
 pub struct Login {
-    user: UserId,
+    pub user: UserId,
     token: String,
     expires_at: Timestamp,
     /// Good for one use. A second ends this login.

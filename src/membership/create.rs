@@ -34,6 +34,22 @@ pub struct NewConversation {
     owner: Option<UserId>,
 }
 
+impl NewConversation {
+    pub(super) fn group(id: ConversationId, name: &str, owner: UserId) -> Self {
+        Self {
+            kind: Kind::Group,
+            members: Vec::new(),
+            client_id: None,
+            name: Some(name.to_owned()),
+            metadata: None,
+            history: None,
+            posting: None,
+            id: Some(id),
+            owner: Some(owner),
+        }
+    }
+}
+
 /// A request that has passed every check that needs no lock.
 struct Founding<'a> {
     caller: &'a Caller,

@@ -27,7 +27,7 @@ const OWNER_MUST_TRANSFER: Error = Error::Conflict("the owner must first make an
 #[serde(deny_unknown_fields)]
 pub struct NewMembers {
     /// Those who are members already are passed over.
-    users: Vec<UserId>,
+    pub(super) users: Vec<UserId>,
 }
 
 #[derive(Deserialize, ToSchema)]

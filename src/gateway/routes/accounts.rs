@@ -13,7 +13,9 @@ pub async fn register(
     State(gateway): State<Shared>,
     JsonBody(given): JsonBody<Credentials>,
 ) -> Result<Json<Login>> {
-    gateway.accounts.register(given).await.map(Json)
+    let login = gateway.accounts.register(given).await?;
+    gateway.membership.welcome(&login.user).await;
+    Ok(Json(login))
 }
 
 /// Log in on one more device.

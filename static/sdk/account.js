@@ -1,0 +1,101 @@
+/** @import { ApiOptions, Credentials, KeyValues, Login } from "./types.js" */
+import { Api } from "./api.js";
+import { failure, TidingsError } from "./errors.js";
+import { memoryStorage, pageStorage, readJson, writeJson } from "./storage.js";
+
+/** How long a tab waits for another's refresh, and then for that tab's storage to reach it. */
+const LOCK_WAIT_MS = 30_000;
+const STORAGE_LAG_MS = 100;
+
+/** A login to a built-in account, kept between runs and shared by a browser's tabs. Give its `token` to a client. */
+export class Account {
+  #api;
+  #storage;
+  #key;
+  /** @type {Promise<unknown>} */
+  #lastTurn = Promise.resolve();
+
+  /** @param {Omit<ApiOptions, "token"> & {storage?: KeyValues}} options */
+  constructor(options) {
+    this.#api = new Api(options);
+    this.#key = `tidings|${String(options.url).replace(/\/*$/, "/")}|login`;
+    // Tabs without Web Locks cannot take turns, so each has a login of its own.
+    const kind = globalThis.navigator?.locks ? "localStorage" : "sessionStorage";
+    this.#storage = options.storage ?? pageStorage(kind) ?? memoryStorage();
+  }
+
+  /** The id of the user who is logged in. */
+  get user() {
+    return this.#login?.user;
+  }
+
+  /** @param {Credentials} credentials */
+  async register(credentials) {
+    this.#login = await this.#api.register(credentials);
+  }
+
+  /** @param {Credentials} credentials */
+  async logIn(credentials) {
+    this.#login = await this.#api.logIn(credentials);
+  }
+
+  /** The login is forgotten here even if the server cannot be told. */
+  async logOut() {
+    const login = this.#login;
+    this.#login = undefined;
+    if (login) await this.#api.logOut(login.refresh_token);
+  }
+
+  /**
+   * @param {string} [stale]
+   * @returns {Promise<string>}
+   */
+  token = async (stale) => {
+    const login = this.#login;
+    return login && login.token !== stale ? login.token : this.#inTurn(() => this.#refresh(stale));
+  };
+
+  /** @param {string | undefined} stale */
+  async #refresh(stale) {
+    const login = this.#login;
+    if (!login) throw failure("unauthenticated", "nobody is logged in");
+    if (login.token !== stale) return login.token;
+    // Somebody may log out or in while the request is under way.
+    const replace = (/** @type {Login | undefined} */ next) => {
+      if (this.#login?.refresh_token === login.refresh_token) this.#login = next;
+    };
+    try {
+      const next = await this.#api.refresh(login.refresh_token);
+      replace(next);
+      return next.token;
+    } catch (error) {
+      if (error instanceof TidingsError && error.isBadToken) replace(undefined);
+      throw error;
+    }
+  }
+
+  /**
+   * Using a refresh token twice ends the login, so refreshes take turns, across tabs too.
+   * @param {() => Promise<string>} task
+   * @returns {Promise<string>}
+   */
+  #inTurn(task) {
+    const locks = globalThis.document && navigator.locks;
+    // A lock can pass to another tab sooner than a write to localStorage does.
+    const afterLag = () => new Promise((resolve) => setTimeout(resolve, STORAGE_LAG_MS)).then(task);
+    const run = async () =>
+      locks ? locks.request(this.#key, { signal: AbortSignal.timeout(LOCK_WAIT_MS) }, afterLag) : task();
+    const turn = this.#lastTurn.then(run, run);
+    this.#lastTurn = turn;
+    return turn;
+  }
+
+  /** @returns {Login | undefined} */
+  get #login() {
+    return readJson(this.#storage, this.#key) ?? undefined;
+  }
+
+  set #login(login) {
+    writeJson(this.#storage, this.#key, login);
+  }
+}

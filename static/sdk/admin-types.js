@@ -1,0 +1,104 @@
+// The shapes of the operator's API under /admin/v1.
+
+/** @typedef {{state: "up" | "down" | "off", error?: string}} Health */
+/** @typedef {{pending: number, dead: number, oldest_seconds: number}} Backlog */
+/** @typedef {{done: number, total: number}} Progress */
+/** @typedef {{events: number, jobs: number}} Tally */
+
+/**
+ * @typedef {object} Replica
+ * @property {string} id
+ * @property {string} version
+ * @property {boolean} redis
+ * @property {boolean} rabbitmq
+ * @property {string} started_at
+ * @property {string} expires_at
+ */
+
+/**
+ * As the replica that answered sees it. What it could not read is absent.
+ * @typedef {object} Status
+ * @property {string} version
+ * @property {string} replica
+ * @property {string} epoch
+ * @property {number} connections
+ * @property {boolean} degraded
+ * @property {string[]} warnings
+ * @property {{
+ *   database: Health & {kind: string}, redis: Health, opensearch: Health,
+ *   rabbitmq: Health & {queues?: {ready: Record<string, number>, dead_letters: number}}
+ * }} dependencies
+ * @property {Replica[]} [replicas]
+ * @property {Record<string, Backlog>} [outbox]
+ * @property {number} [erasures]
+ * @property {Progress} [reindex]
+ */
+
+/**
+ * @typedef {object} Job
+ * @property {string} id
+ * @property {string} destination
+ * @property {"pending" | "published" | "done" | "dead"} state
+ * @property {string[]} events
+ * @property {number} attempts
+ * @property {string | null} last_error
+ * @property {string | null} lease_owner
+ * @property {string} due_at When the next try is due; or when it became done or dead.
+ * @property {string} created_at
+ */
+
+/**
+ * @typedef {{ids: string[]}
+ *   | {destination: string, state: "dead"}
+ *   | {destination: string, conversation_id: string, from_seq?: number, to_seq?: number}
+ *   | {destination: string, since: string, until?: string}
+ * } ReplaySelection
+ */
+
+/**
+ * @typedef {object} FoundMessage
+ * @property {string} conversation_id
+ * @property {number} seq
+ * @property {string | null} sender
+ * @property {string | null} client_id
+ * @property {string} created_at
+ */
+
+/** @typedef {{device: string, state: "waiting" | "unacked" | "acked" | "skipped"}} DeviceProgress */
+
+/**
+ * @typedef {object} Trace
+ * @property {string} event
+ * @property {string} committed_at
+ * @property {Job[]} jobs
+ * @property {{user: string, user_seq: number, devices: DeviceProgress[]}[]} recipients
+ * @property {string | null} next
+ * @property {string} [ledger_error]
+ */
+
+/**
+ * @typedef {object} DeviceReport
+ * @property {string} device
+ * @property {boolean | null} online
+ * @property {string | null} replica
+ * @property {number} acked
+ * @property {number} behind
+ * @property {number | null} unacked
+ * @property {number | null} oldest_unacked_seconds
+ * @property {string} last_seen_at
+ */
+
+/**
+ * @typedef {object} Violation
+ * @property {string} kind
+ * @property {string} detail
+ * @property {string | null} conversation_id
+ * @property {number | null} seq
+ * @property {string | null} user
+ * @property {number | null} user_seq
+ * @property {string | null} device
+ */
+
+/** @typedef {{ok: boolean, checked: number, violations: Violation[], skipped: Record<string, string>, next: string | null}} Audit */
+
+export {};

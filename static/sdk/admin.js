@@ -1,0 +1,99 @@
+/** @import { Audit, DeviceReport, FoundMessage, Job, Progress, ReplaySelection, Status, Tally, Trace } from "./admin-types.js" */
+/** @import { ApiOptions, Page, Paging } from "./types.js" */
+import { Http, path } from "./http.js";
+
+/** The server works this long on one part of an audit. */
+const AUDIT_MS = 10_000;
+
+/** The operator's routes. The token is the admin key, and the URL that of `admin_listen` if it is set. */
+export class Admin {
+  /** @param {ApiOptions} options */
+  constructor(options) {
+    /** @protected */
+    this.http = new Http(options);
+  }
+
+  /** @returns {Promise<Status>} */
+  async getStatus() {
+    return this.http.request("GET", "admin/v1/status");
+  }
+
+  /**
+   * @param {{state?: "pending" | "dead" | "done", destination?: string} & Paging} [query]
+   * @returns {Promise<Page<Job>>}
+   */
+  async listJobs(query = {}) {
+    return this.http.request("GET", "admin/v1/outbox", { query });
+  }
+
+  /**
+   * While `next` is not null, repeat with it as `cursor`.
+   * @param {ReplaySelection & {dry_run?: boolean} & Paging} replay
+   * @returns {Promise<Tally & {next: string | null}>}
+   */
+  async replayJobs(replay) {
+    return this.http.request("POST", "admin/v1/outbox/replay", { json: replay });
+  }
+
+  /**
+   * @param {string[]} ids
+   * @returns {Promise<Tally>}
+   */
+  async discardJobs(ids) {
+    return this.http.request("POST", "admin/v1/outbox/discard", { json: { ids } });
+  }
+
+  /**
+   * @param {{sender?: string, recipient?: string, client_id?: string, since?: string} & Paging} query
+   * @returns {Promise<Page<FoundMessage>>}
+   */
+  async findMessages(query) {
+    return this.http.request("GET", "admin/v1/messages", { query });
+  }
+
+  /**
+   * @param {string} conversation
+   * @param {number} seq
+   * @param {{user?: string} & Paging} [query]
+   * @returns {Promise<Trace>}
+   */
+  async traceMessage(conversation, seq, query = {}) {
+    return this.http.request("GET", path`admin/v1/conversations/${conversation}/messages/${seq}/trace`, { query });
+  }
+
+  /**
+   * @param {string} user
+   * @param {Paging} [query]
+   * @returns {Promise<Page<DeviceReport>>}
+   */
+  async listDevices(user, query = {}) {
+    return this.http.request("GET", path`admin/v1/users/${user}/devices`, { query });
+  }
+
+  /** @returns {Promise<Progress>} */
+  async reindex() {
+    return this.http.request("POST", "admin/v1/search/reindex");
+  }
+
+  /**
+   * While `next` is not null, repeat with it as `cursor`.
+   * @param {Paging} [query]
+   * @returns {Promise<Audit>}
+   */
+  async audit(query = {}) {
+    return this.http.request("POST", "admin/v1/audit", { query, extraMs: AUDIT_MS });
+  }
+
+  /** @returns {Promise<Record<string, unknown>>} */
+  async getDiagnostics() {
+    return this.http.request("GET", "admin/v1/diagnostics");
+  }
+
+  /**
+   * Prometheus text, from the replica that answers.
+   * @returns {Promise<string>}
+   */
+  async getMetrics() {
+    return this.http.request("GET", "metrics", { as: "text" });
+  }
+}

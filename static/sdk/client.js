@@ -1,0 +1,205 @@
+/** @import { Draft, Message, Metadata, Options, Outgoing, Ready, State } from "./types.js" */
+import { Api } from "./api.js";
+import { Connection } from "./connection.js";
+import { Device } from "./device.js";
+import { failure, TidingsError } from "./errors.js";
+import { Inbox } from "./inbox.js";
+import { Queue } from "./queue.js";
+import { subjectOf } from "./tokens.js";
+import { Backoff } from "./waiting.js";
+
+/** One user's device: the whole API, a connection that mends itself, and a queue of outgoing messages. */
+export class Tidings extends Api {
+  #options;
+  #stop = new AbortController();
+  #queue;
+  /** @type {Connection | undefined} */
+  #connection;
+  /** @type {State} */
+  #state = "connecting";
+  /** @type {string[]} */
+  #watched = [];
+  /** @type {Promise<void>} */
+  #running;
+  #becameReady = () => {};
+  /** @type {Promise<void>} Fulfilled once it is first online, and rejected if it closes before that. */
+  ready;
+  /** @type {string | undefined} Known once it is `ready`. */
+  user;
+  /** @type {string | undefined} Likewise. */
+  device;
+
+  /**
+   * Starts to connect at once.
+   * @param {Options} options
+   */
+  constructor(options) {
+    super(options);
+    this.#options = options;
+    const stop = this.#stop.signal;
+    const sent = (/** @type {Outgoing} */ outgoing, /** @type {Message} */ message) =>
+      this.#tell(() => options.onSent?.(outgoing, message));
+    const refused = (/** @type {Outgoing} */ outgoing, /** @type {Error} */ error) =>
+      this.#tell(() => options.onRefused?.(outgoing, error));
+    this.#queue = new Queue(this, { sent, refused, report: this.#report }, stop);
+    this.ready = new Promise((resolve, reject) => {
+      this.#becameReady = resolve;
+      stop.addEventListener("abort", () => reject(stop.reason));
+    });
+    // An app may go by `onState` alone.
+    this.ready.catch(() => {});
+    this.#running = this.#run().catch((error) => {
+      if (!stop.aborted && !options.onState) this.#report(error);
+      this.#end(error);
+    });
+  }
+
+  get state() {
+    return this.#state;
+  }
+
+  /** What is waiting to be sent, oldest first. */
+  get outgoing() {
+    return this.#queue.outgoing;
+  }
+
+  /**
+   * Stores the message on this device, and sends it until the server has committed or refused it.
+   * @param {string} conversation
+   * @param {string | Draft} draft
+   * @returns {Promise<Message>}
+   */
+  send(conversation, draft) {
+    return this.#queue.add(conversation, typeof draft === "string" ? { text: draft } : draft);
+  }
+
+  /**
+   * Tells the other members who are online, at most once. It is dropped if it is refused or the client is offline.
+   * @param {string} conversation
+   * @param {string} name
+   * @param {Metadata} [data]
+   */
+  signal(conversation, name, data = {}) {
+    this.#connection?.socket?.send({ type: "signal", conversation_id: conversation, name, data });
+  }
+
+  /**
+   * Replaces whose presence goes to `onSignal`: as it is now, at each change, and afresh on each connection.
+   * @param {string[]} users
+   */
+  async watch(users) {
+    this.#watched = [...users];
+    const socket = this.#connection?.socket;
+    const backoff = new Backoff(socket?.ended ?? this.#stop.signal);
+    for (const watched = this.#watched; socket && watched === this.#watched; ) {
+      try {
+        // The pong shows that changes are reported from here on.
+        await socket.ask({ type: "ping" }, { type: "watch", users: watched });
+        return await this.#tellPresence(watched);
+      } catch (error) {
+        if (socket.ended.aborted) return;
+        if (!(error instanceof TidingsError && error.isPassing)) throw error;
+        await backoff.pause(error).catch(() => {});
+      }
+    }
+  }
+
+  /** Tries to connect now, without waiting out the pause. If it is online, checks that it still is. */
+  reconnect() {
+    this.#connection?.probe();
+  }
+
+  /** For good. It is fulfilled once the handler that is running has finished, so do not await it in one. */
+  close() {
+    this.#end(failure("closed", "the client was closed; what is stored in its queue is sent by the next one"));
+    return this.#running;
+  }
+
+  async #run() {
+    const stop = this.#stop.signal;
+    const device = await Device.open(`tidings|${this.http.base}|${await this.#identify()}`, this.#options);
+    try {
+      stop.throwIfAborted();
+      this.device = device.id;
+      this.#queue.open(device);
+      const inbox = new Inbox(this, device, this.#options, this.#report);
+      /** @type {import("./connection.js").Listener} */
+      const listener = {
+        online: (ready) => this.#goOnline(ready),
+        offline: (cause) => this.#setState("offline", cause),
+        signal: (signal) => this.#tell(() => this.#options.onSignal?.(signal)),
+      };
+      this.#connection = new Connection(this.http, inbox, listener, stop);
+      for (const hint of ["online", "offline", "focus"]) {
+        globalThis.addEventListener?.(hint, () => this.reconnect(), { signal: stop });
+      }
+      await this.#connection.run();
+    } finally {
+      device.release();
+    }
+  }
+
+  /** Finds out whose stored queue and place to use, without the server if the token allows. */
+  async #identify() {
+    const backoff = new Backoff(this.#stop.signal);
+    for (;;) {
+      try {
+        return subjectOf(await this.http.tokens.get()) ?? (await this.getMe()).id;
+      } catch (error) {
+        if (!(error instanceof TidingsError && error.isPassing)) throw error;
+        this.#setState("offline", error);
+        await backoff.pause(error);
+      }
+    }
+  }
+
+  /** @param {Ready} ready */
+  #goOnline(ready) {
+    this.user = ready.user;
+    this.#queue.hurry().catch(this.#report);
+    if (this.#watched.length > 0) this.watch(this.#watched).catch(this.#report);
+    this.#setState("online");
+    this.#becameReady();
+  }
+
+  /** @param {string[]} users */
+  async #tellPresence(users) {
+    // In parts, since they travel in the URL.
+    for (let start = 0; start < users.length; start += 50) {
+      for (const { user, ...data } of (await this.getPresence(users.slice(start, start + 50))).items) {
+        this.#tell(() => this.#options.onSignal?.({ name: "presence", user, data }));
+      }
+    }
+  }
+
+  /** @param {Error} why */
+  #end(why) {
+    this.#setState("closed", why);
+    this.#stop.abort(why);
+  }
+
+  /**
+   * @param {State} state
+   * @param {Error} [cause]
+   */
+  #setState(state, cause) {
+    if (this.#state === state || this.#state === "closed") return;
+    this.#state = state;
+    this.#tell(() => this.#options.onState?.(state, cause));
+  }
+
+  /**
+   * A fault in one of the app's listeners must not stop delivery.
+   * @param {() => unknown} listener
+   */
+  async #tell(listener) {
+    try {
+      await listener();
+    } catch (error) {
+      this.#report(error);
+    }
+  }
+
+  /** @param {unknown} error */
+  #report = (error) => (this.#options.onError ?? console.error)(error);
+}

@@ -1,0 +1,225 @@
+/** @import { Api } from "./api.js" */
+/** @import { Device } from "./device.js" */
+/** @import { Socket } from "./socket.js" */
+/** @import { ChatEvent, Options, Ready } from "./types.js" */
+import { failure, TidingsError } from "./errors.js";
+import { Backoff } from "./waiting.js";
+
+/**
+ * What the app has handled: its timeline through `after`, and each of its channels through a `seq`.
+ * @typedef {{epoch: string, after: number, channels: Map<string, number>}} Place
+ */
+
+/** @typedef {{socket: Socket, ready: Ready, place: Place}} Session */
+
+/** Hands each event to the app once and in order, whatever the connections do, and then stores and acknowledges it. */
+export class Inbox {
+  #api;
+  #device;
+  #options;
+  #report;
+  /** @type {Place | undefined} */
+  #place;
+  /** @type {{epoch: string, after: number} | undefined} Where a client that does not resume begins. */
+  #present;
+
+  /**
+   * @param {Api} api
+   * @param {Device} device
+   * @param {Options} options
+   * @param {(error: unknown) => void} report
+   */
+  constructor(api, device, options, report) {
+    this.#api = api;
+    this.#device = device;
+    this.#options = options;
+    this.#report = report;
+    const stored = options.resume === false ? undefined : device.read("place");
+    if (Array.isArray(stored?.channels)) this.#place = { ...stored, channels: new Map(stored.channels) };
+  }
+
+  /** The fields of `hello` that say where to start. */
+  async hello() {
+    if (!this.#place && this.#options.resume === false) {
+      const { epoch, head } = await this.#api.sync();
+      this.#present = { epoch, after: head };
+    }
+    const { epoch, after } = this.#place ?? this.#present ?? {};
+    return { device: this.#device.id, epoch, after };
+  }
+
+  /**
+   * Throws when the socket has ended, but never while a handler is running.
+   * @param {Socket} socket
+   * @param {Ready} ready
+   * @returns {Promise<never>}
+   */
+  async follow(socket, ready) {
+    const heads = new Map(Object.entries(ready.channels));
+    if (ready.reset || !this.#place) {
+      // The old place stays stored until the app has reloaded, so that after a crash it is told again.
+      await this.#insist(socket, () => this.#options.onReset?.());
+      this.#place = { epoch: ready.epoch, after: ready.after, channels: new Map(heads) };
+      this.#store(this.#place);
+    }
+    const session = { socket, ready, place: this.#place };
+
+    // The timeline first: it says which channels the user joined and left meanwhile, and where.
+    while (session.place.after < ready.head) {
+      const event = await socket.nextEvent();
+      if (event.user_seq !== undefined) await this.#takeFromTimeline(session, event, event.user_seq);
+      else if (event.seq) heads.set(event.conversation_id, event.seq);
+    }
+    for (const channel of [...session.place.channels.keys()]) {
+      if (!heads.has(channel)) await this.#deliver(session, dissolution(channel));
+    }
+    for (const [channel, head] of heads) {
+      if (!session.place.channels.has(channel)) session.place.channels.set(channel, head);
+      await this.#readLog(session, channel, head);
+    }
+    for (;;) {
+      const event = await socket.nextEvent();
+      if (event.user_seq !== undefined) await this.#takeFromTimeline(session, event, event.user_seq);
+      else await this.#takeFromChannel(session, event);
+    }
+  }
+
+  /**
+   * @param {Session} session
+   * @param {ChatEvent} event
+   * @param {number} userSeq
+   */
+  async #takeFromTimeline(session, event, userSeq) {
+    const { socket, place } = session;
+    if (userSeq > place.after + 1) throw failure("network", `event ${place.after + 1} was left out`);
+    if (userSeq > place.after) {
+      await this.#readLog(session, event.conversation_id, (event.seq ?? 0) - 1);
+      await this.#deliver(session, event, await this.#opensChannel(session, event, userSeq));
+    }
+    socket.acknowledge(userSeq);
+  }
+
+  /**
+   * @param {Session} session
+   * @param {ChatEvent} event
+   */
+  async #takeFromChannel(session, event) {
+    const { conversation_id: channel, seq = 0 } = event;
+    await this.#readLog(session, channel, seq - 1);
+    if (seq > (session.place.channels.get(channel) ?? 0)) await this.#deliver(session, event, true);
+  }
+
+  /**
+   * Whether the conversation's log is to be followed from this event of the timeline on.
+   * @param {Session} session
+   * @param {ChatEvent} event
+   * @param {number} userSeq
+   */
+  async #opensChannel({ ready }, event, userSeq) {
+    const { conversation_id: id, data } = event;
+    if ("conversation" in data && data.conversation?.kind === "channel") return true;
+    if (event.type !== "member.added" || !names(event, ready.user)) return false;
+    if (userSeq <= ready.head) return Object.hasOwn(ready.channels, id);
+    return (await unlessGone(this.#api.getConversation(id)))?.kind === "channel";
+  }
+
+  /**
+   * Delivers what a followed channel has, up to `through`, that the app has not had.
+   * @param {Session} session
+   * @param {string} channel
+   * @param {number} through
+   */
+  async #readLog(session, channel, through) {
+    const reached = () => session.place.channels.get(channel) ?? through;
+    while (reached() < through) {
+      const page = await unlessGone(this.#api.listEvents(channel, { after: reached(), limit: 200 }));
+      const events = page?.items.filter(({ seq = 0 }) => seq <= through) ?? [];
+      if (events.length === 0) return;
+      for (const event of events) await this.#deliver(session, event);
+    }
+  }
+
+  /**
+   * @param {Session} session
+   * @param {ChatEvent} event
+   * @param {boolean} [inChannel]
+   */
+  async #deliver({ socket, ready, place }, event, inChannel = false) {
+    // Read first, since the app may change what it is given.
+    const { conversation_id: id, seq = 0, user_seq: userSeq = place.after } = event;
+    const isLast =
+      event.type === "conversation.dissolved" || (event.type === "member.removed" && names(event, ready.user));
+    await this.#insist(socket, () => this.#options.onEvent?.(event));
+    place.after = userSeq;
+    if (isLast) place.channels.delete(id);
+    else if (inChannel || place.channels.has(id)) place.channels.set(id, Math.max(seq, place.channels.get(id) ?? 0));
+    this.#store(place);
+  }
+
+  /**
+   * Calls a handler until it succeeds or the socket ends.
+   * @param {Socket} socket
+   * @param {() => unknown} handler
+   */
+  async #insist(socket, handler) {
+    const backoff = new Backoff(socket.ended);
+    for (;;) {
+      socket.ended.throwIfAborted();
+      try {
+        return await handler();
+      } catch (error) {
+        this.#report(error);
+        await backoff.pause(error);
+      }
+    }
+  }
+
+  /** @param {Place} place */
+  #store(place) {
+    if (this.#options.resume === false) return;
+    try {
+      this.#device.write("place", { ...place, channels: [...place.channels] });
+    } catch (error) {
+      // The cost is that a later run repeats some events.
+      this.#report(error);
+    }
+  }
+}
+
+/**
+ * @param {ChatEvent} event
+ * @param {string} user
+ */
+function names({ data }, user) {
+  return "members" in data && data.members?.some((member) => member.user === user) === true;
+}
+
+/**
+ * @template T
+ * @param {Promise<T>} request
+ */
+async function unlessGone(request) {
+  try {
+    return await request;
+  } catch (error) {
+    if (error instanceof TidingsError && error.code === "conversation_not_found") return undefined;
+    throw error;
+  }
+}
+
+/**
+ * Stands for the one that went with the channel's log while this device was away.
+ * @param {string} channel
+ * @returns {ChatEvent}
+ */
+function dissolution(channel) {
+  const at = new Date().toISOString();
+  return {
+    id: `dissolved:${channel}`,
+    type: "conversation.dissolved",
+    conversation_id: channel,
+    actor: null,
+    at,
+    data: {},
+  };
+}

@@ -1,0 +1,9 @@
+// The client library of Tidings, for browsers and Node. Start at `Tidings`.
+
+export { Account } from "./account.js";
+export { Admin } from "./admin.js";
+export * from "./admin-types.js";
+export { Api, everyItem } from "./api.js";
+export { Tidings } from "./client.js";
+export { TidingsError } from "./errors.js";
+export * from "./types.js";

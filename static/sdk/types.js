@@ -1,0 +1,206 @@
+// The shapes of the API under /v1, and of what an app gives the library. Times are RFC 3339.
+
+/** @typedef {Record<string, unknown>} Metadata */
+/** @typedef {"owner" | "admin" | "member"} Role */
+/** @typedef {{cursor?: string | undefined, limit?: number}} Paging */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next: string | null}} Page
+ */
+
+/**
+ * A page by sequence number, always ascending.
+ * @template T
+ * @typedef {{items: T[], has_more: boolean}} Slice
+ */
+
+/**
+ * @typedef {object} Features
+ * @property {boolean} accounts
+ * @property {boolean} demo
+ * @property {boolean} search
+ * @property {string[]} users_may
+ * @property {number} text_bytes
+ * @property {number} file_bytes
+ * @property {number} attachments
+ */
+
+/**
+ * @typedef {object} User
+ * @property {string} id
+ * @property {string | null} name
+ * @property {string | null} avatar_url
+ * @property {Metadata} metadata
+ * @property {string | null} [banned_until] Only the system sees and sets it.
+ */
+
+/** @typedef {{username: string, password: string}} Credentials */
+/** @typedef {{user: string, token: string, expires_at: string, refresh_token: string}} Login */
+/** @typedef {{user: string, online: boolean, last_seen_at: string | null}} Presence */
+/** @typedef {{device: string, online: boolean | null, acked: number, last_seen_at: string}} OwnDevice */
+/** @typedef {{user: string, role: Role, silenced_until: string | null}} Standing */
+/** @typedef {Standing & {read_seq: number}} Member */
+
+/**
+ * @typedef {object} ConversationFields
+ * @property {"direct" | "group" | "channel"} kind
+ * @property {string | null} name
+ * @property {Metadata} metadata
+ * @property {"all" | "since_joined"} history
+ * @property {"members" | "admins" | "nobody"} posting
+ */
+
+/** @typedef {ConversationFields & {id: string, member_count: number, created_at: string}} ConversationFacts */
+
+/**
+ * A snapshot: apply to it only events past `last_seq`. The system gets no `me`.
+ * @typedef {ConversationFacts & {
+ *   last_seq: number, last_message?: Message | null, members_preview: User[], me?: Me
+ * }} Conversation
+ */
+
+/**
+ * `id` and `owner` are for the system.
+ * @typedef {Pick<ConversationFields, "kind"> & Partial<ConversationFields> & {
+ *   members?: string[], client_id?: string, id?: string, owner?: string
+ * }} NewConversation
+ */
+
+/** @typedef {{muted: boolean, pinned: boolean, archived: boolean, draft: string | null}} Settings */
+/** @typedef {{read_seq: number, unread_count: number, unread_mentions: number}} Reading */
+/** @typedef {Settings & Reading & {role: Role, first_seq: number, silenced_until: string | null}} Me */
+
+/**
+ * @typedef {object} Attachment
+ * @property {string} id
+ * @property {string} name
+ * @property {number} size
+ * @property {string} content_type
+ * @property {string} url
+ * @property {string} url_expires_at
+ */
+
+/**
+ * @typedef {object} Draft
+ * @property {string} [text]
+ * @property {Metadata} [metadata]
+ * @property {{id: string}[]} [attachments]
+ * @property {string[]} [mentions]
+ * @property {number} [reply_to]
+ * @property {number} [thread]
+ * @property {string} [client_id]
+ * @property {string} [sender] For the system.
+ */
+
+/**
+ * What is null, empty or false is left out.
+ * @typedef {object} Message
+ * @property {string} conversation_id
+ * @property {number} seq
+ * @property {number} updated_seq The last event that this copy reflects.
+ * @property {"user" | "system"} kind
+ * @property {string | null} [sender]
+ * @property {string} [client_id]
+ * @property {string} [text]
+ * @property {Metadata} [metadata]
+ * @property {string[]} [mentions]
+ * @property {Attachment[]} [attachments]
+ * @property {number} [reply_to]
+ * @property {number} [thread]
+ * @property {number} [reply_count]
+ * @property {Record<string, number>} [reactions]
+ * @property {string[]} [my_reactions] Never in an event.
+ * @property {boolean} [pinned]
+ * @property {string} created_at
+ * @property {string} [edited_at]
+ * @property {string} [recalled_at]
+ */
+
+/**
+ * @typedef {object} HistoryQuery
+ * @property {number} [before]
+ * @property {number} [after]
+ * @property {number} [around]
+ * @property {number[]} [seqs]
+ * @property {string} [client_id]
+ * @property {number} [thread]
+ * @property {boolean} [roots]
+ * @property {number} [limit]
+ */
+
+/**
+ * `data` is empty if the user may not see the event. A channel's events have no `user_seq`, and private ones no `seq`.
+ * @template {string} Type
+ * @template Data
+ * @typedef {{
+ *   id: string, type: Type, conversation_id: string, seq?: number, user_seq?: number, actor: string | null,
+ *   at: string, data: Partial<Data>
+ * }} EventOf
+ */
+
+/**
+ * A newer server may send other types too.
+ * @typedef {EventOf<`conversation.${"created" | "updated" | "dissolved"}`, {conversation: ConversationFacts}>
+ *   | EventOf<`member.${"added" | "updated" | "removed"}`, {members: Standing[], member_count: number}>
+ *   | EventOf<`message.${"created" | "edited"}`, {message: Message, thread_reply_count: number}>
+ *   | EventOf<`message.${"recalled" | "pinned" | "unpinned"}`, {message_seq: number}>
+ *   | EventOf<`reaction.${"added" | "removed"}`, {message_seq: number, emoji: string, count: number}>
+ *   | EventOf<"read.updated", Reading & {last_seq: number}>
+ *   | EventOf<"settings.updated", {me: Me, last_seq: number}>
+ *   | EventOf<"messages.hidden", {seqs: number[]}>
+ *   | EventOf<"history.cleared", {through_seq: number}>
+ * } ChatEvent
+ */
+
+/** @typedef {{head: number, epoch: string, channels: Record<string, number>}} Heads */
+/** @typedef {Heads & {user: string, after: number, reset: boolean, expires_at: string, heartbeat_seconds: number}} Ready */
+/** @typedef {{name: string, conversation_id?: string, user: string | null, data: Metadata}} Signal */
+
+/**
+ * A message in the outgoing queue.
+ * @typedef {{conversation_id: string, draft: Draft & {client_id: string}, queued_at: string}} Outgoing
+ */
+
+/**
+ * `offline` is trying again by itself. `closed` is final.
+ * @typedef {"connecting" | "online" | "offline" | "closed"} State
+ */
+
+/**
+ * A token, or a function that gets one. `stale` is the one that was refused or is about to expire.
+ * @typedef {string | ((stale?: string) => string | Promise<string>)} TokenSource
+ */
+
+/** @typedef {Pick<Storage, "getItem" | "setItem" | "removeItem">} KeyValues */
+
+/**
+ * @typedef {object} ApiOptions
+ * @property {string | URL} url The server's address.
+ * @property {TokenSource} [token]
+ * @property {number} [timeoutMs] How long an answer may take: 15,000 by default.
+ */
+
+/**
+ * @typedef {object} Handlers
+ * @property {(event: ChatEvent) => unknown} [onEvent] Gets each event once, in order, and one at a time. The event is
+ *   acknowledged when this has returned or its promise is fulfilled, and comes again if this fails.
+ * @property {() => unknown} [onReset] Load your state afresh: this is a first start, or events were passed over.
+ *   It is awaited and repeated like `onEvent`.
+ * @property {(signal: Signal) => void} [onSignal] Typing, presence, read marks and the app's own signals.
+ * @property {(state: State, cause?: Error) => void} [onState]
+ * @property {(outgoing: Outgoing, message: Message) => void} [onSent] Also for what an earlier run queued.
+ * @property {(outgoing: Outgoing, error: Error) => void} [onRefused] Likewise. It has left the queue.
+ * @property {(error: unknown) => void} [onError] What a handler or the storage threw. By default it is logged.
+ */
+
+/**
+ * @typedef {object} DeviceOptions
+ * @property {string} [device] By default one is made up and stored, and in a browser each tab has its own.
+ * @property {KeyValues} [storage] For the queue and the place: by default the browser's, or else memory.
+ * @property {boolean} [resume] False starts at the present, with `onReset`, for an app that keeps nothing between runs.
+ */
+
+/** @typedef {ApiOptions & {token: TokenSource} & Handlers & DeviceOptions} Options */
+
+export {};

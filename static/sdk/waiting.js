@@ -1,0 +1,63 @@
+// Every pause and time limit of the library.
+
+import { failure, TidingsError } from "./errors.js";
+
+const FIRST_PAUSE_MS = 250;
+const LONGEST_PAUSE_MS = 15_000;
+
+/** Pauses that double, with jitter, so that clients which lost a server together do not return together. */
+export class Backoff {
+  #failures = 0;
+  /** @type {(() => void) | undefined} */
+  #wake;
+  #stop;
+
+  /** @param {AbortSignal} stop Makes `pause` throw. */
+  constructor(stop) {
+    this.#stop = stop;
+  }
+
+  /** @param {unknown} cause A `Retry-After` in it is honoured. */
+  async pause(cause) {
+    this.#stop.throwIfAborted();
+    const ceiling = Math.min(FIRST_PAUSE_MS * 2 ** ++this.#failures, LONGEST_PAUSE_MS);
+    const floor = cause instanceof TidingsError ? cause.retryAfterMs : 0;
+    // A signal of its own, since Node warns of a leak when one has over ten listeners.
+    const stop = AbortSignal.any([this.#stop]);
+    await new Promise((resolve) => {
+      const timer = setTimeout(() => this.wake(), floor + ceiling * (0.25 + 0.75 * Math.random()));
+      stop.onabort = () => this.wake();
+      this.#wake = () => {
+        clearTimeout(timer);
+        stop.onabort = null;
+        resolve(undefined);
+      };
+    });
+    this.#stop.throwIfAborted();
+  }
+
+  /** Ends the pause that is under way. */
+  wake() {
+    this.#wake?.();
+  }
+
+  reset() {
+    this.#failures = 0;
+  }
+}
+
+/**
+ * @template T
+ * @param {number} limitMs
+ * @param {string} what
+ * @param {T | Promise<T>} answer
+ * @returns {Promise<T>}
+ */
+export function within(limitMs, what, answer) {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(failure("network", `${what} took over ${limitMs} ms`)), limitMs);
+    Promise.resolve(answer)
+      .then(resolve, reject)
+      .finally(() => clearTimeout(timer));
+  });
+}

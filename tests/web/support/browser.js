@@ -1,0 +1,63 @@
+// Real Chromium: the one that CHROMIUM names, or else the one on the PATH.
+
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { after } from "node:test";
+import axe from "axe-core";
+import { chromium } from "playwright-core";
+
+export const DESKTOP = { viewport: { width: 1280, height: 800 } };
+export const PHONE = { viewport: { width: 390, height: 780 }, isMobile: true, hasTouch: true };
+
+let launched;
+after(async () => (await launched)?.close());
+
+function launch() {
+  const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
+  const executablePath = process.env.CHROMIUM ?? candidates.find(existsSync);
+  assert(executablePath, "these tests need Chromium: put it on the PATH, or name it in CHROMIUM");
+  return chromium.launch({ executablePath, args: ["--disable-quic"] });
+}
+
+/**
+ * A page in a profile of its own. The test fails if any tab of it throws, breaks its content security policy,
+ * opens an alert or asks another origin for anything.
+ */
+export async function openPage(t, url, options = DESKTOP) {
+  launched ??= launch();
+  const context = await (await launched).newContext({ locale: "en-GB", timezoneId: "UTC", ...options });
+  const faults = [];
+  context.on("weberror", (error) => faults.push(error.error().stack));
+  context.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
+  context.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
+  context.on(
+    "request",
+    (request) => new URL(request.url()).origin === new URL(url).origin || faults.push(request.url()),
+  );
+  t.after(async () => {
+    await context.close();
+    assert.deepEqual(faults, []);
+  });
+  const page = await context.newPage();
+  await page.goto(url);
+  return page;
+}
+
+/** Checks that the screen fits its width and passes axe's rules. With SCREENSHOTS set, saves it in that folder. */
+export async function inspect(page, name) {
+  const folder = process.env.SCREENSHOTS;
+  if (folder) {
+    mkdirSync(folder, { recursive: true });
+    await page.screenshot({ path: join(folder, `${name}.png`), fullPage: true, animations: "disabled" });
+  }
+  const width = await page.evaluate(() => document.documentElement.scrollWidth);
+  assert(width <= page.viewportSize().width, `${name} is ${width} pixels wide`);
+  if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
+  const rules = { runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"], preload: false };
+  const { violations } = await page.evaluate((rules) => window.axe.run(rules), rules);
+  assert.deepEqual(
+    violations.flatMap(({ id, nodes }) => nodes.map((node) => `${name}: ${id}: ${node.html}`)),
+    [],
+  );
+}
