@@ -22,7 +22,9 @@ pub struct MessageQuery {
     /// Only messages that are in this user's timeline.
     recipient: Option<UserId>,
     client_id: Option<ClientId>,
+    /// Inclusive, as is `until`.
     since: Option<Timestamp>,
+    until: Option<Timestamp>,
     cursor: Option<Cursor>,
     #[serde(default)]
     limit: Limit,
@@ -64,10 +66,14 @@ struct Recipient {
 
 impl Admin {
     pub async fn find_messages(&self, query: MessageQuery) -> Result<Page<FoundMessage>> {
-        let MessageQuery { sender, recipient, client_id, since, cursor, limit } = query;
+        let MessageQuery { sender, recipient, client_id, since, until, cursor, limit } = query;
         let (sender, recipient) = (self.key_of(sender).await?, self.key_of(recipient).await?);
         self.journal
-            .find_messages(&MessageFilter { sender, recipient, client_id, since }, cursor.as_ref(), limit)
+            .find_messages(
+                &MessageFilter { sender, recipient, client_id, since, until },
+                cursor.as_ref(),
+                limit,
+            )
             .await
     }
 

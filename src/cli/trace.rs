@@ -23,6 +23,8 @@ pub struct Lookup {
     /// Like 2030-01-31T09:00:00Z
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
     #[command(flatten)]
     paging: Paging,
     #[command(flatten)]
@@ -54,9 +56,15 @@ pub struct Devices {
 }
 
 pub async fn find(settings: &Settings, lookup: Lookup) -> Result<()> {
-    let Lookup { sender, recipient, client_id, since, paging, operator } = lookup;
+    let Lookup { sender, recipient, client_id, since, until, paging, operator } = lookup;
     let api = operator.api(settings)?;
-    let query = [("sender", sender), ("recipient", recipient), ("client_id", client_id), ("since", since)];
+    let query = [
+        ("sender", sender),
+        ("recipient", recipient),
+        ("client_id", client_id),
+        ("since", since),
+        ("until", until),
+    ];
     let found = paging.fetch(&api, api.route(&["admin", "v1", "messages"]), &query, "items").await?;
     operator.show(&found, |found| {
         let columns = ["conversation_id", "seq", "sender", "client_id", "created_at"];

@@ -29,6 +29,7 @@ pub struct MessageFilter {
     pub recipient: Option<UserKey>,
     pub client_id: Option<ClientId>,
     pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Serialize, ToSchema, FromQueryResult)]
@@ -74,6 +75,7 @@ impl Journal {
             ("e.actor_key =", filter.sender.map(Value::from)),
             ("e.client_id =", filter.client_id.clone().map(Value::from)),
             ("e.created_at >=", filter.since.map(Value::from)),
+            ("e.created_at <=", filter.until.map(Value::from)),
         ] {
             if let Some(value) = value {
                 conditions += &format!(" AND {condition} ?");

@@ -44,7 +44,7 @@ export class Admin {
   }
 
   /**
-   * @param {{sender?: string, recipient?: string, client_id?: string, since?: string} & Paging} query
+   * @param {{sender?: string, recipient?: string, client_id?: string, since?: string, until?: string} & Paging} query
    * @returns {Promise<Page<FoundMessage>>}
    */
   async findMessages(query) {

@@ -30,6 +30,7 @@ mod messages;
 mod operations;
 mod outages;
 mod outbox;
+mod pages;
 mod rabbitmq;
 mod reading;
 mod readme;

@@ -100,6 +100,7 @@ async fn a_lookup_combines_its_filters_and_pages_newest_first() {
         ("client_id=%27%20OR%201", json!(["' OR 1"])),
         ("sender=cy&client_id=a", json!(["a"])),
         ("since=1970-01-01T00:02:03Z", json!(["' OR 1", "a"])),
+        ("recipient=ann&since=1970-01-01T00:01:03Z&until=1970-01-01T00:02:02Z", json!(["c", "b"])),
         ("recipient=ann&since=1970-01-01T00:01:03Z", json!(["' OR 1", "a", "c", "b"])),
     ] {
         assert_eq!(

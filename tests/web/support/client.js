@@ -1,0 +1,43 @@
+import assert from "node:assert/strict";
+import { Tidings } from "../../../static/sdk/tidings.js";
+import { eventually } from "./waiting.js";
+
+/** A client that notes all that its handlers get. It is closed when the test ends, which fails on a reported error. */
+export function startClient(t, url, token, options = {}) {
+  const seen = { events: [], states: [], signals: [], resets: 0, errors: [] };
+  const client = new Tidings({
+    url,
+    token,
+    onReset: () => seen.resets++,
+    onState: (state, cause) => seen.states.push(cause ? `${state}: ${cause.code}` : state),
+    onSignal: (signal) => seen.signals.push(signal),
+    onError: (error) => seen.errors.push(error),
+    ...options,
+    async onEvent(event) {
+      await options.onEvent?.(event);
+      seen.events.push(event);
+    },
+  });
+  t.after(async () => {
+    await client.close();
+    assert.deepEqual(seen.errors, []);
+  });
+  const within = (conversation) => seen.events.filter((event) => event.conversation_id === conversation);
+  const texts = (conversation) => within(conversation).flatMap((event) => event.data.message?.text ?? []);
+  return Object.assign(client, {
+    seen,
+    texts,
+    seqs: (conversation) => within(conversation).map((event) => event.seq),
+    hears: (conversation, text) => eventually(() => texts(conversation).includes(text)),
+  });
+}
+
+export async function history(api, conversation) {
+  const messages = [];
+  for (let page = { has_more: true }; page.has_more; messages.push(...page.items)) {
+    page = await api.listMessages(conversation, { after: messages.at(-1)?.seq ?? 0, limit: 200 });
+  }
+  return messages;
+}
+
+export const range = (first, last) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
