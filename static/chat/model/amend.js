@@ -1,0 +1,74 @@
+// What an event does to copies of messages.
+
+/** @import { ChatEvent, Message } from "../../sdk/tidings.js" */
+
+/**
+ * Safe to repeat, and on copies that already reflect the event. A message that changes is replaced by a new object.
+ * @param {Map<number, Message>} messages
+ * @param {ChatEvent} event
+ * @param {string | undefined} me
+ */
+export function amend(messages, event, me) {
+  /**
+   * @param {number | undefined} seq
+   * @param {(message: Message) => Partial<Message>} change
+   */
+  const update = (seq, change) => {
+    const message = messages.get(seq ?? 0);
+    if (message && event.seq && message.updated_seq < event.seq) {
+      messages.set(message.seq, { ...message, ...change(message), updated_seq: event.seq });
+    }
+  };
+  switch (event.type) {
+    case "message.created":
+    case "message.edited": {
+      const { message, thread_reply_count } = event.data;
+      if (message && messages.has(message.seq)) keepNewer(messages, message);
+      if (thread_reply_count) update(message?.thread, () => ({ reply_count: thread_reply_count }));
+      break;
+    }
+    case "message.recalled":
+      update(event.data.message_seq, () => ({ text: "", mentions: [], attachments: [], recalled_at: event.at }));
+      break;
+    case "message.pinned":
+    case "message.unpinned":
+      update(event.data.message_seq, () => ({ pinned: event.type === "message.pinned" }));
+      break;
+    case "reaction.added":
+    case "reaction.removed": {
+      const { message_seq = 0, emoji = "", count = 0 } = event.data;
+      update(message_seq, ({ reactions }) => ({ reactions: { ...reactions, [emoji]: count } }));
+      // Whatever its `updated_seq`, a copy from an event does not know which reactions are one's own.
+      const message = event.actor === me && messages.get(message_seq);
+      if (!message) break;
+      const others = message.my_reactions?.filter((own) => own !== emoji) ?? [];
+      messages.set(message_seq, {
+        ...message,
+        my_reactions: event.type === "reaction.added" ? [...others, emoji] : others,
+      });
+      break;
+    }
+    default:
+      for (const seq of messages.keys()) if (conceals(event, seq)) messages.delete(seq);
+  }
+}
+
+/**
+ * Whether the user has hidden or cleared that message by this event.
+ * @param {ChatEvent} event
+ * @param {number} seq
+ */
+export function conceals(event, seq) {
+  if (event.type === "messages.hidden") return event.data.seqs?.includes(seq) === true;
+  return event.type === "history.cleared" && seq <= (event.data.through_seq ?? 0);
+}
+
+/**
+ * @param {Map<number, Message>} messages
+ * @param {Message} message
+ */
+export function keepNewer(messages, message) {
+  const known = messages.get(message.seq);
+  if (known && known.updated_seq >= message.updated_seq) return;
+  messages.set(message.seq, { my_reactions: known?.my_reactions, ...message });
+}

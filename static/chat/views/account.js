@@ -1,0 +1,58 @@
+// The user's own corner of the sidebar.
+
+/** @import { Store } from "../model/store.js" */
+import { h } from "../../ui/dom.js";
+import { field, openDialog } from "../../ui/widgets.js";
+import { counted } from "./format.js";
+import { openMenu } from "./menu.js";
+
+const THEME = "chat|theme";
+
+/** @param {string} [theme] A new choice: `light`, `dark` or `system`. */
+export function applyTheme(theme) {
+  const { dataset } = document.documentElement;
+  dataset.theme = theme ?? "system";
+  try {
+    if (theme) localStorage.setItem(THEME, theme);
+    else dataset.theme = localStorage.getItem(THEME) ?? "system";
+  } catch {
+    // Without storage, a choice lasts as long as the page.
+  }
+}
+
+/**
+ * @param {HTMLElement} anchor
+ * @param {Store} store
+ * @param {() => void} signOut
+ */
+export function openAccountMenu(anchor, store, signOut) {
+  const themes = Object.entries({ light: "Light theme", dark: "Dark theme", system: "Theme of this device" });
+  const others = themes.filter(([theme]) => theme !== document.documentElement.dataset.theme);
+  openMenu(anchor, "Account", [
+    store.may("edit_profile") && { label: "Profile", run: () => editProfile(store) },
+    ...others.map(([theme, label]) => ({ label, run: () => applyTheme(theme) })),
+    { label: "Sign out", run: () => confirmSignOut(store, signOut) },
+  ]);
+}
+
+/** @param {Store} store */
+function editProfile({ client, people, me }) {
+  const name = h("input", { class: "input", dir: "auto", required: true, value: people.name(me) });
+  const submit = async () => {
+    // A profile is replaced whole, and its other fields are the app's.
+    const { avatar_url, metadata } = await client.getMe();
+    people.learn([await client.putUser(me, { name: name.value.trim(), avatar_url, metadata })]);
+  };
+  const id = h("p", { class: "quiet" }, "Your id is ", h("code", {}, h("bdi", {}, me)), ".");
+  openDialog({ title: "Profile", action: "Save", submit }, field("Name", name), id);
+}
+
+/**
+ * @param {Store} store
+ * @param {() => void} signOut
+ */
+function confirmSignOut({ client }, signOut) {
+  if (client.outgoing.length === 0) return signOut();
+  const warning = `${counted(client.outgoing.length, "message")} will stay unsent in this browser until you sign in here again.`;
+  openDialog({ title: "Sign out?", action: "Sign out", submit: signOut }, h("p", {}, warning));
+}

@@ -1,0 +1,91 @@
+/** @import { Store } from "../model/store.js" */
+import { fill, h } from "../../ui/dom.js";
+import { icon } from "../../ui/icons.js";
+import { describe, field } from "../../ui/widgets.js";
+import { avatar, isComposing, line } from "./parts.js";
+
+const OFFERED_MAX = 20;
+const TYPING_PAUSE_MS = 150;
+
+/** @typedef {{id: string, name: string}} Person */
+
+/**
+ * Chooses users: those met before, those that a search finds where the server allows one, and otherwise any by id.
+ * @param {Store} store
+ * @param {string[]} excluded
+ */
+export function peoplePicker(store, excluded) {
+  const canSearch = store.may("search_users");
+  /** @type {Map<string, Person>} */
+  const chosen = new Map();
+  const input = h("input", {
+    class: "input",
+    dir: "auto",
+    autocomplete: "off",
+    placeholder: canSearch ? "Search by name" : "A name, or a user's id",
+  });
+  const [chips, offers] = [h("div", { class: "chips" }), h("div", { class: "list offered" })];
+  const met = store.conversations.all.flatMap((conversation) => conversation.members_preview);
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let timer;
+
+  /** @param {Person} person */
+  function toggle(person) {
+    if (!chosen.delete(person.id)) chosen.set(person.id, person);
+    const chip = (/** @type {Person} */ one) =>
+      h(
+        "button",
+        { type: "button", class: "chip", "aria-label": `Remove ${one.name}`, onclick: () => toggle(one) },
+        line("", one.name),
+        icon("close"),
+      );
+    fill(chips, [...chosen.values()].map(chip));
+    input.value = "";
+    input.focus();
+    return offer();
+  }
+
+  async function offer() {
+    clearTimeout(timer);
+    const q = input.value.trim();
+    try {
+      const found = q && canSearch ? (await store.client.listUsers({ q, limit: OFFERED_MAX })).items : [];
+      if (q !== input.value.trim()) return;
+      const matching = met.filter(({ id, name }) => (name ?? id).toLowerCase().includes(q.toLowerCase()));
+      const people = new Map([...matching, ...found].map(({ id, name }) => [id, { id, name: name || id }]));
+      if (q && !canSearch && !people.has(q)) people.set(q, { id: q, name: q });
+      const free = [...people.values()].filter(({ id }) => !chosen.has(id) && !excluded.includes(id));
+      const item = (/** @type {Person} */ one) =>
+        h(
+          "button",
+          { type: "button", class: "item", onclick: () => toggle(one) },
+          avatar(one.id, one.name),
+          line("title", one.name),
+        );
+      fill(
+        offers,
+        free.length > 0
+          ? free.slice(0, OFFERED_MAX).map(item)
+          : h("p", { class: "quiet" }, q ? "Nobody was found." : "Type to find somebody."),
+      );
+    } catch (error) {
+      fill(offers, h("p", { class: "problem", role: "alert" }, describe(error)));
+    }
+  }
+
+  input.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(offer, TYPING_PAUSE_MS);
+  });
+  input.addEventListener("keydown", async (event) => {
+    if (event.key !== "Enter" || isComposing(event) || input.value.trim() === "") return;
+    event.preventDefault();
+    await offer();
+    offers.querySelector("button")?.click();
+  });
+  offer();
+  return {
+    element: h("div", { class: "picker" }, field("People", input), chips, offers),
+    chosen: () => [...chosen.keys()],
+  };
+}

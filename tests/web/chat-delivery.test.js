@@ -1,0 +1,128 @@
+// The guarantee, as two people see it in their browsers.
+
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { openPage } from "./support/browser.js";
+import { box, button, choose, row, say, shows, signIn, signUp, transcript } from "./support/chat.js";
+import { history } from "./support/client.js";
+import { Server } from "./support/server.js";
+import { eventually } from "./support/waiting.js";
+
+const stored = async (server, id) => (await history(server.system, id)).map((message) => message.text);
+
+test("two people chat through a kill, and end with the same transcript", async (t) => {
+  const server = await Server.start(t, {}, ["--demo"]);
+  const [ann, bo] = [await signUp(t, server, "Ann"), await signUp(t, server, "Bo")];
+  await say(ann, "Ann 1");
+  await shows(bo, ["Ann 1"]);
+  await row(ann, "Ann 1").getByLabel("Read").waitFor();
+
+  // It dies with this one stored and unanswered.
+  writeFileSync(join(server.folder, "send.after_commit"), "abort");
+  await say(bo, "Bo 1");
+  await server.exited;
+  await server.kill();
+  for (const text of ["Ann 2", "Ann 3"]) await say(ann, text);
+  await say(bo, "Bo 2");
+  for (const page of [ann, bo]) {
+    await page.getByText("Offline, reconnecting. 2 messages queued").waitFor();
+    assert.equal(await page.getByLabel("Sending").count(), 2);
+  }
+
+  await server.launch();
+  await ann.reload();
+  await eventually(async () => (await stored(server, "lobby")).length >= 5);
+  await say(bo, "Bo 3");
+  await row(ann, "Bo 3").waitFor();
+  const texts = await stored(server, "lobby");
+  for (const name of ["Ann", "Bo"])
+    assert.deepEqual(
+      texts.filter((text) => text.startsWith(name)),
+      [1, 2, 3].map((number) => `${name} ${number}`),
+    );
+  for (const page of [ann, bo]) {
+    await shows(page, texts);
+    await page.locator(".banner").waitFor({ state: "hidden" });
+    await page.getByLabel("Sending").waitFor({ state: "detached" });
+  }
+});
+
+for (const [kind, script] of [
+  ["with", ""],
+  ["without", "delete Navigator.prototype.locks"],
+]) {
+  test(`${kind} Web Locks, each tab is a device of its own, a duplicate too, and stays it through a reload`, async (t) => {
+    const server = await Server.start(t);
+    const ann = await server.user("ann");
+    await server.system.createConversation({ kind: "group", id: "chat", members: ["ann"] });
+    const first = await openPage(t, `${server.url}/#conversation=chat`);
+    await first.context().addInitScript(script);
+    await first.reload();
+    await first.getByLabel("Token").fill(ann.token);
+    await first.keyboard.press("Enter");
+    await box(first).waitFor();
+    // Like a duplicate, a tab that a page opens starts with a copy of its sessionStorage.
+    const [second] = await Promise.all([
+      first.waitForEvent("popup"),
+      first.evaluate(() => void window.open(location.href)),
+    ]);
+    await say(second, "one");
+    const devices = async () => (await ann.listOwnDevices()).items.map(({ device, online }) => [device, online]);
+    const before = await devices();
+    assert.deepEqual(
+      before.map(([, online]) => online),
+      [true, true],
+    );
+
+    for (const page of [first, second]) await page.reload();
+    await say(first, "two");
+    for (const page of [first, second]) await shows(page, ["one", "two"]);
+    await eventually(async () => assert.deepEqual(await devices(), before));
+  });
+}
+
+test("tabs share a login through its renewals, send what a closed one left, and sign out together", async (t) => {
+  const server = await Server.start(t, { ACCOUNTS__TOKEN_SECONDS: "4" }, ["--demo"]);
+  const first = await signUp(t, server, "Ann");
+  const [second, third] = [await first.context().newPage(), await first.context().newPage()];
+  const refreshes = [];
+  first.context().on("response", (answer) => answer.url().endsWith("/refresh") && refreshes.push(answer.status()));
+  for (const page of [second, third]) await page.goto(first.url());
+  await box(third).waitFor();
+  await eventually(() => refreshes.length >= 2);
+
+  await third.route("**/messages", (route) => route.abort());
+  await say(third, "left behind");
+  await third.close();
+  await second.reload();
+  for (const page of [first, second]) await shows(page, ["left behind"]);
+  assert.deepEqual([...new Set(refreshes)], [200]);
+
+  await button(first, "Account: Ann").click();
+  await choose(first, "Sign out");
+  for (const page of [first, second]) await page.getByLabel("Username").waitFor();
+});
+
+test("a refused message is kept with the reason until it is sent again, and a revoked token signs out", async (t) => {
+  const server = await Server.start(t);
+  const [ann, bo] = [await server.user("ann"), await server.user("bo")];
+  const { id } = await ann.createConversation({ kind: "direct", members: ["bo"] });
+  const page = await signIn(t, server, ann, encodeURIComponent(id));
+  await bo.blockUser("ann");
+  await say(page, "hello?");
+  await page.getByText(/Not sent\..*block/).waitFor();
+  await box(page).fill("a draft");
+  await page.reload();
+  await bo.unblockUser("ann");
+  await button(page, "Try again").click();
+  await row(page, "hello?").getByLabel("Sent", { exact: true }).waitFor();
+  assert.deepEqual(
+    [await transcript(page), await stored(server, id), await box(page).inputValue()],
+    [["hello?"], ["hello?"], "a draft"],
+  );
+
+  await server.system.revokeTokens("ann");
+  await page.getByText(/You were signed out\..*revoked/).waitFor();
+});
