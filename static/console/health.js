@@ -1,0 +1,85 @@
+// The status as tiles and tables. What the server could not read is said to be unknown, and never shown as zero.
+
+/** @import { Health, Status } from "../sdk/tidings.js" */
+import { h } from "../ui/dom.js";
+import { describe } from "../ui/widgets.js";
+import { count, duration, number, UNKNOWN } from "./format.js";
+import { badge, notice, quiet, table, time } from "./parts.js";
+import { link } from "./routes.js";
+
+const STATES = /** @type {const} */ ({ up: ["good", "Up"], down: ["bad", "Down"], off: ["idle", "Off"] });
+const DATABASES = new Map([
+  ["sqlite", "SQLite"],
+  ["mysql", "MySQL"],
+]);
+
+/** @param {Status} status */
+export function warnings({ warnings, degraded, dependencies }) {
+  // Without the database they do not come at all.
+  const isLate = degraded && dependencies.database.state === "up";
+  const letters = dependencies.rabbitmq.queues?.dead_letters;
+  return [
+    ...warnings.map((warning) => notice("bad", describe(warning))),
+    isLate && notice("warn", "Events come about a second late.", "This replica’s sessions depend on the sweep."),
+    letters
+      ? notice("warn", `RabbitMQ holds ${count(letters, "dead letter")}.`, "No job depends on them: look, then purge.")
+      : null,
+  ];
+}
+
+/**
+ * @param {Status} status
+ * @param {boolean} isStale
+ */
+export function dependencyTiles({ dependencies: { database, redis, rabbitmq, opensearch } }, isStale) {
+  const ready = Object.values(rabbitmq.queues?.ready ?? {}).reduce((sum, jobs) => sum + jobs, 0);
+  /** @type {(name: string, health: Health, whenUp: string) => HTMLElement} */
+  const tile = (name, { state, error }, whenUp) => {
+    const [tone, label] = isStale ? /** @type {const} */ (["idle", "Stale"]) : STATES[state];
+    const detail = error ? describe(error) : state === "off" ? "Not in use" : whenUp;
+    return h("li", { class: "card" }, h("strong", {}, name), badge(tone, label), quiet(detail));
+  };
+  return [
+    tile("Database", database, DATABASES.get(database.kind) ?? database.kind),
+    tile("Redis", redis, "Routes and ledgers"),
+    tile("RabbitMQ", rabbitmq, `${count(ready, "job")} queued`),
+    tile("OpenSearch", opensearch, "The search index"),
+  ];
+}
+
+const unreadable = () => notice("warn", "Unknown for now.", "This is kept in the database, which cannot be read.");
+
+/** @param {Status} status */
+export function backlogTable({ outbox, erasures }) {
+  if (!outbox) return unreadable();
+  const rows = Object.entries(outbox).map(([destination, { pending, dead, oldest_seconds }]) => {
+    /** @type {(state: string, amount: number) => HTMLElement | string} */
+    const jobs = (state, amount) => {
+      const label = `${count(amount, `${state} job`)} of ${destination}`;
+      const attributes = { href: link("jobs", { state, destination }), class: state, "aria-label": label };
+      return amount > 0 ? h("a", attributes, number(amount)) : "0";
+    };
+    return [
+      destination,
+      jobs("pending", pending),
+      pending > 0 ? duration(oldest_seconds) : UNKNOWN,
+      jobs("dead", dead),
+    ];
+  });
+  const figures = h("div", { class: "figures" }, table(["Destination", "Pending", "Oldest", "Dead"], rows));
+  return [figures, erasures ? quiet(`${count(erasures, "erasure")} under way.`) : null];
+}
+
+/** @param {Status} status */
+export function replicaTable({ replicas, replica, connections }) {
+  const rows = replicas?.map(({ id, version, redis, rabbitmq, started_at }) => [
+    h("code", {}, id),
+    version,
+    [redis && "Redis", rabbitmq && "RabbitMQ"].filter(Boolean).join(", ") || UNKNOWN,
+    time(started_at),
+  ]);
+  return [
+    rows ? table(["Replica", "Version", "Uses", "Started"], rows) : unreadable(),
+    quiet(`${replica} answered, and has ${count(connections, "connection")}. Dependencies are as it sees them.`),
+  ];
+}
