@@ -8,6 +8,10 @@ test *arguments:
 test-services *arguments:
     scripts/test-services {{ arguments }}
 
+# Lint, type-check and test the client library, the web chat and the console
+test-web *files:
+    scripts/test-web {{ files }}
+
 # Run three replicas under random faults, and check what their clients saw
 chaos seconds="60" seed="1":
     CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos

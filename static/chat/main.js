@@ -21,7 +21,7 @@ async function start() {
     const features = await new Api({ url }).getFeatures();
     enter(features);
   } catch (error) {
-    fill(document.body, gate("Tidings", errorState("The server cannot be reached", error, start)));
+    fill(document.body, gate("Tidings", errorState("The chat cannot start", error, start)));
   }
 }
 

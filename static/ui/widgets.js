@@ -2,6 +2,7 @@
 
 /** @import { Attributes, Child } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
+import { TidingsError } from "../sdk/tidings.js";
 import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
 
@@ -12,8 +13,9 @@ const TOAST_MS = 6000;
  * @param {unknown} error
  */
 export function describe(error) {
+  if (error instanceof TidingsError && error.code === "network") return "The server cannot be reached.";
   const text = error instanceof Error ? error.message : String(error);
-  return `${text.replace(/^(?!http)./, (first) => first.toUpperCase()).replace(/\.$/, "")}.`;
+  return `${text.replace(/^./, (first) => first.toUpperCase()).replace(/\.$/, "")}.`;
 }
 
 /**

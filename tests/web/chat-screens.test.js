@@ -1,5 +1,6 @@
 // Every screen of the web chat fits, and passes the accessibility rules, at both sizes and in both themes.
 
+import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Api } from "../../static/sdk/tidings.js";
 import { DESKTOP, inspect, openPage, PHONE } from "./support/browser.js";
@@ -45,7 +46,8 @@ async function stage(t, server, page) {
   await post(id, "bo", "Yes, platform 4", { thread: train });
   await new Api({ url: server.url, token: server.token(ann) }).pinMessage(id, train);
   await post(id, "di", "@Ann 我带地图 🗺️", { mentions: [ann] });
-  await row(page, "我带地图").waitFor();
+  await post(id, "cy", "I will get the tickets", { thread: train });
+  await page.getByRole("link", { name: "3 replies" }).waitFor();
   await say(page, "Perfect, see you all there");
   await row(page, "Perfect").getByLabel("Sent", { exact: true }).waitFor();
   await bo.markRead(id, (await bo.getConversation(id)).last_seq);
@@ -89,8 +91,9 @@ for (const [look, options] of Object.entries(LOOKS)) {
     await see("menu", page.getByRole("menu"));
     await choose(page, "React");
     await see("emoji", page.getByRole("menu", { name: "React" }));
+    assert((await page.getByRole("menu").boundingBox()).y > 400, "it opens beside its message");
     await page.keyboard.press("Escape");
-    await page.getByRole("link", { name: "2 replies", exact: true }).click();
+    await page.getByRole("link", { name: "3 replies", exact: true }).click();
     await see("thread", row(page, "platform 4"));
     await button(page, "Close thread").click();
     await button(page, "Pinned messages").click();

@@ -21,7 +21,7 @@ export function applyTheme(theme) {
 }
 
 /**
- * @param {HTMLElement} anchor
+ * @param {DOMRect} anchor
  * @param {Store} store
  * @param {() => void} signOut
  */

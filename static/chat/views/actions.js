@@ -7,7 +7,7 @@ import { h } from "../../ui/dom.js";
 import { iconButton, openDialog } from "../../ui/widgets.js";
 import { isAdmin, whyMute } from "../model/conversations.js";
 import { go } from "../route.js";
-import { openMenu } from "./menu.js";
+import { boxOf, openMenu } from "./menu.js";
 import { avatar, confirm, line } from "./parts.js";
 
 const EMOJI = "👍 ❤️ 😂 🎉 👀 🙏 🔥 ✅ 😮 😢 🤔 👏 🚀 💯 😊 👎".split(" ");
@@ -19,17 +19,16 @@ const EMOJI = "👍 ❤️ 😂 🎉 👀 🙏 🔥 ✅ 😮 😢 🤔 👏 🚀
  */
 export function toolbar(context, message) {
   const buttons = [
-    !message.recalled_at &&
-      iconButton("smile", "React", ({ currentTarget }) => openEmoji(currentTarget, context.store, message)),
+    !message.recalled_at && iconButton("smile", "React", (event) => openEmoji(boxOf(event), context.store, message)),
     !message.recalled_at && iconButton("reply", "Reply", () => context.composer.replyTo(message)),
-    iconButton("more", "More", ({ currentTarget }) => openActions(currentTarget, context, message)),
+    iconButton("more", "More", (event) => openActions(boxOf(event), context, message)),
   ].flatMap((button) => button || []);
   for (const button of buttons) button.tabIndex = -1;
   return h("div", { class: "toolbar" }, buttons);
 }
 
 /**
- * @param {HTMLElement} anchor
+ * @param {DOMRect} anchor
  * @param {Context} context
  * @param {Message} message
  */
@@ -86,7 +85,7 @@ export function toggleReaction({ client }, { conversation_id: id, seq, my_reacti
 }
 
 /**
- * @param {HTMLElement} anchor
+ * @param {DOMRect} anchor
  * @param {Store} store
  * @param {Message} message
  */

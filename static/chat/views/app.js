@@ -1,5 +1,6 @@
 // The frame: the sidebar, the open conversation, its side panel, and the banner above them.
 
+/** @import { Joined } from "../model/conversations.js" */
 /** @import { Room } from "../model/room.js" */
 /** @import { Store } from "../model/store.js" */
 /** @import { View } from "./parts.js" */
@@ -17,7 +18,7 @@ import { sidebar } from "./sidebar.js";
 class Slot {
   /** @type {unknown[]} */
   #key = [];
-  /** @type {(View & {jumpTo?: (seq: number) => void}) | undefined} */
+  /** @type {(View & {jumpTo?: (seq: number) => void, isBeingRead?: () => boolean}) | undefined} */
   view;
 
   /**
@@ -62,12 +63,16 @@ export function showApp(store, signOut, signal) {
       (route.thread ? panel : main).view?.jumpTo?.(route.at);
       forgetJump();
     }
-    for (const view of [notice, ...views]) view.draw();
+    for (const view of [notice, main.view, panel.view]) view?.draw();
+    // Or its badge would flash for each message, until the read mark has been to the server and back.
+    const unreadOf = (/** @type {Joined} */ one) =>
+      one === conversation && main.view?.isBeingRead?.() ? 0 : one.me.unread_count;
+    side.draw(unreadOf);
 
     const { all } = store.conversations;
     const members = conversation?.kind === "channel" ? [] : (room?.roster.others.slice(0, 100) ?? []);
     store.people.watch([...members, ...all.flatMap((one) => store.people.peer(one) ?? [])]);
-    const unread = all.reduce((sum, { me }) => sum + (me.muted ? 0 : me.unread_count), 0);
+    const unread = all.reduce((sum, one) => sum + (one.me.muted ? 0 : unreadOf(one)), 0);
     document.title = unread > 0 ? `(${unread}) Tidings` : "Tidings";
   };
   store.onChange = draw;

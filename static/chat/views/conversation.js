@@ -10,7 +10,7 @@ import { currentRoute, go } from "../route.js";
 import { Composer } from "./composer.js";
 import { briefly, counted } from "./format.js";
 import { Log } from "./log.js";
-import { openMenu } from "./menu.js";
+import { boxOf, openMenu } from "./menu.js";
 import { panelHeading } from "./panel.js";
 import { avatarOf, confirm, line, Reuse } from "./parts.js";
 
@@ -28,7 +28,7 @@ export function conversationView(store, room) {
   };
   const back = iconButton("back", "All conversations", () => go({}));
   back.classList.add("back");
-  const more = iconButton("more", "Conversation menu", () => openOwnSettings(more, store, room));
+  const more = iconButton("more", "Conversation menu", (event) => openOwnSettings(boxOf(event), store, room));
   const body = talk(
     store,
     room,
@@ -93,6 +93,7 @@ function talk(store, room, history, element) {
   return {
     element,
     jumpTo: (/** @type {number} */ seq) => log.jumpTo(seq),
+    isBeingRead: () => log.isBeingRead,
     close: () => log.close(),
     draw() {
       composer.draw();
@@ -123,7 +124,7 @@ function statusOf({ people, typing }, room, conversation) {
 }
 
 /**
- * @param {HTMLElement} anchor
+ * @param {DOMRect} anchor
  * @param {Store} store
  * @param {Room} room
  */

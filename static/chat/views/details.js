@@ -9,7 +9,7 @@ import { errorState, iconButton, spinner } from "../../ui/widgets.js";
 import { isAdmin, isSilenced } from "../model/conversations.js";
 import { counted } from "./format.js";
 import { addMembers, changeBlock, dissolve, editSettings, leave, memberChoices } from "./manage.js";
-import { openMenu } from "./menu.js";
+import { boxOf, openMenu } from "./menu.js";
 import { panelHeading } from "./panel.js";
 import { attempt, avatar, avatarOf, line, Reuse } from "./parts.js";
 
@@ -106,7 +106,7 @@ function memberRow(store, reuse, conversation, member) {
       avatar(user, name, { online }),
       h("span", { class: "lines" }, line("title", name), notes && h("span", { class: "quiet" }, notes)),
       choices.some(Boolean) &&
-        iconButton("more", `Options for ${name}`, ({ currentTarget }) => openMenu(currentTarget, name, choices)),
+        iconButton("more", `Options for ${name}`, (event) => openMenu(boxOf(event), name, choices)),
     );
   });
 }

@@ -41,7 +41,15 @@ export class Log {
     if (!willJump && (!history.isLoaded || history.hasNewer || !reachesUnread)) history.jump(this.#unreadAfter);
     this.#scroller.addEventListener("scroll", () => this.#look());
     this.#scroller.addEventListener("keydown", (event) => this.#moveFocus(event));
+    this.#toLatest.hidden = true;
     this.#resizes.observe(this.#scroller);
+  }
+
+  /** Whether a new message would be seen at once. */
+  get isBeingRead() {
+    const { store, history } = this.#context;
+    const isInView = !document.hidden && this.#scroller.offsetParent !== null;
+    return isInView && this.#atBottom && history.isLoaded && store.client.state === "online";
   }
 
   close() {
@@ -57,6 +65,7 @@ export class Log {
 
   showLatest() {
     this.#target = undefined;
+    this.#unreadAfter = undefined;
     this.#atBottom = true;
     if (this.#context.history.hasNewer) this.#context.history.jump();
     this.#scrollToBottom();
@@ -120,7 +129,7 @@ export class Log {
     const below = scrollHeight - scrollTop - clientHeight;
     this.#atBottom = history.isFollowed = below < BOTTOM_PX && !history.hasNewer;
     this.#toLatest.hidden = this.#atBottom;
-    if (this.#atBottom) this.#markRead();
+    if (this.isBeingRead && history.thread === undefined) this.#markRead();
     if (history.problem) return;
     if (history.hasNewer && below < PREFETCH_PX) history.extend("newer");
     else if (history.hasOlder && scrollTop < PREFETCH_PX) history.extend("older");
@@ -130,14 +139,7 @@ export class Log {
     const { store, room, history } = this.#context;
     const seq = history.messages.at(-1)?.seq ?? 0;
     const isNews = seq > this.#marked && store.conversations.get(room.id)?.me.unread_count;
-    if (
-      !isNews ||
-      this.#isMarking ||
-      history.thread !== undefined ||
-      document.hidden ||
-      store.client.state !== "online"
-    )
-      return;
+    if (!isNews || this.#isMarking) return;
     this.#isMarking = true;
     // One that fails is tried again after the pause.
     this.#marked = await store.client.markRead(room.id, seq).then(

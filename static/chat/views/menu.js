@@ -6,7 +6,7 @@ import { attempt } from "./parts.js";
 const MARGIN = 8;
 
 /**
- * @param {HTMLElement} anchor
+ * @param {DOMRect} anchor
  * @param {string} label
  * @param {(Choice | false | undefined)[]} choices
  * @param {"list" | "grid"} [layout]
@@ -42,8 +42,16 @@ export function openMenu(anchor, label, choices, layout = "list") {
   });
   document.body.append(menu);
   menu.showPopover();
-  place(menu, anchor.getBoundingClientRect());
+  place(menu, anchor);
   items[0]?.focus();
+}
+
+/**
+ * Where the button that was pressed is.
+ * @param {{currentTarget: HTMLElement}} event
+ */
+export function boxOf({ currentTarget }) {
+  return currentTarget.getBoundingClientRect();
 }
 
 /**

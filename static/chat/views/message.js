@@ -46,16 +46,20 @@ export function messageRow(context, reuse, message, startsRun) {
       tint(h("span", { class: showsSender ? "sender" : "for-readers" }, line("", name)), sender ?? ""),
       reply_to && !recalled_at ? quote(room, reply_to, quoted, quotedName) : null,
       files.length > 0 && h("div", { class: "files" }, files),
-      message.text
-        ? h("p", { class: "text", dir: "auto" }, richText(message.text, mentioned))
-        : files.length === 0 && h("p", { class: "text absent" }, summaryOf(message)),
       h(
-        "span",
-        { class: "meta" },
-        message.pinned && mark("pin", "Pinned"),
-        message.edited_at && !recalled_at && "edited ",
-        h("time", { datetime: message.created_at, title: dayOf(message.created_at) }, timeOf(message.created_at)),
-        isOwn && (isRead ? mark("checks", "Read") : mark("check", "Sent")),
+        "div",
+        { class: "words" },
+        message.text
+          ? h("p", { class: "text", dir: "auto" }, richText(message.text, mentioned))
+          : files.length === 0 && h("p", { class: "text absent" }, summaryOf(message)),
+        h(
+          "span",
+          { class: "meta" },
+          message.pinned && mark("pin", "Pinned"),
+          message.edited_at && !recalled_at && "edited ",
+          h("time", { datetime: message.created_at, title: dayOf(message.created_at) }, timeOf(message.created_at)),
+          isOwn && (isRead ? mark("checks", "Read") : mark("check", "Sent")),
+        ),
       ),
     );
     const classes = ["message", isOwn && "own", startsRun && "first", message.mentions?.includes(me) && "mentions-me"];
@@ -68,7 +72,7 @@ export function messageRow(context, reuse, message, startsRun) {
     row.addEventListener("keydown", (event) => {
       if (event.target !== row || event.key !== "Enter") return;
       event.preventDefault();
-      openActions(bubble, context, message);
+      openActions(bubble.getBoundingClientRect(), context, message);
     });
     return row;
   });
@@ -115,11 +119,15 @@ export function unsentRow({ store }, reuse, outgoing) {
       "div",
       { class: "bubble" },
       attachments && h("p", { class: "text absent" }, counted(attachments.length, "file")),
-      text && h("p", { class: "text", dir: "auto" }, text),
       h(
-        "span",
-        { class: "meta" },
-        isRefused ? mark("alert", "Not sent") : [isOffline && "queued ", mark("clock", "Sending")],
+        "div",
+        { class: "words" },
+        text && h("p", { class: "text", dir: "auto" }, text),
+        h(
+          "span",
+          { class: "meta" },
+          isRefused ? mark("alert", "Not sent") : [isOffline && "queued ", mark("clock", "Sending")],
+        ),
       ),
     );
     const classes = `message own first ${isRefused ? "refused" : "sending"}`;

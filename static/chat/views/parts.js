@@ -8,7 +8,6 @@ import { describe, openDialog, toast } from "../../ui/widgets.js";
 
 /** @typedef {{element: HTMLElement, draw: () => void, close?: () => void}} View */
 
-const HUES = [12, 45, 95, 150, 190, 235, 280, 330];
 const GRAPHEMES = new Intl.Segmenter();
 
 /** Elements that are built again only when what they show has changed. */
@@ -104,7 +103,7 @@ export function avatarOf(people, conversation) {
  */
 export function tint(element, id) {
   const hash = [...id].reduce((sum, letter) => (sum * 31 + (letter.codePointAt(0) ?? 0)) % 65_521, 7);
-  element.style.setProperty("--hue", String(HUES[hash % HUES.length]));
+  element.style.setProperty("--hue", String((hash * 137) % 360));
   return element;
 }
 

@@ -63,8 +63,8 @@ function storedRows(context, reuse, messages, unreadAfter) {
       reuse.get(`${kind} ${message.seq}`, [text], () => h("div", { class: `divider ${kind}` }, h("span", {}, text)));
     const ownDay = dayOf(message.created_at);
     const dividers = [
-      ownDay !== day && divider("day", ownDay),
-      message === firstUnread && divider("unread", "New"),
+      ownDay !== day && message !== firstUnread && divider("day", ownDay),
+      message === firstUnread && divider("unread", ownDay === day ? "New" : `${ownDay}, new`),
       history.thread !== undefined && messages[at - 1]?.seq === history.thread && divider("replies", "Replies"),
     ].flatMap((row) => row || []);
     rows.push(...dividers);
@@ -75,7 +75,8 @@ function storedRows(context, reuse, messages, unreadAfter) {
       folded++;
       previous = undefined;
       if (messages[at + 1]?.thread === message.thread) continue;
-      rows.push(threadLine(context, reuse, message, folded));
+      // Right under their root, its own count says as much.
+      if (messages[at - folded]?.seq !== message.thread) rows.push(threadLine(context, reuse, message, folded));
       folded = 0;
       continue;
     }

@@ -63,14 +63,17 @@ export function sidebar(store, signOut) {
     footer,
   );
 
-  function rows() {
+  /** @param {(conversation: Joined) => number} unreadOf */
+  function rows(unreadOf) {
     if (!conversations.isLoaded) {
       const { problem } = store;
       const waiting = () =>
         problem ? emptyState("alert", "Your conversations cannot be loaded", describe(problem)) : spinner("Loading");
       return [reuse.get("waiting", [problem], waiting)];
     }
-    const shown = conversations.all.filter(filter.has).map((conversation) => row(store, reuse, conversation));
+    const shown = conversations.all
+      .filter(filter.has)
+      .map((conversation) => row(store, reuse, conversation, unreadOf(conversation)));
     const more = () =>
       h(
         "button",
@@ -90,17 +93,18 @@ export function sidebar(store, signOut) {
       line("title", name),
       icon("more"),
     );
-    button.addEventListener("click", () => openAccountMenu(button, store, signOut));
+    button.addEventListener("click", () => openAccountMenu(button.getBoundingClientRect(), store, signOut));
     return button;
   }
 
   return {
     element,
-    draw() {
+    /** @param {(conversation: Joined) => number} unreadOf */
+    draw(unreadOf) {
       filters.hidden = list.hidden = search.isOpen;
       for (const [at, tab] of tabs.entries()) tab.ariaPressed = String(FILTERS[at] === filter);
       const name = store.me ? people.name(store.me) : "…";
-      arrange(list, rows());
+      arrange(list, rows(unreadOf));
       arrange(footer, [reuse.get("account", [name], () => account(name))]);
       reuse.finish();
       search.draw();
@@ -119,8 +123,9 @@ export function sidebar(store, signOut) {
  * @param {Store} store
  * @param {Reuse} reuse
  * @param {Joined} conversation
+ * @param {number} unread
  */
-function row({ people, typing, me: user }, reuse, conversation) {
+function row({ people, typing, me: user }, reuse, conversation, unread) {
   const { id, kind, last_message: last, me } = conversation;
   const [title, isOpen, isTyping] = [
     people.title(conversation),
@@ -138,6 +143,7 @@ function row({ people, typing, me: user }, reuse, conversation) {
     last,
     people.isOnline(people.peer(conversation)),
     JSON.stringify(me),
+    unread,
   ];
   const mark = (/** @type {"muted" | "pin"} */ name, /** @type {string} */ label) =>
     h("span", { class: "mark", role: "img", "aria-label": label }, icon(name));
@@ -165,12 +171,14 @@ function row({ people, typing, me: user }, reuse, conversation) {
           preview(),
           me.muted && mark("muted", "muted"),
           me.pinned && mark("pin", "pinned"),
-          me.unread_mentions > 0 && h("span", { class: "badge", role: "img", "aria-label": "mentions you" }, "@"),
-          me.unread_count > 0 &&
+          unread > 0 &&
+            me.unread_mentions > 0 &&
+            h("span", { class: "badge", role: "img", "aria-label": "mentions you" }, "@"),
+          unread > 0 &&
             h(
               "span",
-              { class: me.muted ? "badge muted" : "badge", role: "img", "aria-label": `${me.unread_count} unread` },
-              me.unread_count > 99 ? "99+" : me.unread_count,
+              { class: me.muted ? "badge muted" : "badge", role: "img", "aria-label": `${unread} unread` },
+              unread > 99 ? "99+" : unread,
             ),
         ),
       ),

@@ -24,7 +24,7 @@ function launch() {
  * A page in a profile of its own. The test fails if any tab of it throws, breaks its content security policy,
  * opens an alert or asks another origin for anything.
  */
-export async function openPage(t, url, options = DESKTOP) {
+export async function openPage(t, url, options = DESKTOP, otherOrigins = []) {
   launched ??= launch();
   const context = await (await launched).newContext({ locale: "en-GB", timezoneId: "UTC", ...options });
   const faults = [];
@@ -33,7 +33,8 @@ export async function openPage(t, url, options = DESKTOP) {
   context.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
   context.on(
     "request",
-    (request) => new URL(request.url()).origin === new URL(url).origin || faults.push(request.url()),
+    (request) =>
+      [new URL(url).origin, ...otherOrigins].includes(new URL(request.url()).origin) || faults.push(request.url()),
   );
   t.after(async () => {
     await context.close();
