@@ -1,4 +1,4 @@
-# An example. Each replica is a target of its own, at its `admin_listen`, where /metrics needs no key.
+# For the replicas of compose.yaml. Each is a target of its own, at its `admin_listen`, where /metrics needs no key.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -8,4 +8,4 @@ rule_files: [recording.yml, alerts.yml]
 scrape_configs:
   - job_name: tidings
     static_configs:
-      - targets: ["127.0.0.1:9091"]
+      - targets: ["one:9091", "two:9091", "three:9091"]
