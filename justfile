@@ -1,5 +1,9 @@
 # Each recipe is one command that also works without `just`.
 
+# Serve the demo from three replicas behind HAProxy, on throwaway MySQL and Redis
+cluster *services:
+    scripts/cluster {{ services }}
+
 # Run the tests on SQLite
 test *arguments:
     cargo test {{ arguments }}

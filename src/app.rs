@@ -5,7 +5,7 @@ mod query_plans;
 mod tasks;
 mod wiring;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::{OptionFuture, join};
@@ -42,10 +42,11 @@ impl App {
         let telemetry = Telemetry::install(replica.to_string())?;
         let database = Database::open(&settings).await?;
         // Before the migration, so that a port in use is reported without touching the data.
-        let listener = bind(settings.listen, "listen")?;
+        let listener = bind(settings.listen, "--listen (`listen`)")?;
         let admin_listener =
-            settings.admin_listen.map(|address| bind(address, "admin_listen")).transpose()?;
+            settings.admin_listen.map(|address| bind(address, "`admin_listen`")).transpose()?;
         migrate(&database).await?;
+        database.check_may_serve().await?;
 
         let address = listener.local_addr()?;
         let gateway =
@@ -116,5 +117,12 @@ fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
         socket.bind(address)?;
         socket.listen(ACCEPT_BACKLOG)
     };
-    listen().with_context(|| format!("cannot listen on {address} (setting `{setting}`)"))
+    listen().map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::AddrInUse => "stop the program that has that port, or choose another",
+            ErrorKind::PermissionDenied => "choose a port above 1023",
+            _ => "choose an address of this machine, or 0.0.0.0 for all,",
+        };
+        anyhow!("cannot listen on {address}: {error}; {advice} with {setting}")
+    })
 }

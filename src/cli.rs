@@ -5,6 +5,7 @@ mod audit;
 mod bench;
 mod client;
 mod diagnose;
+mod health;
 mod listen;
 mod operator;
 mod outbox;
@@ -13,11 +14,12 @@ mod serve;
 mod status;
 mod token;
 mod trace;
+mod transfer;
 
 use std::{io::Write, net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     config::{self, Settings},
@@ -25,9 +27,13 @@ use crate::{
     telemetry::start_logging,
 };
 
+const FIRST_STEPS: &str = "\
+To try it:  tidings serve --demo, and open http://127.0.0.1:8080
+Settings:   TIDINGS_<KEY> or TIDINGS_<TABLE>__<KEY>, or a file; `tidings settings` prints one with them all";
+
 /// A self-hosted chat backend that never loses an acknowledged message.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -44,8 +50,29 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Server(ServerCommand),
+    /// Print a settings file with every setting at its default, and what it does
+    Settings,
+    /// Print a script of completions, as in `source <(tidings completions bash)`
+    Completions { shell: clap_complete::Shell },
+}
+
+// What needs the settings.
+#[derive(Subcommand)]
+enum ServerCommand {
     /// Run the server (the default)
     Serve(serve::Arguments),
+    /// Exit with 0 if a server is ready, and otherwise with 1
+    Health(client::Target),
+    /// Copy the data folder as it is at one moment, files included, while the server runs or not
+    Backup(transfer::Backup),
+    /// Fill a stopped server's data folder from a backup, and have every client reload
+    Restore(transfer::Restore),
+    /// Have every client reload, after a restore with MySQL's own tools or a failover that lost commits
+    RenewEpoch,
+    /// Move a stopped server's data from SQLite to MySQL, and verify it. Run it again to carry on
+    Copy(transfer::Copy),
     /// Bring the database's schema up to date, and exit
     Migrate,
     /// Print a token for a user
@@ -85,7 +112,20 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> Result<()> {
+fn run(mut cli: Cli) -> Result<()> {
+    // These two work whatever is wrong with the settings.
+    match cli.command.take().unwrap_or(Command::Server(ServerCommand::Serve(serve::Arguments::default()))) {
+        Command::Settings => print(include_str!("../config/tidings.toml").trim_end()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tidings", &mut script);
+            print(String::from_utf8(script)?)
+        }
+        Command::Server(command) => run_with_settings(cli, command),
+    }
+}
+
+fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
     let loaded = config::load(cli.config.as_deref(), std::env::vars_os())?;
     let settings = Settings {
         listen: cli.listen.unwrap_or(loaded.settings.listen),
@@ -101,20 +141,25 @@ fn run(cli: Cli) -> Result<()> {
 
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
-        match cli.command.unwrap_or(Command::Serve(serve::Arguments::default())) {
-            Command::Serve(arguments) => serve::run(settings, arguments).await,
-            Command::Migrate => run_migrate(&settings).await,
-            Command::Token(arguments) => token::run(&settings, arguments),
-            Command::Listen(arguments) => listen::run(&settings, arguments).await,
-            Command::Status(operator) => status::run(&settings, &operator).await,
-            Command::Outbox(arguments) => outbox::run(&settings, arguments).await,
-            Command::Messages(lookup) => trace::find(&settings, lookup).await,
-            Command::Trace(arguments) => trace::run(&settings, arguments).await,
-            Command::Devices(devices) => trace::list_devices(&settings, devices).await,
-            Command::Reindex(operator) => reindex::run(&settings, &operator).await,
-            Command::Audit(operator) => audit::run(&settings, &operator).await,
-            Command::Diagnose(operator) => diagnose::run(&settings, &operator).await,
-            Command::Bench(arguments) => bench::run(&settings, arguments).await,
+        match command {
+            ServerCommand::Serve(arguments) => serve::run(settings, arguments).await,
+            ServerCommand::Health(target) => health::run(&settings, &target).await,
+            ServerCommand::Backup(arguments) => transfer::backup(&settings, arguments).await,
+            ServerCommand::Restore(arguments) => transfer::restore(&settings, arguments).await,
+            ServerCommand::RenewEpoch => transfer::renew_epoch(&settings).await,
+            ServerCommand::Copy(arguments) => transfer::copy(&settings, arguments).await,
+            ServerCommand::Migrate => run_migrate(&settings).await,
+            ServerCommand::Token(arguments) => token::run(&settings, arguments),
+            ServerCommand::Listen(arguments) => listen::run(&settings, arguments).await,
+            ServerCommand::Status(operator) => status::run(&settings, &operator).await,
+            ServerCommand::Outbox(arguments) => outbox::run(&settings, arguments).await,
+            ServerCommand::Messages(lookup) => trace::find(&settings, lookup).await,
+            ServerCommand::Trace(arguments) => trace::run(&settings, arguments).await,
+            ServerCommand::Devices(devices) => trace::list_devices(&settings, devices).await,
+            ServerCommand::Reindex(operator) => reindex::run(&settings, &operator).await,
+            ServerCommand::Audit(operator) => audit::run(&settings, &operator).await,
+            ServerCommand::Diagnose(operator) => diagnose::run(&settings, &operator).await,
+            ServerCommand::Bench(arguments) => bench::run(&settings, arguments).await,
         }
     });
     // Dropping it would wait for a name lookup that hangs.

@@ -11,7 +11,8 @@ use std::{net::SocketAddr, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use load::load;
-pub use values::{Count, Seconds, Secret};
+pub use rules::is_mysql_url;
+pub use values::{Count, Network, Seconds, Secret};
 
 /// Declares a table of settings together with its defaults.
 macro_rules! table {
@@ -42,6 +43,7 @@ table! {
         jwt_secret: Option<Secret> = None,
         jwt_previous_secrets: Vec<Secret> = Vec::new(),
         cors_origins: Vec<String> = vec!["*".to_owned()],
+        trusted_proxies: Vec<Network> = Vec::new(),
         web_chat: bool = true,
         demo: bool = false,
         feed: bool = false,
@@ -98,6 +100,7 @@ table! {
         enabled: bool = false,
         token_seconds: Count = Count::new(900),
         refresh_seconds: Seconds = Seconds::new(30 * 24 * 3600),
+        address_tries_per_minute: Count = Count::new(30),
         logins_per_minute: Count = Count::new(10),
         registrations_per_minute: Count = Count::new(60),
     }

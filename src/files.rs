@@ -10,6 +10,7 @@
 mod attach;
 mod collect;
 mod read;
+mod shelf;
 mod store;
 mod upload;
 
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 use sea_orm::FromQueryResult;
 
 pub use attach::{Unsent, attach, release, release_all};
+pub use shelf::{Inventory, Shelf};
 pub use store::Content;
 pub use upload::Upload;
 

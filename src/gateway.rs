@@ -2,6 +2,7 @@
 //!
 //! A handler extracts, makes a call, and shapes the reply. Every refusal leaves through [`problem`].
 
+mod address;
 mod download;
 mod extract;
 mod json;

@@ -10,6 +10,7 @@ mod app;
 mod gateway;
 
 mod admin;
+mod transfer;
 
 mod webhooks;
 

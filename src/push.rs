@@ -58,7 +58,7 @@ use crate::{
     config::Settings,
     journal::Journal,
     membership::Membership,
-    model::{Epoch, ReplicaId},
+    model::{Epoch, ReplicaId, Timestamp},
     outbox::Outbox,
     platform::Database,
 };
@@ -76,6 +76,7 @@ pub struct Push {
     ledger: Box<dyn Ledger>,
     relay: Option<Relay>,
     epoch: Epoch,
+    restored_at: Option<Timestamp>,
     mailboxes: Mailboxes,
     crowd: Crowd,
     cursors: Cursors,
@@ -94,6 +95,13 @@ pub struct Adapters {
     pub relay: Option<Relay>,
 }
 
+/// Which history of the database this is.
+pub struct Era {
+    pub epoch: Epoch,
+    /// When it began, unless it is the first.
+    pub restored_at: Option<Timestamp>,
+}
+
 impl Push {
     pub fn new(
         database: Database,
@@ -102,7 +110,7 @@ impl Push {
         membership: Arc<Membership>,
         outbox: Arc<Outbox>,
         Adapters { routes, ledger, relay }: Adapters,
-        epoch: Epoch,
+        Era { epoch, restored_at }: Era,
     ) -> Self {
         Self {
             database,
@@ -114,6 +122,7 @@ impl Push {
             ledger,
             relay,
             epoch,
+            restored_at,
             mailboxes: Mailboxes::default(),
             crowd: Crowd::default(),
             cursors: Cursors::default(),

@@ -18,7 +18,7 @@ use crate::{
     model::{ReplicaId, Timestamp, UrlSigner},
     outbox::{Bus, Consumer, Destination, MemoryBus, Outbox, RabbitBus},
     platform::{Database, Dialect, Redis},
-    push::{Adapters, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
+    push::{Adapters, Era, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
     search::{DatabaseIndex, Index, OpenSearchIndex, Search},
     telemetry::Telemetry,
     webhooks::{Endpoint, Feed, Source},
@@ -80,7 +80,7 @@ pub async fn build(
         membership.clone(),
         outbox.clone(),
         adapters,
-        epoch,
+        Era { epoch, restored_at: database.restored_at().await? },
     ));
     let search = Arc::new(Search {
         database: database.clone(),
@@ -241,7 +241,13 @@ fn spawn_for_redis(tasks: &mut Tasks, gateway: &Arc<Gateway>, redis: &Arc<Redis>
     let gateway = gateway.clone();
     tasks.spawn(Stage::Producers, redis, async move |redis, stop| {
         let Services { messages, accounts, .. } = &**gateway;
-        let limits = [&gateway.writes, &messages.row_budget, &accounts.logins, &accounts.registrations];
+        let limits = [
+            &gateway.writes,
+            &messages.row_budget,
+            &accounts.addresses,
+            &accounts.logins,
+            &accounts.registrations,
+        ];
         join_all(limits.map(|limit| limit.run_sharing(&redis, &stop))).await;
     });
 }

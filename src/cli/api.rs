@@ -7,6 +7,7 @@ use reqwest::RequestBuilder;
 use serde_json::Value;
 use url::Url;
 
+use super::client::http_client;
 use crate::{
     config::{Secret, Settings},
     platform::DataDir,
@@ -31,11 +32,7 @@ impl Api {
             ),
             None => DataDir::open(&settings.data_dir)?.secret("admin_key")?,
         };
-        // Sockets use no proxy, and these requests must reach the same server.
-        let http = reqwest::Client::builder().no_proxy().timeout(TIME_LIMIT);
-        // Without this, a machine with no CA certificates could not even speak plain HTTP.
-        let http = if root.scheme() == "http" { http.tls_certs_only([]) } else { http };
-        Ok(Self { root, admin_key, http: http.build()? })
+        Ok(Self { http: http_client(&root, TIME_LIMIT)?, root, admin_key })
     }
 
     /// Each of `segments` is percent-encoded, so it may be any id.

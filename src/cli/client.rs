@@ -56,6 +56,13 @@ pub fn reachable(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
+pub fn http_client(root: &Url, time_limit: Duration) -> Result<reqwest::Client> {
+    // Sockets use no proxy, and these requests must reach the same server.
+    let http = reqwest::Client::builder().no_proxy().timeout(time_limit);
+    // Without this, a machine with no CA certificates could not even speak plain HTTP.
+    Ok(if root.scheme() == "http" { http.tls_certs_only([]) } else { http }.build()?)
+}
+
 /// The secrets that `serve` would use with these settings.
 pub fn local_keys(settings: &Settings) -> Result<Keys> {
     if settings.jwt_secret.is_none() && !settings.data_dir.join("jwt_secret").exists() {

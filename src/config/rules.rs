@@ -10,7 +10,7 @@ const SECRET_BYTES_MIN: usize = 32;
 pub(super) fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
     let long = |secret: &super::Secret| secret.expose().len() >= SECRET_BYTES_MIN;
     let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
-    let needed = "required with MySQL, and the same on every replica";
+    let needed = "required with MySQL, and the same on every replica; make one with `openssl rand -hex 32`, or after `tidings copy` use the data folder's";
     let on_sqlite = settings.database_url.is_none();
     let Settings { limits, jwks, s3, webhooks, .. } = settings;
     let web_url = "expected a URL that starts with https:// or http://";
@@ -98,7 +98,7 @@ pub(super) fn first_problem(settings: &Settings) -> Option<(&'static str, &'stat
     rules.into_iter().find(|(_, holds, _)| !holds).map(|(key, _, problem)| (key, problem))
 }
 
-fn is_mysql_url(text: &str) -> bool {
+pub fn is_mysql_url(text: &str) -> bool {
     url::Url::parse(text).is_ok_and(|url| url.scheme() == "mysql" && url.has_host() && url.path().len() > 1)
 }
 

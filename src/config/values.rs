@@ -1,7 +1,8 @@
 //! The types of settings, each refusing the values that would make no sense.
 
-use std::{fmt, num::NonZeroU32, time::Duration};
+use std::{fmt, net::IpAddr, num::NonZeroU32, time::Duration};
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 /// A whole number from 1 to 2^31 - 1.
@@ -62,6 +63,35 @@ impl TryFrom<f64> for Seconds {
         } else {
             Err(format!("expected seconds from 0.01 to 4000000000, not {seconds}"))
         }
+    }
+}
+
+/// One IP address, or a range of them.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Network(IpNet);
+
+impl Network {
+    pub fn contains(self, address: IpAddr) -> bool {
+        self.0.contains(&address)
+    }
+}
+
+impl TryFrom<String> for Network {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let network =
+            text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| address.to_canonical().into()));
+        network.map(Self).map_err(|_| {
+            format!("expected an address like 10.0.0.2 or a range like 10.0.0.0/24, not {text:?}")
+        })
+    }
+}
+
+impl From<Network> for String {
+    fn from(network: Network) -> Self {
+        network.0.to_string()
     }
 }
 

@@ -19,10 +19,12 @@ use crate::{
 };
 
 /// S3 takes no smaller parts.
-const S3_PART_BYTES: usize = 5 << 20;
+pub(super) const S3_PART_BYTES: usize = 5 << 20;
 const FOLDER_PART_BYTES: usize = 512 << 10;
 const CALL_TIME_LIMIT: Duration = Duration::from_secs(5);
 pub(super) const PART_TIME_LIMIT: Duration = Duration::from_secs(30);
+/// Reads the name of the object that ties the database to its store.
+pub(super) const MARK: &str = "SELECT value FROM server_state WHERE name = 'file_store'";
 
 pub type Content = BoxStream<'static, Result<Bytes>>;
 
@@ -86,9 +88,8 @@ impl Store {
             let objects = match &self.place {
                 Place::Bucket(bucket) => bucket.clone(),
                 Place::DataFolder(folder) => {
-                    DataDir::open(&folder.join("files")).map_err(|error| away(format!("{error:#}")))?;
-                    // By default it leaves a finished file in the page cache.
-                    Arc::new(LocalFileSystem::new_with_prefix(folder).map_err(away)?.with_fsync(true))
+                    let opened = DataDir::open(&folder.join("files")).and_then(|_| open_folder(folder));
+                    opened.map_err(|error| away(format!("{error:#}")))?
                 }
             };
             self.check_is_ours(&*objects).await.map(|()| objects)
@@ -100,7 +101,7 @@ impl Store {
     /// The database names an empty object in the store that was used first. In any other store, such as another replica's
     /// own folder, a deletion would find nothing and pass for done.
     async fn check_is_ours(&self, objects: &dyn ObjectStore) -> Result<()> {
-        let named = || sql!("SELECT value FROM server_state WHERE name = 'file_store'");
+        let named = || sql!("{MARK}");
         if self.database.tuple::<String>(named()).await?.is_none() {
             let mark = &format!("files/store.{}", FileId::generate());
             within(CALL_TIME_LIMIT, objects.put(&Path::from(&**mark), PutPayload::new())).await?;
@@ -137,8 +138,13 @@ impl Writer {
     }
 }
 
+pub(super) fn open_folder(folder: &std::path::Path) -> anyhow::Result<Arc<dyn ObjectStore>> {
+    // By default it leaves a finished file in the page cache.
+    Ok(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true)))
+}
+
 /// With keys that are given, so that it never asks the machine's metadata service for any.
-fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn ObjectStore>> {
+pub(super) fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn ObjectStore>> {
     let (access_key, secret_key) =
         settings.access_key.as_ref().zip(settings.secret_key.as_ref()).context("it needs both keys")?;
     // The default limit is on a whole request, which would cut a slow download short.
@@ -161,12 +167,12 @@ fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn Ob
 }
 
 /// Spread over folders. An id is our own making by the time that it comes here.
-fn path(id: &FileId) -> Path {
+pub(super) fn path(id: &FileId) -> Path {
     let id = id.to_string();
     Path::from_iter(["files", &id[..id.floor_char_boundary(2)], &id])
 }
 
-async fn unless_missing<T>(
+pub(super) async fn unless_missing<T>(
     call: impl Future<Output = object_store::Result<T>>,
 ) -> object_store::Result<Option<T>> {
     match call.await {

@@ -3,7 +3,7 @@
 mod logins;
 mod passwords;
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,7 @@ const PASSWORD_BYTES_MAX: usize = 1024;
 pub struct Accounts {
     identity: Arc<Identity>,
     passwords: Passwords,
+    pub addresses: RateLimit,
     /// By username, whether or not it exists.
     pub logins: RateLimit,
     pub registrations: RateLimit,
@@ -60,6 +61,12 @@ impl Accounts {
         let (limited, settings) = (identity.settings.limits.rate, &identity.settings.accounts);
         Self {
             passwords: Passwords::default(),
+            addresses: RateLimit::per_minute(
+                limited,
+                settings.address_tries_per_minute,
+                "too many tries from this address",
+            )
+            .named("addresses"),
             logins: RateLimit::per_minute(
                 limited,
                 settings.logins_per_minute,
@@ -76,13 +83,14 @@ impl Accounts {
         }
     }
 
-    pub async fn register(&self, credentials: Credentials) -> Result<Login> {
+    pub async fn register(&self, credentials: Credentials, from: IpAddr) -> Result<Login> {
         let username = &self.check(&credentials)?;
         if credentials.password.chars().count() < PASSWORD_CHARACTERS_MIN {
             return Err(Error::invalid(format!(
                 "password: must have at least {PASSWORD_CHARACTERS_MIN} characters"
             )));
         }
+        self.addresses.spend(network_of(from), 1)?;
         self.registrations.spend(0, 1)?;
         let (name, hash) = (&credentials.username, &self.passwords.hash(&credentials.password).await?);
         let register = |txn: Txn| async move {
@@ -107,9 +115,10 @@ impl Accounts {
     }
 
     /// An unknown username takes the same time and gets the same answer as a wrong password.
-    pub async fn log_in(&self, credentials: Credentials) -> Result<Login> {
+    pub async fn log_in(&self, credentials: Credentials, from: IpAddr) -> Result<Login> {
         let username = self.check(&credentials)?;
         let bucket = sha256(&username).into_iter().fold(0, |key: i64, byte| key << 8 | i64::from(byte));
+        self.addresses.spend(network_of(from), 1)?;
         self.logins.spend(bucket, 1)?;
         let account = sql!(
             "SELECT a.user_key, u.user_id, a.password_hash FROM accounts a JOIN users u ON u.user_key = a.user_key \
@@ -151,6 +160,14 @@ impl Accounts {
             )));
         }
         Ok(folded)
+    }
+}
+
+/// One IPv6 customer has a whole /64.
+fn network_of(address: IpAddr) -> i64 {
+    match address {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => (address.to_bits() >> 64) as i64,
     }
 }
 

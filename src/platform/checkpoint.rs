@@ -14,6 +14,8 @@ use super::{
 use crate::model::{Error, Result};
 
 const PAUSE: Duration = Duration::from_secs(1);
+/// Each try beside a long read, such as a backup's, holds sends back for a second.
+const LONG_READ_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(FromQueryResult)]
 struct Checkpoint {
@@ -23,7 +25,14 @@ struct Checkpoint {
 impl Database {
     /// For SQLite only.
     pub async fn run_checkpoints(&self, stop: &CancellationToken) {
-        every(PAUSE, "checkpoint", stop, || self.restart_log_beyond(2 * LOG_BYTES_KEPT)).await;
+        every(PAUSE, "checkpoint", stop, || async {
+            let outcome = self.restart_log_beyond(2 * LOG_BYTES_KEPT).await;
+            if outcome.is_err() {
+                stop.run_until_cancelled(tokio::time::sleep(LONG_READ_PAUSE)).await;
+            }
+            outcome
+        })
+        .await;
     }
 
     /// Leaves no earlier version of any row in SQLite's files.

@@ -2,29 +2,49 @@
 
 use std::{
     fs::{self, File, OpenOptions, TryLockError},
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::{ConstantBuilder, Retryable};
 
-use crate::{config::Secret, model::random_token};
+use crate::{
+    config::Secret,
+    model::{Timestamp, random_token},
+};
+
+const WRITABLE: &str = "give this user a folder that it can write: change its owner, or choose another with --data-dir (`data_dir`)";
+/// Present from the first change that a restore makes until its last.
+const RESTORING: &str = "restore-unfinished";
 
 pub struct DataDir(PathBuf);
 
 impl DataDir {
+    pub const DATABASE: &str = "tidings.db";
+
     /// Creates the folder, for its owner only, if it is missing.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::create(path)
+            .map_err(|error| anyhow!("cannot create the data folder {}: {error}; {WRITABLE}", path.display()))
+    }
+
+    /// Likewise, for any folder that will hold the data.
+    pub fn create(path: &Path) -> io::Result<Self> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder
-            .recursive(true)
-            .create(path)
-            .with_context(|| format!("cannot create the data folder {} (`data_dir`)", path.display()))?;
-        Ok(Self(path.to_owned()))
+        builder.recursive(true).create(path).map(|()| Self(path.to_owned()))
+    }
+
+    /// The database of a folder that a server has used. Nothing is created.
+    pub fn existing_database(folder: &Path) -> Result<PathBuf> {
+        let path = folder.join(Self::DATABASE);
+        Self(folder.to_owned()).check_not_being_restored()?;
+        let exists = path.try_exists().with_context(|| format!("cannot read {}", folder.display()))?;
+        ensure!(exists, "there is no database in {}; give the server's --data-dir", folder.display());
+        Ok(path)
     }
 
     /// Holds the folder against other servers until the file is dropped or the process dies.
@@ -52,7 +72,7 @@ impl DataDir {
 
     /// Creates the file first, since SQLite would let everyone read it. Its journal takes the same mode.
     pub fn database_file(&self) -> Result<PathBuf> {
-        let path = self.0.join("tidings.db");
+        let path = self.0.join(Self::DATABASE);
         open_private(&path)?;
         Ok(path)
     }
@@ -71,6 +91,73 @@ impl DataDir {
             path.display()
         );
         Ok(Secret::new(text.to_owned()))
+    }
+
+    /// An empty file for its owner only, in place of any that has this name.
+    pub fn fresh_file(&self, name: &str) -> Result<PathBuf> {
+        let path = self.0.join(name);
+        open_private(&path)?.set_len(0)?;
+        Ok(path)
+    }
+
+    /// Copies a file into the folder durably, if it exists.
+    pub fn copy_in(&self, from: &Path, name: &str) -> Result<()> {
+        let copy = || match File::open(from) {
+            Err(error) if error.kind() == ErrorKind::NotFound => anyhow::Ok(()),
+            source => {
+                let mut copy = open_private(&self.fresh_file(name)?)?;
+                io::copy(&mut source?, &mut copy)?;
+                Ok(copy.sync_all()?)
+            }
+        };
+        copy().with_context(|| format!("cannot copy {} to {}", from.display(), self.0.display()))
+    }
+
+    /// No server starts on the folder from now until [`DataDir::end_restore`]. The database, the uploads and the files
+    /// called `more` go into a folder inside it, which is returned if there were any. It can be repeated after a crash.
+    pub fn begin_restore(&self, more: &[&str]) -> Result<Option<PathBuf>> {
+        let mark = self.0.join(RESTORING);
+        if fs::read_to_string(&mark).unwrap_or_default().is_empty() {
+            let mut file = open_private(&mark)?;
+            write!(file, "replaced-{}", Timestamp::now().millis())?;
+            file.sync_all()?;
+            self.flush()?;
+        }
+        let aside = self.0.join(fs::read_to_string(mark)?);
+        for name in [Self::DATABASE, "tidings.db-wal", "tidings.db-shm", "files"].iter().chain(more) {
+            match self.0.join(name) {
+                path if !path.exists() => {}
+                // This one is what the restore before had got to.
+                path if aside.join(name).is_dir() => fs::remove_dir_all(path)?,
+                path if aside.join(name).exists() => fs::remove_file(path)?,
+                path => {
+                    let aside = Self::create(&aside)?;
+                    fs::rename(path, aside.0.join(name))?;
+                    aside.flush()?;
+                }
+            }
+        }
+        Ok(aside.exists().then_some(aside))
+    }
+
+    pub fn end_restore(&self) -> Result<()> {
+        self.flush()?;
+        fs::remove_file(self.0.join(RESTORING))?;
+        self.flush()
+    }
+
+    pub fn check_not_being_restored(&self) -> Result<()> {
+        let is_sound = !self.0.join(RESTORING).exists();
+        ensure!(is_sound, "a restore into {} did not finish; run `tidings restore` again", self.0.display());
+        Ok(())
+    }
+
+    /// Makes the folder's list of files durable.
+    pub fn flush(&self) -> Result<()> {
+        if cfg!(unix) {
+            File::open(&self.0)?.sync_all()?;
+        }
+        Ok(())
     }
 
     /// Links a finished file into place: a crash leaves no half secret, and of two racers one wins.
@@ -92,5 +179,9 @@ fn open_private(path: &Path) -> Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).append(true).open(path).with_context(|| format!("cannot open {}", path.display()))
+    options
+        .create(true)
+        .append(true)
+        .open(path)
+        .map_err(|error| anyhow!("cannot write {}: {error}; {WRITABLE}", path.display()))
 }

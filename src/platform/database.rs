@@ -66,6 +66,15 @@ impl Database {
     async fn sqlite(folder: &Path, connections: u32) -> anyhow::Result<Self> {
         let folder = DataDir::open(folder)?;
         let lock = folder.lock().await?;
+        folder.check_not_being_restored()?;
+        Ok(Self {
+            _folder_lock: Some(Arc::new(lock)),
+            ..Self::sqlite_under_lock(&folder, connections).await?
+        })
+    }
+
+    /// For a caller that holds the folder's lock itself.
+    pub async fn sqlite_under_lock(folder: &DataDir, connections: u32) -> anyhow::Result<Self> {
         let file = folder.database_file()?;
         // SQLite has one writer. A pool of one queues them fairly, where its busy handler would poll.
         let writes = pools::sqlite(&file, Use::Writes, 1).await?;
@@ -78,7 +87,7 @@ impl Database {
             sends: writes.clone(),
             writes,
             turns: Arc::new(Semaphore::new(1)),
-            _folder_lock: Some(Arc::new(lock)),
+            _folder_lock: None,
         })
     }
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use anyhow::anyhow;
 use tokio::time::sleep;
 
-use super::{Conn, Database, Txn, sql};
-use crate::model::{Epoch, Result};
+use super::{Conn, Database, Note, Txn, sql};
+use crate::model::{Epoch, Result, Timestamp};
 
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
 
@@ -22,6 +23,25 @@ impl Database {
             Ok(epoch)
         };
         self.transaction(read_or_create).await
+    }
+
+    /// Begins a new history, in which no client's numbers hold.
+    pub async fn renew_epoch(&self) -> anyhow::Result<Epoch> {
+        let renew = |txn: Txn| async move {
+            let (epoch, replace) = (Epoch::generate(), txn.dialect().on_conflict("value = new(value)"));
+            txn.insert("server_state (name, value)", [["epoch".into(), epoch.clone().into()]], &replace);
+            Note::RestoredAt.set(&txn, Some(&Timestamp::now().millis().to_string()));
+            Note::MovedTo.set(&txn, None);
+            Ok(epoch)
+        };
+        self.transaction(renew).await.map_err(|error| anyhow!("cannot renew the epoch: {}", error.cause()))
+    }
+
+    pub async fn restored_at(&self) -> anyhow::Result<Option<Timestamp>> {
+        self.note(Note::RestoredAt)
+            .await?
+            .map(|millis| Ok(Timestamp::from_millis(millis.parse()?)))
+            .transpose()
     }
 
     /// Resolves if the database is restored under a running server. Its keys may then be given out again, so

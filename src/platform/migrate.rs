@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sqlx::{ConnectOptions, Connection, MySqlConnection, SqlitePool};
 
 use super::{Database, Dialect, failure::mysql_number};
@@ -29,11 +29,7 @@ pub async fn migrate(database: &Database) -> Result<usize> {
     match database.dialect() {
         Dialect::Sqlite => migrate_sqlite(database.writes.get_sqlite_connection_pool()).await,
         Dialect::MySql => {
-            let options = database.writes.get_mysql_connection_pool().connect_options();
-            let mut connection = tokio::time::timeout(CONNECT_LIMIT, options.connect())
-                .await
-                .with_context(|| format!("{} did not answer (`database_url`)", database.location()))?
-                .with_context(|| format!("cannot connect to {} (`database_url`)", database.location()))?;
+            let mut connection = connect_alone(database).await?;
             let outcome = migrate_mysql(&mut connection).await;
             // Ending the session is what releases the lock.
             let _ = connection.close().await;
@@ -44,14 +40,45 @@ pub async fn migrate(database: &Database) -> Result<usize> {
     Ok(MIGRATIONS.len())
 }
 
-/// The migrations past `finished`, with their versions. `begun` is the highest that anyone has started.
-fn due(finished: i64, begun: i64) -> Result<impl Iterator<Item = (i64, &'static Migration)>> {
+/// A connection to MySQL outside the pools, and so without their time limits. A failure says what to do about it.
+pub(super) async fn connect_alone(database: &Database) -> Result<MySqlConnection> {
+    let options = database.writes.get_mysql_connection_pool().connect_options();
+    let connected = tokio::time::timeout(CONNECT_LIMIT, options.connect()).await;
+    let reach = "check that it is running, and the host and port in its URL (`database_url`)";
+    let (cause, advice) = match connected {
+        Ok(Ok(connection)) => return Ok(connection),
+        Err(_) => ("it did not answer".to_owned(), reach),
+        Ok(Err(error)) => (
+            error
+                .as_database_error()
+                .map_or_else(|| error.to_string(), |refusal| refusal.message().to_owned()),
+            match mysql_number(&error) {
+                Some(1045 | 1698) => {
+                    "check the user and the password in its URL (`database_url`), which are percent-encoded"
+                }
+                Some(1044 | 1049) => {
+                    "create that database, and GRANT ALL on it to the user in its URL (`database_url`)"
+                }
+                _ => reach,
+            },
+        ),
+    };
+    bail!("cannot connect to {}: {cause}; {advice}", database.location())
+}
+
+pub(super) fn check_known(version: i64) -> Result<()> {
     ensure!(
-        begun <= MIGRATIONS.len() as i64,
-        "its schema is version {begun}, newer than this build of tidings, which knows versions up to {}; \
+        version <= MIGRATIONS.len() as i64,
+        "its schema is version {version}, newer than this build of tidings, which knows versions up to {}; \
          run a newer build, or restore a backup from before the upgrade",
         MIGRATIONS.len()
     );
+    Ok(())
+}
+
+/// The migrations past `finished`, with their versions. `begun` is the highest that anyone has started.
+fn due(finished: i64, begun: i64) -> Result<impl Iterator<Item = (i64, &'static Migration)>> {
+    check_known(begun)?;
     Ok((1..).zip(MIGRATIONS).filter(move |(version, _)| *version > finished))
 }
 

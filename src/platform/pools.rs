@@ -72,14 +72,20 @@ pub fn mysql_options(url: &str) -> Result<MySqlConnectOptions> {
 /// Connects on first use, and again whenever a connection is lost.
 pub fn mysql(options: MySqlConnectOptions, purpose: Use, connections: u32) -> DatabaseConnection {
     let mut session = format!(
-        "SET SESSION transaction_isolation = 'READ-COMMITTED', autocommit = 1, innodb_lock_wait_timeout = {0}, \
-         lock_wait_timeout = {0}, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+        "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+         SET SESSION autocommit = 1, innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
         LOCK_WAIT.as_secs()
     );
     let mut pool = MySqlPoolOptions::new();
     match purpose {
         // Or a read that we have given up on would run on, and the pool would not bound the load.
-        Use::Reads => session += &format!(", max_execution_time = {}", TIME_LIMIT.as_millis()),
+        // MySQL reads the first comment, and MariaDB the second.
+        Use::Reads => {
+            let (millis, seconds) = (TIME_LIMIT.as_millis(), TIME_LIMIT.as_secs());
+            session += &format!(
+                " /*!80000 , max_execution_time = {millis} */ /*M! , max_statement_time = {seconds} */"
+            );
+        }
         Use::Writes => {
             // Between statements, in the middle of sending one, and in the middle of its answer.
             for silence in ["wait_timeout", "net_read_timeout", "net_write_timeout"] {

@@ -176,7 +176,16 @@ fn away(cause: Arc<str>) -> Error {
 fn describe(error: &fred::error::Error) -> Arc<str> {
     // fred's two ways of saying that the connection's task has ended.
     let lost = error.is_canceled() || error.details() == "channel closed";
-    if lost { "the connection was lost".into() } else { error.to_string().into() }
+    // It gives an I/O error in its debugging form.
+    let told = error.details().split_once("message: \"").and_then(|(_, rest)| rest.split('"').next());
+    match told {
+        _ if lost => "the connection was lost".into(),
+        Some(message) if *error.kind() == ErrorKind::IO => message.into(),
+        _ if *error.kind() == ErrorKind::Auth => {
+            format!("{error}; check the user and the password in `redis_url`").into()
+        }
+        _ => error.to_string().into(),
+    }
 }
 
 /// A refusal, as for want of memory, shows that Redis is there. One that has been demoted is the wrong Redis.

@@ -166,7 +166,7 @@ fn mysql_rows<const N: usize>(rows: &mut impl Iterator<Item = [Value; N]>) -> St
 }
 
 /// Text goes as hex, which no content or SQL mode can escape.
-fn mysql_literal(value: &Value, out: &mut String) {
+pub(super) fn mysql_literal(value: &Value, out: &mut String) {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";
     let bytes = match value {
         Value::BigInt(Some(number)) => return write!(out, "{number}").expect("a String takes any write"),

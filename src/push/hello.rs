@@ -157,7 +157,7 @@ impl Push {
         let kept = kept_range(&txn, user).await?;
         metric::REGRESSIONS.add(cursor.as_ref() > Some(kept.end()));
         let cursor = cursor.filter(|cursor| cursor <= kept.end());
-        let same_epoch = resume.epoch.as_ref().is_none_or(|epoch| *epoch == self.epoch);
+        let same_epoch = self.is_of_this_epoch(resume, known.as_ref());
         let start = resume.after.or(cursor).filter(|after| same_epoch && kept.contains(after));
         let (after, reset) = (start.unwrap_or(*kept.end()), start.is_none());
         let stored = after.max(cursor.unwrap_or_default());
@@ -177,6 +177,17 @@ impl Push {
         }
         let route = Route { device, connection, replica: self.replica().clone() };
         Ok(Registered { route, after, cursor: cursor.unwrap_or_default(), stored, reset, evicted })
+    }
+
+    /// A client that names no epoch may be ahead of a restored database, until it has been told to reload once.
+    fn is_of_this_epoch(&self, resume: &Resume, known: Option<&devices::Device>) -> bool {
+        match (&resume.epoch, self.restored_at) {
+            (Some(epoch), _) => *epoch == self.epoch,
+            (None, Some(at)) => {
+                resume.after == Some(UserSeq(0)) || known.is_some_and(|device| device.last_seen_at > at)
+            }
+            (None, None) => true,
+        }
     }
 
     /// Deletes the devices longest unseen. One that is connected is being seen now.

@@ -9,7 +9,7 @@ const SEND_FAILURE: Label = ("reason", &["refused", "overloaded", "unavailable",
 const DELIVERY_FAILURE: Label = ("reason", &["ack_overdue", "unreadable"]);
 const RETRY_REASON: Label = ("reason", &["unavailable", "rejected"]);
 const DEPENDENCY: Label = ("dependency", &["database", "redis", "rabbitmq", "opensearch", "files", "jwks"]);
-const LIMIT: Label = ("limit", &["writes", "conversation_rows", "logins", "registrations"]);
+const LIMIT: Label = ("limit", &["writes", "conversation_rows", "addresses", "logins", "registrations"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
 // Only a counter's values need listing, so that it can start at 0.
 const ROUTE: Label = ("route", &[]);

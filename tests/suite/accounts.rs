@@ -122,3 +122,21 @@ async fn logins_are_throttled_alike_whether_or_not_the_username_exists() {
         ask(&server, "login", &username.to_uppercase(), PASSWORD).await.refused(429, "rate_limited");
     }
 }
+
+#[tokio::test]
+async fn tries_are_limited_by_address_and_only_a_trusted_proxy_may_name_one() {
+    let limits = [ON, ("LIMITS__RATE", "true"), ("ACCOUNTS__ADDRESS_TRIES_PER_MINUTE", "1")];
+    for (proxies, statuses) in
+        [("10.0.0.0/8", [401, 429, 429, 429, 429]), ("127.0.0.1", [401, 401, 429, 401, 429])]
+    {
+        let server = Server::alone(&[&limits[..], &[("TRUSTED_PROXIES", proxies)]].concat()).await;
+        let claims = ["192.0.2.1", "192.0.2.2", "192.0.2.3, 192.0.2.2", "2001:db8::1", "2001:db8::2"];
+        for (claim, status) in claims.into_iter().zip(statuses) {
+            let request = server.client("").request(reqwest::Method::POST, "/v1/auth/login");
+            let request = request
+                .header("x-forwarded-for", claim)
+                .json(&json!({"username": "ann", "password": PASSWORD}));
+            assert_eq!(Answer::of(request).await.status, status, "{claim} through {proxies}");
+        }
+    }
+}

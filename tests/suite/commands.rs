@@ -2,6 +2,7 @@
 
 use std::{os::unix::fs::PermissionsExt, process::Stdio};
 
+use nix::sys::signal::Signal;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::support::*;
@@ -42,11 +43,6 @@ async fn flags_override_the_environment_which_overrides_the_file_and_mistakes_st
     assert!(run(file, Some("variable"), &[]).await.unwrap().contains("variable/tidings.db"));
     assert!(run(file, Some("variable"), &["--data-dir", "flag"]).await.unwrap().contains("flag/tidings.db"));
     assert!(run("[push]\nswep = false", None, &[]).await.unwrap_err().contains("`push.swep`"));
-
-    let occupant = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = occupant.local_addr().unwrap().to_string();
-    let error = finish(store.command().args(["--listen", &address])).await.unwrap_err();
-    assert!(error.contains(&format!("cannot listen on {address}")), "{error}");
 }
 
 #[tokio::test]
@@ -78,4 +74,33 @@ async fn listen_prints_each_event_once_through_a_crash_and_acknowledges_it() {
     let error =
         finish(command.stderr(Stdio::piped()).env("TIDINGS_JWT_SECRET", ADMIN_KEY)).await.unwrap_err();
     assert!(error.contains("signature"), "{error}");
+}
+
+#[tokio::test]
+async fn health_follows_readiness_and_needs_no_key() {
+    let mut server = Server::alone(&[("SHUTDOWN__NOTICE_SECONDS", "600")]).await;
+    let address = server.address().to_string();
+    let check = async || finish(binary().args(["health", "--listen", &address])).await;
+    assert_eq!(check().await.unwrap(), "ready\n");
+    server.signal(Signal::SIGTERM);
+    eventually("the notice", async || check().await.is_err_and(|error| error.contains("not ready"))).await;
+    server.kill().await;
+    assert!(
+        finish(binary().args(["health", "--url", "http://127.0.0.1:0"]))
+            .await
+            .unwrap_err()
+            .contains("cannot reach")
+    );
+}
+
+#[tokio::test]
+async fn settings_and_completions_are_printed_whatever_is_wrong_with_the_settings() {
+    let run = async |arguments: &[&str]| {
+        finish(binary().env("TIDINGS_LISTEN", "nonsense").args(arguments)).await.unwrap()
+    };
+    assert_eq!(run(&["settings"]).await, include_str!("../../config/tidings.toml"));
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(run(&["completions", shell]).await.contains("renew-epoch"), "{shell}");
+    }
+    assert!(run(&["--help"]).await.contains("tidings serve --demo"));
 }

@@ -103,15 +103,15 @@ async fn after_a_restore_a_client_that_was_ahead_is_reset_and_skips_nothing_sile
     let lost = socket.events(4).await;
     server.stop().await;
 
-    // What a backup taken after the creation holds, with its epoch renewed.
+    // What a backup taken after the creation holds.
     for statement in [
         "DELETE FROM events WHERE seq > 1",
         "UPDATE conversation_heads SET last_seq = 1, last_message_seq = 0, senders = x'010101'",
         "UPDATE timeline_heads SET head = 1, tail = x'01010202'",
-        "DELETE FROM server_state WHERE name = 'epoch'",
     ] {
         server.store.execute(statement).await;
     }
+    finish(server.command().arg("renew-epoch")).await.unwrap();
     server.launch().await;
     for _ in 0..6 {
         ann.say(&chat, "new").await;

@@ -100,14 +100,8 @@ async fn s3_keeps_the_contract_and_its_outage_stops_only_files() {
     let s3 = Service::s3().await;
     let network = Proxy::to(format!("127.0.0.1:{}", s3.port)).await;
     let endpoint = format!("http://{}", network.address);
-    let (user, password) = ("tidings", "the-s3-secret-of-the-tests");
-    let settings = [
-        EAGER,
-        ("S3__BUCKET", "tidings"),
-        ("S3__ENDPOINT", &endpoint),
-        ("S3__ACCESS_KEY", user),
-        ("S3__SECRET_KEY", password),
-    ];
+    let s3_settings @ [.., (_, user), (_, password)] = Service::s3_settings(&endpoint);
+    let settings = [&[EAGER][..], &s3_settings].concat();
     let mut server = Server::with(&settings).await;
     let bucket = AmazonS3Builder::new()
         .with_bucket_name("tidings")

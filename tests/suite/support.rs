@@ -7,9 +7,11 @@ mod backend;
 mod certificate;
 mod client;
 mod fault;
+mod operator;
 mod pair;
 mod profile;
 mod proxy;
+mod scene;
 mod server;
 mod service;
 pub mod snapshot;
@@ -19,7 +21,11 @@ mod store;
 #[path = "../../src/telemetry/trouble.rs"]
 mod trouble;
 
-use std::time::Duration;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 pub use answer::Answer;
 pub use backend::{Backend, Hooks};
@@ -29,9 +35,10 @@ pub use fault::Fault;
 pub use pair::Pair;
 pub use profile::{Profile, service_url};
 pub use proxy::Proxy;
+pub use scene::Scene;
 pub use serde_json::{Value, json};
 pub use server::{ADMIN_KEY, JWT_SECRET, Server, binary, finish, sign, token_for};
-pub use service::{Service, ask_redis};
+pub use service::{Service, ask_redis, free_port};
 pub use socket::Socket;
 pub use store::Store;
 
@@ -76,6 +83,20 @@ pub fn assert_has(actual: &Value, expected: Value) {
         }
     }
     assert!(has(actual, &expected), "expected {expected}\n      in {actual}");
+}
+
+/// The files under `folder`, at any depth.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    for file in files_in(from) {
+        let copy = to.join(file.strip_prefix(from).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(file, copy).unwrap();
+    }
 }
 
 pub fn unix_time() -> f64 {

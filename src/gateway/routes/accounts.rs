@@ -2,7 +2,7 @@ use axum::{Json, extract::State, http::StatusCode};
 
 use super::no_content;
 use crate::{
-    gateway::{Shared, extract::JsonBody},
+    gateway::{Shared, address::ClientAddress, extract::JsonBody},
     identity::{Credentials, Login, RefreshToken},
     model::Result,
 };
@@ -11,9 +11,10 @@ use crate::{
 #[utoipa::path(post, path = "/v1/auth/register", security(()), request_body = Credentials, responses((status = 200, body = Login)))]
 pub async fn register(
     State(gateway): State<Shared>,
+    ClientAddress(from): ClientAddress,
     JsonBody(given): JsonBody<Credentials>,
 ) -> Result<Json<Login>> {
-    let login = gateway.accounts.register(given).await?;
+    let login = gateway.accounts.register(given, from).await?;
     gateway.membership.welcome(&login.user).await;
     Ok(Json(login))
 }
@@ -22,9 +23,10 @@ pub async fn register(
 #[utoipa::path(post, path = "/v1/auth/login", security(()), request_body = Credentials, responses((status = 200, body = Login)))]
 pub async fn log_in(
     State(gateway): State<Shared>,
+    ClientAddress(from): ClientAddress,
     JsonBody(given): JsonBody<Credentials>,
 ) -> Result<Json<Login>> {
-    gateway.accounts.log_in(given).await.map(Json)
+    gateway.accounts.log_in(given, from).await.map(Json)
 }
 
 /// Trade a refresh token for a new one and a new token.

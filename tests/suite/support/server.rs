@@ -24,7 +24,6 @@ use tokio::{
 use super::{
     Client, Conversation, Fault, Profile, Store, Value,
     client::Balancer,
-    eventually,
     fault::Armed,
     json,
     snapshot::{self, Watched},
@@ -142,7 +141,8 @@ impl Server {
         self.settings.insert(name.into(), value.into());
     }
 
-    pub async fn launch(&mut self) {
+    /// `tidings`, with this server's settings and fault points.
+    pub fn command(&self) -> Command {
         let mut command = self.store.command();
         command.env("FAULT_POINTS_DIR", &self.fault_points);
         for (name, value) in &self.settings {
@@ -154,6 +154,11 @@ impl Server {
                 command.env(name, value)
             };
         }
+        command
+    }
+
+    pub async fn launch(&mut self) {
+        let mut command = self.command();
         for _ in 0..self.replicas {
             let log = File::options().create(true).append(true).open(&self.log).unwrap();
             self.processes.push(command.stdout(Stdio::piped()).stderr(log).spawn().unwrap());
@@ -190,9 +195,13 @@ impl Server {
         line.split_once("http://").unwrap().1.parse().unwrap()
     }
 
+    pub(super) fn addresses(&self) -> Vec<SocketAddr> {
+        self.balancer.addresses.lock().clone()
+    }
+
     /// Of the first replica.
     pub fn address(&self) -> SocketAddr {
-        self.balancer.addresses.lock()[0]
+        self.addresses()[0]
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -286,86 +295,6 @@ impl Server {
         let [ann, bo] = self.users(["ann", "bo"]).await;
         let chat = ann.group(&[&bo]).await;
         (ann, bo, chat)
-    }
-
-    /// One device as the admin API lists it, or null.
-    pub async fn device(&self, user: &str, device: &str) -> Value {
-        let devices = self.system().get(&format!("/admin/v1/users/{user}/devices")).await.items();
-        devices.into_iter().find(|item| item["device"] == device).unwrap_or_default()
-    }
-
-    pub async fn await_device(&self, user: &str, device: &str, field: &str, value: Value) {
-        let what = format!("{field} of {user}'s {device} to be {value}");
-        eventually(&what, async || self.device(user, device).await[field] == value).await;
-    }
-
-    /// Waits until no job is pending, and asserts that none is dead.
-    pub async fn await_drained(&self) {
-        eventually("the outbox to drain", async || {
-            let outbox = &self.status().await["outbox"];
-            outbox.as_object().is_some_and(|lanes| lanes.values().all(|lane| lane["pending"] == 0))
-        })
-        .await;
-        assert!(self.system().get("/admin/v1/outbox?state=dead").await.items().is_empty());
-    }
-
-    pub async fn status(&self) -> Value {
-        self.system().get("/admin/v1/status").await.ok()
-    }
-
-    /// The violations that a whole audit finds. It must skip nothing.
-    pub async fn audit(&self) -> Vec<Value> {
-        let (mut route, mut violations) = ("/admin/v1/audit".to_owned(), Vec::new());
-        loop {
-            let part = self.system().post(&route, json!({})).await.ok();
-            assert_eq!(part["skipped"], json!({}));
-            violations.extend(part["violations"].as_array().unwrap().clone());
-            let Some(cursor) = part["next"].as_str() else { return violations };
-            route = format!("/admin/v1/audit?cursor={cursor}");
-        }
-    }
-
-    pub async fn await_dependency(&self, name: &str, state: &str) {
-        let what = format!("{name} to be {state}");
-        eventually(&what, async || self.status().await["dependencies"][name]["state"] == state).await;
-    }
-
-    /// Waits until the replica has published its routes, and all its jobs can move.
-    pub async fn await_sound(&self) {
-        eventually("delivery to be sound", async || self.status().await["degraded"] == false).await;
-    }
-
-    /// Each series as Prometheus writes it, summed over the replicas.
-    pub async fn metrics(&self) -> BTreeMap<String, f64> {
-        let (addresses, mut sums) = (self.balancer.addresses.lock().clone(), BTreeMap::new());
-        for address in addresses {
-            let scrape = self.system().at(address).get("/metrics").await;
-            scrape.ok();
-            for (series, value) in scrape
-                .text
-                .lines()
-                .filter(|line| !line.starts_with('#'))
-                .filter_map(|line| line.rsplit_once(' '))
-            {
-                *sums.entry(series.to_owned()).or_default() += value.parse::<f64>().unwrap();
-            }
-        }
-        sums
-    }
-
-    /// One series, or the sum of all that have this name.
-    pub async fn metric(&self, name: &str) -> u64 {
-        let mut metrics = self.metrics().await;
-        metrics.retain(|series, _| series == name || series.starts_with(&format!("{name}{{")));
-        assert!(!metrics.is_empty() || name.contains("_count"), "there is no {name}");
-        metrics.values().sum::<f64>() as u64
-    }
-
-    /// Runs `tidings` with these arguments against this server.
-    pub async fn run(&self, arguments: &str) -> Result<String, String> {
-        let mut command = binary();
-        command.env("TIDINGS_ADMIN_KEY", ADMIN_KEY).env("TIDINGS_URL", format!("http://{}", self.address()));
-        finish(command.args(arguments.split(' '))).await
     }
 }
 

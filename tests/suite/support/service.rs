@@ -1,4 +1,4 @@
-//! A real Redis, RabbitMQ, MySQL, S3 or Prometheus of a test's own, to kill, freeze and bring back empty.
+//! A real Redis, RabbitMQ, MySQL, S3, HAProxy or Prometheus of a test's own, to kill, freeze and bring back empty.
 
 use std::{
     fs::{self, File},
@@ -26,6 +26,12 @@ use super::{
 
 /// RabbitMQ takes 8 s of a core to start, and under chaos it has a small share of one.
 const START_TIME_LIMIT: Duration = Duration::from_secs(120);
+
+/// With the one before it and the nine after. It is below those that the kernel gives to clients, so it is still free after a stop.
+pub fn free_port() -> u16 {
+    let free = |port: &u16| (port - 1..port + 10).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
+    std::iter::repeat_with(|| rand::random_range(25_100..30_000)).find(free).unwrap()
+}
 
 pub struct Service {
     pub port: u16,
@@ -55,10 +61,7 @@ impl Service {
 
     /// `options` is given the port. The one before it is free too.
     pub async fn start(name: &'static str, options: impl Fn(u16) -> Vec<String>) -> Self {
-        // Below the ports that the kernel gives to clients, so that it is still free after a stop.
-        let free =
-            |port: &u16| (port - 1..port + 10).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
-        let port = std::iter::repeat_with(|| rand::random_range(25_100..30_000)).find(free).unwrap();
+        let port = free_port();
         let mut service = Self {
             port,
             name,
@@ -78,6 +81,16 @@ impl Service {
             _ => "redis://",
         };
         format!("{start}127.0.0.1:{}", self.port)
+    }
+
+    /// For a server that is to keep its files in this S3.
+    pub fn s3_settings(endpoint: &str) -> [(&str, &str); 4] {
+        [
+            ("S3__BUCKET", "tidings"),
+            ("S3__ENDPOINT", endpoint),
+            ("S3__ACCESS_KEY", "tidings"),
+            ("S3__SECRET_KEY", "the-s3-secret-of-the-tests"),
+        ]
     }
 
     pub async fn start_empty(&mut self) {
@@ -105,6 +118,7 @@ impl Service {
                 "Ready to accept connections",
                 "Sentinel ID is",
                 "bucket made",
+                "Loading success.",
                 "Server startup complete",
                 "mysqld: ready for connections",
                 "Server is ready to receive web requests",

@@ -14,7 +14,7 @@ use sea_orm::{
 use tempfile::TempDir;
 use url::Url;
 
-use super::{Profile, Proxy, service_url, snapshot};
+use super::{Profile, Proxy, files_in, service_url, snapshot};
 
 pub struct Store {
     pub folder: TempDir,
@@ -91,18 +91,10 @@ impl Store {
 
     /// Whole or in part.
     pub fn uploads(&self) -> Vec<PathBuf> {
-        self.files("files").into_iter().filter(|path| !path.to_string_lossy().contains("/store.")).collect()
-    }
-
-    /// The files under the data folder's `part`, at any depth.
-    fn files(&self, part: &str) -> Vec<PathBuf> {
-        let (mut files, mut folders) = (Vec::new(), vec![self.data_dir().join(part)]);
-        while let Some(folder) = folders.pop() {
-            for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
-                if path.is_dir() { folders.push(path) } else { files.push(path) }
-            }
-        }
-        files
+        files_in(&self.data_dir().join("files"))
+            .into_iter()
+            .filter(|path| !path.to_string_lossy().contains("/store."))
+            .collect()
     }
 
     /// The files of the data folder, and the columns in MySQL, that hold this text.
@@ -110,8 +102,9 @@ impl Store {
         let holds = |path: &PathBuf| {
             fs::read(path).unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes())
         };
-        let mut places =
-            Vec::from_iter(self.files("").into_iter().filter(holds).map(|path| path.display().to_string()));
+        let mut places = Vec::from_iter(
+            files_in(&self.data_dir()).into_iter().filter(holds).map(|path| path.display().to_string()),
+        );
         if self.mysql.is_some() {
             let columns = "SELECT CAST(table_name AS CHAR), CAST(column_name AS CHAR) FROM information_schema.columns \
                            WHERE table_schema = DATABASE() AND data_type NOT LIKE '%int'";
@@ -211,7 +204,7 @@ impl Store {
         self.execute("UPDATE timeline_heads SET kept_since = 0").await;
     }
 
-    async fn tuples<T: TryGetableMany>(&self, sql: &str) -> Vec<T> {
+    pub async fn tuples<T: TryGetableMany>(&self, sql: &str) -> Vec<T> {
         let connection = self.connect().await;
         let rows =
             connection.query_all_raw(Statement::from_string(connection.get_database_backend(), sql)).await;

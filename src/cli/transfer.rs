@@ -1,0 +1,129 @@
+//! The commands that move the data as a whole.
+
+use std::{io::IsTerminal, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{operator::counted, print};
+use crate::{
+    config::{Secret, Settings, is_mysql_url},
+    transfer::{self, Moved},
+};
+
+const REINDEX: &str =
+    "OpenSearch has no index for the new epoch, so run `tidings reindex` once a server is up.";
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// A new or empty folder
+    folder: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// What `tidings backup` wrote
+    folder: PathBuf,
+    /// Move what the data folder holds into a folder inside it, rather than refuse
+    #[arg(long)]
+    replace: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Copy {
+    /// An empty database, as mysql://USER:PASSWORD@HOST:PORT/NAME [default: `database_url`]
+    #[arg(long, value_name = "URL")]
+    to: Option<String>,
+}
+
+pub async fn backup(settings: &Settings, Backup { folder }: Backup) -> Result<()> {
+    let moved = with_bar(async |progress| transfer::back_up(settings, &folder, progress).await).await?;
+    print(format_args!("Backed up the database and {} to {}.", files(&moved), folder.display()))?;
+    if settings.jwt_secret.is_some() || settings.admin_key.is_some() {
+        print("Secrets that are given as settings are not in it.")?;
+    }
+    Ok(())
+}
+
+pub async fn restore(settings: &Settings, Restore { folder, replace }: Restore) -> Result<()> {
+    let restored =
+        with_bar(async |progress| transfer::restore(settings, &folder, replace, progress).await).await?;
+    let (files, place) = (files(&restored.moved), settings.data_dir.display());
+    print(format_args!(
+        "Restored the database and {files} as of {} to {place}, under a new epoch.",
+        restored.taken_at
+    ))?;
+    if let Some(earlier) = restored.set_aside {
+        print(format_args!("What was there is in {}; delete it when you are sure.", earlier.display()))?;
+    }
+    settings.opensearch_url.as_ref().map_or(Ok(()), |_| print(REINDEX))
+}
+
+pub async fn renew_epoch(settings: &Settings) -> Result<()> {
+    let epoch = transfer::renew_epoch(settings).await?;
+    print(format_args!(
+        "The epoch is now {epoch}. Running replicas exit; start them, and every client reloads."
+    ))?;
+    settings.opensearch_url.as_ref().map_or(Ok(()), |_| print(REINDEX))
+}
+
+pub async fn copy(settings: &Settings, Copy { to }: Copy) -> Result<()> {
+    let url =
+        to.map(Secret::new).or(settings.database_url.clone()).context("say where to, with --to mysql://…")?;
+    ensure!(
+        is_mysql_url(url.expose()),
+        "--to: expected mysql://USER:PASSWORD@HOST:PORT/DATABASE, percent-encoded"
+    );
+    let copied = with_bar(async |progress| transfer::copy_to_mysql(settings, url, progress).await).await?;
+    let (rows, written, folder) =
+        (counted(&copied.rows.into(), "row"), copied.rows_written, settings.data_dir.display());
+    print(format_args!("{} has all {rows}, each verified; this run wrote {written}.", copied.location))?;
+    match copied.files {
+        Some(moved) => print(format_args!("The bucket has {}.", files(&moved)))?,
+        None => print(format_args!(
+            "Files stay in {folder}, which every replica must share unless you move them to a bucket."
+        ))?,
+    }
+    print("\nServe with the same settings, and:\n  TIDINGS_DATABASE_URL=mysql://…")?;
+    for (name, given) in [("admin_key", &settings.admin_key), ("jwt_secret", &settings.jwt_secret)] {
+        if given.is_none() {
+            print(format_args!(
+                "  TIDINGS_{}_FILE={}",
+                name.to_uppercase(),
+                settings.data_dir.join(name).display()
+            ))?;
+        }
+    }
+    Ok(())
+}
+
+/// Also warns of those that the source had lost.
+fn files(moved: &Moved) -> String {
+    for file in &moved.lost_files {
+        eprintln!("warning: the database lists the file {file}, and its store did not have it whole");
+    }
+    counted(&moved.files.into(), "file")
+}
+
+/// Where there is no terminal for a bar, each stage gets a line.
+async fn with_bar<T>(work: impl AsyncFnOnce(transfer::Progress<'_>) -> Result<T>) -> Result<T> {
+    let counting = ProgressStyle::with_template("{msg:22} {bar:30} {human_pos}/{human_len}, {eta} left")?;
+    let waiting = ProgressStyle::with_template("{msg:22} {elapsed}")?;
+    let bar = ProgressBar::no_length().with_style(waiting.clone());
+    bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    let outcome = work(&|stage, done, total| {
+        if bar.message() != stage {
+            bar.set_style(if total > 0 { counting.clone() } else { waiting.clone() });
+            bar.set_message(stage);
+            bar.reset();
+            if !std::io::stderr().is_terminal() {
+                eprintln!("{stage}");
+            }
+        }
+        bar.set_length(total);
+        bar.set_position(done);
+    })
+    .await;
+    bar.finish_and_clear();
+    outcome
+}

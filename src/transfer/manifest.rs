@@ -1,0 +1,71 @@
+//! `backup.json`, which is written last and so marks a backup as whole.
+
+use std::{
+    fs::{self, File},
+    io::{Read, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use aws_lc_rs::digest;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{FileId, Timestamp},
+    platform::DataDir,
+};
+
+/// Not `tidings.db`, so that no server is started on a backup without a new epoch.
+pub(super) const SNAPSHOT: &str = "snapshot.db";
+const NAME: &str = "backup.json";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Manifest {
+    format: u32,
+    version: String,
+    pub taken_at: Timestamp,
+    snapshot_sha256: String,
+    pub lost_files: Vec<FileId>,
+}
+
+impl Manifest {
+    pub fn write(folder: &Path, taken_at: Timestamp, lost_files: Vec<FileId>) -> Result<()> {
+        let (version, snapshot_sha256) =
+            (env!("CARGO_PKG_VERSION").to_owned(), sha256(&folder.join(SNAPSHOT))?);
+        let manifest = Self { format: FORMAT, version, taken_at, snapshot_sha256, lost_files };
+        let mut file = File::create(folder.join(NAME))?;
+        writeln!(file, "{}", serde_json::to_string_pretty(&manifest)?)?;
+        file.sync_all()?;
+        DataDir::open(folder)?.flush()
+    }
+
+    /// Also checks the snapshot against it.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(NAME);
+        let text = fs::read_to_string(&path).with_context(|| {
+            format!("cannot read {}; give a folder that `tidings backup` has finished", path.display())
+        })?;
+        let manifest: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .with_context(|| format!("{} is damaged; restore another backup", path.display()))?;
+        ensure!(manifest.format <= FORMAT, "this backup needs tidings {} or later", manifest.version);
+        let snapshot = folder.join(SNAPSHOT);
+        ensure!(
+            sha256(&snapshot)? == manifest.snapshot_sha256,
+            "{} has changed since it was taken; restore another backup",
+            snapshot.display()
+        );
+        Ok(manifest)
+    }
+}
+
+fn sha256(path: &Path) -> Result<String> {
+    let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let (mut sum, mut buffer) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 20]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(sum.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()),
+            count => sum.update(&buffer[..count]),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! An installation with some of everything, caught with work unfinished, for tests that move data or upgrade it.
+//!
+//! The fixtures of past releases hold a scene each. So a check may be added here only if they all pass it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Conversation, Fault, Hooks, Server, Value, assert_has, eventually, fault::Armed, json, pluck};
+
+const A_CENTURY: &str = "3155760000";
+const PASSWORD: &str = "the password of cy";
+/// What Bo's phone has acknowledged.
+const ACKED: usize = 40;
+
+/// What its clients know.
+#[derive(Serialize, Deserialize)]
+pub struct Scene {
+    pub epoch: Value,
+    login: Value,
+    seen: Value,
+}
+
+impl Scene {
+    /// Nothing expires, however old the data is by now.
+    pub fn settings(webhooks: &str) -> [(&str, &str); 8] {
+        [
+            ("WEBHOOKS", webhooks),
+            ("ACCOUNTS__ENABLED", "true"),
+            ("SEARCH__ENABLED", "true"),
+            ("OUTBOX__LEASE_SECONDS", "2"),
+            ("WEBHOOK_DELIVERY__TIMEOUT_SECONDS", "1"),
+            ("WEBHOOK_DELIVERY__GIVE_UP_SECONDS", A_CENTURY),
+            ("ACCOUNTS__REFRESH_SECONDS", A_CENTURY),
+            ("RETENTION__TIMELINE_SECONDS", A_CENTURY),
+        ]
+    }
+
+    pub fn webhooks(hooks: &Hooks) -> String {
+        json!([hooks.setting("app", &["message.created"])]).to_string()
+    }
+
+    /// The last message's push, search and webhook jobs stay unfinished for as long as the faults are kept and `hooks` is used.
+    pub async fn plant(server: &Server, hooks: &Hooks) -> (Self, [Armed; 2]) {
+        let ([ann, bo], system, chat) = (server.users(["ann", "bo"]).await, server.system(), team());
+        let login = server
+            .client("")
+            .post("/v1/auth/register", json!({"username": "cy", "password": PASSWORD}))
+            .await
+            .ok();
+        let mut phone = bo.connect("phone").await;
+        system
+            .create(
+                json!({"kind": "group", "id": chat.id, "owner": "ann", "members": ["bo"], "name": "Tëam"}),
+            )
+            .await;
+        // Enough to fill a block of each kind.
+        for n in 0..64 {
+            ann.say(&chat, &n.to_string()).await;
+        }
+        ann.post_raw(&format!("{chat}/messages"), r#"{"text":"'\\\u0000 你好 👍 ","metadata":{"n":1.10}}"#)
+            .await
+            .expect(201);
+        bo.send(&chat, json!({"text": "a needle", "thread": 2, "reply_to": 3, "mentions": ["ann"]}))
+            .await
+            .expect(201);
+        for route in ["messages/2/reactions/👍", "pins/3"] {
+            ann.put(&format!("{chat}/{route}"), json!({})).await.expect(204);
+        }
+        ann.patch(&format!("{chat}/messages/4"), json!({"text": "edited"})).await.ok();
+        ann.delete(&format!("{chat}/messages/5")).await.expect(204);
+        ann.share(&chat, "a file").await;
+        bo.hide(&chat, &[6]).await.expect(204);
+        bo.mark_read(&chat, 7).await.expect(204);
+        bo.patch(&format!("{chat}/settings"), json!({"draft": "half a", "muted": true})).await.ok();
+        for other in [ann.direct(&bo).await, ann.create(json!({"kind": "channel", "members": ["bo"]})).await]
+        {
+            ann.say(&other, "elsewhere").await;
+            ann.post(&format!("{other}/clear"), json!({})).await.expect(204);
+        }
+        system.put("/v1/users/Ann", json!({"name": "Another Ann", "metadata": {"a": [1]}})).await.ok();
+        bo.put("/v1/blocks/Ann", json!({})).await.expect(204);
+        bo.connect("laptop").await;
+        phone.events(ACKED).await;
+        phone.ack(ACKED).await;
+        server.await_device("bo", "phone", "acked", json!(ACKED)).await;
+        server.await_drained().await;
+
+        hooks.answer(|_| 503);
+        let held = ["push", "search"]
+            .map(|lane| server.arm(&format!("job.before_work.{lane}"), Fault::Pause));
+        ann.send(&chat, last_words()).await.expect(201);
+        for fault in &held {
+            fault.reached().await;
+        }
+        (Self { epoch: phone.ready["epoch"].take(), login, seen: look(server).await }, held)
+    }
+
+    /// Asserts that everything is as it was, that the unfinished jobs finish, and that numbering goes on.
+    /// `hooks` must be others than the scene was planted with.
+    pub async fn assert_whole(&self, server: &Server, hooks: &Hooks) {
+        assert_has(&look(server).await, self.seen.clone());
+        let (ann, anyone) = (server.user("ann").await, server.client(""));
+        let last = ann.send(&team(), last_words()).await.expect(200);
+        eventually("the search job", async || ann.get("/v1/search?q=last").await.items().len() == 1).await;
+        eventually("the webhook's job", async || {
+            hooks.taken().iter().any(|event| event["seq"] == last["seq"])
+        })
+        .await;
+        let log = self.seen["ann"]["team"]["events"].as_array().unwrap();
+        assert_eq!(ann.say(&team(), "and on").await["seq"], log.len() + 1);
+        ann.share(&ann.group(&[&server.user("newcomer").await]).await, "another file").await;
+
+        anyone.post("/v1/auth/refresh", json!({"refresh_token": self.login["refresh_token"]})).await.ok();
+        let login = anyone.post("/v1/auth/login", json!({"username": "cy", "password": PASSWORD})).await;
+        assert_eq!(login.ok()["user"], self.login["user"]);
+        server.await_drained().await;
+        assert_eq!(server.audit().await, [json!(null); 0]);
+    }
+
+    /// Asserts that Bo's phone goes on from its stored cursor, with no reset.
+    pub async fn assert_resumes(&self, server: &Server) {
+        let mut phone = server.user("bo").await.hello(json!({"device": "phone", "epoch": self.epoch})).await;
+        assert_has(&phone.ready, json!({"reset": false, "after": ACKED}));
+        let unacked = &self.seen["bo"]["timeline"].as_array().unwrap()[ACKED..];
+        assert_eq!(pluck(&phone.events(unacked.len()).await, "/id"), pluck(unacked, "/id"));
+    }
+}
+
+fn team() -> Conversation {
+    Conversation { id: "team".to_owned() }
+}
+
+fn last_words() -> Value {
+    json!({"text": "last words", "client_id": "last"})
+}
+
+/// All that Ann and Bo can read.
+async fn look(server: &Server) -> Value {
+    let mut seen = json!({"other Ann": server.system().get("/v1/users/Ann").await.ok()});
+    for user in server.users(["ann", "bo"]).await {
+        let mut own = json!({"timeline": user.timeline().await});
+        for route in ["conversations?order=id", "blocks", "me/unread", "search?q=needle", "search?q=好"] {
+            own[route] = user.get(&format!("/v1/{route}")).await.ok();
+        }
+        for id in pluck(&user.get("/v1/conversations").await.items(), "/id").as_array().unwrap() {
+            let chat = Conversation { id: id.as_str().unwrap().to_owned() };
+            let (history, mut files) = (user.history(&chat).await, Vec::new());
+            for file in history.iter().filter_map(|message| message.pointer("/attachments/0")) {
+                files.push(user.download(file).await.text);
+            }
+            own[&chat.id] = json!({"history": history, "events": user.events(&chat).await, "files": files});
+            for part in ["members", "pins"] {
+                own[&chat.id][part] = user.get(&format!("{chat}/{part}")).await.ok();
+            }
+        }
+        seen[&user.id] = own;
+    }
+    without_urls(seen)
+}
+
+/// They are signed afresh on each read.
+fn without_urls(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_urls).collect(),
+        Value::Object(fields) => {
+            let kept = fields.into_iter().filter(|(name, _)| !name.starts_with("url"));
+            kept.map(|(name, value)| (name, without_urls(value))).collect()
+        }
+        other => other,
+    }
+}
