@@ -119,9 +119,10 @@ export class Tidings extends Api {
     const stop = this.#stop.signal;
     const device = await Device.open(`tidings|${this.http.base}|${await this.#identify()}`, this.#options);
     try {
+      // Even if it is closed by now, so that what it was given to send is stored.
+      this.#queue.open(device);
       stop.throwIfAborted();
       this.device = device.id;
-      this.#queue.open(device);
       const inbox = new Inbox(this, device, this.#options, this.#report);
       /** @type {import("./connection.js").Listener} */
       const listener = {

@@ -84,8 +84,9 @@ export class Connection {
   }
 
   async #connectOnce() {
-    this.#token = await this.#http.tokens.get(this.#refusedTokens > 0 ? this.#token : undefined);
+    // First, since its request may find the token stale and replace it.
     const hello = await this.#inbox.hello();
+    this.#token = await this.#http.tokens.get(this.#refusedTokens > 0 ? this.#token : undefined);
     const socket = await Socket.open(this.#http.base, this.#http.timeoutMs, this.#listener.signal);
     const stop = () => socket.end(this.#stop.reason);
     if (this.#stop.aborted) stop();

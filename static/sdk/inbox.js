@@ -68,6 +68,7 @@ export class Inbox {
     while (session.place.after < ready.head) {
       const event = await socket.nextEvent();
       if (event.user_seq !== undefined) await this.#takeFromTimeline(session, event, event.user_seq);
+      else if (event.type === "conversation.dissolved") heads.delete(event.conversation_id);
       else if (event.seq) heads.set(event.conversation_id, event.seq);
     }
     for (const channel of [...session.place.channels.keys()]) {

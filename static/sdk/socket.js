@@ -146,7 +146,9 @@ export class Socket {
     } else if (asked) {
       asked.reject(new TidingsError(frame));
     } else {
-      this.#complaint = new TidingsError(frame);
+      const error = new TidingsError(frame);
+      // Any other is about one frame, such as a signal, and must not make the next lost connection look final.
+      if (error.isBadToken || error.isPassing || error.reason === "banned") this.#complaint = error;
     }
   }
 }

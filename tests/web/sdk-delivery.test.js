@@ -217,3 +217,47 @@ test("a device that connects elsewhere closes the first client for good", async 
   await eventually(() => first.seen.states.at(-1) === "closed: replaced");
   await assert.rejects(first.send("chat", "hi"), { code: "replaced" });
 });
+
+test("a signal that was refused is not taken for why the connection ended", async (t) => {
+  const { server, say, bo } = await withChat(t, { LIMITS__BODY_BYTES: "65536" });
+  const client = bo();
+  await client.ready;
+  // Each is the last thing that the server answers before the end.
+  const ends = {
+    shutdown() {
+      client.signal("nowhere", "typing");
+      return eventually(() => server.gate.hasCarried("conversation_not_found")).then(() => server.restart("SIGTERM"));
+    },
+    oversize: () => client.signal("chat", "typing", { words: "a".repeat(70_000) }),
+  };
+  for (const [name, end] of Object.entries(ends)) {
+    const before = client.seen.states.length;
+    await end();
+    await eventually(() => client.seen.states.length > before + 1);
+    assert.deepEqual(client.seen.states.slice(before), ["offline: network", "online"], name);
+  }
+  await say("still here");
+  await client.hears("chat", "still here");
+});
+
+test("a channel that is dissolved during a catch-up is told of on that connection", async (t) => {
+  const { server, say, bo } = await withChat(t, { LIMITS__UNACKED_EVENTS: "2" });
+  await server.system.createConversation({ kind: "channel", id: "news", members: ["bo"] });
+  const storage = folderStorage(temporaryFolder(t));
+  const first = bo({ storage });
+  await eventually(() => first.seen.resets === 1);
+  await first.close();
+  for (const number of range(1, 5)) await say(`${number}`);
+
+  // The window is full until the handler returns, so the dissolution overtakes the rest.
+  const second = bo({ storage, onEvent: () => eventually(() => server.gate.hasCarried("conversation.dissolved")) });
+  await second.ready;
+  await server.system.dissolveConversation("news");
+  await second.hears("chat", "5");
+  await say("end");
+  await second.hears("chat", "end");
+  assert.deepEqual(
+    second.seen.events.filter((event) => event.conversation_id === "news").map((event) => event.type),
+    ["conversation.dissolved"],
+  );
+});

@@ -94,3 +94,13 @@ test("a handler can await its own send while the server restarts", async (t) => 
   await bot.hears("chat", "pong");
   assert.deepEqual(await stored(), ["ann: ping", "bo: pong"]);
 });
+
+test("a message is kept even if its client is closed before it has started", async (t) => {
+  const { stored, as } = await withChat(t);
+  const storage = memoryStorage();
+  const first = as("ann", { storage });
+  await Promise.all([assert.rejects(first.send("chat", "one"), { code: "closed" }), first.close()]);
+  assert.deepEqual(await stored(), []);
+  await as("ann", { storage }).send("chat", "two");
+  assert.deepEqual(await stored(), ["ann: one", "ann: two"]);
+});

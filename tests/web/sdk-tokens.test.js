@@ -70,3 +70,11 @@ test("an account refreshes once for all who wait, and ends with its login", asyn
   await account.logOut();
   await assert.rejects(account.token(), { message: "nobody is logged in" });
 });
+
+test("a token that was replaced on the way to the socket is not tried there", async (t) => {
+  const server = await Server.start(t);
+  const good = server.token("ann");
+  const ann = startClient(t, server.url, (stale) => (stale ? good : `${good}x`), { resume: false });
+  await ann.ready;
+  assert.deepEqual(ann.seen.states, ["online"]);
+});

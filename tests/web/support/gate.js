@@ -1,4 +1,4 @@
-// A TCP proxy on loopback that a test can cut or silence.
+// A TCP proxy on loopback that a test can watch, cut or silence.
 
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
@@ -7,6 +7,7 @@ export class Gate {
   /** Of the server behind it. Without one, connections are dropped. */
   port;
   #links = new Set();
+  #fromServer = [];
 
   static async open(t) {
     const gate = new Gate();
@@ -32,6 +33,12 @@ export class Gate {
     client.on("error", () => {});
     server.on("error", () => client.destroy());
     client.pipe(server).pipe(client);
+    server.on("data", (chunk) => this.#fromServer.push(chunk));
+  }
+
+  /** Whether the server has sent this text to any client. */
+  hasCarried(text) {
+    return Buffer.concat(this.#fromServer).includes(text);
   }
 
   /** Ends every connection that is open now. */
@@ -41,6 +48,6 @@ export class Gate {
 
   /** Leaves the connections that are open now hanging, as a dead network does. */
   silence() {
-    for (const link of this.#links) for (const socket of link) socket.unpipe();
+    for (const link of this.#links) for (const socket of link) socket.unpipe().pause();
   }
 }
