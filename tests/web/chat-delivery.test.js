@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { Api } from "../../static/sdk/tidings.js";
 import { openPage } from "./support/browser.js";
 import { box, button, choose, row, say, shows, signIn, signUp, transcript } from "./support/chat.js";
 import { history } from "./support/client.js";
@@ -125,4 +126,42 @@ test("a refused message is kept with the reason until it is sent again, and a re
 
   await server.system.revokeTokens("ann");
   await page.getByText(/You were signed out\..*revoked/).waitFor();
+});
+
+test("a message from before a reload that is refused before the socket is up is kept too", async (t) => {
+  const server = await Server.start(t);
+  const [ann, bo] = [await server.user("ann"), await server.user("bo")];
+  const { id } = await ann.createConversation({ kind: "direct", members: ["bo"] });
+  const page = await signIn(t, server, ann, encodeURIComponent(id));
+  await page.route("**/messages", (route) => route.abort());
+  await say(page, "hello?");
+  await bo.blockUser("ann");
+
+  const refused = page.waitForResponse((answer) => answer.status() === 403).then((answer) => answer.finished());
+  await page.route("**/sync", (route) => refused.then(() => route.continue()));
+  // The new page is the first to ask for the features.
+  await page.route("**/features", (route) => page.unroute("**/messages").then(() => route.continue()));
+  await page.reload();
+  await page.getByText(/Not sent\..*block/).waitFor();
+  assert.deepEqual(await transcript(page), ["hello?"]);
+});
+
+test("who is removed and added again while offline sees what was said in between", async (t) => {
+  const server = await Server.start(t);
+  const bo = await server.user("bo");
+  await server.system.createConversation({ kind: "group", id: "chat", members: ["bo"] });
+  await server.system.sendMessage("chat", { text: "before" });
+  const page = await signIn(t, server, bo, "chat");
+  await shows(page, ["before"]);
+
+  server.gate.port = undefined;
+  server.gate.cut();
+  const system = new Api({ url: `http://127.0.0.1:${server.port}`, token: server.adminKey });
+  await system.removeMember("chat", "bo");
+  await system.sendMessage("chat", { text: "between" });
+  await system.addMembers("chat", ["bo"]);
+  await system.sendMessage("chat", { text: "after" });
+  server.gate.port = server.port;
+  await row(page, "after").waitFor();
+  assert.deepEqual(await transcript(page), ["before", "between", "after"]);
 });

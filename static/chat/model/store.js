@@ -47,7 +47,7 @@ export class Store {
       onEvent: (event) => this.#apply(event),
       onSignal: (signal) => this.#hear(signal),
       onSent: (_, message) => this.#noteSent(message),
-      onRefused: (outgoing, error) => this.#setRefused([...this.refused, { ...outgoing, problem: error.message }]),
+      onRefused: (outgoing, error) => this.#noteRefused({ ...outgoing, problem: error.message }),
       onError: (error) => this.#noteProblem(error),
       onState: (state, cause) => {
         if (state === "online") this.#comeBack();
@@ -101,6 +101,13 @@ export class Store {
     this.#setRefused(this.refused.filter((other) => other !== message));
   }
 
+  /** @param {Refused} message */
+  async #noteRefused(message) {
+    // What was queued before a reload may be refused before it is known who the user is.
+    if (!this.me) await this.client.ready;
+    this.#setRefused([...this.refused, message]);
+  }
+
   /** @param {Refused[]} refused */
   #setRefused(refused) {
     remember(`refused|${this.me}`, refused);
@@ -135,7 +142,9 @@ export class Store {
   async #apply(event) {
     const id = event.conversation_id;
     await this.conversations.apply(event);
-    if (this.conversations.get(id)) this.#rooms.get(id)?.apply(event);
+    // The user may be back in it by now, but got no events of the time between.
+    const hasLeft = event.type === "member.removed" && event.data.members?.some(({ user }) => user === this.me);
+    if (this.conversations.get(id) && !hasLeft) this.#rooms.get(id)?.apply(event);
     else this.#rooms.delete(id);
     if (event.type === "message.created" && event.actor) this.typing.stop(id, event.actor);
     for (const listener of this.listeners) listener(event);
