@@ -222,3 +222,23 @@ test("files come by drop and by paste, and nothing that a user wrote becomes mar
     "https://example.invalid/a?b=",
   ]);
 });
+
+test("a link keeps its own brackets and not the sentence's, and a run of them does not stall the page", async (t) => {
+  const { ann, open } = await withGroup(t);
+  await ann.sendMessage("chat", { text: "(https://example.invalid/a_(b)) https://example.invalid/c_(d)" });
+  const page = await open(ann);
+  await eventually(async () =>
+    assert.deepEqual(await page.locator(".text a").allTextContents(), [
+      "https://example.invalid/a_(b)",
+      "https://example.invalid/c_(d)",
+    ]),
+  );
+  // As much as ten messages hold. Work that grows with the square of it takes many seconds.
+  const elapsedMs = await page.evaluate(async () => {
+    const { richText } = await import("/chat/views/rich-text.js");
+    const start = performance.now();
+    richText(`https://example.invalid/${")".repeat(160_000)}a`, []);
+    return performance.now() - start;
+  });
+  assert(elapsedMs < 3000, `it took ${elapsedMs} ms`);
+});

@@ -20,7 +20,11 @@ export function richText(text, mentioned) {
 
 /** @param {string} text */
 function link(text) {
-  const href = text.includes("(") ? text : text.replace(/\)+$/, "");
+  // Brackets at the end that the address did not open belong to the sentence.
+  const earliestEnd = text.length - (text.split(")").length - text.split("(").length);
+  let end = text.length;
+  while (end > earliestEnd && text[end - 1] === ")") end--;
+  const href = text.slice(0, end);
   if (!URL.canParse(href)) return [text];
   return [h("a", { href, dir: "ltr", target: "_blank", rel: "noopener noreferrer" }, href), text.slice(href.length)];
 }
