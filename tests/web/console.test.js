@@ -2,107 +2,25 @@
 
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
 import { test } from "node:test";
-import { WebSocket } from "ws";
-import { DESKTOP, inspect, openPage, PHONE } from "./support/browser.js";
+import { openPage, setHidden } from "./support/browser.js";
+import { connect } from "./support/client.js";
+import {
+  inspectBoth,
+  openConsole,
+  press,
+  say,
+  see,
+  signIn,
+  startWithDeadJobs,
+  startWithGroup,
+} from "./support/console.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/waiting.js";
 
 const MARKUP_USER = "<img src=x onerror=alert(1)>";
 const MARKUP_DEVICE = "<b>phone</b> &amp; #?";
-
-async function signIn(page, key) {
-  await page.getByLabel("Admin key").fill(key);
-  await page.keyboard.press("Enter");
-}
-
-async function openConsole(t, server, hash = "") {
-  const page = await openPage(t, `${server.url}/admin${hash}`);
-  await signIn(page, server.adminKey);
-  await page.getByText("Live", { exact: true }).waitFor();
-  return page;
-}
-
-/** The screen as it is now: dark on a phone, and light on a desktop. */
-async function inspectBoth(page, name) {
-  for (const [size, { viewport }, colorScheme] of [
-    ["phone", PHONE, "dark"],
-    ["desktop", DESKTOP, "light"],
-  ]) {
-    await page.setViewportSize(viewport);
-    await page.emulateMedia({ colorScheme });
-    await inspect(page, `console-${name}-${size}`);
-  }
-}
-
-/** Chromium without a screen never hides a tab by itself. */
-function setHidden(page, value) {
-  return page.evaluate((value) => {
-    Object.defineProperty(document, "hidden", { value, configurable: true });
-    document.dispatchEvent(new Event("visibilitychange"));
-  }, value);
-}
-
-const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
-const see = (scope, text) => scope.getByText(text).first().waitFor();
-const say = (server, text) => server.system.sendMessage("orders", { text, sender: "ann" });
-
-async function startWithGroup(t, settings, members = ["ann", "bo"]) {
-  const server = await Server.start(t, settings);
-  await server.system.createConversation({ kind: "group", id: "orders", name: "Orders", members });
-  return server;
-}
-
-/** A device on a bare socket, since the library would always acknowledge. */
-async function connect(t, server, user, device, { acks }) {
-  const socket = new WebSocket(`${server.url.replace("http", "ws")}/v1/ws`);
-  t.after(() => socket.terminate());
-  socket.on("error", () => {});
-  socket.on("message", (data) => {
-    const { type, items } = JSON.parse(data);
-    if (acks && type === "events") socket.send(JSON.stringify({ type: "ack", user_seq: items.at(-1).user_seq }));
-  });
-  await once(socket, "open");
-  socket.send(JSON.stringify({ type: "hello", token: server.token(user), device }));
-  await once(socket, "message");
-  return socket;
-}
-
-/** A server whose webhook has refused each of `texts` until its job died, and that takes them from now on. */
-async function startWithDeadJobs(t, texts) {
-  const taken = [];
-  let isRefusing = true;
-  const receiver = createServer(async (request, response) => {
-    const { items } = await json(request);
-    if (!isRefusing) taken.push(...items.map(({ data }) => data.message.text));
-    response.writeHead(isRefusing ? 500 : 204).end();
-  }).listen(0, "127.0.0.1");
-  t.after(() => receiver.close());
-  await once(receiver, "listening");
-  const url = `http://127.0.0.1:${receiver.address().port}`;
-  const secret = `whsec_${randomBytes(32).toString("base64")}`;
-  const server = await startWithGroup(t, {
-    WEBHOOKS: JSON.stringify([{ name: "backend", url, secret, types: ["message.created"] }]),
-    WEBHOOK_DELIVERY__GIVE_UP_SECONDS: "0.01",
-    OUTBOX__TRIES: "1",
-    RETENTION__INTERVAL_SECONDS: "0.1",
-    LOG__LEVEL: "off",
-  });
-  const dead = async () => (await server.admin.listJobs({ state: "dead" })).items;
-  for (const [index, text] of texts.entries()) {
-    await say(server, text);
-    await eventually(async () => (await dead()).length > index);
-  }
-  // Or a replayed job could die again before its try.
-  delete server.settings.WEBHOOK_DELIVERY__GIVE_UP_SECONDS;
-  await server.restart("SIGTERM");
-  isRefusing = false;
-  return { server, taken, dead };
-}
 
 test("only the admin key opens the console, and it is kept only for the tab's session", async (t) => {
   const server = await Server.start(t);

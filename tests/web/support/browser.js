@@ -62,3 +62,11 @@ export async function inspect(page, name) {
     [],
   );
 }
+
+/** Chromium without a screen never hides a tab by itself. */
+export function setHidden(page, value) {
+  return page.evaluate((value) => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+  }, value);
+}

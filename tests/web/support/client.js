@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { WebSocket } from "ws";
 import { Tidings } from "../../../static/sdk/tidings.js";
 import { eventually } from "./waiting.js";
 
@@ -41,3 +43,18 @@ export async function history(api, conversation) {
 }
 
 export const range = (first, last) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
+
+/** A device on a bare socket, since the library would always acknowledge. */
+export async function connect(t, server, user, device, { acks }) {
+  const socket = new WebSocket(`${server.url.replace("http", "ws")}/v1/ws`);
+  t.after(() => socket.terminate());
+  socket.on("error", () => {});
+  socket.on("message", (data) => {
+    const { type, items } = JSON.parse(data);
+    if (acks && type === "events") socket.send(JSON.stringify({ type: "ack", user_seq: items.at(-1).user_seq }));
+  });
+  await once(socket, "open");
+  socket.send(JSON.stringify({ type: "hello", token: server.token(user), device }));
+  await once(socket, "message");
+  return socket;
+}
