@@ -242,3 +242,25 @@ test("a link keeps its own brackets and not the sentence's, and a run of them do
   });
   assert(elapsedMs < 3000, `it took ${elapsedMs} ms`);
 });
+
+test("a name cannot reorder the sentence that it stands in", async (t) => {
+  const { open, ann, bo } = await withGroup(t, ["Ann", "مريم\u2069\u202e"]);
+  const page = await open(ann);
+  const endsAtTheRight = (sentence) =>
+    sentence.evaluate((element) => {
+      const text = document.createTreeWalker(element, NodeFilter.SHOW_TEXT).nextNode();
+      const rights = [...text.data].map((_, at) => {
+        const letter = new Range();
+        letter.setStart(text, at);
+        letter.setEnd(text, at + 1);
+        return letter.getBoundingClientRect().right;
+      });
+      return rights.at(-1) === Math.max(...rights);
+    });
+  await button(page, "Details").click();
+  await page.getByRole("button", { name: /Options for مريم/ }).click();
+  await choose(page, "Remove");
+  assert(await endsAtTheRight(page.getByRole("dialog").getByRole("heading")));
+  await bo.sendSignal("chat", { name: "typing" });
+  assert(await endsAtTheRight(page.getByText(/مريم.* is typing…/)));
+});

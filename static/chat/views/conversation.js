@@ -8,7 +8,7 @@ import { arrange, h } from "../../ui/dom.js";
 import { iconButton } from "../../ui/widgets.js";
 import { currentRoute, go } from "../route.js";
 import { Composer } from "./composer.js";
-import { briefly, counted } from "./format.js";
+import { briefly, counted, isolated } from "./format.js";
 import { Log } from "./log.js";
 import { boxOf, openMenu } from "./menu.js";
 import { panelHeading } from "./panel.js";
@@ -42,7 +42,12 @@ export function conversationView(store, room) {
       if (!conversation) return;
       const [title, status] = [store.people.title(conversation), statusOf(store, room, conversation)];
       const heading = () =>
-        h("div", { class: "lines" }, h("h2", {}, line("", title)), h("span", { class: "quiet" }, line("", status)));
+        h(
+          "div",
+          { class: "lines" },
+          h("h2", {}, line("", title)),
+          h("span", { class: "quiet" }, h("span", { class: "line" }, status)),
+        );
       arrange(who, [
         reuse.get("avatar", [title, status], () => avatarOf(store.people, conversation)),
         reuse.get("heading", [title, status], heading),
@@ -110,7 +115,9 @@ function talk(store, room, history, element) {
 function statusOf({ people, typing }, room, conversation) {
   const [typist, ...others] = typing.in(room.id);
   if (typist)
-    return others.length > 0 ? `${others.length + 1} people are typing…` : `${people.name(typist)} is typing…`;
+    return others.length > 0
+      ? `${others.length + 1} people are typing…`
+      : `${isolated(people.name(typist))} is typing…`;
   const peer = people.peer(conversation);
   if (peer) {
     const seen = people.presence.get(peer);

@@ -43,6 +43,14 @@ export function counted(count, one, many = `${one}s`) {
 }
 
 /**
+ * A user's text for the middle of a sentence, which its direction and its marks then cannot reorder.
+ * @param {string} text
+ */
+export function isolated(text) {
+  return `\u2068${text.replace(/[\u2066-\u2069]/g, "")}\u2069`;
+}
+
+/**
  * One line that stands for a message.
  * @param {Message | undefined} message
  */

@@ -9,6 +9,7 @@ import { h } from "../../ui/dom.js";
 import { field, openDialog } from "../../ui/widgets.js";
 import { isSilenced } from "../model/conversations.js";
 import { go } from "../route.js";
+import { isolated } from "./format.js";
 import { confirm } from "./parts.js";
 import { peoplePicker } from "./people-picker.js";
 
@@ -86,9 +87,13 @@ export function dissolve({ client }, id) {
 export async function changeBlock({ client, people }, user) {
   for await (const block of everyItem((paging) => client.listBlocks(paging))) {
     if (block.user === user)
-      return confirm("Unblock", people.name(user), "You can both write here again.", () => client.unblockUser(user));
+      return confirm("Unblock", isolated(people.name(user)), "You can both write here again.", () =>
+        client.unblockUser(user),
+      );
   }
-  confirm("Block", people.name(user), "Neither of you can write here until you lift it.", () => client.blockUser(user));
+  confirm("Block", isolated(people.name(user)), "Neither of you can write here until you lift it.", () =>
+    client.blockUser(user),
+  );
 }
 
 /**
@@ -113,11 +118,11 @@ export function memberChoices(store, { id, kind, me }, member) {
       silenced_until: isSilenced(member) ? null : new Date(Date.now() + HOUR_MS).toISOString(),
     });
   const transfer = () =>
-    confirm("Hand over", `to ${people.name(user)}`, "They become the owner, and you an admin.", () =>
+    confirm("Hand over", `to ${isolated(people.name(user))}`, "They become the owner, and you an admin.", () =>
       client.updateMember(id, user, { role: "owner" }),
     );
   const remove = () =>
-    confirm("Remove", people.name(user), "They lose this conversation and its history.", () =>
+    confirm("Remove", isolated(people.name(user)), "They lose this conversation and its history.", () =>
       client.removeMember(id, user),
     );
   return [
