@@ -12,13 +12,13 @@ use crate::{
     gateway::Services,
     membership::Personal,
     messages::Lane,
-    model::{Caller, ConversationId, ReplicaId},
+    model::{Caller, ConversationId, ConversationKey, ReplicaId},
     platform::testing,
     telemetry::Telemetry,
 };
 
 /// What the statements call their own intermediate results.
-const DERIVED: [&str; 7] = ["page", "first", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
+const DERIVED: [&str; 6] = ["page", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
 
 fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
     serde_json::from_str(&json.to_string()).unwrap()
@@ -76,6 +76,12 @@ async fn history_sync_and_the_conversation_list_scan_no_table() {
     });
     let plans = plans.await;
     assert!(plans.len() > 30);
+    let preview = membership.previews(&Caller::System, vec![ConversationKey(1), ConversationKey(2)]);
+    let preview = testing::plans(&database, preview).await.remove(0);
+    assert!(
+        !preview.contains("Sort") && !preview.contains("FOR ORDER BY"),
+        "all members are read:\n{preview}"
+    );
     for plan in plans {
         for step in plan.lines() {
             let scan =

@@ -14,7 +14,7 @@ use crate::{
         Caller, ConversationId, ConversationKey, Cursor, Error, Kind, Limit, Page, Result, Role, Seq,
         Timestamp, User, UserId, UserKey,
     },
-    platform::sql,
+    platform::{Sql, sql},
 };
 
 const PREVIEW_MEMBERS: usize = 5;
@@ -105,21 +105,15 @@ impl Membership {
         caller: &Caller,
         conversations: Vec<ConversationKey>,
     ) -> Result<HashMap<ConversationKey, Vec<Profile>>> {
-        let index = self.database.dialect().by_primary_key();
+        let (index, join) =
+            (self.database.dialect().by_primary_key(), self.database.dialect().join_in_order());
+        // In a correlated or lateral subquery, MySQL would sort all of a channel's members.
         let first = format!(
-            "SELECT user_key FROM members {index} WHERE conversation_key = h.conversation_key ORDER BY user_key LIMIT {PREVIEW_MEMBERS}"
+            "SELECT m.conversation_key, u.user_id FROM members m {index} {join} users u ON u.user_key = m.user_key \
+             WHERE m.conversation_key = ? ORDER BY m.user_key LIMIT {PREVIEW_MEMBERS}"
         );
-        let users = self.database.dialect().pick(
-            format!("CROSS JOIN users u ON u.user_key IN ({first})"),
-            format!(
-                "STRAIGHT_JOIN LATERAL ({first}) first STRAIGHT_JOIN users u ON u.user_key = first.user_key"
-            ),
-        );
-        let query = sql!(
-            "SELECT h.conversation_key, u.user_id FROM conversation_heads h {users} WHERE h.conversation_key IN (..)"
-        );
-        let members: Vec<(ConversationKey, UserId)> =
-            self.database.tuples(query.among(conversations)).await?;
+        let query = Sql::for_each(first, conversations.into_iter().map(|key| [key.0]).collect());
+        let members: Vec<(ConversationKey, UserId)> = self.database.tuples(query).await?;
         let ids: BTreeSet<_> = members.iter().map(|(_, id)| id.clone()).collect();
         let profiles = self.identity.profiles(caller, ids).await?;
         let profiles: HashMap<_, _> = profiles.iter().map(|profile| (&profile.id, profile)).collect();
