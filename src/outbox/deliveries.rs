@@ -7,17 +7,16 @@ use std::{collections::HashSet, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
-use tokio::time::{Instant, timeout};
 
 use super::{
     Bus, Destination, Job, Outbox,
     job::Lease,
     settler::Report,
     store::{self, Recorded, Setback},
-    worker::backoff,
+    worker::{Cut, backoff, observed},
 };
 use crate::{
-    model::{Error, EventRef, Result},
+    model::{EventRef, Result},
     platform::{Gate, Txn},
     telemetry::metric,
 };
@@ -88,26 +87,31 @@ impl Outbox {
         jobs.iter().for_each(|job| self.settler.note(job.lease.clone(), Report::Released(cause.to_owned())));
     }
 
-    async fn try_delivery(&self, jobs: &[Job], receiver: &dyn Receiver) {
+    pub(super) async fn try_delivery(&self, jobs: &[Job], receiver: &dyn Receiver) {
         let Some(joined) = Job::joined(jobs) else { return };
-        let (destination, started) = (joined.lease.destination, Instant::now());
+        let destination = joined.lease.destination;
         let gate = self.breaker(destination).gate();
         match gate {
             Gate::Open(cause) => return self.release(jobs, &cause),
             _ if !self.has_time_for(&joined) => return self.release(jobs, "earlier jobs used its lease up"),
             _ => {}
         }
-        let delivery = timeout(self.lease_time(), receiver.deliver(&joined.events)).await;
-        let delivery = delivery.unwrap_or(Err(Error::Unavailable("its events were not read in time")));
-        let delivery =
-            delivery.inspect(|delivery| self.judge_endpoint(&joined, delivery)).unwrap_or_else(|error| {
-                let kind = if error.is_outage() { MissKind::Unreached } else { MissKind::Refused };
-                let miss =
-                    Miss { events: joined.events.iter().copied().collect(), kind, cause: error.cause() };
-                Delivery { any_taken: false, misses: vec![miss] }
-            });
-        metric::HANDLING_TIME.record_in([destination.kind()], started.elapsed().as_secs_f64());
-        if let Err(error) = self.carry_over(jobs, &delivery.misses).await {
+        let is_done = |delivery: &Result<Delivery>| {
+            delivery.as_ref().is_ok_and(|delivery| delivery.misses.iter().all(|miss| miss.events.is_empty()))
+        };
+        let all = |kind, cause| vec![Miss { events: joined.events.iter().copied().collect(), kind, cause }];
+        let misses =
+            match observed(&joined, self.lease_time(), receiver.deliver(&joined.events), is_done).await {
+                Ok(Ok(delivery)) => {
+                    self.judge_endpoint(&joined, &delivery);
+                    delivery.misses
+                }
+                Ok(Err(error)) if error.is_outage() => all(MissKind::Unreached, error.cause()),
+                Ok(Err(error)) => all(MissKind::Refused, error.cause()),
+                Err(Cut::TimedOut) => all(MissKind::Unreached, "its events were not read in time".to_owned()),
+                Err(Cut::Panicked) => all(MissKind::Refused, "the delivery panicked".to_owned()),
+            };
+        if let Err(error) = self.carry_over(jobs, &misses).await {
             tracing::warn!(%destination, cause = error.cause(), "cannot record a try; its jobs come again when their leases end");
         }
     }
@@ -142,16 +146,16 @@ impl Outbox {
         }
         let unfinished = &unfinished;
         let put_back = |txn: Txn| async move {
-            let mut splits = Vec::new();
+            let mut records = Vec::new();
             for (job, parts) in unfinished {
-                match parts.as_slice() {
+                records.push(match parts.as_slice() {
                     [(events, setback)] if events.len() == job.events.len() => {
-                        store::set_back(&txn, &job.lease, setback).await?;
+                        Recorded::fenced_unless(store::set_back(&txn, &job.lease, setback).await?)
                     }
-                    _ => splits.push(store::split(&txn, job, parts).await?),
-                }
+                    _ => store::split(&txn, job, parts).await?,
+                });
             }
-            Ok(splits)
+            Ok(records)
         };
         if !unfinished.is_empty() {
             self.database.transaction(put_back).await?.into_iter().for_each(Recorded::count);
@@ -181,6 +185,8 @@ fn parts_of<'a>(job: &Job, miss: &'a Miss) -> Parts<'a> {
 
 #[cfg(test)]
 mod tests {
+    use tokio::time::Instant;
+
     use super::*;
     use crate::model::ReplicaId;
 

@@ -157,6 +157,10 @@ pub(super) struct Recorded {
 }
 
 impl Recorded {
+    pub fn fenced_unless(was_held: bool) -> Self {
+        Self { fenced: (!was_held).into(), fanned_out: 0 }
+    }
+
     pub fn count(self) {
         metric::FENCED.add(self.fenced);
         metric::FANNED_OUT.add(self.fanned_out);
@@ -271,7 +275,7 @@ pub(super) async fn split(
     let Some((commit, messages, trace, created_at, now)) =
         txn.tuple::<(CommitId, i64, Option<String>, i64, i64)>(held).await?
     else {
-        return Ok(Recorded { fenced: 1, fanned_out: 0 });
+        return Ok(Recorded::fenced_unless(false));
     };
     // A job's events are all new messages, or none is.
     let each = messages.min(1);

@@ -213,6 +213,25 @@ async fn an_event_that_is_rejected_or_panics_dies_alone() {
 }
 
 #[tokio::test]
+async fn a_delivery_that_panics_counts_as_refused() {
+    struct Panicking;
+
+    #[async_trait]
+    impl Receiver for Panicking {
+        async fn deliver(&self, _: &[EventRef]) -> Result<Delivery> {
+            panic!("on purpose")
+        }
+    }
+
+    let (database, _folder) = testing::database().await;
+    let outbox = replica(&database);
+    outbox.try_delivery(&outbox.commit(&[1, 2]).await.0, &Panicking).await;
+    let halves = outbox.in_state(JobFilter::Pending).await;
+    let errors = Vec::from_iter(halves.iter().map(|job| job.last_error.as_deref()));
+    assert_eq!(errors, [Some("the delivery panicked"); 2]);
+}
+
+#[tokio::test]
 async fn an_event_that_keeps_killing_its_process_dies_alone() {
     /// Stands for a crash: the test drops the replica while this is running.
     struct Fatal(tokio::sync::Notify);

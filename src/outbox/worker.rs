@@ -164,23 +164,36 @@ impl Outbox {
 }
 
 async fn run(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcome {
+    let outcome =
+        observed(job, time_limit, consumer.consume(job), |outcome| matches!(outcome, Outcome::Done));
+    outcome.await.unwrap_or_else(|cut| match cut {
+        Cut::Panicked => Outcome::Failed("the consumer panicked".to_owned()),
+        Cut::TimedOut => Outcome::Unavailable("the consumer did not finish within the lease".to_owned()),
+    })
+}
+
+/// Why a try has no result.
+pub(super) enum Cut {
+    Panicked,
+    TimedOut,
+}
+
+/// One try at a job of any destination: bounded, traced and timed.
+pub(super) async fn observed<T>(
+    job: &Job,
+    time_limit: Duration,
+    work: impl Future<Output = T>,
+    is_done: fn(&T) -> bool,
+) -> Result<T, Cut> {
     let destination = job.lease.destination.kind();
     fault_point!(format!("job.before_work.{destination}"));
     let started = Instant::now();
     let mut span = Span::child("job", job.trace);
     span.set("messaging.destination.name", destination);
     span.set("tidings.attempt", job.lease.attempt);
-    let outcome = match timeout(
-        time_limit,
-        span.around(AssertUnwindSafe(consumer.consume(job)).catch_unwind()),
-    )
-    .await
-    {
-        Ok(Ok(outcome)) => outcome,
-        Ok(Err(_)) => Outcome::Failed("the consumer panicked".to_owned()),
-        Err(_) => Outcome::Unavailable("the consumer did not finish within the lease".to_owned()),
-    };
-    span.fail_if(!matches!(outcome, Outcome::Done));
+    let outcome = timeout(time_limit, span.around(AssertUnwindSafe(work).catch_unwind())).await;
+    let outcome = outcome.map_or(Err(Cut::TimedOut), |caught| caught.map_err(|_| Cut::Panicked));
+    span.fail_if(!outcome.as_ref().is_ok_and(is_done));
     metric::HANDLING_TIME.record_in([destination], started.elapsed().as_secs_f64());
     drop(span);
     fault_point!(format!("job.after_work.{destination}"));
