@@ -30,7 +30,7 @@ pub use data_dir::DataDir;
 pub use database::Database;
 pub(crate) use fault::fault_point;
 pub use http::{http_cause, http_client};
-pub use migrate::migrate;
+pub use migrate::{check_existing, migrate};
 pub use mirror::Mirror;
 pub use notes::Note;
 pub use packed::{pack, unpack};

@@ -10,7 +10,7 @@ const SECRET_BYTES_MIN: usize = 32;
 pub(super) fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
     let long = |secret: &super::Secret| secret.expose().len() >= SECRET_BYTES_MIN;
     let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
-    let needed = "required with MySQL, and the same on every replica; make one with `openssl rand -hex 32`, or after `tidings copy` use the data folder's";
+    let needed = "required with MySQL, and the same on every replica; for data that began on SQLite use the file of this name in the data folder, and otherwise `openssl rand -hex 32`";
     let on_sqlite = settings.database_url.is_none();
     let Settings { limits, jwks, s3, webhooks, .. } = settings;
     let web_url = "expected a URL that starts with https:// or http://";

@@ -1,5 +1,7 @@
 //! The folder that holds everything on SQLite: the database, its lock and the generated secrets.
 
+mod restoring;
+
 use std::{
     fs::{self, File, OpenOptions, TryLockError},
     io::{self, ErrorKind, Write},
@@ -10,14 +12,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::{ConstantBuilder, Retryable};
 
-use crate::{
-    config::Secret,
-    model::{Timestamp, random_token},
-};
+use crate::{config::Secret, model::random_token};
 
 const WRITABLE: &str = "give this user a folder that it can write: change its owner, or choose another with --data-dir (`data_dir`)";
-/// Present from the first change that a restore makes until its last.
-const RESTORING: &str = "restore-unfinished";
 
 pub struct DataDir(PathBuf);
 
@@ -60,7 +57,7 @@ impl DataDir {
                 Ok(file)
             }
             Err(TryLockError::WouldBlock) => bail!(
-                "another tidings process ({}) is using {}; stop it, or choose another `data_dir`",
+                "another tidings process ({}) is using {}; stop it first, or give a second server its own `data_dir`",
                 fs::read_to_string(path).unwrap_or_default().trim(),
                 self.0.display()
             ),
@@ -111,45 +108,6 @@ impl DataDir {
             }
         };
         copy().with_context(|| format!("cannot copy {} to {}", from.display(), self.0.display()))
-    }
-
-    /// No server starts on the folder from now until [`DataDir::end_restore`]. The database, the uploads and the files
-    /// called `more` go into a folder inside it, which is returned if there were any. It can be repeated after a crash.
-    pub fn begin_restore(&self, more: &[&str]) -> Result<Option<PathBuf>> {
-        let mark = self.0.join(RESTORING);
-        if fs::read_to_string(&mark).unwrap_or_default().is_empty() {
-            let mut file = open_private(&mark)?;
-            write!(file, "replaced-{}", Timestamp::now().millis())?;
-            file.sync_all()?;
-            self.flush()?;
-        }
-        let aside = self.0.join(fs::read_to_string(mark)?);
-        for name in [Self::DATABASE, "tidings.db-wal", "tidings.db-shm", "files"].iter().chain(more) {
-            match self.0.join(name) {
-                path if !path.exists() => {}
-                // This one is what the restore before had got to.
-                path if aside.join(name).is_dir() => fs::remove_dir_all(path)?,
-                path if aside.join(name).exists() => fs::remove_file(path)?,
-                path => {
-                    let aside = Self::create(&aside)?;
-                    fs::rename(path, aside.0.join(name))?;
-                    aside.flush()?;
-                }
-            }
-        }
-        Ok(aside.exists().then_some(aside))
-    }
-
-    pub fn end_restore(&self) -> Result<()> {
-        self.flush()?;
-        fs::remove_file(self.0.join(RESTORING))?;
-        self.flush()
-    }
-
-    pub fn check_not_being_restored(&self) -> Result<()> {
-        let is_sound = !self.0.join(RESTORING).exists();
-        ensure!(is_sound, "a restore into {} did not finish; run `tidings restore` again", self.0.display());
-        Ok(())
     }
 
     /// Makes the folder's list of files durable.

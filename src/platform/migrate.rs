@@ -66,6 +66,19 @@ pub(super) async fn connect_alone(database: &Database) -> Result<MySqlConnection
     bail!("cannot connect to {}: {cause}; {advice}", database.location())
 }
 
+/// Refuses a MySQL database that Tidings has never used.
+pub async fn check_existing(database: &Database) -> Result<()> {
+    let mut connection = connect_alone(database).await?;
+    let (_, is_ours) = mysql_tables(&mut connection).await?;
+    connection.close().await?;
+    ensure!(
+        is_ours,
+        "there is no data in {}; restore it first, or check `database_url`",
+        database.location()
+    );
+    Ok(())
+}
+
 pub(super) fn check_known(version: i64) -> Result<()> {
     ensure!(
         version <= MIGRATIONS.len() as i64,
@@ -122,10 +135,8 @@ async fn migrate_mysql(connection: &mut MySqlConnection) -> Result<()> {
     }
 
     // Another program's `users` table would otherwise pass for a step that ran before a crash.
-    let tables = "SELECT COUNT(*), COUNT(CASE WHEN table_name = 'tidings_migrations' THEN 1 END) \
-                  FROM information_schema.tables WHERE table_schema = DATABASE()";
-    let (all, ours): (i64, i64) = sqlx::query_as(tables).fetch_one(&mut *connection).await?;
-    ensure!(all == 0 || ours == 1, "it holds another program's tables; give Tidings an empty database");
+    let (tables, is_ours) = mysql_tables(connection).await?;
+    ensure!(tables == 0 || is_ours, "it holds another program's tables; give Tidings an empty database");
 
     sqlx::raw_sql(
         "CREATE TABLE IF NOT EXISTS tidings_migrations \
@@ -155,6 +166,13 @@ async fn migrate_mysql(connection: &mut MySqlConnection) -> Result<()> {
         tracing::info!(version, "migrated");
     }
     Ok(())
+}
+
+/// How many there are, and whether Tidings made them.
+async fn mysql_tables(connection: &mut MySqlConnection) -> Result<(i64, bool)> {
+    let tables = "SELECT COUNT(*), COUNT(CASE WHEN table_name = 'tidings_migrations' THEN 1 END) \
+                  FROM information_schema.tables WHERE table_schema = DATABASE()";
+    Ok(sqlx::query_as(tables).fetch_one(connection).await?)
 }
 
 async fn record(connection: &mut MySqlConnection, version: i64, steps: i64, finished: bool) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Moved, Progress, SECRETS,
@@ -12,7 +12,7 @@ use crate::{
     config::Settings,
     files::{Inventory, Shelf},
     model::{Epoch, Timestamp},
-    platform::{DataDir, Database, SqliteFile, fault_point, migrate},
+    platform::{DataDir, Database, SqliteFile, check_existing, fault_point, migrate},
 };
 
 pub struct Restored {
@@ -42,9 +42,9 @@ pub async fn restore(
     absent.retain(|file| !manifest.lost_files.contains(file));
     if let [first, ..] = &absent[..] {
         let count = absent.len();
-        return Err(anyhow!(
+        bail!(
             "{count} of the backup's files are missing or cut short, such as {first}; copy all of its folder"
-        ));
+        );
     }
 
     let folder = DataDir::open(&settings.data_dir)?;
@@ -76,11 +76,16 @@ pub async fn restore(
 
 /// For a database that other tools have restored, or that has lost commits in a failover.
 pub async fn renew_epoch(settings: &Settings) -> Result<Epoch> {
-    if settings.database_url.is_none() {
-        // Or the wrong folder would get a new database, and the right one be taken for done.
+    // The wrong place must not get a new database, or the right one would be taken for done.
+    let is_embedded = settings.database_url.is_none();
+    if is_embedded {
         DataDir::existing_database(&settings.data_dir)?;
     }
-    renew(Database::open(settings).await?).await
+    let database = Database::open(settings).await?;
+    if !is_embedded {
+        check_existing(&database).await?;
+    }
+    renew(database).await
 }
 
 async fn renew(database: Database) -> Result<Epoch> {

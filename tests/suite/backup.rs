@@ -190,3 +190,16 @@ async fn the_wrong_folder_is_never_taken_for_an_empty_database() {
     }
     assert_eq!(fs::read_dir(&store.folder).unwrap().count(), 0);
 }
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn on_mysql_only_the_epoch_is_renewed_and_only_where_there_is_data() {
+    let store = Store::mysql().await;
+    assert!(finish(store.command().arg("renew-epoch")).await.unwrap_err().contains("there is no data in"));
+    let mut server = Server::on(store, &[]).await;
+    for command in ["backup", "restore"] {
+        assert!(run(&server, command, "backup").await.unwrap_err().contains("is on MySQL"));
+    }
+    finish(server.command().arg("renew-epoch")).await.unwrap();
+    assert_eq!(server.exited().await.code(), Some(1));
+}

@@ -1,4 +1,4 @@
-//! Runs the README's tour and the integration guide as they are written.
+//! Runs the README's tour and the guides as they are written.
 
 use std::{fs, net::TcpListener, os::unix::fs::symlink, path::Path, process::Stdio};
 
@@ -26,10 +26,9 @@ impl Drop for Group {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs curl and Python"]
-async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
-    let mut script = shell_blocks(include_str!("../../docs/integration.md")).concat();
+/// Runs the `sh` blocks as one script, in an empty folder and on free ports. Returns all that it printed.
+async fn follow(guide: &str) -> String {
+    let mut script = shell_blocks(guide).concat();
     for port in ["8080", "9000"] {
         let free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
         let other = std::iter::repeat_with(|| rand::random_range(30_100..32_000)).find(free).unwrap();
@@ -57,6 +56,27 @@ async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
     let status = within("the guide", shell.wait()).await.unwrap();
     let output = fs::read_to_string(output).unwrap();
     assert!(status.success(), "{output}");
+    output
+}
+
+fn section<'a>(markdown: &'a str, title: &str) -> &'a str {
+    markdown.split("\n## ").find(|section| section.starts_with(title)).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs curl"]
+async fn the_backup_guide_goes_back_to_before_the_second_message() {
+    let output =
+        follow(section(include_str!("../../docs/backup.md"), "Backing up and restoring SQLite")).await;
+    let is_restored =
+        ["Before the backup", "plan.txt", " 0 violations"].iter().all(|text| output.contains(text));
+    assert!(is_restored && !output.contains("After the backup"), "{output}");
+}
+
+#[tokio::test]
+#[ignore = "needs curl and Python"]
+async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
+    let output = follow(include_str!("../../docs/integration.md")).await;
     for expected in [
         r#""id":"order-17""#,
         r#""reason":"setting""#,
@@ -73,9 +93,7 @@ async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
 #[tokio::test]
 #[ignore = "needs curl"]
 async fn the_tour_shows_that_a_kill_loses_nothing() {
-    let tour =
-        include_str!("../../README.md").split("\n## ").find(|section| section.starts_with("Try it")).unwrap();
-    let blocks = shell_blocks(tour);
+    let blocks = shell_blocks(section(include_str!("../../README.md"), "Try it"));
     let [listen, set_up, send_and_kill, read_back] = blocks[..] else {
         panic!("the tour has changed its shape")
     };

@@ -85,8 +85,8 @@ impl Scene {
         server.await_drained().await;
 
         hooks.answer(|_| 503);
-        let held = ["push", "search"]
-            .map(|lane| server.arm(&format!("job.before_work.{lane}"), Fault::Pause));
+        let held =
+            ["push", "search"].map(|lane| server.arm(&format!("job.before_work.{lane}"), Fault::Pause));
         ann.send(&chat, last_words()).await.expect(201);
         for fault in &held {
             fault.reached().await;
