@@ -49,6 +49,8 @@ fn parse(hop: &[u8]) -> Option<IpAddr> {
 
 #[cfg(test)]
 mod tests {
+    use axum::http::HeaderValue;
+
     use super::*;
 
     #[test]
@@ -62,7 +64,9 @@ mod tests {
             ("::1", &["caf\u{e9}, [2001:db8::1]:555"], "2001:db8::1"),
             ("10.0.0.1", &["192.0.2.9, unknown"], "10.0.0.1"),
         ] {
-            let line = |line: &&str| ("x-forwarded-for".parse().unwrap(), line.parse().unwrap());
+            let line = |line: &&str| {
+                ("x-forwarded-for".parse().unwrap(), HeaderValue::from_bytes(line.as_bytes()).unwrap())
+            };
             let headers = HeaderMap::from_iter(lines.iter().map(line));
             assert_eq!(
                 client_address(peer.parse().unwrap(), &headers, &proxies).to_string(),
