@@ -32,7 +32,7 @@ pub(crate) use fault::fault_point;
 pub use http::{http_cause, http_client};
 pub use migrate::{check_existing, migrate};
 pub use mirror::Mirror;
-pub use notes::Note;
+pub use notes::{Note, refuse_if_moved};
 pub use packed::{pack, unpack};
 pub use rate::RateLimit;
 pub(crate) use redis::script;

@@ -11,7 +11,11 @@ use super::{
     STORED,
     store::{MARK, S3_PART_BYTES, open_bucket, open_folder, path, unless_missing},
 };
-use crate::{config::Settings, model::FileId, platform::SqliteFile};
+use crate::{
+    config::Settings,
+    model::FileId,
+    platform::{DataDir, SqliteFile},
+};
 
 const FILES_AT_ONCE: usize = 8;
 
@@ -43,12 +47,24 @@ impl Shelf {
     pub fn of_server(settings: &Settings) -> Result<Self> {
         match &settings.s3.bucket {
             Some(bucket) => open_bucket(bucket, &settings.s3).context("bad setting in [s3]").map(Self),
-            None => Self::in_folder(&settings.data_dir),
+            None => Self::made_in(&settings.data_dir),
         }
     }
 
     pub fn in_folder(folder: &Folder) -> Result<Self> {
         open_folder(folder).map(Self)
+    }
+
+    /// For its owner only, whoever may enter `folder`.
+    pub fn made_in(folder: &Folder) -> Result<Self> {
+        DataDir::open(&folder.join("files"))?;
+        Self::in_folder(folder)
+    }
+
+    /// The name of the empty object that ties the database to its store, if that is not here.
+    pub async fn lacking_mark<'a>(&self, inventory: &'a Inventory) -> Result<Option<&'a Path>> {
+        let Some(mark) = &inventory.mark else { return Ok(None) };
+        Ok((!self.has(mark, 0).await?).then_some(mark))
     }
 
     /// Copies what `to` lacks, so it can be repeated. Returns the files that neither has whole.

@@ -97,15 +97,12 @@ impl DataDir {
         Ok(path)
     }
 
-    /// Copies a file into the folder durably, if it exists.
+    /// Copies a file into the folder durably.
     pub fn copy_in(&self, from: &Path, name: &str) -> Result<()> {
-        let copy = || match File::open(from) {
-            Err(error) if error.kind() == ErrorKind::NotFound => anyhow::Ok(()),
-            source => {
-                let mut copy = open_private(&self.fresh_file(name)?)?;
-                io::copy(&mut source?, &mut copy)?;
-                Ok(copy.sync_all()?)
-            }
+        let copy = || {
+            let (mut source, mut copy) = (File::open(from)?, open_private(&self.fresh_file(name)?)?);
+            io::copy(&mut source, &mut copy)?;
+            anyhow::Ok(copy.sync_all()?)
         };
         copy().with_context(|| format!("cannot copy {} to {}", from.display(), self.0.display()))
     }

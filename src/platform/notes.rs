@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail};
 
-use super::{Database, Txn, sql};
+use super::{Database, SqliteFile, Txn, sql};
 
 #[derive(Clone, Copy)]
 pub enum Note {
@@ -55,12 +55,22 @@ impl Database {
         if self.note(Note::CopyingFrom).await?.is_some() {
             bail!("{} holds an unfinished copy; run `tidings copy` again to finish it", self.location());
         }
-        if let Some(place) = self.note(Note::MovedTo).await? {
-            bail!(
-                "this data has moved to {place}; set `database_url` to it. To go back to the data as it was before the move, \
-                 run `tidings renew-epoch`"
-            );
-        }
-        Ok(())
+        refuse_if_moved(self.note(Note::MovedTo).await?)
     }
+}
+
+impl SqliteFile {
+    /// Where its data has gone, if it has.
+    pub async fn moved_to(&self) -> Result<Option<String>> {
+        let read = format!("SELECT value FROM server_state WHERE name = '{}'", Note::MovedTo.name());
+        Ok(self.rows::<(String,)>(read).await?.pop().map(|(place,)| place))
+    }
+}
+
+pub fn refuse_if_moved(to: Option<String>) -> Result<()> {
+    let Some(place) = to else { return Ok(()) };
+    bail!(
+        "this data has moved to {place}; set `database_url` to it. To go back to the data as it was before the move, \
+         stop every replica and run `tidings renew-epoch`"
+    )
 }

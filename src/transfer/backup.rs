@@ -12,7 +12,7 @@ use crate::{
     config::Settings,
     files::{Inventory, Shelf},
     model::Timestamp,
-    platform::{DataDir, SqliteFile, fault_point},
+    platform::{DataDir, SqliteFile, fault_point, refuse_if_moved},
 };
 
 const SNAPSHOTS_MAX: usize = 8;
@@ -23,9 +23,10 @@ pub async fn back_up(settings: &Settings, to: &Path, progress: Progress<'_>) -> 
         "this server is on MySQL, which its own tools back up; see docs/backup.md"
     );
     let source = SqliteFile::open(&DataDir::existing_database(&settings.data_dir)?).await?;
+    refuse_if_moved(source.moved_to().await?)?;
     let folder = DataDir::create(to).with_context(|| format!("cannot create {}", to.display()))?;
     ensure!(fs::read_dir(to)?.next().is_none(), "{} is not empty; name a new folder", to.display());
-    let (store, shelf) = (Shelf::of_server(settings)?, Shelf::in_folder(to)?);
+    let (store, shelf) = (Shelf::of_server(settings)?, Shelf::made_in(to)?);
 
     // A file that is recalled after the snapshot may be gone before it is copied. A later snapshot does not list it.
     let mut missing = Vec::new();
@@ -40,7 +41,7 @@ pub async fn back_up(settings: &Settings, to: &Path, progress: Progress<'_>) -> 
         // What two snapshots list, and was missing between them, was not recalled.
         if missing.iter().all(|file| before.contains(file)) {
             shelf.keep_only(&inventory).await?;
-            for secret in SECRETS {
+            for secret in SECRETS.into_iter().filter(|secret| settings.data_dir.join(secret).exists()) {
                 folder.copy_in(&settings.data_dir.join(secret), secret)?;
             }
             Manifest::write(to, taken_at, missing.clone())?;

@@ -48,7 +48,8 @@ pub async fn copy_to_mysql(settings: &Settings, url: Secret, progress: Progress<
 async fn claim(source: &Database, target: &Database, mirror: &mut Mirror) -> Result<()> {
     let epoch = source.epoch().await.map_err(|error| anyhow!(error.cause()))?.to_string();
     let (location, copying) = (target.location(), target.note(Note::CopyingFrom).await?);
-    if let Some(moved_to) = source.note(Note::MovedTo).await?.filter(|_| copying.as_ref() != Some(&epoch)) {
+    let is_last_step = |moved_to: &String| moved_to == location && copying.as_ref() == Some(&epoch);
+    if let Some(moved_to) = source.note(Note::MovedTo).await?.filter(|moved_to| !is_last_step(moved_to)) {
         bail!(
             "this data has already moved to {moved_to}; to copy it again as it was then, first run `tidings renew-epoch` on it"
         );

@@ -1,15 +1,17 @@
 //! `backup.json`, which is written last and so marks a backup as whole.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::digest;
 use serde::{Deserialize, Serialize};
 
+use super::SECRETS;
 use crate::{
     model::{FileId, Timestamp},
     platform::DataDir,
@@ -25,36 +27,49 @@ pub(super) struct Manifest {
     format: u32,
     version: String,
     pub taken_at: Timestamp,
-    snapshot_sha256: String,
+    /// Of the snapshot, and of each secret that there is.
+    sha256: BTreeMap<String, String>,
     pub lost_files: Vec<FileId>,
 }
 
 impl Manifest {
     pub fn write(folder: &Path, taken_at: Timestamp, lost_files: Vec<FileId>) -> Result<()> {
-        let (version, snapshot_sha256) =
-            (env!("CARGO_PKG_VERSION").to_owned(), sha256(&folder.join(SNAPSHOT))?);
-        let manifest = Self { format: FORMAT, version, taken_at, snapshot_sha256, lost_files };
+        let present = SECRETS.into_iter().filter(|secret| folder.join(secret).exists()).chain([SNAPSHOT]);
+        let sha256 =
+            present.map(|name| Ok((name.to_owned(), sha256(&folder.join(name))?))).collect::<Result<_>>()?;
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        let manifest = Self { format: FORMAT, version, taken_at, sha256, lost_files };
         let mut file = File::create(folder.join(NAME))?;
         writeln!(file, "{}", serde_json::to_string_pretty(&manifest)?)?;
         file.sync_all()?;
         DataDir::open(folder)?.flush()
     }
 
-    /// Also checks the snapshot against it.
+    pub fn secrets(&self) -> Vec<&'static str> {
+        SECRETS.into_iter().filter(|secret| self.sha256.contains_key(*secret)).collect()
+    }
+
+    /// Also checks the snapshot and the secrets against it.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(NAME);
-        let text = fs::read_to_string(&path).with_context(|| {
-            format!("cannot read {}; give a folder that `tidings backup` has finished", path.display())
+        let text = fs::read_to_string(&path).map_err(|error| {
+            let advice = match error.kind() {
+                ErrorKind::PermissionDenied => "give the backup to the user that the server runs as",
+                _ => "give a folder that `tidings backup` has finished",
+            };
+            anyhow!("cannot read {}: {error}; {advice}", path.display())
         })?;
         let manifest: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .with_context(|| format!("{} is damaged; restore another backup", path.display()))?;
         ensure!(manifest.format <= FORMAT, "this backup needs tidings {} or later", manifest.version);
-        let snapshot = folder.join(SNAPSHOT);
-        ensure!(
-            sha256(&snapshot)? == manifest.snapshot_sha256,
-            "{} has changed since it was taken; restore another backup",
-            snapshot.display()
-        );
+        for name in manifest.secrets().into_iter().chain([SNAPSHOT]) {
+            let file = folder.join(name);
+            ensure!(
+                manifest.sha256.get(name) == Some(&sha256(&file)?),
+                "{} has changed since it was taken; restore another backup",
+                file.display()
+            );
+        }
         Ok(manifest)
     }
 }

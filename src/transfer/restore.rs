@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::{
-    Moved, Progress, SECRETS,
+    Moved, Progress,
     manifest::{Manifest, SNAPSHOT},
 };
 use crate::{
     config::Settings,
     files::{Inventory, Shelf},
     model::{Epoch, Timestamp},
-    platform::{DataDir, Database, SqliteFile, check_existing, fault_point, migrate},
+    platform::{DataDir, Database, SqliteFile, check_existing, fault_point, migrate, refuse_if_moved},
 };
 
 pub struct Restored {
@@ -33,6 +33,29 @@ pub async fn restore(
         "this server is on MySQL: restore it with MySQL's tools, and then run `tidings renew-epoch`"
     );
     progress("Checking the backup", 0, 0);
+    let (manifest, inventory, shelf) = check_backup(from).await?;
+    let folder = DataDir::open(&settings.data_dir)?;
+    let _lock = folder.lock().await?;
+    check_target(&settings.data_dir, from, replace).await?;
+    let secrets = manifest.secrets();
+    let set_aside = folder.begin_restore(&secrets)?;
+
+    let lost_files = shelf.copy(&inventory, &Shelf::of_server(settings)?, progress).await?;
+    for secret in secrets {
+        folder.copy_in(&from.join(secret), secret)?;
+    }
+    progress("Copying the database", 0, 0);
+    folder.copy_in(&from.join(SNAPSHOT), DataDir::DATABASE)?;
+    renew(Database::sqlite_under_lock(&folder, 1).await?).await?;
+    folder.end_restore()?;
+    Ok(Restored {
+        moved: Moved { files: inventory.len() - lost_files.len(), lost_files },
+        taken_at: manifest.taken_at,
+        set_aside,
+    })
+}
+
+async fn check_backup(from: &Path) -> Result<(Manifest, Inventory, Shelf)> {
     let manifest = Manifest::read(from)?;
     let snapshot = SqliteFile::open(&from.join(SNAPSHOT)).await?;
     let inventory = Inventory::read(&snapshot).await?;
@@ -46,32 +69,30 @@ pub async fn restore(
             "{count} of the backup's files are missing or cut short, such as {first}; copy all of its folder"
         );
     }
-
-    let folder = DataDir::open(&settings.data_dir)?;
-    let _lock = folder.lock().await?;
-    ensure!(
-        replace || DataDir::existing_database(&settings.data_dir).is_err(),
-        "{} already holds a database; add --replace to set it aside, or choose another --data-dir",
-        settings.data_dir.display()
-    );
-    let secrets = Vec::from_iter(SECRETS.into_iter().filter(|secret| from.join(secret).exists()));
-    let set_aside = folder.begin_restore(&secrets).context("cannot set the earlier data aside")?;
-
-    let store = Shelf::of_server(settings)?;
-    let lost_files = shelf.copy(&inventory, &store, progress).await?;
-    for secret in secrets {
-        folder.copy_in(&from.join(secret), secret)?;
+    if let Some(mark) = shelf.lacking_mark(&inventory).await? {
+        bail!("the backup lacks the empty file {mark}; create it, or copy all of its folder");
     }
-    progress("Copying the database", 0, 0);
-    folder.copy_in(&from.join(SNAPSHOT), DataDir::DATABASE)?;
-    fault_point!("restore.before_epoch");
-    renew(Database::sqlite_under_lock(&folder, 1).await?).await?;
-    folder.end_restore()?;
-    Ok(Restored {
-        moved: Moved { files: inventory.len() - lost_files.len(), lost_files },
-        taken_at: manifest.taken_at,
-        set_aside,
-    })
+    Ok((manifest, inventory, shelf))
+}
+
+async fn check_target(data_dir: &Path, backup: &Path, replace: bool) -> Result<()> {
+    let (whole, backup) = (data_dir.canonicalize()?, backup.canonicalize()?);
+    ensure!(
+        backup != whole && !backup.starts_with(whole.join("files")),
+        "the backup is among what a restore replaces; move it out of {}",
+        data_dir.display()
+    );
+    let Ok(database) = DataDir::existing_database(data_dir) else { return Ok(()) };
+    ensure!(
+        replace,
+        "{} already holds a database; add --replace to set it aside, or choose another --data-dir",
+        data_dir.display()
+    );
+    // One that cannot be read is what a restore is for. One that has moved may have replicas using its files.
+    let Ok(database) = SqliteFile::open(&database).await else { return Ok(()) };
+    let moved_to = database.moved_to().await.unwrap_or_default();
+    database.close().await;
+    refuse_if_moved(moved_to)
 }
 
 /// For a database that other tools have restored, or that has lost commits in a failover.
@@ -91,6 +112,7 @@ pub async fn renew_epoch(settings: &Settings) -> Result<Epoch> {
 async fn renew(database: Database) -> Result<Epoch> {
     migrate(&database).await?;
     let epoch = database.renew_epoch().await;
+    fault_point!("epoch.after_renewal");
     database.close().await;
     epoch
 }

@@ -1,6 +1,11 @@
 //! `tidings backup` and `tidings restore`.
 
-use std::{cell::Cell, fs, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{
+    cell::Cell,
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::PathBuf,
+};
 
 use crate::support::*;
 
@@ -25,10 +30,11 @@ async fn a_backup_of_a_running_server_restores_whole_on_another_machine_with_its
     fs::write(server.store.data_dir().join("jwt_secret"), JWT_SECRET).unwrap();
     assert!(run(&server, "backup", "it's 100% ?kept").await.unwrap().contains("the database and 1 file"));
     let backup = beside(&server, "it's 100% ?kept");
-    assert_eq!(backup.metadata().unwrap().permissions().mode() & 0o777, 0o700);
-
     let store = Store::sqlite();
-    finish(store.command().arg("restore").arg(backup)).await.unwrap();
+    finish(store.command().arg("restore").arg(&backup)).await.unwrap();
+    for folder in [backup.join("files"), backup, store.data_dir().join("files")] {
+        assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o777, 0o700, "{folder:?}");
+    }
     let webhooks = Scene::webhooks(&after);
     let restored =
         Server::on(store, &[&Scene::settings(&webhooks)[..], &[("JWT_SECRET", "")]].concat()).await;
@@ -135,6 +141,7 @@ async fn a_damaged_backup_is_refused_before_anything_is_touched() {
     let (ann, _, chat) = server.chatting().await;
     ann.share(&chat, "whole").await;
     server.stop().await;
+    fs::write(server.store.data_dir().join("jwt_secret"), JWT_SECRET).unwrap();
     run(&server, "backup", "good").await.unwrap();
     assert!(run(&server, "backup", "good").await.unwrap_err().contains("is not empty"));
     let abort = server.arm("backup.after_snapshot", Fault::Abort);
@@ -142,17 +149,24 @@ async fn a_damaged_backup_is_refused_before_anything_is_touched() {
     abort.reached().await;
     assert!(run(&server, "restore --replace", "killed").await.unwrap_err().contains("has finished"));
 
-    let (before, upload) = (files_in(&server.store.data_dir()), server.store.uploads().remove(0));
-    let upload = upload.strip_prefix(server.store.data_dir()).unwrap().to_str().unwrap();
-    for (file, cause) in
-        [("snapshot.db", "has changed"), ("backup.json", "is damaged"), (upload, "cut short")]
-    {
-        copy_folder(&beside(&server, "good"), &beside(&server, "bad"));
-        fs::write(beside(&server, "bad").join(file), "x").unwrap();
+    let (before, good) = (files_in(&server.store.data_dir()), beside(&server, "good"));
+    assert_eq!(
+        files_in(&good).len(),
+        5,
+        "the manifest, the snapshot, a secret, an upload and the store's mark"
+    );
+    for file in files_in(&good) {
+        copy_folder(&good, &beside(&server, "bad"));
+        fs::write(beside(&server, "bad").join(file.strip_prefix(&good).unwrap()), "x").unwrap();
         let error = run(&server, "restore --replace", "bad").await.unwrap_err();
-        assert!(error.contains(cause), "{error}");
+        assert!(error.contains(file.file_name().unwrap().to_str().unwrap()), "{error}");
     }
     assert_eq!(files_in(&server.store.data_dir()), before);
+
+    for place in ["data", "data/files/backup"] {
+        copy_folder(&good, &beside(&server, place));
+        assert!(run(&server, "restore --replace", place).await.unwrap_err().contains("move it out of"));
+    }
 }
 
 #[tokio::test]
@@ -162,8 +176,9 @@ async fn no_server_starts_on_half_a_restore_and_a_second_try_keeps_what_was_set_
     ann.share(&chat, "backed up").await;
     run(&server, "backup", "backup").await.unwrap();
     ann.say(&chat, "set aside").await;
-    server.kill().await;
-    let abort = server.arm("restore.before_epoch", Fault::Abort);
+    let epoch = server.status().await["epoch"].take();
+    server.stop().await;
+    let abort = server.arm("epoch.after_renewal", Fault::Abort);
     run(&server, "restore --replace", "backup").await.unwrap_err();
     abort.reached().await;
     assert!(finish(&mut server.command()).await.unwrap_err().contains("did not finish"));
@@ -177,7 +192,25 @@ async fn no_server_starts_on_half_a_restore_and_a_second_try_keeps_what_was_set_
     server.stop().await;
     server.set("DATA_DIR", said.split_once("What was there is in ").unwrap().1.split_once(';').unwrap().0);
     server.launch().await;
-    assert_eq!(bo.history(&chat).await[1]["text"], "set aside");
+    assert_eq!(
+        (&bo.history(&chat).await[1]["text"], server.status().await["epoch"].take()),
+        (&json!("set aside"), epoch)
+    );
+}
+
+#[tokio::test]
+async fn uploads_on_a_disk_of_their_own_stay_on_it() {
+    let mut server = embedded().await;
+    let (files, disk) = (server.store.data_dir().join("files"), beside(&server, "disk"));
+    let (ann, bo, chat) = server.chatting().await;
+    let file = ann.share(&chat, "kept").await["attachments"][0].take();
+    server.stop().await;
+    fs::rename(&files, &disk).and_then(|()| symlink(&disk, &files)).unwrap();
+    run(&server, "backup", "backup").await.unwrap();
+    fs::remove_file(&server.store.uploads()[0]).unwrap();
+    run(&server, "restore --replace", "backup").await.unwrap();
+    server.launch().await;
+    assert_eq!((&*bo.download(&file).await.text, files.read_link().unwrap()), ("kept", disk));
 }
 
 #[tokio::test]

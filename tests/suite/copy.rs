@@ -109,8 +109,18 @@ async fn a_copy_overwrites_no_other_data_fails_if_it_differs_and_leaves_one_hist
     let error = tokio::join!(copy(&server, &target), meddle).0.unwrap_err();
     assert!(error.contains("members") && error.contains("differs from the source"), "{error}");
     assert!(copy(&other, &target).await.unwrap_err().contains("other data"));
+    let (abandoned, folder) = (Store::mysql().await, server.store.folder.path().to_owned());
+    killed_at("copy.after_events", &server, &abandoned).await;
+    let run =
+        async |command: &str| finish(server.command().current_dir(&folder).args(command.split(' '))).await;
+    run("backup before").await.unwrap();
     copy(&server, &target).await.unwrap();
-    assert!(copy(&server, &target).await.unwrap_err().contains("already moved"));
+    for again in [&target, &abandoned] {
+        assert!(copy(&server, again).await.unwrap_err().contains("already moved"));
+    }
+    for command in ["backup after", "restore --replace before"] {
+        assert!(run(command).await.unwrap_err().contains("has moved to"), "{command}");
+    }
 
     finish(server.command().arg("renew-epoch")).await.unwrap();
     server.launch().await;
