@@ -51,7 +51,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    Server(ServerCommand),
+    Server(Box<ServerCommand>),
     /// Print a settings file with every setting at its default, and what it does
     Settings,
     /// Print a script of completions, as in `source <(tidings completions bash)`
@@ -113,15 +113,16 @@ pub fn main() -> ExitCode {
 }
 
 fn run(mut cli: Cli) -> Result<()> {
-    // These two work whatever is wrong with the settings.
-    match cli.command.take().unwrap_or(Command::Server(ServerCommand::Serve(serve::Arguments::default()))) {
-        Command::Settings => print(include_str!("../config/tidings.toml").trim_end()),
-        Command::Completions { shell } => {
+    match cli.command.take() {
+        None => run_with_settings(cli, ServerCommand::Serve(serve::Arguments::default())),
+        Some(Command::Server(command)) => run_with_settings(cli, *command),
+        // These two work whatever is wrong with the settings.
+        Some(Command::Settings) => print(include_str!("../config/tidings.toml").trim_end()),
+        Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tidings", &mut script);
             print(String::from_utf8(script)?)
         }
-        Command::Server(command) => run_with_settings(cli, command),
     }
 }
 
