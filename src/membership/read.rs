@@ -109,7 +109,7 @@ impl Membership {
             (self.database.dialect().by_primary_key(), self.database.dialect().join_in_order());
         // In a correlated or lateral subquery, MySQL would sort all of a channel's members.
         let first = format!(
-            "SELECT m.conversation_key, u.user_id FROM members m {index} {join} users u ON u.user_key = m.user_key \
+            "SELECT m.conversation_key, u.user_id FROM members m {index} {join} users u {index} ON u.user_key = m.user_key \
              WHERE m.conversation_key = ? ORDER BY m.user_key LIMIT {PREVIEW_MEMBERS}"
         );
         let query = Sql::for_each(first, conversations.into_iter().map(|key| [key.0]).collect());
