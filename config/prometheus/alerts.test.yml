@@ -151,6 +151,81 @@ tests:
             value: 1
       - { expr: 'ALERTS{alertname="TidingsIntegrityFault", alertstate="firing"}', eval_time: 41m, exp_samples: [] }
 
+  - name: TidingsCommitsLost, which outlasts a restart
+    interval: 1m
+    input_series:
+      - { series: 'tidings_database_losses_total{instance="a"}', values: 0x9 1x4 0x70 }
+      - { series: 'tidings_database_losses_total{instance="b"}', values: 0x85 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}'
+        eval_time: 10m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing", severity="page", stage="persist", dependency="database"}'
+            value: 1
+      - expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}'
+        eval_time: 65m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing", severity="page", stage="persist", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}', eval_time: 71m, exp_samples: [] }
+
+  - name: TidingsCommitsLost before the first scrape, and not again after a gap in the scrapes
+    interval: 1m
+    input_series:
+      - { series: 'tidings_database_losses_total{instance="a"}', values: _x10 1x69 stale _x19 1x60 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}'
+        eval_time: 10m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing", severity="page", stage="persist", dependency="database"}'
+            value: 1
+      - expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}'
+        eval_time: 69m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing", severity="page", stage="persist", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}', eval_time: 71m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsCommitsLost", alertstate="firing"}', eval_time: 150m, exp_samples: [] }
+
+  - name: TidingsClientsAhead, at the fifth over all replicas
+    interval: 1m
+    input_series:
+      - { series: 'tidings_push_resume_mismatches_total{instance="a"}', values: 0x39 2x9 3x40 }
+      - { series: 'tidings_push_resume_mismatches_total{instance="b"}', values: 0x39 2x50 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}', eval_time: 49m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}'
+        eval_time: 50m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing", severity="ticket", stage="persist", dependency="database"}'
+            value: 1
+      - expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}'
+        eval_time: 65m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing", severity="ticket", stage="persist", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}', eval_time: 71m, exp_samples: [] }
+
+  - name: TidingsClientsAhead before the first scrape after a long stop
+    interval: 1m
+    input_series:
+      - { series: 'tidings_push_resume_mismatches_total{instance="a"}', values: 0x9 stale _x49 5x40 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}', eval_time: 59m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}'
+        eval_time: 60m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing", severity="ticket", stage="persist", dependency="database"}'
+            value: 1
+      - expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}'
+        eval_time: 89m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing", severity="ticket", stage="persist", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsClientsAhead", alertstate="firing"}', eval_time: 91m, exp_samples: [] }
+
   - name: TidingsPushBacklog
     interval: 1m
     input_series:

@@ -38,6 +38,34 @@ groups:
           summary: "The database has lost rows, or given out a number twice"
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#durability'
 
+      # It stays for an hour. A replica may count a loss before its first scrape, which `increase` does not see.
+      - alert: TidingsCommitsLost
+        expr: |
+          sum(
+            increase(tidings_database_losses_total[1h]) > 0
+            or (
+              tidings_database_losses_total > 0
+              unless tidings_database_losses_total == last_over_time(tidings_database_losses_total[1d] offset 1h)
+            )
+          )
+        labels: { severity: page, stage: persist, dependency: database }
+        annotations:
+          summary: "The database has lost commits, so acknowledged messages may be gone"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#lost-commits'
+
+      # Clients may return before a replica's first scrape, so a counter that is new or has started again counts whole.
+      - alert: TidingsClientsAhead
+        expr: |
+          sum(
+            tidings_push_resume_mismatches_total - last_over_time(tidings_push_resume_mismatches_total[1d] offset 30m) >= 0
+            or tidings_push_resume_mismatches_total
+          ) >= 5
+          or sum(increase(tidings_push_resume_mismatches_total[30m])) >= 5
+        labels: { severity: ticket, stage: persist, dependency: database }
+        annotations:
+          summary: "Clients have had events that the database lacks, so its data may have been put back while no replica ran"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#lost-commits'
+
       - alert: TidingsPushBacklog
         expr: max(tidings_outbox_oldest_age_seconds{destination="push"}) > 30
         for: 1m
