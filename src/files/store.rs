@@ -1,6 +1,12 @@
 //! Where the bytes are. Every call has a time limit, and holds no more than a part or two in memory.
 
-use std::{io::ErrorKind, ops::Range, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    io::{self, ErrorKind},
+    ops::Range,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -40,7 +46,11 @@ enum Place {
     DataFolder(PathBuf),
 }
 
-pub(super) struct Writer(BufWriter);
+pub(super) struct Writer {
+    parts: BufWriter,
+    /// `files/`, unless the store is a bucket.
+    top_folder: Option<PathBuf>,
+}
 
 impl Store {
     pub fn new(database: Database, settings: &Settings) -> anyhow::Result<Self> {
@@ -52,12 +62,12 @@ impl Store {
     }
 
     pub async fn writer(&self, id: &FileId) -> Result<Writer> {
-        let part_bytes =
-            if matches!(self.place, Place::DataFolder(_)) { FOLDER_PART_BYTES } else { S3_PART_BYTES };
-        Ok(Writer(
-            BufWriter::with_capacity(self.objects().await?.clone(), path(id), part_bytes)
-                .with_max_concurrency(1),
-        ))
+        let (part_bytes, top_folder) = match &self.place {
+            Place::Bucket(_) => (S3_PART_BYTES, None),
+            Place::DataFolder(folder) => (FOLDER_PART_BYTES, Some(folder.join("files"))),
+        };
+        let parts = BufWriter::with_capacity(self.objects().await?.clone(), path(id), part_bytes);
+        Ok(Writer { parts: parts.with_max_concurrency(1), top_folder })
     }
 
     /// All of it, without a range.
@@ -73,14 +83,17 @@ impl Store {
     pub async fn delete(&self, id: &FileId) -> Result<()> {
         let path = path(id);
         within(CALL_TIME_LIMIT, unless_missing(self.objects().await?.delete(&path))).await?;
+        let Place::DataFolder(folder) = &self.place else { return Ok(()) };
         // What a crash left half written has this name, which the library cannot be asked to delete.
-        if let Place::DataFolder(folder) = &self.place
-            && let Err(error) = tokio::fs::remove_file(folder.join(format!("{path}#1"))).await
+        let mut draft = folder.join(format!("{path}#1"));
+        if let Err(error) = tokio::fs::remove_file(&draft).await
             && error.kind() != ErrorKind::NotFound
         {
             return Err(away(error));
         }
-        Ok(())
+        // The library flushes no deletion, so a power cut would bring back bytes that no row leads to.
+        draft.pop();
+        within(CALL_TIME_LIMIT, flush(draft)).await
     }
 
     async fn objects(&self) -> Result<&Arc<dyn ObjectStore>> {
@@ -125,16 +138,31 @@ impl Store {
 
 impl Writer {
     pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        within(PART_TIME_LIMIT, self.0.write_all(bytes)).await
+        within(PART_TIME_LIMIT, self.parts.write_all(bytes)).await
     }
 
     /// Only then is it durable, and readable.
     pub async fn finish(mut self) -> Result<()> {
-        within(PART_TIME_LIMIT, self.0.shutdown()).await
+        let finish = async {
+            self.parts.shutdown().await?;
+            // The library flushes the name of the file's folder only if this upload made it. Another may have
+            // made it a moment ago, and not have got that far.
+            let Some(folder) = self.top_folder else { return Ok(()) };
+            flush(folder).await
+        };
+        within(PART_TIME_LIMIT, finish).await
     }
 
     pub async fn abort(mut self) {
-        let _ = within(CALL_TIME_LIMIT, self.0.abort()).await;
+        let _ = within(CALL_TIME_LIMIT, self.parts.abort()).await;
+    }
+}
+
+/// An upload that failed early may never have made its folder.
+async fn flush(folder: PathBuf) -> io::Result<()> {
+    match tokio::task::spawn_blocking(move || DataDir::flush_if_able(&folder)).await? {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
     }
 }
 

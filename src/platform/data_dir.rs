@@ -32,7 +32,26 @@ impl DataDir {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(path).map(|()| Self(path.to_owned()))
+        // An empty path means the current folder, but `absolute` refuses one.
+        let whole = std::path::absolute(Path::new(".").join(path))?;
+        let missing = whole.ancestors().take_while(|folder| !folder.exists()).count();
+        builder.recursive(true).create(path)?;
+        // A power cut takes a folder, with all that is in it, until the one above it is flushed. One that exists
+        // may be just as new, if a script made it or a server died here.
+        whole.ancestors().skip(1).take(missing.max(1)).try_for_each(Self::flush_if_able)?;
+        Ok(Self(path.to_owned()))
+    }
+
+    /// Makes any folder's list of files durable, unless this user may not read it or its file system cannot.
+    pub fn flush_if_able(folder: &Path) -> io::Result<()> {
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        if !cfg!(unix) {
+            return Ok(());
+        }
+        File::open(folder).and_then(|folder| folder.sync_all()).or_else(|error| match error.kind() {
+            InvalidInput | PermissionDenied | ReadOnlyFilesystem | Unsupported => Ok(()),
+            _ => Err(error),
+        })
     }
 
     /// The database of a folder that a server has used. Nothing is created.
@@ -125,7 +144,8 @@ impl DataDir {
         fs::remove_file(&draft)?;
         match linked {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
-            _ => Ok(()),
+            // Or a power cut would bring a new secret, and end every token that this one has signed.
+            _ => Ok(Self::flush_if_able(&self.0)?),
         }
     }
 }
