@@ -72,9 +72,9 @@ export function backlogTable({ outbox, erasures }) {
 
 /** @param {Status} status */
 export function replicaTable({ replicas, replica, connections }) {
-  const rows = replicas?.map(({ id, version, redis, rabbitmq, started_at }) => [
+  const rows = replicas?.map(({ id, version, feature_level, redis, rabbitmq, started_at }) => [
     h("code", {}, id),
-    version,
+    feature_level === undefined ? version : `${version}, feature level ${feature_level}`,
     [redis && "Redis", rabbitmq && "RabbitMQ"].filter(Boolean).join(", ") || UNKNOWN,
     time(started_at),
   ]);

@@ -9,10 +9,21 @@
  * @typedef {object} Replica
  * @property {string} id
  * @property {string} version
+ * @property {number} [feature_level]
  * @property {boolean} redis
  * @property {boolean} rabbitmq
  * @property {string} started_at
  * @property {string} expires_at
+ */
+
+/**
+ * Commits that the database was found to have lost.
+ * @typedef {object} Loss
+ * @property {string} found_at
+ * @property {string} [since]
+ * @property {string} until
+ * @property {number} commits
+ * @property {number} messages
  */
 
 /**
@@ -21,6 +32,7 @@
  * @property {string} version
  * @property {string} replica
  * @property {string} epoch
+ * @property {number} [feature_level]
  * @property {number} connections
  * @property {boolean} degraded
  * @property {string[]} warnings
@@ -32,6 +44,7 @@
  * @property {Record<string, Backlog>} [outbox]
  * @property {number} [erasures]
  * @property {Progress} [reindex]
+ * @property {Loss} [last_loss]
  */
 
 /**

@@ -427,8 +427,9 @@ export class Api {
   }
 
   /**
-   * @param {{after?: number, epoch?: string, wait?: number, limit?: number}} [query]
-   * @returns {Promise<Slice<ChatEvent> & Heads>}
+   * `after_id` is the id of the event at `after`. Without `after`, the answer has that of the event at `head`.
+   * @param {{after?: number, after_id?: string | null | undefined, epoch?: string, wait?: number, limit?: number}} [query]
+   * @returns {Promise<Slice<ChatEvent> & Heads & {head_id?: string | null}>}
    */
   async sync(query = {}) {
     return this.http.request("GET", "v1/sync", { query, extraMs: (query.wait ?? 0) * 1000 });

@@ -92,8 +92,7 @@ export class Connection {
     if (this.#stop.aborted) stop();
     this.#stop.addEventListener("abort", stop);
     try {
-      /** @type {Ready} */
-      const ready = await socket.ask({ type: "hello", token: this.#token, ...hello });
+      const ready = await greet(socket, { token: this.#token, ...hello });
       this.#tend(socket, ready);
       await this.#inbox.follow(socket, ready);
     } catch (error) {
@@ -144,6 +143,21 @@ export class Connection {
     } catch {
       return undefined;
     }
+  }
+}
+
+/**
+ * A server of version 0.1.0 refuses `after_id`, and leaves the socket open for another hello.
+ * @param {Socket} socket
+ * @param {Record<string, unknown>} hello
+ * @returns {Promise<Ready>}
+ */
+async function greet(socket, hello) {
+  try {
+    return await socket.ask({ type: "hello", ...hello });
+  } catch (error) {
+    if (!(hello.after_id && error instanceof TidingsError && error.code === "invalid_request")) throw error;
+    return socket.ask({ type: "hello", ...hello, after_id: undefined });
   }
 }
 

@@ -6,8 +6,15 @@ import { failure, TidingsError } from "./errors.js";
 import { Backoff } from "./waiting.js";
 
 /**
+ * A point in the timeline. `last` is the event there, if that is known. It has a number of its own because version
+ * 0.1.0 of the library moves `after` and stores the rest as it found it.
+ * @typedef {{epoch: string, after: number, last?: {userSeq: number, id: string} | undefined}} Point
+ */
+
+/**
  * What the app has handled: its timeline through `after`, and each of its channels through a `seq`.
- * @typedef {{epoch: string, after: number, channels: Map<string, number>}} Place
+ * It is void from when a reset is called for until the app has reloaded.
+ * @typedef {Point & {channels: Map<string, number>, isVoid?: boolean}} Place
  */
 
 /** @typedef {{socket: Socket, ready: Ready, place: Place}} Session */
@@ -20,7 +27,7 @@ export class Inbox {
   #report;
   /** @type {Place | undefined} */
   #place;
-  /** @type {{epoch: string, after: number} | undefined} Where a client that does not resume begins. */
+  /** @type {Point | undefined} Where a client that does not resume begins. */
   #present;
 
   /**
@@ -41,11 +48,11 @@ export class Inbox {
   /** The fields of `hello` that say where to start. */
   async hello() {
     if (!this.#place && this.#options.resume === false) {
-      const { epoch, head } = await this.#api.sync();
-      this.#present = { epoch, after: head };
+      const { epoch, head, head_id } = await this.#api.sync();
+      this.#present = point(epoch, head, head_id);
     }
-    const { epoch, after } = this.#place ?? this.#present ?? {};
-    return { device: this.#device.id, epoch, after };
+    const start = this.#place ?? this.#present;
+    return { device: this.#device.id, epoch: start?.epoch, after: start?.after, after_id: idAt(start, start?.after) };
   }
 
   /**
@@ -56,13 +63,7 @@ export class Inbox {
    */
   async follow(socket, ready) {
     const heads = new Map(Object.entries(ready.channels));
-    if (ready.reset || !this.#place) {
-      // The old place stays stored until the app has reloaded, so that after a crash it is told again.
-      await this.#insist(socket, () => this.#options.onReset?.());
-      this.#place = { epoch: ready.epoch, after: ready.after, channels: new Map(heads) };
-      this.#store(this.#place);
-    }
-    const session = { socket, ready, place: this.#place };
+    const session = { socket, ready, place: await this.#settle(socket, ready, heads) };
 
     // The timeline first: it says which channels the user joined and left meanwhile, and where.
     while (session.place.after < ready.head) {
@@ -83,6 +84,28 @@ export class Inbox {
       if (event.user_seq !== undefined) await this.#takeFromTimeline(session, event, event.user_seq);
       else await this.#takeFromChannel(session, event);
     }
+  }
+
+  /**
+   * Gives the place to go on from. If the old one does not hold, the app reloads first.
+   * @param {Socket} socket
+   * @param {Ready} ready
+   * @param {Map<string, number>} heads
+   */
+  async #settle(socket, ready, heads) {
+    const old = this.#place;
+    const ownId = ready.reset ? undefined : idAt(old ?? this.#present, ready.after);
+    const start = point(ready.epoch, ready.after, ownId ?? ready.after_id);
+    if (old && !old.isVoid && !ready.reset && !isAhead(old, heads)) {
+      if (!ownId && start.last) this.#store(Object.assign(old, { last: start.last }));
+      return old;
+    }
+    // If the reload is cut short, the logs may grow past the old place, and the next `ready` show nothing wrong.
+    if (old) this.#store(Object.assign(old, { isVoid: true }));
+    await this.#insist(socket, () => this.#options.onReset?.());
+    this.#place = { ...start, channels: new Map(heads) };
+    this.#store(this.#place);
+    return this.#place;
   }
 
   /**
@@ -117,8 +140,10 @@ export class Inbox {
    * @param {number} userSeq
    */
   async #opensChannel({ ready }, event, userSeq) {
-    const { conversation_id: id, data } = event;
-    if ("conversation" in data && data.conversation?.kind === "channel") return true;
+    const id = event.conversation_id;
+    if (event.type === "conversation.created" || event.type === "conversation.updated") {
+      return event.data.conversation?.kind === "channel";
+    }
     if (event.type !== "member.added" || !names(event, ready.user)) return false;
     if (userSeq <= ready.head) return Object.hasOwn(ready.channels, id);
     return (await unlessGone(this.#api.getConversation(id)))?.kind === "channel";
@@ -147,11 +172,11 @@ export class Inbox {
    */
   async #deliver({ socket, ready, place }, event, inChannel = false) {
     // Read first, since the app may change what it is given.
-    const { conversation_id: id, seq = 0, user_seq: userSeq = place.after } = event;
+    const { id: eventId, conversation_id: id, seq = 0, user_seq: userSeq } = event;
     const isLast =
       event.type === "conversation.dissolved" || (event.type === "member.removed" && names(event, ready.user));
     await this.#insist(socket, () => this.#options.onEvent?.(event));
-    place.after = userSeq;
+    if (userSeq !== undefined) Object.assign(place, point(place.epoch, userSeq, eventId));
     if (isLast) place.channels.delete(id);
     else if (inChannel || place.channels.has(id)) place.channels.set(id, Math.max(seq, place.channels.get(id) ?? 0));
     this.#store(place);
@@ -185,6 +210,34 @@ export class Inbox {
       this.#report(error);
     }
   }
+}
+
+/**
+ * @param {string} epoch
+ * @param {number} after
+ * @param {string | null | undefined} id
+ * @returns {Point}
+ */
+function point(epoch, after, id) {
+  return { epoch, after, last: id ? { userSeq: after, id } : undefined };
+}
+
+/**
+ * The id of the timeline's event with that number, if it is the one that `known` has.
+ * @param {Point | undefined} known
+ * @param {number | undefined} userSeq
+ */
+function idAt(known, userSeq) {
+  return known?.last?.userSeq === userSeq ? known?.last?.id : undefined;
+}
+
+/**
+ * Whether the app has handled more of a channel than its log holds, so that the database has lost commits.
+ * @param {Place} place
+ * @param {Map<string, number>} heads
+ */
+function isAhead(place, heads) {
+  return [...place.channels].some(([channel, seq]) => seq > (heads.get(channel) ?? seq));
 }
 
 /**

@@ -140,7 +140,7 @@
  */
 
 /**
- * A newer server may send other types too.
+ * Other types may come too, such as `unknown` with empty `data`. Pass over them.
  * @typedef {EventOf<`conversation.${"created" | "updated" | "dissolved"}`, {conversation: ConversationFacts}>
  *   | EventOf<`member.${"added" | "updated" | "removed"}`, {members: Standing[], member_count: number}>
  *   | EventOf<`message.${"created" | "edited"}`, {message: Message, thread_reply_count: number}>
@@ -154,7 +154,14 @@
  */
 
 /** @typedef {{head: number, epoch: string, channels: Record<string, number>}} Heads */
-/** @typedef {Heads & {user: string, after: number, reset: boolean, expires_at: string, heartbeat_seconds: number}} Ready */
+
+/**
+ * `after_id` is the id of the event at `after`. A server of version 0.1.0 leaves it out.
+ * @typedef {Heads & {
+ *   user: string, after: number, after_id?: string | null, reset: boolean, expires_at: string, heartbeat_seconds: number
+ * }} Ready
+ */
+
 /** @typedef {{name: string, conversation_id?: string, user: string | null, data: Metadata}} Signal */
 
 /**
@@ -185,7 +192,7 @@
  * @typedef {object} Handlers
  * @property {(event: ChatEvent) => unknown} [onEvent] Gets each event once, in order, and one at a time. The event is
  *   acknowledged when this has returned or its promise is fulfilled, and comes again if this fails.
- * @property {() => unknown} [onReset] Load your state afresh: this is a first start, or events were passed over.
+ * @property {() => unknown} [onReset] Load your state afresh: this is a first start, or events were passed over or lost.
  *   It is awaited and repeated like `onEvent`.
  * @property {(signal: Signal) => void} [onSignal] Typing, presence, read marks and the app's own signals.
  * @property {(state: State, cause?: Error) => void} [onState]

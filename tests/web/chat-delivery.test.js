@@ -8,6 +8,7 @@ import { Api } from "../../static/sdk/tidings.js";
 import { openPage } from "./support/browser.js";
 import { box, button, choose, row, say, shows, signIn, signUp, transcript } from "./support/chat.js";
 import { history } from "./support/client.js";
+import { Gate } from "./support/gate.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/waiting.js";
 
@@ -164,4 +165,51 @@ test("who is removed and added again while offline sees what was said in between
   server.gate.port = server.port;
   await row(page, "after").waitFor();
   assert.deepEqual(await transcript(page), ["before", "between", "after"]);
+});
+
+test("after the database has lost commits, the page shows what it holds now", async (t) => {
+  const server = await Server.start(t);
+  const ann = await server.user("ann");
+  await server.system.createConversation({ kind: "group", id: "chat", members: ["ann"] });
+  const post = (text) => server.system.sendMessage("chat", { text });
+  await post("kept");
+  const putBack = await server.copyData(t);
+  // Its own gate keeps the page away while the timeline grows.
+  const gate = Object.assign(await Gate.open(t), { port: server.port });
+  const page = await signIn(t, gate, ann, "chat");
+  await post("lost");
+  await shows(page, ["kept", "lost"]);
+
+  gate.port = undefined;
+  await putBack();
+  for (const text of ["new 1", "new 2"]) await post(text);
+  gate.port = server.port;
+  await shows(page, ["kept", "new 1", "new 2"]);
+  await say(page, "live");
+  await shows(page, ["kept", "new 1", "new 2", "live"]);
+});
+
+test("the page passes over events of types that it does not know", async (t) => {
+  const server = await Server.start(t);
+  const ann = await server.user("ann");
+  await server.system.createConversation({ kind: "group", id: "chat", members: ["ann"] });
+  const page = await signIn(t, server, ann, "chat");
+  await page.routeWebSocket(/\/v1\/ws$/, (socket) =>
+    socket.connectToServer().onMessage((text) => {
+      const frame = JSON.parse(text);
+      for (const event of frame.items ?? []) {
+        if (event.data.message?.text === "blank") Object.assign(event, { type: "unknown", data: {} });
+        if (event.data.message?.text === "newer") event.type = "message.translated";
+      }
+      socket.send(JSON.stringify(frame));
+    }),
+  );
+  await page.reload();
+  await say(page, "first");
+  await shows(page, ["first"]);
+  await page.getByLabel("Sending").waitFor({ state: "detached" });
+  for (const text of ["blank", "newer", "last"]) await server.system.sendMessage("chat", { text });
+  await shows(page, ["first", "last"]);
+  const { head } = await ann.sync();
+  await eventually(async () => (await ann.listOwnDevices()).items.some(({ acked }) => acked >= head));
 });

@@ -36,6 +36,7 @@ test("only the admin key opens the console, and it is kept only for the tab's se
 
   await signIn(page, server.adminKey);
   await see(page, "SQLite");
+  await see(page, /, feature level \d+/);
   await page.reload();
   await see(page, "SQLite");
   assert.deepEqual(await stored(), [[server.adminKey], 0, ""]);

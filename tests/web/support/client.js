@@ -34,6 +34,30 @@ export function startClient(t, url, token, options = {}) {
   });
 }
 
+/**
+ * Notes the hellos of every client until the test ends. A test may set `outward` and `inward` to rewrite the text of
+ * the frames that they send and get.
+ */
+export function tapSockets(t) {
+  const tap = { hellos: [], outward: (text) => text, inward: (text) => text };
+  const original = globalThis.WebSocket;
+  globalThis.WebSocket = class extends WebSocket {
+    send(text) {
+      const frame = JSON.parse(text);
+      if (frame.type === "hello") tap.hellos.push(frame);
+      super.send(tap.outward(text));
+    }
+
+    set onmessage(listener) {
+      super.onmessage = ({ data }) => listener({ data: tap.inward(data) });
+    }
+  };
+  t.after(() => {
+    globalThis.WebSocket = original;
+  });
+  return tap;
+}
+
 export async function history(api, conversation) {
   const messages = [];
   for (let page = { has_more: true }; page.has_more; messages.push(...page.items)) {

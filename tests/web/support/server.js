@@ -3,7 +3,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -70,6 +70,20 @@ export class Server {
   async restart(signal) {
     await this.kill(signal);
     await this.launch();
+  }
+
+  /** Copies the data during a restart. What it returns puts the copy back during another, and tells the server nothing. */
+  async copyData(t) {
+    const copy = temporaryFolder(t);
+    await this.kill("SIGTERM");
+    cpSync(this.folder, copy, { recursive: true });
+    await this.launch();
+    return async () => {
+      await this.kill();
+      rmSync(this.folder, { recursive: true });
+      cpSync(copy, this.folder, { recursive: true });
+      await this.launch();
+    };
   }
 
   /** Signed without the server, so it works while that is down. */
