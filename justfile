@@ -12,6 +12,10 @@ test *arguments:
 test-services *arguments:
     scripts/test-services {{ arguments }}
 
+# Fail over a Group Replication cluster, and run the previous release beside this one
+test-slow *arguments:
+    scripts/test-services slow {{ arguments }}
+
 # Lint, type-check and test the client library, the web chat and the console
 test-web *files:
     scripts/test-web {{ files }}

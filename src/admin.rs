@@ -34,7 +34,7 @@ use crate::{
 pub struct Admin {
     pub started_at: Timestamp,
     pub settings: Arc<Settings>,
-    pub telemetry: Telemetry,
+    pub telemetry: Arc<Telemetry>,
     pub database: Database,
     pub redis: Option<Redis>,
     pub rabbit: Option<Arc<RabbitBus>>,

@@ -1,128 +1,133 @@
-//! Starts a server, supervises its tasks, and stops them in order.
+//! Starts a server, starts it again in place when the database's history changes, and stops it in order.
 
+mod listener;
 #[cfg(test)]
 mod query_plans;
+mod replica;
 mod tasks;
 mod wiring;
 
-use std::{io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
-use futures_util::future::{OptionFuture, join};
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    time::{sleep, timeout},
-};
+use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
+use tokio::time::{sleep, timeout};
 
-use self::tasks::{Stage, Tasks};
+use self::{listener::Listener, replica::Replica};
 use crate::{
     config::Settings,
-    gateway::{self, Gateway},
     model::ReplicaId,
-    platform::{Database, migrate},
+    platform::{Database, Interruption, check_locks, check_settings, migrate},
     telemetry::Telemetry,
 };
 
-/// How long the start waits for Redis and RabbitMQ, so that the first requests do not find them missing.
-const FIRST_CONTACT: Duration = Duration::from_secs(3);
-/// Deep enough for a crowd that reconnects at once. The kernel may lower it.
-const ACCEPT_BACKLOG: u32 = 4096;
+const RESTART_PAUSE: Duration = Duration::from_millis(500);
+/// After this many failures the process exits with the cause, and is left to its supervisor.
+const RESTART_TRIES: usize = 120;
 
 /// A server that is accepting connections.
 pub struct App {
-    pub address: SocketAddr,
-    pub admin_address: Option<SocketAddr>,
-    gateway: Arc<Gateway>,
-    tasks: Tasks,
+    process: Process,
+    replica: Replica,
+}
+
+/// What lasts as long as the process does.
+struct Process {
+    settings: Arc<Settings>,
+    telemetry: Arc<Telemetry>,
+    listener: Listener,
+    admin_listener: Option<Listener>,
 }
 
 impl App {
     pub async fn start(settings: Settings) -> Result<Self> {
-        let replica = ReplicaId::generate();
-        let telemetry = Telemetry::install(replica.to_string())?;
+        let id = ReplicaId::generate();
+        let telemetry = Arc::new(Telemetry::install(id.to_string())?);
         let database = Database::open(&settings).await?;
         // Before the migration, so that a port in use is reported without touching the data.
-        let listener = bind(settings.listen, "--listen (`listen`)")?;
+        let listener = Listener::bind(settings.listen, "--listen (`listen`)")?;
         let admin_listener =
-            settings.admin_listen.map(|address| bind(address, "`admin_listen`")).transpose()?;
+            settings.admin_listen.map(|address| Listener::bind(address, "`admin_listen`")).transpose()?;
+        check_settings(&database, settings.database.accept_commit_loss).await?;
         migrate(&database).await?;
+        check_locks(&database).await?;
         database.check_may_serve().await?;
 
-        let address = listener.local_addr()?;
-        let gateway =
-            Gateway::new(wiring::build(Arc::new(settings), database, replica, telemetry, address).await?);
-        let endpoints = wiring::endpoints(&gateway)?;
-        let joined = gateway.outbox.join().await;
-        joined.map_err(|error| anyhow!(error.cause())).context("cannot register this replica")?;
-        let mut tasks = Tasks::default();
-        wiring::spawn(&mut tasks, &gateway, endpoints);
-        let redis = OptionFuture::from(gateway.admin.redis.as_ref().map(|redis| redis.tried()));
-        let rabbit = OptionFuture::from(gateway.admin.rabbit.as_ref().map(|rabbit| rabbit.tried()));
-        let _ = timeout(FIRST_CONTACT, join(redis, rabbit)).await;
+        let process = Process { settings: Arc::new(settings), telemetry, listener, admin_listener };
+        let era = database.era().await?;
+        let replica = Replica::start(&process, id, database, era, None).await?;
+        Ok(Self { process, replica })
+    }
 
-        let (router, admin_router) = gateway.routers();
-        let admin_address = admin_listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        for (listener, router) in [(listener, router)].into_iter().chain(admin_listener.zip(admin_router)) {
-            tasks.spawn(Stage::Listeners, &gateway, async |gateway, _| {
-                gateway::serve(&gateway, listener, router).await
-            });
-        }
-        Ok(Self { address, admin_address, gateway, tasks })
+    pub fn address(&self) -> SocketAddr {
+        self.process.listener.address
+    }
+
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        self.process.admin_listener.as_ref().map(|listener| listener.address)
     }
 
     pub fn replica(&self) -> &ReplicaId {
-        self.gateway.outbox.replica()
+        self.replica.id()
     }
 
     pub fn database_location(&self) -> &str {
-        self.gateway.database.location()
+        self.replica.gateway.database.location()
     }
 
     /// Serves until `stop` resolves or a task fails, and then shuts down.
-    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<()> {
-        let outcome = tokio::select! {
-            () = stop => Ok(()),
-            failure = self.tasks.first_failure() => Err(failure),
-            // No orderly shutdown: what is queued was numbered for a history that is gone.
-            () = self.gateway.database.epoch_ends(self.gateway.push.epoch()) => {
-                bail!("the database's epoch has changed, as it does in a restore; start the server again")
-            }
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
+        let (Self { process, mut replica }, mut stop) = (self, pin!(stop));
+        let outcome = loop {
+            let interruption = tokio::select! {
+                () = &mut stop => break Ok(()),
+                interrupted = replica.interrupted() => match interrupted {
+                    Ok(interruption) => interruption,
+                    Err(failure) => break Err(failure),
+                },
+            };
+            replica = tokio::select! {
+                () = &mut stop => return Ok(()),
+                successor = process.restart(replica, interruption) => successor?,
+            };
         };
-        let shutdown = self.gateway.settings.shutdown.clone();
-        tracing::info!("shutting down");
-        self.gateway.begin_draining();
-        sleep(Duration::from_secs(shutdown.notice_seconds.into())).await;
-        let finished = timeout(shutdown.deadline_seconds.get(), self.shut_down()).await;
-        outcome.and(finished.context("the shutdown ran past `shutdown.deadline_seconds`").flatten())
-    }
 
-    async fn shut_down(mut self) -> Result<()> {
-        self.gateway.close().await;
-        let outcome = self.tasks.stop().await;
-        if let Err(error) = self.gateway.outbox.leave().await {
-            tracing::warn!(cause = error.cause(), "cannot release this replica's leases; they will run out");
-        }
-        self.gateway.database.close().await;
-        self.gateway.admin.telemetry.flush().await;
-        tracing::info!("stopped");
-        outcome
+        let Process { settings, telemetry, listener, admin_listener } = process;
+        drop((listener, admin_listener));
+        tracing::info!("shutting down");
+        replica.gateway.begin_draining();
+        sleep(Duration::from_secs(settings.shutdown.notice_seconds.into())).await;
+        let shut_down = async {
+            let outcome = replica.shut_down().await;
+            telemetry.flush().await;
+            tracing::info!("stopped");
+            outcome
+        };
+        let finished = timeout(settings.shutdown.deadline_seconds.get(), shut_down).await;
+        outcome.and(finished.context("the shutdown ran past `shutdown.deadline_seconds`").flatten())
     }
 }
 
-fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // Lets a restarted server have its port back at once. On Windows it would let anyone take it.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(ACCEPT_BACKLOG)
-    };
-    listen().map_err(|error| {
-        let advice = match error.kind() {
-            ErrorKind::AddrInUse => "stop the program that has that port, or choose another",
-            ErrorKind::PermissionDenied => "choose a port above 1023",
-            _ => "choose an address of this machine, or 0.0.0.0 for all,",
+impl Process {
+    /// Replaces every module, since a database that has gone back gives its keys out again, and any cache or queue
+    /// could then mistake one user or conversation for another.
+    async fn restart(&self, ended: Replica, interruption: Interruption) -> Result<Replica> {
+        let (predecessor, era, sealed) =
+            (ended.id().clone(), ended.era.clone(), ended.gateway.database.clone());
+        tokio::spawn(timeout(self.settings.shutdown.deadline_seconds.get(), ended.discard()));
+        let start = || async {
+            let database = sealed.reopen(&self.settings).await?;
+            migrate(&database).await?;
+            database.check_may_serve().await?;
+            let era = database.era_after(&era, &interruption).await?;
+            Replica::start(self, ReplicaId::generate(), database, era, Some(&predecessor)).await
         };
-        anyhow!("cannot listen on {address}: {error}; {advice} with {setting}")
-    })
+        let replica = start
+            .retry(ConstantBuilder::new().with_delay(RESTART_PAUSE).with_max_times(RESTART_TRIES))
+            .notify(|error, _| tracing::warn!(cause = format!("{error:#}"), "cannot start again; will retry"))
+            .await
+            .context("cannot start again after the database changed")?;
+        tracing::info!(replica = %replica.id(), epoch = %replica.era.epoch, "serving again");
+        Ok(replica)
+    }
 }

@@ -7,6 +7,7 @@ mod client;
 mod diagnose;
 mod health;
 mod listen;
+mod migrate;
 mod operator;
 mod outbox;
 mod reindex;
@@ -23,7 +24,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     config::{self, Settings},
-    platform::{Database, migrate},
     telemetry::start_logging,
 };
 
@@ -69,12 +69,12 @@ enum ServerCommand {
     Backup(transfer::Backup),
     /// Fill a stopped server's data folder from a backup, and have every client reload
     Restore(transfer::Restore),
-    /// Have every client reload, after a restore with MySQL's own tools or a failover that lost commits
+    /// Have every client reload, after a restore with other tools than `tidings restore`
     RenewEpoch,
     /// Move a stopped server's data from SQLite to MySQL, and verify it. Run it again to carry on
     Copy(transfer::Copy),
-    /// Bring the database's schema up to date, and exit
-    Migrate,
+    /// Bring the database's schema up to date, or back to that of an earlier release, and exit
+    Migrate(migrate::Arguments),
     /// Print a token for a user
     Token(token::Arguments),
     /// Connect as a user, and print and acknowledge their events
@@ -149,7 +149,7 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
             ServerCommand::Restore(arguments) => transfer::restore(&settings, arguments).await,
             ServerCommand::RenewEpoch => transfer::renew_epoch(&settings).await,
             ServerCommand::Copy(arguments) => transfer::copy(&settings, arguments).await,
-            ServerCommand::Migrate => run_migrate(&settings).await,
+            ServerCommand::Migrate(arguments) => migrate::run(&settings, arguments).await,
             ServerCommand::Token(arguments) => token::run(&settings, arguments),
             ServerCommand::Listen(arguments) => listen::run(&settings, arguments).await,
             ServerCommand::Status(operator) => status::run(&settings, &operator).await,
@@ -166,13 +166,6 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
     // Dropping it would wait for a name lookup that hangs.
     runtime.shutdown_background();
     outcome
-}
-
-async fn run_migrate(settings: &Settings) -> Result<()> {
-    let database = Database::open(settings).await?;
-    let version = migrate(&database).await?;
-    database.close().await;
-    print(format_args!("{} is at schema version {version}.", database.location()))
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -151,6 +151,7 @@ table! {
         connections: Count = Count::new(8),
         send_queue: Count = Count::new(4096),
         batch_rows: Count = Count::new(4096),
+        accept_commit_loss: bool = false,
     }
 }
 

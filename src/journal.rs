@@ -40,7 +40,7 @@ pub use inspect::{Logged, Onward};
 pub use log::{Earlier, SendKey, earlier_sends};
 pub use lookup::{FoundMessage, MessageFilter};
 pub use private::hide;
-pub use timeline::kept_range;
+pub use timeline::{event_id_at, kept_range};
 pub use unread::{Tail, unread};
 pub use visibility::floor;
 

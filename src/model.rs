@@ -20,8 +20,8 @@ pub use error::{Error, Reason, Result, StoreFailure, check_size};
 pub use event::{Addressed, CROWD, Event, EventData, EventNumbers, EventRef, EventType, NOTICE_TYPE};
 pub use file::{File, FileFacts, SignedFile, UrlSigner};
 pub use ids::{
-    Caller, ClientId, CommitId, ConversationId, ConversationKey, DeviceId, DeviceKey, Emoji, Epoch, FileId,
-    JobId, ReplicaId, Seq, SignalName, User, UserId, UserKey, UserSeq, random_token,
+    Caller, ClientId, CommitId, ConversationId, ConversationKey, DeviceId, DeviceKey, Emoji, Epoch, EventId,
+    FileId, JobId, ReplicaId, Seq, SignalName, User, UserId, UserKey, UserSeq, random_token,
 };
 pub use message::{Message, MessageKind};
 pub use metadata::{Metadata, RawMetadata};
@@ -61,8 +61,10 @@ macro_rules! column {
 pub(crate) use column;
 
 /// An enum that is stored as a small integer. The integers are part of the data format.
+///
+/// An integer that is not listed is an error, unless `else` names the variant that stands for it.
 macro_rules! stored_enum {
-    ($(#[$outer:meta])* pub enum $name:ident { $($(#[$inner:meta])* $variant:ident = $code:literal,)+ }) => {
+    ($(#[$outer:meta])* pub enum $name:ident { $($(#[$inner:meta])* $variant:ident = $code:literal,)+ } $(else $other:ident)?) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         #[serde(rename_all = "snake_case")]
         $(#[$outer])*
@@ -70,7 +72,7 @@ macro_rules! stored_enum {
 
         $crate::model::column!($name, i64, |value| value as i64, |code| match code {
             $($code => Some($name::$variant),)+
-            _ => None,
+            _ => None $(.or(Some($name::$other)))?,
         });
     };
 }

@@ -14,6 +14,7 @@ mod claimer;
 mod deliveries;
 mod destination;
 mod dispatch;
+mod features;
 mod gauges;
 mod job;
 mod leases;
@@ -38,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 pub use bus::{Bus, MemoryBus, Publication, Queues, RabbitBus};
 pub use deliveries::{Delivery, Miss, MissKind, Receiver};
 pub use destination::{Destination, Interest};
+pub use features::Features;
 pub use job::{Consumer, Job, Outcome};
 pub use leases::{Replica, needs_redis};
 pub use replay::Tally;
@@ -65,6 +67,7 @@ pub struct Outbox {
     lanes: BTreeMap<Destination, Lane>,
     /// As [`needs_redis`] found at the last renewal.
     lacks_redis: AtomicBool,
+    features: Features,
 }
 
 struct Lane {
@@ -92,8 +95,8 @@ impl Outbox {
         let lanes: BTreeMap<_, _> = Interest::configured(&settings)?.into_iter().map(lane).collect();
         let outward = lanes.keys().copied().filter(|destination| !destination.is_own());
         let outward = MemoryBus::with_lanes(outward, settings.outbox.queue.get());
-        let (settler, lacks_redis) = Default::default();
-        Ok(Self { database, settings, replica, bus, outward, settler, lanes, lacks_redis })
+        let (settler, lacks_redis, features) = Default::default();
+        Ok(Self { database, settings, replica, bus, outward, settler, lanes, lacks_redis, features })
     }
 
     /// Those that this replica is set up for.
@@ -107,6 +110,10 @@ impl Outbox {
 
     pub fn replica(&self) -> &ReplicaId {
         &self.replica
+    }
+
+    pub fn features(&self) -> &Features {
+        &self.features
     }
 
     pub fn next_commit_id(&self) -> CommitId {

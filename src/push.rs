@@ -26,6 +26,7 @@ mod mailbox;
 mod presence;
 mod relay;
 mod report;
+mod resume;
 mod router;
 mod routes;
 mod session;
@@ -39,12 +40,13 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-pub use hello::{Ready, Resume};
+pub use hello::Ready;
 pub use ledger::{Ledger, MemoryLedger, RedisLedger};
 pub use mailbox::Link;
 pub use presence::Presence;
 pub use relay::Relay;
 pub use report::{DeviceProgress, DeviceReport, OwnDevice, Receipt};
+pub use resume::Resume;
 pub use routes::{MemoryRoutes, RedisRoutes, Routes};
 pub use session::{Ending, Session};
 pub use signals::Signal;
@@ -60,7 +62,7 @@ use crate::{
     membership::Membership,
     model::{Epoch, ReplicaId, Timestamp},
     outbox::Outbox,
-    platform::Database,
+    platform::{Database, Era},
 };
 
 /// Reads of a timeline by sessions that may be under way at once.
@@ -93,13 +95,6 @@ pub struct Adapters {
     pub ledger: Box<dyn Ledger>,
     /// `None` if `routes` never leads to another replica.
     pub relay: Option<Relay>,
-}
-
-/// Which history of the database this is.
-pub struct Era {
-    pub epoch: Epoch,
-    /// When it began, unless it is the first.
-    pub restored_at: Option<Timestamp>,
 }
 
 impl Push {

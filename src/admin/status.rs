@@ -1,6 +1,6 @@
 //! The state of the whole installation, as one replica sees it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::OptionFuture;
 use serde::Serialize;
@@ -8,11 +8,13 @@ use utoipa::ToSchema;
 
 use super::Admin;
 use crate::{
-    model::{Epoch, ReplicaId, Result},
+    model::{Epoch, ReplicaId, Result, Timestamp},
     outbox::{Backlog, Destination, Queues, Replica, needs_redis},
-    platform::Dialect,
+    platform::{Dialect, LastLoss},
     search::Progress,
 };
+
+const LOSS_WARNS_FOR: Duration = Duration::from_secs(24 * 3600);
 
 /// What could not be read is absent, never zero.
 #[derive(Serialize, ToSchema)]
@@ -21,12 +23,16 @@ pub struct Status {
     /// The replica that answered.
     replica: ReplicaId,
     epoch: Epoch,
+    /// Features up to this level may be used. It rises when the last older replica has gone.
+    feature_level: i64,
     /// Sessions on the replica that answered.
     connections: usize,
     /// Whether those sessions depend on the sweep for now, and so get their events late.
     degraded: bool,
-    /// What is wrong with the way that the replicas are set up.
-    warnings: Vec<&'static str>,
+    /// What is wrong with the way that the replicas and the database are set up, and a loss in the last day.
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_loss: Option<LastLoss>,
     dependencies: Dependencies,
     #[serde(skip_serializing_if = "Option::is_none")]
     replicas: Option<Vec<Replica>>,
@@ -88,26 +94,36 @@ impl Admin {
     /// Answers with every dependency away: that is when it is needed most.
     pub async fn status(&self) -> Status {
         let queues = OptionFuture::from(self.rabbit.as_ref().map(|rabbit| rabbit.queues()));
-        let (replicas, outbox, erasures, reindex, queues, opensearch) = tokio::join!(
+        let (replicas, outbox, erasures, reindex, last_loss, queues, opensearch) = tokio::join!(
             self.outbox.replicas(),
             self.outbox.backlogs(),
             self.identity.erasure_count(),
             self.search.reindex_progress(),
+            self.database.last_loss(),
             queues,
             self.search.check()
         );
-        // The database counts as up only if both were read, so that no `reindex` then means that none is under way.
-        let (replicas, reindex) = match reindex {
-            Ok(progress) => (replicas, progress),
-            Err(error) => (Err(error), None),
+        // The database counts as up only if all three were read, so that no `reindex` or `last_loss` then means none.
+        let (replicas, reindex, last_loss) = match (reindex, last_loss) {
+            (Ok(progress), Ok(loss)) => (replicas, progress, loss),
+            (Err(error), _) | (_, Err(error)) => (Err(error), None, None),
         };
+        let recent_loss =
+            last_loss.as_ref().filter(|loss| Timestamp::now().since(loss.found_at) < LOSS_WARNS_FOR);
+        let warnings = [
+            recent_loss.map(LastLoss::to_string),
+            self.database.durability_risk().filter(|_| !self.settings.database.accept_commit_loss),
+            replicas.as_deref().ok().and_then(needs_redis).map(str::to_owned),
+        ];
         Status {
             version: env!("CARGO_PKG_VERSION"),
             replica: self.outbox.replica().clone(),
             epoch: self.push.epoch().clone(),
             connections: self.push.sessions(),
             degraded: self.push.is_degraded(),
-            warnings: replicas.as_deref().ok().and_then(needs_redis).into_iter().collect(),
+            feature_level: self.outbox.features().level(),
+            warnings: warnings.into_iter().flatten().collect(),
+            last_loss,
             dependencies: Dependencies {
                 database: DatabaseHealth {
                     kind: self.database.dialect(),

@@ -56,8 +56,12 @@ async fn history_sync_and_the_conversation_list_scan_no_table() {
     let ((database, folder), stop) = (testing::database().await, CancellationToken::new());
     let settings = Arc::new(Settings { data_dir: folder.path().to_owned(), ..Settings::default() });
     let (replica, telemetry) = (ReplicaId::generate(), Telemetry::install(String::new()).unwrap());
+    let (era, telemetry) = (database.era().await.unwrap(), Arc::new(telemetry));
     let services =
-        wiring::build(settings.clone(), database.clone(), replica, telemetry, settings.listen).await.unwrap();
+        wiring::build(settings.clone(), database.clone(), replica, era, telemetry, settings.listen)
+            .await
+            .unwrap();
+    services.outbox.join(None).await.unwrap();
     let Services { identity, membership, messages, push, .. } = &services;
     tokio::select! { () = fill(&services) => {}, () = messages.run_writer(Lane::Small, &stop) => {} }
     let ann = identity.get("ann".parse().unwrap()).await.unwrap();

@@ -17,8 +17,8 @@ use crate::{
     messages::{Lane, Messages},
     model::{ReplicaId, Timestamp, UrlSigner},
     outbox::{Bus, Consumer, Destination, MemoryBus, Outbox, RabbitBus},
-    platform::{Database, Dialect, Redis},
-    push::{Adapters, Era, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
+    platform::{Database, Dialect, Era, Redis},
+    push::{Adapters, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
     search::{DatabaseIndex, Index, OpenSearchIndex, Search},
     telemetry::Telemetry,
     webhooks::{Endpoint, Feed, Source},
@@ -28,13 +28,13 @@ pub async fn build(
     settings: Arc<Settings>,
     database: Database,
     replica: ReplicaId,
-    telemetry: Telemetry,
+    era: Era,
+    telemetry: Arc<Telemetry>,
     address: SocketAddr,
 ) -> Result<Services> {
-    let epoch =
-        database.epoch().await.map_err(|error| anyhow!(error.cause())).context("cannot read the epoch")?;
-    let redis = settings.redis_url.as_ref().map(|url| Redis::new(url.expose(), &epoch)).transpose()?;
-    let rabbit = settings.amqp_url.as_ref().map(|url| RabbitBus::new(url.expose(), &epoch, &settings.outbox));
+    let epoch = &era.epoch;
+    let redis = settings.redis_url.as_ref().map(|url| Redis::new(url.expose(), epoch)).transpose()?;
+    let rabbit = settings.amqp_url.as_ref().map(|url| RabbitBus::new(url.expose(), epoch, &settings.outbox));
     let rabbit = rabbit.transpose()?.map(Arc::new);
     let bus: Arc<dyn Bus> = match &rabbit {
         Some(rabbit) => rabbit.clone(),
@@ -42,7 +42,7 @@ pub async fn build(
     };
     let index: Option<Box<dyn Index>> = match &settings.opensearch_url {
         _ if !settings.search.enabled => None,
-        Some(url) => Some(Box::new(OpenSearchIndex::new(url.expose(), &epoch, database.clone())?)),
+        Some(url) => Some(Box::new(OpenSearchIndex::new(url.expose(), epoch, database.clone())?)),
         None => Some(Box::new(DatabaseIndex(database.clone()))),
     };
     let adapters = push_adapters(&settings, redis.as_ref(), &replica);
@@ -80,7 +80,7 @@ pub async fn build(
         membership.clone(),
         outbox.clone(),
         adapters,
-        Era { epoch, restored_at: database.restored_at().await? },
+        era,
     ));
     let search = Arc::new(Search {
         database: database.clone(),
@@ -187,7 +187,7 @@ fn push_adapters(settings: &Settings, redis: Option<&Redis>, replica: &ReplicaId
     }
 }
 
-pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>) {
+pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>, era: &Era) {
     let Services { messages, outbox, push, admin, .. } = &***gateway;
     for lane in [Lane::Small, Lane::Large] {
         tasks.spawn(Stage::Producers, messages, async move |messages, stop| {
@@ -203,7 +203,11 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>
     if gateway.settings.push.sweep {
         tasks.spawn(Stage::Producers, push, async |push, stop| push.run_sweep(&stop).await);
     }
-    tasks.spawn(Stage::Producers, &gateway.search, async |search, stop| search.run_reindex(&stop).await);
+    // OpenSearch has an index for each epoch, and that of a renewed one starts empty.
+    let to_fill = era.restored_at.and(gateway.settings.opensearch_url.as_ref()).map(|_| era.epoch.clone());
+    tasks.spawn(Stage::Producers, &gateway.search, async |search, stop| {
+        search.run_reindex(to_fill, &stop).await
+    });
     tasks.spawn(Stage::Producers, &gateway.identity, async |identity, stop| {
         identity.run_restrictions(&stop).await
     });
@@ -212,6 +216,12 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>
     tasks.spawn(Stage::Producers, gateway, async |gateway, stop| {
         let collector = gateway.outbox.run_singleton("file collection", &stop, || gateway.files.collect());
         stop.run_until_cancelled(collector).await;
+    });
+    tasks.spawn(Stage::Producers, gateway, async |gateway, stop| {
+        gateway
+            .outbox
+            .run_singleton("counter pruning", &stop, || gateway.database.prune_commit_counters())
+            .await
     });
     tasks.spawn(Stage::Producers, outbox, async |outbox, stop| outbox.run_retention(&stop).await);
     tasks.spawn(Stage::Producers, &admin.journal, async |journal, stop| journal.run_retention(&stop).await);

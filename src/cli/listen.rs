@@ -49,6 +49,7 @@ struct Frame<'a> {
     items: Vec<&'a RawValue>,
     user: String,
     after: u64,
+    after_id: Option<String>,
     head: u64,
     epoch: String,
     reset: bool,
@@ -61,6 +62,8 @@ struct Listener {
     root: Url,
     device: DeviceId,
     after: Option<u64>,
+    /// The id of the event at `after`, by which the server tells that its database has gone back.
+    after_id: Option<String>,
     epoch: Option<String>,
     /// Whether the current connection got as far as `ready`.
     ready: bool,
@@ -81,6 +84,7 @@ pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
         root: target.url(settings.listen)?,
         device,
         after,
+        after_id: None,
         epoch: None,
         ready: false,
         last_error: None,
@@ -112,7 +116,10 @@ pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
 impl Listener {
     async fn connection(&mut self, token: &str) -> Break {
         (self.ready, self.last_error) = (false, None);
-        let hello = json!({"type": "hello", "token": token, "device": self.device, "after": self.after, "epoch": self.epoch});
+        let mut hello = json!({"type": "hello", "token": token, "device": self.device, "after": self.after, "epoch": self.epoch});
+        if let Some(id) = &self.after_id {
+            hello["after_id"] = json!(id);
+        }
         match open_socket(&self.root, &hello).await {
             Ok(mut socket) => {
                 let Err(ending) = self.follow(&mut socket).await;
@@ -148,6 +155,11 @@ impl Listener {
                         .await
                         .map_err(Break::Retry)?;
                 }
+                // A replica of version 0.1 refuses a field that it does not know.
+                "error" if frame.code == "invalid_request" && !self.ready && self.after_id.is_some() => {
+                    self.after_id = None;
+                    return Err(Break::Retry(anyhow!(frame.detail)));
+                }
                 "error" if frame.code == "invalid_request" => {
                     return Err(Break::Fatal(anyhow!(frame.detail)));
                 }
@@ -169,20 +181,24 @@ impl Listener {
             }
             _ => {}
         }
-        (self.ready, self.after, self.epoch) = (true, Some(*after), Some(ready.epoch));
+        (self.ready, self.after) = (true, Some(*after));
+        (self.after_id, self.epoch) = (ready.after_id, Some(ready.epoch));
     }
 
     fn print_new(&mut self, events: &[&RawValue]) -> Result<()> {
         #[derive(Deserialize)]
         struct Numbered {
+            id: String,
             user_seq: Option<u64>,
         }
         for event in events {
-            let Numbered { user_seq } = serde_json::from_str(event.get())?;
+            let Numbered { id, user_seq } = serde_json::from_str(event.get())?;
             // Delivery is at least once, so a number that has been seen is dropped.
             if user_seq.is_none() || user_seq > self.after {
                 print(event)?;
-                self.after = self.after.max(user_seq);
+            }
+            if user_seq > self.after {
+                (self.after, self.after_id) = (user_seq, Some(id));
             }
         }
         Ok(())

@@ -22,13 +22,13 @@ pub async fn run(mut settings: Settings, arguments: Arguments) -> Result<()> {
     let app = App::start(settings).await?;
     // Before the banner: whoever has seen it may send a signal.
     let stop = stop_signal()?;
-    tracing::info!(address = %app.address, replica = %app.replica(), version = env!("CARGO_PKG_VERSION"), "serving");
+    tracing::info!(address = %app.address(), replica = %app.replica(), version = env!("CARGO_PKG_VERSION"), "serving");
 
-    let url = format!("http://{}", reachable(app.address));
+    let url = format!("http://{}", reachable(app.address()));
     let program = std::env::args().next().unwrap_or_else(|| "tidings".to_owned());
     let admin =
-        app.admin_address.map(|address| format!("\n  admin      http://{address}")).unwrap_or_default();
-    let console = reachable(app.admin_address.unwrap_or(app.address));
+        app.admin_address().map(|address| format!("\n  admin      http://{address}")).unwrap_or_default();
+    let console = reachable(app.admin_address().unwrap_or(app.address()));
     let chat = match () {
         () if !web_chat => String::new(),
         () if demo => format!("\n  web chat   {url}/  (a demo: anyone who can reach it may sign up)"),
@@ -48,7 +48,7 @@ Next, in another terminal, from this folder and with the same settings:
   {program} token ann           # a token for ann, to send with
 ",
         version = env!("CARGO_PKG_VERSION"),
-        address = app.address,
+        address = app.address(),
         data = app.database_location(),
     ));
     app.run(stop).await

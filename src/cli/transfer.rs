@@ -11,9 +11,6 @@ use crate::{
     transfer::{self, Moved},
 };
 
-const REINDEX: &str =
-    "OpenSearch has no index for the new epoch, so run `tidings reindex` once a server is up.";
-
 #[derive(clap::Args)]
 pub struct Backup {
     /// A new or empty folder
@@ -56,15 +53,12 @@ pub async fn restore(settings: &Settings, Restore { folder, replace }: Restore) 
     if let Some(earlier) = restored.set_aside {
         print(format_args!("What was there is in {}; delete it when you are sure.", earlier.display()))?;
     }
-    settings.opensearch_url.as_ref().map_or(Ok(()), |_| print(REINDEX))
+    Ok(())
 }
 
 pub async fn renew_epoch(settings: &Settings) -> Result<()> {
     let epoch = transfer::renew_epoch(settings).await?;
-    print(format_args!(
-        "The epoch is now {epoch}. Running replicas exit; start them, and every client reloads."
-    ))?;
-    settings.opensearch_url.as_ref().map_or(Ok(()), |_| print(REINDEX))
+    print(format_args!("The epoch is now {epoch}. Running replicas follow it, and every client reloads."))
 }
 
 pub async fn copy(settings: &Settings, Copy { to }: Copy) -> Result<()> {

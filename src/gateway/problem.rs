@@ -102,7 +102,7 @@ fn classify(error: &Error) -> (StatusCode, &'static str) {
         Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
         Error::RateLimited { .. } => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
         Error::Store { .. } if !error.is_outage() => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
-        Error::Store { .. } | Error::Away { .. } | Error::Unavailable(_) => {
+        Error::Store { .. } | Error::Away { .. } | Error::Unavailable(_) | Error::OlderReplica(_) => {
             (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
         }
     }

@@ -91,6 +91,9 @@ impl Journal {
         if entries.is_empty() {
             return Ok(Appended { events: Arc::new([]), jobs: Staged::default() });
         }
+        for kind in entries.iter().map(Entry::kind) {
+            self.outbox.features().require(kind.feature_level(), kind)?;
+        }
         let commit = self.outbox.next_commit_id();
         let count =
             |error: &Error| metric::UNIQUE_CONFLICTS.add(error.failure() == Some(StoreFailure::Duplicate));
@@ -133,8 +136,12 @@ async fn write(
         let head = heads.0.get_mut(&entry.conversation).expect("the caller locked this conversation");
         head.last_seq = seq;
         match entry.content {
-            Content::Message(..) => (head.last_message_seq, head.active_at) = (seq, active_at + index),
-            Content::Change(ref change) => head.member_version += i64::from(change.kind.changes_membership()),
+            Content::Message(..) => {
+                (head.last_message_seq, head.active_at) = (seq, active_at + index);
+                txn.note_message(entry.conversation_id, seq);
+            }
+            Content::Change(ref change) if change.kind.changes_membership() => head.raise_member_version(at),
+            Content::Change(_) => {}
         }
         let recipients = entry
             .recipients
@@ -186,6 +193,13 @@ fn link(txn: &Txn, entries: &[Entry<'_>], events: &[Addressed]) {
 }
 
 impl Entry<'_> {
+    fn kind(&self) -> EventType {
+        match &self.content {
+            Content::Message(..) => EventType::MessageCreated,
+            Content::Change(change) => change.kind,
+        }
+    }
+
     fn actor_key(&self) -> UserKey {
         self.actor.map_or(UserKey::SYSTEM, |user| user.key)
     }
@@ -201,8 +215,8 @@ impl Entry<'_> {
 
     fn numbered(&self, seq: Seq, at: Timestamp) -> Event {
         let actor = self.actor.map(|user| user.id.clone());
-        let (kind, data) = match &self.content {
-            Content::Change(change) => (change.kind, EventData::Stored(change.data.clone())),
+        let data = match &self.content {
+            Content::Change(change) => EventData::Stored(change.data.clone()),
             Content::Message(new, links) => {
                 let message = Arc::new(Message {
                     conversation_id: self.conversation_id.clone(),
@@ -225,16 +239,13 @@ impl Entry<'_> {
                     edited_at: None,
                     recalled_at: None,
                 });
-                (
-                    EventType::MessageCreated,
-                    EventData::Message { message, thread_reply_count: links.thread_reply_count },
-                )
+                EventData::Message { message, thread_reply_count: links.thread_reply_count }
             }
         };
         let id = EventRef { conversation: self.conversation, seq, at };
         Event {
             id,
-            kind,
+            kind: self.kind(),
             conversation_id: self.conversation_id.clone(),
             seq: Some(seq),
             user_seq: None,

@@ -9,7 +9,7 @@ use sea_orm::FromQueryResult;
 use super::{
     Journal, Place,
     entries::{self, Slot},
-    rows::{COLUMNS, Edited, EventRow, JOIN_NAMES, unpack_recipients},
+    rows::{COLUMNS, Edited, EventRow, JOIN_NAMES, MESSAGE, unpack_recipients},
 };
 use crate::{
     model::{
@@ -104,21 +104,26 @@ impl Journal {
     pub async fn audit_logs(&self, from: AuditMark) -> Result<Option<(Findings, Vec<Audited>, AuditMark)>> {
         let Some(mut batch) = self.next_batch(&LOGS, from, EVENTS_PER_BATCH).await? else { return Ok(None) };
         let index = self.database.dialect().by_primary_key();
-        let select = format!("SELECT conversation_key, seq, recipients FROM events {index} WHERE (..)");
+        // An unknown type may be a later version's, but a message's own row can have only one.
+        let is_mistyped = format!("COALESCE(message_seq = seq AND type <> {MESSAGE}, 0)");
+        let select =
+            format!("SELECT conversation_key, seq, recipients, {is_mistyped} FROM events {index} WHERE (..)");
         let rows =
             Sql::for_any(select, "conversation_key = ? AND seq > ? AND seq <= ?", batch.stretches.clone());
-        let rows: Vec<(i64, i64, Vec<u8>)> = self.database.tuples(rows).await?;
-        let rows: HashMap<_, _> =
-            rows.into_iter().map(|(key, seq, recipients)| ((key, seq), recipients)).collect();
+        let rows: Vec<(i64, i64, Vec<u8>, i64)> = self.database.tuples(rows).await?;
+        let rows: HashMap<_, _> = rows
+            .into_iter()
+            .map(|(key, seq, recipients, is_mistyped)| ((key, seq), (recipients, is_mistyped != 0)))
+            .collect();
 
         let (mut findings, mut present, mut entries) = (Findings::default(), Vec::new(), Vec::new());
         for mark in batch.expected() {
             let place = place_of(mark);
             findings.checked += 1;
-            match rows.get(&mark).map(|packed| unpack_recipients(packed)) {
+            match rows.get(&mark).map(|(packed, is_mistyped)| (unpack_recipients(packed), is_mistyped)) {
                 None => findings.found.push(Damage::LogGap.in_log(place)),
-                Some(Err(_)) => findings.found.push(Damage::EventUnreadable.in_log(place)),
-                Some(Ok(recipients)) => {
+                Some((Err(_), _) | (_, true)) => findings.found.push(Damage::EventUnreadable.in_log(place)),
+                Some((Ok(recipients), false)) => {
                     present.push(place);
                     entries.extend(recipients.into_iter().map(|entry| (entry, place)));
                 }

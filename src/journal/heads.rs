@@ -8,7 +8,7 @@ use std::{
 use sea_orm::FromQueryResult;
 
 use crate::{
-    model::{ConversationKey, Result, Seq, UserKey},
+    model::{ConversationKey, Result, Seq, Timestamp, UserKey},
     platform::{Txn, pack, sql},
 };
 
@@ -23,6 +23,14 @@ pub(super) struct Head {
     pub active_at: i64,
     pub member_version: i64,
     pub senders: Vec<u8>,
+}
+
+impl Head {
+    /// A version is a time, so that a database that has gone back never gives one out again for other members
+    /// while Redis still holds the first.
+    pub fn raise_member_version(&mut self, now: Timestamp) {
+        self.member_version = now.millis().max(self.member_version + 1);
+    }
 }
 
 /// What to do about a row that another transaction holds.
@@ -113,8 +121,10 @@ pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<
 
 /// For a change that is no event, and that every writer must still see at once.
 pub async fn raise_member_version(txn: &Txn, conversation: ConversationKey) -> Result<()> {
+    let greatest = txn.dialect().greatest();
     let raise = sql!(
-        "UPDATE conversation_heads SET member_version = member_version + 1 WHERE conversation_key = ?",
+        "UPDATE conversation_heads SET member_version = {greatest}(member_version + 1, ?) WHERE conversation_key = ?",
+        Timestamp::now(),
         conversation
     );
     txn.execute(raise).await.map(drop)

@@ -23,7 +23,8 @@ impl Journal {
         conversation: ConversationKey,
         kind: EventType,
         data: serde_json::Value,
-    ) -> Staged {
+    ) -> Result<Staged> {
+        self.outbox.features().require(kind.feature_level(), kind)?;
         let (at, commit) = (Timestamp::now(), self.outbox.next_commit_id());
         let user_seq = timelines.add(user, (conversation, PRIVATE));
         timelines.store(txn);
@@ -39,13 +40,8 @@ impl Journal {
             data.to_string()
         );
         txn.defer(insert);
-        self.outbox.stage(
-            txn,
-            commit,
-            &[Destination::Push],
-            vec![EventRef::private(user, user_seq, at)],
-            None,
-        )
+        let events = vec![EventRef::private(user, user_seq, at)];
+        Ok(self.outbox.stage(txn, commit, &[Destination::Push], events, None))
     }
 }
 
@@ -75,7 +71,8 @@ pub(super) async fn read(
     let event = |row: Row| {
         let Row { user_key, user_seq, kind, conversation_id, created_at: at, .. } = row;
         let id = EventRef::private(user_key, user_seq, at);
-        let data = if row.member.is_some() { stored_data(id, row.data)? } else { EventData::Invisible {} };
+        let is_visible = row.member.is_some() && kind != EventType::Unknown;
+        let data = if is_visible { stored_data(id, row.data)? } else { EventData::Invisible {} };
         let event = Event {
             id,
             kind,

@@ -115,6 +115,8 @@ impl EventRow {
             in_channel: self.channel_since.is_some_and(|since| since <= self.seq),
             data: match (self.kind, self.edited().and_then(|place| edited.0.get(&place))) {
                 _ if !visible => EventData::Invisible {},
+                // Only the version that wrote it knows who may see it.
+                (EventType::Unknown, _) => EventData::Invisible {},
                 (EventType::MessageCreated, _) => EventData::Message {
                     thread_reply_count: from_json(self.data.take())?,
                     message: Arc::new(self.into_message()?),

@@ -12,7 +12,7 @@ use super::{
     visibility::{JOIN_READER, stream_shows},
 };
 use crate::{
-    model::{Error, Event, Limit, Result, UserKey, UserSeq},
+    model::{Error, Event, EventRef, Limit, Result, UserKey, UserSeq},
     platform::{Conn, sql},
 };
 
@@ -70,6 +70,20 @@ impl Journal {
         };
         entries.into_iter().map(event).collect()
     }
+}
+
+/// The id of the event at this place in the user's timeline. `None` if it has expired, or was never written.
+pub async fn event_id_at(conn: &Conn, user: UserKey, user_seq: UserSeq) -> Result<Option<EventRef>> {
+    if user_seq == UserSeq(0) {
+        return Ok(None);
+    }
+    let slot = [(user, user_seq)];
+    let entry = entries::read(conn, &slot).await?;
+    let time = entries::times(conn, &slot, &entry).await?;
+    Ok(entry[0].zip(time[0]).map(|((conversation, seq), at)| match seq {
+        PRIVATE => EventRef::private(user, user_seq, at),
+        _ => EventRef { conversation, seq, at },
+    }))
 }
 
 /// The values of `after` that the user's timeline can serve. The last is its head.

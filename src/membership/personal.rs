@@ -89,7 +89,7 @@ impl Membership {
                     conversation,
                     kind,
                     data,
-                ))),
+                )?)),
                 None => Ok(None),
             }
         };

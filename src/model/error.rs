@@ -47,6 +47,9 @@ pub enum Error {
     /// A write may or may not have happened.
     #[error("{0}")]
     Unavailable(&'static str),
+    /// Holds the name of the feature.
+    #[error("{0} cannot be used while a replica of an older version is running; finish the upgrade")]
+    OlderReplica(String),
     /// A service other than the database failed, and a write to it may or may not have happened.
     #[error("{service} is not answering")]
     Away { service: &'static str, cause: Arc<str> },
@@ -114,7 +117,7 @@ impl Error {
 
     /// Whether waiting, rather than changing the request or the data, will cure this.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Away { .. })
+        matches!(self, Self::Unavailable(_) | Self::OlderReplica(_) | Self::Away { .. })
             || self.failure().is_some_and(|kind| kind != StoreFailure::Fault)
     }
 

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    ConversationId, ConversationKey, Message, Seq, Timestamp, UserId, UserKey, UserSeq, stored_enum,
+    ConversationId, ConversationKey, EventId, Message, Seq, Timestamp, UserId, UserKey, UserSeq, stored_enum,
 };
 
 /// Something that happened in a conversation.
@@ -82,7 +82,9 @@ stored_enum! {
         MessagesHidden = 16,
         #[serde(rename = "history.cleared")]
         HistoryCleared = 17,
-    }
+        /// A type that a later version wrote. It keeps its place in the log and the timeline, with no `data`.
+        Unknown = 0,
+    } else Unknown
 }
 
 /// The type of the event that only webhooks and the feed get. It is in no log.
@@ -94,6 +96,31 @@ impl EventType {
             self,
             Self::ReadUpdated | Self::SettingsUpdated | Self::MessagesHidden | Self::HistoryCleared
         )
+    }
+
+    /// The feature level from which replicas can read it. A new type takes that of the migration that brings it.
+    pub fn feature_level(self) -> i64 {
+        use EventType::*;
+        match self {
+            MessageCreated
+            | MessageEdited
+            | MessageRecalled
+            | MessagePinned
+            | MessageUnpinned
+            | MessagesHidden
+            | ConversationCreated
+            | ConversationUpdated
+            | ConversationDissolved
+            | MemberAdded
+            | MemberUpdated
+            | MemberRemoved
+            | ReactionAdded
+            | ReactionRemoved
+            | ReadUpdated
+            | SettingsUpdated
+            | HistoryCleared => 1,
+            Unknown => i64::MAX,
+        }
     }
 
     /// Whether it raises the conversation's `member_version`.
@@ -108,6 +135,12 @@ impl EventType {
                 | MemberUpdated
                 | MemberRemoved
         )
+    }
+}
+
+impl fmt::Display for EventType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 
@@ -167,6 +200,12 @@ impl fmt::Display for EventRef {
             None => write!(f, "{:x}-{:x}-{:x}", self.at.millis(), self.conversation.0, self.seq.0),
             Some((user, user_seq)) => write!(f, "{:x}-u{:x}-{:x}", self.at.millis(), user.0, user_seq.0),
         }
+    }
+}
+
+impl PartialEq<EventId> for EventRef {
+    fn eq(&self, id: &EventId) -> bool {
+        self.to_string() == id.to_string()
     }
 }
 

@@ -159,7 +159,9 @@ text_id! {
     Emoji, |text| check_segment("an emoji", text);
     /// Any text of 1 to 128 bytes without control characters.
     SignalName, |text| check_text("a signal's name", text);
-    /// Changes when the database is restored from a backup, which voids every sequence number.
+    /// An event's `id`, as a client gives it back.
+    EventId, |text| check_text("an event id", text);
+    /// Changes when the database is restored or loses commits, which voids every sequence number.
     Epoch, |text| check_text("an epoch", text);
     /// Names one run of one server process.
     ReplicaId, |text| check_text("a replica id", text);

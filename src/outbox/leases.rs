@@ -2,17 +2,20 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
+use parking_lot::Mutex;
 use sea_orm::FromQueryResult;
 use serde::Serialize;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::{
     Outbox,
+    features::{self, FEATURE_LEVEL},
     store::{self, millis},
 };
 use crate::{
-    model::{ReplicaId, Result, Timestamp},
+    model::{Error, ReplicaId, Result, Timestamp},
     platform::{Txn, every, sql},
 };
 
@@ -24,6 +27,8 @@ const CHORE_GRACE: Duration = Duration::from_secs(30);
 pub struct Replica {
     id: ReplicaId,
     version: String,
+    /// What it can read and enforce.
+    feature_level: i64,
     /// Whether it is set up to use Redis.
     redis: bool,
     /// Whether it is set up to use RabbitMQ.
@@ -42,8 +47,8 @@ pub fn needs_redis(replicas: &[Replica]) -> Option<&'static str> {
 }
 
 impl Outbox {
-    /// Call before serving.
-    pub async fn join(&self) -> Result<()> {
+    /// Call before serving. `predecessor` is a replica that is known to have ended without leaving.
+    pub async fn join(&self, predecessor: Option<&ReplicaId>) -> Result<()> {
         if self.database.is_exclusive() {
             // Whoever held these is dead, since we hold the folder's lock. There is nothing to wait for.
             let take_over = |txn: Txn| async move {
@@ -52,16 +57,39 @@ impl Outbox {
                 store::expire_all(&txn).await
             };
             self.database.transaction(take_over).await?;
+        } else if let Some(predecessor) = predecessor {
+            self.remove(predecessor).await?;
         }
-        self.renew().await
+        self.renew(false).await?;
+        self.check_level()
     }
 
+    /// Ends by itself if the other replicas have gone on to features that this one lacks.
     pub async fn run_renewal(&self, stop: &CancellationToken) {
+        let stop = &stop.child_token();
+        // The first and the last of an unbroken run of renewals.
+        let run = &Mutex::new((Instant::now(), Instant::now()));
         every(self.lease_time() / 3, "replica lease", stop, || async {
-            self.renew().await?;
+            let (now, (first, last)) = (Instant::now(), *run.lock());
+            let first = if now - last < self.lease_time() { first } else { now };
+            self.renew(now - first >= self.lease_time()).await?;
+            *run.lock() = (first, now);
+            if let Err(error) = self.check_level() {
+                tracing::error!("{error}");
+                stop.cancel();
+            }
             self.look_around().await
         })
         .await;
+    }
+
+    fn check_level(&self) -> Result<()> {
+        if self.features.level() > FEATURE_LEVEL {
+            return Err(Error::Unavailable(
+                "the other replicas use features that this version lacks; upgrade it",
+            ));
+        }
+        Ok(())
     }
 
     /// Whether there are replicas that this one cannot reach, or be reached by, through Redis.
@@ -72,20 +100,22 @@ impl Outbox {
     /// Records what has finished and gives up every lease. Call once the workers have stopped.
     pub async fn leave(&self) -> Result<()> {
         self.settle().await?;
-        let leave = |txn: Txn| async move {
-            store::release_all(&txn, &self.replica).await?;
-            txn.execute(sql!("DELETE FROM leases WHERE owner = ?", self.replica.clone())).await?;
-            txn.execute(sql!("DELETE FROM replicas WHERE replica_id = ?", self.replica.clone()))
-                .await
-                .map(drop)
+        self.remove(&self.replica).await
+    }
+
+    async fn remove(&self, replica: &ReplicaId) -> Result<()> {
+        let remove = |txn: Txn| async move {
+            store::release_all(&txn, replica).await?;
+            txn.execute(sql!("DELETE FROM leases WHERE owner = ?", replica.clone())).await?;
+            txn.execute(sql!("DELETE FROM replicas WHERE replica_id = ?", replica.clone())).await.map(drop)
         };
-        self.database.transaction(leave).await
+        self.database.transaction(remove).await
     }
 
     pub async fn replicas(&self) -> Result<Vec<Replica>> {
         let now = self.database.dialect().now();
         let query = sql!(
-            "SELECT replica_id AS id, version, redis, rabbitmq, started_at, expires_at FROM replicas \
+            "SELECT replica_id AS id, version, feature_level, redis, rabbitmq, started_at, expires_at FROM replicas \
              WHERE expires_at > {now} ORDER BY started_at, replica_id"
         );
         self.database.rows(query).await
@@ -138,21 +168,24 @@ impl Outbox {
         Ok(())
     }
 
-    pub(super) async fn renew(&self) -> Result<()> {
+    /// `is_steady` says that the database has taken renewals for a whole lease, so every live replica has one.
+    pub(super) async fn renew(&self, is_steady: bool) -> Result<()> {
         let renew = |txn: Txn| async move {
             let (now, extend) =
                 (txn.dialect().now(), txn.dialect().on_conflict("expires_at = new(expires_at)"));
             let upsert = sql!(
-                "INSERT INTO replicas (replica_id, version, redis, rabbitmq, started_at, expires_at) \
-                 VALUES (?, ?, ?, ?, {now}, {now} + ?) {extend}",
+                "INSERT INTO replicas (replica_id, version, feature_level, redis, rabbitmq, started_at, expires_at) \
+                 VALUES (?, ?, {FEATURE_LEVEL}, ?, ?, {now}, {now} + ?) {extend}",
                 self.replica.clone(),
                 env!("CARGO_PKG_VERSION"),
                 self.settings.redis_url.is_some(),
                 self.settings.amqp_url.is_some(),
                 millis(self.lease_time())
             );
-            txn.execute(upsert).await.map(drop)
+            txn.defer(upsert);
+            features::raise_level(&txn, is_steady).await
         };
-        self.database.transaction(renew).await
+        self.features.set(self.database.transaction(renew).await?);
+        Ok(())
     }
 }

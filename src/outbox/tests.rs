@@ -175,7 +175,7 @@ async fn a_confirm_only_extends_the_lease_and_only_a_crash_makes_a_suspect() {
         [lost.clone(), lost.clone(), lost, died, (Report::Abandoned, true)].into_iter().enumerate()
     {
         let (publisher, claimer) = (&replicas[turn % 2], &replicas[(turn + 1) % 2]);
-        publisher.renew().await.unwrap();
+        publisher.renew(false).await.unwrap();
         publisher.record(&[job.lease], &report).await.unwrap();
         if report == Report::Published {
             assert_eq!(claimer.in_state(JobFilter::Pending).await[0].state, JobState::Published);

@@ -43,7 +43,7 @@ impl Database {
     /// Holds writers back until the reads under way have ended.
     async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
         if self.log_bytes() > bytes {
-            let writer = Conn::new(Dialect::Sqlite, Link::Pool(self.writes.clone()));
+            let writer = Conn::new(Dialect::Sqlite, Link::Pool(self.writes.clone(), self.fence.clone()));
             if writer
                 .row::<Checkpoint>(sql!("PRAGMA wal_checkpoint(TRUNCATE)"))
                 .await?

@@ -3,12 +3,13 @@
 use std::{fs::File, ops::Deref, path::Path, sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
-
+use parking_lot::Mutex;
 use sea_orm::{DatabaseConnection, SqliteTransactionMode, TransactionOptions, TransactionTrait};
 use tokio::{sync::Semaphore, time::timeout};
 
 use super::{
     Conn, DataDir, Dialect,
+    failover::{Counters, Fence, Tally},
     failure::{from_driver, on_a_live_connection},
     pools::{self, Use},
     sql::{Link, ROWS_PER_STATEMENT, in_time, sql},
@@ -34,7 +35,11 @@ pub struct Database {
     /// that a send waits behind one other transaction at most.
     turns: Arc<Semaphore>,
     location: Arc<str>,
-    _folder_lock: Option<Arc<File>>,
+    pub(super) fence: Arc<Fence>,
+    pub(super) counters: Arc<Counters>,
+    /// As the monitor last found it.
+    pub(super) risk: Arc<Mutex<Option<String>>>,
+    folder_lock: Option<Arc<File>>,
 }
 
 impl Database {
@@ -47,19 +52,30 @@ impl Database {
         }
     }
 
+    /// The same database with new connections and a new fence, for a replica that starts again.
+    pub async fn reopen(&self, settings: &Settings) -> anyhow::Result<Self> {
+        if self.folder_lock.is_none() {
+            return Self::open(settings).await;
+        }
+        let (folder, connections) = (DataDir::open(&settings.data_dir)?, settings.database.connections);
+        let reopened = Self::sqlite_under_lock(&folder, connections.nonzero().get()).await?;
+        Ok(Self { folder_lock: self.folder_lock.clone(), ..reopened })
+    }
+
     fn mysql(url: &str, connections: u32) -> anyhow::Result<Self> {
         let options = pools::mysql_options(url)?;
-        let name = options.get_database().unwrap_or_default();
+        let (name, fence) = (options.get_database().unwrap_or_default(), Arc::<Fence>::default());
+        let pool = |purpose, connections| pools::mysql(options.clone(), purpose, connections, fence.clone());
         Ok(Self {
             location: format!("MySQL at {}:{}/{name}", options.get_host(), options.get_port()).into(),
-            reads: Conn::new(
-                Dialect::MySql,
-                Link::Pool(pools::mysql(options.clone(), Use::Reads, connections)),
-            ),
-            writes: pools::mysql(options.clone(), Use::Writes, connections),
-            sends: pools::mysql(options, Use::Writes, SEND_CONNECTIONS),
+            reads: Conn::new(Dialect::MySql, Link::Pool(pool(Use::Reads, connections), fence.clone())),
+            writes: pool(Use::Writes, connections),
+            sends: pool(Use::Writes, SEND_CONNECTIONS),
             turns: Arc::new(Semaphore::new(connections as usize)),
-            _folder_lock: None,
+            fence,
+            counters: Arc::default(),
+            risk: Arc::default(),
+            folder_lock: None,
         })
     }
 
@@ -67,10 +83,7 @@ impl Database {
         let folder = DataDir::open(folder)?;
         let lock = folder.lock().await?;
         folder.check_not_being_restored()?;
-        Ok(Self {
-            _folder_lock: Some(Arc::new(lock)),
-            ..Self::sqlite_under_lock(&folder, connections).await?
-        })
+        Ok(Self { folder_lock: Some(Arc::new(lock)), ..Self::sqlite_under_lock(&folder, connections).await? })
     }
 
     /// For a caller that holds the folder's lock itself.
@@ -78,16 +91,20 @@ impl Database {
         let file = folder.database_file()?;
         // SQLite has one writer. A pool of one queues them fairly, where its busy handler would poll.
         let writes = pools::sqlite(&file, Use::Writes, 1).await?;
+        let fence = Arc::<Fence>::default();
         Ok(Self {
             location: format!("SQLite in {}", file.display()).into(),
             reads: Conn::new(
                 Dialect::Sqlite,
-                Link::Pool(pools::sqlite(&file, Use::Reads, connections).await?),
+                Link::Pool(pools::sqlite(&file, Use::Reads, connections).await?, fence.clone()),
             ),
             sends: writes.clone(),
             writes,
             turns: Arc::new(Semaphore::new(1)),
-            _folder_lock: None,
+            fence,
+            counters: Arc::default(),
+            risk: Arc::default(),
+            folder_lock: None,
         })
     }
 
@@ -99,6 +116,20 @@ impl Database {
     /// Whether this process is certain to be the only one that serves this database.
     pub fn is_exclusive(&self) -> bool {
         self.dialect() == Dialect::Sqlite
+    }
+
+    /// Whether the database has just been found to hold every commit that this replica knows of.
+    pub fn is_verified(&self) -> bool {
+        self.fence.is_passable()
+    }
+
+    /// Names the setting of the server, if any, under which a crash loses commits.
+    pub fn durability_risk(&self) -> Option<String> {
+        self.risk.lock().clone()
+    }
+
+    pub(super) fn reads(&self) -> &DatabaseConnection {
+        self.reads.pool().expect("a database reads from a pool")
     }
 
     /// The same database, writing on connections that nothing but sends may use.
@@ -132,8 +163,11 @@ impl Database {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..TransactionOptions::default()
         };
-        let open = Open::new(on_a_live_connection(|| self.writes.begin_with_options(options)).await?);
-        let value = work(Txn::new(self.dialect(), open.clone())).await?;
+        self.fence.pass().await?;
+        let transaction = on_a_live_connection(|| self.writes.begin_with_options(options)).await?;
+        let tally = self.fence.is_monitored().then(|| Tally::new(self.counters.clone()));
+        let open = Open::new(self.dialect(), transaction, tally);
+        let value = work(Txn::new(open.clone())).await.inspect_err(|error| open.abandon(error))?;
         open.commit().await.map(|()| value)
     }
 
@@ -156,7 +190,7 @@ impl Database {
 
     /// Readers go first, so that SQLite's last connection is the one that can fold its log into the file.
     pub async fn close(&self) {
-        for pool in self.reads.pool().into_iter().chain([&self.writes, &self.sends]) {
+        for pool in [self.reads(), &self.writes, &self.sends] {
             let _ = in_time(async { pool.close_by_ref().await.map_err(from_driver) }).await;
         }
     }

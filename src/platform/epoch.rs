@@ -1,58 +1,71 @@
-//! The epoch: a random name for this history of the database, which a restore from backup renews.
-
-use std::time::Duration;
+//! The epoch: a random name for this history of the database, which a restore or a loss of commits renews.
 
 use anyhow::anyhow;
-use tokio::time::sleep;
 
-use super::{Conn, Database, Note, Txn, sql};
+use super::{Database, Interruption, Note, Txn, sql};
 use crate::model::{Epoch, Result, Timestamp};
 
-const WATCH_PAUSE: Duration = Duration::from_secs(1);
+/// Which history of the database this is.
+#[derive(Clone)]
+pub struct Era {
+    pub epoch: Epoch,
+    /// When it began, unless it is the first. It rises with each renewal.
+    pub restored_at: Option<Timestamp>,
+}
 
 impl Database {
     /// The first server to ask creates it.
-    pub async fn epoch(&self) -> Result<Epoch> {
-        let read_or_create = |txn: Txn| async move {
-            if let Some(epoch) = stored(&txn).await? {
-                return Ok(epoch);
-            }
-            let epoch = Epoch::generate();
-            txn.execute(sql!("INSERT INTO server_state (name, value) VALUES ('epoch', ?)", epoch.clone()))
-                .await?;
-            Ok(epoch)
-        };
-        self.transaction(read_or_create).await
+    pub async fn era(&self) -> anyhow::Result<Era> {
+        let read = self.transaction(|txn| async move { lock(&txn).await }).await;
+        read.map_err(|error| anyhow!("cannot read the epoch: {}", error.cause()))
     }
 
     /// Begins a new history, in which no client's numbers hold.
     pub async fn renew_epoch(&self) -> anyhow::Result<Epoch> {
         let renew = |txn: Txn| async move {
-            let (epoch, replace) = (Epoch::generate(), txn.dialect().on_conflict("value = new(value)"));
-            txn.insert("server_state (name, value)", [["epoch".into(), epoch.clone().into()]], &replace);
-            Note::RestoredAt.set(&txn, Some(&Timestamp::now().millis().to_string()));
             Note::MovedTo.set(&txn, None);
-            Ok(epoch)
+            Ok(renew(&txn, lock(&txn).await?.restored_at).epoch)
         };
         self.transaction(renew).await.map_err(|error| anyhow!("cannot renew the epoch: {}", error.cause()))
     }
 
-    pub async fn restored_at(&self) -> anyhow::Result<Option<Timestamp>> {
-        self.note(Note::RestoredAt)
-            .await?
-            .map(|millis| Ok(Timestamp::from_millis(millis.parse()?)))
-            .transpose()
-    }
-
-    /// Resolves if the database is restored under a running server. Its keys may then be given out again, so
-    /// what the process has cached could mistake one user for another.
-    pub async fn epoch_ends(&self, epoch: &Epoch) {
-        while stored(self).await.map_or(true, |now| now.as_ref() == Some(epoch)) {
-            sleep(WATCH_PAUSE).await;
-        }
+    /// The era in which a replica goes on. Of several that find one loss, the first renews the epoch for all.
+    pub async fn era_after(&self, ended: &Era, interruption: &Interruption) -> anyhow::Result<Era> {
+        let loss = if let Interruption::Loss(loss) = interruption { Some(loss) } else { None };
+        let settle = |txn: Txn| async move {
+            let stored = lock(&txn).await?;
+            // Another epoch that is not newer has come back with old data, and clients may remember it.
+            let holds = if stored.epoch == ended.epoch {
+                loss.is_none()
+            } else {
+                stored.restored_at > ended.restored_at
+            };
+            let era = if holds { stored } else { renew(&txn, stored.restored_at.max(ended.restored_at)) };
+            loss.inspect(|loss| loss.record(&txn));
+            Ok(era)
+        };
+        self.transaction(settle).await.map_err(|error| anyhow!("cannot renew the epoch: {}", error.cause()))
     }
 }
 
-async fn stored(conn: &Conn) -> Result<Option<Epoch>> {
-    conn.tuple(sql!("SELECT value FROM server_state WHERE name = 'epoch'")).await
+async fn lock(txn: &Txn) -> Result<Era> {
+    let epoch = match Note::Epoch.lock(txn).await? {
+        Some(epoch) => epoch,
+        None => {
+            let epoch = Epoch::generate();
+            // A plain insert, so that of two first servers one fails and reads the other's.
+            txn.insert("server_state (name, value)", [[Note::Epoch.name().into(), epoch.clone().into()]], "");
+            epoch
+        }
+    };
+    Ok(Era { epoch, restored_at: Note::RestoredAt.lock(txn).await?.map(Timestamp::from_millis) })
+}
+
+fn renew(txn: &Txn, last_restored_at: Option<Timestamp>) -> Era {
+    let after_last = last_restored_at.map_or(0, |at| at.millis() + 1);
+    let (epoch, restored_at) = (Epoch::generate(), Timestamp::now().millis().max(after_last));
+    Note::Epoch.set(txn, Some(&epoch.to_string()));
+    Note::RestoredAt.set(txn, Some(&restored_at.to_string()));
+    txn.defer(sql!("DELETE FROM lost_commits"));
+    Era { epoch, restored_at: Some(Timestamp::from_millis(restored_at)) }
 }

@@ -39,6 +39,12 @@ pub fn mysql_number(error: &sqlx::Error) -> Option<u16> {
     Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
 }
 
+pub fn is_missing_table(error: &sqlx::Error) -> bool {
+    // SQLite has no code for it.
+    let says_so = error.as_database_error().is_some_and(|cause| cause.message().starts_with("no such table"));
+    says_so || mysql_number(error) == Some(1146)
+}
+
 fn classify(error: &sqlx::Error) -> StoreFailure {
     use sqlx::Error::{ColumnDecode, ColumnIndexOutOfBounds, ColumnNotFound, Database, Decode, Encode};
     match error {

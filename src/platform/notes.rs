@@ -1,22 +1,36 @@
-//! What restores and moves leave in `server_state`, for the servers that come after them.
+//! The values in `server_state` that describe the database as a whole.
+
+use std::str::FromStr;
 
 use anyhow::{Result, anyhow, bail};
 
 use super::{Database, SqliteFile, Txn, sql};
+use crate::model::{self, Error};
 
 #[derive(Clone, Copy)]
 pub enum Note {
+    Epoch,
     /// When the epoch was last renewed, in milliseconds.
     RestoredAt,
     /// On an unfinished copy: the epoch of its source.
     CopyingFrom,
     /// On the source of a finished copy: where that is.
     MovedTo,
+    /// Commit counters that last moved before this time, in milliseconds, may have been deleted.
+    PrunedBefore,
+    /// The feature level that every replica must have.
+    FeatureLevel,
+    /// The last epoch for which a reindex was started.
+    IndexedEpoch,
 }
 
 impl Note {
     pub(super) fn name(self) -> &'static str {
         match self {
+            Self::Epoch => "epoch",
+            Self::PrunedBefore => "counters_pruned_before",
+            Self::FeatureLevel => "feature_level",
+            Self::IndexedEpoch => "indexed_epoch",
             Self::RestoredAt => "restored_at",
             Self::CopyingFrom => "copying_from",
             Self::MovedTo => "moved_to",
@@ -28,9 +42,38 @@ impl Note {
         format!("'{}', '{}'", Self::CopyingFrom.name(), Self::MovedTo.name())
     }
 
-    pub(super) fn set(self, txn: &Txn, value: Option<&str>) {
-        txn.defer(sql!("DELETE FROM server_state WHERE name = ?", self.name()));
-        txn.insert("server_state (name, value)", value.map(|value| [self.name().into(), value.into()]), "");
+    pub fn set(self, txn: &Txn, value: Option<&str>) {
+        match value {
+            Some(value) => {
+                let replace = txn.dialect().on_conflict("value = new(value)");
+                txn.insert("server_state (name, value)", [[self.name().into(), value.into()]], &replace);
+            }
+            None => txn.defer(sql!("DELETE FROM server_state WHERE name = ?", self.name())),
+        }
+    }
+
+    /// Reads it, and keeps other transactions from changing it.
+    pub async fn lock<T: FromStr>(self, txn: &Txn) -> model::Result<Option<T>> {
+        let lock = txn.dialect().for_update();
+        let text: Option<String> =
+            txn.tuple(sql!("SELECT value FROM server_state WHERE name = ? {lock}", self.name())).await?;
+        let malformed = |_| Error::fault(format!("`{}` in server_state is malformed", self.name()));
+        text.map(|text| text.parse().map_err(malformed)).transpose()
+    }
+
+    /// For a number that never falls, and is 0 until it is set. Returns it as it then stands.
+    pub async fn raise(self, txn: &Txn, number: i64) -> model::Result<i64> {
+        match self.lock::<i64>(txn).await? {
+            Some(stored) if stored >= number => return Ok(stored),
+            Some(_) => self.set(txn, Some(&number.to_string())),
+            // An absent row cannot be locked. Of two plain inserts one fails, and its transaction runs again.
+            None => txn.insert(
+                "server_state (name, value)",
+                [[self.name().into(), number.to_string().into()]],
+                "",
+            ),
+        }
+        Ok(number)
     }
 }
 

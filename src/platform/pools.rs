@@ -1,6 +1,6 @@
 //! Opens connections with the settings that durability and the time limits depend on.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use sea_orm::{DatabaseConnection, SqlxMySqlConnector, SqlxSqliteConnector};
@@ -11,7 +11,7 @@ use sqlx::{
 };
 use tokio::time::timeout;
 
-use super::sql::TIME_LIMIT;
+use super::{failover::Fence, sql::TIME_LIMIT};
 
 /// How long a statement waits for another transaction's lock. MySQL allows no less.
 const LOCK_WAIT: Duration = Duration::from_secs(1);
@@ -19,7 +19,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(1);
 const PROBE: Duration = Duration::from_secs(1);
 /// MySQL ends a write session that is silent for this long, so a frozen replica lets go of its locks.
 /// With the statement that it left running, that is within ten seconds.
-const WRITE_SESSION_IDLE: Duration = Duration::from_secs(8);
+pub const SESSION_IDLE: Duration = Duration::from_secs(8);
 
 /// SQLite cuts its log file back to this whenever it restarts the log.
 pub const LOG_BYTES_KEPT: u64 = 64 << 20;
@@ -69,8 +69,13 @@ pub fn mysql_options(url: &str) -> Result<MySqlConnectOptions> {
     Ok(options.charset("utf8mb4").disable_statement_logging())
 }
 
-/// Connects on first use, and again whenever a connection is lost.
-pub fn mysql(options: MySqlConnectOptions, purpose: Use, connections: u32) -> DatabaseConnection {
+/// Connects on first use, and again whenever a connection is lost. Every connection leads to the verified server.
+pub fn mysql(
+    options: MySqlConnectOptions,
+    purpose: Use,
+    connections: u32,
+    fence: Arc<Fence>,
+) -> DatabaseConnection {
     let mut session = format!(
         "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
          SET SESSION autocommit = 1, innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
@@ -89,27 +94,55 @@ pub fn mysql(options: MySqlConnectOptions, purpose: Use, connections: u32) -> Da
         Use::Writes => {
             // Between statements, in the middle of sending one, and in the middle of its answer.
             for silence in ["wait_timeout", "net_read_timeout", "net_write_timeout"] {
-                session += &format!(", {silence} = {}", WRITE_SESSION_IDLE.as_secs());
+                session += &format!(", {silence} = {}", SESSION_IDLE.as_secs());
             }
             // The pool looks once in each period, so a connection can stay for twice this.
-            pool = pool.idle_timeout(WRITE_SESSION_IDLE * 2 / 5);
+            pool = pool.idle_timeout(SESSION_IDLE * 2 / 5);
         }
     }
+    let fence_for_new = fence.clone();
     let pool = pool
         .max_connections(connections)
         .test_before_acquire(false)
         .after_connect(move |connection, _| {
-            let session = AssertSqlSafe(session.clone());
-            Box::pin(async move { connection.execute(session).await.map(drop) })
+            let (session, fence) = (AssertSqlSafe(session.clone()), fence_for_new.clone());
+            Box::pin(async move {
+                connection.execute(session).await?;
+                check_server(connection, &fence).await
+            })
         })
-        .before_acquire(|connection, state| {
-            Box::pin(
-                async move { if state.idle_for < PROBE { Ok(true) } else { probe(connection.ping()).await } },
-            )
+        .before_acquire(move |connection, state| {
+            let is_admitted = fence.admits_connection_aged(state.age);
+            Box::pin(async move {
+                if is_admitted && state.idle_for >= PROBE {
+                    probe(connection.ping()).await
+                } else {
+                    Ok(is_admitted)
+                }
+            })
         })
         .after_release(move |connection, _| Box::pin(probe(reset(connection, purpose))))
         .connect_lazy_with(options);
     SqlxMySqlConnector::from_sqlx_mysql_pool(pool)
+}
+
+/// A new connection may be the first to reach a new primary. It then has the monitor verify that one, and waits.
+async fn check_server(connection: &mut MySqlConnection, fence: &Fence) -> sqlx::Result<()> {
+    if !fence.is_monitored() {
+        return Ok(());
+    }
+    for is_first_try in [true, false] {
+        fence.pass().await.map_err(|error| sqlx::Error::Protocol(error.cause()))?;
+        let Some(lock) = fence.lock() else { continue };
+        let is_there = sqlx::query("SELECT 1 FROM DUAL WHERE IS_USED_LOCK(?) IS NOT NULL").bind(&*lock);
+        if is_there.fetch_optional(&mut *connection).await?.is_some() {
+            return Ok(());
+        }
+        if is_first_try {
+            fence.close_if_under(&lock);
+        }
+    }
+    Err(sqlx::Error::Protocol("connections to `database_url` reach more than one server".to_owned()))
 }
 
 /// An error makes the pool drop the socket, which frees the slot of a connection to a hung server.

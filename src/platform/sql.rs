@@ -5,6 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::TryFutureExt;
 use sea_orm::{
     ConnectionTrait, DatabaseConnection, DbBackend, FromQueryResult, QueryResult, Statement, TryGetableMany,
     Value, sea_query::IntoValueTuple,
@@ -13,6 +14,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
+    failover::Fence,
     failure::{from_driver, on_a_live_connection},
     txn::Open,
 };
@@ -62,6 +64,11 @@ impl Dialect {
     /// Left to itself, MySQL scans a small table and so waits for rows that were not asked for.
     pub fn by_primary_key(self) -> &'static str {
         self.pick("", "FORCE INDEX (PRIMARY)")
+    }
+
+    /// The function that gives the largest of its arguments.
+    pub fn greatest(self) -> &'static str {
+        self.pick("MAX", "GREATEST")
     }
 
     /// An inner join that the planner does not turn round.
@@ -180,7 +187,7 @@ pub(super) fn placeholders(rows: usize, width: usize) -> String {
 
 #[derive(Clone)]
 pub(super) enum Link {
-    Pool(DatabaseConnection),
+    Pool(DatabaseConnection, Arc<Fence>),
     Transaction(Arc<Open>),
 }
 
@@ -224,8 +231,9 @@ impl Conn {
             #[cfg(test)]
             super::testing::note_read(&statement);
             rows.extend(match &self.link {
-                Link::Pool(pool) => {
-                    in_time(on_a_live_connection(|| pool.query_all_raw(statement.clone()))).await?
+                Link::Pool(pool, fence) => {
+                    let read = on_a_live_connection(|| pool.query_all_raw(statement.clone()));
+                    in_time(fence.pass().and_then(|()| read)).await?
                 }
                 Link::Transaction(open) => {
                     open.settled().await?.query_all_raw(statement).await.map_err(from_driver)?
@@ -237,7 +245,7 @@ impl Conn {
 
     pub(super) fn pool(&self) -> Option<&DatabaseConnection> {
         match &self.link {
-            Link::Pool(pool) => Some(pool),
+            Link::Pool(pool, _) => Some(pool),
             Link::Transaction(_) => None,
         }
     }

@@ -2,17 +2,25 @@
 //!
 //! Each trip wakes two threads or crosses the network, which costs more than writing a few rows does.
 
-use std::{fmt::Write, ops::Deref, sync::Arc};
+use std::{
+    fmt::Write,
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, Statement, Value};
 
 use super::{
     Conn, Dialect, Sql,
+    failover::Tally,
     failure::from_driver,
     sql::{Link, ROWS_PER_STATEMENT, placeholders},
 };
-use crate::model::{Error, Result};
+use crate::model::{ConversationId, Error, Result, Seq, StoreFailure};
 
 /// MySQL 8 takes packets of 64 MiB unless told otherwise.
 const MYSQL_TRIP_BYTES: usize = 1 << 20;
@@ -26,20 +34,30 @@ pub struct Txn {
 }
 
 pub(super) struct Open {
+    dialect: Dialect,
     transaction: DatabaseTransaction,
     /// On MySQL they have their values written in.
     held: Mutex<Vec<(String, Vec<Value>)>>,
+    /// Whether it has run a write that was not held back.
+    has_executed: AtomicBool,
+    /// `None` outside a server.
+    tally: Mutex<Option<Tally>>,
 }
 
 impl Open {
-    pub fn new(transaction: DatabaseTransaction) -> Arc<Self> {
-        Arc::new(Self { transaction, held: Mutex::default() })
+    pub fn new(dialect: Dialect, transaction: DatabaseTransaction, tally: Option<Tally>) -> Arc<Self> {
+        let (held, has_executed) = Default::default();
+        Arc::new(Self { dialect, transaction, held, has_executed, tally: Mutex::new(tally) })
     }
 
     /// The transaction, once it has run all that was held back.
     pub async fn settled(&self) -> Result<&DatabaseTransaction> {
+        // The commit counter goes along with other writes, and so costs a send no trip of its own.
+        if !self.held.lock().is_empty() {
+            self.raise_counter();
+        }
         let held = std::mem::take(&mut *self.held.lock());
-        let is_mysql = self.transaction.get_database_backend() == DbBackend::MySql;
+        let is_mysql = self.dialect == Dialect::MySql;
         let joins =
             is_mysql || held.iter().map(|(_, values)| values.len()).sum::<usize>() <= SQLITE_JOINED_VALUES;
         let mut held = held.into_iter();
@@ -64,15 +82,48 @@ impl Open {
     }
 
     pub async fn commit(self: Arc<Self>) -> Result<()> {
-        self.settled().await?;
+        if self.has_executed.load(Ordering::Relaxed) {
+            self.raise_counter();
+        }
+        self.settled().await.inspect_err(|error| self.abandon(error))?;
         let open = Arc::into_inner(self).expect("a transaction's handle does not outlive its work");
-        open.transaction.commit().await.map_err(from_driver)
+        open.transaction.commit().await.map_err(from_driver)?;
+        open.tally.into_inner().into_iter().for_each(Tally::committed);
+        Ok(())
+    }
+
+    /// Call it when the transaction fails before its commit. Dropping it then rolls it back.
+    pub fn abandon(&self, error: &Error) {
+        let is_reachable = error.failure() != Some(StoreFailure::Away);
+        self.tally.lock().take().into_iter().filter(|_| is_reachable).for_each(Tally::rolled_back);
+    }
+
+    fn raise_counter(&self) {
+        let raise = self.tally.lock().as_mut().and_then(|tally| tally.raise(self.dialect));
+        raise.into_iter().for_each(|raise| self.hold(raise));
+    }
+
+    fn hold(&self, sql: Sql) {
+        for Statement { sql: text, values, .. } in sql.statements(self.dialect) {
+            let values = values.map(|values| values.0).unwrap_or_default();
+            self.held.lock().push(match self.dialect {
+                Dialect::Sqlite => (text, values),
+                Dialect::MySql => {
+                    let (mut filled, mut values) = (String::new(), values.iter());
+                    for part in text.split('?') {
+                        filled.push_str(part);
+                        values.next().inspect(|value| mysql_literal(value, &mut filled));
+                    }
+                    (filled, Vec::new())
+                }
+            });
+        }
     }
 }
 
 impl Txn {
-    pub(super) fn new(dialect: Dialect, open: Arc<Open>) -> Self {
-        Self { conn: Conn::new(dialect, Link::Transaction(open.clone())), open }
+    pub(super) fn new(open: Arc<Open>) -> Self {
+        Self { conn: Conn::new(open.dialect, Link::Transaction(open.clone())), open }
     }
 
     /// Returns how many rows matched.
@@ -82,6 +133,7 @@ impl Txn {
             matched +=
                 self.open.settled().await?.execute_raw(statement).await.map_err(from_driver)?.rows_affected();
         }
+        self.open.has_executed.fetch_or(matched > 0, Ordering::Relaxed);
         Ok(matched)
     }
 
@@ -89,6 +141,7 @@ impl Txn {
     pub async fn insert_one(&self, sql: Sql) -> Result<i64> {
         let statement = sql.statements(self.dialect()).pop().expect("an insert has no key list");
         let inserted = self.open.settled().await?.execute_raw(statement).await.map_err(from_driver)?;
+        self.open.has_executed.store(true, Ordering::Relaxed);
         inserted.last_insert_id().try_into().map_err(Error::fault)
     }
 
@@ -119,19 +172,15 @@ impl Txn {
 
     /// Holds any write back, as [`Txn::insert`] does. Its text may have no `?` but for its values.
     pub fn defer(&self, sql: Sql) {
-        for Statement { sql: text, values, .. } in sql.statements(self.dialect()) {
-            let values = values.map(|values| values.0).unwrap_or_default();
-            self.open.held.lock().push(match self.dialect() {
-                Dialect::Sqlite => (text, values),
-                Dialect::MySql => {
-                    let (mut filled, mut values) = (String::new(), values.iter());
-                    for part in text.split('?') {
-                        filled.push_str(part);
-                        values.next().inspect(|value| mysql_literal(value, &mut filled));
-                    }
-                    (filled, Vec::new())
-                }
-            });
+        self.open.hold(sql);
+    }
+
+    /// Has the replica remember a new message, so that it can name it if the database loses this commit.
+    ///
+    /// Call it before the last of the writes that are held back has gone.
+    pub fn note_message(&self, conversation: &ConversationId, seq: Seq) {
+        if let Some(tally) = &mut *self.open.tally.lock() {
+            tally.note_message(conversation.clone(), seq);
         }
     }
 
@@ -186,7 +235,6 @@ mod tests {
         super::{sql, testing},
         *,
     };
-    use crate::model::StoreFailure;
 
     const STATE: &str = "server_state (name, value)";
 

@@ -5,26 +5,23 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
 
-use super::{Push, Session, devices, mailbox::Mailbox, relay::Notice, routes::Route};
+use super::{
+    Push, Resume, Session, devices, mailbox::Mailbox, relay::Notice, resume::report_ahead, routes::Route,
+};
 use crate::{
     identity::lock_users,
-    journal::kept_range,
-    model::{ConversationId, DeviceId, DeviceKey, Epoch, Error, Result, Seq, UserKey, UserSeq},
+    journal::{event_id_at, kept_range},
+    model::{ConversationId, DeviceId, DeviceKey, Epoch, Error, EventRef, Result, Seq, UserKey, UserSeq},
     platform::Txn,
     telemetry::metric,
 };
-
-/// What the client remembers.
-pub struct Resume {
-    pub device: DeviceId,
-    pub after: Option<UserSeq>,
-    pub epoch: Option<Epoch>,
-}
 
 #[derive(Serialize)]
 pub struct Ready {
     device: DeviceId,
     after: UserSeq,
+    /// The id of the event at `after`, if the timeline holds one.
+    after_id: Option<EventRef>,
     head: UserSeq,
     epoch: Epoch,
     reset: bool,
@@ -39,18 +36,27 @@ struct Registered {
     cursor: UserSeq,
     stored: UserSeq,
     reset: bool,
+    was_ahead: bool,
     evicted: Vec<DeviceKey>,
 }
 
 impl Push {
     /// The caller must see this through and then [`Session::close`] the session.
-    pub async fn connect(self: &Arc<Self>, user: UserKey, resume: Resume) -> Result<(Session, Ready)> {
+    pub async fn connect(
+        self: &Arc<Self>,
+        user: UserKey,
+        device: DeviceId,
+        resume: Resume,
+    ) -> Result<(Session, Ready)> {
         let _turn = self.hellos.take().await?;
         // A hello needs only the database. What Redis does not take now, the upkeep gives it later.
         let online = self.online(user).await;
-        let Registered { route, after, cursor, stored, reset, evicted } =
-            self.database.transaction(|txn| self.register(txn, user, &resume, &online)).await?;
+        let Registered { route, after, cursor, stored, reset, was_ahead, evicted } =
+            self.database.transaction(|txn| self.register(txn, user, &device, &resume, &online)).await?;
         self.hellos.note_success();
+        if was_ahead {
+            report_ahead(user);
+        }
         for device in evicted {
             let _ = self.evict(device, &online).await;
         }
@@ -71,16 +77,20 @@ impl Push {
         if routed.await.is_err() {
             self.upkeep.ask_for_rejoin();
         }
-        match session.begin_following().await {
-            Ok(position) => {
+        let start = async {
+            let after_id = event_id_at(&self.database, user, after).await?;
+            Ok((after_id, session.begin_following().await?))
+        };
+        match start.await {
+            Ok((after_id, position)) => {
                 self.presence_changed(user).await;
                 let head = position.head;
                 session.funnel.untimed_through = head;
                 mailbox.deliver(head);
                 // A reset starts at `head` by contract, even if an event has come since it was decided.
                 let head = if reset { after } else { head };
-                let (device, epoch) = (resume.device, self.epoch.clone());
-                Ok((session, Ready { device, after, head, epoch, reset, channels: position.last_seqs() }))
+                let (epoch, channels) = (self.epoch.clone(), position.last_seqs());
+                Ok((session, Ready { device, after, after_id, head, epoch, reset, channels }))
             }
             Err(error) => {
                 session.close().await;
@@ -146,11 +156,12 @@ impl Push {
         &self,
         txn: Txn,
         user: UserKey,
+        id: &DeviceId,
         resume: &Resume,
         online: &[Route],
     ) -> Result<Registered> {
         lock_users(&txn, [user]).await?;
-        let known = devices::lock(&txn, user, &resume.device).await?;
+        let known = devices::lock(&txn, user, id).await?;
         // An ack from the device's last connection counts even if its round has not come yet.
         let cursor = known.as_ref().map(|device| device.acked.max(self.cursors.unstored(device.device_key)));
         // Read after the cursor, which is therefore past the head only if the database has lost commits.
@@ -158,7 +169,8 @@ impl Push {
         metric::REGRESSIONS.add(cursor.as_ref() > Some(kept.end()));
         let cursor = cursor.filter(|cursor| cursor <= kept.end());
         let same_epoch = self.is_of_this_epoch(resume, known.as_ref());
-        let start = resume.after.or(cursor).filter(|after| same_epoch && kept.contains(after));
+        let was_ahead = same_epoch && resume.is_ahead(&txn, user).await?;
+        let start = resume.after.or(cursor).filter(|after| same_epoch && !was_ahead && kept.contains(after));
         let (after, reset) = (start.unwrap_or(*kept.end()), start.is_none());
         let stored = after.max(cursor.unwrap_or_default());
 
@@ -169,14 +181,14 @@ impl Push {
             }
             None => {
                 let evicted = self.make_room(&txn, user, online).await?;
-                (devices::insert(&txn, user, &resume.device, stored).await?, 1, evicted)
+                (devices::insert(&txn, user, id, stored).await?, 1, evicted)
             }
         };
         if reset && cursor.unwrap_or_default() < stored {
             devices::note_skip(&txn, device, cursor.unwrap_or_default(), stored).await?;
         }
         let route = Route { device, connection, replica: self.replica().clone() };
-        Ok(Registered { route, after, cursor: cursor.unwrap_or_default(), stored, reset, evicted })
+        Ok(Registered { route, after, cursor: cursor.unwrap_or_default(), stored, reset, was_ahead, evicted })
     }
 
     /// A client that names no epoch may be ahead of a restored database, until it has been told to reload once.

@@ -23,7 +23,7 @@ const COPIES_GOOD_FOR: Duration = Duration::from_millis(500);
 
 pub struct Relay(pub Redis);
 
-/// Replicas of different versions read these, so a variant may be added at the end and none may change.
+/// Replicas of different versions read these, so a variant may be added before `Unknown` and none may change.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Notice {
     HandOver {
@@ -50,6 +50,9 @@ pub(super) enum Notice {
     },
     /// One of this user's connections has begun or ended.
     Presence(i64),
+    /// A later version's notice. It stays last, and is never sent.
+    #[serde(other)]
+    Unknown,
 }
 
 /// One job's events for the sessions of one replica.
@@ -130,6 +133,8 @@ impl Push {
     fn hear(&self, bytes: &[u8]) {
         match postcard::from_bytes::<(ReplicaId, Notice)>(bytes) {
             Ok((sender, _)) if sender == *self.replica() => {}
+            // The sender may have gone on to a history in which the same keys are other users'.
+            Ok((_, notice)) if !self.database.is_verified() => self.act_on(notice.without_content()),
             Ok((_, notice)) => self.act_on(notice),
             Err(_) => self.upkeep.ask_for_rejoin(),
         }
@@ -167,6 +172,7 @@ impl Push {
                     .for_each(|mailbox| mailbox.signal(&frame));
             }
             Notice::Presence(user) => self.watches.prompt(UserKey(user)),
+            Notice::Unknown => {}
         }
     }
 
@@ -174,7 +180,8 @@ impl Push {
         let mut to_wake = Vec::with_capacity(parcels.len());
         let copy = |(user_seq, index): (UserSeq, usize)| Some((user_seq, events.get(index)?.clone()?));
         for Parcel { user, device, connection, head, copies } in parcels {
-            match self.mailboxes.get(DeviceKey(device)) {
+            // A route can outlive a database that has gone back and given the device's key to another user.
+            match self.mailboxes.get(DeviceKey(device)).filter(|mailbox| mailbox.user.0 == user) {
                 Some(mailbox) => {
                     trace.inspect(|trace| mailbox.trace(head, *trace));
                     if mailbox.put(head, copies.into_iter().filter_map(copy)) {
@@ -194,6 +201,19 @@ impl Push {
     }
 }
 
+impl Notice {
+    /// Leaves only what prompts a session to read the database.
+    fn without_content(self) -> Self {
+        match self {
+            Self::HandOver { sent_at, hand_over } => {
+                Self::HandOver { sent_at, hand_over: hand_over.without_copies() }
+            }
+            Self::Signal { .. } | Self::ChannelSignal { .. } => Self::Unknown,
+            prompt => prompt,
+        }
+    }
+}
+
 impl HandOver {
     fn without_copies(self) -> Self {
         Self { events: Vec::new(), ..self }
@@ -203,6 +223,12 @@ impl HandOver {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_later_versions_notice_is_passed_over() {
+        let heard = postcard::from_bytes::<(ReplicaId, Notice)>(&[1, b'r', 99, 1, 2, 3]);
+        assert!(matches!(heard, Ok((_, Notice::Unknown))));
+    }
 
     #[test]
     fn the_format_never_changes() {

@@ -11,8 +11,11 @@ use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Push;
-use crate::model::{ConversationId, Epoch, Error, Event, Limit, Result, Seq, UserKey, UserSeq};
+use super::{Push, Resume, resume::report_ahead};
+use crate::{
+    journal::event_id_at,
+    model::{ConversationId, Epoch, Error, Event, EventId, EventRef, Limit, Result, Seq, UserKey, UserSeq},
+};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -20,7 +23,10 @@ use crate::model::{ConversationId, Epoch, Error, Event, Limit, Result, Seq, User
 pub struct SyncRequest {
     /// Without it the answer has no items, only `head` and `epoch` to start from.
     after: Option<UserSeq>,
-    /// The epoch that `after` belongs to.
+    /// The `id` of the event at `after`. If the timeline holds another event there, the answer is 410.
+    #[param(value_type = Option<String>)]
+    after_id: Option<EventId>,
+    /// The epoch that `after` belongs to. It is required once the database has been restored.
     epoch: Option<Epoch>,
     /// Seconds to wait if nothing is past `after`.
     wait: Option<f64>,
@@ -33,6 +39,10 @@ pub struct SyncPage {
     items: Vec<Event>,
     has_more: bool,
     head: UserSeq,
+    /// The `id` of the event at `head`. Only an answer to a request without `after` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    head_id: Option<EventRef>,
     epoch: Epoch,
     /// The `last_seq` of each channel that the caller is in.
     channels: BTreeMap<ConversationId, Seq>,
@@ -109,30 +119,47 @@ impl Push {
             seconds if seconds >= 0.0 => Duration::try_from_secs_f64(seconds).unwrap_or(longest).min(longest),
             _ => return Err(Error::invalid("wait: expected seconds from 0")),
         };
-        let Some(after) = request.after.filter(|_| !wait.is_zero()) else {
-            return self.sync_now(user, &request).await;
+        let SyncRequest { after, after_id, epoch, limit, .. } = request;
+        self.check_position(user, &Resume::new(after, after_id, epoch)?).await?;
+        let Some(after) = after.filter(|_| !wait.is_zero()) else {
+            return self.sync_now(user, after, limit).await;
         };
         // Before the first look, so that an event cannot fall between the look and the wait.
         let mut watch = self.polls.watch(user, self.settings.limits.user_long_polls.get())?;
-        let page = self.sync_now(user, &request).await?;
+        let page = self.sync_now(user, Some(after), limit).await?;
         if !page.items.is_empty() {
             return Ok(page);
         }
         stop.run_until_cancelled(timeout(wait, watch.passed(after))).await;
-        self.sync_now(user, &request).await
+        self.sync_now(user, Some(after), limit).await
     }
 
-    async fn sync_now(&self, user: UserKey, request: &SyncRequest) -> Result<SyncPage> {
+    /// Refuses a position that is, or may be, from another history of the database.
+    async fn check_position(&self, user: UserKey, resume: &Resume) -> Result<()> {
+        let Some(after) = resume.after else { return Ok(()) };
+        match &resume.epoch {
+            Some(epoch) if *epoch != self.epoch => Err(Error::CursorExpired(
+                "the epoch has changed, because the database was restored or lost commits",
+            )),
+            None if after > UserSeq(0) && self.restored_at.is_some() => {
+                Err(Error::CursorExpired("the database has been restored, so `after` needs its `epoch`"))
+            }
+            _ if resume.is_ahead(&self.database, user).await? => {
+                report_ahead(user);
+                Err(Error::CursorExpired("the timeline does not hold the event `after_id` at `after`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn sync_now(&self, user: UserKey, given: Option<UserSeq>, limit: Limit) -> Result<SyncPage> {
         let position = self.journal.position(user).await?;
         let head = position.head;
-        let after = request.after.unwrap_or(head);
-        if request.after.is_some() && request.epoch.as_ref().is_some_and(|epoch| *epoch != self.epoch) {
-            return Err(Error::CursorExpired("the epoch has changed, because the database was restored"));
-        }
+        let after = given.unwrap_or(head);
         if after > head {
             return Err(Error::CursorExpired("`after` is beyond the end of the timeline"));
         }
-        let events = self.journal.timeline(user, after, head, request.limit).await?;
+        let events = self.journal.timeline(user, after, head, limit).await?;
         Ok(SyncPage {
             has_more: after.plus(events.len() as i64) < head,
             items: events
@@ -140,6 +167,7 @@ impl Push {
                 .map(|(user_seq, event)| Event { user_seq: Some(user_seq), ..event })
                 .collect(),
             head,
+            head_id: if given.is_none() { event_id_at(&self.database, user, head).await? } else { None },
             epoch: self.epoch.clone(),
             channels: position.last_seqs(),
         })

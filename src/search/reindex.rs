@@ -5,13 +5,14 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::{Index, Search, indexer};
 use crate::{
-    model::{ConversationKey, Error, Result, Seq},
-    platform::{Txn, every, sql},
+    model::{ConversationKey, Epoch, Error, Result, Seq},
+    platform::{Note, Txn, every, sql},
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -40,17 +41,25 @@ impl Search {
     pub async fn start_reindex(&self) -> Result<Progress> {
         self.index()?;
         let total = self.journal.event_count().await?;
-        let start = |txn: Txn| async move {
-            let replace = txn.dialect().on_conflict("value = new(value)");
-            txn.execute(sql!(
-                "INSERT INTO server_state (name, value) VALUES ('reindex', ?) {replace}",
-                Mark(0, 0, 0, total).text()
-            ))
-            .await
-        };
-        self.database.transaction(start).await?;
+        self.database.transaction(|txn: Txn| async move { start(&txn, total).await }).await?;
         tracing::info!(events = total, "reindexing");
         Ok(Progress { done: 0, total })
+    }
+
+    /// Starts one unless a replica has already done so for this epoch.
+    async fn start_reindex_once(&self, epoch: &Epoch) -> Result<()> {
+        let indexed = |txn: Txn| async move { Note::IndexedEpoch.lock::<Epoch>(&txn).await };
+        if self.database.transaction(indexed).await?.as_ref() == Some(epoch) {
+            return Ok(());
+        }
+        let total = self.journal.event_count().await?;
+        let start = |txn: Txn| async move {
+            Note::IndexedEpoch.set(&txn, Some(&epoch.to_string()));
+            start(&txn, total).await
+        };
+        self.database.transaction(start).await?;
+        tracing::info!(events = total, "reindexing for the new epoch");
+        Ok(())
     }
 
     /// `None` if none is under way.
@@ -58,9 +67,14 @@ impl Search {
         Ok(self.mark().await?.map(|Mark(_, _, done, total)| Progress { done: done.min(total), total }))
     }
 
-    pub async fn run_reindex(&self, stop: &CancellationToken) {
+    /// `to_fill` is an epoch whose index began empty, though the database did not.
+    pub async fn run_reindex(&self, to_fill: Option<Epoch>, stop: &CancellationToken) {
         let Some(index) = self.index.as_deref() else { return stop.cancelled().await };
+        let started = OnceCell::new();
         every(PAUSE, "reindex", stop, || async {
+            if let Some(epoch) = &to_fill {
+                started.get_or_try_init(|| self.start_reindex_once(epoch)).await?;
+            }
             while let Some(mark) = self.mark().await? {
                 if stop.is_cancelled() || !self.outbox.hold("reindex", LEASE).await? {
                     break;
@@ -107,4 +121,11 @@ impl Search {
         }
         Ok(())
     }
+}
+
+async fn start(txn: &Txn, total: i64) -> Result<()> {
+    let (replace, mark) = (txn.dialect().on_conflict("value = new(value)"), Mark(0, 0, 0, total).text());
+    txn.execute(sql!("INSERT INTO server_state (name, value) VALUES ('reindex', ?) {replace}", mark))
+        .await
+        .map(drop)
 }

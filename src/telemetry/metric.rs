@@ -69,6 +69,12 @@ catalogue! {
         "Sends that reused a client_id for another message";
     FENCED: Counter "tidings.outbox.fenced" "" []
         "Results that were ignored, since their lease had passed to another try";
+    LOSSES: Counter "tidings.database.losses" "" []
+        "Times that this process found that the database had lost commits";
+    LOST_MESSAGES: Counter "tidings.database.lost_messages" "" []
+        "Messages that this process acknowledged, and that the database then lost";
+    RESUME_MISMATCHES: Counter "tidings.push.resume_mismatches" "" []
+        "Clients that resumed from an event that their timeline does not hold";
     AUDIT_LOSSES: Counter "tidings.audit.losses" "" []
         "Violations in logs and timelines that audits have found";
 
@@ -163,6 +169,8 @@ catalogue! {
         "1 if this replica reaches it; absent for one that it is not set up to use";
     DEPENDENCY_FAILURES: Counter "tidings.dependency.failures" "" [DEPENDENCY]
         "Calls and connections that failed, or that a breaker refused";
+    RECONNECTS: Counter "tidings.database.reconnects" "" []
+        "Times that this replica reached its database again, and found every commit there";
     MEMORY: Gauge "process.resident_memory" "By" []
         "Resident memory of this process";
 }

@@ -2,13 +2,15 @@
 //!
 //! The target is marked while it is partial, and the source once it is superseded. So only one of them ever serves.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Moved, Progress};
 use crate::{
     config::{Secret, Settings},
     files::{Inventory, Shelf},
-    platform::{DataDir, Database, Mirror, Note, SqliteFile, fault_point, migrate},
+    platform::{
+        DataDir, Database, Mirror, Note, SqliteFile, check_locks, check_settings, fault_point, migrate,
+    },
 };
 
 pub struct Copied {
@@ -26,7 +28,9 @@ pub async fn copy_to_mysql(settings: &Settings, url: Secret, progress: Progress<
     let source = Database::open(&Settings { database_url: None, ..settings.clone() }).await?;
     migrate(&source).await?;
     let target = Database::open(&Settings { database_url: Some(url), ..settings.clone() }).await?;
+    check_settings(&target, settings.database.accept_commit_loss).await?;
     migrate(&target).await?;
+    check_locks(&target).await?;
     let location = target.location().to_owned();
     let mut mirror = Mirror::open(SqliteFile::open(&path).await?, &target).await?;
     claim(&source, &target, &mut mirror).await?;
@@ -46,7 +50,7 @@ pub async fn copy_to_mysql(settings: &Settings, url: Secret, progress: Progress<
 
 /// Marks the target as this source's, unless that would destroy anything.
 async fn claim(source: &Database, target: &Database, mirror: &mut Mirror) -> Result<()> {
-    let epoch = source.epoch().await.map_err(|error| anyhow!(error.cause()))?.to_string();
+    let epoch = source.era().await?.epoch.to_string();
     let (location, copying) = (target.location(), target.note(Note::CopyingFrom).await?);
     let is_last_step = |moved_to: &String| moved_to == location && copying.as_ref() == Some(&epoch);
     if let Some(moved_to) = source.note(Note::MovedTo).await?.filter(|moved_to| !is_last_step(moved_to)) {

@@ -12,7 +12,7 @@ use crate::{
     config::Settings,
     files::{Inventory, Shelf},
     model::{Epoch, Timestamp},
-    platform::{DataDir, Database, SqliteFile, check_existing, fault_point, migrate, refuse_if_moved},
+    platform::{DataDir, Database, SqliteFile, fault_point, migrate, open_existing, refuse_if_moved},
 };
 
 pub struct Restored {
@@ -95,18 +95,10 @@ async fn check_target(data_dir: &Path, backup: &Path, replace: bool) -> Result<(
     refuse_if_moved(moved_to)
 }
 
-/// For a database that other tools have restored, or that has lost commits in a failover.
+/// For a database that other tools have restored.
 pub async fn renew_epoch(settings: &Settings) -> Result<Epoch> {
     // The wrong place must not get a new database, or the right one would be taken for done.
-    let is_embedded = settings.database_url.is_none();
-    if is_embedded {
-        DataDir::existing_database(&settings.data_dir)?;
-    }
-    let database = Database::open(settings).await?;
-    if !is_embedded {
-        check_existing(&database).await?;
-    }
-    renew(database).await
+    renew(open_existing(settings).await?).await
 }
 
 async fn renew(database: Database) -> Result<Epoch> {

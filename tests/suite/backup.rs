@@ -216,7 +216,9 @@ async fn uploads_on_a_disk_of_their_own_stay_on_it() {
 #[tokio::test]
 async fn the_wrong_folder_is_never_taken_for_an_empty_database() {
     let store = Store::sqlite();
-    for command in ["backup out", "renew-epoch", "copy --to mysql://nobody@127.0.0.1:0/none"] {
+    for command in
+        ["backup out", "renew-epoch", "migrate --to 0.1.0", "copy --to mysql://nobody@127.0.0.1:0/none"]
+    {
         let error =
             finish(store.command().current_dir(&store.folder).args(command.split(' '))).await.unwrap_err();
         assert!(error.contains("there is no database in"), "{error}");
@@ -229,10 +231,11 @@ async fn the_wrong_folder_is_never_taken_for_an_empty_database() {
 async fn on_mysql_only_the_epoch_is_renewed_and_only_where_there_is_data() {
     let store = Store::mysql().await;
     assert!(finish(store.command().arg("renew-epoch")).await.unwrap_err().contains("there is no data in"));
-    let mut server = Server::on(store, &[]).await;
+    let server = Server::on(store, &[]).await;
     for command in ["backup", "restore"] {
         assert!(run(&server, command, "backup").await.unwrap_err().contains("is on MySQL"));
     }
-    finish(server.command().arg("renew-epoch")).await.unwrap();
-    assert_eq!(server.exited().await.code(), Some(1));
+    let said = finish(server.command().arg("renew-epoch")).await.unwrap();
+    eventually("the replica to follow", async || server.log().contains("serving again")).await;
+    assert!(said.contains(server.status().await["epoch"].as_str().unwrap()));
 }

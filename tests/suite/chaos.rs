@@ -1,4 +1,5 @@
-//! Three replicas with every dependency, under traffic, while anything may be killed, frozen or cut off.
+//! Three replicas with every dependency, under traffic, while anything may be killed, frozen or cut off,
+//! and MySQL fails over with and without a loss of commits.
 //!
 //! `CHAOS_SEED` chooses the faults and the traffic, though not how they interleave. `CHAOS_SECONDS` is the length.
 
@@ -42,6 +43,8 @@ async fn nothing_is_lost_stored_twice_out_of_order_or_leaked() {
         let senders = join_all((0..users).map(|user| cast.talk(user, rng(10 + user))));
         let (faults, ..) = tokio::join!(faults, senders, cast.reshuffle(rng(1)));
         world.await_well().await;
+        let epoch = world.replicas[0].status().await["epoch"].take();
+        eventually("every device to be in the last epoch", async || cast.is_wholly_in(&epoch)).await;
         // What has not arrived within the suite's patience is lost.
         let deadline = Instant::now() + PATIENCE;
         let (history, verdict) = loop {
@@ -53,6 +56,8 @@ async fn nothing_is_lost_stored_twice_out_of_order_or_leaked() {
         };
         println!("seed {seed}: {faults} faults, {}; {verdict}", history.summary());
         assert_eq!(verdict, Verdict::default());
+        assert!(cast.epochs() <= 1 + world.losses.count(), "a fault that lost nothing renewed the epoch");
+        assert_eq!(cast.epochs() > 1, world.losses.count() > 0, "a loss went unnoticed");
         assert!(
             history.receipts.len() as u64 > seconds && history.removals() > 0,
             "too little happened to tell"

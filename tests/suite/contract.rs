@@ -7,7 +7,8 @@ use crate::support::*;
 /// Replaces what differs from run to run.
 fn steady(value: Value) -> Value {
     let field = |(name, value): (String, Value)| {
-        let varies = ["at", "epoch", "token", "trace_id", "url"].contains(&&*name) || name.ends_with("_at");
+        let varies = ["after_id", "at", "epoch", "token", "trace_id", "url"].contains(&&*name)
+            || name.ends_with("_at");
         let is_generated_id = name == "id" && value.as_str().is_some_and(|id| id.len() > 8);
         let value =
             if value.is_string() && (varies || is_generated_id) { json!("…") } else { steady(value) };

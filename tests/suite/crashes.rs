@@ -123,14 +123,6 @@ async fn after_a_restore_a_client_that_was_ahead_is_reset_and_skips_nothing_sile
 }
 
 #[tokio::test]
-async fn a_server_whose_database_is_restored_under_it_exits() {
-    let mut server = Server::start().await;
-    server.store.execute("UPDATE server_state SET value = 'renewed' WHERE name = 'epoch'").await;
-    assert_eq!(server.exited().await.code(), Some(1));
-    assert!(server.log().contains("epoch has changed"));
-}
-
-#[tokio::test]
 async fn a_cursor_that_outlived_the_commits_it_counted_is_reset_and_skips_nothing_new() {
     let mut server = Server::start().await;
     let [ann, bo] = server.users(["ann", "bo"]).await;

@@ -8,7 +8,7 @@ use crate::support::*;
 async fn migrate_can_be_repeated_and_a_newer_database_is_refused_untouched() {
     let store = Store::new().await;
     for _ in 0..2 {
-        assert!(finish(store.command().arg("migrate")).await.unwrap().contains("schema version 1"));
+        assert!(finish(store.command().arg("migrate")).await.unwrap().contains("schema version 2"));
     }
     store.execute("INSERT INTO tidings_migrations VALUES (99, 1, 1)").await;
     for command in ["serve", "migrate"] {
@@ -79,6 +79,7 @@ async fn a_migration_on_mysql_that_is_killed_half_way_is_finished_by_the_next_st
     finish(store.command().arg("migrate")).await.unwrap();
 
     // A kill can miss the narrowest gap, so here it is for certain: a statement ran and was not recorded.
+    finish(store.command().args(["migrate", "--to", "1"])).await.unwrap();
     store.execute("DROP TABLE device_skips").await;
     store.execute("UPDATE tidings_migrations SET steps = steps - 2, finished = 0").await;
     let server = Server::on(store, &[]).await;

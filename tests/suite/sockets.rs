@@ -19,7 +19,7 @@ async fn ready_says_where_the_connection_stands() {
     let expected = json!({
         "type": "ready", "user": "ann", "device": "phone-1", "after": 0, "head": 1, "reset": false, "channels": {},
         "epoch": ann.get("/v1/sync").await.ok()["epoch"], "expires_at": ready["expires_at"].as_str().unwrap(),
-        "heartbeat_seconds": 25,
+        "heartbeat_seconds": 25, "after_id": null,
     });
     assert_eq!(ready, expected);
 }

@@ -13,7 +13,7 @@ use crate::{
         problem::{Problem, Refusal},
     },
     messages::Draft,
-    model::{ConversationId, Error, Message, Result, Timestamp, UserId, UserSeq},
+    model::{ConversationId, DeviceId, Error, Message, Result, Timestamp, UserId, UserSeq},
     push::{Ready, Resume, Signal},
     telemetry::TraceId,
 };
@@ -21,7 +21,7 @@ use crate::{
 const REF_BYTES_MAX: usize = 256;
 
 pub(super) enum Request {
-    Hello { token: Option<String>, resume: Resume },
+    Hello { token: Option<String>, device: DeviceId, resume: Resume },
     Send { conversation: ConversationId, draft: Draft },
     Signal { conversation: ConversationId, signal: Signal },
     Watch(BTreeSet<UserId>),
@@ -87,9 +87,9 @@ fn parse(text: &str, label: &mut Ref) -> Result<Request> {
         }
         "watch" => Request::Watch(fields.require("users")?),
         "hello" => {
-            let (device, after, epoch) =
-                (fields.require("device")?, fields.take("after")?, fields.take("epoch")?);
-            Request::Hello { token: fields.take("token")?, resume: Resume { device, after, epoch } }
+            let device = fields.require("device")?;
+            let resume = Resume::new(fields.take("after")?, fields.take("after_id")?, fields.take("epoch")?)?;
+            Request::Hello { token: fields.take("token")?, device, resume }
         }
         "ack" => Request::Ack(fields.require("user_seq")?),
         "token" => Request::Token(fields.require("token")?),

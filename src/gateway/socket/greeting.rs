@@ -12,7 +12,7 @@ use super::{
 use crate::{
     gateway::Gateway,
     identity::SignedIn,
-    model::Error,
+    model::{DeviceId, Error},
     push::{Resume, Session},
 };
 
@@ -24,11 +24,11 @@ pub(super) async fn greet(
 ) -> Result<(SignedIn, Session, String), Close> {
     let hello = timeout(gateway.settings.limits.hello_seconds.get(), await_hello(stream, writer));
     let hello = gateway.closing.run_until_cancelled(hello).await.ok_or(Close::ShuttingDown)?;
-    let (label, token, resume) = hello.map_err(|_| Close::TooSlow("no hello came in time"))??;
+    let (label, token, device, resume) = hello.map_err(|_| Close::TooSlow("no hello came in time"))??;
 
     let signed_in = gateway.identity.sign_in(&token).await?;
     gateway.writes.spend(signed_in.user.key.0, 1)?;
-    let (session, ready) = gateway.push.connect(signed_in.user.key, resume).await?;
+    let (session, ready) = gateway.push.connect(signed_in.user.key, device, resume).await?;
     let heartbeat_seconds = gateway.settings.push.heartbeat_seconds.get();
     let ready =
         Reply::Ready { user: &signed_in.user.id, ready, expires_at: signed_in.expires_at, heartbeat_seconds };
@@ -39,11 +39,11 @@ pub(super) async fn greet(
 async fn await_hello(
     stream: &mut SplitStream<WebSocket>,
     writer: &mut Writer,
-) -> Result<(Ref, String, Resume), Close> {
+) -> Result<(Ref, String, DeviceId, Resume), Close> {
     loop {
         match Incoming::from(stream.next().await) {
-            Incoming::Frame(label, Ok(Request::Hello { token: Some(token), resume })) => {
-                return Ok((label, token, resume));
+            Incoming::Frame(label, Ok(Request::Hello { token: Some(token), device, resume })) => {
+                return Ok((label, token, device, resume));
             }
             Incoming::Frame(label, Ok(Request::Ping)) => writer.send(Reply::Pong.to(label)).await?,
             Incoming::Frame(_, Ok(_)) => {

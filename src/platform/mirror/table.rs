@@ -7,7 +7,7 @@ use sqlx::{ColumnIndex, Decode, MySqlConnection, Type};
 use crate::platform::{Dialect, Note, SqliteFile, txn::mysql_literal};
 
 /// These are about the database or its running servers, and not part of the data.
-const LEFT_OUT: [&str; 3] = ["tidings_migrations", "replicas", "leases"];
+const LEFT_OUT: [&str; 5] = ["tidings_migrations", "replicas", "leases", "commit_counters", "lost_commits"];
 
 pub(super) struct Table {
     pub name: String,

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeSet,
     net::SocketAddr,
     rc::Rc,
     time::Duration,
@@ -15,7 +16,7 @@ use tokio_tungstenite::{connect_async, tungstenite::Message};
 
 use super::{
     history::{Change, Connection, Device, History, Log, Receipt},
-    nemesis::World,
+    nemesis::{Losses, World},
 };
 use crate::support::*;
 
@@ -28,9 +29,20 @@ pub struct Cast {
     chats: Vec<Conversation>,
     addresses: Rc<[Cell<SocketAddr>]>,
     history: RefCell<History>,
-    /// The highest `user_seq` of each device.
-    seen: Vec<Cell<u64>>,
+    positions: Vec<RefCell<Position>>,
+    epochs: RefCell<BTreeSet<String>>,
+    losses: Rc<Losses>,
     calm: Cell<bool>,
+}
+
+/// What a device keeps between connections.
+#[derive(Default)]
+struct Position {
+    after: u64,
+    after_id: Value,
+    epoch: Value,
+    /// Where it was last reset. A real client would have reloaded up to there.
+    reloaded_through: u64,
 }
 
 impl Cast {
@@ -54,13 +66,15 @@ impl Cast {
             .flat_map(|id| [id, id])
             .map(|id| Device { user: id.clone(), ..Device::default() })
             .collect();
-        let seen = history.devices.iter().map(|_| Cell::new(0)).collect();
+        let positions = history.devices.iter().map(|_| RefCell::default()).collect();
         Self {
             users,
             chats,
             addresses: world.addresses.clone(),
             history: history.into(),
-            seen,
+            positions,
+            epochs: RefCell::default(),
+            losses: world.losses.clone(),
             calm: false.into(),
         }
     }
@@ -68,6 +82,15 @@ impl Cast {
     /// No more is sent, and devices keep the connections that they have.
     pub fn calm_down(&self) {
         self.calm.set(true);
+    }
+
+    /// How many the devices have been told of.
+    pub fn epochs(&self) -> usize {
+        self.epochs.borrow().len()
+    }
+
+    pub fn is_wholly_in(&self, epoch: &Value) -> bool {
+        self.positions.iter().all(|position| position.borrow().epoch == *epoch)
     }
 
     /// Sends to every conversation, whether a member or not.
@@ -94,6 +117,7 @@ impl Cast {
                 _ => (&self.users[0], Method::POST, format!("{chat}/members")),
             };
             let (is_member, before) = (method == Method::POST, self.last_receipt(chat));
+            let survives = self.losses.watch();
             let answer = self.insist(caller, method, &route, &json!({"users": [user.id]}), &mut rng).await;
             assert!(matches!(answer.status, 204 | 404), "{answer:?}");
             if answer.status == 204 {
@@ -104,7 +128,7 @@ impl Cast {
                     is_member,
                     between: before..after,
                 };
-                self.history.borrow_mut().changes.push(change);
+                self.history.borrow_mut().changes.extend(survives().then_some(change));
             }
             sleep(Duration::from_millis(rng.random_range(0..300))).await;
         }
@@ -121,6 +145,14 @@ impl Cast {
     pub async fn history(&self, server: &Server) -> History {
         // Before the logs, which then have whatever was sent.
         let mut history = self.history.borrow().clone();
+        for (device, position) in history.devices.iter_mut().zip(&self.positions) {
+            let through = position.borrow().reloaded_through as usize;
+            if through > 0 {
+                let timeline = server.client_for(&device.user, 60.0).timeline().await;
+                let events = timeline[..through].iter().map(Into::into).collect();
+                device.connections.insert(0, Connection { events, ..Connection::default() });
+            }
+        }
         for chat in &self.chats {
             let events = server.system().events(chat).await;
             history.logs.get_mut(&chat.id).unwrap().events =
@@ -132,17 +164,15 @@ impl Cast {
     /// Gives its `seq`, or `None` if the user is not a member.
     async fn say(&self, user: &Client, chat: &Conversation, text: &str, rng: &mut StdRng) -> Option<u64> {
         let body = json!({"text": text, "client_id": text});
+        let survives = self.losses.watch();
         let answer = self.insist(user, Method::POST, &format!("{chat}/messages"), &body, rng).await;
         if answer.status >= 300 {
             answer.no_conversation();
             return None;
         }
         let seq = answer.json["seq"].as_u64().unwrap();
-        self.history.borrow_mut().receipts.push(Receipt {
-            chat: chat.id.clone(),
-            seq,
-            text: text.to_owned(),
-        });
+        let receipt = Receipt { chat: chat.id.clone(), seq, text: text.to_owned() };
+        self.history.borrow_mut().receipts.extend(survives().then_some(receipt));
         Some(seq)
     }
 
@@ -173,13 +203,16 @@ impl Cast {
 
     /// One connection, until it breaks or the device drops it.
     async fn connect(&self, device: usize, rng: &mut StdRng) -> Option<()> {
-        let (seen, address) = (&self.seen[device], self.addresses.choose(rng).unwrap().get());
+        let (position, address) = (&self.positions[device], self.addresses.choose(rng).unwrap().get());
+        let survives = self.losses.watch();
         let mut hello =
             json!({"type": "hello", "token": self.users[device / 2].token, "device": format!("d{device}")});
         // A device may trust its stored cursor once it has one.
-        let from_cursor = seen.get() > 0 && rng.random();
+        let from_cursor = position.borrow().after > 0 && rng.random();
+        hello["epoch"] = position.borrow().epoch.clone();
         if !from_cursor {
-            hello["after"] = seen.get().into();
+            (hello["after"], hello["after_id"]) =
+                (position.borrow().after.into(), position.borrow().after_id.clone());
         }
         let (mut socket, _) =
             timeout(CLIENT_TIME_LIMIT, connect_async(format!("ws://{address}/v1/ws"))).await.ok()?.ok()?;
@@ -194,8 +227,10 @@ impl Cast {
             };
             let Message::Text(text) = message?.ok()? else { continue };
             let frame: Value = serde_json::from_str(&text).unwrap();
-            let Some(highest) = self.note(device, from_cursor, &frame) else { continue };
-            seen.set(seen.get().max(highest));
+            if survives() {
+                self.note(device, from_cursor, &frame);
+            }
+            let Some(highest) = self.advance(&mut position.borrow_mut(), &frame) else { continue };
             // An ack that is left out is made up for by the next, or after a resend.
             if rng.random_ratio(4, 5) {
                 socket
@@ -207,7 +242,25 @@ impl Cast {
     }
 
     /// Returns the frame's highest `user_seq`, if it has one.
-    fn note(&self, device: usize, from_cursor: bool, frame: &Value) -> Option<u64> {
+    fn advance(&self, position: &mut Position, frame: &Value) -> Option<u64> {
+        if frame["type"] == "ready" {
+            self.epochs.borrow_mut().insert(frame["epoch"].to_string());
+            position.epoch = frame["epoch"].clone();
+        }
+        if frame["reset"] == true {
+            assert!(self.losses.count() > 0, "a device was reset though nothing was lost");
+            position.after = frame["after"].as_u64().unwrap();
+            (position.after_id, position.reloaded_through) = (frame["after_id"].clone(), position.after);
+        }
+        let last = frame["items"].as_array()?.iter().max_by_key(|event| event["user_seq"].as_u64())?;
+        let highest = last["user_seq"].as_u64()?;
+        if highest > position.after {
+            (position.after, position.after_id) = (highest, last["id"].clone());
+        }
+        Some(highest)
+    }
+
+    fn note(&self, device: usize, from_cursor: bool, frame: &Value) {
         let connections = &mut self.history.borrow_mut().devices[device].connections;
         match frame["type"].as_str().unwrap() {
             "ready" => connections.push(Connection {
@@ -219,8 +272,8 @@ impl Cast {
             "error" => assert_eq!(frame["code"], "unavailable", "trace id {}", frame["trace_id"]),
             _ => {}
         }
-        let items = frame["items"].as_array()?;
-        connections.last_mut().unwrap().events.extend(items.iter().map(Into::into));
-        items.iter().filter_map(|event| event["user_seq"].as_u64()).max()
+        if let Some(items) = frame["items"].as_array() {
+            connections.last_mut().unwrap().events.extend(items.iter().map(Into::into));
+        }
     }
 }

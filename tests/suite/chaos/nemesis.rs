@@ -4,6 +4,7 @@ use std::{
     cell::Cell,
     net::SocketAddr,
     rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -14,6 +15,7 @@ use rand::{
     rngs::StdRng,
     seq::{IndexedRandom, SliceRandom},
 };
+use tempfile::TempDir;
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -48,13 +50,45 @@ enum Victim {
 enum Harm {
     Kill,
     Freeze,
+    /// MySQL turns read-only and keeps its connections, and a copy with every commit takes over.
+    Switchover,
+    /// MySQL goes on for a while, and then a copy from the start of the fault takes over.
+    LossyFailover,
+}
+
+/// Tells clients whether what they see will survive, which only a test can know.
+#[derive(Default)]
+pub struct Losses {
+    /// Each lossy failover adds one when its copy is taken, and one when the primary is dead.
+    steps: Cell<usize>,
+}
+
+impl Losses {
+    pub fn count(&self) -> usize {
+        self.steps.get() / 2
+    }
+
+    /// Call it before a request. What the request has seen so far survives if the result says so.
+    pub fn watch(&self) -> impl Fn() -> bool {
+        let steps = self.steps.get();
+        move || steps.is_multiple_of(2) && self.steps.get() == steps
+    }
+
+    fn step(&self) {
+        self.steps.update(|steps| steps + 1);
+    }
 }
 
 pub struct World {
     pub replicas: Vec<Server>,
     /// As a load balancer would know them.
     pub addresses: Rc<[Cell<SocketAddr>]>,
+    pub losses: Rc<Losses>,
+    store: Arc<Store>,
     mysql: Service,
+    /// The copy that is to take over from `mysql`.
+    copy: Option<TempDir>,
+    former_primary: Option<Service>,
     redis: Service,
     rabbitmq: Service,
     opensearch: Proxy,
@@ -79,7 +113,8 @@ impl World {
         ];
         let replicas = join_all((0..REPLICAS).map(|_| Server::on(store.clone(), &settings))).await;
         let addresses = replicas.iter().map(|replica| Cell::new(replica.address())).collect();
-        Self { replicas, addresses, mysql, redis, rabbitmq, opensearch }
+        let (losses, copy, former_primary) = Default::default();
+        Self { replicas, addresses, losses, store, mysql, copy, former_primary, redis, rabbitmq, opensearch }
     }
 
     /// Deals faults from a shuffled deck of all of them, two at a time. Heals each pair, and returns the count.
@@ -92,6 +127,10 @@ impl World {
                 let victims = services.into_iter().chain((0..REPLICAS).map(Victim::Replica));
                 deck.extend(victims.flat_map(|victim| [(victim, Harm::Kill), (victim, Harm::Freeze)]));
                 deck.shuffle(&mut rng);
+                // Near the top, so that a run of a minute has both.
+                for failover in [Harm::Switchover, Harm::LossyFailover] {
+                    deck.insert(deck.len() - rng.random_range(0..3), (Victim::MySql, failover));
+                }
             }
             let mut faults = Vec::from_iter(deck.pop());
             let second = deck.iter().rposition(|(victim, _)| *victim != faults[0].0);
@@ -116,6 +155,7 @@ impl World {
         for replica in &mut self.replicas {
             assert!(replica.is_running(), "a replica ended by itself");
             eventually("readiness", async || replica.client("").get("/readyz").await.status == 200).await;
+            eventually("the reindex", async || replica.status().await["reindex"].is_null()).await;
             replica.await_drained().await;
             replica.await_sound().await;
         }
@@ -123,6 +163,20 @@ impl World {
 
     async fn harm(&mut self, fault: (Victim, Harm), point: &str) {
         match fault {
+            (_, Harm::Switchover) => {
+                self.mysql.execute("SET GLOBAL super_read_only = ON").await;
+                self.copy = Some(self.mysql.snapshot().await);
+            }
+            (_, Harm::LossyFailover) => {
+                self.losses.step();
+                self.copy = Some(self.mysql.snapshot().await);
+                // The replicas must have written to the primary again, or the copy would lack nothing.
+                let commits = async || {
+                    self.store.number("SELECT CAST(SUM(commits) AS SIGNED) FROM commit_counters").await
+                };
+                let copied = commits().await;
+                eventually("commits to lose", async || commits().await > copied + 10).await;
+            }
             (Victim::Replica(index), Harm::Kill) => {
                 let replica = &mut self.replicas[index];
                 assert!(replica.is_running(), "a replica ended by itself");
@@ -141,6 +195,20 @@ impl World {
 
     async fn heal(&mut self, fault: (Victim, Harm)) {
         match fault {
+            (_, Harm::Switchover) => {
+                let successor = Service::mysql_from(self.copy.take().unwrap()).await;
+                self.store.follow(&successor);
+                self.former_primary = Some(std::mem::replace(&mut self.mysql, successor));
+            }
+            (_, Harm::LossyFailover) => {
+                self.mysql.kill().await;
+                self.losses.step();
+                let found =
+                    format!("SELECT COUNT(*) FROM lost_commits WHERE found_at > {:.0}", unix_time() * 1e3);
+                self.mysql.go_back_to(self.copy.take().unwrap()).await;
+                // A later fault must not take away the only replicas that know of the loss.
+                eventually("the loss to be found", async || self.store.number(&found).await > 0).await;
+            }
             (Victim::Replica(index), Harm::Kill) => {
                 self.replicas[index].launch().await;
                 self.addresses[index].set(self.replicas[index].address());

@@ -190,10 +190,11 @@ impl Client {
     }
 
     async fn pages(&self, path: &str, number: &str) -> Vec<Value> {
-        let mut items: Vec<Value> = Vec::new();
+        let (mut items, mut epoch) = (Vec::<Value>::new(), String::new());
         loop {
             let after = items.last().map_or(json!(0), |item| item[number].clone());
-            let page = self.get(&format!("{path}?limit=200&after={after}")).await;
+            let page = self.get(&format!("{path}?limit=200&after={after}{epoch}")).await;
+            epoch = page.json["epoch"].as_str().map(|epoch| format!("&epoch={epoch}")).unwrap_or_default();
             items.extend(page.items());
             if page.json["has_more"] == false {
                 return items;

@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     net::SocketAddr,
     os::unix::process::ExitStatusExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
     sync::Arc,
 };
@@ -42,9 +42,15 @@ pub fn token_for(user: &str, seconds: f64) -> String {
     sign(&json!({"sub": user, "exp": unix_time() + seconds}), JWT_SECRET)
 }
 
+const OWN_PROGRAM: &str = env!("CARGO_BIN_EXE_tidings");
+
 /// `tidings`, with no settings at all.
 pub fn binary() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tidings"));
+    bare(OWN_PROGRAM.as_ref())
+}
+
+fn bare(program: &Path) -> Command {
+    let mut command = Command::new(program);
     command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
     command
 }
@@ -59,7 +65,11 @@ pub async fn finish(command: &mut Command) -> Result<String, String> {
 impl Store {
     /// `tidings`, set up for this database.
     pub fn command(&self) -> Command {
-        let mut command = binary();
+        self.command_of(OWN_PROGRAM.as_ref())
+    }
+
+    fn command_of(&self, program: &Path) -> Command {
+        let mut command = bare(program);
         command.env("TIDINGS_DATA_DIR", self.data_dir()).env("TIDINGS_LISTEN", "127.0.0.1:0");
         command.env("TIDINGS_ADMIN_KEY", ADMIN_KEY).env("TIDINGS_JWT_SECRET", JWT_SECRET);
         command.envs(self.database_url().map(|url| ("TIDINGS_DATABASE_URL", url)));
@@ -70,6 +80,7 @@ impl Store {
 pub struct Server {
     pub store: Arc<Store>,
     pub banner: String,
+    program: PathBuf,
     /// By the name of their variable, less `TIDINGS_`. An empty value unsets it.
     settings: BTreeMap<String, String>,
     replicas: usize,
@@ -97,7 +108,12 @@ impl Server {
 
     /// One process, with no service but the database unless `settings` name one.
     pub async fn on(store: Arc<Store>, settings: &[(&str, &str)]) -> Self {
-        Self::new(store, 1, settings).await
+        Self::of_program(OWN_PROGRAM.into(), store, settings).await
+    }
+
+    /// Likewise, but from another build.
+    pub async fn of_program(program: PathBuf, store: Arc<Store>, settings: &[(&str, &str)]) -> Self {
+        Self::new(program, store, 1, settings).await
     }
 
     /// Two such, on one new MySQL database.
@@ -110,10 +126,10 @@ impl Server {
         let services = Profile::current().settings();
         let all: Vec<_> =
             services.iter().map(|(name, url)| (*name, &**url)).chain(settings.iter().copied()).collect();
-        Self::new(Store::new().await, replicas, &all).await
+        Self::new(OWN_PROGRAM.into(), Store::new().await, replicas, &all).await
     }
 
-    async fn new(store: Arc<Store>, replicas: usize, settings: &[(&str, &str)]) -> Self {
+    async fn new(program: PathBuf, store: Arc<Store>, replicas: usize, settings: &[(&str, &str)]) -> Self {
         let defaults = [("PUSH__SWEEP", "false"), ("LIMITS__RATE", "false"), ("SEARCH__ENABLED", "false")];
         let folder = store.folder.path().join(format!("{:x}", rand::random::<u64>()));
         fs::create_dir(&folder).unwrap();
@@ -130,6 +146,7 @@ impl Server {
             balancer: Arc::default(),
             banner: String::new(),
             processes: Vec::new(),
+            program,
             store,
         };
         server.launch().await;
@@ -143,10 +160,11 @@ impl Server {
 
     /// `tidings`, with this server's settings and fault points.
     pub fn command(&self) -> Command {
-        let mut command = self.store.command();
+        let mut command = self.store.command_of(&self.program);
         command.env("FAULT_POINTS_DIR", &self.fault_points);
         for (name, value) in &self.settings {
-            let is_standard = name == "SSL_CERT_FILE" || name.starts_with("OTEL_");
+            let is_standard = matches!(&**name, "SSL_CERT_FILE" | "LD_PRELOAD" | "FLUSH_RECORD")
+                || name.starts_with("OTEL_");
             let name = if is_standard { name.clone() } else { format!("TIDINGS_{name}") };
             if value.is_empty() {
                 command.env_remove(name)

@@ -16,11 +16,12 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
+use sea_orm::ConnectionTrait;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use super::{
-    eventually_within,
+    eventually_within, finish,
     snapshot::{self, Watched},
 };
 
@@ -55,22 +56,24 @@ impl Service {
         Self::start("mysql", |_| Vec::new()).await
     }
 
+    /// Another server, with the same `server_uuid`.
+    pub async fn mysql_from(snapshot: TempDir) -> Self {
+        Self::start_in(snapshot, "mysql", |_| Vec::new()).await
+    }
+
     pub async fn s3() -> Self {
         Self::start("seaweedfs", |_| Vec::new()).await
     }
 
     /// `options` is given the port. The one before it is free too.
     pub async fn start(name: &'static str, options: impl Fn(u16) -> Vec<String>) -> Self {
+        Self::start_in(TempDir::new().unwrap(), name, options).await
+    }
+
+    async fn start_in(folder: TempDir, name: &'static str, options: impl Fn(u16) -> Vec<String>) -> Self {
         let port = free_port();
-        let mut service = Self {
-            port,
-            name,
-            options: options(port),
-            folder: TempDir::new().unwrap(),
-            process: None,
-            watched: None,
-        };
-        service.start_empty().await;
+        let mut service = Self { port, name, options: options(port), folder, process: None, watched: None };
+        service.start_again().await;
         service
     }
 
@@ -132,6 +135,33 @@ impl Service {
     pub async fn kill(&mut self) {
         self.signal(Signal::SIGKILL);
         self.process.take().unwrap().wait().await.unwrap();
+    }
+
+    /// MySQL's files at one moment, as a disk snapshot or a lagging copy has them.
+    pub async fn snapshot(&self) -> TempDir {
+        let copy = TempDir::new().unwrap();
+        self.freeze();
+        finish(Command::new("cp").arg("-a").arg(self.folder.path().join("data")).arg(copy.path()))
+            .await
+            .unwrap();
+        self.thaw();
+        // It names a process that is still running, which would stop the copy from starting.
+        let _ = fs::remove_file(copy.path().join("data/mysql.sock.lock"));
+        copy
+    }
+
+    /// Crashes, unless it has, and starts at the same address from the snapshot.
+    pub async fn go_back_to(&mut self, snapshot: TempDir) {
+        if self.process.is_some() {
+            self.kill().await;
+        }
+        self.folder = snapshot;
+        self.start_again().await;
+    }
+
+    /// Runs a MySQL statement.
+    pub async fn execute(&self, sql: &str) {
+        super::store::connect(&self.url()).await.execute_unprepared(sql).await.unwrap();
     }
 
     pub fn freeze(&self) {

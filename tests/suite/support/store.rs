@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use parking_lot::Mutex;
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, Statement,
     TransactionTrait, TryGetableMany,
@@ -14,12 +15,12 @@ use sea_orm::{
 use tempfile::TempDir;
 use url::Url;
 
-use super::{Profile, Proxy, files_in, service_url, snapshot};
+use super::{Profile, Proxy, Service, files_in, service_url, snapshot};
 
 pub struct Store {
     pub folder: TempDir,
     /// Servers reach MySQL through the proxy; the test itself goes directly.
-    mysql: Option<(Url, Proxy)>,
+    mysql: Option<(Mutex<Url>, Proxy)>,
 }
 
 /// The database takes no writes until this is dropped.
@@ -57,7 +58,14 @@ impl Store {
         connect(url.as_str()).await.execute_unprepared(&create).await.unwrap();
         url.set_path(&name);
         let proxy = Proxy::to(format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(3306))).await;
-        Arc::new(Self { folder: TempDir::new().unwrap(), mysql: Some((url, proxy)) })
+        Arc::new(Self { folder: TempDir::new().unwrap(), mysql: Some((url.into(), proxy)) })
+    }
+
+    /// Sends new connections to another MySQL server, and leaves those that are open where they are.
+    pub fn follow(&self, primary: &Service) {
+        let (url, proxy) = self.mysql.as_ref().unwrap();
+        url.lock().set_port(Some(primary.port)).unwrap();
+        proxy.retarget(format!("127.0.0.1:{}", primary.port));
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -66,7 +74,7 @@ impl Store {
 
     /// `None` on SQLite.
     pub fn database_url(&self) -> Option<String> {
-        let (mut url, proxy) = self.mysql.as_ref().map(|(url, proxy)| (url.clone(), proxy))?;
+        let (mut url, proxy) = self.mysql.as_ref().map(|(url, proxy)| (url.lock().clone(), proxy))?;
         url.set_ip_host(proxy.address.ip()).and(url.set_port(Some(proxy.address.port()))).unwrap();
         Some(url.into())
     }
@@ -214,13 +222,16 @@ impl Store {
 
     async fn connect(&self) -> DatabaseConnection {
         match &self.mysql {
-            Some((url, _)) => connect(url.as_str()).await,
+            Some((url, _)) => {
+                let url = url.lock().clone();
+                connect(url.as_str()).await
+            }
             None => connect(&format!("sqlite://{}", self.data_dir().join("tidings.db").display())).await,
         }
     }
 }
 
-async fn connect(url: &str) -> DatabaseConnection {
+pub(super) async fn connect(url: &str) -> DatabaseConnection {
     let mut options = ConnectOptions::new(url);
     options.max_connections(1).sqlx_logging(false);
     options.map_sqlx_sqlite_opts(|options| options.busy_timeout(super::PATIENCE));

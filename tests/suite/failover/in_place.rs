@@ -1,0 +1,61 @@
+//! The data changes under connections that never break.
+
+use super::{insist, readiness};
+use crate::support::*;
+
+/// As `.restore` in the SQLite shell does, but by statements, since the tests have no binding for that.
+async fn restore_under_server(store: &Store, snapshot: &str) {
+    let tables = "SELECT name FROM pragma_table_list WHERE type = 'table' AND name <> 'sqlite_schema' AND schema = 'main'";
+    let replace =
+        |table| format!("DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM old.{table};");
+    let mut tables = store.tuples::<String>(tables).await;
+    // The other inserts write to it.
+    tables.sort_by_key(|table| table == "sqlite_sequence");
+    let all = String::from_iter(tables.into_iter().map(replace));
+    store.execute(&format!("ATTACH '{snapshot}' AS old; BEGIN IMMEDIATE; {all} COMMIT")).await;
+}
+
+async fn await_another_epoch(server: &Server, epoch: &Value) -> Value {
+    eventually("the replica to start again", async || server.log().contains("serving again")).await;
+    assert_eq!(readiness(server).await, Some(200));
+    let status = server.status().await;
+    assert_ne!(status["epoch"], *epoch);
+    status
+}
+
+#[tokio::test]
+async fn a_restore_under_a_running_server_is_a_loss_and_the_status_keeps_it_across_a_crash() {
+    let mut server = Server::on(Store::sqlite(), &[]).await;
+    let (ann, bo, chat) = server.chatting().await;
+    let snapshot = server.store.folder.path().join("older.db").display().to_string();
+    server.store.execute(&format!("VACUUM INTO '{snapshot}'")).await;
+    let mut phone = bo.connect("phone").await;
+    let eve = server.user("eve").await;
+    for text in ["lost", "lost too"] {
+        ann.say(&chat, text).await;
+    }
+    restore_under_server(&server.store, &snapshot).await;
+
+    let status = await_another_epoch(&server, &phone.ready["epoch"]).await;
+    assert_eq!(phone.closed().await.0, Some(1012));
+    assert_eq!(status["last_loss"]["messages"], 2);
+    assert_eq!(server.metric("tidings_database_lost_messages_total").await, 2);
+    assert!(server.run("status").await.unwrap().contains("Warning: the database lost"));
+    let dan = server.client_for("dan", 60.0);
+    let private = dan.create(json!({"kind": "group"})).await;
+    eve.get(&private).await.no_conversation();
+
+    server.crash_and_restart().await;
+    assert_has(&server.status().await, json!({"epoch": status["epoch"], "last_loss": status["last_loss"]}));
+}
+
+#[tokio::test]
+async fn an_earlier_epoch_that_comes_back_is_not_served() {
+    let server = Server::alone(&[]).await;
+    let (ann, _, chat) = server.chatting().await;
+    let epoch = server.status().await["epoch"].take();
+    server.store.execute("UPDATE server_state SET value = 'earlier' WHERE name = 'epoch'").await;
+    let status = await_another_epoch(&server, &epoch).await;
+    assert!(status["epoch"] != "earlier" && status["last_loss"].is_null());
+    insist(&ann, &chat, "and on").await;
+}
