@@ -219,10 +219,11 @@ pub(super) fn mysql_literal(value: &Value, out: &mut String) {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";
     let bytes = match value {
         Value::BigInt(Some(number)) => return write!(out, "{number}").expect("a String takes any write"),
+        Value::Bool(Some(flag)) => return out.push(if *flag { '1' } else { '0' }),
         Value::BigInt(None) | Value::String(None) | Value::Bytes(None) => return out.push_str("NULL"),
         Value::String(Some(text)) => text.as_bytes(),
         Value::Bytes(Some(bytes)) => bytes,
-        _ => unreachable!("writes that are held back have only i64, text and bytes"),
+        _ => unreachable!("writes that are held back have only i64, bool, text and bytes"),
     };
     out.push_str("x'");
     out.extend(bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|n| char::from(DIGITS[n as usize])));
