@@ -9,7 +9,7 @@ mod wiring;
 
 use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result, bail};
 use backon::{ConstantBuilder, Retryable};
 use tokio::time::{sleep, timeout};
 
@@ -17,13 +17,16 @@ use self::{listener::Listener, replica::Replica};
 use crate::{
     config::Settings,
     model::ReplicaId,
-    platform::{Database, Interruption, check_locks, check_settings, migrate},
+    platform::{Database, Interruption, check_locks, check_settings, migrate, migrate_if_behind},
     telemetry::Telemetry,
 };
 
-const RESTART_PAUSE: Duration = Duration::from_millis(500);
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
 /// After this many failures the process exits with the cause, and is left to its supervisor.
-const RESTART_TRIES: usize = 120;
+const RESTART_TRIES: usize = 20;
+
+const STOPPED_EARLY: &str =
+    "stopped before it could start again; if the log tells of lost commits, run `tidings renew-epoch`";
 
 /// A server that is accepting connections.
 pub struct App {
@@ -55,7 +58,8 @@ impl App {
 
         let process = Process { settings: Arc::new(settings), telemetry, listener, admin_listener };
         let era = database.era().await?;
-        let replica = Replica::start(&process, id, database, era, None).await?;
+        let mut replica = Replica::start(&process, id, database, era, None).await?;
+        replica.listen(&process)?;
         Ok(Self { process, replica })
     }
 
@@ -86,10 +90,15 @@ impl App {
                     Err(failure) => break Err(failure),
                 },
             };
-            replica = tokio::select! {
-                () = &mut stop => return Ok(()),
-                successor = process.restart(replica, interruption) => successor?,
-            };
+            let mut restart = pin!(process.restart(&mut replica, interruption));
+            tokio::select! {
+                restarted = &mut restart => restarted?,
+                () = &mut stop => {
+                    // The restart is what stores a loss, so it gets its time.
+                    let restarted = timeout(process.settings.shutdown.deadline_seconds.get(), restart).await;
+                    break restarted.context(STOPPED_EARLY)?;
+                }
+            }
         };
 
         let Process { settings, telemetry, listener, admin_listener } = process;
@@ -111,23 +120,36 @@ impl App {
 impl Process {
     /// Replaces every module, since a database that has gone back gives its keys out again, and any cache or queue
     /// could then mistake one user or conversation for another.
-    async fn restart(&self, ended: Replica, interruption: Interruption) -> Result<Replica> {
-        let (predecessor, era, sealed) =
-            (ended.id().clone(), ended.era.clone(), ended.gateway.database.clone());
-        tokio::spawn(timeout(self.settings.shutdown.deadline_seconds.get(), ended.discard()));
-        let start = || async {
-            let database = sealed.reopen(&self.settings).await?;
-            migrate(&database).await?;
-            database.check_may_serve().await?;
-            let era = database.era_after(&era, &interruption).await?;
-            Replica::start(self, ReplicaId::generate(), database, era, Some(&predecessor)).await
+    ///
+    /// Until then the old ones go on answering `/healthz` and `/metrics`. Their fence is sealed, so they serve no data.
+    async fn restart(&self, replica: &mut Replica, interruption: Interruption) -> Result<()> {
+        if matches!(interruption, Interruption::Rollback) {
+            bail!("`tidings migrate --to` has taken the schema below this version's; run the older version");
+        }
+        let (ended, pause) = (&*replica, ConstantBuilder::new().with_delay(RESTART_PAUSE));
+        let warn =
+            |error: &Error, _| tracing::warn!(cause = format!("{error:#}"), "cannot start again; will retry");
+        let settle = || async {
+            let database = ended.gateway.database.reopen(&self.settings).await?;
+            migrate_if_behind(&database).await?;
+            let era = database.era_after(&ended.era, &interruption).await?;
+            if era.epoch == ended.era.epoch {
+                database.inherit_commit_counters(&ended.gateway.database);
+            }
+            Ok((database, era))
         };
-        let replica = start
-            .retry(ConstantBuilder::new().with_delay(RESTART_PAUSE).with_max_times(RESTART_TRIES))
-            .notify(|error, _| tracing::warn!(cause = format!("{error:#}"), "cannot start again; will retry"))
-            .await
-            .context("cannot start again after the database changed")?;
+        let start = || async {
+            // With no limit, since this process may be the only one that knows of the loss.
+            let (database, era) = settle.retry(pause.without_max_times()).notify(warn).await?;
+            database.check_may_serve().await?;
+            Replica::start(self, ReplicaId::generate(), database, era, Some(ended.id())).await
+        };
+        let successor = start.retry(pause.with_max_times(RESTART_TRIES)).notify(warn).await;
+        let ended =
+            std::mem::replace(replica, successor.context("cannot start again after the database changed")?);
+        ended.discard(self.settings.shutdown.deadline_seconds.get());
+        replica.listen(self)?;
         tracing::info!(replica = %replica.id(), epoch = %replica.era.epoch, "serving again");
-        Ok(replica)
+        Ok(())
     }
 }

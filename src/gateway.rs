@@ -129,9 +129,14 @@ impl Gateway {
         self.draining.cancel();
     }
 
-    /// Stops accepting, finishes the requests under way, and closes each socket with 1012.
-    pub async fn close(&self) {
+    /// Stops accepting, and closes each socket with 1012.
+    pub fn begin_closing(&self) {
         self.closing.cancel();
+    }
+
+    /// Likewise, and finishes the requests under way.
+    pub async fn close(&self) {
+        self.begin_closing();
         self.connections.close();
         self.connections.wait().await;
     }

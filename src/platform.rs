@@ -34,7 +34,7 @@ pub use epoch::Era;
 pub use failover::{Interruption, LastLoss, Monitor};
 pub(crate) use fault::fault_point;
 pub use http::{http_cause, http_client};
-pub use migrate::{SchemaVersion, migrate, migrate_to, open_existing};
+pub use migrate::{SchemaVersion, migrate, migrate_if_behind, migrate_to, open_existing};
 pub use mirror::Mirror;
 pub use notes::{Note, refuse_if_moved};
 pub use packed::{pack, unpack};

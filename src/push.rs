@@ -53,8 +53,8 @@ pub use signals::Signal;
 pub use sync::{SyncPage, SyncRequest};
 
 use self::{
-    crowd::Crowd, cursors::Cursors, feeds::Feeds, mailbox::Mailboxes, presence::Watches, sync::Polls,
-    turns::Turns, upkeep::Upkeep,
+    crowd::Crowd, cursors::Cursors, feeds::Feeds, mailbox::Mailboxes, presence::Watches, resume::UsersAhead,
+    sync::Polls, turns::Turns, upkeep::Upkeep,
 };
 use crate::{
     config::Settings,
@@ -86,6 +86,7 @@ pub struct Push {
     feeds: Feeds,
     watches: Watches,
     upkeep: Upkeep,
+    users_ahead: UsersAhead,
     hellos: Turns,
     catch_ups: Semaphore,
 }
@@ -125,6 +126,7 @@ impl Push {
             feeds: Feeds::default(),
             watches: Watches::default(),
             upkeep: Upkeep::default(),
+            users_ahead: UsersAhead::default(),
             hellos: Turns::default(),
             catch_ups: Semaphore::new(CATCH_UPS_MAX),
         }

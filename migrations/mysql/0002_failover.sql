@@ -5,9 +5,10 @@ ALTER TABLE replicas ADD COLUMN
 -- Each transaction of a server raises one of these counters. One that falls shows that commits were lost.
 CREATE TABLE commit_counters (
     counter_id   BIGINT PRIMARY KEY,
+    replica_id   VARBINARY(64) NOT NULL,
     commits      BIGINT NOT NULL,
     messages     BIGINT NOT NULL,
-    -- By the clock of the replica that owns the counter.
+    -- By the clock of that replica.
     committed_at BIGINT NOT NULL
 ) ENGINE = InnoDB;
 

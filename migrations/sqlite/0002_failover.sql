@@ -5,9 +5,10 @@ ALTER TABLE replicas ADD COLUMN
 -- Each transaction of a server raises one of these counters. One that falls shows that commits were lost.
 CREATE TABLE commit_counters (
     counter_id   INTEGER PRIMARY KEY,
+    replica_id   TEXT NOT NULL,
     commits      INTEGER NOT NULL,
     messages     INTEGER NOT NULL,
-    -- By the clock of the replica that owns the counter.
+    -- By the clock of that replica.
     committed_at INTEGER NOT NULL
 ) STRICT;
 

@@ -48,8 +48,6 @@ impl Replica {
             wiring::build(settings, database, id, era.clone(), telemetry, process.listener.address);
         let gateway = Gateway::new(services.await?);
         let endpoints = wiring::endpoints(&gateway)?;
-        let listeners = [Some(&process.listener), process.admin_listener.as_ref()].into_iter().flatten();
-        let listeners = listeners.map(|listener| listener.handle()).collect::<Result<Vec<_>>>()?;
         let joined = gateway.outbox.join(predecessor).await;
         joined.map_err(|error| anyhow!(error.cause())).context("cannot register this replica")?;
         let mut tasks = Tasks::default();
@@ -57,14 +55,19 @@ impl Replica {
         let redis = OptionFuture::from(gateway.admin.redis.as_ref().map(|redis| redis.tried()));
         let rabbit = OptionFuture::from(gateway.admin.rabbit.as_ref().map(|rabbit| rabbit.tried()));
         let _ = timeout(FIRST_CONTACT, join(redis, rabbit)).await;
+        Ok(Self { gateway, era, tasks, monitor, stop_monitor })
+    }
 
-        let (router, admin_router) = gateway.routers();
-        for (listener, router) in listeners.into_iter().zip([router].into_iter().chain(admin_router)) {
-            tasks.spawn(Stage::Listeners, &gateway, async |gateway, _| {
+    pub fn listen(&mut self, process: &Process) -> Result<()> {
+        let (router, admin_router) = self.gateway.routers();
+        let admin = process.admin_listener.as_ref().zip(admin_router);
+        for (listener, router) in [(&process.listener, router)].into_iter().chain(admin) {
+            let listener = listener.handle()?;
+            self.tasks.spawn(Stage::Listeners, &self.gateway, async |gateway, _| {
                 gateway::serve(&gateway, listener, router).await
             });
         }
-        Ok(Self { gateway, era, tasks, monitor, stop_monitor })
+        Ok(())
     }
 
     pub fn id(&self) -> &ReplicaId {
@@ -94,10 +97,13 @@ impl Replica {
         outcome
     }
 
-    /// For a life that was interrupted. Its fence is sealed, so nothing that it has queued reaches the database.
-    pub async fn discard(mut self) {
-        self.gateway.close().await;
-        let _ = self.tasks.stop().await;
-        self.gateway.database.close().await;
+    /// Ends a life that was interrupted, in the background. Nothing that it has queued passes its sealed fence.
+    pub fn discard(mut self, time_limit: Duration) {
+        self.gateway.begin_closing();
+        tokio::spawn(timeout(time_limit, async move {
+            self.gateway.close().await;
+            let _ = self.tasks.stop().await;
+            self.gateway.database.close().await;
+        }));
     }
 }

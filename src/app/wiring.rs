@@ -17,7 +17,7 @@ use crate::{
     messages::{Lane, Messages},
     model::{ReplicaId, Timestamp, UrlSigner},
     outbox::{Bus, Consumer, Destination, MemoryBus, Outbox, RabbitBus},
-    platform::{Database, Dialect, Era, Redis},
+    platform::{Database, Dialect, Era, Redis, every},
     push::{Adapters, MemoryLedger, MemoryRoutes, Push, RedisLedger, RedisRoutes, Relay},
     search::{DatabaseIndex, Index, OpenSearchIndex, Search},
     telemetry::Telemetry,
@@ -218,10 +218,8 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>
         stop.run_until_cancelled(collector).await;
     });
     tasks.spawn(Stage::Producers, gateway, async |gateway, stop| {
-        gateway
-            .outbox
-            .run_singleton("counter pruning", &stop, || gateway.database.prune_commit_counters())
-            .await
+        let pause = gateway.settings.retention.interval_seconds.get();
+        every(pause, "counter pruning", &stop, || gateway.database.prune_commit_counters()).await
     });
     tasks.spawn(Stage::Producers, outbox, async |outbox, stop| outbox.run_retention(&stop).await);
     tasks.spawn(Stage::Producers, &admin.journal, async |journal, stop| journal.run_retention(&stop).await);

@@ -33,14 +33,19 @@ fn describe(status: &Value) -> Vec<String> {
         [name.clone(), cell(&backlog["pending"]), age(&backlog["oldest_seconds"]), cell(&backlog["dead"])]
     });
     let replicas = rows(&status["replicas"]).map(|replica| {
-        ["id", "version", "redis", "rabbitmq", "started_at"].map(|field| cell(&replica[field]))
+        ["id", "version", "feature_level", "redis", "rabbitmq", "started_at"]
+            .map(|field| cell(&replica[field]))
     });
 
     let mut paragraphs = vec![
         summary,
         table(["DEPENDENCY", "STATE", "DETAIL"], dependencies, ""),
         table(["OUTBOX", "PENDING", "OLDEST", "DEAD"], backlogs, "The outbox cannot be read."),
-        table(["REPLICA", "VERSION", "USES REDIS", "USES RABBITMQ", "STARTED"], replicas, ""),
+        table(
+            ["REPLICA", "VERSION", "FEATURE LEVEL", "USES REDIS", "USES RABBITMQ", "STARTED"],
+            replicas,
+            "",
+        ),
     ];
     if let Some(reindex) = status.get("reindex") {
         paragraphs.push(format!(

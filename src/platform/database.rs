@@ -57,8 +57,9 @@ impl Database {
         if self.folder_lock.is_none() {
             return Self::open(settings).await;
         }
-        let (folder, connections) = (DataDir::open(&settings.data_dir)?, settings.database.connections);
-        let reopened = Self::sqlite_under_lock(&folder, connections.nonzero().get()).await?;
+        // Only SQLite may open the file now. Closing any other handle of it would drop this process's locks on it.
+        let file = self.writes.get_sqlite_connection_pool().connect_options().get_filename().to_owned();
+        let reopened = Self::sqlite_in(&file, settings.database.connections.nonzero().get()).await?;
         Ok(Self { folder_lock: self.folder_lock.clone(), ..reopened })
     }
 
@@ -88,15 +89,18 @@ impl Database {
 
     /// For a caller that holds the folder's lock itself.
     pub async fn sqlite_under_lock(folder: &DataDir, connections: u32) -> anyhow::Result<Self> {
-        let file = folder.database_file()?;
+        Self::sqlite_in(&folder.database_file()?, connections).await
+    }
+
+    async fn sqlite_in(file: &Path, connections: u32) -> anyhow::Result<Self> {
         // SQLite has one writer. A pool of one queues them fairly, where its busy handler would poll.
-        let writes = pools::sqlite(&file, Use::Writes, 1).await?;
+        let writes = pools::sqlite(file, Use::Writes, 1).await?;
         let fence = Arc::<Fence>::default();
         Ok(Self {
             location: format!("SQLite in {}", file.display()).into(),
             reads: Conn::new(
                 Dialect::Sqlite,
-                Link::Pool(pools::sqlite(&file, Use::Reads, connections).await?, fence.clone()),
+                Link::Pool(pools::sqlite(file, Use::Reads, connections).await?, fence.clone()),
             ),
             sends: writes.clone(),
             writes,
@@ -165,7 +169,7 @@ impl Database {
         };
         self.fence.pass().await?;
         let transaction = on_a_live_connection(|| self.writes.begin_with_options(options)).await?;
-        let tally = self.fence.is_monitored().then(|| Tally::new(self.counters.clone()));
+        let tally = Tally::new(&self.counters);
         let open = Open::new(self.dialect(), transaction, tally);
         let value = work(Txn::new(open.clone())).await.inspect_err(|error| open.abandon(error))?;
         open.commit().await.map(|()| value)

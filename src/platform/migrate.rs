@@ -4,17 +4,25 @@ mod catalogue;
 mod mysql;
 mod sqlite;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use sqlx::Connection;
 
 pub use self::catalogue::SchemaVersion;
 pub(super) use self::{catalogue::check_known, mysql::connect_alone};
-use super::{DataDir, Database, Dialect};
+use super::{DataDir, Database, Dialect, sql};
 use crate::config::Settings;
 
 /// Brings the schema up to date.
 pub async fn migrate(database: &Database) -> Result<()> {
     migrate_to(database, SchemaVersion::LATEST).await
+}
+
+/// For a replica that was serving. It may go on beside a later version that has migrated further.
+pub async fn migrate_if_behind(database: &Database) -> Result<()> {
+    let finished =
+        database.tuple(sql!("SELECT MAX(version) FROM tidings_migrations WHERE finished = 1")).await;
+    let finished: Option<i64> = finished.map_err(|error| anyhow!(error.cause()))?.flatten();
+    if finished < Some(SchemaVersion::LATEST.0) { migrate(database).await } else { Ok(()) }
 }
 
 pub async fn migrate_to(database: &Database, target: SchemaVersion) -> Result<()> {

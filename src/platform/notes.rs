@@ -22,6 +22,8 @@ pub enum Note {
     FeatureLevel,
     /// The last epoch for which a reindex was started.
     IndexedEpoch,
+    /// The schema version that `tidings migrate --to` went back to, until the next migration.
+    RolledBackTo,
 }
 
 impl Note {
@@ -31,6 +33,7 @@ impl Note {
             Self::PrunedBefore => "counters_pruned_before",
             Self::FeatureLevel => "feature_level",
             Self::IndexedEpoch => "indexed_epoch",
+            Self::RolledBackTo => "rolled_back_to",
             Self::RestoredAt => "restored_at",
             Self::CopyingFrom => "copying_from",
             Self::MovedTo => "moved_to",

@@ -135,7 +135,9 @@ async fn check_server(connection: &mut MySqlConnection, fence: &Fence) -> sqlx::
         fence.pass().await.map_err(|error| sqlx::Error::Protocol(error.cause()))?;
         let Some(lock) = fence.lock() else { continue };
         let is_there = sqlx::query("SELECT 1 FROM DUAL WHERE IS_USED_LOCK(?) IS NOT NULL").bind(&*lock);
-        if is_there.fetch_optional(&mut *connection).await?.is_some() {
+        // A former primary that had stalled may answer after the fence has opened on its successor.
+        if is_there.fetch_optional(&mut *connection).await?.is_some() && fence.lock().as_ref() == Some(&lock)
+        {
             return Ok(());
         }
         if is_first_try {

@@ -5,9 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
 
-use super::{
-    Push, Resume, Session, devices, mailbox::Mailbox, relay::Notice, resume::report_ahead, routes::Route,
-};
+use super::{Push, Resume, Session, devices, mailbox::Mailbox, relay::Notice, routes::Route};
 use crate::{
     identity::lock_users,
     journal::{event_id_at, kept_range},
@@ -55,7 +53,7 @@ impl Push {
             self.database.transaction(|txn| self.register(txn, user, &device, &resume, &online)).await?;
         self.hellos.note_success();
         if was_ahead {
-            report_ahead(user);
+            self.users_ahead.report(user);
         }
         for device in evicted {
             let _ = self.evict(device, &online).await;

@@ -1,5 +1,9 @@
 //! Where a client says that it is, and whether that place is in this history of the database.
 
+use std::time::Duration;
+
+use moka::sync::Cache;
+
 use crate::{
     journal::{event_id_at, kept_range},
     model::{Epoch, Error, EventId, Result, UserKey, UserSeq},
@@ -33,11 +37,23 @@ impl Resume {
     }
 }
 
-/// Tells the operator of a client that was ahead. Any client can claim to be, so this alone renews no epoch.
-pub(super) fn report_ahead(user: UserKey) {
-    metric::RESUME_MISMATCHES.add(1);
-    tracing::warn!(
-        user = user.0,
-        "a client has seen an event that the database does not hold, and must reload"
-    );
+/// The users who were lately found ahead. Any client can claim to be, so each counts once, and none renews the epoch.
+pub(super) struct UsersAhead(Cache<UserKey, ()>);
+
+impl Default for UsersAhead {
+    fn default() -> Self {
+        Self(Cache::builder().max_capacity(100_000).time_to_live(Duration::from_secs(1800)).build())
+    }
+}
+
+impl UsersAhead {
+    pub fn report(&self, user: UserKey) {
+        if self.0.entry(user).or_insert(()).is_fresh() {
+            metric::RESUME_MISMATCHES.add(1);
+            tracing::warn!(
+                user = user.0,
+                "a client has seen an event that the database does not hold, and must reload"
+            );
+        }
+    }
 }

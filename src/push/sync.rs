@@ -11,7 +11,7 @@ use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Push, Resume, resume::report_ahead};
+use super::{Push, Resume};
 use crate::{
     journal::event_id_at,
     model::{ConversationId, Epoch, Error, Event, EventId, EventRef, Limit, Result, Seq, UserKey, UserSeq},
@@ -145,7 +145,7 @@ impl Push {
                 Err(Error::CursorExpired("the database has been restored, so `after` needs its `epoch`"))
             }
             _ if resume.is_ahead(&self.database, user).await? => {
-                report_ahead(user);
+                self.users_ahead.report(user);
                 Err(Error::CursorExpired("the timeline does not hold the event `after_id` at `after`"))
             }
             _ => Ok(()),

@@ -74,7 +74,7 @@ catalogue! {
     LOST_MESSAGES: Counter "tidings.database.lost_messages" "" []
         "Messages that this process acknowledged, and that the database then lost";
     RESUME_MISMATCHES: Counter "tidings.push.resume_mismatches" "" []
-        "Clients that resumed from an event that their timeline does not hold";
+        "Users who resumed from an event that their timeline does not hold, each once in half an hour";
     AUDIT_LOSSES: Counter "tidings.audit.losses" "" []
         "Violations in logs and timelines that audits have found";
 

@@ -37,7 +37,7 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
         let is_filled = target.number(&format!("SELECT COUNT(*) FROM {table}")).await > 0;
         assert_eq!(
             is_filled,
-            !["replicas", "leases"].contains(&&*table),
+            !["replicas", "leases", "commit_counters", "lost_commits"].contains(&&*table),
             "the scene should have rows in {table}"
         );
     }

@@ -7,6 +7,7 @@ mod requirements;
 use std::{sync::Arc, time::Instant};
 
 use futures_util::future::join_all;
+use reqwest::{Method, RequestBuilder};
 
 use crate::support::*;
 
@@ -81,17 +82,26 @@ impl Site {
 
 /// `None` if the connection broke, as it may when a replica starts again.
 async fn readiness(replica: &Server) -> Option<u16> {
-    let request = replica.client("").request(reqwest::Method::GET, "/readyz");
+    let request = replica.client("").request(Method::GET, "/readyz");
     Some(Answer::try_of(request).await.ok()?.status)
 }
 
-/// Repeats a send until it is acknowledged, as a client does.
-async fn insist(sender: &Client, chat: &Conversation, text: &str) {
-    let body = json!({"text": text, "client_id": text});
-    eventually("a send", async || {
-        sender.try_send(chat, &body).await.is_some_and(|answer| answer.status < 300)
+/// Repeats a request while it gets no answer or 503, as a client does. It must then succeed.
+async fn first_answer(request: impl Fn() -> RequestBuilder) -> Value {
+    let mut answer = None;
+    eventually("an answer", async || {
+        answer = Answer::try_of(request()).await.ok().filter(|answer| answer.status != 503);
+        answer.is_some()
     })
     .await;
+    let answer = answer.unwrap();
+    assert!(answer.status < 300, "{answer:?}");
+    answer.json
+}
+
+async fn insist(sender: &Client, chat: &Conversation, text: &str) {
+    let body = json!({"text": text, "client_id": text});
+    first_answer(|| sender.request(Method::POST, &format!("{chat}/messages")).json(&body)).await;
 }
 
 fn numbered(word: &str, count: usize) -> Vec<String> {
@@ -123,16 +133,19 @@ async fn an_older_copy_is_noticed_before_anything_is_served_from_it() {
     mysql.go_back_to(older).await;
 
     let check = async |(site, (mut phone, lost_chat)): (&Site, (Socket, Conversation))| {
-        // The first answer of any replica is already from the new epoch.
-        let mut epochs = Vec::new();
-        for replica in &site.replicas {
-            eventually("readiness", async || readiness(replica).await == Some(200)).await;
-            epochs.push(replica.status().await["epoch"].take());
-        }
+        // Nothing waits for readiness: these are the first answers that each replica gives from the copy.
+        let first_epochs = join_all(
+            site.everywhere("bo")
+                .into_iter()
+                .map(async |bo| first_answer(|| bo.request(Method::GET, "/v1/sync")).await["epoch"].take()),
+        );
+        let (dan, new) =
+            (site.replicas[0].client_for("dan", 3600.0), json!({"kind": "group", "client_id": "own"}));
+        let created = first_answer(|| dan.request(Method::POST, "/v1/conversations").json(&new));
+        let (epochs, created) = tokio::join!(first_epochs, created);
         assert!(epochs.iter().all(|epoch| *epoch == epochs[0] && *epoch != site.epoch), "{}", site.name);
 
-        let dan = site.replicas[0].user("dan").await;
-        let private = dan.create(json!({"kind": "group"})).await;
+        let private = Conversation { id: created["id"].as_str().unwrap().to_owned() };
         dan.say(&private, "private").await;
         for eve in site.everywhere("eve") {
             assert_eq!(eve.get("/v1/me").await.ok()["id"], "eve");
@@ -238,19 +251,11 @@ async fn a_replica_that_saw_none_of_the_lost_commits_learns_of_them_from_another
 #[tokio::test]
 #[ignore = "needs MySQL"]
 async fn a_replica_drops_its_caches_when_a_peer_does_not_come_back_with_the_database() {
-    let (mut stayer, mut peer) = Server::two(&[]).await;
+    // In this order, so that the stayer has seen its peer by the time that it serves.
+    let mut peer = Server::on(Store::mysql().await, &[]).await;
+    let mut stayer = Server::on(peer.store.clone(), &[]).await;
     let (ann, bo, chat) = stayer.chatting().await;
     let phone = bo.connect("phone").await;
-    // A monitor that reconnects reads who its peers are.
-    let reconnects = stayer.metric("tidings_database_reconnects_total").await;
-    {
-        let _outage = stayer.store.cut().await;
-        eventually("readiness to fail", async || readiness(&stayer).await == Some(503)).await;
-    }
-    for replica in [&peer, &stayer] {
-        eventually("readiness", async || readiness(replica).await == Some(200)).await;
-    }
-    assert!(stayer.metric("tidings_database_reconnects_total").await > reconnects);
     let before = stayer.status().await;
 
     let store = stayer.store.clone();

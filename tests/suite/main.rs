@@ -29,6 +29,7 @@ mod erasure;
 mod failover;
 mod faults;
 mod files;
+mod group_replication;
 mod jwks;
 mod layers;
 mod members;

@@ -1,5 +1,7 @@
 //! Replicas of different versions on one database, and the way back to an earlier release.
 
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
 const FAR_FUTURE: i64 = 4_000_000_000_000;
@@ -128,4 +130,19 @@ async fn a_rollback_on_mysql_that_is_killed_half_way_can_be_finished_or_turned_r
         finish(store.command().arg("migrate")).await.unwrap();
         assert_eq!(schema(&store).await, latest);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_replica_that_was_frozen_through_a_rollback_exits_and_undoes_nothing() {
+    let mut server = Server::on(Store::mysql().await, &[("OUTBOX__LEASE_SECONDS", "1")]).await;
+    let (store, epoch) = (server.store.clone(), server.status().await["epoch"].take());
+    server.signal(Signal::SIGSTOP);
+    eventually("its lease to run out", async || migrate_to(&store, "0.1.0").await.is_ok()).await;
+    server.signal(Signal::SIGCONT);
+    assert_eq!(server.exited().await.code(), Some(1));
+    assert!(server.log().contains("run the older version") && !server.log().contains("lost commits"));
+    assert_eq!(store.number("SELECT MAX(version) FROM tidings_migrations").await, 1);
+    server.launch().await;
+    assert_eq!(server.status().await["epoch"], epoch);
 }

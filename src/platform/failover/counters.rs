@@ -4,14 +4,14 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use parking_lot::Mutex;
 
 use crate::{
-    model::{ConversationId, Result, Seq, Timestamp},
+    model::{ConversationId, ReplicaId, Result, Seq, Timestamp},
     platform::{Database, Dialect, Note, Sql, Txn, sql, sql::ROWS_PER_STATEMENT},
 };
 
@@ -19,6 +19,8 @@ use crate::{
 const MESSAGES_REMEMBERED: usize = 100_000;
 /// A counter that has not moved for this long is deleted.
 const IDLE_COUNTER_KEPT: Duration = Duration::from_secs(3600);
+/// Well before that, its replica stops using it.
+const IDLE_COUNTER_USED: Duration = Duration::from_secs(600);
 
 pub(super) type CounterId = i64;
 
@@ -50,7 +52,11 @@ impl Stored {
 }
 
 #[derive(Default)]
-pub struct Counters(Mutex<Inner>);
+pub struct Counters {
+    /// Set by the monitor. Commands have none, and count nothing.
+    pub(super) owner: OnceLock<ReplicaId>,
+    inner: Mutex<Inner>,
+}
 
 #[derive(Default)]
 struct Inner {
@@ -64,11 +70,11 @@ struct Inner {
 impl Counters {
     /// Take it before reading the stored counters, which can then be lower only if commits were lost.
     pub(super) fn known(&self) -> HashMap<CounterId, Known> {
-        self.0.lock().known.clone()
+        self.inner.lock().known.clone()
     }
 
     pub(super) fn learn(&self, stored: &Stored) {
-        let known = &mut self.0.lock().known;
+        let known = &mut self.inner.lock().known;
         known.retain(|id, known| stored.counts.contains_key(id) || !stored.may_have_pruned(&known.count));
         for (&id, &count) in &stored.counts {
             let known = known.entry(id).or_insert(Known { count, is_own: false });
@@ -80,7 +86,7 @@ impl Counters {
 
     /// The remembered messages of those commits for which `is_lost` holds.
     pub(super) fn messages_of(&self, is_lost: impl Fn(CounterId, i64) -> bool) -> Vec<(ConversationId, Seq)> {
-        let inner = self.0.lock();
+        let inner = self.inner.lock();
         let lost = inner.messages.iter().filter(|(id, commit, ..)| is_lost(*id, *commit));
         lost.map(|(_, _, conversation, seq)| (conversation.clone(), *seq)).collect()
     }
@@ -90,7 +96,10 @@ impl Counters {
             let count = Count { commits: 0, messages: 0, committed_at: Timestamp::now() };
             (rand::random_range(1..i64::MAX), count)
         };
-        self.0.lock().free.pop().unwrap_or_else(new)
+        let free = &mut self.inner.lock().free;
+        let is_recent =
+            |(_, count): &(_, Count)| Timestamp::now().since(count.committed_at) < IDLE_COUNTER_USED;
+        std::iter::from_fn(|| free.pop()).find(is_recent).unwrap_or_else(new)
     }
 }
 
@@ -104,8 +113,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(counters: Arc<Counters>) -> Self {
-        Self { counters, raised: None, messages: Vec::new() }
+    pub fn new(counters: &Arc<Counters>) -> Option<Self> {
+        counters.owner.get().map(|_| Self { counters: counters.clone(), raised: None, messages: Vec::new() })
     }
 
     pub fn note_message(&mut self, conversation: ConversationId, seq: Seq) {
@@ -125,22 +134,23 @@ impl Tally {
         }
         *sent = Count { commits, messages, committed_at: Timestamp::now().max(before.committed_at) };
         // It adds, since setting the count would hide a loss that the monitor has yet to see.
-        let add = dialect
-            .on_conflict("commits = commits + ?, messages = messages + ?, committed_at = new(committed_at)");
+        let add = dialect.on_conflict(
+            "commits = commits + new(commits), messages = messages + new(messages), committed_at = new(committed_at)",
+        );
         Some(sql!(
-            "INSERT INTO commit_counters (counter_id, commits, messages, committed_at) VALUES (?, ?, ?, ?) {add}",
+            "INSERT INTO commit_counters (counter_id, replica_id, commits, messages, committed_at) \
+             VALUES (?, ?, ?, ?, ?) {add}",
             *id,
-            commits,
-            messages,
-            sent.committed_at,
+            self.counters.owner.get().cloned(),
             more_commits,
-            more_messages
+            more_messages,
+            sent.committed_at
         ))
     }
 
     pub fn committed(self) {
         let Some((id, _, count)) = self.raised else { return };
-        let mut inner = self.counters.0.lock();
+        let mut inner = self.counters.inner.lock();
         inner.known.insert(id, Known { count, is_own: true });
         inner.free.push((id, count));
         for (conversation, seq) in self.messages {
@@ -152,18 +162,27 @@ impl Tally {
     }
 
     pub fn rolled_back(self) {
-        self.counters.0.lock().free.extend(self.raised.map(|(id, before, _)| (id, before)));
+        self.counters.inner.lock().free.extend(self.raised.map(|(id, before, _)| (id, before)));
     }
 }
 
 impl Database {
-    /// Deletes the counters that nobody uses any more, such as those of replicas that have stopped.
+    /// For a replica that starts again in the same epoch, and must still notice a loss of its earlier commits.
+    pub fn inherit_commit_counters(&self, earlier: &Self) {
+        let (earlier, inner) = (earlier.counters.inner.lock(), &mut *self.counters.inner.lock());
+        (inner.known, inner.messages) = (earlier.known.clone(), earlier.messages.clone());
+    }
+
+    /// Deletes this replica's idle counters, and those of replicas that have gone. A live replica's are left to it,
+    /// since only its own clock tells which it may still use.
     pub async fn prune_commit_counters(&self) -> Result<()> {
         let before = Timestamp::from_millis(Timestamp::now().millis() - IDLE_COUNTER_KEPT.as_millis() as i64);
         loop {
             let idle = sql!(
-                "SELECT counter_id FROM commit_counters WHERE committed_at < ? LIMIT {ROWS_PER_STATEMENT}",
-                before
+                "SELECT counter_id FROM commit_counters WHERE committed_at < ? \
+                 AND (replica_id = ? OR replica_id NOT IN (SELECT replica_id FROM replicas)) LIMIT {ROWS_PER_STATEMENT}",
+                before,
+                self.counters.owner.get().cloned()
             );
             let idle = &self.tuples::<CounterId>(idle).await?;
             if idle.is_empty() {
@@ -196,6 +215,7 @@ mod tests {
         let (database, folder) = testing::database().await;
         database.era().await.unwrap();
         let observer = Observer::connect(&database).await.unwrap();
+        database.counters.owner.get_or_init(ReplicaId::generate);
         let far_ahead = tokio::time::Instant::now() + Duration::from_secs(3600);
         database.fence.open(observer.lock.clone(), far_ahead);
         (database, observer, folder)
@@ -231,9 +251,24 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_commit_does_not_hide_the_loss_of_its_counter() {
+        let (database, mut observer, _folder) = counting().await;
+        for statement in ["DELETE FROM leases", "DELETE FROM commit_counters", "DELETE FROM leases"] {
+            let write = |txn: Txn| async move {
+                txn.execute(sql!("{statement}")).await?;
+                Note::MovedTo.set(&txn, None);
+                Ok(())
+            };
+            database.transaction(write).await.unwrap();
+        }
+        let stored = observer.observe().await.unwrap().counters;
+        assert!(Loss::between(&database.counters.known(), &stored).is_some());
+    }
+
+    #[tokio::test]
     async fn a_counter_that_is_pruned_is_forgotten_and_is_no_loss() {
         let (database, mut observer, _folder) = counting().await;
-        let plant = || sql!("INSERT INTO commit_counters VALUES (7, 3, 0, 1)");
+        let plant = || sql!("INSERT INTO commit_counters VALUES (7, 'gone', 3, 0, 1)");
         database.transaction(|txn| async move { txn.execute(plant()).await }).await.unwrap();
         database.counters.learn(&observer.observe().await.unwrap().counters);
         assert!(database.counters.known().contains_key(&7));

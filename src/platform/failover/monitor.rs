@@ -33,6 +33,8 @@ pub enum Interruption {
     NewEpoch,
     /// A peer has not come back to say whether its last commits survived, and this replica may have cached them.
     AbsentPeer,
+    /// The schema was taken down while this replica was frozen or cut off. It must not start again.
+    Rollback,
 }
 
 pub struct Monitor {
@@ -54,7 +56,7 @@ struct Check {
 
 impl Check {
     fn is_clean(&self) -> bool {
-        self.loss.is_none() && self.is_same_epoch
+        self.loss.is_none() && self.is_same_epoch && !self.observation.is_rolled_back
     }
 }
 
@@ -62,6 +64,7 @@ impl Monitor {
     /// Closes the database's fence, which only [`Monitor::run`] opens.
     pub fn new(database: Database, replica: ReplicaId, epoch: Epoch) -> Self {
         database.fence.close(None);
+        database.counters.owner.get_or_init(|| replica.clone());
         Self { database, replica, epoch, observer: None, peers: HashMap::new() }
     }
 
@@ -75,7 +78,7 @@ impl Monitor {
             Some(Interruption::AbsentPeer) => {
                 tracing::warn!("a replica has not come back with the database, so every cache is dropped")
             }
-            None => {}
+            Some(Interruption::Rollback) | None => {}
         }
         if let Some(observer) = self.observer {
             let _ = timeout(TIME_LIMIT, observer.close()).await;
@@ -118,12 +121,15 @@ impl Monitor {
         let (mut unsettled, mut waiting_since) = (None::<(Option<Loss>, Instant)>, None);
         loop {
             let check = self.check().await?;
+            if check.observation.is_rolled_back {
+                return Ok(Some(Interruption::Rollback));
+            }
             if check.is_clean() {
                 // A peer that has found a loss never announces itself. It renews the epoch.
                 let present = &check.observation.verified_by;
                 if self.peers.keys().all(|peer| present.contains(peer)) {
                     self.accept(&check);
-                    let lock = self.observer.as_ref().expect("it has just connected").lock.clone();
+                    let lock = self.observer().lock.clone();
                     self.database.fence.open(lock, check.began_at);
                     return Ok(None);
                 }
@@ -137,7 +143,11 @@ impl Monitor {
                     Some((loss, since)) if since.elapsed() >= SETTLING_TIME => {
                         return Ok(Some(loss.map_or(Interruption::NewEpoch, Interruption::Loss)));
                     }
-                    same => unsettled = same.or(Some((check.loss, Instant::now()))),
+                    Some(same) => unsettled = Some(same),
+                    None => {
+                        in_time(self.observer().prove_it_commits()).await?;
+                        unsettled = Some((check.loss, Instant::now()));
+                    }
                 }
             }
             sleep(RETRY_PAUSE).await;
@@ -162,9 +172,8 @@ impl Monitor {
     }
 
     async fn check(&mut self) -> Result<Check> {
-        let observer = self.observer.as_mut().expect("only a monitor that has connected checks");
         let (began_at, known) = (Instant::now(), self.database.counters.known());
-        let observation = in_time(observer.observe()).await?;
+        let observation = in_time(self.observer().observe()).await?;
         let check = Check {
             began_at,
             loss: Loss::between(&known, &observation.counters),
@@ -172,7 +181,8 @@ impl Monitor {
             observation,
         };
         if check.is_clean() {
-            in_time(observer.announce(&self.replica)).await?;
+            let replica = self.replica.clone();
+            in_time(self.observer().announce(&replica)).await?;
         }
         Ok(check)
     }
@@ -188,6 +198,10 @@ impl Monitor {
         if let Some(risk) = observation.risk.as_ref().filter(|risk| earlier.as_ref() != Some(risk)) {
             tracing::warn!("{risk}");
         }
+    }
+
+    fn observer(&mut self) -> &mut Observer {
+        self.observer.as_mut().expect("a monitor connects before it checks")
     }
 
     fn describe(&self, error: &Error) -> String {

@@ -9,7 +9,8 @@ use super::counters::{Count, Stored};
 use crate::{
     model::{ReplicaId, Timestamp, random_token},
     platform::{
-        Database, Dialect, Note, failure::is_missing_table, pools::SESSION_IDLE, requirements::ServerSettings,
+        Database, Dialect, Note, SchemaVersion, failure::is_missing_table, pools::SESSION_IDLE,
+        requirements::ServerSettings,
     },
 };
 
@@ -31,6 +32,8 @@ enum Session {
 pub(super) struct Observation {
     pub epoch: String,
     pub counters: Stored,
+    /// `tidings migrate --to` has taken the schema below this build's.
+    pub is_rolled_back: bool,
     /// The replicas that have found no loss in this server.
     pub verified_by: Vec<String>,
     /// A setting under which the server can lose commits.
@@ -59,7 +62,8 @@ impl Observer {
                     database.reads().get_mysql_connection_pool().connect_options().connect().await?;
                 // The timeout frees the locks of a replica that is frozen or cut off.
                 let settings = format!(
-                    "SET SESSION autocommit = 1, lock_wait_timeout = 1, wait_timeout = {}",
+                    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+                     SET SESSION autocommit = 1, lock_wait_timeout = 1, wait_timeout = {}",
                     SESSION_IDLE.as_secs()
                 );
                 sqlx::raw_sql(AssertSqlSafe(settings)).execute(&mut connection).await?;
@@ -91,7 +95,9 @@ impl Observer {
             notes.iter().find(|note| note.0 == name.as_bytes()).and_then(|note| str::from_utf8(&note.1).ok())
         };
         let pruned_before = note(Note::PrunedBefore.name()).map(str::parse).transpose()?;
+        let rolled_back_to: Option<i64> = note(Note::RolledBackTo.name()).map(str::parse).transpose()?;
         Ok(Observation {
+            is_rolled_back: rolled_back_to.is_some_and(|version| version < SchemaVersion::LATEST.0),
             // A restore from a dump empties the table for a moment.
             epoch: note(Note::Epoch.name()).context("it has no epoch")?.to_owned(),
             counters: Stored { counts, pruned_before: pruned_before.map(Timestamp::from_millis) },
@@ -106,6 +112,15 @@ impl Observer {
     pub async fn announce(&mut self, replica: &ReplicaId) -> Result<()> {
         if let (Session::MySql(connection), false) = (&mut self.session, self.has_announced) {
             self.has_announced = try_lock(connection, &format!("{VERIFIED_LOCK}{replica}")).await?;
+        }
+        Ok(())
+    }
+
+    /// A former primary that wakes from a freeze calls itself writable and lacks the latest commits, but cannot commit.
+    pub async fn prove_it_commits(&mut self) -> Result<()> {
+        if let Session::MySql(connection) = &mut self.session {
+            let write = "REPLACE INTO leases (name, owner, expires_at) VALUES ('monitor', ?, 0)";
+            sqlx::query(write).bind(random_token(20)).execute(connection).await?;
         }
         Ok(())
     }

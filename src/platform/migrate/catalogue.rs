@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use anyhow::{Context, Error, Result, ensure};
+use sqlx::AssertSqlSafe;
 
 use crate::platform::Note;
 
@@ -123,9 +124,19 @@ pub(super) fn obstacle(feature: &str, target: SchemaVersion) -> Error {
     )
 }
 
-/// A rollback runs this first. The replicas that start next agree on a level again.
-pub(super) fn forget_feature_level() -> String {
-    format!("DELETE FROM server_state WHERE name = '{}'", Note::FeatureLevel.name())
+/// A rollback runs this first. A replica that was only frozen then exits, and those that start agree on a level again.
+pub(super) fn note_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
+    let (level, rollback) = (Note::FeatureLevel.name(), Note::RolledBackTo.name());
+    AssertSqlSafe(format!(
+        "REPLACE INTO server_state (name, value) VALUES ('{rollback}', '{target}'); \
+         DELETE FROM server_state WHERE name = '{level}'"
+    ))
+}
+
+/// Every migration ends with this, since a rollback to another version than `target` has then been overtaken.
+pub(super) fn forget_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
+    let rollback = Note::RolledBackTo.name();
+    AssertSqlSafe(format!("DELETE FROM server_state WHERE name = '{rollback}' AND value <> '{target}'"))
 }
 
 #[cfg(test)]

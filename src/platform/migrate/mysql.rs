@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use sqlx::{AssertSqlSafe, ConnectOptions, MySqlConnection};
 
-use super::catalogue::{Migration, SchemaVersion, check_known, forget_feature_level, obstacle};
+use super::catalogue::{Migration, SchemaVersion, check_known, forget_rollback, note_rollback, obstacle};
 use crate::platform::{Database, Dialect, failure::mysql_number, fault_point};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -70,11 +70,12 @@ pub async fn migrate(connection: &mut MySqlConnection, target: SchemaVersion) ->
     if begun > target.0 {
         // An unfinished migration may lack the tables that the checks read, and no replica of its version has run.
         check_way_down(connection, target, if finished { begun } else { begun - 1 }).await?;
-        sqlx::raw_sql(AssertSqlSafe(forget_feature_level())).execute(&mut *connection).await?;
+        sqlx::raw_sql(note_rollback(target)).execute(&mut *connection).await?;
     }
     for (version, migration) in target.downs(begun) {
         undo(connection, version, migration, stopped_at(version)).await?;
     }
+    sqlx::raw_sql(forget_rollback(target)).execute(connection).await?;
     Ok(())
 }
 

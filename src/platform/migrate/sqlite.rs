@@ -1,9 +1,9 @@
 //! On SQLite, the whole way from one version to another is one transaction.
 
 use anyhow::{Context, Result};
-use sqlx::{AssertSqlSafe, SqlitePool};
+use sqlx::SqlitePool;
 
-use super::catalogue::{SchemaVersion, check_known, forget_feature_level, obstacle};
+use super::catalogue::{SchemaVersion, check_known, forget_rollback, note_rollback, obstacle};
 
 pub async fn migrate(pool: &SqlitePool, target: SchemaVersion) -> Result<()> {
     let mut transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
@@ -29,12 +29,13 @@ pub async fn migrate(pool: &SqlitePool, target: SchemaVersion) -> Result<()> {
                 return Err(obstacle(feature, target));
             }
         }
-        sqlx::raw_sql(AssertSqlSafe(forget_feature_level())).execute(&mut *transaction).await?;
+        sqlx::raw_sql(note_rollback(target)).execute(&mut *transaction).await?;
         let down = sqlx::raw_sql(migration.down.sqlite);
         down.execute(&mut *transaction).await.context(format!("undoing migration {version}"))?;
         let forget = sqlx::query("DELETE FROM tidings_migrations WHERE version = ?").bind(version);
         forget.execute(&mut *transaction).await?;
         tracing::info!(version, "undid a migration");
     }
+    sqlx::raw_sql(forget_rollback(target)).execute(&mut *transaction).await?;
     Ok(transaction.commit().await?)
 }

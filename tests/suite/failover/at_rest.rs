@@ -50,7 +50,7 @@ async fn after_id_shows_a_client_that_is_ahead_whether_or_not_its_numbers_were_g
             assert_has(&bo.hello(hello_from(lost)).await.ready, expected);
         }
     }
-    assert_eq!(server.metric("tidings_push_resume_mismatches_total").await, 8);
+    assert_eq!(server.metric("tidings_push_resume_mismatches_total").await, 1, "one user counts once");
     assert!(server.log().contains("does not hold"));
     assert_eq!(bo.get(&sync_from(&seen[0])).await.items().len(), 3, "what survived is a good position");
 }

@@ -45,7 +45,11 @@ async fn a_restore_under_a_running_server_is_a_loss_and_the_status_keeps_it_acro
     let private = dan.create(json!({"kind": "group"})).await;
     eve.get(&private).await.no_conversation();
 
+    // Another program that finds the file unlocked takes itself for its last user, and deletes its log.
+    server.store.number("SELECT COUNT(*) FROM users").await;
+    ann.say(&chat, "kept").await;
     server.crash_and_restart().await;
+    assert_eq!(pluck(&ann.history(&chat).await, "/text"), json!(["kept"]));
     assert_has(&server.status().await, json!({"epoch": status["epoch"], "last_loss": status["last_loss"]}));
 }
 
@@ -58,4 +62,29 @@ async fn an_earlier_epoch_that_comes_back_is_not_served() {
     let status = await_another_epoch(&server, &epoch).await;
     assert!(status["epoch"] != "earlier" && status["last_loss"].is_null());
     insist(&ann, &chat, "and on").await;
+}
+
+#[tokio::test]
+async fn a_replica_stores_a_loss_and_goes_on_though_a_later_version_has_migrated() {
+    let server = Server::alone(&[]).await;
+    let (ann, _, chat) = server.chatting().await;
+    let epoch = server.status().await["epoch"].take();
+    server.store.execute("INSERT INTO tidings_migrations VALUES (99, 1, 1)").await;
+    server.store.execute("DELETE FROM commit_counters").await;
+    assert!(await_another_epoch(&server, &epoch).await["last_loss"]["commits"].as_u64() > Some(0));
+    insist(&ann, &chat, "and on").await;
+}
+
+#[tokio::test]
+async fn a_replica_that_cannot_store_a_loss_yet_serves_nothing_and_can_be_scraped() {
+    let server = Server::alone(&[]).await;
+    let (ann, epoch) = (server.user("ann").await, server.status().await["epoch"].take());
+    server.store.execute("ALTER TABLE lost_commits RENAME TO away").await;
+    server.store.execute("DELETE FROM commit_counters").await;
+    eventually("a failed try", async || server.log().contains("cannot start again")).await;
+    assert_eq!(server.metric("tidings_database_losses_total").await, 1);
+    assert_eq!((server.client("").get("/healthz").await.status, readiness(&server).await), (200, Some(503)));
+    ann.get("/v1/me").await.refused(503, "unavailable");
+    server.store.execute("ALTER TABLE away RENAME TO lost_commits").await;
+    await_another_epoch(&server, &epoch).await;
 }
