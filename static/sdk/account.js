@@ -24,6 +24,11 @@ export class Account {
     this.#storage = options.storage ?? pageStorage(kind) ?? memoryStorage();
   }
 
+  /** Whether the browser's other tabs have this login too. */
+  get isShared() {
+    return this.#storage === pageStorage("localStorage");
+  }
+
   /** The id of the user who is logged in. */
   get user() {
     return this.#login?.user;

@@ -1,7 +1,7 @@
-/** @import { Draft, Message, Metadata, Options, Outgoing, Ready, State } from "./types.js" */
+/** @import { Draft, Message, Metadata, Options, Outgoing, Presence, Ready, State } from "./types.js" */
 import { Api } from "./api.js";
 import { Connection } from "./connection.js";
-import { Device } from "./device.js";
+import { Device, ownerOf } from "./device.js";
 import { failure, TidingsError } from "./errors.js";
 import { Inbox } from "./inbox.js";
 import { Queue } from "./queue.js";
@@ -37,6 +37,8 @@ export class Tidings extends Api {
     super(options);
     this.#options = options;
     const stop = this.#stop.signal;
+    this.http.patience = stop;
+    this.http.guard = () => this.#requireSignedIn();
     const sent = (/** @type {Outgoing} */ outgoing, /** @type {Message} */ message) =>
       this.#tell(() => options.onSent?.(outgoing, message));
     const refused = (/** @type {Outgoing} */ outgoing, /** @type {Error} */ error) =>
@@ -70,6 +72,8 @@ export class Tidings extends Api {
    * @returns {Promise<Message>}
    */
   send(conversation, draft) {
+    // A client that this closes refuses the message.
+    this.#isSignedIn();
     return this.#queue.add(conversation, typeof draft === "string" ? { text: draft } : draft);
   }
 
@@ -80,12 +84,15 @@ export class Tidings extends Api {
    * @param {Metadata} [data]
    */
   signal(conversation, name, data = {}) {
+    if (!this.#isSignedIn()) return;
     this.#connection?.socket?.send({ type: "signal", conversation_id: conversation, name, data });
   }
 
   /**
    * Replaces whose presence goes to `onSignal`: as it is now, at each change, and afresh on each connection.
    * @param {string[]} users
+   * @returns {Promise<Presence[] | undefined>} As it is now, without those whose presence the user may not see.
+   *   Nothing if the client is offline, or a later call took over.
    */
   async watch(users) {
     this.#watched = [...users];
@@ -97,11 +104,12 @@ export class Tidings extends Api {
         await socket.ask({ type: "ping" }, { type: "watch", users: watched });
         return await this.#tellPresence(watched);
       } catch (error) {
-        if (socket.ended.aborted) return;
+        if (socket.ended.aborted) break;
         if (!(error instanceof TidingsError && error.isPassing)) throw error;
         await backoff.pause(error).catch(() => {});
       }
     }
+    return undefined;
   }
 
   /** Tries to connect now, without waiting out the pause. If it is online, checks that it still is. */
@@ -117,18 +125,18 @@ export class Tidings extends Api {
 
   async #run() {
     const stop = this.#stop.signal;
-    const device = await Device.open(`tidings|${this.http.base}|${await this.#identify()}`, this.#options);
+    const device = await Device.open(ownerOf(this.http.base, await this.#identify()), this.#options);
     try {
       // Even if it is closed by now, so that what it was given to send is stored.
       this.#queue.open(device);
       stop.throwIfAborted();
       this.device = device.id;
-      const inbox = new Inbox(this, device, this.#options, this.#report);
+      const inbox = new Inbox(this, device, this.#options, this.#report, () => this.#requireSignedIn());
       /** @type {import("./connection.js").Listener} */
       const listener = {
         online: (ready) => this.#goOnline(ready),
         offline: (cause) => this.#setState("offline", cause),
-        signal: (signal) => this.#tell(() => this.#options.onSignal?.(signal)),
+        signal: (signal) => this.#isSignedIn() && this.#tell(() => this.#options.onSignal?.(signal)),
       };
       this.#connection = new Connection(this.http, inbox, listener, stop);
       for (const hint of ["online", "offline", "focus"]) {
@@ -156,6 +164,7 @@ export class Tidings extends Api {
 
   /** @param {Ready} ready */
   #goOnline(ready) {
+    this.#requireSignedIn();
     this.user = ready.user;
     this.#queue.hurry().catch(this.#report);
     if (this.#watched.length > 0) this.watch(this.#watched).catch(this.#report);
@@ -165,12 +174,27 @@ export class Tidings extends Api {
 
   /** @param {string[]} users */
   async #tellPresence(users) {
+    const all = [];
     // In parts, since they travel in the URL.
     for (let start = 0; start < users.length; start += 50) {
-      for (const { user, ...data } of (await this.getPresence(users.slice(start, start + 50))).items) {
+      const { items } = await this.getPresence(users.slice(start, start + 50));
+      for (const { user, ...data } of items) {
         this.#tell(() => this.#options.onSignal?.({ name: "presence", user, data }));
       }
+      all.push(...items);
     }
+    return all;
+  }
+
+  /** If not, it closes. */
+  #isSignedIn() {
+    if (this.#options.isSignedIn?.() ?? true) return true;
+    this.#end(failure("closed", "the user has signed out"));
+    return false;
+  }
+
+  #requireSignedIn() {
+    if (!this.#isSignedIn()) throw this.#stop.signal.reason;
   }
 
   /** @param {Error} why */

@@ -1,10 +1,37 @@
 /** @import { DeviceOptions, KeyValues, Outgoing } from "./types.js" */
+import { baseOf } from "./http.js";
 import { memoryStorage, pageStorage, readJson, writeJson } from "./storage.js";
 
 /** As many as the server keeps for one user by default. */
 const SEATS = 32;
 /** On a reload, the page before may not have let go of its seat yet. */
 const OWN_SEAT_WAIT_MS = 500;
+/** What follows the owner in a key. A user's id may hold a bar too, so a prefix alone does not tell whose a key is. */
+const OWN_KEY = /^\|(seat|(seat \d+|tab|device [^|]*)\|(id|place|queue|in use))$/;
+
+/**
+ * @param {string | URL} url
+ * @param {string} user
+ */
+export function ownerOf(url, user) {
+  return `tidings|${baseOf(url)}|${user}`;
+}
+
+/**
+ * Deletes a user's devices, places and queues from the page's storage. Close their clients first.
+ * @param {string | URL} url
+ * @param {string} user
+ * @param {"browser" | "tab"} [scope] `tab` spares what the tabs share.
+ */
+export function forgetUser(url, user, scope = "browser") {
+  const owner = ownerOf(url, user);
+  for (const storage of [pageStorage("sessionStorage"), scope === "browser" && pageStorage("localStorage")]) {
+    if (!storage) continue;
+    for (const key of Object.keys(storage)) {
+      if (key.startsWith(owner) && OWN_KEY.test(key.slice(owner.length))) storage.removeItem(key);
+    }
+  }
+}
 
 /** Not `randomUUID`, which a page served over plain HTTP lacks. */
 export function randomId() {

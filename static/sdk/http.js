@@ -1,6 +1,9 @@
 /** @import { ApiOptions } from "./types.js" */
 import { failure, TidingsError } from "./errors.js";
 import { Tokens } from "./tokens.js";
+import { Backoff } from "./waiting.js";
+
+const LIMITED_READ_TRIES = 6;
 
 /**
  * @typedef {object} Request
@@ -15,11 +18,14 @@ import { Tokens } from "./tokens.js";
 
 /** Requests with a token and a time limit, whose every failure is a `TidingsError`. */
 export class Http {
+  /** @type {AbortSignal | undefined} If it is set, a read waits out rate limits until this aborts. */
+  patience;
+  /** Comes before each try, and throws to prevent it. */
+  guard = () => {};
+
   /** @param {ApiOptions} options */
   constructor({ url, token, timeoutMs = 15_000 }) {
-    const text = String(url);
-    if (!/^https?:\/\/./i.test(text)) throw new TypeError(`url must start with http:// or https://, and is "${text}"`);
-    this.base = new URL(text.replace(/\/*$/, "/"));
+    this.base = baseOf(url);
     this.timeoutMs = timeoutMs;
     this.tokens = new Tokens(token ?? "", timeoutMs);
   }
@@ -31,6 +37,23 @@ export class Http {
    * @returns {Promise<any>} What the route's method in `Api` or `Admin` declares.
    */
   async request(method, route, request = {}) {
+    const backoff = method === "GET" && this.patience && new Backoff(this.patience);
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#withToken(method, route, request);
+      } catch (error) {
+        if (!backoff || !isRateLimit(error) || tries === LIMITED_READ_TRIES) throw error;
+        await backoff.pause(error);
+      }
+    }
+  }
+
+  /**
+   * @param {string} method
+   * @param {string} route
+   * @param {Request} request
+   */
+  async #withToken(method, route, request) {
     if (request.open) return this.#once(method, route, request);
     const token = await this.tokens.get();
     try {
@@ -48,6 +71,7 @@ export class Http {
    * @param {string} [token]
    */
   async #once(method, route, { query = {}, json, blob, as, extraMs = 0, signal }, token) {
+    this.guard();
     const url = new URL(route, this.base);
     for (const [key, value] of Object.entries(query)) {
       for (const one of [value ?? []].flat()) url.searchParams.append(key, one);
@@ -80,6 +104,21 @@ export class Http {
       clearTimeout(timer);
     }
   }
+}
+
+/** @param {string | URL} url The server's address. */
+export function baseOf(url) {
+  const text = String(url);
+  if (!/^https?:\/\/./i.test(text)) throw new TypeError(`url must start with http:// or https://, and is "${text}"`);
+  return new URL(text.replace(/\/*$/, "/"));
+}
+
+/**
+ * The server's, or a proxy's.
+ * @param {unknown} error
+ */
+function isRateLimit(error) {
+  return error instanceof TidingsError && (error.code === "rate_limited" || error.status === 429);
 }
 
 /** @param {Response} response */

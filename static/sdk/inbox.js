@@ -5,6 +5,9 @@
 import { failure, TidingsError } from "./errors.js";
 import { Backoff } from "./waiting.js";
 
+/** A dissolution's copies come close together, so the latest are enough to know them by. */
+const DISSOLVED_KEPT = 100;
+
 /**
  * A point in the timeline. `last` is the event there, if that is known. It has a number of its own because version
  * 0.1.0 of the library moves `after` and stores the rest as it found it.
@@ -14,7 +17,9 @@ import { Backoff } from "./waiting.js";
 /**
  * What the app has handled: its timeline through `after`, and each of its channels through a `seq`.
  * It is void from when a reset is called for until the app has reloaded.
- * @typedef {Point & {channels: Map<string, number>, isVoid?: boolean}} Place
+ * `dissolved` names conversations whose end it has had, since a channel's can come by its feed, by the timeline, and
+ * by its absence from `ready`.
+ * @typedef {Point & {channels: Map<string, number>, dissolved?: string[], isVoid?: boolean}} Place
  */
 
 /** @typedef {{socket: Socket, ready: Ready, place: Place}} Session */
@@ -25,6 +30,7 @@ export class Inbox {
   #device;
   #options;
   #report;
+  #guard;
   /** @type {Place | undefined} */
   #place;
   /** @type {Point | undefined} Where a client that does not resume begins. */
@@ -35,12 +41,14 @@ export class Inbox {
    * @param {Device} device
    * @param {Options} options
    * @param {(error: unknown) => void} report
+   * @param {() => void} guard Comes before each call of a handler, and throws to prevent it.
    */
-  constructor(api, device, options, report) {
+  constructor(api, device, options, report, guard) {
     this.#api = api;
     this.#device = device;
     this.#options = options;
     this.#report = report;
+    this.#guard = guard;
     const stored = options.resume === false ? undefined : device.read("place");
     if (Array.isArray(stored?.channels)) this.#place = { ...stored, channels: new Map(stored.channels) };
   }
@@ -129,6 +137,7 @@ export class Inbox {
    */
   async #takeFromChannel(session, event) {
     const { conversation_id: channel, seq = 0 } = event;
+    if (session.place.dissolved?.includes(channel)) return;
     await this.#readLog(session, channel, seq - 1);
     if (seq > (session.place.channels.get(channel) ?? 0)) await this.#deliver(session, event, true);
   }
@@ -173,9 +182,12 @@ export class Inbox {
   async #deliver({ socket, ready, place }, event, inChannel = false) {
     // Read first, since the app may change what it is given.
     const { id: eventId, conversation_id: id, seq = 0, user_seq: userSeq } = event;
-    const isLast =
-      event.type === "conversation.dissolved" || (event.type === "member.removed" && names(event, ready.user));
-    await this.#insist(socket, () => this.#options.onEvent?.(event));
+    const isEnd = event.type === "conversation.dissolved";
+    const isLast = isEnd || (event.type === "member.removed" && names(event, ready.user));
+    if (!(isEnd && place.dissolved?.includes(id))) {
+      await this.#insist(socket, () => this.#options.onEvent?.(event));
+      if (isEnd) place.dissolved = [...(place.dissolved ?? []), id].slice(-DISSOLVED_KEPT);
+    }
     if (userSeq !== undefined) Object.assign(place, point(place.epoch, userSeq, eventId));
     if (isLast) place.channels.delete(id);
     else if (inChannel || place.channels.has(id)) place.channels.set(id, Math.max(seq, place.channels.get(id) ?? 0));
@@ -191,6 +203,7 @@ export class Inbox {
     const backoff = new Backoff(socket.ended);
     for (;;) {
       socket.ended.throwIfAborted();
+      this.#guard();
       try {
         return await handler();
       } catch (error) {

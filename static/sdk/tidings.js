@@ -5,5 +5,7 @@ export { Admin } from "./admin.js";
 export * from "./admin-types.js";
 export { Api, everyItem } from "./api.js";
 export { Tidings } from "./client.js";
+export { forgetUser } from "./device.js";
 export { TidingsError } from "./errors.js";
+export { subjectOf } from "./tokens.js";
 export * from "./types.js";

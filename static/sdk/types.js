@@ -140,6 +140,11 @@
  */
 
 /**
+ * A root's `reply_count` for this user, as of its `updated_seq`.
+ * @typedef {{message_seq: number, reply_count: number, updated_seq: number}} ThreadCount
+ */
+
+/**
  * Other types may come too, such as `unknown` with empty `data`. Pass over them.
  * @typedef {EventOf<`conversation.${"created" | "updated" | "dissolved"}`, {conversation: ConversationFacts}>
  *   | EventOf<`member.${"added" | "updated" | "removed"}`, {members: Standing[], member_count: number}>
@@ -148,7 +153,7 @@
  *   | EventOf<`reaction.${"added" | "removed"}`, {message_seq: number, emoji: string, count: number}>
  *   | EventOf<"read.updated", Reading & {last_seq: number}>
  *   | EventOf<"settings.updated", {me: Me, last_seq: number}>
- *   | EventOf<"messages.hidden", {seqs: number[]}>
+ *   | EventOf<"messages.hidden", {seqs: number[], threads: ThreadCount[]}>
  *   | EventOf<"history.cleared", {through_seq: number}>
  * } ChatEvent
  */
@@ -198,6 +203,7 @@
  * @property {(state: State, cause?: Error) => void} [onState]
  * @property {(outgoing: Outgoing, message: Message) => void} [onSent] Also for what an earlier run queued.
  * @property {(outgoing: Outgoing, error: Error) => void} [onRefused] Likewise. It has left the queue.
+ * @property {() => boolean} [isSignedIn] Asked before each request, message, signal and event. False closes the client.
  * @property {(error: unknown) => void} [onError] What a handler or the storage threw. By default it is logged.
  */
 

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { folderStorage } from "../../static/sdk/node.js";
-import { history, range, startClient } from "./support/client.js";
+import { history, range, startClient, tapSockets } from "./support/client.js";
 import { Gate } from "./support/gate.js";
 import { Server, temporaryFolder } from "./support/server.js";
 import { eventually } from "./support/waiting.js";
@@ -260,4 +260,91 @@ test("a channel that is dissolved during a catch-up is told of on that connectio
     second.seen.events.filter((event) => event.conversation_id === "news").map((event) => event.type),
     ["conversation.dissolved"],
   );
+});
+
+for (const when of ["online", "offline", "as it connects", "by the feed too", "by the feed first"]) {
+  test(`a converted channel's dissolution in the timeline is emitted once: ${when}`, async (t) => {
+    const { server, say, bo } = await withChat(t);
+    await server.system.createConversation({ kind: "group", id: "news", members: ["ann", "bo"] });
+    const [tap, storage] = [tapSockets(t), folderStorage(temporaryFolder(t))];
+    // One's own removal comes by the same path, so it can stand in for the dissolution in any order.
+    tap.inward = (text) => {
+      const frame = JSON.parse(text);
+      const event = frame.items?.find(({ type }) => type === "member.removed");
+      if (event) Object.assign(event, { type: "conversation.dissolved", data: {} });
+      if (event && when === "by the feed too") frame.items.push({ ...event, user_seq: undefined });
+      if (event && when === "by the feed first") frame.items.unshift({ ...event, user_seq: undefined });
+      if (frame.type === "ready" && when === "as it connects") frame.head = frame.after;
+      return JSON.stringify(frame);
+    };
+    const runs = [];
+    const run = async (meanwhile) => {
+      const client = bo({ storage });
+      await client.ready;
+      await meanwhile?.();
+      await say(`end ${runs.push(client)}`);
+      await client.hears("chat", `end ${runs.length}`);
+      await client.close();
+    };
+    const dissolve = () => server.system.removeMember("news", "bo");
+    await run(() => server.system.updateConversation("news", { kind: "channel" }));
+    if (/online|feed/.test(when)) await run(dissolve);
+    else await dissolve().then(() => run());
+    await run();
+    const events = runs.flatMap(({ seen }) => seen.events);
+    assert.equal(events.filter(({ type }) => type === "conversation.dissolved").length, 1);
+  });
+}
+
+test("a catch-up waits out a rate limit on its connection, and goes on after 1013 and 4408", async (t) => {
+  const { server, say, bo } = await withChat(t);
+  await server.system.createConversation({ kind: "channel", id: "news", members: ["bo"] });
+  const [tap, storage] = [tapSockets(t), folderStorage(temporaryFolder(t))];
+  const first = bo({ storage });
+  await eventually(() => first.seen.resets === 1);
+  await first.close();
+  await say("while away", "news");
+
+  const [realFetch, tries] = [fetch, []];
+  const headers = { "content-type": "application/problem+json", "retry-after": "1" };
+  t.mock.method(globalThis, "fetch", async (url, options) =>
+    url.pathname.endsWith("/events") && tries.push(performance.now()) <= 2
+      ? Response.json({ code: "rate_limited", detail: "too many requests" }, { status: 429, headers })
+      : realFetch(url, options),
+  );
+  const second = bo({ storage });
+  await second.hears("news", "while away");
+  assert.deepEqual(second.seen.states, ["online"]);
+  assert(tries[1] - tries[0] >= 1000 && tries[2] - tries[1] >= 1000);
+
+  for (const code of [1013, 4408]) {
+    // The server answers with the same code.
+    tap.socket.close(code);
+    await say(`${code}`, "news");
+    await second.hears("news", `${code}`);
+    await eventually(() => second.state === "online");
+  }
+  assert.deepEqual(second.texts("news"), ["while away", "1013", "4408"]);
+});
+
+test("only the reads of a client are repeated for a rate limit, and not for ever", async (t) => {
+  const { server, bo } = await withChat(t);
+  const client = bo();
+  await client.ready;
+  // The shortest pauses.
+  t.mock.method(Math, "random", () => 0);
+  const headers = { "content-type": "application/problem+json" };
+  const { mock } = t.mock.method(globalThis, "fetch", async () =>
+    Response.json({ code: "rate_limited", detail: "too many requests" }, { status: 429, headers }),
+  );
+  for (const [request, tries] of [
+    [() => server.system.getConversation("chat"), 1],
+    [() => client.markRead("chat", 1), 1],
+    [() => client.getMe(), 6],
+  ]) {
+    mock.resetCalls();
+    await assert.rejects(request, { code: "rate_limited" });
+    assert.equal(mock.callCount(), tries);
+  }
+  assert.equal(client.state, "online");
 });

@@ -36,7 +36,7 @@ export function startClient(t, url, token, options = {}) {
 
 /**
  * Notes the hellos of every client until the test ends. A test may set `outward` and `inward` to rewrite the text of
- * the frames that they send and get.
+ * the frames that they send and get. `socket` is the last to have sent one.
  */
 export function tapSockets(t) {
   const tap = { hellos: [], outward: (text) => text, inward: (text) => text };
@@ -45,6 +45,7 @@ export function tapSockets(t) {
     send(text) {
       const frame = JSON.parse(text);
       if (frame.type === "hello") tap.hellos.push(frame);
+      tap.socket = this;
       super.send(tap.outward(text));
     }
 
