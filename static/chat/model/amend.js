@@ -3,8 +3,14 @@
 /** @import { ChatEvent, Message } from "../../sdk/tidings.js" */
 
 /**
+ * `counted_seq` is the event as of which `reply_count` holds, where that is not `updated_seq`. In a channel a private
+ * event may come before or after the others.
+ * @typedef {Message & {counted_seq?: number}} Copy
+ */
+
+/**
  * Safe to repeat, and on copies that already reflect the event. A message that changes is replaced by a new object.
- * @param {Map<number, Message>} messages
+ * @param {Map<number, Copy>} messages
  * @param {ChatEvent} event
  * @param {string | undefined} me
  */
@@ -16,15 +22,24 @@ export function amend(messages, event, me) {
   const update = (seq, change) => {
     const message = messages.get(seq ?? 0);
     if (message && event.seq && message.updated_seq < event.seq) {
-      messages.set(message.seq, { ...message, ...change(message), updated_seq: event.seq });
+      const counted_seq = message.counted_seq ?? message.updated_seq;
+      messages.set(message.seq, { ...message, ...change(message), updated_seq: event.seq, counted_seq });
     }
   };
+  if (event.type === "messages.hidden") {
+    for (const { message_seq, reply_count, updated_seq } of event.data.threads ?? []) {
+      recount(messages, message_seq, reply_count, updated_seq);
+    }
+  }
   switch (event.type) {
     case "message.created":
     case "message.edited": {
       const { message, thread_reply_count } = event.data;
       if (message && messages.has(message.seq)) keepNewer(messages, message);
-      if (thread_reply_count) update(message?.thread, () => ({ reply_count: thread_reply_count }));
+      if (thread_reply_count && message?.thread && event.seq) {
+        recount(messages, message.thread, thread_reply_count, event.seq - 1, event.seq);
+        update(message.thread, () => ({}));
+      }
       break;
     }
     case "message.recalled":
@@ -51,6 +66,19 @@ export function amend(messages, event, me) {
     default:
       for (const seq of messages.keys()) if (conceals(event, seq)) messages.delete(seq);
   }
+}
+
+/**
+ * @param {Map<number, Copy>} messages
+ * @param {number} seq The root's.
+ * @param {number} reply_count
+ * @param {number} latest A count that holds as of a later event than this is kept.
+ * @param {number} [counted_seq]
+ */
+function recount(messages, seq, reply_count, latest, counted_seq = latest) {
+  const root = messages.get(seq);
+  if (root && (root.counted_seq ?? root.updated_seq) <= latest)
+    messages.set(seq, { ...root, reply_count, counted_seq });
 }
 
 /**

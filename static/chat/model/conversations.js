@@ -144,6 +144,21 @@ export function isSilenced({ silenced_until }) {
 }
 
 /**
+ * Whether reactions may be added. One's own may always be taken back.
+ * @param {Joined | undefined} conversation
+ */
+export function mayReact(conversation) {
+  return conversation !== undefined && conversation.posting !== "nobody" && !isSilenced(conversation.me);
+}
+
+/** @param {Joined | undefined} conversation */
+export function maySignal(conversation) {
+  return (
+    conversation !== undefined && !whyMute(conversation) && (conversation.kind !== "channel" || isAdmin(conversation))
+  );
+}
+
+/**
  * Why the user cannot write here, if they cannot.
  * @param {Joined} conversation
  */

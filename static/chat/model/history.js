@@ -61,8 +61,10 @@ export class History {
     if (!known && !this.#asked.has(seq)) {
       this.#asked.add(seq);
       const keep = (/** @type {Message[]} */ items) => items.map((message) => keepNewer(this.#cited, message));
-      // It is asked for again when the connection returns.
-      this.#fetch({ seqs: [seq] }, keep).catch(() => {});
+      // After other failures, it is asked for again when the connection returns.
+      this.#fetch({ seqs: [seq] }, keep).catch(({ code }) => {
+        if (code === "rate_limited" && this.#asked.delete(seq)) this.#changed();
+      });
     }
     return known;
   }

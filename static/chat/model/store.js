@@ -1,4 +1,5 @@
-/** @import { ChatEvent, Draft, Features, Message, Outgoing, Signal, TokenSource } from "../../sdk/tidings.js" */
+/** @import { ChatEvent, Draft, Features, Message, Outgoing, Signal } from "../../sdk/tidings.js" */
+/** @import { Session } from "./login.js" */
 import { Tidings } from "../../sdk/tidings.js";
 import { Conversations } from "./conversations.js";
 import { recall, remember } from "./memory.js";
@@ -17,6 +18,7 @@ export class Store {
   #rooms = new Map();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #drawing;
+  #unsent;
   /** @type {() => void} */
   onChange = () => {};
   /** @type {Set<(event: ChatEvent) => void>} For views with lists of their own. */
@@ -33,20 +35,22 @@ export class Store {
   };
 
   /**
-   * @param {{url: string, token: TokenSource, features: Features}} options
+   * @param {{url: string, session: Session, features: Features}} options
    * @param {(cause: Error | undefined) => void} onClosed
    */
-  constructor({ url, token, features }, onClosed) {
+  constructor({ url, session, features }, onClosed) {
+    this.#unsent = session.unsent;
     this.features = features;
     /** @type {Tidings} */
     this.client = new Tidings({
       url,
-      token,
+      token: session.token,
+      isSignedIn: session.holds,
       resume: false,
       onReset: () => this.#reload(),
       onEvent: (event) => this.#apply(event),
       onSignal: (signal) => this.#hear(signal),
-      onSent: (_, message) => this.#noteSent(message),
+      onSent: (outgoing, message) => this.#noteSent(outgoing, message),
       onRefused: (outgoing, error) => this.#noteRefused({ ...outgoing, problem: error.message }),
       onError: (error) => this.#noteProblem(error),
       onState: (state, cause) => {
@@ -88,7 +92,13 @@ export class Store {
     const sent = this.client.send(conversation, draft);
     if (this.client.outgoing.length === before) await sent;
     sent.catch(() => {});
+    for (const outgoing of this.client.outgoing.slice(before)) this.#unsent.add(outgoing);
     this.changed();
+  }
+
+  /** How many messages are queued or were refused, in all of the user's tabs. */
+  get unsentCount() {
+    return this.#unsent.countWith([...this.client.outgoing, ...this.refused]);
   }
 
   /** @returns {Refused[]} */
@@ -99,6 +109,8 @@ export class Store {
   /** @param {Refused} message */
   discard(message) {
     this.#setRefused(this.refused.filter((other) => other !== message));
+    const isQueuedAgain = this.client.outgoing.some(({ draft }) => draft.client_id === message.draft.client_id);
+    if (!isQueuedAgain) this.#unsent.delete(message);
   }
 
   /** @param {Refused} message */
@@ -120,8 +132,12 @@ export class Store {
     this.changed();
   }
 
-  /** @param {Message} message */
-  #noteSent(message) {
+  /**
+   * @param {Outgoing} outgoing
+   * @param {Message} message
+   */
+  #noteSent(outgoing, message) {
+    this.#unsent.delete(outgoing);
     for (const history of this.#rooms.get(message.conversation_id)?.histories ?? []) history.put(message);
     this.changed();
   }
@@ -147,6 +163,8 @@ export class Store {
     if (this.conversations.get(id) && !hasLeft) this.#rooms.get(id)?.apply(event);
     else this.#rooms.delete(id);
     if (event.type === "message.created" && event.actor) this.typing.stop(id, event.actor);
+    if (event.actor) this.people.noteActive(event.actor);
+    if (event.type === "member.added") for (const { user } of event.data.members ?? []) this.people.noteActive(user);
     for (const listener of this.listeners) listener(event);
     this.changed();
   }
@@ -156,7 +174,8 @@ export class Store {
     if (!user) return;
     if (name === "typing") this.typing.start(id, user);
     if (name === "read") this.#rooms.get(id)?.roster.noteRead(user, Number(data.read_seq));
-    if (name === "presence") this.people.presence.set(user, /** @type {any} */ (data));
+    if (name === "read") this.people.noteActive(user);
+    if (name === "presence") this.people.notePresence(user, /** @type {any} */ (data));
     this.changed();
   }
 }

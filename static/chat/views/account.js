@@ -38,7 +38,9 @@ export function openAccountMenu(anchor, store, signOut) {
 /** @param {Store} store */
 function editProfile({ client, people, me }) {
   const name = h("input", { class: "input", dir: "auto", required: true, value: people.name(me) });
+  const shown = name.value;
   const submit = async () => {
+    if (name.value === shown) return;
     // A profile is replaced whole, and its other fields are the app's.
     const { avatar_url, metadata } = await client.getMe();
     people.learn([await client.putUser(me, { name: name.value.trim(), avatar_url, metadata })]);
@@ -51,8 +53,8 @@ function editProfile({ client, people, me }) {
  * @param {Store} store
  * @param {() => void} signOut
  */
-function confirmSignOut({ client }, signOut) {
-  if (client.outgoing.length === 0) return signOut();
-  const warning = `${counted(client.outgoing.length, "message")} will stay unsent in this browser until you sign in here again.`;
-  openDialog({ title: "Sign out?", action: "Sign out", submit: signOut }, h("p", {}, warning));
+function confirmSignOut({ unsentCount }, signOut) {
+  if (unsentCount === 0) return signOut();
+  const warning = `Signing out deletes ${counted(unsentCount, "message")} that this browser has not sent.`;
+  openDialog({ title: "Sign out?", action: "Sign out", danger: true, submit: signOut }, h("p", {}, warning));
 }

@@ -5,7 +5,7 @@
 /** @import { Context } from "./message.js" */
 import { h } from "../../ui/dom.js";
 import { iconButton, openDialog } from "../../ui/widgets.js";
-import { isAdmin, whyMute } from "../model/conversations.js";
+import { isAdmin, mayReact, whyMute } from "../model/conversations.js";
 import { go } from "../route.js";
 import { boxOf, openMenu } from "./menu.js";
 import { avatar, confirm, line } from "./parts.js";
@@ -16,10 +16,13 @@ const EMOJI = "👍 ❤️ 😂 🎉 👀 🙏 🔥 ✅ 😮 😢 🤔 👏 🚀
  * The buttons that show on hover. They are not tab stops, since Enter on the row offers the same.
  * @param {Context} context
  * @param {Message} message
+ * @param {boolean} canReact
  */
-export function toolbar(context, message) {
+export function toolbar(context, message, canReact) {
   const buttons = [
-    !message.recalled_at && iconButton("smile", "React", (event) => openEmoji(boxOf(event), context.store, message)),
+    !message.recalled_at &&
+      canReact &&
+      iconButton("smile", "React", (event) => openEmoji(boxOf(event), context.store, message)),
     !message.recalled_at && iconButton("reply", "Reply", () => context.composer.replyTo(message)),
     iconButton("more", "More", (event) => openActions(boxOf(event), context, message)),
   ].flatMap((button) => button || []);
@@ -41,7 +44,7 @@ export function openActions(anchor, context, message) {
   const [stands, isOwn, canWrite] = [!message.recalled_at, message.sender === store.me, !whyMute(conversation)];
   const canPin = isAdmin(conversation) || conversation.kind === "direct";
   openMenu(anchor, "Message", [
-    stands && { label: "React", run: () => openEmoji(anchor, store, message) },
+    stands && mayReact(conversation) && { label: "React", run: () => openEmoji(anchor, store, message) },
     stands && canWrite && { label: "Reply", run: () => composer.replyTo(message) },
     history.thread === undefined && { label: "Reply in thread", run: () => go({ conversation: id, thread: seq }) },
     stands && isOwn && canWrite && store.may("edit") && { label: "Edit", run: () => composer.edit(message) },
@@ -80,8 +83,11 @@ export function openActions(anchor, context, message) {
  * @param {Message} message
  * @param {string} emoji
  */
-export function toggleReaction({ client }, { conversation_id: id, seq, my_reactions }, emoji) {
-  return my_reactions?.includes(emoji) ? client.removeReaction(id, seq, emoji) : client.addReaction(id, seq, emoji);
+export function toggleReaction({ client, conversations }, { conversation_id: id, seq, my_reactions }, emoji) {
+  if (my_reactions?.includes(emoji)) return client.removeReaction(id, seq, emoji);
+  // A menu may have been open since before it closed.
+  if (!mayReact(conversations.get(id))) throw new Error("you cannot add reactions here now");
+  return client.addReaction(id, seq, emoji);
 }
 
 /**

@@ -5,7 +5,7 @@
 /** @import { Store } from "../model/store.js" */
 /** @import { View } from "./parts.js" */
 import { arrange, fill, h } from "../../ui/dom.js";
-import { emptyState, spinner } from "../../ui/widgets.js";
+import { describe, emptyState, spinner } from "../../ui/widgets.js";
 import { currentRoute, forgetJump, go } from "../route.js";
 import { banner } from "./banner.js";
 import { conversationView, threadView } from "./conversation.js";
@@ -135,8 +135,8 @@ function vacancy({ client, conversations, features }, id) {
   const back = h("a", { class: "button", href: "#" }, "All conversations");
   client.getConversation(id).then(
     (conversation) => conversations.adopt(conversation),
-    ({ isPassing }) => {
-      const why = isPassing ? "The server cannot be reached." : "You are not a member, or it has been dissolved.";
+    (error) => {
+      const why = error.isPassing ? describe(error) : "You are not a member, or it has been dissolved.";
       fill(element, emptyState("alert", "This conversation is not available", why, back));
     },
   );

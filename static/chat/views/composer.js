@@ -5,7 +5,7 @@
 import { arrange, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { iconButton, toast } from "../../ui/widgets.js";
-import { whyMute } from "../model/conversations.js";
+import { maySignal, whyMute } from "../model/conversations.js";
 import { recall, remember } from "../model/memory.js";
 import { mentionedIn } from "../model/mentions.js";
 import { counted, sizeOf, summaryOf } from "./format.js";
@@ -29,6 +29,8 @@ export class Composer {
   #box;
   /** @type {{action: "reply" | "edit", seq: number} | undefined} */
   #about;
+  /** The text with which an edit began. */
+  #unedited = "";
   #isSubmitting = false;
 
   /**
@@ -89,6 +91,7 @@ export class Composer {
   edit({ seq, text }) {
     this.#setAbout({ action: "edit", seq });
     this.#input.value = text ?? "";
+    this.#unedited = this.#input.value.trim();
   }
 
   /** @param {Iterable<File>} files */
@@ -168,7 +171,8 @@ export class Composer {
     this.#suggestions.update();
     if (this.#about?.action === "edit") return;
     remember(this.#draftKey, this.#input.value || undefined);
-    if (this.#input.value) this.#store.typing.tell(this.#room.id);
+    const { conversations, typing } = this.#store;
+    if (this.#input.value && maySignal(conversations.get(this.#room.id))) typing.tell(this.#room.id);
   }
 
   /** @param {KeyboardEvent} event */
@@ -197,9 +201,11 @@ export class Composer {
       const [bytes, limit] = [new Blob([text]).size, this.#store.features.text_bytes];
       if (bytes > limit) throw new Error(`this message has ${sizeOf(bytes)}, and the limit is ${sizeOf(limit)}`);
       const mentions = text.includes("@") ? mentionedIn(text, this.#members()) : [];
-      if (this.#about?.action === "edit")
-        await this.#store.client.editMessage(this.#room.id, this.#about.seq, { text: text || null, mentions });
-      else if (!(await this.#send(text, mentions))) return;
+      if (this.#about?.action === "edit") {
+        // Or it would undo an edit from another device.
+        if (text !== this.#unedited)
+          await this.#store.client.editMessage(this.#room.id, this.#about.seq, { text: text || null, mentions });
+      } else if (!(await this.#send(text, mentions))) return;
       this.#setAbout(undefined);
       this.#suggestions.update();
     });

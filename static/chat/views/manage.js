@@ -1,6 +1,6 @@
 // The dialogs and choices that change a conversation or its members.
 
-/** @import { Conversation, Member } from "../../sdk/tidings.js" */
+/** @import { Member } from "../../sdk/tidings.js" */
 /** @import { Joined } from "../model/conversations.js" */
 /** @import { Room } from "../model/room.js" */
 /** @import { Store } from "../model/store.js" */
@@ -11,7 +11,7 @@ import { isSilenced } from "../model/conversations.js";
 import { go } from "../route.js";
 import { isolated } from "./format.js";
 import { confirm } from "./parts.js";
-import { peoplePicker } from "./people-picker.js";
+import { explainBlock, peoplePicker } from "./people-picker.js";
 
 const HOUR_MS = 3_600_000;
 
@@ -23,7 +23,7 @@ export function addMembers(store, room) {
   const picker = peoplePicker(store, [store.me, ...room.roster.others]);
   const submit = () => {
     if (picker.chosen().length === 0) throw new Error("choose somebody first");
-    return store.client.addMembers(room.id, picker.chosen());
+    return store.client.addMembers(room.id, picker.chosen()).catch(explainBlock);
   };
   openDialog({ title: "Add people", action: "Add", submit }, picker.element);
 }
@@ -46,12 +46,14 @@ export function editSettings({ client, conversations }, id) {
     all: "All earlier messages",
     since_joined: "Only messages since they joined",
   });
-  const submit = () =>
-    client.updateConversation(id, {
-      name: name.value.trim() || null,
-      posting: /** @type {Conversation["posting"]} */ (posting.value),
-      history: /** @type {Conversation["history"]} */ (history.value),
-    });
+  const read = () =>
+    Object.entries({ name: name.value.trim() || null, posting: posting.value, history: history.value });
+  const shown = Object.fromEntries(read());
+  const submit = async () => {
+    // Another admin may have changed the rest meanwhile.
+    const changes = read().filter(([key, value]) => value !== shown[key]);
+    if (changes.length > 0) await client.updateConversation(id, Object.fromEntries(changes));
+  };
   openDialog(
     { title: "Settings", action: "Save", submit },
     field("Name", name),

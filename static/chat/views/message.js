@@ -10,6 +10,7 @@
 import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { describe } from "../../ui/widgets.js";
+import { mayReact } from "../model/conversations.js";
 import { linkTo, linkToMessage } from "../route.js";
 import { openActions, toggleReaction, toolbar } from "./actions.js";
 import { attachment } from "./attachment.js";
@@ -34,11 +35,12 @@ export function messageRow(context, reuse, message, startsRun) {
   const quotedName = quoted && people.name(quoted.sender);
   const mentioned = message.mentions?.map((user) => people.name(user)) ?? [];
   const isRead = isOwn && kind !== "channel" && room.roster.isRead(seq);
+  const canReact = mayReact(store.conversations.get(room.id));
   // Kept apart from the row, so that a reaction does not restart a video.
   const files =
     message.attachments?.map((file) => reuse.get(`file ${file.id}`, [], () => attachment(store.client, file))) ?? [];
 
-  return reuse.get(seq, [message, startsRun, name, quoted, quotedName, isRead, ...mentioned], () => {
+  return reuse.get(seq, [message, startsRun, name, quoted, quotedName, isRead, canReact, ...mentioned], () => {
     const showsSender = startsRun && !isOwn && (kind !== "direct" || !sender);
     const bubble = h(
       "div",
@@ -67,7 +69,7 @@ export function messageRow(context, reuse, message, startsRun) {
       "article",
       { class: classes.filter(Boolean).join(" "), tabindex: -1, "data-key": seq },
       !isOwn && kind !== "direct" && (startsRun ? avatar(sender ?? "", name) : h("span", { class: "gap" })),
-      h("div", { class: "body" }, bubble, footer(context, message), toolbar(context, message)),
+      h("div", { class: "body" }, bubble, footer(context, message, canReact), toolbar(context, message, canReact)),
     );
     row.addEventListener("keydown", (event) => {
       if (event.target !== row || event.key !== "Enter") return;
@@ -174,14 +176,12 @@ function quote(room, seq, quoted, name) {
 /**
  * @param {Context} context
  * @param {Message} message
+ * @param {boolean} canReact
  */
-function footer({ store, history }, message) {
+function footer({ store, history }, message, canReact) {
   const chips = Object.entries(message.reactions ?? {}).flatMap(([emoji, count]) => {
-    const attributes = {
-      type: "button",
-      class: "chip",
-      "aria-pressed": message.my_reactions?.includes(emoji) ?? false,
-    };
+    const isOwn = message.my_reactions?.includes(emoji) ?? false;
+    const attributes = { type: "button", class: "chip", "aria-pressed": isOwn, disabled: !isOwn && !canReact };
     const onclick = () => attempt(() => toggleReaction(store, message, emoji));
     return count > 0 ? h("button", { ...attributes, onclick }, line("", emoji), ` ${count}`) : [];
   });

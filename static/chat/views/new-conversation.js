@@ -2,7 +2,7 @@
 import { h } from "../../ui/dom.js";
 import { field, openDialog } from "../../ui/widgets.js";
 import { go } from "../route.js";
-import { peoplePicker } from "./people-picker.js";
+import { explainBlock, peoplePicker } from "./people-picker.js";
 
 /** @param {Store} store */
 export function startConversation(store) {
@@ -17,12 +17,14 @@ export function startConversation(store) {
     const kind = channel.checked ? "channel" : members.length === 1 && !title ? "direct" : "group";
     const request = JSON.stringify([kind, members, title]);
     keys.set(request, keys.get(request) ?? crypto.getRandomValues(new Uint32Array(3)).join("-"));
-    const conversation = await store.client.createConversation({
+    const created = store.client.createConversation({
       kind,
       members,
       name: title,
       client_id: keys.get(request),
     });
+    // A block of either bars a direct conversation, and the server says so.
+    const conversation = await (kind === "direct" ? created : created.catch(explainBlock));
     store.conversations.adopt(conversation);
     go({ conversation: conversation.id });
   };

@@ -10,6 +10,15 @@ const TYPING_PAUSE_MS = 150;
 /** @typedef {{id: string, name: string}} Person */
 
 /**
+ * Throws why those who were chosen could not be put in a group.
+ * @param {import("../../sdk/tidings.js").TidingsError} error
+ * @returns {never}
+ */
+export function explainBlock(error) {
+  throw error.reason === "blocked" ? new Error("you cannot add somebody who has blocked you") : error;
+}
+
+/**
  * Chooses users: those met before, those that a search finds where the server allows one, and otherwise any by id.
  * @param {Store} store
  * @param {string[]} excluded

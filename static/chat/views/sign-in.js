@@ -32,7 +32,7 @@ export function signIn(features, login, problem, done, mode = firstMode(features
   });
   const submit = async () => {
     if (mode === "token") await login.useToken(token.value);
-    else await login.account[mode]({ username: username.value.trim(), password: password.value });
+    else await login.useAccount(mode, { username: username.value.trim(), password: password.value });
     done();
   };
   const offer = (/** @type {Mode} */ other) => {
