@@ -5,6 +5,7 @@ mod diagnostics;
 mod erasure;
 mod export;
 mod gauges;
+mod pruning;
 mod replay;
 mod status;
 mod trace;

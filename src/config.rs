@@ -42,6 +42,7 @@ table! {
         admin_key: Option<Secret> = None,
         jwt_secret: Option<Secret> = None,
         jwt_previous_secrets: Vec<Secret> = Vec::new(),
+        jwt_audience: Vec<String> = Vec::new(),
         cors_origins: Vec<String> = vec!["*".to_owned()],
         trusted_proxies: Vec<Network> = Vec::new(),
         web_chat: bool = true,
@@ -195,14 +196,20 @@ table! {
         unacked_events: Count = Count::new(1024),
         sockets: Count = Count::new(100_000),
         http_connections: Count = Count::new(16_384),
+        memory_bytes: Count = Count::new(256 << 20),
+        user_memory_bytes: Count = Count::new(32 << 20),
         hello_seconds: Seconds = Seconds::new(10),
         body_seconds: Seconds = Seconds::new(30),
         long_poll_seconds: Seconds = Seconds::new(60),
         rate: bool = true,
         writes_per_second: Count = Count::new(20),
         writes_burst: Count = Count::new(100),
+        reads_per_second: Count = Count::new(100),
+        reads_burst: Count = Count::new(1000),
         conversation_rows_per_second: Count = Count::new(20_000),
         conversation_rows_burst: Count = Count::new(100_000),
+        change_rows_per_second: Count = Count::new(2000),
+        change_rows_burst: Count = Count::new(20_000),
     }
 }
 

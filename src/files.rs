@@ -19,7 +19,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use sea_orm::FromQueryResult;
 
-pub use attach::{Unsent, attach, release, release_all};
+pub use attach::{Unsent, attach, release, release_some};
 pub use shelf::{Inventory, Shelf};
 pub use store::Content;
 pub use upload::Upload;
@@ -36,6 +36,9 @@ use crate::{
 const ARRIVING: i64 = 1;
 const STORED: i64 = 2;
 const DOOMED: i64 = 3;
+/// Whether the file `f` is `STORED`, and not left over from a dissolved conversation.
+const IS_AVAILABLE: &str =
+    "f.state = 2 AND f.conversation_key NOT IN (SELECT conversation_key FROM dissolutions)";
 
 /// What [`FileRow`] reads, from `files f`.
 const COLUMNS: &str =

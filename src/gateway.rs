@@ -3,12 +3,18 @@
 //! A handler extracts, makes a call, and shapes the reply. Every refusal leaves through [`problem`].
 
 mod address;
+mod admission;
+mod budget;
+mod capacity;
+mod connection;
 mod download;
 mod extract;
+mod form;
 mod json;
 mod openapi;
 mod pages;
 mod problem;
+mod reads;
 mod routes;
 mod server;
 mod socket;
@@ -24,7 +30,7 @@ use axum::{
     response::Response,
     routing::any,
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Mutex, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower_http::{
     catch_panic::CatchPanicLayer,
@@ -33,21 +39,26 @@ use tower_http::{
 
 pub use server::serve;
 
+use self::{capacity::Capacity, reads::Reads};
 use crate::{
     admin::Admin,
-    config::Settings,
+    config::{Count, Settings},
     files::Files,
     identity::{Accounts, Identity},
     membership::Membership,
     messages::Messages,
+    model::Result,
     outbox::Outbox,
-    platform::{Database, RateLimit},
+    platform::{Database, RateLimit, every},
     push::Push,
     search::Search,
+    telemetry::metric,
 };
 
 /// At shutdown, a request or a socket gets this long to finish. A send is answered within it.
 const FINISH_TIME_LIMIT: Duration = Duration::from_secs(5);
+const IDLE_FRAMES_PER_SECOND: Count = Count::new(100);
+const IDLE_FRAMES_BURST: Count = Count::new(1000);
 
 /// The modules that requests reach.
 pub struct Services {
@@ -68,7 +79,12 @@ pub struct Gateway {
     services: Services,
     /// By user.
     pub writes: RateLimit,
-    socket_slots: Semaphore,
+    pub reads: Reads,
+    /// By user: frames that do no work, such as pings and those that are refused.
+    idle_frames: RateLimit,
+    capacity: Capacity,
+    /// When `/readyz` last heard from the database, and what.
+    last_ping: Mutex<Option<(Instant, Result<()>)>>,
     /// Every connection's task.
     connections: TaskTracker,
     draining: CancellationToken,
@@ -97,7 +113,11 @@ impl Gateway {
                 "too many writes",
             )
             .named("writes"),
-            socket_slots: Semaphore::new(limits.sockets.get()),
+            reads: Reads::new(&services.settings, services.database.clone()),
+            // Always on, because it is also what bounds the pongs that wait for a client which does not read.
+            idle_frames: RateLimit::new(true, IDLE_FRAMES_PER_SECOND, IDLE_FRAMES_BURST, "too many frames"),
+            capacity: Capacity::new(limits),
+            last_ping: Mutex::default(),
             connections: TaskTracker::new(),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
@@ -107,7 +127,7 @@ impl Gateway {
 
     /// The router for `listen`, and the one for `admin_listen` if that is set.
     pub fn routers(self: &Arc<Self>) -> (Router, Option<Router>) {
-        let (api, health, admin) = (routes::api(), routes::health(), routes::admin());
+        let (api, health, admin) = (routes::api(self), routes::health(), routes::admin(self));
         let document = openapi::route(api.clone().merge(health.clone()).merge(admin.clone()));
         // Its own fallbacks go inside the layer, or preflights and wrong paths would miss the CORS headers.
         let api = Router::from(api)
@@ -122,6 +142,14 @@ impl Gateway {
             None => (self.finish(public.merge(admin)), None),
             Some(_) => (self.finish(public), Some(self.finish(admin.merge(common)))),
         }
+    }
+
+    pub async fn run_gauges(&self, stop: &CancellationToken) {
+        every(self.settings.metrics.refresh_seconds.get(), "gauges", stop, || async {
+            metric::CLIENT_MEMORY.set(Some(self.capacity.memory.used() as f64));
+            Ok(())
+        })
+        .await;
     }
 
     /// Fails readiness, and goes on serving.

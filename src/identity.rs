@@ -4,6 +4,7 @@
 
 mod accounts;
 mod claims;
+mod directory;
 mod erasure;
 mod jwks;
 mod keys;
@@ -14,8 +15,6 @@ mod users;
 use std::sync::Arc;
 
 use jsonwebtoken::Algorithm;
-use moka::sync::Cache;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use accounts::{Accounts, Credentials, Login, RefreshToken};
@@ -26,16 +25,15 @@ pub use users::{BEING_ERASED, erased_among, keys_of, lock_users};
 
 use self::{
     claims::{Claims, refused},
+    directory::Directory,
     jwks::Jwks,
-    restrictions::Restrictions,
 };
 use crate::{
     config::Settings,
-    model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
+    model::{Caller, Error, Result, Timestamp, User, UserId},
     platform::Database,
 };
 
-const CACHED_USERS: u64 = 200_000;
 const TOKEN_BYTES_MAX: usize = 16 << 10;
 
 pub struct Identity {
@@ -43,9 +41,7 @@ pub struct Identity {
     settings: Arc<Settings>,
     keys: Keys,
     jwks: Option<Arc<Jwks>>,
-    /// A user's key never changes, so an entry is never stale.
-    user_keys: Cache<UserId, UserKey>,
-    restrictions: watch::Sender<Restrictions>,
+    directory: Directory,
 }
 
 /// A user, for as long as their token lasts.
@@ -57,8 +53,8 @@ pub struct SignedIn {
 
 impl Identity {
     pub fn new(database: Database, settings: Arc<Settings>, keys: Keys) -> anyhow::Result<Self> {
-        let (jwks, user_keys) = (Jwks::new(&settings.jwks)?.map(Arc::new), Cache::new(CACHED_USERS));
-        Ok(Self { database, settings, keys, jwks, user_keys, restrictions: watch::Sender::default() })
+        let jwks = Jwks::new(&settings.jwks)?.map(Arc::new);
+        Ok(Self { database, settings, keys, jwks, directory: Directory::default() })
     }
 
     /// Accepts the admin key or a user's token.
@@ -76,11 +72,13 @@ impl Identity {
         }
         let Claims { user: id, name, issued_at, expires_at } = self.verify(token).await?;
         // Before anyone is made, or an old token would bring an erased user back.
-        if let Some(&user) = self.find_any([&id]).await?.get(&id) {
-            self.restrictions.borrow().check(Pass { user, issued_at })?;
-        }
-        let user = self.ensure_one(id, name.as_deref()).await?;
-        Ok(SignedIn { pass: Pass { user: user.key, issued_at }, user, expires_at })
+        let (pass, known) = (Pass { issued_at }, self.find_any([&id]).await?.remove(&id));
+        known.map_or(Ok(()), |known| known.check(pass))?;
+        let user = match known.filter(|known| !known.erased) {
+            Some(known) => User { key: known.key, id },
+            None => self.ensure_one(id, name.as_deref()).await?,
+        };
+        Ok(SignedIn { pass, user, expires_at })
     }
 
     pub async fn issue_token(&self, id: UserId, ttl_seconds: Option<u64>) -> Result<IssuedToken> {

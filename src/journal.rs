@@ -17,7 +17,9 @@ mod history;
 mod inspect;
 mod log;
 mod lookup;
+mod pages;
 mod private;
+mod recipients;
 mod retention;
 mod rows;
 mod senders;
@@ -35,14 +37,16 @@ pub use channels::{ChannelEvent, Position, Sight};
 pub use documents::Document;
 pub use entries::Timelines;
 pub use heads::{Heads, Wait, lock_free_timelines, raise_member_version};
-pub use history::{Among, Place, Span, last_visible, messages_at};
+pub use history::{Place, last_visible, messages_at};
 pub use inspect::{Logged, Onward};
 pub use log::{Earlier, SendKey, earlier_sends};
 pub use lookup::{FoundMessage, MessageFilter};
+pub use pages::{Among, Span};
 pub use private::hide;
+pub use recipients::{Overdue, prune_recipients, recipients_of};
 pub use timeline::{event_id_at, kept_range};
 pub use unread::{Tail, unread};
-pub use visibility::floor;
+pub use visibility::{IS_LIVE, floor};
 
 use crate::{config::Settings, outbox::Outbox, platform::Database};
 

@@ -4,9 +4,12 @@
 //! transaction. The cache of member lists only saves work: writers compare its version under the
 //! conversation's lock ([`Membership::lock`]), and readers ask SQL. A stale cache grants nothing.
 
+mod acquaintance;
 mod blocks;
+mod budgets;
 mod cache;
 mod create;
+mod dissolve;
 mod edit;
 mod erasure;
 mod fill;
@@ -16,19 +19,22 @@ mod personal;
 mod read;
 mod repair;
 mod shared;
+mod silences;
 mod snapshot;
 mod update;
 mod view;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+pub use acquaintance::Party;
 pub use blocks::Block;
+pub use budgets::Charge;
 pub use create::NewConversation;
 pub use edit::Editing;
-pub use members::{MemberUpdate, NewMembers};
+pub use members::{MemberUpdate, NewMembers, note_delivered};
 pub use personal::{Hide, Personal, ReadMark, SettingsUpdate};
 pub use read::{Access, MemberItem};
 pub use shared::SharedSnapshots;
@@ -36,15 +42,19 @@ pub use snapshot::{Involved, Locked, Snapshot};
 pub use update::ConversationUpdate;
 pub use view::{Listing, Me, UnreadTotals, View};
 
-use self::{cache::Snapshots, fill::Flights};
+use self::{budgets::RowBudgets, cache::Snapshots, fill::Flights};
 use crate::{
     config::Settings,
     identity::Identity,
     journal::Journal,
     model::{Caller, Error, Reason, Result},
     outbox::Outbox,
-    platform::Database,
+    platform::{Database, FairQueue, Turn},
 };
+
+/// One user has only so many changes in the queue for the database, so that a burst of theirs delays others little.
+const CHANGES_PER_USER: usize = 2;
+const TURN_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Membership {
     database: Database,
@@ -56,6 +66,8 @@ pub struct Membership {
     shared: Option<SharedSnapshots>,
     flights: Flights,
     fill_ran_late: Mutex<Option<Instant>>,
+    pub row_budgets: RowBudgets,
+    changes: FairQueue,
 }
 
 impl Membership {
@@ -68,7 +80,29 @@ impl Membership {
         shared: Option<SharedSnapshots>,
     ) -> Self {
         let (snapshots, flights, fill_ran_late) = Default::default();
-        Self { database, settings, identity, journal, outbox, snapshots, shared, flights, fill_ran_late }
+        let (row_budgets, changes) =
+            (RowBudgets::new(&settings.limits), FairQueue::new(CHANGES_PER_USER, None, TURN_WAIT));
+        Self {
+            database,
+            settings,
+            identity,
+            journal,
+            outbox,
+            snapshots,
+            shared,
+            flights,
+            fill_ran_late,
+            row_budgets,
+            changes,
+        }
+    }
+
+    /// The system needs none.
+    async fn take_turn(&self, caller: &Caller) -> Result<Option<Turn>> {
+        match caller.user() {
+            Some(user) => self.changes.take(user.key.0).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     fn check_group_size(&self, members: usize) -> Result<()> {

@@ -36,7 +36,7 @@ use crate::{
     membership::Membership,
     model::{Caller, ConversationId, Error, Message, Reason, Result, User},
     outbox::Outbox,
-    platform::{Database, RateLimit},
+    platform::Database,
     telemetry::{TraceParent, metric},
 };
 
@@ -53,8 +53,6 @@ pub struct Messages {
     journal: Arc<Journal>,
     outbox: Arc<Outbox>,
     lanes: Lanes,
-    /// By conversation.
-    pub row_budget: RateLimit,
 }
 
 #[derive(Clone)]
@@ -73,25 +71,8 @@ impl Messages {
         journal: Arc<Journal>,
         outbox: Arc<Outbox>,
     ) -> Self {
-        let limits = &settings.limits;
-        let row_budget = RateLimit::new(
-            limits.rate,
-            limits.conversation_rows_per_second,
-            limits.conversation_rows_burst,
-            "this conversation is getting more messages than its size allows",
-        )
-        .named("conversation_rows");
         let lanes = Lanes::new(settings.database.send_queue.get());
-        Self {
-            database: database.for_sends(),
-            settings,
-            identity,
-            membership,
-            journal,
-            outbox,
-            lanes,
-            row_budget,
-        }
+        Self { database: database.for_sends(), settings, identity, membership, journal, outbox, lanes }
     }
 
     pub async fn send(&self, caller: Caller, conversation: ConversationId, draft: Draft) -> Result<Receipt> {

@@ -13,6 +13,7 @@
 
 mod acks;
 mod audit;
+mod catch_ups;
 mod crowd;
 mod cursors;
 mod devices;
@@ -38,8 +39,6 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
 pub use hello::Ready;
 pub use ledger::{Ledger, MemoryLedger, RedisLedger};
 pub use mailbox::Link;
@@ -53,8 +52,8 @@ pub use signals::Signal;
 pub use sync::{SyncPage, SyncRequest};
 
 use self::{
-    crowd::Crowd, cursors::Cursors, feeds::Feeds, mailbox::Mailboxes, presence::Watches, resume::UsersAhead,
-    sync::Polls, turns::Turns, upkeep::Upkeep,
+    catch_ups::CatchUps, crowd::Crowd, cursors::Cursors, feeds::Feeds, mailbox::Mailboxes, presence::Watches,
+    resume::UsersAhead, sync::Polls, turns::Turns, upkeep::Upkeep,
 };
 use crate::{
     config::Settings,
@@ -64,9 +63,6 @@ use crate::{
     outbox::Outbox,
     platform::{Database, Era},
 };
-
-/// Reads of a timeline by sessions that may be under way at once.
-const CATCH_UPS_MAX: usize = 8;
 
 pub struct Push {
     database: Database,
@@ -88,7 +84,7 @@ pub struct Push {
     upkeep: Upkeep,
     users_ahead: UsersAhead,
     hellos: Turns,
-    catch_ups: Semaphore,
+    catch_ups: CatchUps,
 }
 
 pub struct Adapters {
@@ -109,6 +105,7 @@ impl Push {
         Era { epoch, restored_at }: Era,
     ) -> Self {
         Self {
+            catch_ups: CatchUps::new(&settings.limits),
             database,
             settings,
             journal,
@@ -128,7 +125,6 @@ impl Push {
             upkeep: Upkeep::default(),
             users_ahead: UsersAhead::default(),
             hellos: Turns::default(),
-            catch_ups: Semaphore::new(CATCH_UPS_MAX),
         }
     }
 

@@ -9,16 +9,17 @@ mod indexer;
 mod reindex;
 mod terms;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
+use tokio::time::Instant;
 use utoipa::IntoParams;
 
 pub use index::{DatabaseIndex, Index, OpenSearchIndex};
 pub use reindex::Progress;
 
 use self::{
-    index::{Hit, Question},
+    index::{Found, Hit, Question},
     terms::Needle,
 };
 use crate::{
@@ -32,6 +33,8 @@ use crate::{
 
 /// After this many pages of hits that did not hold, a short page is given, and the client goes on from there.
 const ROUNDS_MAX: usize = 5;
+/// Likewise after this long.
+const TIME_ALLOWED: Duration = Duration::from_secs(2);
 
 pub struct Search {
     pub database: Database,
@@ -78,10 +81,10 @@ impl Search {
         if terms.is_empty() {
             return Ok(page);
         }
+        let (count, deadline) = (query.limit.probe(), Instant::now() + TIME_ALLOWED);
         for _ in 0..ROUNDS_MAX {
-            let question =
-                Question { terms: &terms, reader, conversation, sender, before, count: query.limit.probe() };
-            let hits = index.find(&question).await?;
+            let question = Question { terms: &terms, reader, conversation, sender, before, count, deadline };
+            let Found { hits, rest } = index.find(&question).await?;
             let mut messages =
                 messages_at(&self.database, caller, hits.iter().map(Hit::place).collect()).await?;
             for hit in &hits {
@@ -94,8 +97,8 @@ impl Search {
                 page.items.extend(message);
                 before = *hit;
             }
-            if (hits.len() as i64) < question.count {
-                return Ok(page);
+            if (hits.len() as i64) < count {
+                return Ok(Page { next: rest.as_ref().map(Cursor::at), ..page });
             }
         }
         Ok(Page { next: Some(Cursor::at(&before)), ..page })

@@ -53,7 +53,7 @@ impl Admin {
         while self.membership.leave_next(user).await? {
             self.go_on(user).await?;
         }
-        let mut walk = Walk::START;
+        let mut walk = Walk::default();
         while let Some(messages) = self.journal.sent_by(user.key, &mut walk).await? {
             self.messages.erase_messages(&messages).await?;
             fault_point!("erasure.after_recall");
@@ -79,7 +79,7 @@ impl Admin {
                 "a file of the user is still arriving, or the store has not deleted it",
             ));
         }
-        let mut walk = Walk::START;
+        let mut walk = Walk::default();
         while let Some(messages) = self.journal.sent_by(user.key, &mut walk).await? {
             self.search.forget(&messages).await?;
             self.go_on(user).await?;

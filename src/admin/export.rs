@@ -34,7 +34,7 @@ impl Admin {
         write(pages, "account", username.map(|username| json!({"username": username}))).await?;
         self.export_lists(user, pages).await?;
 
-        let mut walk = Walk::START;
+        let mut walk = Walk::default();
         while let Some(places) = self.journal.sent_by(user.key, &mut walk).await? {
             write(pages, "message", stored_messages(&self.database, &places).await?).await?;
         }
@@ -61,6 +61,9 @@ impl Admin {
             self.membership.blocks(user, cursor.as_ref(), Limit::MAX).await
         };
         write_list(pages, "block", blocks).await?;
+        let silences =
+            |cursor: Option<_>| async move { self.membership.kept_silences(user.key, cursor.as_ref()).await };
+        write_list(pages, "silence", silences).await?;
         let memberships = |cursor| async move {
             let views = self.membership.views(user, &Listing::everything(cursor)).await?;
             Ok(views.map(|View { conversation, me, .. }| Membership { conversation, me }))

@@ -49,7 +49,7 @@ pub struct Trace {
     committed_at: Timestamp,
     /// Empty once they are done and past their retention.
     jobs: Vec<JobReport>,
-    /// The members at the commit.
+    /// The members at the commit. Empty once the message is older than timelines are kept.
     recipients: Vec<Recipient>,
     next: Option<Cursor>,
     /// Why the ledger could not be read. A device that is `unacked` then shows as `waiting`.

@@ -17,8 +17,8 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// What the statements call their own intermediate results.
-const DERIVED: [&str; 6] = ["page", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
+/// A table that is nearly always empty, and what the statements call their own intermediate results.
+const DERIVED: [&str; 7] = ["dissolutions", "page", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
 
 fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
     serde_json::from_str(&json.to_string()).unwrap()
@@ -52,7 +52,7 @@ async fn fill(services: &Services) {
 }
 
 #[tokio::test]
-async fn history_sync_and_the_conversation_list_scan_no_table() {
+async fn history_sync_search_and_the_conversation_list_scan_no_table() {
     let ((database, folder), stop) = (testing::database().await, CancellationToken::new());
     let settings = Arc::new(Settings { data_dir: folder.path().to_owned(), ..Settings::default() });
     let (replica, telemetry) = (ReplicaId::generate(), Telemetry::install(String::new()).unwrap());
@@ -62,12 +62,12 @@ async fn history_sync_and_the_conversation_list_scan_no_table() {
             .await
             .unwrap();
     services.outbox.join(None).await.unwrap();
-    let Services { identity, membership, messages, push, .. } = &services;
+    let Services { identity, membership, messages, push, search, .. } = &services;
     tokio::select! { () = fill(&services) => {}, () = messages.run_writer(Lane::Small, &stop) => {} }
     let ann = identity.get("ann".parse().unwrap()).await.unwrap();
 
     let plans = testing::plans(&database, async {
-        for page in ["", "before=70", "around=70", "thread=2"] {
+        for page in ["", "before=70", "around=70", "thread=2", "roots=true"] {
             messages.history(&Caller::User(ann.clone()), &chat(0), query(page)).await.unwrap();
         }
         for page in ["after=1000", "after=3900"] {
@@ -77,15 +77,21 @@ async fn history_sync_and_the_conversation_list_scan_no_table() {
             messages.conversations(ann.clone(), &query(listing)).await.unwrap();
         }
         membership.unread_totals(&ann).await.unwrap();
+        search.find(&Caller::User(ann.clone()), query("q=hi")).await.unwrap();
+        push.presence(&Caller::User(ann.clone()), parse(json!(["u0-1", "u1-1"]))).await.unwrap();
     });
     let plans = plans.await;
     assert!(plans.len() > 30);
+    let caller = Caller::User(ann.clone());
+    let roots =
+        testing::plans(&database, messages.history(&caller, &chat(0), query("roots=true"))).await.remove(1);
+    let is_sorted = |plan: &str| plan.contains("Sort") || plan.contains("FOR ORDER BY");
+    assert!(roots.contains("events_by_type") && !is_sorted(&roots), "replies are read:\n{roots}");
+    let sources = testing::plans(&database, search.find(&caller, query("q=hi"))).await.remove(0);
+    assert!(!is_sorted(&sources), "every document is read:\n{sources}");
     let preview = membership.previews(&Caller::System, vec![ConversationKey(1), ConversationKey(2)]);
     let preview = testing::plans(&database, preview).await.remove(0);
-    assert!(
-        !preview.contains("Sort") && !preview.contains("FOR ORDER BY"),
-        "all members are read:\n{preview}"
-    );
+    assert!(!is_sorted(&preview), "all members are read:\n{preview}");
     for plan in plans {
         for step in plan.lines() {
             let scan =

@@ -9,7 +9,7 @@ use super::tasks::{Stage, Tasks};
 use crate::{
     admin::Admin,
     config::Settings,
-    files::Files,
+    files::{Files, release_some},
     gateway::{Gateway, Services},
     identity::{Accounts, Identity, Keys},
     journal::Journal,
@@ -213,6 +213,10 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>
     });
     tasks.spawn(Stage::Producers, &gateway.identity, async |identity, stop| identity.run_jwks(&stop).await);
     tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.admin.run_erasures(&stop).await);
+    tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.admin.run_pruning(&stop).await);
+    tasks.spawn(Stage::Producers, &gateway.membership, async |membership, stop| {
+        membership.run_dissolutions(release_some, &stop).await
+    });
     tasks.spawn(Stage::Producers, gateway, async |gateway, stop| {
         let collector = gateway.outbox.run_singleton("file collection", &stop, || gateway.files.collect());
         stop.run_until_cancelled(collector).await;
@@ -224,6 +228,7 @@ pub fn spawn(tasks: &mut Tasks, gateway: &Arc<Gateway>, endpoints: Vec<Endpoint>
     tasks.spawn(Stage::Producers, outbox, async |outbox, stop| outbox.run_retention(&stop).await);
     tasks.spawn(Stage::Producers, &admin.journal, async |journal, stop| journal.run_retention(&stop).await);
     tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.admin.run_gauges(&stop).await);
+    tasks.spawn(Stage::Producers, gateway, async |gateway, stop| gateway.run_gauges(&stop).await);
     tasks.spawn(Stage::Producers, push, async |push, stop| push.run_feeds(&stop).await);
     tasks.spawn(Stage::Producers, push, async |push, stop| push.run_presence(&stop).await);
     tasks.spawn(Stage::Consumers, push, async |push, stop| push.run_crowd(&stop).await);
@@ -248,10 +253,12 @@ fn spawn_for_redis(tasks: &mut Tasks, gateway: &Arc<Gateway>, redis: &Arc<Redis>
     });
     let gateway = gateway.clone();
     tasks.spawn(Stage::Producers, redis, async move |redis, stop| {
-        let Services { messages, accounts, .. } = &**gateway;
+        let Services { membership, accounts, .. } = &**gateway;
         let limits = [
             &gateway.writes,
-            &messages.row_budget,
+            &gateway.reads.rate,
+            &membership.row_budgets.by_conversation,
+            &membership.row_budgets.by_user,
             &accounts.addresses,
             &accounts.logins,
             &accounts.registrations,

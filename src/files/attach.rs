@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use futures_util::future::BoxFuture;
+
 use super::{COLUMNS, DOOMED, FileRow, STORED, collect::doom};
 use crate::{
     model::{ConversationKey, Error, Event, EventData, FileFacts, FileId, Message, Result, UserKey},
@@ -72,7 +74,15 @@ pub fn release(txn: &Txn, message: &Message) {
     txn.defer(doom.among(message.attachments.iter().map(|file| file.0.id.clone())));
 }
 
-pub fn release_all(txn: &Txn, conversation: ConversationKey) {
-    let doom = doom();
-    txn.defer(sql!("UPDATE files SET {doom} WHERE conversation_key = ?", conversation));
+/// Dooms up to `count` files of a dissolved conversation, and returns how many.
+pub fn release_some(txn: &Txn, conversation: ConversationKey, count: usize) -> BoxFuture<'_, Result<usize>> {
+    Box::pin(async move {
+        let some = sql!("SELECT file_id FROM files WHERE conversation_key = ? LIMIT {count}", conversation);
+        let (some, doom): (Vec<FileId>, _) = (txn.tuples(some).await?, doom());
+        // They leave the conversation, so that the next call does not read them again.
+        txn.defer(
+            sql!("UPDATE files SET conversation_key = 0, {doom} WHERE file_id IN (..)").among(some.clone()),
+        );
+        Ok(some.len())
+    })
 }

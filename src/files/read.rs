@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{COLUMNS, Content, FileRow, Files, STORED};
+use super::{COLUMNS, Content, FileRow, Files, IS_AVAILABLE};
 use crate::{
     journal::messages_at,
     model::{Caller, Error, File, FileFacts, FileId, Limit, Result, UrlSigner, UserKey},
@@ -20,7 +20,11 @@ impl Files {
             }
             (Some(user), None) => {
                 user.key == row.uploader_key
-                    && !self.membership.members_among(row.conversation_key, vec![user.key]).await?.is_empty()
+                    && !self
+                        .membership
+                        .members_among(caller, row.conversation_key, vec![user.key])
+                        .await?
+                        .is_empty()
             }
         };
         visible.then(|| File(row.into())).ok_or_else(not_found)
@@ -43,7 +47,7 @@ impl Files {
     /// A page of the user's own, in order of id.
     pub async fn uploaded_by(&self, user: UserKey, after: Option<FileId>) -> Result<Vec<File>> {
         let query = sql!(
-            "SELECT {COLUMNS} FROM files f WHERE f.uploader_key = ? AND f.state = {STORED} AND f.file_id > ? ORDER BY f.file_id LIMIT ?",
+            "SELECT {COLUMNS} FROM files f WHERE f.uploader_key = ? AND {IS_AVAILABLE} AND f.file_id > ? ORDER BY f.file_id LIMIT ?",
             user,
             after.map(|id| id.to_string()).unwrap_or_default(),
             Limit::MAX.count()
@@ -52,7 +56,7 @@ impl Files {
     }
 
     async fn stored(&self, id: FileId) -> Result<FileRow> {
-        let query = sql!("SELECT {COLUMNS} FROM files f WHERE f.file_id = ? AND f.state = {STORED}", id);
+        let query = sql!("SELECT {COLUMNS} FROM files f WHERE f.file_id = ? AND {IS_AVAILABLE}", id);
         self.database.row(query).await?.ok_or_else(not_found)
     }
 }

@@ -1,7 +1,8 @@
 //! Where the bytes are. Every call has a time limit, and holds no more than a part or two in memory.
 
 use std::{
-    io::{self, ErrorKind},
+    fs::File,
+    io::{self, ErrorKind, Read, Seek, SeekFrom},
     ops::Range,
     path::PathBuf,
     sync::Arc,
@@ -10,12 +11,19 @@ use std::{
 
 use anyhow::Context;
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
-use object_store::{
-    ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig, aws::AmazonS3Builder,
-    buffered::BufWriter, local::LocalFileSystem, path::Path,
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
 };
-use tokio::{io::AsyncWriteExt, sync::OnceCell, time::timeout};
+use object_store::{
+    ClientOptions, GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig,
+    aws::AmazonS3Builder, buffered::BufWriter, local::LocalFileSystem, path::Path,
+};
+use tokio::{
+    io::AsyncWriteExt,
+    sync::{OnceCell, Semaphore},
+    time::timeout,
+};
 
 use crate::{
     config::{self, Settings},
@@ -27,6 +35,9 @@ use crate::{
 /// S3 takes no smaller parts.
 pub(super) const S3_PART_BYTES: usize = 5 << 20;
 const FOLDER_PART_BYTES: usize = 512 << 10;
+/// Of a download from the data folder.
+const CHUNK_BYTES: u64 = 64 << 10;
+const DISK_READS_AT_ONCE: usize = 8;
 const CALL_TIME_LIMIT: Duration = Duration::from_secs(5);
 pub(super) const PART_TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Reads the name of the object that ties the database to its store.
@@ -76,7 +87,11 @@ impl Store {
             (path(id), GetOptions { range: range.map(Into::into), ..GetOptions::default() });
         let found = unless_missing(self.objects().await?.get_opts(&path, options));
         let lost = || Error::fault("a file's bytes are not in the store");
-        Ok(within(CALL_TIME_LIMIT, found).await?.ok_or_else(lost)?.into_stream().map_err(away).boxed())
+        let found = within(CALL_TIME_LIMIT, found).await?.ok_or_else(lost)?;
+        Ok(match found.payload {
+            GetResultPayload::File(file, _) => read_in_chunks(file, found.range),
+            GetResultPayload::Stream(chunks) => chunks.map_err(away).boxed(),
+        })
     }
 
     /// Safe to repeat.
@@ -156,6 +171,25 @@ impl Writer {
     pub async fn abort(mut self) {
         let _ = within(CALL_TIME_LIMIT, self.parts.abort()).await;
     }
+}
+
+/// The library would read 8 KiB at a time, and take a thread for each download that is under way.
+fn read_in_chunks(file: File, range: Range<u64>) -> Content {
+    static READERS: Semaphore = Semaphore::const_new(DISK_READS_AT_ONCE);
+    let next = async |(mut file, range): (File, Range<u64>)| {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let turn = READERS.acquire().await;
+        let read = tokio::task::spawn_blocking(move || {
+            let (_turn, mut chunk) = (turn, vec![0; CHUNK_BYTES.min(range.end - range.start) as usize]);
+            file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut chunk))?;
+            let rest = range.start + chunk.len() as u64..range.end;
+            io::Result::Ok(Some((Bytes::from(chunk), (file, rest))))
+        });
+        within(PART_TIME_LIMIT, read).await?.map_err(away)
+    };
+    stream::try_unfold((file, range), next).boxed()
 }
 
 /// An upload that failed early may never have made its folder.

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
+use bytes::Bytes;
+use futures_util::{TryStreamExt, stream::BoxStream};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    ARRIVING, Content, DOOMED, Files, STORED,
+    ARRIVING, DOOMED, Files, STORED,
     store::{PART_TIME_LIMIT, Writer},
 };
 use crate::{
@@ -39,7 +40,7 @@ impl Files {
         caller: &Caller,
         id: &ConversationId,
         upload: Upload,
-        body: &mut Content,
+        body: &mut BoxStream<'_, Result<Bytes>>,
     ) -> Result<File> {
         let size_max = self.check(&upload)?;
         let (members, standing) = self.membership.current(caller, id).await?;
@@ -151,7 +152,13 @@ impl Files {
         ))
     }
 
-    async fn store_body(&self, id: &FileId, body: &mut Content, room: i64, deadline: Instant) -> Result<i64> {
+    async fn store_body(
+        &self,
+        id: &FileId,
+        body: &mut BoxStream<'_, Result<Bytes>>,
+        room: i64,
+        deadline: Instant,
+    ) -> Result<i64> {
         let mut writer = self.store.writer(id).await?;
         match self.copy(body, &mut writer, room, deadline).await {
             Ok(size) => writer.finish().await.map(|()| size),
@@ -164,7 +171,7 @@ impl Files {
 
     async fn copy(
         &self,
-        body: &mut Content,
+        body: &mut BoxStream<'_, Result<Bytes>>,
         writer: &mut Writer,
         room: i64,
         deadline: Instant,

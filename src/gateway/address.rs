@@ -1,21 +1,20 @@
 //! Which address a request comes from. Only a configured proxy is believed about that.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, request::Parts},
 };
 
-use super::Shared;
+use super::{Shared, connection::Connection};
 use crate::{
     config::Network,
     model::{Error, Result},
 };
-
-/// The other end of the connection.
-#[derive(Clone, Copy)]
-pub(super) struct Peer(pub IpAddr);
 
 pub(super) struct ClientAddress(pub IpAddr);
 
@@ -23,7 +22,11 @@ impl FromRequestParts<Shared> for ClientAddress {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self> {
-        let Peer(peer) = *parts.extensions.get().expect("the server gives each request its peer");
+        let peer = parts
+            .extensions
+            .get::<Arc<Connection>>()
+            .expect("the server gives each request its connection")
+            .peer;
         Ok(Self(client_address(peer, &parts.headers, &gateway.settings.trusted_proxies)))
     }
 }

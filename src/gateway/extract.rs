@@ -1,5 +1,4 @@
-//! Extractors whose rejections are our own errors. Handlers name the caller first, so that no body is read
-//! for a stranger.
+//! Extractors whose rejections are our own errors.
 
 use axum::{
     body::Body,
@@ -18,7 +17,7 @@ use crate::model::{Caller, Error, Reason, Result, User};
 /// reset the connection, and it would never see the 413.
 pub(super) const DISCARD_BYTES_MAX: usize = 16 << 20;
 
-/// A user or the system. A user's write has been charged to their rate limit.
+/// A user or the system, as the `identify` layer found.
 pub(super) struct Anyone(pub Caller);
 
 /// A user.
@@ -40,12 +39,13 @@ pub(super) fn bearer(headers: &HeaderMap) -> Result<&str> {
 impl FromRequestParts<Shared> for Anyone {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self> {
-        let caller = gateway.identity.authenticate(bearer(&parts.headers)?).await?;
-        if let Some(user) = caller.user().filter(|_| !parts.method.is_safe()) {
-            gateway.writes.spend(user.key.0, 1)?;
-        }
-        Ok(Self(caller))
+    async fn from_request_parts(parts: &mut Parts, _: &Shared) -> Result<Self> {
+        parts
+            .extensions
+            .get()
+            .cloned()
+            .map(Self)
+            .ok_or_else(|| Error::fault("the route lacks the `identify` layer"))
     }
 }
 

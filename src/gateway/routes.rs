@@ -14,27 +14,53 @@ mod reading;
 mod signals;
 mod users;
 
-use axum::http::StatusCode;
+use axum::{http::StatusCode, middleware::from_fn_with_state};
 use serde::Deserialize;
+use tower::ServiceBuilder;
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Shared, socket};
+use super::{
+    Shared,
+    admission::{identify, limit_rate, take_turns},
+    socket,
+};
 use crate::model::{Cursor, Limit};
 
-pub(super) fn api() -> OpenApiRouter<Shared> {
+/// Everything under `/v1`.
+pub(super) fn api(gateway: &Shared) -> OpenApiRouter<Shared> {
+    // A long poll must not keep a turn while it waits, so it takes one for each look.
+    let in_turns = for_callers().route_layer(from_fn_with_state(gateway.clone(), take_turns));
+    identified(gateway, in_turns.routes(routes!(messages::sync))).merge(for_anyone())
+}
+
+fn identified(gateway: &Shared, routes: OpenApiRouter<Shared>) -> OpenApiRouter<Shared> {
+    let layers = ServiceBuilder::new()
+        .layer(from_fn_with_state(gateway.clone(), identify))
+        .layer(from_fn_with_state(gateway.clone(), limit_rate));
+    routes.route_layer(layers)
+}
+
+/// These need no bearer token.
+fn for_anyone() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(features::get_features))
+        .routes(routes!(accounts::register))
+        .routes(routes!(accounts::log_in))
+        .routes(routes!(accounts::refresh))
+        .routes(routes!(accounts::log_out))
+        .routes(routes!(files::download_file))
+        .routes(routes!(socket::open_socket))
+}
+
+fn for_callers() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new()
         .routes(routes!(users::get_me))
         .routes(routes!(users::list_users))
         .routes(routes!(users::get_user, users::put_user, users::erase_user))
         .routes(routes!(users::issue_token))
         .routes(routes!(users::revoke_tokens))
         .routes(routes!(users::export_user))
-        .routes(routes!(accounts::register))
-        .routes(routes!(accounts::log_in))
-        .routes(routes!(accounts::refresh))
-        .routes(routes!(accounts::log_out))
         .routes(routes!(conversations::create_conversation, conversations::list_conversations))
         .routes(routes!(
             conversations::get_conversation,
@@ -62,20 +88,17 @@ pub(super) fn api() -> OpenApiRouter<Shared> {
         .routes(routes!(messages::list_events))
         .routes(routes!(files::upload_file))
         .routes(routes!(files::get_file))
-        .routes(routes!(files::download_file))
         .routes(routes!(signals::send_signal))
         .routes(routes!(signals::get_presence))
         .routes(routes!(messages::search))
-        .routes(routes!(messages::sync))
-        .routes(routes!(socket::open_socket))
 }
 
 pub(super) fn health() -> OpenApiRouter<Shared> {
     OpenApiRouter::new().routes(routes!(health::healthz)).routes(routes!(health::readyz))
 }
 
-pub(super) fn admin() -> OpenApiRouter<Shared> {
-    OpenApiRouter::new()
+pub(super) fn admin(gateway: &Shared) -> OpenApiRouter<Shared> {
+    let routes = OpenApiRouter::new()
         .routes(routes!(admin::get_status))
         .routes(routes!(admin::list_jobs))
         .routes(routes!(admin::replay_jobs))
@@ -85,8 +108,12 @@ pub(super) fn admin() -> OpenApiRouter<Shared> {
         .routes(routes!(admin::reindex))
         .routes(routes!(admin::audit))
         .routes(routes!(admin::get_diagnostics))
-        .routes(routes!(admin::list_devices))
-        .routes(routes!(admin::get_metrics))
+        .routes(routes!(admin::list_devices));
+    match gateway.settings.admin_listen {
+        // These routes are then served there and nowhere else.
+        Some(_) => identified(gateway, routes).routes(routes!(admin::get_metrics)),
+        None => identified(gateway, routes.routes(routes!(admin::get_metrics))),
+    }
 }
 
 #[derive(Deserialize, IntoParams)]

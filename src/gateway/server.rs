@@ -3,40 +3,49 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, serve::Listener};
-use hyper::{Request, body::Incoming, server::conn::http1};
+use http_body_util::BodyExt;
+use hyper::{Request, Response, body::Incoming, server::conn::http1};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
     time::timeout,
 };
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::{FINISH_TIME_LIMIT, Gateway, address::Peer};
+use super::{
+    FINISH_TIME_LIMIT, Gateway,
+    budget::Holder,
+    connection::{Connection, HEAD_BYTES_MAX, Metered},
+};
 
 /// Covers both a slow request head and an idle connection. It is longer than balancers' usual 60 s, so that
 /// they close first and never send a request into a closing connection.
 const HEAD_TIME_LIMIT: Duration = Duration::from_secs(75);
-const HEAD_BYTES_MAX: usize = 64 << 10;
 
 pub async fn serve(gateway: &Gateway, mut listener: TcpListener, router: Router) {
-    let slots = Arc::new(Semaphore::new(gateway.settings.limits.http_connections.get()));
     let stall_limit = gateway.settings.push.write_seconds.get();
     let accept = async {
         loop {
-            let slot = slots.clone().acquire_owned().await;
             // axum's `accept` logs an error such as too many open files, pauses, and goes on.
             let (stream, peer) = Listener::accept(&mut listener).await;
-            let (router, closing) = (router.clone(), gateway.closing.clone());
-            gateway.connections.spawn(async move {
-                converse(stream, Peer(peer.ip()), router, stall_limit, closing).await;
-                drop(slot);
-            });
+            gateway.capacity.fit_connections();
+            let connection =
+                Connection::new(&gateway.capacity, peer.ip(), gateway.settings.limits.body_bytes.get());
+            let (router, closing, evicted) =
+                (router.clone(), gateway.closing.clone(), connection.evicted.clone());
+            gateway.connections.spawn(evicted.run_until_cancelled_owned(async move {
+                // A connection that says nothing gets no buffers.
+                if let Some(Ok(_)) =
+                    closing.run_until_cancelled(timeout(HEAD_TIME_LIMIT, stream.readable())).await
+                {
+                    Box::pin(converse(stream, connection, router, stall_limit, closing)).await;
+                }
+            }));
         }
     };
     gateway.closing.run_until_cancelled(accept).await;
@@ -44,28 +53,50 @@ pub async fn serve(gateway: &Gateway, mut listener: TcpListener, router: Router)
 
 async fn converse(
     stream: TcpStream,
-    peer: Peer,
+    connection: Arc<Connection>,
     router: Router,
     stall_limit: Duration,
     closing: CancellationToken,
 ) {
-    let _ = stream.set_nodelay(true);
+    tune(&stream);
+    let (reader, writer) = stream.into_split();
     // Or a client that asks for a long answer and never reads it would keep its slot for ever.
-    let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(stall_limit));
-    let router = router.map_request(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(peer);
-        request
-    });
-    let connection = http1::Builder::new()
+    let mut writer = TimeoutWriter::new(writer);
+    writer.set_timeout(Some(stall_limit));
+    let stream = tokio::io::join(Metered(reader, connection.clone()), Box::pin(writer));
+
+    let asking = connection.clone();
+    let service = router
+        .map_request(move |mut request: Request<Incoming>| {
+            // A proxy's connection carries one user's request after another's.
+            asking.serve(Holder::address(asking.peer));
+            request.extensions_mut().insert(asking.clone());
+            request
+        })
+        .map_response(move |response: Response<axum::body::Body>| {
+            connection.finish_input();
+            response.map(|body| {
+                body.map_frame(move |frame| frame.map_data(|data| connection.hold_until_written(data)))
+            })
+        });
+    let http = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIME_LIMIT)
         .max_buf_size(HEAD_BYTES_MAX)
-        .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router))
+        // Otherwise hyper may copy an answer into a buffer of its own, which nothing counts.
+        .writev(true)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
         .with_upgrades();
-    tokio::pin!(connection);
-    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = timeout(FINISH_TIME_LIMIT, connection).await;
+    tokio::pin!(http);
+    if closing.run_until_cancelled(http.as_mut()).await.is_none() {
+        http.as_mut().graceful_shutdown();
+        let _ = timeout(FINISH_TIME_LIMIT, http).await;
     }
+}
+
+fn tune(stream: &TcpStream) {
+    let _ = stream.set_nodelay(true);
+    // Linux would take megabytes for a client that does not read. This limits only what it has not yet sent.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(32 << 10);
 }

@@ -8,9 +8,10 @@ mod reader;
 mod woken;
 mod writer;
 
-use std::pin::pin;
+use std::{pin::pin, sync::Arc};
 
 use axum::{
+    Extension,
     extract::{
         State,
         ws::{Message, WebSocket, WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
@@ -25,20 +26,20 @@ use parking_lot::Mutex;
 use tokio::{sync::mpsc, time::sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use self::{close::Close, reader::Reader, woken::when_woken, writer::Writer};
-use super::{FINISH_TIME_LIMIT, Gateway, Shared};
+use self::{close::Close, greeting::Greeted, reader::Reader, woken::when_woken, writer::Writer};
+use super::{FINISH_TIME_LIMIT, Gateway, Shared, connection::Connection};
 use crate::model::{Error, Result};
 
 /// tungstenite's default of 128 KiB would be most of what an idle connection costs.
 const READ_BUFFER_BYTES: usize = 1024;
 const WRITE_BUFFER_BYTES: usize = 16 << 10;
-/// With the session's limit on a frame, this is all that a slow reader holds.
 const QUEUED_FRAMES: usize = 8;
 
 /// Open a WebSocket. The token travels in its first frame.
 #[utoipa::path(get, path = "/v1/ws", security(()), responses((status = 101, description = "Upgraded")))]
 pub async fn open_socket(
     State(gateway): State<Shared>,
+    Extension(connection): Extension<Arc<Connection>>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
     let bytes_max = gateway.settings.limits.body_bytes.get();
@@ -51,42 +52,49 @@ pub async fn open_socket(
         .max_message_size(bytes_max)
         .max_frame_size(bytes_max)
         // Split here, which moves the socket to the heap: an async function would keep room for it twice.
-        .on_upgrade(move |socket| run(gateway, socket.split(), tracked)))
+        .on_upgrade(move |socket| run(gateway, connection, socket.split(), tracked)))
 }
 
 type Halves = (SplitSink<WebSocket, Message>, SplitStream<WebSocket>);
 
-async fn run(gateway: Shared, (sink, mut stream): Halves, _tracked: TaskTrackerToken) {
+async fn run(
+    gateway: Shared,
+    connection: Arc<Connection>,
+    (sink, mut stream): Halves,
+    _tracked: TaskTrackerToken,
+) {
+    connection.begin_greeting();
     let (queue, queued) = mpsc::channel(QUEUED_FRAMES);
-    let mut writer = Writer::new(sink, queued, &gateway.settings.push);
-
-    let slot = gateway.socket_slots.try_acquire();
-    let close = match slot {
-        Ok(_) => converse(&gateway, &queue, &mut stream, &mut writer).await.unwrap_or_else(|refusal| refusal),
-        Err(_) => Close::from(Error::Unavailable("this replica has all the sockets that it may")),
-    };
+    let mut writer = Writer::new(sink, queued, connection.clone(), &gateway.settings.push);
+    let close = converse(&gateway, &connection, &queue, &mut stream, &mut writer)
+        .await
+        .unwrap_or_else(|refusal| refusal);
     Box::pin(writer.finish(close, stream)).await;
 }
 
 async fn converse(
     gateway: &Gateway,
+    connection: &Connection,
     queue: &mpsc::Sender<String>,
     stream: &mut SplitStream<WebSocket>,
     writer: &mut Writer,
 ) -> Result<Close, Close> {
     // Boxed, as are the other steps that come once: an idle connection should not hold their room.
-    let (signed_in, mut session, ready) = Box::pin(greeting::greet(gateway, stream, writer)).await?;
+    let Greeted { signed_in, mut session, ready, slot: _slot } =
+        Box::pin(greeting::greet(gateway, connection, stream, writer)).await?;
+    writer.watch_backlog(session.link());
     queue.try_send(ready).expect("the queue is empty");
     // That of the latest token, since a revocation spares those that came after it.
-    let pass = Mutex::new(signed_in.pass);
-    let mut reader = Reader::new(gateway, signed_in, &pass, session.link(), queue);
+    let (user, pass) = (signed_in.user.clone(), Mutex::new(signed_in.pass));
+    let mut reader = Reader::new(gateway, connection, signed_in, &pass, session.link(), queue);
     let close = {
         let overstayed = pin!(async {
             gateway.closing.child_token().cancelled_owned().await;
             Box::pin(sleep(FINISH_TIME_LIMIT)).await;
         });
         // Apart from the reader, which a client can hold up by not reading.
-        let refused = pin!(gateway.identity.until_refused(&pass));
+        let refused = pin!(gateway.identity.until_refused(&user, &pass));
+        let evicted = pin!(connection.evicted.cancelled());
         let (delivering, reading, writing) =
             (pin!(session.run(queue)), pin!(reader.run(stream)), pin!(writer.run()));
         tokio::select! {
@@ -94,6 +102,7 @@ async fn converse(
             // The writer last, so that what the others queue leaves in the same poll.
             biased;
             refusal = when_woken(refused) => refusal.into(),
+            () = when_woken(evicted) => Close::Evicted,
             ending = when_woken(delivering) => ending.into(),
             () = when_woken(overstayed) => Close::ShuttingDown,
             close = when_woken(reading) => close,

@@ -67,6 +67,12 @@ impl Claims {
     }
 }
 
+/// The values of its `aud` claim, which may be one or a list. `None` if it has no such claim.
+pub(super) fn audiences(signed: &Signed) -> Option<impl Iterator<Item = &str>> {
+    let claim = signed.get("aud").filter(|claim| !claim.is_null())?;
+    Some(claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter().filter_map(Value::as_str))
+}
+
 pub(super) fn refused(why: &str) -> Error {
     Error::Unauthenticated(format!("the token was refused: {why}"))
 }

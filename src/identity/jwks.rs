@@ -11,7 +11,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::claims::{Claims, Signed, refused, signed_by};
+use super::claims::{Claims, Signed, audiences, refused, signed_by};
 use crate::{
     config,
     model::{Error, Result},
@@ -75,9 +75,7 @@ impl Jwks {
         if signed.get("iss").and_then(Value::as_str) != issuer.as_deref() {
             return Err(refused("its `iss` claim is not `jwks.issuer`"));
         }
-        let audiences =
-            signed.get("aud").map(|one| one.as_array().map_or(std::slice::from_ref(one), Vec::as_slice));
-        if !audiences.into_iter().flatten().any(|given| given.as_str() == audience.as_deref()) {
+        if !audiences(&signed).into_iter().flatten().any(|given| Some(given) == audience.as_deref()) {
             return Err(refused("its `aud` claim does not name `jwks.audience`"));
         }
         Claims::read(&signed, user_claim)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::claims::{Claims, refused, signed_by};
+use super::claims::{Claims, audiences, refused, signed_by};
 use crate::{
     config::{Secret, Settings},
     model::{Error, Result, Timestamp, UserId},
@@ -23,6 +23,7 @@ pub struct Keys {
     signing: EncodingKey,
     /// The current secret, then the previous ones.
     checking: Vec<DecodingKey>,
+    audiences: Vec<String>,
     root: hmac::Key,
 }
 
@@ -47,6 +48,7 @@ impl Keys {
             checking: checking
                 .map(|secret| DecodingKey::from_secret(secret.expose().as_bytes()))
                 .collect::<Result<_, _>>()?,
+            audiences: settings.jwt_audience.iter().chain(&settings.jwks.audience).cloned().collect(),
             root: hmac::Key::new(hmac::HMAC_SHA256, current.expose().as_bytes()),
         })
     }
@@ -74,10 +76,15 @@ impl Keys {
 
     pub(super) fn verify(&self, token: &str) -> Result<Claims> {
         let signed = signed_by(token, Algorithm::HS256, &self.checking)?;
-        Claims::read(
-            &signed.ok_or_else(|| refused("its signature does not match this server's JWT secret"))?,
-            "sub",
-        )
+        let signed =
+            signed.ok_or_else(|| refused("its signature does not match this server's JWT secret"))?;
+        // An app may sign tokens for other purposes, such as a password reset, with the same secret.
+        if audiences(&signed)
+            .is_some_and(|mut given| !given.any(|name| self.audiences.iter().any(|own| own == name)))
+        {
+            return Err(refused("its `aud` claim names none of the audiences in `jwt_audience`"));
+        }
+        Claims::read(&signed, "sub")
     }
 
     /// A key for another purpose than tokens, which is the same on every replica.

@@ -1,16 +1,19 @@
-//! Bans, revocations and erasures. Each replica holds them all, so that a request costs no read, and looks for
-//! changes every second.
+//! Bans, revocations and erasures. Each change has a number, and every replica looks for new ones every second.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use sea_orm::{FromQueryResult, Value};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Identity, accounts::end_logins};
+use super::{
+    Identity,
+    accounts::end_logins,
+    directory::{COLUMNS, Known, Listed},
+};
 use crate::{
-    model::{Caller, Error, Reason, Result, Timestamp, UserId, UserKey},
+    model::{Caller, Error, Reason, Result, Timestamp, User, UserId, UserKey},
     platform::{Sql, Txn, every, sql},
 };
 
@@ -18,59 +21,49 @@ const PAUSE: Duration = Duration::from_secs(1);
 /// How far an issuer's clock may be behind ours.
 const CLOCK_SKEW: Duration = Duration::from_millis(250);
 const USERS_PER_READ: usize = 10_000;
+/// Reads the number of the last change.
+const LAST_CHANGE: &str = "SELECT CAST(value AS SIGNED) FROM server_state WHERE name = 'restrictions'";
 
 /// What restrictions ask about a token.
 #[derive(Clone, Copy)]
 pub struct Pass {
-    pub(super) user: UserKey,
     pub(super) issued_at: Option<Timestamp>,
 }
 
-#[derive(Default)]
-pub(super) struct Restrictions {
-    /// The last change that is known. `server_state` counts them.
-    change: i64,
-    by_user: HashMap<UserKey, Restriction>,
-}
-
-#[derive(FromQueryResult)]
-pub(super) struct Restriction {
-    banned_until: Option<Timestamp>,
-    tokens_revoked_at: Option<Timestamp>,
-    pub being_erased: bool,
-    pub erased: bool,
-}
-
-impl Restrictions {
-    pub fn check(&self, Pass { user, issued_at }: Pass) -> Result<()> {
-        let Some(restriction) = self.of(user) else { return Ok(()) };
-        if restriction.being_erased || restriction.tokens_revoked_at.is_some_and(|at| issued_at <= Some(at)) {
+impl Known {
+    pub(super) fn check(&self, Pass { issued_at }: Pass) -> Result<()> {
+        if self.being_erased || self.tokens_revoked_at.is_some_and(|at| issued_at <= Some(at)) {
             return Err(Error::TokenRevoked);
         }
-        self.check_not_banned(user)
+        check_not_banned(self.banned_until)
     }
+}
 
-    pub(super) fn check_not_banned(&self, user: UserKey) -> Result<()> {
-        if self.of(user).is_some_and(|restriction| restriction.banned_until > Some(Timestamp::now())) {
-            return Err(Error::Forbidden(Reason::Banned, "you are banned"));
-        }
-        Ok(())
+pub(super) fn check_not_banned(until: Option<Timestamp>) -> Result<()> {
+    if until > Some(Timestamp::now()) {
+        return Err(Error::Forbidden(Reason::Banned, "you are banned"));
     }
-
-    pub(super) fn of(&self, user: UserKey) -> Option<&Restriction> {
-        self.by_user.get(&user)
-    }
+    Ok(())
 }
 
 impl Identity {
     /// For a connection that outlasts its sign-in, and may replace its pass meanwhile.
-    pub async fn until_refused(&self, pass: &Mutex<Pass>) -> Error {
-        let mut restrictions = self.restrictions.subscribe();
+    pub async fn until_refused(&self, user: &User, pass: &Mutex<Pass>) -> Error {
+        let mut changes = self.directory.subscribe(user.key);
         loop {
-            if let Err(refusal) = restrictions.borrow_and_update().check(*pass.lock()) {
-                return refusal;
+            // Boxed, so that an idle connection does not hold the room for a read.
+            match Box::pin(self.find_any([&user.id])).await.map(|mut found| found.remove(&user.id)) {
+                Ok(known) => {
+                    if let Some(refusal) = known.and_then(|known| known.check(*pass.lock()).err()) {
+                        return refusal;
+                    }
+                }
+                Err(_) => {
+                    Box::pin(sleep(PAUSE)).await;
+                    continue;
+                }
             }
-            restrictions.changed().await.expect("the sender is borrowed");
+            changes.changed().await.expect("the sender is borrowed");
         }
     }
 
@@ -81,7 +74,7 @@ impl Identity {
         }
         // One who has not been seen yet may hold a token all the same.
         let user = match self.find_any([&id]).await?.remove(&id) {
-            Some(user) => user,
+            Some(known) => known.key,
             None => self.ensure_one(id, None).await?.key,
         };
         self.database.transaction(|txn: Txn| async move { revoke(&txn, user).await }).await?;
@@ -105,30 +98,22 @@ impl Identity {
     pub async fn refresh_restrictions(&self) -> Result<()> {
         #[derive(FromQueryResult)]
         struct Row {
-            user_key: UserKey,
             restricted_in: i64,
             #[sea_orm(nested)]
-            restriction: Restriction,
+            user: Listed,
         }
         loop {
-            let known = self.restrictions.borrow().change;
+            let Some(known) = self.directory.change() else {
+                self.directory.start_at(self.database.tuple(sql!("{LAST_CHANGE}")).await?.unwrap_or(0));
+                continue;
+            };
             let changed = sql!(
-                "SELECT user_key, restricted_in, banned_until, tokens_revoked_at, \
-                 erasure_begun_at IS NOT NULL AS being_erased, erased_at IS NOT NULL AS erased \
-                 FROM users WHERE restricted_in > ? ORDER BY restricted_in LIMIT {USERS_PER_READ}",
+                "SELECT {COLUMNS}, restricted_in FROM users WHERE restricted_in > ? ORDER BY restricted_in LIMIT {USERS_PER_READ}",
                 known
             );
             let rows: Vec<Row> = self.database.rows(changed).await?;
             let is_all = rows.len() < USERS_PER_READ;
-            self.restrictions.send_if_modified(|all| {
-                // Another refresh may have come further meanwhile.
-                let before = all.change;
-                for row in rows.into_iter().filter(|row| row.restricted_in > before) {
-                    all.by_user.insert(row.user_key, row.restriction);
-                    all.change = row.restricted_in;
-                }
-                all.change > before
-            });
+            self.directory.apply(rows.into_iter().map(|row| (row.restricted_in, row.user)));
             if is_all {
                 return Ok(());
             }
@@ -156,8 +141,8 @@ pub(super) async fn restrict<const N: usize>(
     lock_row(txn, user).await?;
     let raise = txn.dialect().on_conflict("value = CAST(value AS SIGNED) + 1");
     txn.execute(sql!("INSERT INTO server_state (name, value) VALUES ('restrictions', '1') {raise}")).await?;
-    let change = "SELECT CAST(value AS SIGNED) FROM server_state WHERE name = 'restrictions'";
-    let update = format!("UPDATE users SET {assignments}, restricted_in = ({change}) WHERE user_key = ?");
+    let update =
+        format!("UPDATE users SET {assignments}, restricted_in = ({LAST_CHANGE}) WHERE user_key = ?");
     txn.execute(Sql::new(update, values.into_iter().chain([user.into()]).collect())).await.map(drop)
 }
 

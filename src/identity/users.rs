@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Identity, profiles::fold, restrictions::restrict};
+use super::{
+    Identity,
+    directory::{COLUMNS, Known, Listed},
+    profiles::fold,
+    restrictions::restrict,
+};
 use crate::{
     model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
     platform::{Conn, Txn, sql},
@@ -52,27 +57,29 @@ impl Identity {
     }
 
     async fn find(&self, ids: impl IntoIterator<Item = &UserId>) -> Result<BTreeMap<UserId, UserKey>> {
-        let mut found = self.find_any(ids).await?;
-        let restrictions = self.restrictions.borrow();
-        found.retain(|_, key| restrictions.of(*key).is_none_or(|user| !user.being_erased && !user.erased));
-        Ok(found)
+        let present =
+            self.find_any(ids).await?.into_iter().filter(|(_, user)| !user.being_erased && !user.erased);
+        Ok(present.map(|(id, user)| (id, user.key)).collect())
     }
 
     /// With those who are erased.
     pub(super) async fn find_any(
         &self,
         ids: impl IntoIterator<Item = &UserId>,
-    ) -> Result<BTreeMap<UserId, UserKey>> {
+    ) -> Result<BTreeMap<UserId, Known>> {
         let (mut found, mut uncached) = (BTreeMap::new(), Vec::new());
         for id in ids {
-            match self.user_keys.get(id) {
-                Some(key) => drop(found.insert(id.clone(), key)),
+            match self.directory.get(id) {
+                Some(known) => drop(found.insert(id.clone(), known)),
                 None => uncached.push(id.clone()),
             }
         }
-        for (id, key) in keys_of(&self.database, uncached).await? {
-            self.user_keys.insert(id.clone(), key);
-            found.insert(id, key);
+        if !uncached.is_empty() {
+            let change = self.directory.change();
+            let read = sql!("SELECT {COLUMNS} FROM users WHERE user_id IN (..)").among(uncached);
+            let users: Vec<Listed> = self.database.rows(read).await?;
+            self.directory.fill(change, &users);
+            found.extend(users.into_iter().map(|user| (user.user_id, user.known)));
         }
         Ok(found)
     }

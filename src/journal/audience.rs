@@ -24,7 +24,7 @@ impl Journal {
         let (mut sound, mut faulty) = (Vec::new(), Vec::new());
         for reference in references {
             let row = rows.remove(&(reference.conversation, reference.seq)).ok_or_else(not_logged);
-            match row.and_then(|row| row.into_event(true, &edited)) {
+            match row.and_then(|row| row.into_event(&edited)) {
                 Ok(event) => sound.push(event),
                 Err(error) => faulty.push((*reference, error)),
             }
@@ -74,7 +74,7 @@ impl Journal {
             let mut withheld: Vec<_> = recipients.iter().map(|(user, _)| *user).collect();
             withheld.retain(|user| audience.binary_search(&(conversation, seq, *user)).is_err());
             withheld.sort_unstable();
-            Ok(Addressed { event: row.event.into_event(true, &edited)?, recipients, withheld })
+            Ok(Addressed { event: row.event.into_event(&edited)?, recipients, withheld })
         };
         let (mut sound, mut faulty) = (Vec::new(), Vec::new());
         for reference in logged() {

@@ -230,7 +230,7 @@ impl Journal {
         rows.sort_by_key(|row| row.event.place());
         let edited = Edited::read(&self.database, rows.iter().map(|row| &row.event)).await?;
         let audited = |Row { event, commit_id }| {
-            let (message, event) = (event.message_seq, event.into_event(true, &edited)?);
+            let (message, event) = (event.message_seq, event.into_event(&edited)?);
             Ok(Audited { id: event.id, kind: event.kind, commit: commit_id, message })
         };
         rows.into_iter().map(audited).collect()

@@ -1,5 +1,7 @@
 //! What one user has put in the logs, for an export or an erasure.
 
+use std::ops::Range;
+
 use super::{
     Journal, Place,
     rows::{EventRow, MESSAGE},
@@ -9,16 +11,21 @@ use crate::{
     platform::{Conn, Txn, sql},
 };
 
-/// How far a walk through a user's messages has come. It follows the one index that starts with the sender.
-pub enum Walk {
-    Past(ConversationKey),
-    /// Those without a `client_id` come first, so a message that loses its own is not met twice.
-    Unnamed(ConversationKey, i64),
-    Named(ConversationKey, String),
-}
+/// With more events than this in one conversation, a user's messages are found by reading its log.
+const LISTED_MAX: usize = 20_000;
+const EVENTS_PER_SCAN: i64 = 4096;
 
-impl Walk {
-    pub const START: Self = Self::Past(ConversationKey(0));
+/// How far a walk through a user's messages has come. It takes one conversation after another, each in order.
+///
+/// The one index that starts with the sender is not in order of `seq`, and MySQL cannot resume a read of it among
+/// rows that have no `client_id`. So that index is read only once for each conversation.
+#[derive(Default)]
+pub struct Walk {
+    conversation: ConversationKey,
+    /// The user's events that are still to come, the last first.
+    listed: Vec<Seq>,
+    /// The part of the log that is still to be read, if there were too many to list.
+    unread: Range<i64>,
 }
 
 pub struct OwnReaction {
@@ -29,55 +36,51 @@ pub struct OwnReaction {
 }
 
 impl Journal {
-    /// The user's next messages, all of one conversation. `None` at the end.
+    /// The user's next messages, all of one conversation, and possibly none. `None` at the end.
     pub async fn sent_by(&self, user: UserKey, walk: &mut Walk) -> Result<Option<Vec<Place>>> {
-        let (dialect, count) = (self.database.dialect(), Limit::MAX.count());
-        let (index, row) = (
-            dialect.pick("INDEXED BY events_by_client_id", "FORCE INDEX (events_by_client_id)"),
-            dialect.pick("rowid", "seq"),
-        );
-        let theirs = format!("FROM events {index} WHERE actor_key = ? AND conversation_key");
-        loop {
-            let (next, places): (_, Vec<Place>) = match *walk {
-                Walk::Past(after) => {
-                    let next = sql!(
-                        "SELECT conversation_key {theirs} > ? ORDER BY conversation_key LIMIT 1",
-                        user,
-                        after
-                    );
-                    let Some(key) = self.database.tuple(next).await? else { return Ok(None) };
-                    (Walk::Unnamed(key, 0), Vec::new())
-                }
-                Walk::Unnamed(key, after) => {
-                    let page = sql!(
-                        "SELECT {row}, seq, type {theirs} = ? AND client_id IS NULL AND {row} > ? ORDER BY 1 LIMIT {count}",
-                        user,
-                        key,
-                        after
-                    );
-                    let rows: Vec<(i64, Seq, i64)> = self.database.tuples(page).await?;
-                    let next = rows
-                        .last()
-                        .map_or(Walk::Named(key, String::new()), |last| Walk::Unnamed(key, last.0));
-                    (next, rows.iter().filter(|row| row.2 == MESSAGE).map(|row| (key, row.1)).collect())
-                }
-                Walk::Named(key, ref after) => {
-                    let page = sql!(
-                        "SELECT client_id, seq {theirs} = ? AND client_id > ? ORDER BY client_id LIMIT {count}",
-                        user,
-                        key,
-                        after.clone()
-                    );
-                    let rows: Vec<(String, Seq)> = self.database.tuples(page).await?;
-                    let next = rows.last().map_or(Walk::Past(key), |last| Walk::Named(key, last.0.clone()));
-                    (next, rows.iter().map(|row| (key, row.1)).collect())
-                }
-            };
+        if walk.listed.is_empty() && walk.unread.is_empty() {
+            let Some(next) = self.walk_past(user, walk.conversation).await? else { return Ok(None) };
             *walk = next;
-            if !places.is_empty() {
-                return Ok(Some(places));
-            }
         }
+        let (key, count) = (walk.conversation, Limit::MAX.count() as usize);
+        // The `+ 0` keeps SQLite to the primary key.
+        let index = self.database.dialect().by_primary_key();
+        let messages =
+            format!("SELECT seq FROM events {index} WHERE conversation_key = ? AND type + 0 = {MESSAGE}");
+        let seqs: Vec<Seq> = if walk.listed.is_empty() {
+            let (first, end) = (walk.unread.start, walk.unread.end.min(walk.unread.start + EVENTS_PER_SCAN));
+            let scan = sql!(
+                "{messages} AND actor_key + 0 = ? AND seq >= ? AND seq < ? ORDER BY seq LIMIT {count}",
+                key,
+                user,
+                first,
+                end
+            );
+            let seqs: Vec<Seq> = self.database.tuples(scan).await?;
+            walk.unread.start = seqs.get(count - 1).map_or(end, |last| last.0 + 1);
+            seqs
+        } else {
+            let page = walk.listed.split_off(walk.listed.len().saturating_sub(count));
+            self.database.tuples(sql!("{messages} AND seq IN (..) ORDER BY seq", key).among(page)).await?
+        };
+        Ok(Some(seqs.into_iter().map(|seq| (key, seq)).collect()))
+    }
+
+    /// The start of the next conversation in which the user has an event.
+    async fn walk_past(&self, user: UserKey, after: ConversationKey) -> Result<Option<Walk>> {
+        let index = self.database.dialect().by_index("events_by_client_id");
+        let theirs = format!("FROM events {index} WHERE actor_key = ? AND conversation_key");
+        let next =
+            sql!("SELECT conversation_key {theirs} > ? ORDER BY conversation_key LIMIT 1", user, after);
+        let Some(conversation) = self.database.tuple::<ConversationKey>(next).await? else { return Ok(None) };
+        let seqs = sql!("SELECT seq {theirs} = ? LIMIT {LISTED_MAX}", user, conversation);
+        let mut listed: Vec<Seq> = self.database.tuples(seqs).await?;
+        if listed.len() < LISTED_MAX {
+            listed.sort_unstable_by_key(|seq| -seq.0);
+            return Ok(Some(Walk { conversation, listed, unread: 0..0 }));
+        }
+        let (_, last_seq) = self.last_seqs(vec![conversation]).await?.pop().unwrap_or_default();
+        Ok(Some(Walk { conversation, listed: Vec::new(), unread: 1..last_seq.0 + 1 }))
     }
 
     /// A page of the user's reactions, past `after`.

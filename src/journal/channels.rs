@@ -6,11 +6,11 @@ use sea_orm::FromQueryResult;
 
 use super::{
     Journal,
-    rows::{COLUMNS, Edited, EventRow, JOIN_NAMES},
-    visibility::{JOIN_READER, MEMBER_SEES, stream_shows},
+    rows::{COLUMNS, Edited, EventRow, JOIN_NAMES, unpack_recipients},
+    visibility::{IS_LIVE, JOIN_READER, MEMBER_SEES, stream_shows},
 };
 use crate::{
-    model::{ConversationId, ConversationKey, Event, Limit, Result, Seq, UserKey, UserSeq},
+    model::{ConversationId, ConversationKey, Event, EventType, Limit, Result, Seq, UserKey, UserSeq},
     platform::sql,
 };
 
@@ -29,7 +29,8 @@ impl Position {
 
 pub struct ChannelEvent {
     pub event: Event,
-    pub removed: Option<UserKey>,
+    /// Those whose membership it ends, and who get it through their timelines.
+    pub leavers: Vec<UserKey>,
     /// It is about an earlier message, so being a member at its commit is not enough to see it.
     pub looks_back: bool,
 }
@@ -53,7 +54,7 @@ impl Journal {
     pub async fn position(&self, user: UserKey) -> Result<Position> {
         let query = sql!(
             "SELECT t.head, m.conversation_key, c.conversation_id, h.last_seq FROM timeline_heads t \
-             LEFT JOIN members m ON m.user_key = t.user_key AND m.in_channel = 1 \
+             LEFT JOIN members m ON m.user_key = t.user_key AND m.in_channel = 1 AND {IS_LIVE} \
              LEFT JOIN conversations c ON c.conversation_key = m.conversation_key \
              LEFT JOIN conversation_heads h ON h.conversation_key = m.conversation_key WHERE t.user_key = ?",
             user
@@ -89,11 +90,14 @@ impl Journal {
             #[sea_orm(nested)]
             event: EventRow,
             removed_key: Option<UserKey>,
+            told: Option<Vec<u8>>,
             visible: bool,
         }
         let (visible, index) = (stream_shows("?"), self.database.dialect().by_primary_key());
+        let told =
+            format!("CASE WHEN e.type = {} THEN e.recipients END", EventType::ConversationDissolved as i64);
         let query = sql!(
-            "SELECT {COLUMNS}, e.removed_key, {visible} AS visible FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
+            "SELECT {COLUMNS}, e.removed_key, {told} AS told, {visible} AS visible FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
              WHERE e.conversation_key = ? AND e.seq > ? AND e.seq <= ? ORDER BY e.seq",
             reader.unwrap_or(UserKey::SYSTEM),
             reader.unwrap_or(UserKey::SYSTEM),
@@ -103,15 +107,16 @@ impl Journal {
         );
         let rows: Vec<Row> = self.database.rows(query).await?;
         let edited = Edited::read(&self.database, rows.iter().map(|row| &row.event)).await?;
-        let event = |Row { event, removed_key, visible }| {
+        let event = |Row { event, removed_key, told, visible }| {
             let looks_back = event.message_seq.is_some_and(|message| message < event.seq);
-            Ok(ChannelEvent {
-                event: event.into_event(visible || reader.is_none(), &edited)?,
-                removed: removed_key,
+            let told = told.and_then(|packed| unpack_recipients(&packed).ok()).unwrap_or_default();
+            ChannelEvent {
+                event: event.into_shown_event(visible || reader.is_none(), &edited),
+                leavers: told.into_iter().map(|(user, _)| user).chain(removed_key).collect(),
                 looks_back,
-            })
+            }
         };
-        rows.into_iter().map(event).collect()
+        Ok(rows.into_iter().map(event).collect())
     }
 
     pub async fn sight(
@@ -126,7 +131,7 @@ impl Journal {
         let query = sql!(
             "SELECT m.user_key, e.seq, {MEMBER_SEES} FROM events e {join} members m ON m.conversation_key = e.conversation_key \
              WHERE e.conversation_key = ? AND e.seq > ? AND e.seq <= ? AND (e.seq = ? OR e.message_seq < e.seq) \
-             AND (e.seq = ? OR NOT {MEMBER_SEES}) AND m.user_key IN (..)",
+             AND (e.seq = ? OR NOT {MEMBER_SEES}) AND {IS_LIVE} AND m.user_key IN (..)",
             channel,
             after,
             through,

@@ -3,74 +3,18 @@
 use std::collections::HashMap;
 
 use super::{
-    Journal,
+    Journal, Span,
     rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
     visibility::{JOIN_READER, caller_sees},
 };
 use crate::{
-    model::{
-        Caller, ClientId, ConversationKey, Emoji, Limit, Message, Result, Seq, SeqPage, UserId, UserKey,
-    },
+    model::{Caller, ClientId, ConversationKey, Emoji, Limit, Message, Result, Seq, UserId, UserKey},
     platform::{Conn, Sql, sql},
 };
 
 pub type Place = (ConversationKey, Seq);
 
-/// A stretch of a log; both ends are exclusive.
-#[derive(Clone, Copy)]
-pub struct Span {
-    pub after: Seq,
-    pub before: Seq,
-    /// Which end a page is taken from.
-    pub forwards: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Among {
-    All,
-    /// Those that are in no thread.
-    Roots,
-    /// The replies to this root.
-    Thread(Seq),
-    Pinned,
-}
-
 impl Journal {
-    /// A page of the messages that the caller may see, in ascending order.
-    pub async fn messages(
-        &self,
-        caller: &Caller,
-        conversation: ConversationKey,
-        among: Among,
-        span: Span,
-        limit: Limit,
-    ) -> Result<SeqPage<Message>> {
-        let (visible, order) = (caller_sees(caller), if span.forwards { "ASC" } else { "DESC" });
-        let index = self.database.dialect().by_primary_key();
-        let join = self.database.dialect().join_in_order();
-        let through = |table| {
-            format!("{table} x {join} events e ON e.conversation_key = x.conversation_key AND e.seq = x.seq")
-        };
-        let (source, lead, condition, value) = match among {
-            Among::All => (format!("events e {index}"), "e", "", None),
-            Among::Roots => (format!("events e {index}"), "e", "AND e.thread IS NULL", None),
-            Among::Thread(root) => (through("thread_replies"), "x", "AND x.thread = ?", Some(root.into())),
-            Among::Pinned => (through("pins"), "x", "", None),
-        };
-        let query = format!(
-            "SELECT {COLUMNS} FROM {source} {JOIN_NAMES} {JOIN_READER} \
-             WHERE {lead}.conversation_key = ? AND {lead}.seq > ? AND {lead}.seq < ? {condition} \
-             AND e.type = {MESSAGE} AND {visible} ORDER BY {lead}.seq {order} LIMIT ?"
-        );
-        let values = [caller.key().into(), conversation.into(), span.after.into(), span.before.into()];
-        let values = values.into_iter().chain(value).chain([limit.probe().into()]).collect();
-        let mut rows: Vec<EventRow> = self.database.rows(Sql::new(query, values)).await?;
-        let has_more = limit.cut(&mut rows);
-        rows.sort_by_key(|row| row.seq);
-        let items = as_seen_by(&self.database, caller, rows).await?;
-        Ok(SeqPage { items: items.into_iter().map(|(_, message)| message).collect(), has_more })
-    }
-
     /// The message that `sender` stored under `client_id`, visible or not.
     pub async fn seq_of(
         &self,
@@ -121,7 +65,9 @@ pub async fn messages_at(
          WHERE e.type = {MESSAGE} AND c.dissolved_at IS NULL AND {visible} AND (e.conversation_key, e.seq) IN (..)",
         caller.key()
     );
-    Ok(as_seen_by(conn, caller, conn.rows(query.among(places)).await?).await?.into_iter().collect())
+    let rows: Vec<EventRow> = conn.rows(query.among(places)).await?;
+    let messages = rows.into_iter().filter_map(EventRow::into_shown_message).collect();
+    Ok(as_seen_by(conn, caller, messages).await?.into_iter().collect())
 }
 
 /// In each conversation, the last message within its span that the caller may see.
@@ -132,7 +78,7 @@ pub async fn last_visible(
 ) -> Result<Vec<Place>> {
     let (visible, index) = (caller_sees(caller), conn.dialect().by_primary_key());
     let select = format!(
-        "SELECT e.conversation_key, e.seq FROM events e {index} {JOIN_READER} \
+        "SELECT e.conversation_key, e.seq FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
          WHERE e.conversation_key = ? AND e.seq > ? AND e.seq < ? AND e.type = {MESSAGE} AND {visible} ORDER BY e.seq DESC LIMIT 1"
     );
     let sets: Vec<_> =
@@ -140,9 +86,11 @@ pub async fn last_visible(
     conn.tuples(Sql::for_each(select, sets)).await
 }
 
-async fn as_seen_by(conn: &Conn, caller: &Caller, rows: Vec<EventRow>) -> Result<Vec<(Place, Message)>> {
-    let mut messages =
-        rows.into_iter().map(|row| Ok((row.place(), row.into_message()?))).collect::<Result<Vec<_>>>()?;
+pub(super) async fn as_seen_by(
+    conn: &Conn,
+    caller: &Caller,
+    mut messages: Vec<(Place, Message)>,
+) -> Result<Vec<(Place, Message)>> {
     let seen = messages.iter_mut().map(|((conversation, _), message)| (caller.key(), *conversation, message));
     add_own_reactions(conn, seen.collect()).await?;
     Ok(messages)

@@ -44,8 +44,7 @@ impl Journal {
         let mut rows: Vec<Row> = self.database.rows(query).await?;
         let has_more = limit.cut(&mut rows);
         let edited = Edited::read(&self.database, rows.iter().map(|row| &row.event)).await?;
-        let items =
-            rows.into_iter().map(|row| row.event.into_event(row.visible, &edited)).collect::<Result<_>>()?;
+        let items = rows.into_iter().map(|row| row.event.into_shown_event(row.visible, &edited)).collect();
         Ok(SeqPage { items, has_more })
     }
 }

@@ -4,7 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use sea_orm::FromQueryResult;
 
-use super::{Journal, Timelines, entries::PRIVATE, rows::stored_data};
+use super::{
+    Journal, Timelines,
+    entries::PRIVATE,
+    rows::{report_damage, stored_data},
+    visibility::IS_LIVE,
+};
 use crate::{
     model::{
         ConversationId, ConversationKey, Event, EventData, EventRef, EventType, Result, Seq, Timestamp,
@@ -65,14 +70,16 @@ pub(super) async fn read(
         "SELECT p.user_key, p.user_seq, p.type AS kind, p.data, p.created_at, c.conversation_id, u.user_id, m.user_key AS `member` \
          FROM private_events p \
          LEFT JOIN conversations c ON c.conversation_key = p.conversation_key LEFT JOIN users u ON u.user_key = p.user_key \
-         LEFT JOIN members m ON m.conversation_key = p.conversation_key AND m.user_key = p.user_key \
+         LEFT JOIN members m ON m.conversation_key = p.conversation_key AND m.user_key = p.user_key AND {IS_LIVE} \
          WHERE (p.user_key, p.user_seq) IN (..)"
     );
     let event = |row: Row| {
         let Row { user_key, user_seq, kind, conversation_id, created_at: at, .. } = row;
         let id = EventRef::private(user_key, user_seq, at);
         let is_visible = row.member.is_some() && kind != EventType::Unknown;
-        let data = if is_visible { stored_data(id, row.data)? } else { EventData::Invisible {} };
+        let data =
+            is_visible.then(|| stored_data(id, row.data).inspect_err(|error| report_damage(id, error)).ok());
+        let data = data.flatten().unwrap_or(EventData::Invisible {});
         let event = Event {
             id,
             kind,
@@ -84,9 +91,9 @@ pub(super) async fn read(
             data,
             in_channel: false,
         };
-        Ok(((user_key, user_seq), event))
+        ((user_key, user_seq), event)
     };
-    conn.rows(query.among(places)).await?.into_iter().map(event).collect()
+    Ok(conn.rows(query.among(places)).await?.into_iter().map(event).collect())
 }
 
 /// Hides messages from one user, and returns those that were not hidden before.

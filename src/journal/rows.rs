@@ -2,20 +2,22 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
-use sea_orm::FromQueryResult;
+use sea_orm::{DbErr, FromQueryResult, QueryResult};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::Place;
 use crate::{
+    config::Count,
     model::{
         ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, Message,
         MessageKind, Metadata, Result, Seq, Timestamp, UserId, UserKey, UserSeq,
     },
-    platform::{Conn, sql, unpack},
+    platform::{Conn, RateLimit, sql, unpack},
+    telemetry::metric,
 };
 
 pub(super) const MESSAGE: i64 = EventType::MessageCreated as i64;
@@ -36,6 +38,13 @@ pub(super) struct EventRow {
     actor: Option<UserId>,
     created_at: Timestamp,
     pub message_seq: Option<Seq>,
+    channel_since: Option<Seq>,
+    #[sea_orm(nested)]
+    content: Decoded,
+}
+
+#[derive(Clone, FromQueryResult)]
+struct Content {
     updated_seq: Option<Seq>,
     client_id: Option<ClientId>,
     data: Option<String>,
@@ -50,7 +59,18 @@ pub(super) struct EventRow {
     pinned: Option<bool>,
     edited_at: Option<Timestamp>,
     recalled_at: Option<Timestamp>,
-    channel_since: Option<Seq>,
+}
+
+/// Keeps a column's failure with its row, so that one damaged row does not fail the others of its query.
+#[derive(Clone)]
+struct Decoded(Result<Content>);
+
+impl FromQueryResult for Decoded {
+    fn from_query_result(row: &QueryResult, prefix: &str) -> Result<Self, DbErr> {
+        // The driver's own message could quote the content.
+        let damaged = |_| Error::fault("an event's row holds a value that cannot be decoded");
+        Ok(Self(Content::from_query_result(row, prefix).map_err(damaged)))
+    }
 }
 
 /// The messages that some `message.edited` events are about. Such an event holds no text of its own, so that
@@ -78,34 +98,57 @@ impl EventRow {
     }
 
     pub fn into_message(self) -> Result<Message> {
+        let content = self.content.0?;
         Ok(Message {
             conversation_id: self.conversation_id,
             seq: self.seq,
-            updated_seq: self.updated_seq.unwrap_or(self.seq),
+            updated_seq: content.updated_seq.unwrap_or(self.seq),
             kind: MessageKind::sent_by(self.actor.as_ref()),
             sender: self.actor,
-            client_id: self.client_id,
-            text: self.text,
-            metadata: self.metadata,
-            mentions: from_json(self.mentions)?,
-            attachments: from_json(self.attachments)?,
-            reply_to: self.reply_to,
-            thread: self.thread,
-            reply_count: self.reply_count,
-            reactions: from_json(self.reactions)?,
+            client_id: content.client_id,
+            text: content.text,
+            metadata: content.metadata,
+            mentions: from_json(content.mentions)?,
+            attachments: from_json(content.attachments)?,
+            reply_to: content.reply_to,
+            thread: content.thread,
+            reply_count: content.reply_count,
+            reactions: from_json(content.reactions)?,
             my_reactions: Vec::new(),
-            pinned: self.pinned.unwrap_or(false),
+            pinned: content.pinned.unwrap_or(false),
             created_at: self.created_at,
-            edited_at: self.edited_at,
-            recalled_at: self.recalled_at,
+            edited_at: content.edited_at,
+            recalled_at: content.recalled_at,
         })
     }
 
-    /// An invisible event keeps its numbers and its type, so that a reader sees no gap.
-    pub fn into_event(mut self, visible: bool, edited: &Edited) -> Result<Event> {
-        let id = EventRef { conversation: self.conversation_key, seq: self.seq, at: self.created_at };
-        Ok(Event {
-            id,
+    /// For a client, who is shown the other messages if this one is damaged.
+    pub fn into_shown_message(self) -> Option<(Place, Message)> {
+        let (place, id) = (self.place(), self.id());
+        self.into_message().inspect_err(|error| report_damage(id, error)).ok().map(|message| (place, message))
+    }
+
+    /// Whoever may see it. Fails if it is damaged.
+    pub fn into_event(self, edited: &Edited) -> Result<Event> {
+        let blank = self.blank();
+        Ok(Event { data: self.into_data(edited)?, ..blank })
+    }
+
+    /// For a client. An invisible or damaged event keeps its numbers and its type, so that a reader sees no gap.
+    pub fn into_shown_event(self, visible: bool, edited: &Edited) -> Event {
+        let blank = self.blank();
+        let data =
+            visible.then(|| self.into_data(edited).inspect_err(|error| report_damage(blank.id, error)).ok());
+        Event { data: data.flatten().unwrap_or(EventData::Invisible {}), ..blank }
+    }
+
+    fn id(&self) -> EventRef {
+        EventRef { conversation: self.conversation_key, seq: self.seq, at: self.created_at }
+    }
+
+    fn blank(&self) -> Event {
+        Event {
+            id: self.id(),
             kind: self.kind,
             conversation_id: self.conversation_id.clone(),
             seq: Some(self.seq),
@@ -113,20 +156,24 @@ impl EventRow {
             actor: self.actor.clone(),
             at: self.created_at,
             in_channel: self.channel_since.is_some_and(|since| since <= self.seq),
-            data: match (self.kind, self.edited().and_then(|place| edited.0.get(&place))) {
-                _ if !visible => EventData::Invisible {},
-                // Only the version that wrote it knows who may see it.
-                (EventType::Unknown, _) => EventData::Invisible {},
-                (EventType::MessageCreated, _) => EventData::Message {
-                    thread_reply_count: from_json(self.data.take())?,
-                    message: Arc::new(self.into_message()?),
-                },
-                (_, Some(message)) => EventData::Message {
-                    message: Arc::new(message.clone().into_message()?),
-                    thread_reply_count: None,
-                },
-                (_, None) => stored_data(id, self.data.unwrap_or_default())?,
+            data: EventData::Invisible {},
+        }
+    }
+
+    fn into_data(mut self, edited: &Edited) -> Result<EventData> {
+        let data = self.content.0.as_mut().map(|content| content.data.take()).map_err(|error| error.clone());
+        Ok(match (self.kind, self.edited().and_then(|place| edited.0.get(&place))) {
+            // Only the version that wrote it knows who may see it.
+            (EventType::Unknown, _) => EventData::Invisible {},
+            (EventType::MessageCreated, _) => EventData::Message {
+                thread_reply_count: from_json(data?)?,
+                message: Arc::new(self.into_message()?),
             },
+            (_, Some(message)) => EventData::Message {
+                message: Arc::new(message.clone().into_message()?),
+                thread_reply_count: None,
+            },
+            (_, None) => stored_data(self.id(), data?.unwrap_or_default())?,
         })
     }
 
@@ -134,6 +181,16 @@ impl EventRow {
         self.message_seq
             .filter(|_| self.kind == EventType::MessageEdited)
             .map(|seq| (self.conversation_key, seq))
+    }
+}
+
+/// Clients can read a damaged row as often as they like, so its log lines have an allowance.
+pub(super) fn report_damage(event: EventRef, error: &Error) {
+    static ALLOWANCE: LazyLock<RateLimit> =
+        LazyLock::new(|| RateLimit::per_minute(true, Count::new(10), "too many log lines"));
+    metric::DELIVERIES_FAILED.add_to(["unreadable"], 1);
+    if ALLOWANCE.spend(0, 1).is_ok() {
+        tracing::error!(%event, cause = error.cause(), "a damaged event was withheld; run `tidings audit`");
     }
 }
 

@@ -65,7 +65,9 @@ impl Journal {
         let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
         let mut own = private::read(&self.database, own.into_iter().map(|(slot, _)| slot).collect()).await?;
         let event = |(slot @ (_, user_seq), place)| match rows.remove(&place) {
-            Some(Row { event, visible }) => Ok((user_seq, event.into_event(visible == Some(true), &edited)?)),
+            Some(Row { event, visible }) => {
+                Ok((user_seq, event.into_shown_event(visible == Some(true), &edited)))
+            }
             None => Ok((user_seq, own.remove(&slot).ok_or(NOT_KEPT)?)),
         };
         entries.into_iter().map(event).collect()

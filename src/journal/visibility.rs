@@ -33,6 +33,9 @@ pub(super) fn caller_lists(caller: &Caller) -> &'static str {
     caller.user().map_or("(1 = 1)", |_| "(e.seq >= m.first_seq)")
 }
 
-/// Binds the caller's key. Without the `+`, SQLite starts from `m` and pairs each conversation of a list with every `seq`.
-pub(super) const JOIN_READER: &str =
-    "LEFT JOIN members m ON m.conversation_key = +e.conversation_key AND m.user_key = ?";
+/// True unless the member row `m` is left over from a dissolved channel. Such a row grants nothing.
+pub const IS_LIVE: &str = "m.conversation_key NOT IN (SELECT conversation_key FROM dissolutions)";
+
+/// Binds the caller's key, and needs the event's conversation as `c`.
+/// Without the `+`, SQLite starts from `m` and pairs each conversation of a list with every `seq`.
+pub(super) const JOIN_READER: &str = "LEFT JOIN members m ON m.conversation_key = +e.conversation_key AND m.user_key = ? AND c.dissolved_at IS NULL";

@@ -1,4 +1,5 @@
 //! A block stops direct messages both ways. It is part of the pair's snapshot, so a send pays nothing for it.
+//! It also hides the blocker's activity from the blocked user, who cannot add them to any conversation.
 
 use sea_orm::FromQueryResult;
 use serde::Serialize;
@@ -37,6 +38,11 @@ impl Membership {
             |block: &Block| block.blocked_key.0,
             |block| block,
         ))
+    }
+
+    /// Bounded by `limits.user_blocks`.
+    pub async fn blocked_by(&self, user: UserKey) -> Result<Vec<UserKey>> {
+        self.database.tuples(sql!("SELECT blocked_key FROM blocks WHERE user_key = ?", user)).await
     }
 
     /// Safe to repeat. It is no event, since the other user must not be told.
@@ -96,4 +102,13 @@ pub(super) async fn check_not_blocked(txn: &Txn, (one, other): (UserKey, UserKey
     let blocks = sql!("SELECT user_key FROM blocks WHERE (user_key, blocked_key) IN (..)");
     let blocks = txn.tuples::<UserKey>(blocks.among([(one, other), (other, one)])).await?;
     if blocks.is_empty() { Ok(()) } else { Err(BLOCKED) }
+}
+
+/// For a user who puts others in a group or a channel. The others must be locked, as setting a block locks them.
+pub(super) async fn check_may_add(txn: &Txn, adder: UserKey, others: &[UserKey]) -> Result<()> {
+    let blocks = sql!("SELECT user_key FROM blocks WHERE blocked_key = ? AND user_key IN (..)", adder);
+    if txn.tuples::<UserKey>(blocks.among(others.to_vec())).await?.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Forbidden(Reason::Blocked, "a user who is named here has blocked you"))
 }

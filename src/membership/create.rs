@@ -1,6 +1,9 @@
 //! Creates a conversation, or finds the one that the same request made before.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -64,11 +67,15 @@ impl Membership {
     /// Returns the conversation's id, and whether this call created it.
     pub async fn create(&self, caller: &Caller, new: NewConversation) -> Result<(ConversationId, bool)> {
         let founding = &self.check_founding(caller, new).await?;
+        let (_turn, charged) = (self.take_turn(caller).await?, &AtomicBool::new(false));
         let create = |txn: Txn| async move {
-            match earlier(&txn, founding).await? {
-                Some(id) => Ok((id, None)),
-                None => Ok((founding.conversation.id.clone(), Some(self.found(&txn, founding).await?))),
+            if let Some(id) = earlier(&txn, founding).await? {
+                return Ok((id, None));
             }
+            if let Some(user) = caller.user().filter(|_| !charged.swap(true, Ordering::Relaxed)) {
+                self.row_budgets.spend(user.key, None, founding.founders.len())?;
+            }
+            Ok((founding.conversation.id.clone(), Some(self.found(&txn, founding).await?)))
         };
         let (id, jobs) = self.database.transaction(create).await?;
         let created = jobs.map(|jobs| self.outbox.hand_over(jobs)).is_some();
@@ -151,6 +158,7 @@ impl Membership {
             seq: Seq(1),
             first_seq: Seq(1),
             owner: founding.owner.as_ref(),
+            adder: caller.user().map(|user| user.key).filter(|_| founding.pair.is_none()),
         };
         self.join(txn, joining, founders).await?;
 

@@ -1,10 +1,16 @@
 //! The frame of every change: lock, admit the caller, change, record the event, hand over its jobs.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use serde::Serialize;
 
-use super::{Involved, Locked, Membership, Snapshot, snapshot::Standing, view::CONVERSATION};
+use super::{
+    Charge, Involved, Locked, Membership, Snapshot, budgets::RowBudgets, snapshot::Standing,
+    view::CONVERSATION,
+};
 use crate::{
     journal::{Change, Content, Entry, Heads, Journal, Wait},
     model::{
@@ -25,6 +31,9 @@ pub struct Editing<'a> {
     pub role: Option<Role>,
     caller: &'a Caller,
     journal: &'a Journal,
+    budgets: &'a RowBudgets,
+    /// Shared by the tries of one transaction.
+    charged: Arc<AtomicBool>,
 }
 
 #[derive(Serialize)]
@@ -81,6 +90,7 @@ impl Membership {
     {
         let users = others.iter().map(|user| user.key).chain([caller.key()]).collect();
         let (change, involved) = (&change, &Involved::from([(id.clone(), users)]));
+        let (_turn, charged) = (self.take_turn(caller).await?, &Arc::<AtomicBool>::default());
         let edit = |txn: Txn| async move {
             let Locked { heads, mut snapshots } = self.lock(&txn, involved, Wait::Briefly).await?;
             let members = snapshots.remove(id).flatten().ok_or(Error::ConversationNotFound)?;
@@ -88,7 +98,9 @@ impl Membership {
             let row =
                 sql!("SELECT {CONVERSATION} FROM conversations c WHERE c.conversation_key = ?", members.key);
             let conversation = txn.row(row).await?.ok_or(Error::ConversationNotFound)?;
-            change(Editing { txn, heads, members, conversation, role, caller, journal: &self.journal }).await
+            let (journal, budgets, charged) = (&*self.journal, &self.row_budgets, charged.clone());
+            change(Editing { txn, heads, members, conversation, role, caller, journal, budgets, charged })
+                .await
         };
         let jobs = self.database.transaction(edit).await?;
         fault_point!("change.after_commit");
@@ -108,6 +120,16 @@ impl Editing<'_> {
     /// For what adds to the conversation without being a new message. The system always may.
     pub fn check(&self, rule: fn(&Snapshot, Standing) -> Result<()>) -> Result<()> {
         self.members.admit(self.caller)?.map_or(Ok(()), |standing| rule(&self.members, standing))
+    }
+
+    /// Pays for an entry in the timeline of each member, and for `more` rows. Call it before the work.
+    pub fn charge(&self, charge: Charge, more: usize) -> Result<()> {
+        let Some(user) = self.caller.user() else { return Ok(()) };
+        if self.charged.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
+        let conversation = (charge == Charge::Both).then_some(self.members.key);
+        self.budgets.spend(user.key, conversation, (self.members.users().len() + more).max(1))
     }
 
     /// The event goes to those who were members before the change, and to `newcomers`. In a channel it goes

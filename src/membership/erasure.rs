@@ -18,6 +18,14 @@ impl Membership {
         let Some(id) = self.database.tuple::<ConversationId>(next).await? else { return Ok(false) };
         self.edit_for_erasure(&id, std::slice::from_ref(user), |editing| async move {
             let Some(standing) = editing.members.standing(user.key) else { return Ok(Staged::default()) };
+            if editing.members.is_dissolved() {
+                let leftover = sql!(
+                    "DELETE FROM members WHERE conversation_key = ? AND user_key = ?",
+                    editing.members.key,
+                    user.key
+                );
+                return editing.txn.execute(leftover).await.map(|_| Staged::default());
+            }
             // The other keeps a direct conversation, and the two ids may start a new one.
             let unpair = sql!(
                 "UPDATE conversations SET pair_low = NULL, pair_high = NULL WHERE conversation_key = ?",
@@ -34,6 +42,7 @@ impl Membership {
     pub async fn erase_own(&self, user: UserKey) -> Result<()> {
         self.database.delete_rows_of(user, "blocks", "blocked_key").await?;
         self.database.delete_rows_of(user, "cleared_histories", "conversation_key").await?;
+        self.database.delete_rows_of(user, "kept_silences", "conversation_key").await?;
         let forget = |txn: Txn| async move {
             txn.execute(sql!(
                 "UPDATE conversations SET client_id = NULL WHERE creator_key = ? AND client_id IS NOT NULL",

@@ -1,18 +1,22 @@
 //! Changes to who is in a group or a channel, and to their roles.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::{
-    Membership, check_setting,
+    Membership,
+    blocks::check_may_add,
+    budgets::Charge,
+    check_setting,
     edit::{Data, Editing},
+    silences::{keep_silence, take_silences},
     snapshot::Standing,
 };
 use crate::{
     identity::lock_users,
-    journal::Change,
+    journal::{Change, IS_LIVE},
     model::{
         Caller, ConversationId, ConversationKey, Error, EventType, History, Kind, Member, Patch, Reason,
         Result, Role, Seq, Timestamp, User, UserId, UserKey,
@@ -48,6 +52,8 @@ pub(super) struct Joining<'a> {
     pub seq: Seq,
     pub first_seq: Seq,
     pub owner: Option<&'a UserId>,
+    /// The user whom those who join must not have blocked.
+    pub adder: Option<UserKey>,
 }
 
 /// A limit on what one user is a member of.
@@ -86,16 +92,12 @@ impl Membership {
             let conversation = editing.members.key;
             let seq = editing.heads.next_seq(conversation);
             let first_seq = if editing.conversation.history == History::SinceJoined { seq } else { Seq(1) };
-            self.join(
-                &editing.txn,
-                Joining { conversation, in_channel, seq, first_seq, owner: None },
-                &newcomers,
-            )
-            .await?;
+            editing.charge(Charge::Both, newcomers.len())?;
+            let adder = caller.user().map(|user| user.key);
+            let joining = Joining { conversation, in_channel, seq, first_seq, owner: None, adder };
+            let members = &self.join(&editing.txn, joining, &newcomers).await?;
             store_count(&editing, member_count).await?;
 
-            let joined = Standing { role: Role::Member, silenced_until: None };
-            let members = &newcomers.iter().map(|user| describe(&user.id, joined)).collect::<Vec<_>>();
             let change = Data::Members { members, member_count }.change(EventType::MemberAdded);
             editing.record(change, &newcomers.iter().map(|user| user.key).collect::<Vec<_>>()).await
         })
@@ -121,6 +123,7 @@ impl Membership {
                     "only an admin may remove a member, and only the owner an admin",
                 )?;
             }
+            editing.charge(Charge::UserOnly, 0)?;
             take_out(editing, user, standing).await
         })
         .await
@@ -146,6 +149,7 @@ impl Membership {
             if after == before {
                 return Ok(Staged::default());
             }
+            editing.charge(if after.role == before.role { Charge::UserOnly } else { Charge::Both }, 0)?;
             let former =
                 if after.role == Role::Owner { demote_owner(&editing, user.key).await? } else { None };
             let members =
@@ -154,24 +158,32 @@ impl Membership {
             editing.record(data.change(EventType::MemberUpdated), &[]).await
         })
         .await?;
-        self.member(conversation, user).await
+        self.member(caller, conversation, user).await
     }
 
-    /// Writes the member rows, unless one of the users is in too many conversations.
-    pub(super) async fn join(&self, txn: &Txn, joining: Joining<'_>, users: &[User]) -> Result<()> {
-        let Joining { conversation, in_channel, seq, first_seq, owner } = joining;
+    /// Writes the member rows, unless one of the users is in too many conversations or has blocked the adder.
+    pub(super) async fn join(&self, txn: &Txn, joining: Joining<'_>, users: &[User]) -> Result<Vec<Member>> {
+        let Joining { conversation, in_channel, seq, first_seq, owner, adder } = joining;
         let keys: Vec<_> = users.iter().map(|user| user.key).collect();
         if in_channel {
             self.check_room(txn, keys.clone(), Room::Channels).await?;
         }
         self.check_room(txn, keys.clone(), Room::Conversations).await?;
+        if let Some(adder) = adder {
+            check_may_add(txn, adder, &keys).await?;
+        }
+        let silences = take_silences(txn, conversation, &keys).await?;
+        let standing = |user: &User| Standing {
+            role: if owner == Some(&user.id) { Role::Owner } else { Role::Member },
+            silenced_until: silences.get(&user.key).copied(),
+        };
         let cleared = sql!(
             "SELECT user_key, cleared_seq FROM cleared_histories WHERE conversation_key = ? AND user_key IN (..)",
             conversation
         );
         let cleared: HashMap<UserKey, Seq> = txn.tuples(cleared.among(keys)).await?.into_iter().collect();
         let row = |user: &User| {
-            let role = if owner == Some(&user.id) { Role::Owner } else { Role::Member };
+            let Standing { role, silenced_until } = standing(user);
             let in_channel = i64::from(in_channel).into();
             [
                 conversation.into(),
@@ -182,11 +194,12 @@ impl Membership {
                 first_seq.into(),
                 seq.into(),
                 cleared.get(&user.key).copied().unwrap_or_default().into(),
+                silenced_until.into(),
             ]
         };
-        let target = "members (conversation_key, user_key, role, in_channel, joined_seq, first_seq, read_seq, cleared_seq)";
+        let target = "members (conversation_key, user_key, role, in_channel, joined_seq, first_seq, read_seq, cleared_seq, silenced_until)";
         txn.insert(target, users.iter().map(row), "");
-        Ok(())
+        Ok(users.iter().map(|user| describe(&user.id, standing(user))).collect())
     }
 
     /// Fails unless each user can be in one more. The answer holds until the transaction ends.
@@ -196,8 +209,9 @@ impl Membership {
             Room::Channels => (self.settings.limits.user_channels.signed(), "in_channel = 1 AND", "channels"),
         };
         lock_users(txn, users.clone()).await?;
-        let counts =
-            sql!("SELECT user_key, COUNT(*) FROM members WHERE {counted} user_key IN (..) GROUP BY user_key");
+        let counts = sql!(
+            "SELECT user_key, COUNT(*) FROM members m WHERE {IS_LIVE} AND {counted} user_key IN (..) GROUP BY user_key"
+        );
         let counts: Vec<(UserKey, i64)> = txn.tuples(counts.among(users)).await?;
         match counts.into_iter().find(|(_, count)| *count >= limit) {
             Some((user, _)) => Err(Error::LimitReached(format!(
@@ -213,6 +227,7 @@ pub(super) async fn take_out(editing: Editing<'_>, user: &User, standing: Standi
     let (key, member_count) = (editing.members.key, editing.conversation.member_count - 1);
     let delete = sql!("DELETE FROM members WHERE conversation_key = ? AND user_key = ?", key, user.key);
     editing.txn.execute(delete).await?;
+    keep_silence(&editing.txn, key, user.key, standing.silenced_until);
     store_count(&editing, member_count).await?;
 
     let data = Data::Members { members: &[describe(&user.id, standing)], member_count };
@@ -291,4 +306,22 @@ async fn store_count(editing: &Editing<'_>, count: i64) -> Result<()> {
     let key = editing.members.key;
     let update = sql!("UPDATE conversations SET member_count = ? WHERE conversation_key = ?", count, key);
     editing.txn.execute(update).await.map(drop)
+}
+
+/// Raises each member's `delivered_seq` to the number beside them.
+pub fn note_delivered(txn: &Txn, conversation: ConversationKey, last_delivered: &BTreeMap<UserKey, Seq>) {
+    let mut by_seq = BTreeMap::<_, Vec<_>>::new();
+    last_delivered.iter().for_each(|(user, seq)| by_seq.entry(*seq).or_default().push(*user));
+    let (index, greatest) = (txn.dialect().by_primary_key(), txn.dialect().greatest());
+    for (seq, users) in by_seq {
+        // What a member has read counts as delivered anyway.
+        let raise = sql!(
+            "UPDATE members {index} SET delivered_seq = ? \
+             WHERE conversation_key = ? AND {greatest}(delivered_seq, read_seq) < ? AND user_key IN (..)",
+            seq,
+            conversation,
+            seq
+        );
+        txn.defer(raise.among(users));
+    }
 }

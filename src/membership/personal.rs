@@ -2,7 +2,7 @@
 //!
 //! It locks the member's row and their timeline, and not the conversation. A send to them waits for that timeline.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -72,6 +72,7 @@ impl Membership {
         if matches!(change, Personal::Read(mark) if mark.seq <= read_seq) {
             return Ok(false);
         }
+        let _turn = self.take_turn(caller).await?;
         let change = |txn: Txn| async move {
             let lock = txn.dialect().for_update();
             let member = sql!(
@@ -184,5 +185,13 @@ async fn hide_visible(
     if new.len() != visible.len() {
         return Err(Error::MessageNotFound);
     }
-    Ok((!new.is_empty()).then(|| (EventType::MessagesHidden, json!({"seqs": new}))))
+    // A device that was away gets a hidden reply's event blank, and so would not learn its thread's count.
+    let roots =
+        BTreeSet::from_iter(visible.iter().filter_map(|((key, _), reply)| Some((*key, reply.thread?))));
+    let roots = BTreeMap::from_iter(messages_at(txn, caller, Vec::from_iter(roots)).await?);
+    let threads = roots.into_values().map(|root| {
+        json!({"message_seq": root.seq, "reply_count": root.reply_count, "updated_seq": root.updated_seq})
+    });
+    let data = json!({"seqs": new, "threads": Vec::from_iter(threads)});
+    Ok((!new.is_empty()).then_some((EventType::MessagesHidden, data)))
 }

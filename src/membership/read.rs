@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::Membership;
 use crate::{
     identity::Profile,
-    journal::floor,
+    journal::{Place, floor},
     model::{
         Caller, ConversationId, ConversationKey, Cursor, Error, Kind, Limit, Page, Result, Role, Seq,
         Timestamp, User, UserId, UserKey,
@@ -18,11 +18,15 @@ use crate::{
 };
 
 const PREVIEW_MEMBERS: usize = 5;
+pub(super) const JOIN_HEAD: &str = "JOIN conversation_heads h ON h.conversation_key = c.conversation_key";
 /// Binds the caller's key, the id, and whether the caller is the system.
 pub(super) const ONE_CONVERSATION: &str = "LEFT JOIN members m ON m.conversation_key = c.conversation_key AND m.user_key = ? \
                                 WHERE c.conversation_id = ? AND c.dissolved_at IS NULL AND (? OR m.user_key IS NOT NULL)";
-const MEMBERS: &str = "SELECT m.user_key, u.user_id AS user, m.role, m.read_seq, m.silenced_until \
-                       FROM members m LEFT JOIN users u ON u.user_key = m.user_key WHERE m.conversation_key = ?";
+/// Binds the caller's key and the conversation's. A member who has blocked the caller seems to have read nothing.
+const MEMBERS: &str = "SELECT m.user_key, u.user_id AS user, m.role, m.silenced_until, m.delivered_seq, \
+    CASE WHEN b.user_key IS NULL THEN m.read_seq ELSE m.joined_seq END AS read_seq, b.user_key IS NOT NULL AS blocks_caller \
+    FROM members m LEFT JOIN users u ON u.user_key = m.user_key \
+    LEFT JOIN blocks b ON b.user_key = m.user_key AND b.blocked_key = ? WHERE m.conversation_key = ?";
 
 /// Shows that the caller could read a conversation a moment ago.
 #[derive(FromQueryResult)]
@@ -31,12 +35,18 @@ pub struct Access {
     pub first_seq: Seq,
     cleared_seq: Seq,
     pub(super) read_seq: Seq,
+    last_message_seq: Seq,
     pub kind: Kind,
 }
 
 impl Access {
     pub fn floor(&self) -> Seq {
         floor(self.first_seq, self.cleared_seq)
+    }
+
+    /// Every message lay before this.
+    pub fn end(&self) -> Seq {
+        Seq(self.last_message_seq.0 + 1)
     }
 }
 
@@ -49,14 +59,18 @@ pub struct MemberItem {
     role: Role,
     pub read_seq: Seq,
     silenced_until: Option<Timestamp>,
+    #[serde(skip)]
+    pub delivered_seq: Seq,
+    #[serde(skip)]
+    pub blocks_caller: bool,
 }
 
 impl Membership {
     pub async fn access(&self, caller: &Caller, id: &ConversationId) -> Result<Access> {
         let query = sql!(
             "SELECT c.conversation_key AS conversation, COALESCE(m.first_seq, 1) AS first_seq, \
-             COALESCE(m.cleared_seq, 0) AS cleared_seq, COALESCE(m.read_seq, 0) AS read_seq, c.kind \
-             FROM conversations c {ONE_CONVERSATION}",
+             COALESCE(m.cleared_seq, 0) AS cleared_seq, COALESCE(m.read_seq, 0) AS read_seq, h.last_message_seq, c.kind \
+             FROM conversations c {JOIN_HEAD} {ONE_CONVERSATION}",
             caller.key(),
             id.clone(),
             caller.user().is_none()
@@ -89,8 +103,13 @@ impl Membership {
     ) -> Result<Page<MemberItem>> {
         let after: i64 = Cursor::position(cursor)?.unwrap_or(0);
         let key = self.access(caller, id).await?.conversation;
-        let query =
-            sql!("{MEMBERS} AND m.user_key > ? ORDER BY m.user_key LIMIT ?", key, after, limit.probe());
+        let query = sql!(
+            "{MEMBERS} AND m.user_key > ? ORDER BY m.user_key LIMIT ?",
+            caller.key(),
+            key,
+            after,
+            limit.probe()
+        );
         Ok(Page::from_probe(
             self.database.rows(query).await?,
             limit,
@@ -127,12 +146,35 @@ impl Membership {
     /// Those of `users` who are members.
     pub async fn members_among(
         &self,
+        caller: &Caller,
         conversation: ConversationKey,
         users: Vec<UserKey>,
     ) -> Result<Vec<MemberItem>> {
         self.database
-            .rows(sql!("{MEMBERS} AND m.user_key IN (..) ORDER BY m.user_key", conversation).among(users))
+            .rows(
+                sql!("{MEMBERS} AND m.user_key IN (..) ORDER BY m.user_key", caller.key(), conversation)
+                    .among(users),
+            )
             .await
+    }
+
+    /// The first `count` members past `after` who have been members since before this event.
+    pub async fn members_since(
+        &self,
+        caller: &Caller,
+        (conversation, seq): Place,
+        after: UserKey,
+        count: i64,
+    ) -> Result<Vec<MemberItem>> {
+        let query = sql!(
+            "{MEMBERS} AND m.joined_seq < ? AND m.user_key > ? ORDER BY m.user_key LIMIT ?",
+            caller.key(),
+            conversation,
+            seq,
+            after,
+            count
+        );
+        self.database.rows(query).await
     }
 
     /// Those of the members who have muted their conversation.
@@ -146,47 +188,13 @@ impl Membership {
         Ok(self.database.tuples(query.among(members)).await?.into_iter().collect())
     }
 
-    pub(super) async fn member(&self, conversation: ConversationKey, user: &User) -> Result<MemberItem> {
-        let item = self.members_among(conversation, vec![user.key]).await?.pop();
-        item.ok_or_else(|| Error::UserNotFound(user.id.clone()))
-    }
-
-    pub async fn visible_profile(&self, caller: &Caller, id: UserId) -> Result<Profile> {
-        self.visible_profiles(caller, BTreeSet::from([id.clone()]))
-            .await?
-            .pop()
-            .ok_or(Error::UserNotFound(id))
-    }
-
-    /// In order of id, leaving out those who do not exist or whom the caller may not see.
-    pub async fn visible_profiles(&self, caller: &Caller, ids: BTreeSet<UserId>) -> Result<Vec<Profile>> {
-        let mut profiles = self.identity.profiles(caller, ids).await?;
-        if let Some(user) = caller.user() {
-            let known = self
-                .acquaintances(user.key, profiles.iter().map(|profile| profile.user_key).collect())
-                .await?;
-            profiles.retain(|profile| known.contains(&profile.user_key));
-        }
-        profiles.sort_by(|a, b| a.id.cmp(&b.id));
-        Ok(profiles)
-    }
-
-    /// Those of `others` whom the user may see, and who therefore may see the user.
-    pub async fn acquaintances(
+    pub(super) async fn member(
         &self,
-        user: UserKey,
-        mut others: BTreeSet<UserKey>,
-    ) -> Result<HashSet<UserKey>> {
-        if self.settings.users_may.search_users {
-            return Ok(others.into_iter().collect());
-        }
-        let themselves = others.take(&user);
-        let sharing = sql!(
-            "SELECT u.user_key FROM users u WHERE EXISTS ( \
-                 SELECT 1 FROM members mine JOIN members theirs ON theirs.conversation_key = mine.conversation_key \
-                 WHERE mine.user_key = ? AND theirs.user_key = u.user_key) AND u.user_key IN (..)",
-            user
-        );
-        Ok(self.database.tuples(sharing.among(others)).await?.into_iter().chain(themselves).collect())
+        caller: &Caller,
+        conversation: ConversationKey,
+        user: &User,
+    ) -> Result<MemberItem> {
+        let item = self.members_among(caller, conversation, vec![user.key]).await?.pop();
+        item.ok_or_else(|| Error::UserNotFound(user.id.clone()))
     }
 }

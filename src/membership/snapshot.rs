@@ -65,6 +65,10 @@ impl Snapshot {
         self.kind == Kind::Channel
     }
 
+    pub(super) fn is_dissolved(&self) -> bool {
+        self.dissolved
+    }
+
     pub(super) fn standing(&self, user: UserKey) -> Option<Standing> {
         self.users.binary_search(&user).ok().map(|index| self.standings[index])
     }
@@ -78,13 +82,10 @@ impl Snapshot {
     }
 
     pub fn check_may_post(&self, standing: Standing) -> Result<()> {
-        match self.posting {
-            Posting::Nobody => Err(Error::Forbidden(Reason::Role, "nobody may post in this conversation")),
-            Posting::Admins if standing.role < Role::Admin => {
-                Err(Error::Forbidden(Reason::Role, "only admins may post in this conversation"))
-            }
-            _ => self.check_may_react(standing),
+        if self.posting == Posting::Admins && standing.role < Role::Admin {
+            return Err(Error::Forbidden(Reason::Role, "only admins may post in this conversation"));
         }
+        self.check_may_react(standing)
     }
 
     pub fn check_may_signal(&self, standing: Standing) -> Result<()> {
@@ -95,6 +96,9 @@ impl Snapshot {
     }
 
     pub fn check_may_react(&self, standing: Standing) -> Result<()> {
+        if self.posting == Posting::Nobody {
+            return Err(Error::Forbidden(Reason::Role, "nobody may post in this conversation"));
+        }
         if standing.silenced_until.is_some_and(|until| until > Timestamp::now()) {
             return Err(Error::Forbidden(Reason::Silenced, "you are silenced in this conversation"));
         }

@@ -1,16 +1,16 @@
-//! Changes to a conversation as a whole: updating it, and dissolving it.
+//! Changes a conversation's name, metadata, rules or kind.
 
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{Editing, Membership, edit::Data, members::Room};
+use super::{Charge, Editing, Membership, edit::Data, members::Room};
 use crate::{
     model::{
-        Caller, Conversation, ConversationId, ConversationKey, Error, EventType, History, Kind, Patch,
-        Posting, RawMetadata, Result, Role, Timestamp, check_size,
+        Caller, Conversation, ConversationId, Error, EventType, History, Kind, Patch, Posting, RawMetadata,
+        Result, Role, check_size,
     },
     outbox::Staged,
-    platform::{Txn, sql},
+    platform::sql,
 };
 
 /// An absent field stays as it is, and `null` puts it back to its default.
@@ -51,10 +51,9 @@ impl Membership {
             editing.require(Role::Admin, "only an admin may change the conversation")?;
             let before = editing.conversation.clone();
             let kind = update.kind.unwrap_or(before.kind);
-            match (before.kind, kind) {
-                (Kind::Group, Kind::Channel) => self.make_channel(&editing).await?,
-                (before, after) if before == after => {}
-                _ => return Err(Error::Conflict("only a group can change its kind, and only to channel")),
+            let becomes_channel = (before.kind, kind) == (Kind::Group, Kind::Channel);
+            if kind != before.kind && !becomes_channel {
+                return Err(Error::Conflict("only a group can change its kind, and only to channel"));
             }
             let conversation = &Conversation {
                 kind,
@@ -66,6 +65,11 @@ impl Membership {
             };
             if *conversation == editing.conversation {
                 return Ok(Staged::default());
+            }
+            let is_stricter = conversation.posting as i64 > editing.conversation.posting as i64;
+            editing.charge(if is_stricter { Charge::UserOnly } else { Charge::Both }, 0)?;
+            if becomes_channel {
+                self.make_channel(&editing).await?;
             }
             let store = sql!(
                 "UPDATE conversations SET name = ?, metadata = ?, history = ?, posting = ? WHERE conversation_key = ?",
@@ -94,33 +98,5 @@ impl Membership {
             key
         );
         txn.execute(mark).await.map(drop)
-    }
-
-    /// The log stays and the id stays taken. The pair of a direct conversation may start a new one.
-    ///
-    /// `also` joins the transaction.
-    pub async fn dissolve(
-        &self,
-        caller: &Caller,
-        id: &ConversationId,
-        also: fn(&Txn, ConversationKey),
-    ) -> Result<()> {
-        self.edit(caller, id, &[], |editing| async move {
-            editing.require(Role::Owner, "only the owner may dissolve the conversation")?;
-            let (txn, key) = (&editing.txn, editing.members.key);
-            let mark = sql!(
-                "UPDATE conversations SET dissolved_at = ?, member_count = 0, pair_low = NULL, pair_high = NULL \
-                 WHERE conversation_key = ?",
-                Timestamp::now(),
-                key
-            );
-            txn.execute(mark).await?;
-            also(txn, key);
-            txn.execute(sql!("DELETE FROM members WHERE conversation_key = ?", key)).await?;
-            let data = Data::Conversation { conversation: &editing.conversation };
-            let change = data.change(EventType::ConversationDissolved);
-            editing.record(change, &[]).await
-        })
-        .await
     }
 }

@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Membership, read::ONE_CONVERSATION};
+use super::{
+    Membership,
+    read::{JOIN_HEAD, ONE_CONVERSATION},
+};
 use crate::{
-    journal::{Span, Tail, floor, unread},
+    journal::{IS_LIVE, Span, Tail, floor, unread},
     model::{
         Caller, Conversation, ConversationId, Cursor, Error, Kind, Limit, Page, Result, Role, Seq, Timestamp,
         User, UserKey,
@@ -26,7 +29,6 @@ pub(super) const CONVERSATION: &str =
 const VIEW: &str = "h.active_at, m.role, m.first_seq, m.read_seq, m.cleared_seq, m.silenced_until, m.muted, \
                     m.pinned, m.archived, m.draft";
 const TAIL: &str = "h.conversation_key, h.last_seq, h.last_message_seq, h.senders";
-const JOIN_HEAD: &str = "JOIN conversation_heads h ON h.conversation_key = c.conversation_key";
 
 /// A conversation as one caller has it, from one statement.
 #[derive(FromQueryResult)]
@@ -161,7 +163,7 @@ impl Membership {
         let marks = sql!(
             "SELECT {TAIL}, m.read_seq, m.cleared_seq FROM members m \
              LEFT JOIN conversation_heads h ON h.conversation_key = m.conversation_key \
-             WHERE m.user_key = ? AND m.muted = 0 AND h.last_message_seq > m.read_seq",
+             WHERE m.user_key = ? AND m.muted = 0 AND {IS_LIVE} AND h.last_message_seq > m.read_seq",
             user.key
         );
         let rows: Vec<Row> = self.database.rows(marks).await?;
@@ -213,7 +215,7 @@ impl Membership {
         let query = format!(
             "SELECT {CONVERSATION}, {TAIL}, {VIEW} FROM ( \
                  SELECT m.conversation_key FROM members m {head} {if_needed} \
-                 WHERE {filter} AND m.user_key = ? ORDER BY {order} LIMIT ? \
+                 WHERE {filter} AND m.user_key = ? AND {IS_LIVE} ORDER BY {order} LIMIT ? \
              ) page {join} members m ON m.conversation_key = page.conversation_key AND m.user_key = ? \
              {head} {conversation} ORDER BY {order}"
         );

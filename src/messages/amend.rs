@@ -1,13 +1,6 @@
 //! Edits, recalls and pins. Each takes the conversation's lock, as a send does, and is an event in its log.
 
-use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -20,13 +13,12 @@ use crate::{
     files::release,
     identity::keys_of,
     journal::{Amendment, Body, messages_at, pin_count},
-    membership::{Editing, Snapshot, check_setting},
+    membership::{Charge, Editing, Snapshot, check_setting},
     model::{
         Caller, ConversationId, Error, Kind, Message, Patch, RawMetadata, Reason, Result, Role, Seq,
         Timestamp, UserId,
     },
     outbox::Staged,
-    platform::RateLimit,
 };
 
 pub(super) const RECALLED: Error = Error::Conflict("the message has been recalled");
@@ -51,19 +43,15 @@ pub struct Edit {
 pub(super) struct Amending<'a> {
     pub editing: Editing<'a>,
     pub message: Message,
-    row_budget: &'a RateLimit,
-    /// Shared by the tries of one transaction.
-    charged: Arc<AtomicBool>,
 }
 
 impl Amending<'_> {
     pub async fn record(self, amendment: Amendment<'_>) -> Result<Staged> {
-        let Self { editing, message, row_budget, charged } = self;
+        let Self { editing, message } = self;
         let conversation = editing.members.key;
         // A flood must not stop a moderator from recalling it.
-        let free = editing.role.is_none() || matches!(amendment, Amendment::Recall);
-        if !free && !charged.swap(true, Ordering::Relaxed) {
-            row_budget.spend(conversation.0, editing.members.users().len().max(1))?;
+        if !matches!(amendment, Amendment::Recall) {
+            editing.charge(Charge::Both, 0)?;
         }
         let change = amendment
             .apply(&editing.txn, conversation, &message, editing.heads.next_seq(conversation))
@@ -187,14 +175,13 @@ impl Messages {
     where
         F: Future<Output = Result<Staged>>,
     {
-        let (change, charged) = (&change, &Arc::<AtomicBool>::default());
+        let change = &change;
         self.membership
             .edit(caller, id, &[], |editing| async move {
                 let place = (editing.members.key, seq);
                 let message = messages_at(&editing.txn, caller, vec![place]).await?.remove(&place);
                 let message = message.ok_or(Error::MessageNotFound)?;
-                change(Amending { editing, message, row_budget: &self.row_budget, charged: charged.clone() })
-                    .await
+                change(Amending { editing, message }).await
             })
             .await
     }

@@ -129,7 +129,11 @@ impl<'a> Planner<'a> {
         if let Some(standing) = standing {
             snapshot.check_may_post(standing)?;
             if !send.charged.load(Ordering::Relaxed) {
-                self.messages.row_budget.spend(snapshot.key.0, snapshot.users().len().max(1))?;
+                self.messages
+                    .membership
+                    .row_budgets
+                    .by_conversation
+                    .spend(snapshot.key.0, snapshot.users().len().max(1))?;
                 send.charged.store(true, Ordering::Relaxed);
             }
         }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::Messages;
 use crate::{
-    files::release_all,
+    files::release_some,
     identity::Profile,
     journal::{last_visible, messages_at},
     membership::{Listing, Me, View},
@@ -42,7 +42,7 @@ impl Messages {
 
     /// Its files go too, since nobody could ever read them again.
     pub async fn dissolve(&self, caller: &Caller, id: &ConversationId) -> Result<()> {
-        self.membership.dissolve(caller, id, release_all).await
+        self.membership.dissolve(caller, id, release_some).await
     }
 
     async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {

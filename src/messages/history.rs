@@ -11,7 +11,7 @@ use crate::{
     membership::Access,
     model::{
         Caller, ClientId, ConversationId, ConversationKey, Cursor, Error, Event, Kind, Limit, Message, Page,
-        Result, Seq, SeqPage, User, UserSeq,
+        Result, Seq, SeqPage, User, UserKey, UserSeq,
     },
 };
 
@@ -50,7 +50,9 @@ fn even_if_empty<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Re
 /// One to whom a message went, and who is still a member.
 pub struct Reader {
     pub user: User,
-    pub user_seq: UserSeq,
+    /// Where their devices' cursors say whether it was delivered. `None` if `delivered` is final.
+    pub user_seq: Option<UserSeq>,
+    pub delivered: bool,
     pub read: bool,
 }
 
@@ -91,7 +93,7 @@ impl Messages {
         }
         let span = Span {
             after: access.floor().max(after.unwrap_or_default()),
-            before: before.unwrap_or(END),
+            before: access.end().min(before.unwrap_or(END)),
             forwards: after.is_some(),
         };
         self.journal.messages(caller, access.conversation, among, span, limit).await
@@ -132,15 +134,23 @@ impl Messages {
         }
         let message = self.visible(caller, conversation, seq).await?;
         let recipients = BTreeMap::from_iter(self.journal.committed(conversation, seq).await?.1);
-        let later = recipients.keys().copied().filter(|user| user.0 > after).collect();
-        let mut members = self.membership.members_among(conversation, later).await?;
+        let mut members = if recipients.is_empty() {
+            // Retention has pruned them. One more is read than a page needs, since the sender may be among them.
+            self.membership
+                .members_since(caller, (conversation, seq), UserKey(after), limit.probe() + 1)
+                .await?
+        } else {
+            let later = recipients.keys().copied().filter(|user| user.0 > after).collect();
+            self.membership.members_among(caller, conversation, later).await?
+        };
         members.retain(|member| message.sender.as_ref() != Some(&member.user));
         Ok(Page::from_probe(
             members,
             limit,
             |member| member.user_key.0,
             |member| Reader {
-                user_seq: recipients[&member.user_key],
+                user_seq: recipients.get(&member.user_key).copied().filter(|_| !member.blocks_caller),
+                delivered: member.delivered_seq >= seq && !member.blocks_caller,
                 read: member.read_seq >= seq,
                 user: User { key: member.user_key, id: member.user },
             },
@@ -199,8 +209,8 @@ impl Messages {
             self.journal.messages(caller, access.conversation, among, Span { after, before, forwards }, limit)
         };
         let (mut older, newer) = (
-            side(access.floor(), middle, false).await?,
-            side(access.floor().max(Seq(middle.0 - 1)), END, true).await?,
+            side(access.floor(), access.end().min(middle), false).await?,
+            side(access.floor().max(Seq(middle.0 - 1)), access.end(), true).await?,
         );
         let (room, found) = (limit.count() as usize, older.items.len() + newer.items.len());
         let kept_older = older.items.len().min((room / 2).max(room - newer.items.len()));

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Conn, Database, Dialect, every,
     pools::LOG_BYTES_KEPT,
-    sql::{Link, sql},
+    sql::{Link, ReadPools, sql},
 };
 use crate::model::{Error, Result};
 
@@ -43,7 +43,9 @@ impl Database {
     /// Holds writers back until the reads under way have ended.
     async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
         if self.log_bytes() > bytes {
-            let writer = Conn::new(Dialect::Sqlite, Link::Pool(self.writes.clone(), self.fence.clone()));
+            let (own, for_clients, fence) = (self.writes.clone(), self.writes.clone(), self.fence.clone());
+            let writer =
+                Conn::new(Dialect::Sqlite, Link::Pools(ReadPools { own, for_clients, fence }.into()));
             if writer
                 .row::<Checkpoint>(sql!("PRAGMA wal_checkpoint(TRUNCATE)"))
                 .await?

@@ -11,8 +11,9 @@ use super::{
     Conn, DataDir, Dialect,
     failover::{Counters, Fence, Tally},
     failure::{from_driver, on_a_live_connection},
+    mysql_url,
     pools::{self, Use},
-    sql::{Link, ROWS_PER_STATEMENT, in_time, sql},
+    sql::{Link, ROWS_PER_STATEMENT, ReadPools, in_time, sql},
     txn::{Open, Txn},
 };
 use crate::{
@@ -64,12 +65,16 @@ impl Database {
     }
 
     fn mysql(url: &str, connections: u32) -> anyhow::Result<Self> {
-        let options = pools::mysql_options(url)?;
+        let options = mysql_url::parse(url)?;
         let (name, fence) = (options.get_database().unwrap_or_default(), Arc::<Fence>::default());
         let pool = |purpose, connections| pools::mysql(options.clone(), purpose, connections, fence.clone());
+        let (own, for_clients) = (pool(Use::Reads, connections), pool(Use::ClientReads, connections));
         Ok(Self {
             location: format!("MySQL at {}:{}/{name}", options.get_host(), options.get_port()).into(),
-            reads: Conn::new(Dialect::MySql, Link::Pool(pool(Use::Reads, connections), fence.clone())),
+            reads: Conn::new(
+                Dialect::MySql,
+                Link::Pools(Arc::new(ReadPools { own, for_clients, fence: fence.clone() })),
+            ),
             writes: pool(Use::Writes, connections),
             sends: pool(Use::Writes, SEND_CONNECTIONS),
             turns: Arc::new(Semaphore::new(connections as usize)),
@@ -96,11 +101,13 @@ impl Database {
         // SQLite has one writer. A pool of one queues them fairly, where its busy handler would poll.
         let writes = pools::sqlite(file, Use::Writes, 1).await?;
         let fence = Arc::<Fence>::default();
+        let own = pools::sqlite(file, Use::Reads, connections).await?;
+        let for_clients = pools::sqlite(file, Use::ClientReads, connections).await?;
         Ok(Self {
             location: format!("SQLite in {}", file.display()).into(),
             reads: Conn::new(
                 Dialect::Sqlite,
-                Link::Pool(pools::sqlite(file, Use::Reads, connections).await?, fence.clone()),
+                Link::Pools(Arc::new(ReadPools { own, for_clients, fence: fence.clone() })),
             ),
             sends: writes.clone(),
             writes,
@@ -133,7 +140,11 @@ impl Database {
     }
 
     pub(super) fn reads(&self) -> &DatabaseConnection {
-        self.reads.pool().expect("a database reads from a pool")
+        &self.read_pools().own
+    }
+
+    fn read_pools(&self) -> &ReadPools {
+        self.reads.pools().expect("a database reads from pools")
     }
 
     /// The same database, writing on connections that nothing but sends may use.
@@ -194,7 +205,7 @@ impl Database {
 
     /// Readers go first, so that SQLite's last connection is the one that can fold its log into the file.
     pub async fn close(&self) {
-        for pool in [self.reads(), &self.writes, &self.sends] {
+        for pool in [&self.read_pools().for_clients, self.reads(), &self.writes, &self.sends] {
             let _ = in_time(async { pool.close_by_ref().await.map_err(from_driver) }).await;
         }
     }

@@ -1,11 +1,16 @@
 //! Opens connections with the settings that durability and the time limits depend on.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
+use futures_util::TryFutureExt;
 use sea_orm::{DatabaseConnection, SqlxMySqlConnector, SqlxSqliteConnector};
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Connection, Executor, MySqlConnection, Row,
+    AssertSqlSafe, ConnectOptions, Connection, Executor, MySqlConnection, Row, SqliteConnection,
     mysql::{MySqlConnectOptions, MySqlPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
@@ -27,6 +32,7 @@ pub const LOG_BYTES_KEPT: u64 = 64 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Use {
     Reads,
+    ClientReads,
     Writes,
 }
 
@@ -39,7 +45,7 @@ pub async fn sqlite(file: &Path, purpose: Use, connections: u32) -> Result<Datab
         .row_buffer_size(1024)
         .disable_statement_logging();
     let options = match purpose {
-        Use::Reads => options.read_only(true),
+        Use::Reads | Use::ClientReads => options.read_only(true),
         Use::Writes => options
             .journal_mode(SqliteJournalMode::Wal)
             .pragma("cache_size", "-65536")
@@ -53,7 +59,13 @@ pub async fn sqlite(file: &Path, purpose: Use, connections: u32) -> Result<Datab
             .pragma("wal_autocheckpoint", "8192")
             .pragma("journal_size_limit", LOG_BYTES_KEPT.to_string()),
     };
-    let pool = SqlitePoolOptions::new()
+    let mut pool = SqlitePoolOptions::new();
+    if purpose == Use::ClientReads {
+        pool = pool
+            .after_connect(|connection, _| Box::pin(limit_time(connection)))
+            .before_acquire(|connection, _| Box::pin(limit_time(connection).map_ok(|()| true)));
+    }
+    let pool = pool
         .max_connections(connections)
         .test_before_acquire(false)
         .idle_timeout(None)
@@ -64,9 +76,12 @@ pub async fn sqlite(file: &Path, purpose: Use, connections: u32) -> Result<Datab
     Ok(SqlxSqliteConnector::from_sqlx_sqlite_pool(pool))
 }
 
-pub fn mysql_options(url: &str) -> Result<MySqlConnectOptions> {
-    let options: MySqlConnectOptions = url.parse().context("bad setting `database_url`")?;
-    Ok(options.charset("utf8mb4").disable_statement_logging())
+/// SQLite has no time limit of its own, so a read that we have given up on would run on.
+async fn limit_time(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+    const STEPS_PER_CHECK: i32 = 10_000;
+    let deadline = Instant::now() + TIME_LIMIT;
+    connection.lock_handle().await?.set_progress_handler(STEPS_PER_CHECK, move || Instant::now() < deadline);
+    Ok(())
 }
 
 /// Connects on first use, and again whenever a connection is lost. Every connection leads to the verified server.
@@ -85,7 +100,7 @@ pub fn mysql(
     match purpose {
         // Or a read that we have given up on would run on, and the pool would not bound the load.
         // MySQL reads the first comment, and MariaDB the second.
-        Use::Reads => {
+        Use::Reads | Use::ClientReads => {
             let (millis, seconds) = (TIME_LIMIT.as_millis(), TIME_LIMIT.as_secs());
             session += &format!(
                 " /*!80000 , max_execution_time = {millis} */ /*M! , max_statement_time = {seconds} */"

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Redis, every, script};
 use crate::{
-    config::Count,
+    config::{Count, Limits},
     model::{Error, Result},
     telemetry::metric,
 };
@@ -22,6 +22,7 @@ script!(SPEND, "rate.lua");
 /// Buckets that are full again are forgotten this often, which bounds the memory.
 const CLEANUP_PAUSE: Duration = Duration::from_secs(10);
 const SHARE_PAUSE: Duration = Duration::from_millis(50);
+const TIME_PER_TOKEN: Duration = Duration::from_millis(5);
 const KEYS_PER_CALL: usize = 256;
 
 pub struct RateLimit {
@@ -33,6 +34,12 @@ pub struct RateLimit {
     /// In metrics and in Redis. One without a name is neither counted nor shared.
     name: Option<&'static str>,
     buckets: Mutex<Buckets>,
+}
+
+#[derive(PartialEq)]
+enum Overdraft {
+    Allowed,
+    Refused,
 }
 
 struct Buckets {
@@ -61,14 +68,44 @@ impl RateLimit {
         }
     }
 
+    /// For reads. Each costs a token, and more by [`RateLimit::charge_time`].
+    pub fn of_reads(limits: &Limits) -> Self {
+        Self::new(
+            limits.rate,
+            limits.reads_per_second,
+            limits.reads_burst,
+            "too many reads, or too costly ones",
+        )
+    }
+
     pub fn named(self, name: &'static str) -> Self {
         Self { name: Some(name), ..self }
     }
 
     /// A cost above the burst empties the bucket; it could otherwise never pass.
     pub fn spend(&self, key: i64, cost: usize) -> Result<()> {
+        match self.take(key, cost, Overdraft::Refused) {
+            Duration::ZERO => Ok(()),
+            retry_after => Err(Error::RateLimited { what: self.what, retry_after }),
+        }
+    }
+
+    /// For work that is already done, so the bucket may go into debt. Returns how long that debt takes to pay off.
+    pub fn charge(&self, key: i64, cost: usize) -> Duration {
+        self.take(key, cost, Overdraft::Allowed)
+    }
+
+    /// Charges for the time that a read held its turn.
+    pub fn charge_time(&self, key: i64, time: Duration) {
+        if let cost @ 1.. = time.as_micros() / TIME_PER_TOKEN.as_micros() {
+            self.charge(key, cost as usize);
+        }
+    }
+
+    /// Returns the debt that the cost leaves, or would leave.
+    fn take(&self, key: i64, cost: usize, overdraft: Overdraft) -> Duration {
         if !self.enabled {
-            return Ok(());
+            return Duration::ZERO;
         }
         let cost = self.token * cost.try_into().unwrap_or(u32::MAX).min(self.burst);
         let (mut buckets, now) = (self.buckets.lock(), Instant::now());
@@ -78,17 +115,17 @@ impl RateLimit {
         }
         let full_at = buckets.full_at.entry(key).or_insert(now);
         let after = now.max(*full_at) + cost;
-        let retry_after = (after - now).saturating_sub(self.token * self.burst);
-        if !retry_after.is_zero() {
+        let debt = (after - now).saturating_sub(self.token * self.burst);
+        if !debt.is_zero() && overdraft == Overdraft::Refused {
             let scope = if buckets.is_shared { "shared" } else { "local" };
             self.name.inspect(|name| metric::RATE_LIMITED.add_to([name, scope], 1));
-            return Err(Error::RateLimited { what: self.what, retry_after });
+            return debt;
         }
         *full_at = after;
         if let Some(untold) = &mut buckets.untold {
             *untold.entry(key).or_default() += cost;
         }
-        Ok(())
+        debt
     }
 
     /// Shares the limit with every replica that runs this under the same name.
@@ -149,6 +186,8 @@ mod tests {
         tokio::time::advance(Duration::from_millis(100)).await;
         limit.spend(1, 2).unwrap();
         assert_eq!(wait(limit.spend(1, 1)), Duration::from_millis(50));
+        assert_eq!(limit.charge(1, 10), Duration::from_millis(500));
+        assert_eq!(wait(limit.spend(1, 1)), Duration::from_millis(550));
         tokio::time::advance(CLEANUP_PAUSE).await;
         limit.spend(3, 1).unwrap();
         assert_eq!(limit.buckets.lock().full_at.len(), 1);

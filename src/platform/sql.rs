@@ -14,6 +14,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
+    client_reads::is_for_client,
     failover::Fence,
     failure::{from_driver, on_a_live_connection},
     txn::Open,
@@ -64,6 +65,11 @@ impl Dialect {
     /// Left to itself, MySQL scans a small table and so waits for rows that were not asked for.
     pub fn by_primary_key(self) -> &'static str {
         self.pick("", "FORCE INDEX (PRIMARY)")
+    }
+
+    /// Follows a table's name, and holds the planner to one of its other indexes.
+    pub fn by_index(self, name: &str) -> String {
+        self.pick(format!("INDEXED BY {name}"), format!("FORCE INDEX ({name})"))
     }
 
     /// The function that gives the largest of its arguments.
@@ -133,7 +139,12 @@ impl Sql {
         Self { text: select, values: Vec::new(), spread: Spread::ForAny(condition, values_of(sets)) }
     }
 
-    /// Likewise, but repeats the whole SELECT, so that each set has its own LIMIT. It costs much more.
+    /// Gives [`Sql::for_any`] the values of the `?`s that come before its `(..)`.
+    pub fn with_values(self, values: Vec<Value>) -> Self {
+        Self { values, ..self }
+    }
+
+    /// Like [`Sql::for_any`], but repeats the whole SELECT, so that each set has its own LIMIT. It costs much more.
     pub fn for_each<const N: usize>(select: String, sets: Vec<[i64; N]>) -> Self {
         Self { text: select, values: Vec::new(), spread: Spread::ForEach(values_of(sets)) }
     }
@@ -144,7 +155,8 @@ impl Sql {
             let statement = |chunk: &[Vec<Value>]| {
                 let count = chunk.len().next_power_of_two();
                 let padded = chunk.iter().flatten().cloned().chain(std::iter::repeat(0_i64.into()));
-                Statement::from_sql_and_values(backend, text(count), padded.take(count * chunk[0].len()))
+                let values = self.values.iter().cloned().chain(padded.take(count * chunk[0].len()));
+                Statement::from_sql_and_values(backend, text(count), values)
             };
             sets.chunks(Self::SETS_PER_STATEMENT).map(statement).collect()
         };
@@ -185,9 +197,15 @@ pub(super) fn placeholders(rows: usize, width: usize) -> String {
     vec![format!("({})", vec!["?"; width].join(",")); rows].join(",")
 }
 
+pub(super) struct ReadPools {
+    pub own: DatabaseConnection,
+    pub for_clients: DatabaseConnection,
+    pub fence: Arc<Fence>,
+}
+
 #[derive(Clone)]
 pub(super) enum Link {
-    Pool(DatabaseConnection, Arc<Fence>),
+    Pools(Arc<ReadPools>),
     Transaction(Arc<Open>),
 }
 
@@ -231,9 +249,10 @@ impl Conn {
             #[cfg(test)]
             super::testing::note_read(&statement);
             rows.extend(match &self.link {
-                Link::Pool(pool, fence) => {
+                Link::Pools(pools) => {
+                    let pool = if is_for_client()? { &pools.for_clients } else { &pools.own };
                     let read = on_a_live_connection(|| pool.query_all_raw(statement.clone()));
-                    in_time(fence.pass().and_then(|()| read)).await?
+                    in_time(pools.fence.pass().and_then(|()| read)).await?
                 }
                 Link::Transaction(open) => {
                     open.settled().await?.query_all_raw(statement).await.map_err(from_driver)?
@@ -243,9 +262,9 @@ impl Conn {
         Ok(rows)
     }
 
-    pub(super) fn pool(&self) -> Option<&DatabaseConnection> {
+    pub(super) fn pools(&self) -> Option<&ReadPools> {
         match &self.link {
-            Link::Pool(pool, _) => Some(pool),
+            Link::Pools(pools) => Some(pools),
             Link::Transaction(_) => None,
         }
     }

@@ -6,7 +6,12 @@ use super::{
     Push,
     devices::{self, Device},
 };
-use crate::model::{DeviceKey, Result, UserKey, UserSeq};
+use crate::{
+    model::{DeviceKey, Result, UserKey, UserSeq},
+    platform::{Txn, sql},
+};
+
+const SKIPS_PER_SCAN: i64 = 1024;
 
 pub struct Acknowledgements {
     pub(super) devices: HashMap<UserKey, Vec<Device>>,
@@ -26,6 +31,30 @@ impl Push {
         }
         all.into_iter().for_each(|device| acks.devices.entry(device.user_key).or_default().push(device));
         Ok(acks)
+    }
+
+    /// Deletes the skips of which their timelines keep nothing.
+    pub async fn prune_skips(&self) -> Result<()> {
+        let mut from = DeviceKey(0);
+        loop {
+            let scan = sql!(
+                "SELECT s.device_key, s.through_seq, t.expired FROM device_skips s \
+                 LEFT JOIN devices d ON d.device_key = s.device_key LEFT JOIN timeline_heads t ON t.user_key = d.user_key \
+                 WHERE s.device_key >= ? ORDER BY s.device_key, s.through_seq LIMIT {SKIPS_PER_SCAN}",
+                from
+            );
+            let skips: Vec<(DeviceKey, UserSeq, Option<UserSeq>)> = self.database.tuples(scan).await?;
+            let expired = skips.iter().filter(|(_, through, expired)| Some(*through) <= *expired);
+            let expired = &Vec::from_iter(expired.map(|&(device, through, _)| (device, through)));
+            if !expired.is_empty() {
+                let delete = || sql!("DELETE FROM device_skips WHERE (device_key, through_seq) IN (..)");
+                let delete = |txn: Txn| async move { txn.execute(delete().among(expired.clone())).await };
+                self.database.transaction(delete).await?;
+            }
+            // The page may have ended among the skips of its last device.
+            let Some(&(last, ..)) = skips.get(SKIPS_PER_SCAN as usize - 1) else { return Ok(()) };
+            from = DeviceKey(last.0.max(from.0 + 1));
+        }
     }
 }
 

@@ -10,6 +10,8 @@ use crate::{
 };
 
 const COLUMNS: &str = "user_key, device_key, device_id, acked, connection, last_seen_at";
+/// Of one device.
+const SKIPS_MAX: usize = 64;
 
 #[derive(Clone, FromQueryResult)]
 pub(super) struct Device {
@@ -81,7 +83,24 @@ pub(super) async fn note_skip(txn: &Txn, device: DeviceKey, after: UserSeq, thro
         after,
         through
     );
-    txn.execute(insert).await.map(drop)
+    txn.execute(insert).await?;
+    let all = sql!(
+        "SELECT after_seq, through_seq FROM device_skips WHERE device_key = ? ORDER BY through_seq",
+        device
+    );
+    let all: Vec<(UserSeq, UserSeq)> = txn.tuples(all).await?;
+    if let Some(excess @ 1..) = all.len().checked_sub(SKIPS_MAX) {
+        // The oldest become one. What lay between them then counts as skipped, which claims no false delivery.
+        let (start, through) = (all[..=excess].iter().map(|skip| skip.0).min(), all[excess].1);
+        txn.defer(sql!("DELETE FROM device_skips WHERE device_key = ? AND through_seq < ?", device, through));
+        txn.defer(sql!(
+            "UPDATE device_skips SET after_seq = ? WHERE device_key = ? AND through_seq = ?",
+            start,
+            device,
+            through
+        ));
+    }
+    Ok(())
 }
 
 /// Leaves out users who have no device.

@@ -39,16 +39,16 @@ const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Item {
     pub seq: Seq,
     pub event: Rendered,
-    pub removed: Option<UserKey>,
+    pub leavers: Arc<[UserKey]>,
     pub is_last: bool,
 }
 
 impl From<&ChannelEvent> for Item {
-    fn from(ChannelEvent { event, removed, .. }: &ChannelEvent) -> Self {
+    fn from(ChannelEvent { event, leavers, .. }: &ChannelEvent) -> Self {
         Self {
             seq: event.id.seq,
             event: event.into(),
-            removed: *removed,
+            leavers: leavers.as_slice().into(),
             is_last: event.kind == EventType::ConversationDissolved,
         }
     }
@@ -215,7 +215,12 @@ impl Push {
         if self.feeds.feeds.lock().contains_key(&channel) {
             let read_at = Instant::now();
             let keep = |event: &&Event| {
-                let item = Item { seq: event.id.seq, event: (*event).into(), removed: None, is_last: false };
+                let item = Item {
+                    seq: event.id.seq,
+                    event: (*event).into(),
+                    leavers: Arc::default(),
+                    is_last: false,
+                };
                 Kept { item, guard: None, read_at }
             };
             self.keep(channel, messages.iter().map(keep).collect(), |seq, read| seq.0 == read.0 + 1);
@@ -253,7 +258,11 @@ mod tests {
         tokio::time::advance(KEPT_FOR).await;
         let kept = [(4, old), (5, Instant::now()), (6, old), (7, Instant::now())].map(|(seq, read_at)| {
             let event = Rendered { json: "{}".into(), at: 0 };
-            Kept { item: Item { seq: Seq(seq), event, removed: None, is_last: false }, guard: None, read_at }
+            Kept {
+                item: Item { seq: Seq(seq), event, leavers: Arc::default(), is_last: false },
+                guard: None,
+                read_at,
+            }
         });
         let mut feed = Feed { read: Seq(7), kept: kept.into(), followers: HashMap::default() };
         feed.trim();

@@ -48,7 +48,8 @@ impl Following {
         let at = page.iter().position(|(user_seq, event)| event.in_channel && *user_seq > self.since)?;
         let Event { id, kind, .. } = page[at].1;
         page.truncate(at.max(1));
-        let turn = if kind == EventType::MemberRemoved { Turn::Leave } else { Turn::Join };
+        let is_last = matches!(kind, EventType::MemberRemoved | EventType::ConversationDissolved);
+        let turn = if is_last { Turn::Leave } else { Turn::Join };
         (at == 0).then(|| turn(id.conversation, id.seq))
     }
 
@@ -91,12 +92,13 @@ impl Following {
         };
         let (mut items, end) = push.feeds.after(channel, sent, user);
         if items.is_empty() && sent < end.max(known) {
-            let read =
-                Box::pin(async { push.in_turn(push.journal.channel_log(Some(user), channel, sent)).await });
+            let read = Box::pin(async {
+                push.catch_ups.run(user, push.journal.channel_log(Some(user), channel, sent)).await
+            });
             items = read.await?.iter().map(Item::from).collect();
         }
         // The removal itself comes by the timeline, which may be far behind, and signals must stop before then.
-        let removal = items.iter().position(|item| item.removed == Some(user));
+        let removal = items.iter().position(|item| item.leavers.contains(&user));
         items.truncate(removal.unwrap_or(items.len()));
         if let Some(last) = items.last() {
             self.sent.insert(channel, last.seq);
@@ -106,6 +108,7 @@ impl Following {
         }
 
         metric::CHANNEL_DELIVERED.add(items.len());
+        let _in_hand = self.mailbox.note_in_hand(items.iter().map(|item| &item.event));
         let mut rest = items.as_slice();
         while !rest.is_empty() {
             let (frame, count) = frame(rest, |item| (None, &item.event.json));

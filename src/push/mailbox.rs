@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -51,6 +54,22 @@ pub(super) struct Mailbox {
     pub changed: Notify,
     /// It is waiting its turn to be woken.
     pub in_crowd: AtomicBool,
+    /// Of the events that the session is writing.
+    bytes_in_hand: AtomicUsize,
+}
+
+/// Counts events as in a session's hands until it is dropped.
+pub(super) struct InHand<'a>(&'a AtomicUsize);
+
+impl Drop for InHand<'_> {
+    fn drop(&mut self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+}
+
+/// A text that many connections have is in memory once, so each is charged its part.
+fn share(text: &Arc<str>) -> usize {
+    text.len() / Arc::strong_count(text)
 }
 
 /// Where a connection stands: `acked <= sent <= head`.
@@ -112,6 +131,7 @@ impl Mailbox {
             }),
             changed: Notify::new(),
             in_crowd: AtomicBool::new(false),
+            bytes_in_hand: AtomicUsize::new(0),
         }
     }
 
@@ -150,6 +170,11 @@ impl Mailbox {
             }
         }
         run
+    }
+
+    pub fn note_in_hand<'a>(&self, events: impl Iterator<Item = &'a Rendered>) -> InHand<'_> {
+        self.bytes_in_hand.store(events.map(|event| share(&event.json)).sum(), Ordering::Relaxed);
+        InHand(&self.bytes_in_hand)
     }
 
     /// Call before the frame leaves, or the ack could arrive first and be refused.
@@ -224,8 +249,17 @@ pub struct Link {
 }
 
 impl Link {
-    /// Cumulative. One that is below an earlier one does nothing.
-    pub fn ack(&self, through: UserSeq) -> Result<()> {
+    /// For a connection that is not keeping up: drops the copies that have grown stale, and returns the bytes that
+    /// are still waiting for it.
+    pub fn shed_backlog(&self) -> usize {
+        let mut state = self.mailbox.state.lock();
+        state.copies.retain(|_, (_, at)| at.elapsed() < COPY_GOOD_FOR);
+        let waiting = state.copies.values().map(|(event, _)| &event.json).chain(&state.signals);
+        waiting.map(share).sum::<usize>() + self.mailbox.bytes_in_hand.load(Ordering::Relaxed)
+    }
+
+    /// Cumulative. Returns false for one that is no higher than an earlier one, and so does nothing.
+    pub fn ack(&self, through: UserSeq) -> Result<bool> {
         let before = {
             let mut state = self.mailbox.state.lock();
             let before = state.marks;
@@ -236,7 +270,7 @@ impl Link {
                 )));
             }
             if through <= before.acked {
-                return Ok(());
+                return Ok(false);
             }
             (state.marks.acked, state.marks.acked_at) = (through, Instant::now());
             while let Some((_, sent_at)) = state.frames.pop_front_if(|(last, _)| *last <= through) {
@@ -254,7 +288,7 @@ impl Link {
             let urgent = through.0 - before.stored.0 >= window / 2;
             self.push.cursors.note(self.mailbox.route.device, through, urgent);
         }
-        Ok(())
+        Ok(true)
     }
 }
 

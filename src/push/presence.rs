@@ -22,6 +22,7 @@ use super::{
     signals::{PRESENCE, frame},
 };
 use crate::{
+    membership::Party,
     model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
     platform::every,
 };
@@ -94,13 +95,14 @@ impl Watches {
 }
 
 impl Link {
-    /// Replaces whose changes this connection is told of. Those whom its user may not see are passed over.
+    /// Replaces whose changes this connection is told of. Strangers are passed over. The full rule is applied to
+    /// each change, so a watch takes effect when its user first writes or reads.
     pub async fn watch(&self, user: User, ids: BTreeSet<UserId>) -> Result<()> {
         let (push, limit) = (&self.push, self.push.settings.limits.watched_users.get());
         if ids.len() > limit {
             return Err(Error::LimitReached(format!("a connection may watch at most {limit} users")));
         }
-        let unseen = push.watches.replace(&self.mailbox, push.visible(&Caller::User(user), ids).await?);
+        let unseen = push.watches.replace(&self.mailbox, push.known(&Caller::User(user), ids).await?);
         push.look(&unseen).await
     }
 }
@@ -108,7 +110,12 @@ impl Link {
 impl Push {
     /// Leaves out those whom the caller may not see.
     pub async fn presence(&self, caller: &Caller, ids: BTreeSet<UserId>) -> Result<Vec<Presence>> {
-        let users = self.visible(caller, ids).await?;
+        let mut users = self.known(caller, ids).await?;
+        if let Some(watcher) = caller.user() {
+            let keys = users.iter().map(|user| user.key).collect();
+            let allowed = self.membership.presence_allowed(Party::Watcher(watcher.key), keys).await?;
+            users.retain(|user| allowed.contains(&user.key));
+        }
         let keys: Vec<_> = users.iter().map(|user| user.key).collect();
         let (online, seen) =
             (self.routes.lookup(&keys).await?, devices::last_seen(&self.database, keys).await?);
@@ -146,7 +153,7 @@ impl Push {
         let _ = self.tell_all(Notice::Presence(user.0)).await;
     }
 
-    async fn visible(&self, caller: &Caller, ids: BTreeSet<UserId>) -> Result<Vec<User>> {
+    async fn known(&self, caller: &Caller, ids: BTreeSet<UserId>) -> Result<Vec<User>> {
         let profiles = self.membership.visible_profiles(caller, ids).await?;
         Ok(profiles.into_iter().map(|profile| User { key: profile.user_key, id: profile.id }).collect())
     }
@@ -165,10 +172,9 @@ impl Push {
                     .then(|| (watched.id.clone(), Vec::from_iter(watched.watchers.values().cloned())))
             });
             let Some((id, watchers)) = changed else { continue };
-            // Asked again, since a watcher may have left the last conversation that they shared.
             let allowed = self
                 .membership
-                .acquaintances(user, watchers.iter().map(|mailbox| mailbox.user).collect())
+                .presence_allowed(Party::Watched(user), watchers.iter().map(|mailbox| mailbox.user).collect())
                 .await?;
             let frame =
                 frame(PRESENCE, None, Some(&id), json!({"online": online, "last_seen_at": Timestamp::now()}));

@@ -114,8 +114,8 @@ impl Push {
     pub async fn receipts(&self, readers: Page<Reader>) -> Result<Page<Receipt>> {
         let acks =
             self.acknowledgements(readers.items.iter().map(|reader| reader.user.key).collect()).await?;
-        Ok(readers.map(|Reader { user, user_seq, read }| Receipt {
-            delivered: read || acks.cover(user.key, user_seq),
+        Ok(readers.map(|Reader { user, user_seq, delivered, read }| Receipt {
+            delivered: read || delivered || user_seq.is_some_and(|user_seq| acks.cover(user.key, user_seq)),
             user: user.id,
             read,
         }))

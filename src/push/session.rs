@@ -6,7 +6,7 @@ use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{
@@ -24,8 +24,6 @@ use crate::{
     telemetry::metric,
 };
 
-/// Long, since a session that gives up its turn goes to the back of the queue.
-const TURN_WAIT: Duration = Duration::from_secs(30);
 const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
 
 /// Why a session ended by itself.
@@ -125,7 +123,7 @@ impl Session {
             };
             match step {
                 Ok(()) => {}
-                Err(error) if error.is_outage() => {
+                Err(error) if error.is_outage() || matches!(error, Error::RateLimited { .. }) => {
                     Box::pin(sleep(OUTAGE_PAUSE.mul_f64(rand::random_range(0.5..1.5)))).await
                 }
                 Err(error) => {
@@ -209,7 +207,8 @@ impl Session {
     async fn read(&self, after: UserSeq, through: UserSeq) -> Result<Vec<(UserSeq, Event)>> {
         let events = self
             .push
-            .in_turn(self.push.journal.timeline(self.mailbox.user, after, through, Limit::MAX))
+            .catch_ups
+            .run(self.mailbox.user, self.push.journal.timeline(self.mailbox.user, after, through, Limit::MAX))
             .await?;
         metric::TIMELINE_READS.add(1);
 
@@ -229,6 +228,7 @@ impl Session {
     /// Returns the last `user_seq`.
     async fn write(&self, mut events: &[(UserSeq, Rendered)], frames: &mpsc::Sender<String>) -> UserSeq {
         let mut last = UserSeq(0);
+        let _in_hand = self.mailbox.note_in_hand(events.iter().map(|(_, event)| event));
         while !events.is_empty() {
             let (frame, count) = frame(events, |(user_seq, event)| (Some(*user_seq), &event.json));
             (last, events) = (events[count - 1].0, &events[count..]);
@@ -244,13 +244,4 @@ impl Session {
 
 fn rendered(events: &[(UserSeq, Event)]) -> Vec<(UserSeq, Rendered)> {
     events.iter().map(|(user_seq, event)| (*user_seq, event.into())).collect()
-}
-
-impl Push {
-    /// Runs a session's own read, of which only so many may be under way.
-    pub(super) async fn in_turn<T>(&self, read: impl Future<Output = Result<T>>) -> Result<T> {
-        let turn = timeout(TURN_WAIT, self.catch_ups.acquire()).await;
-        let _turn = turn.map_err(|_| Error::Unavailable("too many devices are catching up at once"))?;
-        read.await
-    }
 }

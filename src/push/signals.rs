@@ -9,7 +9,6 @@ use utoipa::ToSchema;
 use super::{Push, relay::Notice};
 use crate::{
     identity::Identity,
-    membership::Snapshot,
     model::{
         Caller, ConversationId, Error, RawMetadata, Reason, Result, Seq, SignalName, User, UserId, UserKey,
     },
@@ -71,33 +70,32 @@ impl Push {
             None => caller.user().cloned(),
         };
         let frame = frame(&name, Some(id), sender.as_ref().map(|user| &user.id), data);
-        self.spread(&members, sender.map_or(UserKey::SYSTEM, |user| user.key), frame).await;
-        Ok(())
-    }
-
-    /// Tells the others that a user's read mark has moved. A channel is not told.
-    pub async fn signal_read(&self, user: User, id: &ConversationId, read_seq: Seq) {
-        if let Ok((members, _)) = self.membership.current(&Caller::User(user.clone()), id).await
-            && !members.is_channel()
-        {
-            self.spread(
-                &members,
-                user.key,
-                frame(READ, Some(id), Some(&user.id), json!({"read_seq": read_seq})),
-            )
-            .await;
-        }
-    }
-
-    /// What Redis does not take is lost, as any signal may be.
-    async fn spread(&self, members: &Snapshot, sender: UserKey, frame: Arc<str>) {
+        let sender = sender.map_or(UserKey::SYSTEM, |user| user.key);
+        // What Redis does not take is lost, as any signal may be.
         if members.is_channel() {
             let _ = self
                 .tell_all(Notice::ChannelSignal { channel: members.key.0, sender: sender.0, frame })
                 .await;
-            return;
+        } else {
+            self.spread(members.users(), &[sender], frame).await;
         }
-        let others: Vec<_> = members.users().iter().copied().filter(|user| *user != sender).collect();
+        Ok(())
+    }
+
+    /// Tells the others that a user's read mark has moved. A channel is not told, nor is anyone whom they block.
+    pub async fn signal_read(&self, user: User, id: &ConversationId, read_seq: Seq) {
+        if let Ok((members, _)) = self.membership.current(&Caller::User(user.clone()), id).await
+            && !members.is_channel()
+            && let Ok(mut excluded) = self.membership.blocked_by(user.key).await
+        {
+            excluded.push(user.key);
+            let frame = frame(READ, Some(id), Some(&user.id), json!({"read_seq": read_seq}));
+            self.spread(members.users(), &excluded, frame).await;
+        }
+    }
+
+    async fn spread(&self, members: &[UserKey], excluded: &[UserKey], frame: Arc<str>) {
+        let others: Vec<_> = members.iter().copied().filter(|user| !excluded.contains(user)).collect();
         let mut by_replica = HashMap::<_, Vec<_>>::new();
         for route in self.routes.lookup(&others).await.unwrap_or_default().into_values().flatten() {
             by_replica.entry(route.replica).or_default().push(route.device.0);

@@ -120,18 +120,22 @@ impl Push {
             _ => return Err(Error::invalid("wait: expected seconds from 0")),
         };
         let SyncRequest { after, after_id, epoch, limit, .. } = request;
-        self.check_position(user, &Resume::new(after, after_id, epoch)?).await?;
+        let resume = Resume::new(after, after_id, epoch)?;
+        let first_look = self.catch_ups.run(user, async {
+            self.check_position(user, &resume).await?;
+            self.sync_now(user, after, limit).await
+        });
         let Some(after) = after.filter(|_| !wait.is_zero()) else {
-            return self.sync_now(user, after, limit).await;
+            return first_look.await;
         };
         // Before the first look, so that an event cannot fall between the look and the wait.
         let mut watch = self.polls.watch(user, self.settings.limits.user_long_polls.get())?;
-        let page = self.sync_now(user, Some(after), limit).await?;
+        let page = first_look.await?;
         if !page.items.is_empty() {
             return Ok(page);
         }
         stop.run_until_cancelled(timeout(wait, watch.passed(after))).await;
-        self.sync_now(user, Some(after), limit).await
+        self.catch_ups.run(user, self.sync_now(user, Some(after), limit)).await
     }
 
     /// Refuses a position that is, or may be, from another history of the database.

@@ -2,11 +2,13 @@
 
 mod database;
 mod opensearch;
+mod scan;
 
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 pub use self::{database::DatabaseIndex, opensearch::OpenSearchIndex};
 use super::terms::Term;
@@ -29,7 +31,7 @@ pub struct Indexed {
 }
 
 /// A message's time, conversation and `seq`. Hits come in falling order of these.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Hit(pub i64, pub i64, pub i64);
 
 impl Hit {
@@ -50,6 +52,14 @@ pub struct Question<'a> {
     pub sender: Option<UserKey>,
     pub before: Hit,
     pub count: i64,
+    /// From then on, an index that can give part of the answer does so.
+    pub deadline: Instant,
+}
+
+pub struct Found {
+    pub hits: Vec<Hit>,
+    /// Where to go on, if the deadline came before there were enough hits.
+    pub rest: Option<Hit>,
 }
 
 #[async_trait]
@@ -62,7 +72,7 @@ pub trait Index: Send + Sync {
     async fn read(&self, messages: BTreeSet<Place>) -> Result<HashMap<Place, Indexed>>;
 
     /// May lag behind writes by a second or so.
-    async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>>;
+    async fn find(&self, question: &Question<'_>) -> Result<Found>;
 
     /// `None` if it has no health apart from the database's.
     async fn check(&self) -> Option<Result<()>>;

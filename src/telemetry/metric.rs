@@ -9,7 +9,20 @@ const SEND_FAILURE: Label = ("reason", &["refused", "overloaded", "unavailable",
 const DELIVERY_FAILURE: Label = ("reason", &["ack_overdue", "unreadable"]);
 const RETRY_REASON: Label = ("reason", &["unavailable", "rejected"]);
 const DEPENDENCY: Label = ("dependency", &["database", "redis", "rabbitmq", "opensearch", "files", "jwks"]);
-const LIMIT: Label = ("limit", &["writes", "conversation_rows", "addresses", "logins", "registrations"]);
+const LIMIT: Label = (
+    "limit",
+    &[
+        "writes",
+        "reads",
+        "conversation_rows",
+        "change_rows",
+        "memory",
+        "addresses",
+        "logins",
+        "registrations",
+    ],
+);
+const BUDGET: Label = ("budget", &["connections", "memory"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
 // Only a counter's values need listing, so that it can start at 0.
 const ROUTE: Label = ("route", &[]);
@@ -54,7 +67,7 @@ catalogue! {
     ACK_TIME: Histogram "tidings.deliveries.ack_duration" "s" []
         "From sending a frame of events to the ack of its last";
     DELIVERIES_FAILED: Counter "tidings.deliveries.failed" "" [DELIVERY_FAILURE]
-        "Events whose first sending was never acknowledged in time; and reads of a timeline that ended a connection";
+        "Events whose first sending was never acknowledged in time; and reads for a client that met damaged data";
     DEGRADED: Counter "tidings.deliveries.degraded" "" []
         "Events that the sweep found for a device while jobs could not reach it";
     CHANNEL_DELIVERED: Counter "tidings.deliveries.channel" "" []
@@ -164,7 +177,11 @@ catalogue! {
     HTTP_TIME: Histogram "tidings.http.request_duration" "s" [ROUTE, METHOD, STATUS]
         "What HTTP requests took";
     RATE_LIMITED: Counter "tidings.rate_limit.refusals" "" [LIMIT, SCOPE]
-        "Writes refused by a rate limit; local when Redis was not sharing it";
+        "Requests refused by a rate limit; local when Redis was not sharing it";
+    CLIENT_MEMORY: Gauge "tidings.clients.memory" "By" []
+        "Memory that connections hold, as counted against limits.memory_bytes";
+    EVICTIONS: Counter "tidings.clients.evictions" "" [BUDGET]
+        "Connections that were closed because their user, their address or the replica was over a budget";
     DEPENDENCY_UP: Gauge "tidings.dependency.up" "" [DEPENDENCY]
         "1 if this replica reaches it; absent for one that it is not set up to use";
     DEPENDENCY_FAILURES: Counter "tidings.dependency.failures" "" [DEPENDENCY]

@@ -214,3 +214,61 @@ async fn the_sweep_carries_a_channel_between_replicas_that_have_no_redis() {
     ann.say(&chat, "swept").await;
     assert_eq!(phone.text().await, "swept");
 }
+
+#[tokio::test]
+async fn a_group_that_became_a_channel_is_dissolved_once_for_devices_that_were_there_and_that_were_away() {
+    let server = Server::start().await;
+    let [ann, bo, cy, late] = server.users(["ann", "bo", "cy", "late"]).await;
+    let chat = ann.group(&[&bo, &cy]).await;
+    drop(bo.connect("away").await);
+    let mut online = bo.connect("online").await;
+    ann.patch(&chat, json!({"kind": "channel"})).await.ok();
+    ann.remove(&chat, &cy).await.expect(204);
+    ann.add(&chat, &late).await.expect(204);
+    ann.delete(&chat).await.expect(204);
+    ann.direct(&bo).await;
+
+    let events = online.events(5).await;
+    assert_eq!(pluck(&events, "/seq"), json!([2, 3, 4, 5, 1]));
+    assert_has(&events[3], json!({"type": "conversation.dissolved", "user_seq": 3}));
+    let missed = bo.connect("away").await.events(2).await;
+    assert_has(
+        &missed[1],
+        json!({"type": "conversation.dissolved", "data": {"conversation": {"id": chat.id}}}),
+    );
+    assert_eq!(cy.timeline().await.pop().unwrap()["type"], "member.removed");
+    assert_eq!(server.audit().await, [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn a_damaged_event_is_withheld_and_counted_and_holds_up_nothing_after_it() {
+    let server = Server::start().await;
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let chat = ann.create(json!({"kind": "channel", "members": ["bo"]})).await;
+    let mut socket = bo.connect("phone").await;
+    let pause = server.arm("job.before_work.push", Fault::Pause);
+    ann.patch(&chat, json!({"name": "damaged"})).await.ok();
+    pause.reached().await;
+    server.store.execute("UPDATE events SET data = '{' WHERE seq = 2").await;
+    drop(pause);
+    for text in ["before", "damaged", "damaged too", "after"] {
+        ann.say(&chat, text).await;
+    }
+    let events = socket.events(5).await;
+    assert_has(&events[0], json!({"seq": 2, "type": "conversation.updated", "data": {}}));
+    assert_eq!(events[4]["data"]["message"]["text"], "after");
+
+    server.store.execute("UPDATE events SET mentions = '[' WHERE seq = 4").await;
+    server
+        .store
+        .execute(&format!(
+            "UPDATE events SET text = {} WHERE seq = 5",
+            server.store.pick("CAST(x'ff' AS TEXT)", "x'ff'")
+        ))
+        .await;
+    let blank = Vec::from_iter(bo.events(&chat).await.iter().map(|event| event["data"] == json!({})));
+    assert_eq!(blank, [false, true, false, true, true, false]);
+    assert_eq!(bo.seqs(&chat, "limit=1&after=3").await, (json!([6]), false));
+    assert!(server.metric("tidings_deliveries_failed_total{reason=\"unreadable\"}").await >= 5);
+    assert_eq!(pluck(&server.audit().await, "/seq"), json!([2, 4, 5]));
+}

@@ -362,3 +362,36 @@ async fn assert_flat_memory(settings: &[(&str, &str)]) {
 async fn memory_stays_flat_while_the_largest_file_goes_up_and_down() {
     assert_flat_memory(&[]).await;
 }
+
+#[tokio::test]
+async fn a_form_with_one_file_stores_that_file_and_any_other_form_stores_nothing() {
+    const FORM: &str = "multipart/form-data; boundary=\"--b\"";
+    let server = Server::start().await;
+    let (ann, _, chat) = server.chatting().await;
+    let part = |disposition: &str, content: &str| {
+        format!("----b\r\nContent-Disposition: form-data; {disposition}\r\n\r\n{content}\r\n")
+    };
+    let content = "a line\r\n---b\r\n".repeat(200_000);
+    let (file, caption) = (
+        part("name=\"up\"; filename=\"кот.txt\"\r\nContent-Type: text/plain", &content),
+        part("name=\"caption\"", "hi"),
+    );
+    let post = async |content_type: &str, body: String| {
+        let request = ann.request(reqwest::Method::POST, &format!("{chat}/files"));
+        Answer::of(request.header("content-type", content_type).body(body)).await
+    };
+    let stored = post(FORM, format!("{caption}{file}{caption}----b--\r\n")).await.expect(201);
+    assert_has(&stored, json!({"name": "кот.txt", "content_type": "text/plain", "size": content.len()}));
+    assert!(ann.download(&stored).await.text == content);
+    assert_eq!(ann.upload(&chat, "cat", FORM, format!("{file}----b--")).await.expect(201)["name"], "cat");
+
+    let small = post(FORM, part("name=file", "") + "----b--").await.expect(201);
+    assert_has(&small, json!({"name": "file", "content_type": "application/octet-stream", "size": 0}));
+
+    post(FORM, format!("{file}{file}----b--")).await.invalid("more than one file");
+    post(FORM, format!("{caption}----b--")).await.invalid("no file");
+    post(FORM, file.clone()).await.invalid("malformed");
+    post("multipart/form-data", file.clone()).await.invalid("boundary");
+    post(FORM, part("name=\"caption\"", &content) + &file).await.refused(413, "too_large");
+    assert_eq!(server.store.number("SELECT COUNT(*) FROM files WHERE state <> 3").await, 3);
+}

@@ -1,5 +1,7 @@
 //! Migrations.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::join_all;
 
 use crate::support::*;
@@ -8,7 +10,7 @@ use crate::support::*;
 async fn migrate_can_be_repeated_and_a_newer_database_is_refused_untouched() {
     let store = Store::new().await;
     for _ in 0..2 {
-        assert!(finish(store.command().arg("migrate")).await.unwrap().contains("schema version 2"));
+        assert!(finish(store.command().arg("migrate")).await.unwrap().contains("schema version 3"));
     }
     store.execute("INSERT INTO tidings_migrations VALUES (99, 1, 1)").await;
     for command in ["serve", "migrate"] {
@@ -36,16 +38,19 @@ fn both_dialects_define_the_same_columns() {
         let folder =
             std::fs::read_dir(format!("{}/migrations/{dialect}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let mut files: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
-        files.sort();
+        files.retain(|file| !file.to_string_lossy().ends_with(".down.sql"));
         let text: String = files.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect();
-        let name = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["CREATE", "TABLE", table, ..] => Some(format!("table {table}")),
-            [column, ..] if column.starts_with(char::is_lowercase) => {
-                Some(format!("{column} {}", line.contains("NOT NULL")))
+        let (mut table, mut columns) = ("", BTreeSet::new());
+        for line in text.lines() {
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                ["CREATE" | "ALTER", "TABLE", name, ..] => table = name,
+                [column, ..] if column.starts_with(char::is_lowercase) => {
+                    columns.insert(format!("{table}.{column} {}", line.contains("NOT NULL")));
+                }
+                _ => {}
             }
-            _ => None,
-        };
-        text.lines().filter_map(name).collect::<Vec<_>>()
+        }
+        columns
     };
     assert!(columns("sqlite").len() > 100);
     assert_eq!(columns("sqlite"), columns("mysql"));

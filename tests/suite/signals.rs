@@ -72,7 +72,11 @@ async fn in_a_channel_only_admins_signal_and_read_marks_do_not() {
 async fn a_user_is_online_while_any_socket_is_open_to_those_who_may_see_them() {
     let server = Server::with(&[("LIMITS__WATCHED_USERS", "4")]).await;
     let [ann, bo, cy, stranger] = server.users(["ann", "bo", "cy", "stranger"]).await;
-    let (chat, _) = (ann.group(&[&bo]).await, ann.direct(&cy).await);
+    let (chat, _) = (
+        ann.group(&[&bo]).await,
+        server.system().create(json!({"kind": "direct", "members": ["ann", "cy"]})).await,
+    );
+    bo.say(&chat, "hi").await;
     let presence = async || ann.get("/v1/presence?user=bo&user=stranger&user=nobody").await.items();
     assert_eq!(presence().await, [json!({"user": "bo", "online": false, "last_seen_at": null})]);
     let mut watcher = ann.connect("phone").await;
@@ -113,7 +117,7 @@ async fn a_user_is_online_while_any_socket_is_open_to_those_who_may_see_them() {
 async fn a_user_whose_network_falls_silent_goes_offline() {
     let server = Server::with(&[("PUSH__HEARTBEAT_SECONDS", "2")]).await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    ann.direct(&bo).await;
+    bo.say(&ann.direct(&bo).await, "hi").await;
     let network = Proxy::to(server.address()).await;
     let mut watcher = ann.connect("phone").await;
     watch(&mut watcher, &["bo"]).await;
@@ -128,6 +132,7 @@ async fn a_user_whose_network_falls_silent_goes_offline() {
 async fn the_users_of_a_killed_replica_go_offline() {
     let mut pair = Pair::with(&[("REDIS_URL", &service_url("REDIS_URL"))]).await;
     let mut watcher = pair.ann.connect("phone").await;
+    pair.bo.say(&pair.chat, "hi").await;
     watch(&mut watcher, &["bo"]).await;
     pair.second.kill().await;
     let killed = std::time::Instant::now();

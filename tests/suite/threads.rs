@@ -97,3 +97,16 @@ async fn a_history_is_read_around_a_message_by_numbers_and_by_client_id() {
         ann.get(&format!("{chat}/messages?{query}")).await.invalid(cause);
     }
 }
+
+#[tokio::test]
+async fn a_device_that_was_away_while_a_reply_was_sent_and_hidden_learns_the_threads_count() {
+    let server = Server::start().await;
+    let (ann, bo, chat) = server.chatting().await;
+    ann.say(&chat, "root").await;
+    ann.send(&chat, json!({"text": "reply", "thread": 2})).await.expect(201);
+    bo.hide(&chat, &[3]).await.expect(204);
+    let (timeline, root) = (bo.timeline().await, bo.get(&format!("{chat}/messages/2")).await.ok());
+    assert_eq!((&timeline[2]["data"], &root["reply_count"]), (&json!({}), &json!(1)));
+    let threads = json!([{"message_seq": 2, "reply_count": 1, "updated_seq": root["updated_seq"]}]);
+    assert_eq!(timeline[3]["data"], json!({"seqs": [3], "threads": threads}));
+}

@@ -43,7 +43,7 @@ async fn a_bad_token_is_refused_with_its_cause_over_http_and_on_the_socket() {
 #[tokio::test]
 async fn claims_that_are_not_ours_and_a_distant_expiry_are_accepted() {
     let server = Server::start().await;
-    let claims = json!({"sub": "ann", "exp": 1e18, "aud": "app", "iss": "app", "name": "é".repeat(2000)});
+    let claims = json!({"sub": "ann", "exp": 1e18, "role": "app", "iss": "app", "name": "é".repeat(2000)});
     let ann = server.client(&sign(&claims, JWT_SECRET));
     assert_eq!(ann.get("/v1/me").await.ok()["name"], "é".repeat(512));
     let mut socket = ann.connect("d").await;

@@ -1,8 +1,7 @@
 use axum::{Json, extract::State, http::StatusCode};
 
-use super::no_content;
 use crate::{
-    gateway::{Shared, address::ClientAddress, extract::JsonBody},
+    gateway::{Shared, address::ClientAddress, budget::Holder, extract::JsonBody},
     identity::{Credentials, Login, RefreshToken},
     model::Result,
 };
@@ -33,16 +32,23 @@ pub async fn log_in(
 #[utoipa::path(post, path = "/v1/auth/refresh", security(()), request_body = RefreshToken, responses((status = 200, body = Login)))]
 pub async fn refresh(
     State(gateway): State<Shared>,
+    ClientAddress(from): ClientAddress,
     JsonBody(given): JsonBody<RefreshToken>,
 ) -> Result<Json<Login>> {
-    gateway.accounts.refresh(given).await.map(Json)
+    let user = gateway.reads.in_turn(Holder::address(from).key(), gateway.accounts.owner(&given)).await?;
+    user.as_ref().map(|user| gateway.writes.spend(user.key.0, 1)).transpose()?;
+    gateway.accounts.refresh(user, given).await.map(Json)
 }
 
 /// End the login that this refresh token belongs to.
 #[utoipa::path(post, path = "/v1/auth/logout", security(()), request_body = RefreshToken, responses((status = 204)))]
 pub async fn log_out(
     State(gateway): State<Shared>,
+    ClientAddress(from): ClientAddress,
     JsonBody(given): JsonBody<RefreshToken>,
 ) -> Result<StatusCode> {
-    gateway.accounts.log_out(given).await.map(no_content)
+    if gateway.reads.in_turn(Holder::address(from).key(), gateway.accounts.owner(&given)).await?.is_some() {
+        gateway.accounts.log_out(given).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }

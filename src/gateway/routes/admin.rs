@@ -133,7 +133,6 @@ pub async fn list_devices(
 /// Prometheus text. It needs no key on `admin_listen`.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = str)))]
 pub async fn get_metrics(State(gateway): State<Shared>, system: Result<System>) -> Result<impl IntoResponse> {
-    // With a second address, this route is served there and nowhere else.
     if gateway.settings.admin_listen.is_none() {
         system?;
     }

@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json,
+    Extension, Json,
     body::{Body, HttpBody},
     extract::State,
     http::{HeaderMap, StatusCode, header},
@@ -10,15 +10,18 @@ use axum::{
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use tokio::time::timeout;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     files::{Content, Upload},
     gateway::{
         Shared,
+        address::ClientAddress,
+        budget::Holder,
+        connection::Connection,
         download::{self, Wanted},
         extract::{Anyone, DISCARD_BYTES_MAX, Path, Query},
-        problem,
+        form, problem,
     },
     model::{ConversationId, Error, File, FileId, Result, SignedFile},
 };
@@ -27,14 +30,22 @@ use crate::{
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct UploadQuery {
-    /// What the file is called when it is saved. `file` if absent.
+    /// What the file is called when it is saved. If absent, its name in the form, or else `file`.
     name: Option<String>,
 }
 
-/// Upload a file, as the raw body with its `Content-Type`. Then send it, in a message's `attachments`.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes the form")]
+struct UploadForm {
+    #[schema(format = Binary)]
+    file: String,
+}
+
+/// Upload a file: as the raw body with its `Content-Type`, or as the one file of a form. Then send it, in a
+/// message's `attachments`.
 #[utoipa::path(
     post, path = "/v1/conversations/{c}/files", params(("c" = ConversationId, Path), UploadQuery),
-    request_body(content = String, content_type = "application/octet-stream"),
+    request_body(content((String = "application/octet-stream"), (inline(UploadForm) = "multipart/form-data"))),
     responses((status = 201, body = SignedFile))
 )]
 pub async fn upload_file(
@@ -46,16 +57,27 @@ pub async fn upload_file(
     body: Body,
 ) -> Result<(StatusCode, Json<File>)> {
     let content_type = headers.get(header::CONTENT_TYPE).map(|given| given.to_str().unwrap_or_default());
-    let upload = Upload {
-        name: query.name.unwrap_or_else(|| "file".to_owned()),
+    let (size, limits) = (body.size_hint().exact(), &gateway.settings.limits);
+    let describe = |name: Option<String>, content_type: Option<&str>, size| Upload {
+        name: query.name.or(name).unwrap_or_else(|| "file".to_owned()),
         content_type: content_type.unwrap_or("application/octet-stream").to_owned(),
-        size: body.size_hint().exact(),
+        size,
     };
     let mut body =
         body.into_data_stream().map_err(|_| Error::invalid("the body was cut short")).fuse().boxed();
-    let uploaded = gateway.files.upload(&caller, &id, upload, &mut body).await;
+    let upload = async {
+        let Some(form_type) = content_type.filter(|given| form::is_form(given)) else {
+            return gateway.files.upload(&caller, &id, describe(None, content_type, size), &mut body).await;
+        };
+        let file = timeout(limits.body_seconds.get(), form::file_in(form_type, &mut body)).await;
+        let mut file = file.map_err(|_| Error::invalid("the body did not arrive in time"))??;
+        gateway
+            .files
+            .upload(&caller, &id, describe(file.name, file.content_type.as_deref(), None), &mut file.content)
+            .await
+    };
+    let uploaded = upload.await;
     if uploaded.is_err() && !headers.contains_key(header::EXPECT) {
-        let limits = &gateway.settings.limits;
         discard(body, limits.file_bytes.get() + DISCARD_BYTES_MAX, limits.body_seconds.get()).await;
     }
     Ok((StatusCode::CREATED, Json(uploaded?)))
@@ -103,10 +125,28 @@ pub async fn download_file(
     State(gateway): State<Shared>,
     Path(id): Path<FileId>,
     Query(signed): Query<Signed>,
+    ClientAddress(from): ClientAddress,
+    Extension(connection): Extension<Arc<Connection>>,
     request: HeaderMap,
 ) -> Result<Response> {
+    // A signed URL names no user. Counting by file too keeps one client from using up an address that many share.
+    let holder = Holder::download(from, &id);
+    connection.serve(holder);
+    let answer = async {
+        gateway.capacity.check_room(holder)?;
+        answer_download(&gateway, id, signed, &request).await
+    };
+    gateway.reads.in_turn(holder.key(), answer).await
+}
+
+async fn answer_download(
+    gateway: &Shared,
+    id: FileId,
+    signed: Signed,
+    request: &HeaderMap,
+) -> Result<Response> {
     let file = gateway.files.find_signed(id, signed.expires, &signed.signature).await?;
-    let (size, range) = match download::wanted(&request, &file) {
+    let (size, range) = match download::wanted(request, &file) {
         Wanted::Whole => (file.size as u64, None),
         Wanted::Part(range) => (range.end - range.start, Some(range)),
         Wanted::PastTheEnd => {

@@ -14,6 +14,8 @@ pub(super) enum Close {
     /// Told in an `error` frame first.
     Refused(u16, Error),
     TooSlow(&'static str),
+    /// A budget needed its room.
+    Evicted,
     Replaced,
     ShuttingDown,
 }
@@ -24,6 +26,7 @@ impl Close {
             Self::Gone => return None,
             Self::Refused(code, _) => (*code, "see the error frame"),
             Self::TooSlow(reason) => (4408, *reason),
+            Self::Evicted => (1013, "this client holds more memory or connections than it may"),
             Self::Replaced => (4409, "another connection took this device's place"),
             Self::ShuttingDown => (1012, "this replica is shutting down"),
         };
@@ -71,6 +74,11 @@ impl From<axum::Error> for Close {
             Some(Socket::Utf8(_)) => Self::Refused(1007, Error::invalid("a text frame is not UTF-8")),
             Some(Socket::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => Self::Gone,
             Some(Socket::Protocol(breach)) => Self::Refused(1002, Error::invalid(breach.to_string())),
+            // The connection's own limit on input.
+            Some(Socket::Io(failure)) => failure
+                .get_ref()
+                .and_then(|cause| cause.downcast_ref::<Error>())
+                .map_or(Self::Gone, |own| own.clone().into()),
             _ => Self::Gone,
         }
     }

@@ -2,7 +2,7 @@
 
 use axum::extract::ws::WebSocket;
 use futures_util::{StreamExt, stream::SplitStream};
-use tokio::time::timeout;
+use tokio::{sync::SemaphorePermit, time::timeout};
 
 use super::{
     close::Close,
@@ -10,37 +10,54 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    gateway::Gateway,
+    gateway::{Gateway, connection::Connection},
     identity::SignedIn,
     model::{DeviceId, Error},
     push::{Resume, Session},
 };
 
-/// Returns the user, their session, and the `ready` frame.
-pub(super) async fn greet(
-    gateway: &Gateway,
+const FRAMES_MAX: usize = 32;
+
+pub(super) struct Greeted<'a> {
+    pub signed_in: SignedIn,
+    pub session: Session,
+    /// The `ready` frame.
+    pub ready: String,
+    pub slot: SemaphorePermit<'a>,
+}
+
+pub(super) async fn greet<'a>(
+    gateway: &'a Gateway,
+    connection: &Connection,
     stream: &mut SplitStream<WebSocket>,
     writer: &mut Writer,
-) -> Result<(SignedIn, Session, String), Close> {
-    let hello = timeout(gateway.settings.limits.hello_seconds.get(), await_hello(stream, writer));
-    let hello = gateway.closing.run_until_cancelled(hello).await.ok_or(Close::ShuttingDown)?;
-    let (label, token, device, resume) = hello.map_err(|_| Close::TooSlow("no hello came in time"))??;
-
+) -> Result<Greeted<'a>, Close> {
+    // A full replica says so at once. But only a valid token keeps a slot, or strangers could take them all.
+    drop(gateway.capacity.take_socket()?);
+    let (label, token, device, resume) = tokio::select! {
+        hello = timeout(gateway.settings.limits.hello_seconds.get(), await_hello(stream, writer)) => {
+            hello.map_err(|_| Close::TooSlow("no hello came in time"))??
+        }
+        () = gateway.closing.cancelled() => return Err(Close::ShuttingDown),
+        () = connection.evicted.cancelled() => return Err(Close::Evicted),
+    };
     let signed_in = gateway.identity.sign_in(&token).await?;
     gateway.writes.spend(signed_in.user.key.0, 1)?;
+    let slot = gateway.capacity.take_socket()?;
+    connection.sign_in(signed_in.user.key);
     let (session, ready) = gateway.push.connect(signed_in.user.key, device, resume).await?;
     let heartbeat_seconds = gateway.settings.push.heartbeat_seconds.get();
     let ready =
         Reply::Ready { user: &signed_in.user.id, ready, expires_at: signed_in.expires_at, heartbeat_seconds };
     let ready = ready.to(label);
-    Ok((signed_in, session, ready))
+    Ok(Greeted { signed_in, session, ready, slot })
 }
 
 async fn await_hello(
     stream: &mut SplitStream<WebSocket>,
     writer: &mut Writer,
 ) -> Result<(Ref, String, DeviceId, Resume), Close> {
-    loop {
+    for _ in 0..FRAMES_MAX {
         match Incoming::from(stream.next().await) {
             Incoming::Frame(label, Ok(Request::Hello { token: Some(token), device, resume })) => {
                 return Ok((label, token, device, resume));
@@ -54,4 +71,5 @@ async fn await_hello(
             Incoming::End(close) => return Err(close),
         }
     }
+    Err(Error::Unauthenticated(format!("`hello` must be among a socket's first {FRAMES_MAX} frames")).into())
 }

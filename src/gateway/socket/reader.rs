@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use axum::extract::ws::WebSocket;
+use axum::extract::ws::{Message as Packet, WebSocket};
 use futures_util::{
     FutureExt, StreamExt,
     future::BoxFuture,
@@ -11,7 +11,7 @@ use futures_util::{
 use parking_lot::Mutex;
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
     woken::when_woken,
 };
 use crate::{
-    gateway::Gateway,
+    gateway::{Gateway, connection::Connection},
     identity::{Pass, SignedIn},
     messages::Draft,
     model::{Caller, ConversationId, Error, Result, Timestamp},
@@ -30,9 +30,14 @@ use crate::{
 
 /// With this many sends unanswered, the socket is not read, and TCP holds the client back.
 const SENDS_IN_FLIGHT_MAX: usize = 256;
+/// An idle frame costs one more token for each so many bytes.
+const BYTES_PER_TOKEN: usize = 4 << 10;
+/// Of a ping or a pong from a client.
+const CONTROL_HEADER_BYTES: usize = 6;
 
 pub(super) struct Reader<'a> {
     gateway: &'a Gateway,
+    connection: &'a Connection,
     signed_in: SignedIn,
     pass: &'a Mutex<Pass>,
     link: Link,
@@ -44,12 +49,13 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(
         gateway: &'a Gateway,
+        connection: &'a Connection,
         signed_in: SignedIn,
         pass: &'a Mutex<Pass>,
         link: Link,
         queue: &'a mpsc::Sender<String>,
     ) -> Self {
-        Self { gateway, signed_in, pass, link, queue, answers: FuturesOrdered::new() }
+        Self { gateway, connection, signed_in, pass, link, queue, answers: FuturesOrdered::new() }
     }
 
     pub async fn run(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
@@ -85,23 +91,55 @@ impl<'a> Reader<'a> {
                 }
                 packet = stream.next(), if self.answers.len() < SENDS_IN_FLIGHT_MAX => {
                     heard = Instant::now();
-                    match Incoming::from(packet) {
+                    let bytes = self.count_input(&packet);
+                    let did_work = match Incoming::from(packet) {
                         Incoming::Frame(label, Ok(Request::Token(token))) => {
                             if let Err(close) = Box::pin(self.renew(label, &token)).await {
                                 return close;
                             }
                             alarm.as_mut().reset(heard);
+                            false
                         }
                         Incoming::Frame(label, request) => self.handle(label, request).await,
                         // Each beat's pong moves it on, so that it never wakes an idle connection by itself.
                         Incoming::Control => match self.next_alarm(heard) {
-                            Ok(at) => alarm.as_mut().reset(at),
+                            Ok(at) => {
+                                alarm.as_mut().reset(at);
+                                false
+                            }
                             Err(close) => return close,
                         },
                         Incoming::End(close) => return close,
+                    };
+                    if !did_work {
+                        self.pace(bytes).await;
+                        heard = Instant::now();
                     }
                 }
             }
+        }
+    }
+
+    /// Tells the connection that a packet has left its read buffer, and returns the packet's size.
+    fn count_input(&self, packet: &Option<Result<Packet, axum::Error>>) -> usize {
+        let bytes = match packet {
+            Some(Ok(Packet::Ping(payload) | Packet::Pong(payload))) => {
+                self.connection.discount_input(CONTROL_HEADER_BYTES + payload.len());
+                return payload.len();
+            }
+            Some(Ok(Packet::Text(text))) => text.len(),
+            Some(Ok(Packet::Binary(bytes))) => bytes.len(),
+            _ => return 0,
+        };
+        self.connection.finish_input();
+        bytes
+    }
+
+    /// Leaves the socket unread while its user sends too many frames that no other limit counts. TCP then holds them back.
+    async fn pace(&mut self, bytes: usize) {
+        let debt = self.gateway.idle_frames.charge(self.signed_in.user.key.0, 1 + bytes / BYTES_PER_TOKEN);
+        if !debt.is_zero() {
+            Box::pin(sleep(debt)).await;
         }
     }
 
@@ -118,29 +156,48 @@ impl<'a> Reader<'a> {
         }
     }
 
-    async fn handle(&mut self, label: Ref, request: Result<Request>) {
+    /// Returns whether the frame did work that has a limit of its own.
+    async fn handle(&mut self, label: Ref, request: Result<Request>) -> bool {
+        let (gateway, user) = (self.gateway, &self.signed_in.user);
         let outcome = match request {
-            Ok(Request::Send { conversation, draft }) => self.submit(label.clone(), conversation, draft),
+            Ok(Request::Send { conversation, draft }) => {
+                self.submit(label.clone(), conversation, draft).map(|()| true)
+            }
             Ok(Request::Ack(through)) => self.link.ack(through),
             // Awaited here, so that a client's signals keep their order.
             Ok(Request::Signal { conversation, signal }) => {
-                let (gateway, caller) = (self.gateway, Caller::User(self.signed_in.user.clone()));
+                let caller = Caller::User(user.clone());
                 let send = async {
                     gateway.writes.spend(caller.key().0, 1)?;
                     gateway.push.signal(&gateway.identity, &caller, &conversation, signal).await
                 };
-                Box::pin(send).await
+                Box::pin(send).await.map(|()| true)
             }
-            Ok(Request::Watch(users)) => match self.gateway.writes.spend(self.signed_in.user.key.0, 1) {
-                Ok(()) => Box::pin(self.link.watch(self.signed_in.user.clone(), users)).await,
-                refused => refused,
-            },
-            Ok(Request::Ping) => return self.reply(Reply::Pong.to(label)).await,
+            Ok(Request::Watch(users)) => {
+                let link = &self.link;
+                let watch = async {
+                    gateway
+                        .writes
+                        .spend(user.key.0, 1)
+                        .and_then(|()| gateway.reads.rate.spend(user.key.0, 1))?;
+                    gateway.reads.in_turn(user.key.0, link.watch(user.clone(), users)).await
+                };
+                Box::pin(watch).await.map(|()| true)
+            }
+            Ok(Request::Ping) => {
+                self.reply(Reply::Pong.to(label)).await;
+                return false;
+            }
             Ok(_) => Err(Error::invalid("this connection has already said hello")),
             Err(error) => Err(error),
         };
-        if let Err(error) = outcome {
-            self.reply(Reply::error(&error).to(label)).await;
+        match outcome {
+            Ok(did_work) => did_work,
+            Err(error) => {
+                self.reply(Reply::error(&error).to(label)).await;
+                // The client is not slowed for the server's own trouble.
+                error.is_outage()
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! Writes a socket's frames and pings, and ends it so that the client learns why.
 
-use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
+use std::{convert::Infallible, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use axum::extract::ws::{Message, WebSocket};
 use futures_util::{
@@ -9,21 +9,30 @@ use futures_util::{
 };
 use tokio::{
     sync::mpsc,
-    time::{MissedTickBehavior, interval_at, timeout},
+    time::{MissedTickBehavior, interval_at, sleep, timeout},
 };
 
 use super::{close::Close, frames::Reply};
 use crate::{
     config,
+    gateway::connection::Connection,
     platform::{coarsely_after, fault_point},
+    push::Link,
 };
 
 /// For the last frames, the close, and the client's answer to it.
 const FAREWELL_TIME_LIMIT: Duration = Duration::from_secs(2);
+/// How often a write that waits has the connection's backlog counted again.
+const BACKLOG_PAUSE: Duration = Duration::from_secs(1);
+/// About what the queue and the write buffer come to hold while a client does not read.
+const STALLED_BYTES: usize = 256 << 10;
 
 pub(super) struct Writer {
     sink: SplitSink<WebSocket, Message>,
     queued: mpsc::Receiver<String>,
+    connection: Arc<Connection>,
+    /// `None` before `hello`.
+    link: Option<Link>,
     heartbeat: Duration,
     time_limit: Duration,
 }
@@ -32,10 +41,16 @@ impl Writer {
     pub fn new(
         sink: SplitSink<WebSocket, Message>,
         queued: mpsc::Receiver<String>,
+        connection: Arc<Connection>,
         settings: &config::Push,
     ) -> Self {
         let heartbeat = Duration::from_secs(settings.heartbeat_seconds.get() as u64);
-        Self { sink, queued, heartbeat, time_limit: settings.write_seconds.get() }
+        Self { sink, queued, connection, link: None, heartbeat, time_limit: settings.write_seconds.get() }
+    }
+
+    /// From now on, what waits in this session counts against the connection whenever a write has to wait.
+    pub fn watch_backlog(&mut self, link: Link) {
+        self.link = Some(link);
     }
 
     pub async fn run(&mut self) -> Close {
@@ -55,38 +70,34 @@ impl Writer {
     /// Writes `first` and whatever else is queued, in as few system calls as it can.
     pub async fn send(&mut self, first: impl Into<Message>) -> Result<(), Close> {
         fault_point!("socket.before_write", or fail with Close::Gone);
-        let time_limit = self.time_limit;
+        let Self { sink, queued, connection, link, time_limit, .. } = self;
         let mut write = pin!(async {
-            self.sink.feed(first.into()).await?;
-            self.feed_queued().await?;
-            self.sink.flush().await
+            sink.feed(first.into()).await?;
+            feed_queued(sink, queued).await?;
+            sink.flush().await
         });
         // Nearly every write goes straight through, and needs no timer.
         let written = match poll!(&mut write) {
             Poll::Ready(written) => written,
             Poll::Pending => {
-                Box::pin(timeout(time_limit, write)).await.map_err(|_| Close::TooSlow("not reading"))?
+                let waiting = async {
+                    tokio::select! {
+                        biased;
+                        written = timeout(*time_limit, write) => written,
+                        never = count_backlog(connection, link.as_ref()) => match never {},
+                    }
+                };
+                Box::pin(waiting).await.map_err(|_| Close::TooSlow("not reading"))?
             }
         };
         written.map_err(|_| Close::Gone)
-    }
-
-    /// Takes a frame only once the sink has room: dropped with one in hand, it would leave a gap.
-    async fn feed_queued(&mut self) -> Result<(), axum::Error> {
-        for _ in 0..self.queued.len() {
-            poll_fn(|context| self.sink.poll_ready_unpin(context)).await?;
-            if let Ok(frame) = self.queued.try_recv() {
-                self.sink.start_send_unpin(Message::text(frame))?;
-            }
-        }
-        Ok(())
     }
 
     pub async fn finish(&mut self, close: Close, mut stream: SplitStream<WebSocket>) {
         let farewell = async {
             // If the client closed first, this sends the answer that tungstenite has queued.
             let Some(frame) = close.frame() else { return self.sink.close().await };
-            self.feed_queued().await?;
+            feed_queued(&mut self.sink, &mut self.queued).await?;
             if let Close::Refused(_, error) = &close {
                 self.sink.feed(Reply::error(error).to(None).into()).await?;
             }
@@ -99,6 +110,35 @@ impl Writer {
             while stream.next().await.is_some() {}
             Ok(())
         };
-        let _ = timeout(FAREWELL_TIME_LIMIT, farewell).await;
+        // One that is evicted gets what can be written at once, since its memory is needed now.
+        tokio::select! {
+            biased;
+            _ = timeout(FAREWELL_TIME_LIMIT, farewell) => {}
+            () = self.connection.evicted.cancelled() => {}
+        }
+    }
+}
+
+/// Takes a frame only once the sink has room: dropped with one in hand, it would leave a gap.
+async fn feed_queued(
+    sink: &mut SplitSink<WebSocket, Message>,
+    queued: &mut mpsc::Receiver<String>,
+) -> Result<(), axum::Error> {
+    for _ in 0..queued.len() {
+        poll_fn(|context| sink.poll_ready_unpin(context)).await?;
+        if let Ok(frame) = queued.try_recv() {
+            sink.start_send_unpin(Message::text(frame))?;
+        }
+    }
+    Ok(())
+}
+
+async fn count_backlog(connection: &Arc<Connection>, link: Option<&Link>) -> Infallible {
+    // Most waits are over in a moment, with the queue nearly empty.
+    let mut queued = 0;
+    loop {
+        let _held = connection.hold(queued + link.map_or(0, Link::shed_backlog));
+        sleep(BACKLOG_PAUSE).await;
+        queued = STALLED_BYTES;
     }
 }

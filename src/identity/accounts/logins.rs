@@ -5,7 +5,7 @@
 
 use super::{Accounts, Login, RefreshToken, sha256};
 use crate::{
-    identity::lock_users,
+    identity::{lock_users, restrictions::check_not_banned},
     model::{Error, Result, Timestamp, User, UserKey, random_token},
     platform::{Txn, sql},
 };
@@ -13,10 +13,10 @@ use crate::{
 const PART_LENGTH: usize = 32;
 
 impl Accounts {
-    pub async fn refresh(&self, given: RefreshToken) -> Result<Login> {
-        self.check_enabled()?;
+    /// `owner` is what [`Accounts::owner`] found.
+    pub async fn refresh(&self, owner: Option<User>, given: RefreshToken) -> Result<Login> {
         let (family, secret) = parts(&given);
-        let user = &self.owner(family).await?.ok_or_else(unknown)?;
+        let user = &owner.ok_or_else(unknown)?;
         // The inner result is for a refusal that must still commit.
         let refresh = |txn: Txn| async move {
             lock_users(&txn, [user.key]).await?;
@@ -24,7 +24,9 @@ impl Accounts {
             let login = sql!("SELECT latest, expires_at FROM logins WHERE family = ? {lock}", sha256(family));
             match txn.tuple::<(Vec<u8>, Timestamp)>(login).await?.ok_or_else(unknown)? {
                 (_, expires_at) if expires_at <= Timestamp::now() => Err(Error::TokenExpired),
-                (latest, _) if latest == sha256(secret) => self.issue(&txn, user.clone(), family).map(Ok),
+                (latest, _) if latest == sha256(secret) => {
+                    self.issue(&txn, user.clone(), family).await.map(Ok)
+                }
                 _ => end_login(&txn, family).await.map(|()| Err(Error::TokenRevoked)),
             }
         };
@@ -33,16 +35,14 @@ impl Accounts {
 
     /// Safe to repeat. The last access token lasts until it expires.
     pub async fn log_out(&self, given: RefreshToken) -> Result<()> {
-        self.check_enabled()?;
         let (family, _) = parts(&given);
-        if self.owner(family).await?.is_none() {
-            return Ok(());
-        }
         self.identity.database.transaction(|txn: Txn| async move { end_login(&txn, family).await }).await
     }
 
-    /// A read, so that a stranger's request takes no turn among the writes.
-    async fn owner(&self, family: &str) -> Result<Option<User>> {
+    /// Ask this first. It is a read, so a stranger's request takes no turn among the writes.
+    pub async fn owner(&self, given: &RefreshToken) -> Result<Option<User>> {
+        self.check_enabled()?;
+        let (family, _) = parts(given);
         let owner = sql!(
             "SELECT l.user_key, u.user_id FROM logins l JOIN users u ON u.user_key = l.user_key WHERE l.family = ?",
             sha256(family)
@@ -58,12 +58,13 @@ impl Accounts {
         let excess =
             others.skip(self.identity.settings.limits.user_devices.get() - 1).map(|(family,)| family);
         txn.execute(sql!("DELETE FROM logins WHERE family IN (..)").among(excess)).await?;
-        self.issue(txn, user, &random_token(PART_LENGTH))
+        self.issue(txn, user, &random_token(PART_LENGTH)).await
     }
 
     /// The user must be locked, so that a revocation comes either before this or after its token's `iat`.
-    fn issue(&self, txn: &Txn, user: User, family: &str) -> Result<Login> {
-        self.identity.restrictions.borrow().check_not_banned(user.key)?;
+    async fn issue(&self, txn: &Txn, user: User, family: &str) -> Result<Login> {
+        let ban = sql!("SELECT banned_until FROM users WHERE user_key = ?", user.key);
+        check_not_banned(txn.tuple::<Option<Timestamp>>(ban).await?.flatten())?;
         let (settings, secret) = (&self.identity.settings.accounts, random_token(PART_LENGTH));
         let lapses_at = Timestamp::now().plus(settings.refresh_seconds.get());
         let row = [sha256(family).into(), sha256(&secret).into(), user.key.into(), lapses_at.into()];

@@ -55,6 +55,15 @@ const MIGRATIONS: &[Migration] = &[
             "SELECT 1 FROM events WHERE type > 17 UNION ALL SELECT 1 FROM private_events WHERE type > 17 LIMIT 1",
         )],
     },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0003_bounds.sql"),
+        down: scripts!("0003_bounds.down.sql"),
+        obstacles: &[(
+            "a dissolved conversation that a running server has yet to clear away",
+            "SELECT 1 FROM dissolutions LIMIT 1",
+        )],
+    },
 ];
 
 /// A version of the schema that this build knows.

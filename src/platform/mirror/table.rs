@@ -33,7 +33,7 @@ impl Row {
 }
 
 impl Table {
-    /// As MySQL lists them, since SQLite has further tables and a column for its full-text index.
+    /// As MySQL lists them, since SQLite has further tables of its own.
     pub async fn all(source: &SqliteFile, target: &mut MySqlConnection) -> Result<Vec<Self>> {
         let columns = "SELECT CAST(c.table_name AS CHAR), CAST(c.column_name AS CHAR), CAST(k.ordinal_position AS SIGNED) \
              FROM information_schema.columns c LEFT JOIN information_schema.key_column_usage k \

@@ -1,16 +1,15 @@
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
-use sea_orm::Value;
 
-use super::{Entry, Hit, Index, Indexed, Question};
+use super::{Entry, Found, Index, Indexed, Question, scan::scan};
 use crate::{
     journal::Place,
     model::Result,
-    platform::{Database, Sql, Txn, sql},
+    platform::{Database, Txn, sql},
 };
 
-/// FTS5 on SQLite, and FULLTEXT on MySQL.
+/// The table `search_documents`, which has each message's terms.
 pub struct DatabaseIndex(pub Database);
 
 #[async_trait]
@@ -51,45 +50,8 @@ impl Index for DatabaseIndex {
         Ok(self.0.tuples(query.among(messages)).await?.into_iter().map(indexed).collect())
     }
 
-    async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>> {
-        let (dialect, Hit(at, conversation, seq)) = (self.0.dialect(), question.before);
-        let mut source = dialect
-            .pick(
-                "search_terms CROSS JOIN search_documents d ON d.rowid = search_terms.rowid WHERE search_terms MATCH ?",
-                "search_documents d WHERE MATCH (d.terms) AGAINST (? IN BOOLEAN MODE)",
-            )
-            .to_owned();
-        let required = dialect.pick("", "+");
-        let terms = question
-            .terms
-            .iter()
-            .map(|term| format!("{required}{}{} ", term.text, if term.is_prefix { "*" } else { "" }));
-        let mut values = vec![terms.collect::<String>().into()];
-        let member = "EXISTS (SELECT 1 FROM members m WHERE m.conversation_key = d.conversation_key AND m.user_key = ? \
-                      AND d.seq >= m.first_seq AND d.seq > m.cleared_seq)";
-        for (condition, value) in [
-            (member, question.reader.map(Value::from)),
-            ("d.conversation_key = ?", question.conversation.map(Value::from)),
-            ("d.sender_key = ?", question.sender.map(Value::from)),
-        ] {
-            if let Some(value) = value {
-                source += &format!(" AND {condition}");
-                values.push(value);
-            }
-        }
-        values.extend([at, conversation, seq, question.count].map(Value::from));
-        let query = format!(
-            "SELECT d.created_at, d.conversation_key, d.seq FROM {source} \
-             AND (d.created_at, d.conversation_key, d.seq) < (?, ?, ?) \
-             ORDER BY d.created_at DESC, d.conversation_key DESC, d.seq DESC LIMIT ?"
-        );
-        Ok(self
-            .0
-            .tuples(Sql::new(query, values))
-            .await?
-            .into_iter()
-            .map(|(at, key, seq)| Hit(at, key, seq))
-            .collect())
+    async fn find(&self, question: &Question<'_>) -> Result<Found> {
+        scan(&self.0, question).await
     }
 
     async fn check(&self) -> Option<Result<()>> {

@@ -19,15 +19,17 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Entry, Hit, Index, Indexed, Question};
+use super::{Entry, Found, Index, Indexed, Question};
 use crate::{
-    journal::{Place, floor},
+    journal::{IS_LIVE, Place, floor},
     model::{Epoch, Error, Result, Seq, UserKey},
     platform::{Database, sql},
     telemetry::metric,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(4);
+/// OpenSearch stops a search by itself before we stop waiting for it.
+const SEARCH_TIME_LIMIT: &str = "3s";
 const NO_INDEX: &str = "index_not_found_exception";
 const SHORT_ANSWER: &str = "it did not answer for every entry";
 
@@ -64,8 +66,9 @@ impl OpenSearchIndex {
 
     async fn create(&self) -> Result<()> {
         let number = json!({"type": "long"});
-        let terms =
-            json!({"type": "text", "analyzer": "whitespace", "index_options": "docs", "norms": false});
+        // A short prefix is then one term, and not the union of thousands. Each term starts with two letters of ours.
+        let prefixes = json!({"min_chars": 3, "max_chars": 5});
+        let terms = json!({"type": "text", "analyzer": "whitespace", "index_options": "docs", "norms": false, "index_prefixes": prefixes});
         let fields =
             json!({"terms": terms, "at": number, "conversation": number, "seq": number, "sender": number});
         let body = json!({
@@ -88,17 +91,22 @@ impl OpenSearchIndex {
     }
 
     /// A script, since a range for each conversation could pass the limit on a query's clauses.
-    async fn readable_by(&self, user: UserKey) -> Result<[Value; 2]> {
-        let members =
-            sql!("SELECT conversation_key, first_seq, cleared_seq FROM members WHERE user_key = ?", user);
+    /// `None` if the user is in no conversation.
+    async fn readable_by(&self, user: UserKey) -> Result<Option<[Value; 2]>> {
+        let members = sql!(
+            "SELECT conversation_key, first_seq, cleared_seq FROM members m WHERE user_key = ? AND {IS_LIVE}",
+            user
+        );
         let members: Vec<(i64, Seq, Seq)> = self.database.tuples(members).await?;
         let floors = members.iter().map(|&(key, first, cleared)| (key.to_string(), floor(first, cleared).0));
         let floors: HashMap<_, _> = floors.filter(|(_, floor)| *floor > 0).collect();
         let source = "doc['seq'].value > params.floors.getOrDefault('' + doc['conversation'].value, 0)";
-        Ok([
-            json!({"terms": {"conversation": Vec::from_iter(members.iter().map(|member| member.0))}}),
-            json!({"script": {"script": {"source": source, "params": {"floors": floors}}}}),
-        ])
+        Ok((!members.is_empty()).then(|| {
+            [
+                json!({"terms": {"conversation": Vec::from_iter(members.iter().map(|member| member.0))}}),
+                json!({"script": {"script": {"source": source, "params": {"floors": floors}}}}),
+            ]
+        }))
     }
 
     /// One result for each entry.
@@ -163,7 +171,7 @@ impl Index for OpenSearchIndex {
         Ok(indexed)
     }
 
-    async fn find(&self, question: &Question<'_>) -> Result<Vec<Hit>> {
+    async fn find(&self, question: &Question<'_>) -> Result<Found> {
         let terms = question
             .terms
             .iter()
@@ -172,13 +180,17 @@ impl Index for OpenSearchIndex {
         filters.extend(question.sender.map(|sender| json!({"term": {"sender": sender.0}})));
         filters.extend(question.conversation.map(|key| json!({"term": {"conversation": key.0}})));
         if let Some(reader) = question.reader {
-            filters.extend(self.readable_by(reader).await?);
+            let Some(readable) = self.readable_by(reader).await? else {
+                return Ok(Found { hits: Vec::new(), rest: None });
+            };
+            filters.extend(readable);
         }
         let body = json!({
             "query": {"bool": {"filter": filters}},
             "sort": [{"at": "desc"}, {"conversation": "desc"}, {"seq": "desc"}],
             "search_after": question.before,
             "size": question.count,
+            "timeout": SEARCH_TIME_LIMIT,
             "track_total_hits": false,
         });
         let alias = [&*self.alias];
@@ -186,7 +198,8 @@ impl Index for OpenSearchIndex {
             self.client.search(SearchParts::Index(&alias)).allow_partial_search_results(false).body(body);
         let found = answer(search.send().await, NO_INDEX).await?.unwrap_or_default();
         let hits = found["hits"]["hits"].as_array().into_iter().flatten();
-        hits.map(|hit| serde_json::from_value(hit["sort"].clone()).map_err(away)).collect()
+        let hits = hits.map(|hit| serde_json::from_value(hit["sort"].clone()).map_err(away));
+        Ok(Found { hits: hits.collect::<Result<_>>()?, rest: None })
     }
 
     async fn check(&self) -> Option<Result<()>> {

@@ -97,6 +97,16 @@ impl Store {
         row.unwrap().unwrap().try_get_by_index(0).unwrap()
     }
 
+    /// A table for a `FROM` clause, whose column `n` has the numbers from 0 to below `count`.
+    pub fn numbers(count: usize) -> String {
+        let digits = Vec::from_iter((0..10).map(|digit| format!("SELECT {digit} AS d"))).join(" UNION ALL ");
+        let places = 0..=count.ilog10();
+        let sum = Vec::from_iter(places.clone().map(|place| format!("p{place}.d * {}", 10_u32.pow(place))))
+            .join(" + ");
+        let tables = Vec::from_iter(places.map(|place| format!("({digits}) p{place}"))).join(", ");
+        format!("(SELECT {sum} AS n FROM {tables} WHERE {sum} < {count}) numbers")
+    }
+
     /// Whole or in part.
     pub fn uploads(&self) -> Vec<PathBuf> {
         files_in(&self.data_dir().join("files"))

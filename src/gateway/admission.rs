@@ -1,0 +1,81 @@
+//! The layers in front of the routes that need a caller: who it is, whether they are within their rate, and when
+//! their read gets its turn. They run in that order.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Extension,
+    body::HttpBody,
+    extract::{Request, State},
+    middleware::Next,
+    response::Response,
+};
+use tokio::time::sleep;
+
+use super::{Shared, budget::Holder, connection::Connection, extract::bearer, reads::Abandonable};
+use crate::{
+    model::{Caller, Result},
+    platform::for_client,
+};
+
+/// A read costs one more token for each so many bytes of its answer.
+const BYTES_PER_TOKEN: u64 = 64 << 10;
+/// A client that repeats a refused read at once would otherwise keep a core busy with refusals.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(25);
+
+pub(super) async fn identify(
+    State(gateway): State<Shared>,
+    Extension(connection): Extension<Arc<Connection>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let caller = gateway.identity.authenticate(bearer(request.headers())?).await?;
+    connection.serve(Holder::caller(&caller));
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+pub(super) async fn limit_rate(
+    State(gateway): State<Shared>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let Some(user) = caller.user().map(|user| user.key) else { return Ok(next.run(request).await) };
+    if !request.method().is_safe() {
+        gateway.writes.spend(user.0, 1)?;
+        return Ok(next.run(request).await);
+    }
+    if let Err(refusal) =
+        gateway.reads.rate.spend(user.0, 1).and_then(|()| gateway.capacity.check_room(Holder::User(user)))
+    {
+        sleep(REFUSAL_PAUSE).await;
+        return Err(refusal);
+    }
+    let response = next.run(request).await;
+    if let cost @ 1.. = response.body().size_hint().lower() / BYTES_PER_TOKEN {
+        gateway.reads.rate.charge(user.0, cost as usize);
+    }
+    Ok(response)
+}
+
+pub(super) async fn take_turns(
+    State(gateway): State<Shared>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    if !request.method().is_safe() {
+        return Ok(next.run(request).await);
+    }
+    Abandonable::new(|abandoned| async move {
+        let Some(user) = caller.user() else { return Ok(for_client(abandoned, next.run(request)).await) };
+        let read = async {
+            // Again, since the user's other reads have been answered while this one waited.
+            gateway.capacity.check_room(Holder::User(user.key))?;
+            Ok(next.run(request).await)
+        };
+        gateway.reads.in_turn_until(user.key.0, abandoned, read).await
+    })
+    .await
+}

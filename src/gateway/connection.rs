@@ -1,0 +1,185 @@
+//! What one connection holds, and whom that counts against.
+
+use std::{
+    io,
+    net::IpAddr,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, ReadBuf};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    budget::{Claim, Holder},
+    capacity::Capacity,
+};
+use crate::model::{Error, UserKey};
+
+pub(super) const HEAD_BYTES_MAX: usize = 64 << 10;
+/// All that a socket may send before its `hello` is taken: the longest token, and a little more.
+const GREETING_BYTES_MAX: usize = 20 << 10;
+/// About what a connection's task and first buffers take.
+const BASE_BYTES: usize = 16 << 10;
+/// What a signed-in socket may hold uncounted. `limits.sockets` bounds that.
+const SOCKET_FREE_BYTES: usize = 32 << 10;
+/// Memory is claimed in steps, so that most reads and answers change no claim.
+const STEP_BYTES: usize = 4 << 10;
+
+pub struct Connection {
+    pub(super) peer: IpAddr,
+    /// Cancelled when a budget needs its room.
+    pub(super) evicted: CancellationToken,
+    body_bytes_max: usize,
+    usage: Mutex<Usage>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// It has sent nothing, and has no buffers yet.
+    Silent,
+    Http,
+    /// A socket before its `hello`.
+    Greeting,
+    SignedIn,
+}
+
+struct Usage {
+    stage: Stage,
+    holder: Holder,
+    /// Bytes read since the last request was answered, or the last message was whole.
+    input: usize,
+    /// The size to which input has made the read buffer grow. It never shrinks.
+    buffer: usize,
+    output: usize,
+    claimed: usize,
+    slot: Claim,
+    memory: Claim,
+}
+
+/// Output that counts against its connection until this is dropped.
+pub(super) struct Held {
+    connection: Arc<Connection>,
+    bytes: usize,
+}
+
+impl Connection {
+    pub(super) fn new(capacity: &Capacity, peer: IpAddr, body_bytes_max: usize) -> Arc<Self> {
+        let (holder, slot, memory) =
+            (Holder::address(peer), capacity.connections.claim(), capacity.memory.claim());
+        let usage =
+            Usage { stage: Stage::Silent, holder, input: 0, buffer: 0, output: 0, claimed: 0, slot, memory };
+        let connection =
+            Self { peer, evicted: CancellationToken::new(), body_bytes_max, usage: Mutex::new(usage) };
+        connection.serve(holder);
+        Arc::new(connection)
+    }
+
+    /// Counts it against `holder` from now on, as their newest connection.
+    pub(super) fn serve(&self, holder: Holder) {
+        let usage = &mut *self.usage.lock();
+        usage.holder = holder;
+        usage.slot.set(holder, usize::from(usage.stage != Stage::SignedIn), &self.evicted);
+        usage.claimed = self.memory_of(usage);
+        usage.memory.set(holder, usage.claimed, &self.evicted);
+    }
+
+    pub(super) fn begin_greeting(&self) {
+        self.change(|usage| (usage.stage, usage.input, usage.buffer) = (Stage::Greeting, 0, 0));
+    }
+
+    pub(super) fn sign_in(&self, user: UserKey) {
+        self.usage.lock().stage = Stage::SignedIn;
+        self.serve(Holder::User(user));
+    }
+
+    /// Call when a request has been answered, or a socket's message is whole.
+    pub(super) fn finish_input(&self) {
+        self.change(|usage| {
+            let buffer_max = if usage.stage == Stage::Http { HEAD_BYTES_MAX } else { self.body_bytes_max };
+            usage.buffer = usage.buffer.max(std::mem::take(&mut usage.input).min(buffer_max));
+        });
+    }
+
+    /// For a ping or a pong, which may come in the middle of a message.
+    pub(super) fn discount_input(&self, bytes: usize) {
+        self.change(|usage| usage.input = usage.input.saturating_sub(bytes));
+    }
+
+    pub(super) fn hold(self: &Arc<Self>, bytes: usize) -> Held {
+        self.change(|usage| usage.output += bytes);
+        Held { connection: self.clone(), bytes }
+    }
+
+    /// The same bytes, which count against this connection until they have been written.
+    pub(super) fn hold_until_written(self: &Arc<Self>, bytes: Bytes) -> Bytes {
+        struct Counted {
+            bytes: Bytes,
+            _held: Held,
+        }
+        impl AsRef<[u8]> for Counted {
+            fn as_ref(&self) -> &[u8] {
+                &self.bytes
+            }
+        }
+        Bytes::from_owner(Counted { _held: self.hold(bytes.len()), bytes })
+    }
+
+    fn note_input(&self, bytes: usize) -> io::Result<()> {
+        let is_allowed = self.change(|usage| {
+            usage.input = usage.input.saturating_add(bytes);
+            if usage.stage == Stage::Silent {
+                usage.stage = Stage::Http;
+            }
+            usage.stage != Stage::Greeting || usage.input <= GREETING_BYTES_MAX
+        });
+        let refusal = || {
+            Error::TooLarge(format!("a socket may send at most {GREETING_BYTES_MAX} bytes up to its `hello`"))
+        };
+        if is_allowed { Ok(()) } else { Err(io::Error::other(refusal())) }
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Usage) -> T) -> T {
+        let usage = &mut *self.usage.lock();
+        let (outcome, memory) = (change(usage), self.memory_of(usage));
+        if std::mem::replace(&mut usage.claimed, memory) != memory {
+            usage.memory.set(usage.holder, memory, &self.evicted);
+        }
+        outcome
+    }
+
+    fn memory_of(&self, usage: &Usage) -> usize {
+        // Input beyond this is an upload, which is streamed, or is dropped.
+        let input = usage.buffer.max(usage.input.min(HEAD_BYTES_MAX + self.body_bytes_max));
+        let bytes = match usage.stage {
+            Stage::Silent => 0,
+            Stage::Http | Stage::Greeting => BASE_BYTES + input + usage.output,
+            Stage::SignedIn => (input + usage.output).saturating_sub(SOCKET_FREE_BYTES),
+        };
+        bytes - bytes % STEP_BYTES
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.connection.change(|usage| usage.output -= self.bytes);
+    }
+}
+
+/// Tells the connection what is read from it. That counts input which neither HTTP nor the socket has yet shown us.
+pub(super) struct Metered<R>(pub R, pub Arc<Connection>);
+
+impl<R: AsyncRead + Unpin> AsyncRead for Metered<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        ready!(Pin::new(&mut self.0).poll_read(context, buffer))?;
+        Poll::Ready(self.1.note_input(buffer.filled().len() - before))
+    }
+}

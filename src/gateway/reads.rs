@@ -1,0 +1,115 @@
+//! Admits clients' reads fairly, on database connections that nothing else uses, and charges for their time.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::Settings,
+    model::{Error, Result},
+    platform::{Database, FairQueue, RateLimit, for_client},
+};
+
+const PER_USER: usize = 2;
+/// A read holds a connection only during its statements, so more are admitted than there are connections.
+const PER_CONNECTION: usize = 4;
+const TURN_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Reads {
+    pub rate: RateLimit,
+    queue: FairQueue,
+    database: Database,
+}
+
+impl Reads {
+    pub(super) fn new(settings: &Settings, database: Database) -> Self {
+        let in_all = PER_CONNECTION * settings.database.connections.get();
+        let rate = RateLimit::of_reads(&settings.limits).named("reads");
+        Self { rate, queue: FairQueue::new(PER_USER, Some(in_all), TURN_WAIT), database }
+    }
+
+    /// For a read that is too short to be worth stopping.
+    pub(super) async fn in_turn<T>(&self, key: i64, read: impl Future<Output = Result<T>>) -> Result<T> {
+        self.in_turn_until(key, CancellationToken::new(), read).await
+    }
+
+    pub(super) async fn in_turn_until<T>(
+        &self,
+        key: i64,
+        abandoned: CancellationToken,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let turn = abandoned.run_until_cancelled(self.queue.take(key)).await;
+        let (_turn, started) = (turn.ok_or_else(|| Error::invalid("the client has gone"))??, Instant::now());
+        let outcome = for_client(abandoned, read).await;
+        // The time that an outage takes is not the client's doing.
+        if self.database.is_verified() {
+            self.rate.charge_time(key, started.elapsed());
+        }
+        outcome
+    }
+}
+
+/// If it is dropped, its work is told so and runs on to its next statement.
+///
+/// Dropping the work itself would free its turn while the database is still busy with it. A client could then fill
+/// every connection by hanging up on each request.
+pub(super) struct Abandonable<T: Send + 'static> {
+    work: Option<BoxFuture<'static, T>>,
+    abandoned: CancellationToken,
+}
+
+impl<T: Send> Abandonable<T> {
+    pub fn new<F: Future<Output = T> + Send + 'static>(work: impl FnOnce(CancellationToken) -> F) -> Self {
+        let abandoned = CancellationToken::new();
+        Self { work: Some(work(abandoned.clone()).boxed()), abandoned }
+    }
+}
+
+impl<T: Send> Future for Abandonable<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        // Taken out, so that work which has finished or panicked is not run on.
+        let mut work = self.work.take().expect("a future is not polled after its end");
+        let outcome = work.poll_unpin(context);
+        self.work = outcome.is_pending().then_some(work);
+        outcome
+    }
+}
+
+impl<T: Send> Drop for Abandonable<T> {
+    fn drop(&mut self) {
+        if let Some(work) = self.work.take() {
+            self.abandoned.cancel();
+            tokio::spawn(work);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::poll;
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::platform::testing;
+
+    #[tokio::test]
+    async fn a_read_whose_client_has_gone_finishes_its_statement_and_starts_no_other() {
+        let ((database, _folder), (report, reported)) = (testing::database().await, oneshot::channel());
+        let mut read = Abandonable::new(|abandoned| async move {
+            let statements = for_client(abandoned, async { (database.ping().await, database.ping().await) });
+            report.send(statements.await)
+        });
+        assert!(poll!(&mut read).is_pending());
+        drop(read);
+        assert!(matches!(reported.await.unwrap(), (Ok(()), Err(Error::Invalid(_)))));
+    }
+}

@@ -1,0 +1,124 @@
+//! The users that this replica has met lately, each with their key and restrictions, so that a request costs no read.
+//!
+//! It follows the database's numbered changes, and so holds nothing for users who have not been here.
+
+use moka::sync::Cache;
+use parking_lot::RwLock;
+use sea_orm::FromQueryResult;
+use tokio::sync::watch;
+
+use crate::model::{Timestamp, UserId, UserKey};
+
+const CACHED_USERS: u64 = 200_000;
+/// A change wakes the connections of one group of users, and not all.
+const WAKE_GROUPS: usize = 1024;
+
+/// What [`Listed`] reads from `users`.
+pub(super) const COLUMNS: &str = "user_id, user_key AS `key`, banned_until, tokens_revoked_at, \
+    erasure_begun_at IS NOT NULL AS being_erased, erased_at IS NOT NULL AS erased";
+
+#[derive(Clone, Copy, FromQueryResult)]
+pub(super) struct Known {
+    pub key: UserKey,
+    pub banned_until: Option<Timestamp>,
+    pub tokens_revoked_at: Option<Timestamp>,
+    pub being_erased: bool,
+    pub erased: bool,
+}
+
+#[derive(FromQueryResult)]
+pub(super) struct Listed {
+    pub user_id: UserId,
+    #[sea_orm(nested)]
+    pub known: Known,
+}
+
+pub(super) struct Directory {
+    users: Cache<UserId, Known>,
+    /// The last change that every entry reflects. `None` until the first look at the database.
+    change: RwLock<Option<i64>>,
+    wakers: Vec<watch::Sender<()>>,
+}
+
+impl Default for Directory {
+    fn default() -> Self {
+        let wakers = (0..WAKE_GROUPS).map(|_| watch::Sender::default()).collect();
+        Self { users: Cache::new(CACHED_USERS), change: RwLock::default(), wakers }
+    }
+}
+
+impl Directory {
+    pub fn get(&self, id: &UserId) -> Option<Known> {
+        self.users.get(id)
+    }
+
+    pub fn change(&self) -> Option<i64> {
+        *self.change.read()
+    }
+
+    /// Keeps users that were read after `change` was taken, unless a later change may have overtaken that read.
+    pub fn fill(&self, change: Option<i64>, users: &[Listed]) {
+        let current = self.change.read();
+        if change.is_some() && *current == change {
+            users.iter().for_each(|user| self.users.insert(user.user_id.clone(), user.known));
+        }
+    }
+
+    /// Where to follow on from, for a directory that is still empty.
+    pub fn start_at(&self, change: i64) {
+        self.change.write().get_or_insert(change);
+    }
+
+    /// Takes numbered changes in their order. Another call may have come further meanwhile.
+    pub fn apply(&self, changes: impl IntoIterator<Item = (i64, Listed)>) {
+        let mut current = self.change.write();
+        for (change, Listed { user_id, known }) in changes {
+            if Some(change) > *current {
+                if self.users.contains_key(&user_id) {
+                    self.users.insert(user_id, known);
+                }
+                *current = Some(change);
+                self.waker(known.key).send_replace(());
+            }
+        }
+    }
+
+    /// Changes at least whenever the user's restrictions do.
+    pub fn subscribe(&self, user: UserKey) -> watch::Receiver<()> {
+        self.waker(user).subscribe()
+    }
+
+    fn waker(&self, user: UserKey) -> &watch::Sender<()> {
+        &self.wakers[user.0 as usize % WAKE_GROUPS]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ann(erased: bool) -> Listed {
+        let known = Known {
+            key: UserKey(1),
+            banned_until: None,
+            tokens_revoked_at: None,
+            being_erased: false,
+            erased,
+        };
+        Listed { user_id: "ann".parse().unwrap(), known }
+    }
+
+    #[test]
+    fn it_keeps_neither_users_who_have_not_been_here_nor_a_read_that_a_change_overtook() {
+        let (directory, id) = (Directory::default(), ann(false).user_id);
+        directory.start_at(4);
+        let before = directory.change();
+        directory.apply([(5, ann(true))]);
+        directory.fill(before, &[ann(false)]);
+        assert!(directory.get(&id).is_none());
+
+        directory.fill(directory.change(), &[ann(true)]);
+        directory.apply([(6, ann(false)), (5, ann(true))]);
+        assert!(!directory.get(&id).unwrap().erased);
+    }
+}

@@ -1,0 +1,110 @@
+//! Admits work so that one user's backlog waits behind their own work, and not in front of others'.
+//!
+//! A user first waits for one of their own few places, and only then joins the queue that all share.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+
+use crate::model::{Error, Result};
+
+/// Of one user. It is well above what an app asks for at once when it starts.
+const WAITING_MAX: usize = 512;
+
+pub struct FairQueue(Arc<State>);
+
+struct State {
+    per_user: usize,
+    wait: Duration,
+    shared: Option<Arc<Semaphore>>,
+    /// Each user's places, and how many turns of theirs are waiting or under way.
+    users: Mutex<HashMap<i64, (Arc<Semaphore>, usize)>>,
+}
+
+/// Lasts until it is dropped.
+pub struct Turn {
+    queue: Arc<State>,
+    user: i64,
+    permits: [Option<OwnedSemaphorePermit>; 2],
+}
+
+impl FairQueue {
+    /// `in_all` limits the turns of all users together. `wait` is the longest that one may wait.
+    pub fn new(per_user: usize, in_all: Option<usize>, wait: Duration) -> Self {
+        let shared = in_all.map(|count| Arc::new(Semaphore::new(count)));
+        Self(Arc::new(State { per_user, wait, shared, users: Mutex::default() }))
+    }
+
+    pub async fn take(&self, user: i64) -> Result<Turn> {
+        let crowded = || Error::RateLimited {
+            what: "you have too many requests under way",
+            retry_after: Duration::ZERO,
+        };
+        let own = {
+            let mut users = self.0.users.lock();
+            let (own, count) =
+                users.entry(user).or_insert_with(|| (Arc::new(Semaphore::new(self.0.per_user)), 0));
+            if *count >= self.0.per_user + WAITING_MAX {
+                return Err(crowded());
+            }
+            *count += 1;
+            own.clone()
+        };
+        let mut turn = Turn { queue: self.0.clone(), user, permits: [None, None] };
+        let wait = async {
+            for (permit, semaphore) in
+                turn.permits.iter_mut().zip([Some(own), self.0.shared.clone()].into_iter().flatten())
+            {
+                *permit = semaphore.acquire_owned().await.ok();
+            }
+        };
+        match timeout(self.0.wait, wait).await {
+            Ok(()) => Ok(turn),
+            Err(_) => Err(Error::Unavailable("the request waited too long for its turn")),
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut users = self.queue.users.lock();
+        let (_, count) =
+            users.get_mut(&self.user).expect("a user stays listed while a turn of theirs exists");
+        *count -= 1;
+        if *count == 0 {
+            users.remove(&self.user);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, poll};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_users_backlog_waits_behind_their_own_work_and_has_a_limit() {
+        let queue = FairQueue::new(1, Some(1), Duration::from_secs(1));
+        let first = queue.take(1).await.unwrap();
+        let mut backlog =
+            Vec::from_iter((0..WAITING_MAX).map(|_| tokio::task::unconstrained(queue.take(1)).boxed()));
+        for waiting in &mut backlog {
+            assert!(poll!(waiting).is_pending());
+        }
+        assert!(matches!(queue.take(1).await, Err(Error::RateLimited { .. })));
+
+        let mut other = queue.take(2).boxed();
+        assert!(poll!(&mut other).is_pending());
+        drop(first);
+        assert!(poll!(&mut backlog[0]).is_pending());
+        let other = other.await.unwrap();
+        assert!(matches!(backlog.remove(0).await, Err(Error::Unavailable(_))));
+        drop((backlog, other));
+        assert!(queue.0.users.lock().is_empty());
+    }
+}

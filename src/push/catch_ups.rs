@@ -1,0 +1,37 @@
+//! Admits the reads with which devices catch up, on a socket or through `/v1/sync`.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    config::Limits,
+    model::{Result, UserKey},
+    platform::{FairQueue, RateLimit},
+};
+
+const AT_ONCE: usize = 8;
+const PER_USER: usize = 2;
+/// Long, since a session that gives up its turn goes to the back of the queue.
+const TURN_WAIT: Duration = Duration::from_secs(30);
+
+pub(super) struct CatchUps {
+    queue: FairQueue,
+    time: RateLimit,
+}
+
+impl CatchUps {
+    pub fn new(limits: &Limits) -> Self {
+        Self { queue: FairQueue::new(PER_USER, Some(AT_ONCE), TURN_WAIT), time: RateLimit::of_reads(limits) }
+    }
+
+    /// A user whose devices have read too much is slowed and not refused, since they are owed these events.
+    pub async fn run<T>(&self, user: UserKey, read: impl Future<Output = Result<T>>) -> Result<T> {
+        let debt = self.time.charge(user.0, 0);
+        if !debt.is_zero() {
+            sleep(debt).await;
+        }
+        let (_turn, started) = (self.queue.take(user.0).await?, Instant::now());
+        read.await.inspect(|_| self.time.charge_time(user.0, started.elapsed()))
+    }
+}

@@ -1,0 +1,194 @@
+//! Searches the database's index by reading the documents that the caller may see, newest first.
+//!
+//! A full-text index would gather the matches of the whole installation first, and MySQL's cannot be interrupted.
+//! Here each statement reads a bounded stretch of each conversation, and the conversations are merged by time.
+
+use std::collections::BinaryHeap;
+
+use sea_orm::Value;
+use tokio::time::Instant;
+
+use super::{Found, Hit, Question};
+use crate::{
+    journal::{IS_LIVE, floor},
+    model::{Limit, Result, Seq},
+    platform::{Conn, Sql},
+};
+
+/// A conversation's stretches start short, for a common word, and grow, for a rare one.
+const STRETCH_FIRST: i64 = 256;
+/// Of one statement, which then takes some milliseconds.
+const DOCUMENTS_PER_READ: i64 = 8192;
+const BY_CONVERSATION: &str = "search_documents_by_conversation";
+const BY_TIME: &str = "search_documents_by_time";
+
+/// What is still to be read of one conversation. The greatest is the one to read next.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Unread {
+    /// The time of its newest document is no later than this.
+    until: i64,
+    /// `None` stands for all conversations, which only the system may search at once.
+    conversation: Option<i64>,
+    /// The caller may see only documents past this `seq`.
+    floor: i64,
+    /// It has no more visible documents than this.
+    size: i64,
+    stretch: i64,
+}
+
+pub(super) async fn scan(conn: &Conn, question: &Question<'_>) -> Result<Found> {
+    let (mut unread, mut hits) = (BinaryHeap::from(sources(conn, question).await?), Vec::<Hit>::new());
+    while let Some(next) = unread.peek() {
+        // Every document from here on has been read, so the hits among them are final.
+        let reached = Hit(next.until.saturating_add(1), 0, 0);
+        let settled = hits.partition_point(|hit| *hit >= reached);
+        if settled as i64 >= question.count {
+            break;
+        }
+        if Instant::now() >= question.deadline && reached < question.before {
+            hits.truncate(settled);
+            return Ok(Found { hits, rest: Some(reached) });
+        }
+        let (mut batch, mut documents) = (Vec::new(), 0);
+        while batch.len() < Sql::SETS_PER_STATEMENT
+            && documents < DOCUMENTS_PER_READ
+            && let Some(source) = unread.pop()
+        {
+            documents += source.stretch.min(source.size);
+            batch.push(source);
+        }
+        let (more, left) = read(conn, question, batch).await?;
+        unread.extend(left);
+        hits.extend(more);
+        hits.sort_unstable_by(|a, b| b.cmp(a));
+        hits.truncate(question.count as usize);
+    }
+    Ok(Found { hits, rest: None })
+}
+
+async fn sources(conn: &Conn, question: &Question<'_>) -> Result<Vec<Unread>> {
+    let conversation = question.conversation.map(|key| key.0);
+    let whole =
+        Unread { until: question.before.0, conversation, floor: 0, size: i64::MAX, stretch: STRETCH_FIRST };
+    let Some(reader) = question.reader else { return Ok(vec![whole]) };
+    let (index, join) = (conn.dialect().by_index(BY_CONVERSATION), conn.dialect().join_in_order());
+    let only = if conversation.is_some() { "AND m.conversation_key = ?" } else { "" };
+    // MySQL reads the end of the index, and does not sort, only if the order names the conversation too.
+    let query = format!(
+        "SELECT m.conversation_key, m.first_seq, m.cleared_seq, h.last_message_seq, ( \
+             SELECT d.created_at FROM search_documents d {index} WHERE d.conversation_key = m.conversation_key \
+             ORDER BY d.conversation_key DESC, d.created_at DESC LIMIT 1) \
+         FROM members m {join} conversation_heads h ON h.conversation_key = m.conversation_key \
+         WHERE m.user_key = ? AND {IS_LIVE} {only}"
+    );
+    let values = [reader.0].into_iter().chain(conversation).map(Value::from).collect();
+    let source = |(key, first, cleared, last, newest): (i64, Seq, Seq, i64, Option<i64>)| {
+        let (floor, until) = (floor(first, cleared).0, newest?.min(whole.until));
+        (last > floor).then_some(Unread {
+            until,
+            conversation: Some(key),
+            floor,
+            size: last - floor,
+            ..whole
+        })
+    };
+    Ok(conn.tuples(Sql::new(query, values)).await?.into_iter().filter_map(source).collect())
+}
+
+/// Reads the next stretch of each. Returns the newest hits, and what is then left.
+async fn read(conn: &Conn, question: &Question<'_>, batch: Vec<Unread>) -> Result<(Vec<Hit>, Vec<Unread>)> {
+    let (mut by_seq, large): (Vec<_>, Vec<_>) =
+        batch.into_iter().partition(|source| source.size <= source.stretch);
+    let (ends, mut by_time, mut left) = (stretch_ends(conn, &large).await?, Vec::new(), Vec::new());
+    for source in large {
+        match ends.iter().find(|end| source.conversation.is_none_or(|key| key == end.1)) {
+            // Reading on by time would cost what the caller may not see.
+            Some(&Hit(.., seq)) if seq <= source.floor => by_seq.push(source),
+            Some(&Hit(at, ..)) => {
+                by_time.push((source, at));
+                left.push(Unread {
+                    until: at - 1,
+                    stretch: DOCUMENTS_PER_READ.min(4 * source.stretch),
+                    ..source
+                });
+            }
+            None => by_time.push((source, i64::MIN)),
+        }
+    }
+    // Each `+ 0` keeps SQLite from the other index.
+    let (dialect, mut hits) = (conn.dialect(), Vec::new());
+    let set =
+        |(source, since): &(Unread, i64)| Some([source.conversation?, source.floor, *since, source.until]);
+    let rest = by_seq.iter().filter_map(|source| set(&(*source, i64::MIN))).collect();
+    let condition = "conversation_key = ? AND seq > ? AND created_at + 0 >= ? AND created_at + 0 <= ?";
+    hits.extend(matches(conn, question, dialect.by_primary_key(), condition, rest).await?);
+
+    let condition = "conversation_key = ? AND seq + 0 > ? AND created_at >= ? AND created_at <= ?";
+    let stretches = by_time.iter().filter_map(set).collect();
+    hits.extend(matches(conn, question, &dialect.by_index(BY_CONVERSATION), condition, stretches).await?);
+
+    let of_all = by_time.iter().filter(|(source, _)| source.conversation.is_none());
+    let stretches = of_all.map(|(source, since)| [*since, source.until]).collect();
+    let condition = "created_at >= ? AND created_at <= ?";
+    hits.extend(matches(conn, question, &dialect.by_index(BY_TIME), condition, stretches).await?);
+    Ok((hits, left))
+}
+
+/// The document at which each one's next stretch ends. One that has too few documents left gives none.
+async fn stretch_ends(conn: &Conn, sources: &[Unread]) -> Result<Vec<Hit>> {
+    let select = |index, condition| {
+        let index = conn.dialect().by_index(index);
+        format!(
+            "SELECT created_at, conversation_key, seq FROM search_documents {index} \
+             WHERE {condition} created_at <= ? ORDER BY created_at DESC LIMIT 1 OFFSET ?"
+        )
+    };
+    let query = match sources {
+        [Unread { conversation: None, until, stretch, .. }] => {
+            Sql::for_each(select(BY_TIME, ""), vec![[*until, *stretch]])
+        }
+        _ => {
+            let sets = sources
+                .iter()
+                .filter_map(|source| Some([source.conversation?, source.until, source.stretch]));
+            Sql::for_each(select(BY_CONVERSATION, "conversation_key = ? AND"), sets.collect())
+        }
+    };
+    hits_of(conn, query).await
+}
+
+/// The newest documents in any of these stretches that have every term.
+async fn matches<const N: usize>(
+    conn: &Conn,
+    question: &Question<'_>,
+    index: &str,
+    stretch: &'static str,
+    stretches: Vec<[i64; N]>,
+) -> Result<Vec<Hit>> {
+    // Padded, like the stretches, to keep the prepared shapes few.
+    let (terms, count) = (question.terms.len().next_power_of_two(), Limit::MAX.probe());
+    let has_term = conn
+        .dialect()
+        .pick("INSTR(' ' || terms || ' ', ?)", "INSTR(CAST(CONCAT(' ', terms, ' ') AS BINARY), ?)");
+    let select = format!(
+        "SELECT created_at, conversation_key, seq FROM search_documents {index} \
+         WHERE {} AND (? OR sender_key = ?) AND (created_at + 0, conversation_key + 0, seq + 0) < (?, ?, ?) AND (..) \
+         ORDER BY created_at DESC, conversation_key DESC, seq DESC LIMIT {count}",
+        vec![has_term; terms].join(" AND ")
+    );
+    let patterns =
+        question.terms.iter().map(|term| format!(" {}{}", term.text, if term.is_prefix { "" } else { " " }));
+    let (Hit(at, conversation, seq), sender) = (question.before, question.sender.map(|sender| sender.0));
+    let numbers = [i64::from(sender.is_none()), sender.unwrap_or(0), at, conversation, seq];
+    let values = patterns.cycle().take(terms).map(Value::from).chain(numbers.map(Value::from)).collect();
+    hits_of(conn, Sql::for_any(select, stretch, stretches).with_values(values)).await
+}
+
+async fn hits_of(conn: &Conn, query: Sql) -> Result<Vec<Hit>> {
+    Ok(conn
+        .tuples(query)
+        .await?
+        .into_iter()
+        .map(|(at, conversation, seq)| Hit(at, conversation, seq))
+        .collect())
+}
