@@ -188,6 +188,7 @@ table! {
         user_files: Count = Count::new(10_000),
         uploads: Count = Count::new(64),
         user_uploads: Count = Count::new(8),
+        file_downloads: Count = Count::new(256),
         message_emoji: Count = Count::new(64),
         pins: Count = Count::new(100),
         recall_seconds: u32 = 0,

@@ -85,6 +85,8 @@ pub struct Push {
     users_ahead: UsersAhead,
     hellos: Turns,
     catch_ups: CatchUps,
+    /// Apart from those of sessions, so that delivery never waits behind a request.
+    poll_reads: CatchUps,
 }
 
 pub struct Adapters {
@@ -106,6 +108,7 @@ impl Push {
     ) -> Self {
         Self {
             catch_ups: CatchUps::new(&settings.limits),
+            poll_reads: CatchUps::new(&settings.limits),
             database,
             settings,
             journal,

@@ -71,7 +71,7 @@ async fn history_sync_search_and_the_conversation_list_scan_no_table() {
             messages.history(&Caller::User(ann.clone()), &chat(0), query(page)).await.unwrap();
         }
         for page in ["after=1000", "after=3900"] {
-            push.sync(ann.key, query(page), &stop).await.unwrap();
+            push.sync(ann.key, query(page), stop.cancelled()).await.unwrap();
         }
         for listing in ["limit=10", "limit=10&order=id&kind=group&unread=true"] {
             messages.conversations(ann.clone(), &query(listing)).await.unwrap();

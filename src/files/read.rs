@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{COLUMNS, Content, FileRow, Files, IS_AVAILABLE};
 use crate::{
     journal::messages_at,
-    model::{Caller, Error, File, FileFacts, FileId, Limit, Result, UrlSigner, UserKey},
+    model::{Caller, Error, File, FileFacts, FileId, Limit, Result, UserKey},
     platform::sql,
 };
 
@@ -30,9 +30,8 @@ impl Files {
         visible.then(|| File(row.into())).ok_or_else(not_found)
     }
 
-    /// The file that a signed URL is for.
-    pub async fn find_signed(&self, id: FileId, expires: i64, signature: &str) -> Result<FileFacts> {
-        UrlSigner::check(&id, expires, signature)?;
+    /// For a caller who has shown a valid URL of it.
+    pub async fn find(&self, id: FileId) -> Result<FileFacts> {
         self.stored(id).await.map(FileFacts::from)
     }
 

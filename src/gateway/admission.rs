@@ -11,8 +11,15 @@ use axum::{
     response::Response,
 };
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
-use super::{Shared, budget::Holder, connection::Connection, extract::bearer, reads::Abandonable};
+use super::{
+    Shared,
+    budget::Holder,
+    connection::Connection,
+    extract::bearer,
+    reads::{Abandonable, Queue},
+};
 use crate::{
     model::{Caller, Result},
     platform::for_client,
@@ -46,8 +53,7 @@ pub(super) async fn limit_rate(
         gateway.writes.spend(user.0, 1)?;
         return Ok(next.run(request).await);
     }
-    if let Err(refusal) =
-        gateway.reads.rate.spend(user.0, 1).and_then(|()| gateway.capacity.check_room(Holder::User(user)))
+    if let Err(refusal) = gateway.reads.rate.spend(user.0, 1).and_then(|()| gateway.capacity.check_room(user))
     {
         sleep(REFUSAL_PAUSE).await;
         return Err(refusal);
@@ -59,8 +65,21 @@ pub(super) async fn limit_rate(
     Ok(response)
 }
 
+/// Cancelled when the client has gone.
+#[derive(Clone)]
+pub struct Abandoned(pub CancellationToken);
+
+/// For a long poll, which must not keep a turn while it waits, and so takes one for each look by itself.
+pub(super) async fn mark_as_client_read(mut request: Request, next: Next) -> Response {
+    Abandonable::new(|abandoned| {
+        request.extensions_mut().insert(Abandoned(abandoned.clone()));
+        for_client(abandoned, next.run(request))
+    })
+    .await
+}
+
 pub(super) async fn take_turns(
-    State(gateway): State<Shared>,
+    State((gateway, queue)): State<(Shared, Queue)>,
     Extension(caller): Extension<Caller>,
     request: Request,
     next: Next,
@@ -72,10 +91,10 @@ pub(super) async fn take_turns(
         let Some(user) = caller.user() else { return Ok(for_client(abandoned, next.run(request)).await) };
         let read = async {
             // Again, since the user's other reads have been answered while this one waited.
-            gateway.capacity.check_room(Holder::User(user.key))?;
+            gateway.capacity.check_room(user.key)?;
             Ok(next.run(request).await)
         };
-        gateway.reads.in_turn_until(user.key.0, abandoned, read).await
+        gateway.reads.in_turn_until(queue, user.key.0, abandoned, read).await
     })
     .await
 }

@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    hash::{BuildHasher, Hash, RandomState},
+    hash::{BuildHasher, RandomState},
     net::{IpAddr, Ipv6Addr},
     sync::{Arc, LazyLock},
 };
@@ -13,17 +13,15 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    model::{Caller, FileId, UserKey},
+    model::{Caller, UserKey},
     telemetry::metric,
 };
 
 /// Whom a connection counts against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Holder {
-    /// Until it has shown a token.
+    /// One whose request had no token.
     Address(IpAddr),
-    /// One address's downloads of one file, as a hash.
-    Download(u64),
     User(UserKey),
     System,
 }
@@ -37,26 +35,18 @@ impl Holder {
         })
     }
 
-    pub fn download(address: IpAddr, file: &FileId) -> Self {
-        Self::Download(hash((Self::address(address), file)))
-    }
-
     pub fn caller(caller: &Caller) -> Self {
         caller.user().map_or(Self::System, |user| Self::User(user.key))
     }
 
     /// For rate limits and queues. Only a user's is positive.
     pub fn key(self) -> i64 {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         match self {
             Self::User(user) => user.0,
-            other => hash(other) as i64 | i64::MIN,
+            other => HASHER.hash_one(other) as i64 | i64::MIN,
         }
     }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    HASHER.hash_one(value)
 }
 
 pub(super) struct Budget {

@@ -1,13 +1,14 @@
 //! How many connections this replica takes, and how much memory they may hold.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::budget::{Budget, Holder};
 use crate::{
     config::Limits,
-    model::{Error, Result},
+    model::{Error, FileId, Result, UserKey},
     telemetry::metric,
 };
 
@@ -26,6 +27,24 @@ pub(super) struct Capacity {
     connections_max: usize,
     /// For sockets and other connections together.
     files: usize,
+    downloads: Downloads,
+    downloads_max: usize,
+}
+
+/// How many are under way, by address and file.
+type Downloads = Arc<Mutex<HashMap<(Holder, FileId), usize>>>;
+
+/// Counts a download until it is dropped.
+pub(super) struct Download(Downloads, (Holder, FileId));
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        let mut downloads = self.0.lock();
+        match downloads.get_mut(&self.1) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(downloads.remove(&self.1)),
+        }
+    }
 }
 
 impl Capacity {
@@ -37,7 +56,6 @@ impl Capacity {
         // An address can stand for everyone, as that of a proxy does.
         let share = move |holder| match holder {
             Holder::User(_) => per_user,
-            Holder::Download(_) => total / 4,
             Holder::Address(_) => total / 2,
             Holder::System => total,
         };
@@ -49,6 +67,8 @@ impl Capacity {
             sockets_max,
             connections_max,
             files,
+            downloads: Downloads::default(),
+            downloads_max: limits.file_downloads.get(),
         }
     }
 
@@ -62,9 +82,22 @@ impl Capacity {
         self.sockets.try_acquire().or(Err(NO_ROOM_FOR_SOCKETS))
     }
 
-    /// Refuses a holder further answers well before their connections would have to be closed.
-    pub fn check_room(&self, holder: Holder) -> Result<()> {
-        if holder == Holder::System || !self.memory.is_half_spent_by(holder) {
+    /// A signed URL names no user. Counting by file too keeps one client from using up an address that many share.
+    pub fn begin_download(&self, address: Holder, file: FileId) -> Result<Download> {
+        let (key, mut downloads) = ((address, file), self.downloads.lock());
+        let count = downloads.entry(key.clone()).or_default();
+        if *count >= self.downloads_max {
+            metric::RATE_LIMITED.add_to(["downloads", "local"], 1);
+            let what = "too many downloads of this file to your address are under way";
+            return Err(Error::RateLimited { what, retry_after: Duration::ZERO });
+        }
+        *count += 1;
+        Ok(Download(self.downloads.clone(), key))
+    }
+
+    /// Refuses a user further answers well before their connections would have to be closed.
+    pub fn check_room(&self, user: UserKey) -> Result<()> {
+        if !self.memory.is_half_spent_by(Holder::User(user)) {
             return Ok(());
         }
         metric::RATE_LIMITED.add_to(["memory", "local"], 1);

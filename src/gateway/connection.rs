@@ -96,12 +96,13 @@ impl Connection {
         self.serve(Holder::User(user));
     }
 
-    /// Call when a request has been answered, or a socket's message is whole.
-    pub(super) fn finish_input(&self) {
+    /// Call when a request has been answered, or a socket's message is whole. Returns the bytes that it took.
+    pub(super) fn finish_input(&self) -> usize {
         self.change(|usage| {
             let buffer_max = if usage.stage == Stage::Http { HEAD_BYTES_MAX } else { self.body_bytes_max };
-            usage.buffer = usage.buffer.max(std::mem::take(&mut usage.input).min(buffer_max));
-        });
+            usage.buffer = usage.buffer.max(usage.input.min(buffer_max));
+            std::mem::take(&mut usage.input)
+        })
     }
 
     /// For a ping or a pong, which may come in the middle of a message.
@@ -129,17 +130,24 @@ impl Connection {
     }
 
     fn note_input(&self, bytes: usize) -> io::Result<()> {
-        let is_allowed = self.change(|usage| {
+        let (stage, input) = self.change(|usage| {
             usage.input = usage.input.saturating_add(bytes);
             if usage.stage == Stage::Silent {
                 usage.stage = Stage::Http;
             }
-            usage.stage != Stage::Greeting || usage.input <= GREETING_BYTES_MAX
+            (usage.stage, usage.input)
         });
-        let refusal = || {
-            Error::TooLarge(format!("a socket may send at most {GREETING_BYTES_MAX} bytes up to its `hello`"))
+        let refusal = match stage {
+            Stage::Greeting if input > GREETING_BYTES_MAX => {
+                format!("a socket may send at most {GREETING_BYTES_MAX} bytes up to its `hello`")
+            }
+            // The limit on a message counts only its payload.
+            Stage::SignedIn if input > HEAD_BYTES_MAX + 2 * self.body_bytes_max => {
+                "the message comes in too many fragments".to_owned()
+            }
+            _ => return Ok(()),
         };
-        if is_allowed { Ok(()) } else { Err(io::Error::other(refusal())) }
+        Err(io::Error::other(Error::TooLarge(refusal)))
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Usage) -> T) -> T {

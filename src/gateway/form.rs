@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The parser keeps in memory whatever lies between two pieces of the file: headers, and other fields.
-const OTHER_BYTES_MAX: usize = 512 << 10;
+const OTHER_BYTES_MAX: usize = 256 << 10;
 
 pub(super) struct FormFile<'a> {
     pub name: Option<String>,

@@ -23,33 +23,47 @@ const TURN_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Reads {
     pub rate: RateLimit,
-    queue: FairQueue,
+    plain: FairQueue,
+    searches: FairQueue,
+    has_opensearch: bool,
     database: Database,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Queue {
+    Plain,
+    /// A search can take seconds, or wait for another service, and must not keep the turns of plain reads meanwhile.
+    Searches,
 }
 
 impl Reads {
     pub(super) fn new(settings: &Settings, database: Database) -> Self {
-        let in_all = PER_CONNECTION * settings.database.connections.get();
+        let (connections, has_opensearch) =
+            (settings.database.connections.get(), settings.opensearch_url.is_some());
+        let plain = FairQueue::new(PER_USER, Some(PER_CONNECTION * connections), TURN_WAIT);
+        let searches = if has_opensearch { PER_CONNECTION * connections } else { connections.div_ceil(2) };
         let rate = RateLimit::of_reads(&settings.limits).named("reads");
-        Self { rate, queue: FairQueue::new(PER_USER, Some(in_all), TURN_WAIT), database }
+        Self { rate, plain, searches: FairQueue::new(1, Some(searches), TURN_WAIT), has_opensearch, database }
     }
 
     /// For a read that is too short to be worth stopping.
     pub(super) async fn in_turn<T>(&self, key: i64, read: impl Future<Output = Result<T>>) -> Result<T> {
-        self.in_turn_until(key, CancellationToken::new(), read).await
+        self.in_turn_until(Queue::Plain, key, CancellationToken::new(), read).await
     }
 
     pub(super) async fn in_turn_until<T>(
         &self,
+        queue: Queue,
         key: i64,
         abandoned: CancellationToken,
         read: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let turn = abandoned.run_until_cancelled(self.queue.take(key)).await;
+        let turn = if queue == Queue::Searches { self.searches.take(key) } else { self.plain.take(key) };
+        let turn = abandoned.run_until_cancelled(turn).await;
         let (_turn, started) = (turn.ok_or_else(|| Error::invalid("the client has gone"))??, Instant::now());
         let outcome = for_client(abandoned, read).await;
-        // The time that an outage takes is not the client's doing.
-        if self.database.is_verified() {
+        // The time that an outage takes is not the client's doing, and we cannot tell OpenSearch's from a slow search.
+        if self.database.is_verified() && !(queue == Queue::Searches && self.has_opensearch) {
             self.rate.charge_time(key, started.elapsed());
         }
         outcome

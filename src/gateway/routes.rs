@@ -14,7 +14,10 @@ mod reading;
 mod signals;
 mod users;
 
-use axum::{http::StatusCode, middleware::from_fn_with_state};
+use axum::{
+    http::StatusCode,
+    middleware::{from_fn, from_fn_with_state},
+};
 use serde::Deserialize;
 use tower::ServiceBuilder;
 use utoipa::IntoParams;
@@ -22,16 +25,20 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Shared,
-    admission::{identify, limit_rate, take_turns},
+    admission::{identify, limit_rate, mark_as_client_read, take_turns},
+    reads::Queue,
     socket,
 };
 use crate::model::{Cursor, Limit};
 
 /// Everything under `/v1`.
 pub(super) fn api(gateway: &Shared) -> OpenApiRouter<Shared> {
-    // A long poll must not keep a turn while it waits, so it takes one for each look.
-    let in_turns = for_callers().route_layer(from_fn_with_state(gateway.clone(), take_turns));
-    identified(gateway, in_turns.routes(routes!(messages::sync))).merge(for_anyone())
+    let in_turns = |queue| from_fn_with_state((gateway.clone(), queue), take_turns);
+    let search =
+        OpenApiRouter::new().routes(routes!(messages::search)).route_layer(in_turns(Queue::Searches));
+    let sync = OpenApiRouter::new().routes(routes!(messages::sync)).route_layer(from_fn(mark_as_client_read));
+    let others = for_callers().route_layer(in_turns(Queue::Plain));
+    identified(gateway, others.merge(search).merge(sync)).merge(for_anyone())
 }
 
 fn identified(gateway: &Shared, routes: OpenApiRouter<Shared>) -> OpenApiRouter<Shared> {
@@ -90,7 +97,6 @@ fn for_callers() -> OpenApiRouter<Shared> {
         .routes(routes!(files::get_file))
         .routes(routes!(signals::send_signal))
         .routes(routes!(signals::get_presence))
-        .routes(routes!(messages::search))
 }
 
 pub(super) fn health() -> OpenApiRouter<Shared> {

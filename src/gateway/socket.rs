@@ -102,7 +102,7 @@ async fn converse(
             // The writer last, so that what the others queue leaves in the same poll.
             biased;
             refusal = when_woken(refused) => refusal.into(),
-            () = when_woken(evicted) => Close::Evicted,
+            () = when_woken(evicted) => Close::evicted(),
             ending = when_woken(delivering) => ending.into(),
             () = when_woken(overstayed) => Close::ShuttingDown,
             close = when_woken(reading) => close,

@@ -48,7 +48,10 @@ impl RowBudgets {
         conversation: Option<ConversationKey>,
         rows: usize,
     ) -> Result<()> {
-        self.by_user.spend(user.0, rows)?;
-        conversation.map_or(Ok(()), |key| self.by_conversation.spend(key.0, rows))
+        // A change that either refuses costs the other nothing.
+        self.by_user.check(user.0, rows)?;
+        conversation.map_or(Ok(()), |key| self.by_conversation.spend(key.0, rows))?;
+        self.by_user.charge(user.0, rows);
+        Ok(())
     }
 }

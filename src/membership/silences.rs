@@ -67,10 +67,14 @@ pub(super) fn keep_silence(
     user: UserKey,
     until: Option<Timestamp>,
 ) {
+    txn.defer(sql!(
+        "DELETE FROM kept_silences WHERE user_key = ? AND conversation_key = ?",
+        user,
+        conversation
+    ));
     let running = until.filter(|until| *until > Timestamp::now());
     let row = running.map(|until| [user.into(), conversation.into(), until.into()]);
-    let replace = txn.dialect().on_conflict("silenced_until = new(silenced_until)");
-    txn.insert("kept_silences (user_key, conversation_key, silenced_until)", row, &replace);
+    txn.insert("kept_silences (user_key, conversation_key, silenced_until)", row, "");
 }
 
 /// For users who join. Their member rows take over the silences that are still running.

@@ -49,7 +49,7 @@ impl Amending<'_> {
     pub async fn record(self, amendment: Amendment<'_>) -> Result<Staged> {
         let Self { editing, message } = self;
         let conversation = editing.members.key;
-        // A flood must not stop a moderator from recalling it.
+        // A recall is charged by its own rule.
         if !matches!(amendment, Amendment::Recall) {
             editing.charge(Charge::Both, 0)?;
         }
@@ -127,6 +127,10 @@ impl Messages {
                     Reason::RecallWindow,
                     "the time to recall this message has passed",
                 ));
+            }
+            // A flood must not stop a moderator from recalling it, and its sends have paid for that.
+            if amending.is_by(caller) {
+                amending.editing.charge(Charge::UserOnly, 0)?;
             }
             release(&amending.editing.txn, &amending.message);
             amending.record(Amendment::Recall).await

@@ -37,9 +37,10 @@ pub struct RateLimit {
 }
 
 #[derive(PartialEq)]
-enum Overdraft {
-    Allowed,
-    Refused,
+enum Taking {
+    Always,
+    IfAffordable,
+    Never,
 }
 
 struct Buckets {
@@ -84,7 +85,16 @@ impl RateLimit {
 
     /// A cost above the burst empties the bucket; it could otherwise never pass.
     pub fn spend(&self, key: i64, cost: usize) -> Result<()> {
-        match self.take(key, cost, Overdraft::Refused) {
+        self.refuse_debt(self.take(key, cost, Taking::IfAffordable))
+    }
+
+    /// Fails if [`RateLimit::spend`] would, and spends nothing.
+    pub fn check(&self, key: i64, cost: usize) -> Result<()> {
+        self.refuse_debt(self.take(key, cost, Taking::Never))
+    }
+
+    fn refuse_debt(&self, debt: Duration) -> Result<()> {
+        match debt {
             Duration::ZERO => Ok(()),
             retry_after => Err(Error::RateLimited { what: self.what, retry_after }),
         }
@@ -92,7 +102,7 @@ impl RateLimit {
 
     /// For work that is already done, so the bucket may go into debt. Returns how long that debt takes to pay off.
     pub fn charge(&self, key: i64, cost: usize) -> Duration {
-        self.take(key, cost, Overdraft::Allowed)
+        self.take(key, cost, Taking::Always)
     }
 
     /// Charges for the time that a read held its turn.
@@ -103,7 +113,7 @@ impl RateLimit {
     }
 
     /// Returns the debt that the cost leaves, or would leave.
-    fn take(&self, key: i64, cost: usize, overdraft: Overdraft) -> Duration {
+    fn take(&self, key: i64, cost: usize, taking: Taking) -> Duration {
         if !self.enabled {
             return Duration::ZERO;
         }
@@ -116,9 +126,12 @@ impl RateLimit {
         let full_at = buckets.full_at.entry(key).or_insert(now);
         let after = now.max(*full_at) + cost;
         let debt = (after - now).saturating_sub(self.token * self.burst);
-        if !debt.is_zero() && overdraft == Overdraft::Refused {
+        if !debt.is_zero() && taking != Taking::Always {
             let scope = if buckets.is_shared { "shared" } else { "local" };
             self.name.inspect(|name| metric::RATE_LIMITED.add_to([name, scope], 1));
+            return debt;
+        }
+        if taking == Taking::Never {
             return debt;
         }
         *full_at = after;

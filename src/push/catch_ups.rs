@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     config::Limits,
-    model::{Result, UserKey},
+    model::{Error, Result, UserKey},
     platform::{FairQueue, RateLimit},
 };
 
@@ -32,6 +32,10 @@ impl CatchUps {
             sleep(debt).await;
         }
         let (_turn, started) = (self.queue.take(user.0).await?, Instant::now());
-        read.await.inspect(|_| self.time.charge_time(user.0, started.elapsed()))
+        let outcome = read.await;
+        if !outcome.as_ref().is_err_and(Error::is_outage) {
+            self.time.charge_time(user.0, started.elapsed());
+        }
+        outcome
     }
 }

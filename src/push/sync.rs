@@ -8,7 +8,6 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::timeout};
-use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Push, Resume};
@@ -108,12 +107,7 @@ impl Drop for Watch<'_> {
 
 impl Push {
     /// `stop` ends the wait early, with whatever there is.
-    pub async fn sync(
-        &self,
-        user: UserKey,
-        request: SyncRequest,
-        stop: &CancellationToken,
-    ) -> Result<SyncPage> {
+    pub async fn sync(&self, user: UserKey, request: SyncRequest, stop: impl Future) -> Result<SyncPage> {
         let longest = self.settings.limits.long_poll_seconds.get();
         let wait = match request.wait.unwrap_or(0.0) {
             seconds if seconds >= 0.0 => Duration::try_from_secs_f64(seconds).unwrap_or(longest).min(longest),
@@ -121,7 +115,7 @@ impl Push {
         };
         let SyncRequest { after, after_id, epoch, limit, .. } = request;
         let resume = Resume::new(after, after_id, epoch)?;
-        let first_look = self.catch_ups.run(user, async {
+        let first_look = self.poll_reads.run(user, async {
             self.check_position(user, &resume).await?;
             self.sync_now(user, after, limit).await
         });
@@ -134,8 +128,8 @@ impl Push {
         if !page.items.is_empty() {
             return Ok(page);
         }
-        stop.run_until_cancelled(timeout(wait, watch.passed(after))).await;
-        self.catch_ups.run(user, self.sync_now(user, Some(after), limit)).await
+        tokio::select! { _ = stop => {}, _ = timeout(wait, watch.passed(after)) => {} }
+        self.poll_reads.run(user, self.sync_now(user, Some(after), limit)).await
     }
 
     /// Refuses a position that is, or may be, from another history of the database.

@@ -17,6 +17,7 @@ const LIMIT: Label = (
         "conversation_rows",
         "change_rows",
         "memory",
+        "downloads",
         "addresses",
         "logins",
         "registrations",

@@ -7,7 +7,13 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
 };
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::{
+    Message,
+    protocol::frame::{
+        Frame,
+        coding::{Data, OpCode},
+    },
+};
 
 use crate::support::*;
 
@@ -84,6 +90,16 @@ async fn frames_that_do_no_work_are_read_at_a_limited_pace() {
 }
 
 #[tokio::test]
+async fn a_message_cannot_go_on_for_ever_in_empty_fragments() {
+    let server = Server::alone(&[("LIMITS__BODY_BYTES", "4096")]).await;
+    let mut socket = server.user("ann").await.connect("phone").await;
+    for kind in [Data::Text].into_iter().chain([Data::Continue; 12_500]) {
+        socket.send_raw(Message::Frame(Frame::message(Vec::new(), OpCode::Data(kind), false))).await;
+    }
+    socket.refused(1009, "too_large").await;
+}
+
+#[tokio::test]
 async fn connections_that_say_nothing_make_room_for_newcomers_and_cost_a_user_nothing() {
     let server = Server::alone(&[("LIMITS__HTTP_CONNECTIONS", "16")]).await;
     let (ann, bo, chat) = server.chatting().await;
@@ -144,7 +160,7 @@ async fn a_user_who_leaves_answers_unread_is_refused_more_until_they_let_go() {
 
 #[tokio::test]
 async fn downloads_that_are_not_read_are_limited_for_their_file_and_not_for_their_address() {
-    let server = Server::alone(&[("LIMITS__MEMORY_BYTES", &(16 * MEBIBYTE).to_string())]).await;
+    let server = Server::alone(&[("LIMITS__FILE_DOWNLOADS", "20")]).await;
     let (ann, _, chat) = server.chatting().await;
     let large = ann.upload(&chat, "large", "text/plain", "x".repeat(4 << 20)).await.expect(201);
     let (url, mut unread) = (large["url"].as_str().unwrap(), Vec::new());
@@ -152,7 +168,7 @@ async fn downloads_that_are_not_read_are_limited_for_their_file_and_not_for_thei
         assert!(unread.len() < 80, "none was refused");
         unread.push(get_unread(&server, &url[url.find("/v1/").unwrap()..], "").await);
     }
-    assert!(unread.len() > 10 && unread.last().unwrap().0 == 429);
+    assert!(unread.len() == 21 && unread.last().unwrap().0 == 429);
     assert_eq!(ann.download(&ann.share(&chat, "other").await["attachments"][0]).await.text, "other");
     drop(unread);
     eventually("the file", async || ann.download(&large).await.text.len() == 4 << 20).await;
@@ -232,10 +248,12 @@ async fn changes_pay_for_the_members_that_they_reach() {
     ] {
         refused.refused(429, "rate_limited").naming("too many changes");
     }
-    ann.delete(&format!("{chat}/messages/{said}")).await.expect(204);
+    ann.delete(&format!("{chat}/messages/{said}")).await.refused(429, "rate_limited");
+    let spam = bo.say(&chat, "spam").await["seq"].take();
+    ann.delete(&format!("{chat}/messages/{spam}")).await.expect(204);
     bo.add(&chat, &cy).await.expect(204);
     system.patch(&chat, json!({"name": "three"})).await.ok();
-    assert_eq!(ann.events(&chat).await.len(), 7);
+    assert_eq!(ann.events(&chat).await.len(), 8);
 }
 
 #[tokio::test]

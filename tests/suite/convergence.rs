@@ -86,9 +86,8 @@ async fn operate(
         10..12 => user.delete(&route).await,
         12..15 => toggle(user, format!("{route}/reactions/{emoji}")).await,
         15 => toggle(system, format!("{chat}/pins/{target}")).await,
-        // A hidden reply's event is blank, so a device that was away would miss its root's new count.
-        16 if !model.is_reply(target) => user.hide(chat, &[target]).await,
-        16..20 => user.mark_read(chat, mark).await,
+        16 => user.hide(chat, &[target]).await,
+        17..20 => user.mark_read(chat, mark).await,
         20 => {
             user.patch(&format!("{chat}/settings"), json!({"muted": emoji == 0, "draft": body["text"]})).await
         }

@@ -133,6 +133,7 @@ pub async fn list_devices(
 /// Prometheus text. It needs no key on `admin_listen`.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = str)))]
 pub async fn get_metrics(State(gateway): State<Shared>, system: Result<System>) -> Result<impl IntoResponse> {
+    // On a second address this route has no `identify` layer, and so no caller.
     if gateway.settings.admin_listen.is_none() {
         system?;
     }

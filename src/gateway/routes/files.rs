@@ -23,7 +23,7 @@ use crate::{
         extract::{Anyone, DISCARD_BYTES_MAX, Path, Query},
         form, problem,
     },
-    model::{ConversationId, Error, File, FileId, Result, SignedFile},
+    model::{ConversationId, Error, File, FileId, Result, SignedFile, UrlSigner},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -129,24 +129,13 @@ pub async fn download_file(
     Extension(connection): Extension<Arc<Connection>>,
     request: HeaderMap,
 ) -> Result<Response> {
-    // A signed URL names no user. Counting by file too keeps one client from using up an address that many share.
-    let holder = Holder::download(from, &id);
-    connection.serve(holder);
-    let answer = async {
-        gateway.capacity.check_room(holder)?;
-        answer_download(&gateway, id, signed, &request).await
-    };
-    gateway.reads.in_turn(holder.key(), answer).await
-}
-
-async fn answer_download(
-    gateway: &Shared,
-    id: FileId,
-    signed: Signed,
-    request: &HeaderMap,
-) -> Result<Response> {
-    let file = gateway.files.find_signed(id, signed.expires, &signed.signature).await?;
-    let (size, range) = match download::wanted(request, &file) {
+    UrlSigner::check(&id, signed.expires, &signed.signature)?;
+    let address = Holder::address(from);
+    connection.serve(address);
+    let counted = gateway.capacity.begin_download(address, id.clone())?;
+    // Only the read of the database takes a turn, so that a slow file store holds up nothing else.
+    let file = gateway.reads.in_turn(address.key(), gateway.files.find(id)).await?;
+    let (size, range) = match download::wanted(&request, &file) {
         Wanted::Whole => (file.size as u64, None),
         Wanted::Part(range) => (range.end - range.start, Some(range)),
         Wanted::PastTheEnd => {
@@ -157,7 +146,8 @@ async fn answer_download(
                 .into_response());
         }
     };
-    let body = Body::from_stream(gateway.files.content(&file, range.clone()).await?);
+    let content = gateway.files.content(&file, range.clone()).await?;
+    let body = Body::from_stream(content.inspect(move |_| _ = &counted));
     let status = if range.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
     let range = range.map(|range| {
         [(header::CONTENT_RANGE, format!("bytes {}-{}/{}", range.start, range.end - 1, file.size))]

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::State,
     http::{HeaderMap, StatusCode},
 };
@@ -12,6 +12,7 @@ use super::created_or_ok;
 use crate::{
     gateway::{
         Shared,
+        admission::Abandoned,
         extract::{Anyone, JsonBody, Path, Query, SomeUser, bearer},
     },
     messages::{Draft, HistoryQuery},
@@ -95,9 +96,11 @@ pub async fn sync(
     State(gateway): State<Shared>,
     SomeUser(user): SomeUser,
     Query(request): Query<SyncRequest>,
+    Extension(Abandoned(abandoned)): Extension<Abandoned>,
     headers: HeaderMap,
 ) -> Result<Json<SyncPage>> {
-    let page = gateway.push.sync(user.key, request, &gateway.closing).await?;
+    let stop = gateway.closing.run_until_cancelled(abandoned.cancelled());
+    let page = gateway.push.sync(user.key, request, stop).await?;
     // A long poll can outlast its token.
     gateway.identity.sign_in(bearer(&headers)?).await.map(|_| Json(page))
 }

@@ -1,5 +1,7 @@
 //! Why a socket ends, and what its client is told.
 
+use std::time::Duration;
+
 use axum::extract::ws::CloseFrame;
 use tokio_tungstenite::tungstenite;
 
@@ -14,19 +16,21 @@ pub(super) enum Close {
     /// Told in an `error` frame first.
     Refused(u16, Error),
     TooSlow(&'static str),
-    /// A budget needed its room.
-    Evicted,
     Replaced,
     ShuttingDown,
 }
 
 impl Close {
+    pub fn evicted() -> Self {
+        let what = "your connections hold more of this replica than they may; read what you are sent";
+        Error::RateLimited { what, retry_after: Duration::ZERO }.into()
+    }
+
     pub fn frame(&self) -> Option<CloseFrame> {
         let (code, reason) = match self {
             Self::Gone => return None,
             Self::Refused(code, _) => (*code, "see the error frame"),
             Self::TooSlow(reason) => (4408, *reason),
-            Self::Evicted => (1013, "this client holds more memory or connections than it may"),
             Self::Replaced => (4409, "another connection took this device's place"),
             Self::ShuttingDown => (1012, "this replica is shutting down"),
         };

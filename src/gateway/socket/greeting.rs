@@ -39,7 +39,7 @@ pub(super) async fn greet<'a>(
             hello.map_err(|_| Close::TooSlow("no hello came in time"))??
         }
         () = gateway.closing.cancelled() => return Err(Close::ShuttingDown),
-        () = connection.evicted.cancelled() => return Err(Close::Evicted),
+        () = connection.evicted.cancelled() => return Err(Close::evicted()),
     };
     let signed_in = gateway.identity.sign_in(&token).await?;
     gateway.writes.spend(signed_in.user.key.0, 1)?;

@@ -30,7 +30,7 @@ use crate::{
 
 /// With this many sends unanswered, the socket is not read, and TCP holds the client back.
 const SENDS_IN_FLIGHT_MAX: usize = 256;
-/// An idle frame costs one more token for each so many bytes.
+/// An idle frame costs one more token for each so many bytes, as does any message for the headers of its fragments.
 const BYTES_PER_TOKEN: usize = 4 << 10;
 /// Of a ping or a pong from a client.
 const CONTROL_HEADER_BYTES: usize = 6;
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
                 }
                 packet = stream.next(), if self.answers.len() < SENDS_IN_FLIGHT_MAX => {
                     heard = Instant::now();
-                    let bytes = self.count_input(&packet);
+                    let (payload, read) = self.count_input(&packet);
                     let did_work = match Incoming::from(packet) {
                         Incoming::Frame(label, Ok(Request::Token(token))) => {
                             if let Err(close) = Box::pin(self.renew(label, &token)).await {
@@ -111,8 +111,9 @@ impl<'a> Reader<'a> {
                         },
                         Incoming::End(close) => return close,
                     };
-                    if !did_work {
-                        self.pace(bytes).await;
+                    let wasted = if did_work { read.saturating_sub(payload) } else { read };
+                    if let cost @ 1.. = usize::from(!did_work) + wasted / BYTES_PER_TOKEN {
+                        self.pace(cost).await;
                         heard = Instant::now();
                     }
                 }
@@ -120,24 +121,24 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Tells the connection that a packet has left its read buffer, and returns the packet's size.
-    fn count_input(&self, packet: &Option<Result<Packet, axum::Error>>) -> usize {
+    /// Tells the connection that a packet has left its read buffer, and returns the size of its payload and
+    /// the bytes that were read for it.
+    fn count_input(&self, packet: &Option<Result<Packet, axum::Error>>) -> (usize, usize) {
         let bytes = match packet {
             Some(Ok(Packet::Ping(payload) | Packet::Pong(payload))) => {
                 self.connection.discount_input(CONTROL_HEADER_BYTES + payload.len());
-                return payload.len();
+                return (payload.len(), payload.len());
             }
             Some(Ok(Packet::Text(text))) => text.len(),
             Some(Ok(Packet::Binary(bytes))) => bytes.len(),
-            _ => return 0,
+            _ => 0,
         };
-        self.connection.finish_input();
-        bytes
+        (bytes, self.connection.finish_input())
     }
 
     /// Leaves the socket unread while its user sends too many frames that no other limit counts. TCP then holds them back.
-    async fn pace(&mut self, bytes: usize) {
-        let debt = self.gateway.idle_frames.charge(self.signed_in.user.key.0, 1 + bytes / BYTES_PER_TOKEN);
+    async fn pace(&mut self, cost: usize) {
+        let debt = self.gateway.idle_frames.charge(self.signed_in.user.key.0, cost);
         if !debt.is_zero() {
             Box::pin(sleep(debt)).await;
         }

@@ -31,9 +31,11 @@ struct Unread {
     conversation: Option<i64>,
     /// The caller may see only documents past this `seq`.
     floor: i64,
-    /// It has no more visible documents than this.
+    /// Its unread documents are among this many events past `floor`.
     size: i64,
     stretch: i64,
+    /// It is read in order of `seq`, and `until` stays where it is to the end.
+    by_seq: bool,
 }
 
 pub(super) async fn scan(conn: &Conn, question: &Question<'_>) -> Result<Found> {
@@ -68,8 +70,14 @@ pub(super) async fn scan(conn: &Conn, question: &Question<'_>) -> Result<Found> 
 
 async fn sources(conn: &Conn, question: &Question<'_>) -> Result<Vec<Unread>> {
     let conversation = question.conversation.map(|key| key.0);
-    let whole =
-        Unread { until: question.before.0, conversation, floor: 0, size: i64::MAX, stretch: STRETCH_FIRST };
+    let whole = Unread {
+        until: question.before.0,
+        conversation,
+        floor: 0,
+        size: i64::MAX,
+        stretch: STRETCH_FIRST,
+        by_seq: false,
+    };
     let Some(reader) = question.reader else { return Ok(vec![whole]) };
     let (index, join) = (conn.dialect().by_index(BY_CONVERSATION), conn.dialect().join_in_order());
     let only = if conversation.is_some() { "AND m.conversation_key = ?" } else { "" };
@@ -97,13 +105,15 @@ async fn sources(conn: &Conn, question: &Question<'_>) -> Result<Vec<Unread>> {
 
 /// Reads the next stretch of each. Returns the newest hits, and what is then left.
 async fn read(conn: &Conn, question: &Question<'_>, batch: Vec<Unread>) -> Result<(Vec<Hit>, Vec<Unread>)> {
-    let (mut by_seq, large): (Vec<_>, Vec<_>) =
-        batch.into_iter().partition(|source| source.size <= source.stretch);
+    let (by_seq, large): (Vec<_>, Vec<_>) =
+        batch.into_iter().partition(|source| source.by_seq || source.size <= source.stretch);
     let (ends, mut by_time, mut left) = (stretch_ends(conn, &large).await?, Vec::new(), Vec::new());
     for source in large {
         match ends.iter().find(|end| source.conversation.is_none_or(|key| key == end.1)) {
             // Reading on by time would cost what the caller may not see.
-            Some(&Hit(.., seq)) if seq <= source.floor => by_seq.push(source),
+            Some(&Hit(.., seq)) if seq <= source.floor => {
+                left.push(Unread { by_seq: true, stretch: DOCUMENTS_PER_READ, ..source })
+            }
             Some(&Hit(at, ..)) => {
                 by_time.push((source, at));
                 left.push(Unread {
@@ -117,12 +127,21 @@ async fn read(conn: &Conn, question: &Question<'_>, batch: Vec<Unread>) -> Resul
     }
     // Each `+ 0` keeps SQLite from the other index.
     let (dialect, mut hits) = (conn.dialect(), Vec::new());
+    let mut stretches = Vec::new();
+    for source in by_seq {
+        let size = (source.size - source.stretch).max(0);
+        stretches.extend(
+            source
+                .conversation
+                .map(|key| [key, source.floor + size, source.floor + source.size, source.until]),
+        );
+        left.extend((size > 0).then_some(Unread { size, ..source }));
+    }
+    let condition = "conversation_key = ? AND seq > ? AND seq <= ? AND created_at + 0 <= ?";
+    hits.extend(matches(conn, question, dialect.by_primary_key(), condition, stretches).await?);
+
     let set =
         |(source, since): &(Unread, i64)| Some([source.conversation?, source.floor, *since, source.until]);
-    let rest = by_seq.iter().filter_map(|source| set(&(*source, i64::MIN))).collect();
-    let condition = "conversation_key = ? AND seq > ? AND created_at + 0 >= ? AND created_at + 0 <= ?";
-    hits.extend(matches(conn, question, dialect.by_primary_key(), condition, rest).await?);
-
     let condition = "conversation_key = ? AND seq + 0 > ? AND created_at >= ? AND created_at <= ?";
     let stretches = by_time.iter().filter_map(set).collect();
     hits.extend(matches(conn, question, &dialect.by_index(BY_CONVERSATION), condition, stretches).await?);

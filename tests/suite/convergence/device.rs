@@ -130,7 +130,13 @@ impl State {
                 message["reactions"][data["emoji"].as_str().unwrap()] = data["count"].clone();
             }),
             "messages.hidden" => {
-                self.messages.retain(|seq, _| !data["seqs"].as_array().unwrap().contains(&json!(seq)))
+                self.messages.retain(|seq, _| !data["seqs"].as_array().unwrap().contains(&json!(seq)));
+                for thread in data["threads"].as_array().unwrap() {
+                    let as_of = json!({"seq": thread["updated_seq"]});
+                    self.amend(&thread["message_seq"], &as_of, |root| {
+                        root["reply_count"] = thread["reply_count"].clone()
+                    });
+                }
             }
             "history.cleared" => self.messages.retain(|seq, _| *seq > number(&data["through_seq"])),
             "read.updated" => self.read_seq = self.read_seq.max(number(&data["read_seq"])),

@@ -44,9 +44,9 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
                 "destination" => among("push membership search webhook feed"),
                 "dependency" => among("database redis rabbitmq opensearch files jwks"),
                 "reason" => among("refused overloaded unavailable internal rejected ack_overdue unreadable"),
-                "limit" => {
-                    among("writes reads conversation_rows change_rows memory addresses logins registrations")
-                }
+                "limit" => among(
+                    "writes reads conversation_rows change_rows memory downloads addresses logins registrations",
+                ),
                 "budget" => among("connections memory"),
                 "scope" => among("shared local"),
                 "method" => among("GET POST PUT PATCH DELETE HEAD OPTIONS other"),
