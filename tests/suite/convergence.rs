@@ -107,8 +107,8 @@ async fn operate(
         _ if answer.status >= 300 => {}
         0..10 => model.store(&answer.json),
         10..12 => model.recall(target),
-        16 if !model.is_reply(target) => model.hide(id, target),
-        16..=19 => model.read(id, mark),
+        16 => model.hide(id, target),
+        17..20 => model.read(id, mark),
         21 if emoji == 0 => model.clear(id),
         21 | 22 => model.since_joined = !model.since_joined,
         23 => model.toggle_member(id),

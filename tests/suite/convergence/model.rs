@@ -35,10 +35,6 @@ impl Model {
         self.members.contains_key(user)
     }
 
-    pub fn is_reply(&self, seq: u64) -> bool {
-        self.messages.get(&seq).is_some_and(|message| !message["thread"].is_null())
-    }
-
     pub fn recent_messages(&self) -> impl Iterator<Item = u64> {
         self.messages.keys().rev().take(6).copied()
     }
