@@ -15,6 +15,8 @@ pub struct Device {
     seq: u64,
     /// `None` while its user is not a member.
     state: Option<State>,
+    /// The reply counts of `messages.hidden` events. In a channel those can overtake earlier events of the log.
+    threads: Vec<Value>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +36,7 @@ impl Device {
             after: 1,
             seq: 1,
             state: None,
+            threads: Vec::new(),
         };
         device.state = device.fetch().await;
         device
@@ -72,12 +75,19 @@ impl Device {
                 self.take(&event, model).await;
             }
         }
+        for thread in self.threads.drain(..) {
+            let Some(state) = &mut self.state else { continue };
+            state.amend(&thread["message_seq"], &json!({"seq": thread["updated_seq"]}), |root| {
+                root["reply_count"] = thread["reply_count"].clone()
+            });
+        }
         (self.after, self.socket) = (head, Some(socket));
     }
 
     async fn take(&mut self, event: &Value, model: &Model) {
         model.assert_fit_to_send(&self.user.id, event);
         self.seq = event["seq"].as_u64().unwrap_or(self.seq);
+        self.threads.extend(event["data"]["threads"].as_array().into_iter().flatten().cloned());
         let names_me = event["data"]["members"][0]["user"] == *self.user.id;
         match (event["type"].as_str().unwrap(), &mut self.state) {
             ("member.added", _) if names_me => self.state = self.fetch().await,
@@ -131,12 +141,6 @@ impl State {
             }),
             "messages.hidden" => {
                 self.messages.retain(|seq, _| !data["seqs"].as_array().unwrap().contains(&json!(seq)));
-                for thread in data["threads"].as_array().unwrap() {
-                    let as_of = json!({"seq": thread["updated_seq"]});
-                    self.amend(&thread["message_seq"], &as_of, |root| {
-                        root["reply_count"] = thread["reply_count"].clone()
-                    });
-                }
             }
             "history.cleared" => self.messages.retain(|seq, _| *seq > number(&data["through_seq"])),
             "read.updated" => self.read_seq = self.read_seq.max(number(&data["read_seq"])),
