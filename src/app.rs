@@ -1,11 +1,15 @@
 //! Starts a server, starts it again in place when the database's history changes, and stops it in order.
 
+mod adapters;
+mod background;
 mod listener;
+mod process;
+mod push_parts;
 #[cfg(test)]
 mod query_plans;
 mod replica;
+mod services;
 mod tasks;
-mod wiring;
 
 use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
@@ -13,12 +17,17 @@ use anyhow::{Context, Error, Result, bail};
 use backon::{ConstantBuilder, Retryable};
 use tokio::time::{sleep, timeout};
 
-use self::{listener::Listener, replica::Replica};
+use self::{listener::Listener, process::Process, replica::RunningReplica};
 use crate::{
+    cluster::{current_epoch, epoch_after},
     config::Settings,
     model::ReplicaId,
-    platform::{Database, Interruption, check_locks, check_settings, migrate, migrate_if_behind},
+    platform::{
+        Database, Interruption, check_locks, check_settings, inherit_commit_counters, migrate,
+        migrate_if_behind,
+    },
     telemetry::Telemetry,
+    transfer::check_may_serve,
 };
 
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
@@ -31,21 +40,12 @@ const STOPPED_EARLY: &str =
 /// A server that is accepting connections.
 pub struct App {
     process: Process,
-    replica: Replica,
-}
-
-/// What lasts as long as the process does.
-struct Process {
-    settings: Arc<Settings>,
-    telemetry: Arc<Telemetry>,
-    listener: Listener,
-    admin_listener: Option<Listener>,
+    replica: RunningReplica,
 }
 
 impl App {
-    pub async fn start(settings: Settings) -> Result<Self> {
-        let id = ReplicaId::generate();
-        let telemetry = Arc::new(Telemetry::install(id.to_string())?);
+    pub async fn start(settings: Settings, id: ReplicaId, telemetry: Telemetry) -> Result<Self> {
+        let telemetry = Arc::new(telemetry);
         let database = Database::open(&settings).await?;
         // Before the migration, so that a port in use is reported without touching the data.
         let listener = Listener::bind(settings.listen, "--listen (`listen`)")?;
@@ -54,11 +54,11 @@ impl App {
         check_settings(&database, settings.database.accept_commit_loss).await?;
         migrate(&database).await?;
         check_locks(&database).await?;
-        database.check_may_serve().await?;
+        check_may_serve(&database).await?;
 
         let process = Process { settings: Arc::new(settings), telemetry, listener, admin_listener };
-        let era = database.era().await?;
-        let mut replica = Replica::start(&process, id, database, era, None).await?;
+        let current = current_epoch(&database).await?;
+        let mut replica = RunningReplica::start(&process, id, database, current, None).await?;
         replica.listen(&process)?;
         Ok(Self { process, replica })
     }
@@ -76,7 +76,7 @@ impl App {
     }
 
     pub fn database_location(&self) -> &str {
-        self.replica.gateway.database.location()
+        self.replica.services.database.location()
     }
 
     /// Serves until `stop` resolves or a task fails, and then shuts down.
@@ -104,7 +104,7 @@ impl App {
         let Process { settings, telemetry, listener, admin_listener } = process;
         drop((listener, admin_listener));
         tracing::info!("shutting down");
-        replica.gateway.begin_draining();
+        replica.services.handlers.0.lifecycle.begin_draining();
         sleep(Duration::from_secs(settings.shutdown.notice_seconds.into())).await;
         let shut_down = async {
             let outcome = replica.shut_down().await;
@@ -122,7 +122,7 @@ impl Process {
     /// could then mistake one user or conversation for another.
     ///
     /// Until then the old ones go on answering `/healthz` and `/metrics`. Their fence is sealed, so they serve no data.
-    async fn restart(&self, replica: &mut Replica, interruption: Interruption) -> Result<()> {
+    async fn restart(&self, replica: &mut RunningReplica, interruption: Interruption) -> Result<()> {
         if matches!(interruption, Interruption::Rollback) {
             bail!("`tidings migrate --to` has taken the schema below this version's; run the older version");
         }
@@ -130,26 +130,26 @@ impl Process {
         let warn =
             |error: &Error, _| tracing::warn!(cause = format!("{error:#}"), "cannot start again; will retry");
         let settle = || async {
-            let database = ended.gateway.database.reopen(&self.settings).await?;
+            let database = ended.services.database.reopen(&self.settings).await?;
             migrate_if_behind(&database).await?;
-            let era = database.era_after(&ended.era, &interruption).await?;
-            if era.epoch == ended.era.epoch {
-                database.inherit_commit_counters(&ended.gateway.database);
+            let current = epoch_after(&database, &ended.current, &interruption).await?;
+            if current.epoch == ended.current.epoch {
+                inherit_commit_counters(&database, &ended.services.database);
             }
-            Ok((database, era))
+            Ok((database, current))
         };
         let start = || async {
             // With no limit, since this process may be the only one that knows of the loss.
-            let (database, era) = settle.retry(pause.without_max_times()).notify(warn).await?;
-            database.check_may_serve().await?;
-            Replica::start(self, ReplicaId::generate(), database, era, Some(ended.id())).await
+            let (database, current) = settle.retry(pause.without_max_times()).notify(warn).await?;
+            check_may_serve(&database).await?;
+            RunningReplica::start(self, ReplicaId::generate(), database, current, Some(ended.id())).await
         };
         let successor = start.retry(pause.with_max_times(RESTART_TRIES)).notify(warn).await;
         let ended =
             std::mem::replace(replica, successor.context("cannot start again after the database changed")?);
         ended.discard(self.settings.shutdown.deadline_seconds.get());
         replica.listen(self)?;
-        tracing::info!(replica = %replica.id(), epoch = %replica.era.epoch, "serving again");
+        tracing::info!(replica = %replica.id(), epoch = %replica.current.epoch, "serving again");
         Ok(())
     }
 }

@@ -1,15 +1,13 @@
 //! The command line. Results go to standard output; everything else goes to standard error.
 
-mod api;
 mod audit;
-mod bench;
-mod client;
 mod diagnose;
 mod health;
 mod listen;
 mod migrate;
 mod operator;
 mod outbox;
+mod output;
 mod reindex;
 mod serve;
 mod status;
@@ -17,14 +15,18 @@ mod token;
 mod trace;
 mod transfer;
 
-use std::{io::Write, net::SocketAddr, path::PathBuf, process::ExitCode};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::output::{OutputClosed, print};
 use crate::{
+    bench::{self, BenchArguments},
+    client,
     config::{self, Settings},
-    telemetry::start_logging,
+    model::ReplicaId,
+    telemetry::{Telemetry, start_logging},
 };
 
 const FIRST_STEPS: &str = "\
@@ -64,7 +66,7 @@ enum ServerCommand {
     /// Run the server (the default)
     Serve(serve::Arguments),
     /// Exit with 0 if a server is ready, and otherwise with 1
-    Health(client::Target),
+    Health(client::ServerAddress),
     /// Copy the data folder as it is at one moment, files included, while the server runs or not
     Backup(transfer::Backup),
     /// Fill a stopped server's data folder from a backup, and have every client reload
@@ -96,7 +98,7 @@ enum ServerCommand {
     /// Print a snapshot of a running server for a bug report, with no secret, text or id of the app's
     Diagnose(operator::Operator),
     /// Measure a running server, checking that nothing is lost, repeated or out of order
-    Bench(bench::Arguments),
+    Bench(BenchArguments),
 }
 
 /// Runs the command that the process's arguments name.
@@ -133,7 +135,11 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
         data_dir: cli.data_dir.unwrap_or(loaded.settings.data_dir),
         ..loaded.settings
     };
-    start_logging(&settings.log);
+    // Only a server exports metrics and spans. The exporter must exist before logging starts.
+    let replica = ReplicaId::generate();
+    let is_server = matches!(command, ServerCommand::Serve(_));
+    let telemetry = is_server.then(|| Telemetry::install(replica.to_string())).transpose()?;
+    start_logging(&settings.log, telemetry.as_ref().and_then(Telemetry::tracer));
     for variable in loaded.unknown_variables {
         tracing::warn!(variable, "this is not a setting of this version, and has no effect");
     }
@@ -143,7 +149,9 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         match command {
-            ServerCommand::Serve(arguments) => serve::run(settings, arguments).await,
+            ServerCommand::Serve(arguments) => {
+                serve::run(settings, arguments, replica, telemetry.expect("a server has telemetry")).await
+            }
             ServerCommand::Health(target) => health::run(&settings, &target).await,
             ServerCommand::Backup(arguments) => transfer::backup(&settings, arguments).await,
             ServerCommand::Restore(arguments) => transfer::restore(&settings, arguments).await,
@@ -160,22 +168,10 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
             ServerCommand::Reindex(operator) => reindex::run(&settings, &operator).await,
             ServerCommand::Audit(operator) => audit::run(&settings, &operator).await,
             ServerCommand::Diagnose(operator) => diagnose::run(&settings, &operator).await,
-            ServerCommand::Bench(arguments) => bench::run(&settings, arguments).await,
+            ServerCommand::Bench(arguments) => print(bench::run(&settings, arguments).await?),
         }
     });
     // Dropping it would wait for a name lookup that hangs.
     runtime.shutdown_background();
     outcome
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("standard output is closed")]
-struct OutputClosed;
-
-/// `println!` without the panic on a closed pipe.
-fn print(line: impl std::fmt::Display) -> Result<()> {
-    writeln!(std::io::stdout(), "{line}").map_err(|error| match error.kind() {
-        std::io::ErrorKind::BrokenPipe => OutputClosed.into(),
-        _ => error.into(),
-    })
 }

@@ -3,13 +3,17 @@
 //! A user exists from their first valid token, or from when the system first names them.
 
 mod accounts;
+mod changes;
 mod claims;
 mod directory;
 mod erasure;
 mod jwks;
 mod keys;
+mod lookup;
+mod names;
 mod profiles;
 mod restrictions;
+mod stamp;
 mod users;
 
 use std::sync::Arc;
@@ -17,11 +21,11 @@ use std::sync::Arc;
 use jsonwebtoken::Algorithm;
 use tokio_util::sync::CancellationToken;
 
-pub use accounts::{Accounts, Credentials, Login, RefreshToken};
+pub use accounts::{Accounts, Credentials, Login, RefreshToken, username_of};
 pub use keys::{IssuedToken, Keys};
-pub use profiles::{Profile, ProfileUpdate};
-pub use restrictions::Pass;
-pub use users::{BEING_ERASED, erased_among, keys_of, lock_users};
+pub use lookup::{BEING_ERASED, erased_among, lock_users, user_ids, user_keys};
+pub use profiles::{Profile, ProfileUpdate, profiles};
+pub use stamp::TokenStamp;
 
 use self::{
     claims::{Claims, refused},
@@ -47,7 +51,7 @@ pub struct Identity {
 /// A user, for as long as their token lasts.
 pub struct SignedIn {
     pub user: User,
-    pub pass: Pass,
+    pub pass: TokenStamp,
     pub expires_at: Timestamp,
 }
 
@@ -72,7 +76,7 @@ impl Identity {
         }
         let Claims { user: id, name, issued_at, expires_at } = self.verify(token).await?;
         // Before anyone is made, or an old token would bring an erased user back.
-        let (pass, known) = (Pass { issued_at }, self.find_any([&id]).await?.remove(&id));
+        let (pass, known) = (TokenStamp { issued_at }, self.find_any([&id]).await?.remove(&id));
         known.map_or(Ok(()), |known| known.check(pass))?;
         let user = match known.filter(|known| !known.erased) {
             Some(known) => User { key: known.key, id },

@@ -1,63 +1,35 @@
-//! The log of each conversation and the timeline of each user. Start at [`Journal::append`].
+//! The log of each conversation and the timeline of each user. Start at [`Appender::append`].
 //!
 //! This is the only code that numbers events, and the only code that decides who may see one.
 //! An event, its timeline entries and its outbox jobs are written in one transaction. Callers name the
 //! recipients; nothing here knows the rules of membership, or who is online.
 
-mod amend;
-mod append;
-mod audience;
-mod audit;
-mod authored;
-mod channels;
-mod documents;
-mod entries;
-mod heads;
-mod history;
 mod inspect;
-mod log;
-mod lookup;
-mod pages;
-mod private;
+mod read;
 mod recipients;
-mod retention;
 mod rows;
-mod senders;
 mod timeline;
-mod unread;
 mod visibility;
+mod write;
 
-use std::sync::Arc;
-
-pub use amend::{Amendment, Body, pin_count};
-pub use append::{Change, Content, Entry, Links, NewMessage};
-pub use audit::{AuditMark, Audited};
-pub use authored::{OwnReaction, Walk, forget_requests, has_reacted, not_yet_erased, stored_messages};
-pub use channels::{ChannelEvent, Position, Sight};
-pub use documents::Document;
-pub use entries::Timelines;
-pub use heads::{Heads, Wait, lock_free_timelines, raise_member_version};
-pub use history::{Place, last_visible, messages_at};
-pub use inspect::{Logged, Onward};
-pub use log::{Earlier, SendKey, earlier_sends};
-pub use lookup::{FoundMessage, MessageFilter};
-pub use pages::{Among, Span};
-pub use private::hide;
-pub use recipients::{Overdue, prune_recipients, recipients_of};
-pub use timeline::{event_id_at, kept_range};
-pub use unread::{Tail, unread};
-pub use visibility::{IS_LIVE, floor};
-
-use crate::{config::Settings, outbox::Outbox, platform::Database};
-
-pub struct Journal {
-    database: Database,
-    settings: Arc<Settings>,
-    outbox: Arc<Outbox>,
-}
-
-impl Journal {
-    pub fn new(database: Database, settings: Arc<Settings>, outbox: Arc<Outbox>) -> Self {
-        Self { database, settings, outbox }
-    }
-}
+pub use inspect::{
+    AuditMark, Audited, FoundMessage, LoggedEvent, MessageFilter, NextActive, audit_logs, audit_timelines,
+    committed_message, find_messages, logged_events, next_active,
+};
+pub use read::{
+    AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageSet, OwnReaction,
+    SearchableMessage, SendKey, SeqRange, StreamPositions, addressed_events, channel_log, channel_visibility,
+    earlier_sends, event_count, event_page, events_at, has_reacted, last_seqs, last_visible, message_page,
+    messages_at, not_yet_erased, reactions_by, reactions_to, searchable_messages, searchable_messages_after,
+    sent_by, seq_of_client_id, stored_messages, stream_positions, unread, visible_message,
+};
+pub use recipients::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients, recipients_of};
+pub use timeline::{
+    Timelines, erase_timeline, event_id_at, kept_range, last_user_seq, last_user_seqs, shorten_timelines,
+    timeline_page,
+};
+pub use visibility::{IS_LIVE, floor, live_members};
+pub use write::{
+    Amendment, Appender, Change, EventContent, Heads, LockWaiting, MessageBody, MessageLinks, NewEvent,
+    NewMessage, forget_requests, hide, lock_free_timelines, pin_count, raise_member_version,
+};

@@ -6,13 +6,18 @@
 mod cli;
 
 mod app;
+mod bench;
 
+mod client;
 mod gateway;
 
 mod admin;
 mod transfer;
 
+mod inbox;
 mod webhooks;
+
+mod presence;
 
 mod push;
 mod search;
@@ -28,7 +33,11 @@ mod journal;
 mod identity;
 mod outbox;
 
+mod cluster;
+
 mod platform;
+
+mod schema;
 
 mod model;
 mod telemetry;

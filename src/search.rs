@@ -2,114 +2,19 @@
 //!
 //! Text is cut into terms here and not by the index, so every index gives the same results. An index only
 //! proposes: each hit is read again from SQL, under the visibility rule, and checked against its present text.
+//!
+//! Three engines' tokenisers would disagree about accents, short words and CJK. Given plain ASCII terms they cannot, and no
+//! query text reaches them as syntax.
 
 mod audit;
+mod find;
 mod index;
 mod indexer;
 mod reindex;
 mod terms;
 
-use std::{sync::Arc, time::Duration};
-
-use serde::Deserialize;
-use tokio::time::Instant;
-use utoipa::IntoParams;
-
-pub use index::{DatabaseIndex, Index, OpenSearchIndex};
-pub use reindex::Progress;
-
-use self::{
-    index::{Found, Hit, Question},
-    terms::Needle,
-};
-use crate::{
-    identity::Identity,
-    journal::{Journal, messages_at},
-    membership::Membership,
-    model::{Caller, ConversationId, Cursor, Error, Limit, Message, Page, Reason, Result, UserId},
-    outbox::Outbox,
-    platform::Database,
-};
-
-/// After this many pages of hits that did not hold, a short page is given, and the client goes on from there.
-const ROUNDS_MAX: usize = 5;
-/// Likewise after this long.
-const TIME_ALLOWED: Duration = Duration::from_secs(2);
-
-pub struct Search {
-    pub database: Database,
-    pub identity: Arc<Identity>,
-    pub outbox: Arc<Outbox>,
-    pub journal: Arc<Journal>,
-    pub membership: Arc<Membership>,
-    /// `None` if search is turned off.
-    pub index: Option<Box<dyn Index>>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct SearchQuery {
-    /// A message must have every word, or a word that starts with it. There are no operators.
-    q: String,
-    conversation_id: Option<ConversationId>,
-    sender: Option<UserId>,
-    cursor: Option<Cursor>,
-    #[serde(default)]
-    limit: Limit,
-}
-
-impl Search {
-    /// Newest first.
-    pub async fn find(&self, caller: &Caller, query: SearchQuery) -> Result<Page<Message>> {
-        let (index, needle) = (self.index()?, Needle::parse(&query.q)?);
-        let mut before: Hit = Cursor::position(query.cursor.as_ref())?.unwrap_or(Hit::NEWEST);
-        let conversation = match &query.conversation_id {
-            Some(id) => Some(self.membership.access(caller, id).await?.conversation),
-            None => None,
-        };
-        let mut page = Page { items: Vec::new(), next: None };
-        let sender = match query.sender {
-            // To say that there is no such user would tell who exists.
-            Some(id) => match self.identity.get(id).await {
-                Err(Error::UserNotFound(_)) => return Ok(page),
-                user => Some(user?.key),
-            },
-            None => None,
-        };
-        let (terms, reader) = (needle.terms(), caller.user().map(|user| user.key));
-        if terms.is_empty() {
-            return Ok(page);
-        }
-        let (count, deadline) = (query.limit.probe(), Instant::now() + TIME_ALLOWED);
-        for _ in 0..ROUNDS_MAX {
-            let question = Question { terms: &terms, reader, conversation, sender, before, count, deadline };
-            let Found { hits, rest } = index.find(&question).await?;
-            let mut messages =
-                messages_at(&self.database, caller, hits.iter().map(Hit::place).collect()).await?;
-            for hit in &hits {
-                let message = messages.remove(&hit.place());
-                let message =
-                    message.filter(|message| message.text.as_deref().is_some_and(|text| needle.is_in(text)));
-                if message.is_some() && page.items.len() as i64 == query.limit.count() {
-                    return Ok(Page { next: Some(Cursor::at(&before)), ..page });
-                }
-                page.items.extend(message);
-                before = *hit;
-            }
-            if (hits.len() as i64) < count {
-                return Ok(Page { next: rest.as_ref().map(Cursor::at), ..page });
-            }
-        }
-        Ok(Page { next: Some(Cursor::at(&before)), ..page })
-    }
-
-    /// `None` unless the index is a service of its own.
-    pub async fn check(&self) -> Option<Result<()>> {
-        self.index.as_ref()?.check().await
-    }
-
-    fn index(&self) -> Result<&dyn Index> {
-        self.index.as_deref().ok_or(Error::Forbidden(Reason::Setting, "search is turned off"))
-    }
-}
+pub use audit::IndexAudit;
+pub use find::{Search, SearchQuery};
+pub use index::{DatabaseIndex, Index, OpenSearchIndex, OptionalIndex};
+pub use indexer::Indexer;
+pub use reindex::{Progress, Reindex, reindex_progress};

@@ -5,55 +5,13 @@
 
 mod endpoint;
 mod feed;
-mod notices;
+mod retry;
 mod signature;
-
-use std::sync::Arc;
+mod source;
+mod worker;
 
 pub use endpoint::Endpoint;
-pub use feed::Feed;
-
-use crate::{
-    identity::Identity,
-    journal::Journal,
-    membership::Membership,
-    model::{Error, EventRef, Result},
-    push::Push,
-};
-
-/// Reads a job's events, for whichever destination.
-pub struct Source {
-    pub identity: Arc<Identity>,
-    pub journal: Arc<Journal>,
-    pub membership: Arc<Membership>,
-    pub push: Arc<Push>,
-}
-
-/// An event as it is sent.
-struct Item {
-    id: EventRef,
-    kind: String,
-    json: String,
-}
-
-/// What is to be sent, and the events that cannot be read.
-type Loaded = (Vec<Item>, Vec<(EventRef, Error)>);
-
-impl Source {
-    /// A notice that names nobody is left out.
-    async fn load(&self, references: &[EventRef]) -> Result<Loaded> {
-        let (notices, logged): (Vec<_>, Vec<_>) = references.iter().partition(|id| id.as_notice().is_some());
-        let (events, mut faulty) = self.journal.events_at(&logged).await?;
-        let mut items = Vec::from_iter(events.iter().map(|event| Item {
-            id: event.id,
-            kind: serde_json::json!(event.kind).as_str().unwrap_or_default().to_owned(),
-            json: serde_json::to_string(event).expect("an event has only string keys"),
-        }));
-        for notices in notices.chunks(notices::PER_READ) {
-            let (more, unreadable) = self.notices(notices).await?;
-            items.extend(more);
-            faulty.extend(unreadable);
-        }
-        Ok((items, faulty))
-    }
-}
+pub use feed::FeedConsumer;
+pub use retry::give_up_old_jobs;
+pub use source::EventSource;
+pub use worker::WebhookWorker;

@@ -10,13 +10,17 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::{IntoParams, ToSchema};
 
-use super::Admin;
 use crate::{
-    journal::AuditMark,
+    identity::user_ids,
+    journal::{AuditMark, audit_logs, audit_timelines},
+    membership::conversation_ids,
     model::{
-        ConversationId, Cursor, Damage, DeviceId, DeviceKey, Error, Finding, Findings, Result, Seq, UserId,
-        UserSeq,
+        ConversationId, Cursor, Damage, DeviceId, DeviceKey, Error, Finding, Findings, Result, Seq,
+        UrlSigner, UserId, UserSeq,
     },
+    platform::Database,
+    push::DeviceAudit,
+    search::IndexAudit,
     telemetry::metric,
 };
 
@@ -58,24 +62,33 @@ struct Violation {
 
 /// The passes in their order, each with how far it has come.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-enum Position {
+enum AuditPosition {
     Logs(AuditMark),
     Timelines(AuditMark),
-    Cursors(i64),
-    Ledgers(i64),
+    Cursors(DeviceKey),
+    Ledgers(DeviceKey),
 }
 
 #[derive(Default)]
-struct Outcome {
+struct AuditOutcome {
     findings: Findings,
     skipped: BTreeMap<&'static str, String>,
 }
 
-impl Admin {
+pub struct Auditor {
+    pub database: Database,
+    pub signer: UrlSigner,
+    pub index: IndexAudit,
+    pub devices: DeviceAudit,
+}
+
+impl Auditor {
     pub async fn audit(&self, query: AuditQuery) -> Result<Audit> {
-        let (started, mut outcome) = (Instant::now(), Outcome::default());
+        let (started, mut outcome) = (Instant::now(), AuditOutcome::default());
         let limit = query.limit.map_or(usize::MAX, NonZeroUsize::get);
-        let mut next = Some(Cursor::position(query.cursor.as_ref())?.unwrap_or(Position::Logs((0, 0))));
+        let mut next = Some(
+            Cursor::position(query.cursor.as_ref())?.unwrap_or(AuditPosition::Logs(AuditMark::default())),
+        );
         while let Some(position) = next
             && started.elapsed() < TIME_PER_REQUEST
             && outcome.findings.checked < limit
@@ -83,7 +96,7 @@ impl Admin {
         {
             next = self.audit_batch(position, &mut outcome).await?;
         }
-        let Outcome { findings: Findings { checked, found }, skipped } = outcome;
+        let AuditOutcome { findings: Findings { checked, found }, skipped } = outcome;
         metric::AUDIT_LOSSES.add(found.iter().filter(|finding| finding.damage.is_loss()).count());
         if !found.is_empty() {
             tracing::error!(violations = found.len(), "an audit found damage");
@@ -97,28 +110,34 @@ impl Admin {
         })
     }
 
-    async fn audit_batch(&self, position: Position, outcome: &mut Outcome) -> Result<Option<Position>> {
+    async fn audit_batch(
+        &self,
+        position: AuditPosition,
+        outcome: &mut AuditOutcome,
+    ) -> Result<Option<AuditPosition>> {
         let (findings, next) = match position {
-            Position::Logs(from) => {
-                let Some((mut findings, events, end)) = self.journal.audit_logs(from).await? else {
-                    return Ok(Some(Position::Timelines((0, 0))));
+            AuditPosition::Logs(from) => {
+                let Some((mut findings, events, end)) =
+                    audit_logs(&self.database, &self.signer, from).await?
+                else {
+                    return Ok(Some(AuditPosition::Timelines(AuditMark::default())));
                 };
                 if !outcome.skipped.contains_key("search") {
-                    findings.add(outcome.or_skip("search", self.search.audit(&events).await)?);
+                    findings.add(outcome.or_skip("search", self.index.audit(&events).await)?);
                 }
-                (findings, Position::Logs(end))
+                (findings, AuditPosition::Logs(end))
             }
-            Position::Timelines(from) => match self.journal.audit_timelines(from).await? {
-                Some((findings, end)) => (findings, Position::Timelines(end)),
-                None => return Ok(Some(Position::Cursors(0))),
+            AuditPosition::Timelines(from) => match audit_timelines(&self.database, from).await? {
+                Some((findings, end)) => (findings, AuditPosition::Timelines(end)),
+                None => return Ok(Some(AuditPosition::Cursors(DeviceKey(0)))),
             },
-            Position::Cursors(after) => match self.push.audit_cursors(DeviceKey(after)).await? {
-                Some((findings, last)) => (findings, Position::Cursors(last.0)),
-                None => return Ok(Some(Position::Ledgers(0))),
+            AuditPosition::Cursors(after) => match self.devices.audit_cursors(after).await? {
+                Some((findings, last)) => (findings, AuditPosition::Cursors(last)),
+                None => return Ok(Some(AuditPosition::Ledgers(DeviceKey(0)))),
             },
-            Position::Ledgers(after) => {
-                match outcome.or_skip("ledgers", self.push.audit_ledgers(DeviceKey(after)).await)? {
-                    Some((findings, last)) => (findings, Position::Ledgers(last.0)),
+            AuditPosition::Ledgers(after) => {
+                match outcome.or_skip("ledgers", self.devices.audit_ledgers(after).await)? {
+                    Some((findings, last)) => (findings, AuditPosition::Ledgers(last)),
                     None => return Ok(None),
                 }
             }
@@ -129,9 +148,9 @@ impl Admin {
 
     async fn name(&self, found: Vec<Finding>) -> Result<Vec<Violation>> {
         let users: BTreeSet<_> = found.iter().filter_map(|finding| Some(finding.entry?.0)).collect();
-        let users = self.identity.ids_of(users.into_iter().collect()).await?;
+        let users = user_ids(&self.database, users.into_iter().collect()).await?;
         let conversations = found.iter().filter_map(|finding| Some(finding.event?.0)).collect();
-        let conversations = self.membership.ids_of(conversations).await?;
+        let conversations = conversation_ids(&self.database, conversations).await?;
         let violation = |Finding { damage, event, entry, device }| Violation {
             kind: damage,
             detail: damage.describe(),
@@ -145,11 +164,11 @@ impl Admin {
     }
 }
 
-impl Outcome {
+impl AuditOutcome {
     /// Without the database there is no audit. Without anything else, the rest of it is still worth having.
     fn or_skip<T: Default>(&mut self, part: &'static str, checked: Result<T>) -> Result<T> {
         match checked {
-            Err(error @ (Error::Away { .. } | Error::Unavailable(_))) => {
+            Err(error @ (Error::ServiceUnavailable { .. } | Error::Unavailable(_))) => {
                 self.skipped.insert(part, error.cause());
                 Ok(T::default())
             }

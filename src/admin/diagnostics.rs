@@ -3,17 +3,20 @@
 //! It is built from numbers, flags and this program's own words. No text from elsewhere is let in, so there
 //! is nothing to mask.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::Admin;
+use super::probes::{ServiceProbes, SessionProbes};
 use crate::{
+    cluster::Registry,
+    config::Settings,
     model::{Result, Timestamp},
-    telemetry::{Trouble, Usage, recent_errors},
+    outbox::JobReports,
+    telemetry::{Telemetry, Trouble, Usage, recent_errors},
 };
 
 /// The probes run side by side, and whoever asks waits 2 s for them all.
@@ -21,31 +24,44 @@ const PROBE_TIME_LIMIT: Duration = Duration::from_millis(1500);
 
 type Probed<T> = std::result::Result<T, Trouble>;
 
-impl Admin {
+pub struct Diagnostics {
+    pub started_at: Timestamp,
+    pub settings: Arc<Settings>,
+    pub telemetry: Arc<Telemetry>,
+    pub services: ServiceProbes,
+    pub sessions: SessionProbes,
+    pub registry: Arc<Registry>,
+    pub jobs: JobReports,
+}
+
+impl Diagnostics {
     /// Answers in time whatever is away or hung.
     pub async fn diagnostics(&self) -> Value {
         let (database, replicas, outbox, queues, opensearch) = tokio::join!(
-            probe(self.database.ping()),
-            probe(self.outbox.replicas()),
-            probe(self.outbox.backlogs()),
-            OptionFuture::from(self.rabbit.as_ref().map(|rabbit| probe(rabbit.queues()))),
-            probe(async { self.search.check().await.transpose() }),
+            probe(self.services.database.ping()),
+            probe(self.registry.replicas()),
+            probe(self.jobs.backlogs()),
+            OptionFuture::from(self.services.rabbit.as_ref().map(|rabbit| probe(rabbit.queues()))),
+            probe(async { self.services.index.check().await.transpose() }),
         );
-        let redis =
-            self.redis.as_ref().map(|redis| redis.generation().map_err(|error| Trouble::of(&error.cause())));
+        let redis = self
+            .services
+            .redis
+            .as_ref()
+            .map(|redis| redis.generation().map_err(|error| Trouble::of(&error.cause())));
         json!({
             "taken_at": Timestamp::now(),
             "version": env!("CARGO_PKG_VERSION"),
             "process": {
-                "replica": self.outbox.replica(),
+                "replica": self.registry.id(),
                 "started_at": self.started_at,
                 "platform": format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
                 "usage": reading(Usage::read().ok_or(Trouble::Other)),
-                "connections": self.push.sessions(),
-                "degraded": self.push.is_degraded(),
+                "connections": self.sessions.mailboxes.len(),
+                "degraded": self.sessions.health.is_degraded(),
             },
             "replicas": reading(replicas),
-            "database": self.database.dialect(),
+            "database": self.services.database.dialect(),
             "dependencies": {
                 "database": health(Some(&database)),
                 "redis": health(redis.as_ref()),

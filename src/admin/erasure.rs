@@ -2,87 +2,78 @@
 //!
 //! Memberships go first: from then on the user can add nothing, so one pass over the rest is enough.
 
-use std::{collections::HashMap, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use async_trait::async_trait;
 
-use super::Admin;
 use crate::{
-    journal::Walk,
-    model::{Error, Result, User, UserKey},
-    platform::{every, fault_point},
+    cluster::{ResumableTask, Schedule, TAKEN_OVER, TaskLease},
+    config::Settings,
+    files::FileCollector,
+    identity::Identity,
+    journal::{AuthoredWalk, erase_timeline, reactions_by, sent_by},
+    membership::{Editor, erase_membership_records, leave_next_conversation},
+    messages::MessageEraser,
+    model::{Error, Result, User},
+    platform::{Database, fault_point},
+    push::DeviceRemover,
+    search::Indexer,
 };
 
-const PAUSE: Duration = Duration::from_millis(500);
-const RETRY_FIRST: Duration = Duration::from_secs(2);
-const RETRY_MAX: Duration = Duration::from_secs(60);
+pub struct Eraser {
+    pub database: Database,
+    pub identity: Arc<Identity>,
+    pub editor: Arc<Editor>,
+    pub messages: MessageEraser,
+    pub devices: Arc<DeviceRemover>,
+    pub files: Arc<FileCollector>,
+    pub indexer: Arc<Indexer>,
+}
 
-/// For each erasure that has failed: when, and how long it then waits.
-type Setbacks = Mutex<HashMap<UserKey, (Instant, Duration)>>;
+#[async_trait]
+impl ResumableTask for Eraser {
+    const NAME: &str = "erasure";
+    type Work = User;
 
-impl Admin {
-    pub async fn run_erasures(&self, stop: &CancellationToken) {
-        let setbacks = Setbacks::default();
-        stop.run_until_cancelled(every(PAUSE, "erasure", stop, || self.erase_waiting(&setbacks))).await;
+    async fn pending(&self) -> Result<Vec<User>> {
+        self.identity.erasures().await
     }
 
-    /// One that fails does not hold up the others.
-    async fn erase_waiting(&self, setbacks: &Setbacks) -> Result<()> {
-        setbacks.lock().retain(|_, (at, _)| at.elapsed() < 2 * RETRY_MAX);
-        for user in self.identity.erasures().await? {
-            let last = setbacks.lock().get(&user.key).copied();
-            if last.is_some_and(|(at, pause)| at.elapsed() < pause) {
-                continue;
-            }
-            if !self.holds_lease().await? {
-                break;
-            }
-            if let Err(error) = self.erase(&user).await {
-                tracing::warn!(task = "erasure", cause = error.cause(), "not finished; will retry");
-                let pause = last.map_or(RETRY_FIRST, |(_, pause)| RETRY_MAX.min(2 * pause));
-                setbacks.lock().insert(user.key, (Instant::now(), pause));
-            }
+    async fn resume(&self, user: &User, lease: &TaskLease<'_>) -> Result<()> {
+        self.check_still_ours(user, lease).await?;
+        while leave_next_conversation(&self.editor, user).await? {
+            self.check_still_ours(user, lease).await?;
         }
-        Ok(())
-    }
-
-    async fn erase(&self, user: &User) -> Result<()> {
-        self.go_on(user).await?;
-        while self.membership.leave_next(user).await? {
-            self.go_on(user).await?;
-        }
-        let mut walk = Walk::default();
-        while let Some(messages) = self.journal.sent_by(user.key, &mut walk).await? {
+        let mut walk = AuthoredWalk::default();
+        while let Some(messages) = sent_by(&self.database, user.key, &mut walk).await? {
             self.messages.erase_messages(&messages).await?;
             fault_point!("erasure.after_recall");
-            self.go_on(user).await?;
+            self.check_still_ours(user, lease).await?;
         }
-        while let reactions @ [_, ..] = self.journal.reactions_by(user.key, None).await?.as_slice() {
+        while let reactions @ [_, ..] = reactions_by(&self.database, user.key, None).await?.as_slice() {
             for reaction in reactions {
                 self.messages.erase_reaction(user.key, reaction).await?;
             }
-            self.go_on(user).await?;
+            self.check_still_ours(user, lease).await?;
         }
-        self.push.erase_devices(user.key).await?;
-        self.membership.erase_own(user.key).await?;
-        self.journal.erase_own(user.key).await?;
+        self.devices.remove_all(user.key).await?;
+        erase_membership_records(&self.database, user.key).await?;
+        erase_timeline(&self.database, user.key).await?;
 
         // What needs another service comes late, so that its outage keeps the least.
         self.files.release_uploads(user.key).await?;
         while self.files.collect_some(Some(user.key)).await? {
-            self.go_on(user).await?;
+            self.check_still_ours(user, lease).await?;
         }
         if self.files.has_any(user.key).await? {
             return Err(Error::Unavailable(
                 "a file of the user is still arriving, or the store has not deleted it",
             ));
         }
-        let mut walk = Walk::default();
-        while let Some(messages) = self.journal.sent_by(user.key, &mut walk).await? {
-            self.search.forget(&messages).await?;
-            self.go_on(user).await?;
+        let mut walk = AuthoredWalk::default();
+        while let Some(messages) = sent_by(&self.database, user.key, &mut walk).await? {
+            self.indexer.forget(&messages).await?;
+            self.check_still_ours(user, lease).await?;
         }
         self.identity.blank_profile(user.key).await?;
         self.database.drop_old_versions().await?;
@@ -91,14 +82,20 @@ impl Admin {
         tracing::info!("erased a user");
         Ok(())
     }
+}
 
-    async fn holds_lease(&self) -> Result<bool> {
-        self.outbox.hold("erasure", self.settings.outbox.lease_seconds.get()).await
+impl Eraser {
+    pub fn schedule(settings: &Settings) -> Schedule {
+        Schedule {
+            poll: Duration::from_millis(500),
+            lease_time: settings.outbox.lease_seconds.get(),
+            longest_retry: Duration::from_secs(60),
+        }
     }
 
-    /// Another replica may have finished it while this one was held up, and the id have started afresh since.
-    async fn go_on(&self, user: &User) -> Result<()> {
-        let is_ours = self.holds_lease().await? && self.identity.is_being_erased(user.key).await?;
-        if is_ours { Ok(()) } else { Err(Error::Unavailable("another replica has taken over")) }
+    /// Another replica may have finished the erasure while this one was held up, and the id may be in use again.
+    async fn check_still_ours(&self, user: &User, lease: &TaskLease<'_>) -> Result<()> {
+        lease.renew().await?;
+        if self.identity.is_being_erased(user.key).await? { Ok(()) } else { Err(TAKEN_OVER) }
     }
 }

@@ -1,15 +1,20 @@
 //! Writes out all that is stored of one user, a page at a time. It is no snapshot: they may go on chatting meanwhile.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::Admin;
 use crate::{
-    journal::{OwnReaction, Walk, stored_messages},
-    membership::{Listing, Me, View},
-    model::{Caller, Conversation, Cursor, Error, Limit, Page, Result, User},
-    push::OwnDevice,
+    files::Downloads,
+    identity::{profiles, username_of},
+    inbox::{Listing, Me, View, view_page},
+    journal::{AuthoredWalk, OwnReaction, reactions_by, sent_by, stored_messages},
+    membership::{Blocks, kept_silences},
+    model::{Caller, Conversation, Cursor, Error, Limit, Page, Result, UrlSigner, User},
+    platform::Database,
+    push::{DeviceReports, OwnDevice},
 };
 
 type Pages = mpsc::Sender<Result<String>>;
@@ -22,51 +27,58 @@ struct Line<'a, T> {
 }
 
 #[derive(Serialize)]
-struct Membership {
+struct ExportedMembership {
     conversation: Conversation,
     me: Option<Me>,
 }
 
-impl Admin {
+pub struct Exporter {
+    pub database: Database,
+    pub signer: UrlSigner,
+    pub devices: Arc<DeviceReports>,
+    pub blocks: Arc<Blocks>,
+    pub downloads: Arc<Downloads>,
+}
+
+impl Exporter {
     pub async fn export(&self, user: &User, pages: &Pages) -> Result<()> {
-        write(pages, "user", self.identity.profiles(&Caller::System, [user.id.clone()]).await?).await?;
-        let username = self.accounts.username(user.key).await?;
+        write(pages, "user", profiles(&self.database, &Caller::System, vec![user.id.clone()]).await?).await?;
+        let username = username_of(&self.database, user.key).await?;
         write(pages, "account", username.map(|username| json!({"username": username}))).await?;
         self.export_lists(user, pages).await?;
 
-        let mut walk = Walk::default();
-        while let Some(places) = self.journal.sent_by(user.key, &mut walk).await? {
-            write(pages, "message", stored_messages(&self.database, &places).await?).await?;
+        let mut walk = AuthoredWalk::default();
+        while let Some(places) = sent_by(&self.database, user.key, &mut walk).await? {
+            write(pages, "message", stored_messages(&self.database, &self.signer, &places).await?).await?;
         }
-        let mut reactions = self.journal.reactions_by(user.key, None).await?;
+        let mut reactions = reactions_by(&self.database, user.key, None).await?;
         while let Some(last) = reactions.last() {
             let describe = |OwnReaction { place, conversation_id, emoji, created_at }: &OwnReaction| json!({"conversation_id": conversation_id, "message_seq": place.1, "emoji": emoji, "created_at": created_at});
             write(pages, "reaction", Vec::from_iter(reactions.iter().map(describe))).await?;
-            reactions = self.journal.reactions_by(user.key, Some(last)).await?;
+            reactions = reactions_by(&self.database, user.key, Some(last)).await?;
         }
-        let mut files = self.files.uploaded_by(user.key, None).await?;
+        let mut files = self.downloads.uploaded_by(user.key, None).await?;
         while let Some(last) = files.last() {
             write(pages, "file", &files).await?;
-            files = self.files.uploaded_by(user.key, Some(last.0.id.clone())).await?;
+            files = self.downloads.uploaded_by(user.key, Some(last.facts.id.clone())).await?;
         }
         Ok(())
     }
 
     async fn export_lists(&self, user: &User, pages: &Pages) -> Result<()> {
         let devices = |cursor: Option<_>| async move {
-            Ok(self.push.devices(user.key, cursor.as_ref(), Limit::MAX).await?.map(OwnDevice::from))
+            Ok(self.devices.list(user.key, cursor.as_ref(), Limit::MAX).await?.map(OwnDevice::from))
         };
         write_list(pages, "device", devices).await?;
-        let blocks = |cursor: Option<_>| async move {
-            self.membership.blocks(user, cursor.as_ref(), Limit::MAX).await
-        };
+        let blocks =
+            |cursor: Option<_>| async move { self.blocks.list(user, cursor.as_ref(), Limit::MAX).await };
         write_list(pages, "block", blocks).await?;
         let silences =
-            |cursor: Option<_>| async move { self.membership.kept_silences(user.key, cursor.as_ref()).await };
+            |cursor: Option<_>| async move { kept_silences(&self.database, user.key, cursor.as_ref()).await };
         write_list(pages, "silence", silences).await?;
         let memberships = |cursor| async move {
-            let views = self.membership.views(user, &Listing::everything(cursor)).await?;
-            Ok(views.map(|View { conversation, me, .. }| Membership { conversation, me }))
+            let views = view_page(&self.database, user, &Listing::everything(cursor)).await?;
+            Ok(views.map(|View { conversation, me, .. }| ExportedMembership { conversation, me }))
         };
         write_list(pages, "membership", memberships).await
     }

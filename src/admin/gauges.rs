@@ -6,19 +6,24 @@ use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::Admin;
+use super::probes::{ServiceProbes, SessionProbes};
 use crate::{
-    outbox::{Backlog, Destination},
+    outbox::{Backlog, Destination, JobReports},
     telemetry::{Usage, metric},
 };
 
 /// However slow the reads were, an outage's end is seen this soon.
 const STRETCHED_PAUSE_MAX: Duration = Duration::from_secs(10);
 
-impl Admin {
+pub struct Gauges {
+    pub services: ServiceProbes,
+    pub sessions: SessionProbes,
+    pub jobs: JobReports,
+}
+
+impl Gauges {
     /// Each source by itself, so that one which hangs leaves the others fresh.
-    pub async fn run_gauges(&self, stop: &CancellationToken) {
-        let pause = self.settings.metrics.refresh_seconds.get();
+    pub async fn run(&self, pause: Duration, stop: &CancellationToken) {
         let own = async {
             loop {
                 self.read_own();
@@ -43,16 +48,18 @@ impl Admin {
 
     fn read_own(&self) {
         metric::MEMORY.set(Usage::read().map(|usage| usage.resident_bytes as f64));
-        self.outbox.read_gauges();
-        self.push.read_gauges();
+        self.jobs.lanes.read_gauges();
+        self.sessions.mailboxes.read_gauges();
+        metric::IS_DEGRADED.set(f64::from(self.sessions.health.is_degraded()));
     }
 
     async fn read_dependencies(&self) {
-        let queues = OptionFuture::from(self.rabbit.as_ref().map(|rabbit| rabbit.queues()));
-        let (database, queues, opensearch) = tokio::join!(self.database.ping(), queues, self.search.check());
+        let queues = OptionFuture::from(self.services.rabbit.as_ref().map(|rabbit| rabbit.queues()));
+        let (database, queues, opensearch) =
+            tokio::join!(self.services.database.ping(), queues, self.services.index.check());
         let answers = [
             ("database", Some(database.is_ok())),
-            ("redis", self.redis.as_ref().map(|redis| redis.generation().is_ok())),
+            ("redis", self.services.redis.as_ref().map(|redis| redis.generation().is_ok())),
             ("rabbitmq", queues.as_ref().map(Result::is_ok)),
             ("opensearch", opensearch.as_ref().map(Result::is_ok)),
         ];
@@ -66,7 +73,7 @@ impl Admin {
     }
 
     async fn read_backlogs(&self) {
-        let backlogs = self.outbox.backlogs().await.unwrap_or_default();
+        let backlogs = self.jobs.backlogs().await.unwrap_or_default();
         let each = |combine: fn(f64, f64) -> f64, read: fn(&Backlog) -> f64| {
             Destination::by_kind(
                 backlogs.iter().map(|(destination, backlog)| (*destination, read(backlog))),

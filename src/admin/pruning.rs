@@ -2,18 +2,18 @@
 //!
 //! Receipts outlive them, because each member keeps the last pruned event that they had acknowledged.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
 
-use super::Admin;
 use crate::{
-    journal::{Overdue, prune_recipients},
-    membership::note_delivered,
+    cluster::FeatureGate,
+    journal::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients},
+    membership::{note_delivered, prune_silences},
     model::{ConversationKey, Result, Timestamp},
-    platform::{Txn, fault_point},
+    platform::{Database, Txn, fault_point},
+    push::{Acknowledgements, prune_skips},
 };
 
 /// A pass looks at every conversation, so there are this many in the time that timelines are kept: one a day.
@@ -23,25 +23,30 @@ const FEATURE_LEVEL: i64 = 3;
 /// Between two transactions, so that a large backlog leaves the database to sends.
 const PAUSE: Duration = Duration::from_millis(5);
 
-impl Admin {
-    pub async fn run_pruning(&self, stop: &CancellationToken) {
-        let (kept, due) = (self.settings.retention.timeline_seconds.get(), Mutex::new(Instant::now()));
-        let passes = self.outbox.run_singleton("pruning", stop, || async {
-            if self.outbox.features().level() >= FEATURE_LEVEL && *due.lock() <= Instant::now() {
-                self.prune(Timestamp::from_millis(Timestamp::now().millis() - kept.as_millis() as i64))
-                    .await?;
-                *due.lock() = Instant::now() + kept / PASSES_PER_RETENTION;
-            }
-            Ok(())
-        });
-        stop.run_until_cancelled(passes).await;
+pub struct Pruner {
+    pub database: Database,
+    pub features: Arc<FeatureGate>,
+    /// How long timelines are kept.
+    pub kept: Duration,
+    pub due_at: Mutex<Instant>,
+}
+
+impl Pruner {
+    pub async fn prune_if_due(&self) -> Result<()> {
+        if self.features.level() >= FEATURE_LEVEL && *self.due_at.lock() <= Instant::now() {
+            self.prune(Timestamp::now().minus(self.kept)).await?;
+            *self.due_at.lock() = Instant::now() + self.kept / PASSES_PER_RETENTION;
+        }
+        Ok(())
     }
 
     async fn prune(&self, cutoff: Timestamp) -> Result<()> {
         let mut after = ConversationKey(0);
-        while let Some((conversations, last)) = self.journal.overdue_conversations(after, cutoff).await? {
+        while let Some((conversations, last)) = overdue_conversations(&self.database, after, cutoff).await? {
             for (conversation, mut pruned) in conversations {
-                while let Some(overdue) = self.journal.overdue((conversation, pruned), cutoff).await? {
+                while let Some(overdue) =
+                    overdue_events(&self.database, (conversation, pruned), cutoff).await?
+                {
                     self.prune_events(&overdue).await?;
                     fault_point!("pruning.after_step");
                     pruned = overdue.through;
@@ -51,13 +56,16 @@ impl Admin {
             after = last;
         }
         // After the events, whose deliveries are judged by the skips.
-        self.push.prune_skips().await?;
-        self.membership.prune_silences().await
+        prune_skips(&self.database).await?;
+        prune_silences(&self.database).await
     }
 
-    async fn prune_events(&self, overdue: &Overdue) -> Result<()> {
-        let acks =
-            self.push.acknowledgements(overdue.entries.iter().map(|(_, user, _)| *user).collect()).await?;
+    async fn prune_events(&self, overdue: &OverdueEvents) -> Result<()> {
+        let acks = Acknowledgements::read(
+            &self.database,
+            overdue.entries.iter().map(|(_, user, _)| *user).collect(),
+        )
+        .await?;
         let delivered = overdue.entries.iter().filter(|(_, user, user_seq)| acks.cover(*user, *user_seq));
         let last_delivered = &BTreeMap::from_iter(delivered.map(|&(seq, user, _)| (user, seq)));
         let prune = |txn: Txn| async move {

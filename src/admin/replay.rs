@@ -2,18 +2,21 @@
 //!
 //! A replay only makes jobs. Their consumers decide who sees what, as of when they run, and have no second effect.
 
-use std::{collections::BTreeSet, num::NonZeroUsize, time::Duration};
+use std::{collections::BTreeSet, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::Admin;
 use crate::{
-    journal::{Logged, Onward},
-    model::{ConversationId, ConversationKey, Cursor, Error, JobId, Result, Seq, Timestamp},
-    outbox::{Destination, JobFilter, Tally},
+    journal::{LoggedEvent, NextActive, logged_events, next_active},
+    membership::conversation_key,
+    model::{ConversationId, ConversationKey, Cursor, Error, JobId, LogPosition, Result, Seq, Timestamp},
+    outbox::{
+        Destination, JobFilter, Lanes, Tally, discard_jobs, requeue_events, revive_dead_jobs, revive_jobs,
+    },
+    platform::Database,
 };
 
 const IDS_MAX: usize = 1000;
@@ -22,7 +25,7 @@ const EVENTS_PER_STEP: usize = 512;
 const EVENTS_PER_REQUEST: usize = 100_000;
 const TIME_PER_REQUEST: Duration = Duration::from_secs(4);
 /// Replicas' clocks stamp events, so along a log the times may fall back by this much.
-const CLOCK_SLACK_MILLIS: i64 = 60_000;
+const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 /// Give `ids`; or `destination` with one of `state`, `conversation_id` and `since`.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -70,12 +73,22 @@ enum Selection {
     Period { destination: Destination, since: Timestamp, until: Timestamp },
 }
 
-/// What has been dealt with: a job's id and 0, or a conversation's key and a `seq` in it.
-type Place = (i64, i64);
-/// As the `seq` of a place: all of that conversation.
-const WHOLE: i64 = i64::MAX;
+/// The last thing that a replay has finished with. It is the content of the replay's cursor.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum ReplayPosition {
+    Job(JobId),
+    Event(LogPosition),
+    Conversation(ConversationKey),
+}
 
-impl Admin {
+const END: Seq = Seq(i64::MAX);
+
+pub struct Replayer {
+    pub database: Database,
+    pub lanes: Arc<Lanes>,
+}
+
+impl Replayer {
     pub async fn replay(&self, request: Replay) -> Result<Replayed> {
         let (dry_run, deadline) = (request.dry_run, Instant::now() + TIME_PER_REQUEST);
         let limit = request.limit.map_or(EVENTS_PER_REQUEST, |limit| limit.get().min(EVENTS_PER_REQUEST));
@@ -100,7 +113,7 @@ impl Admin {
 
     pub async fn discard(&self, Discard { ids }: Discard) -> Result<Tally> {
         check_count(&ids)?;
-        let tally = self.outbox.discard(&ids).await?;
+        let tally = discard_jobs(&self.database, &ids).await?;
         tracing::warn!(ids = %json!(ids), events = tally.events, jobs = tally.jobs, "discarded dead jobs");
         Ok(tally)
     }
@@ -134,9 +147,9 @@ impl Admin {
         Ok(match (conversation_id, since) {
             (Some(id), _) => Selection::Range {
                 destination,
-                conversation: self.membership.key_of(&id).await?,
+                conversation: conversation_key(&self.database, &id).await?,
                 after: Seq(from_seq.map_or(0, |from| from.0.max(1) - 1)),
-                through: to_seq.unwrap_or(Seq(WHOLE)),
+                through: to_seq.unwrap_or(END),
             },
             (_, Some(since)) => {
                 Selection::Period { destination, since, until: until.unwrap_or_else(Timestamp::now) }
@@ -149,58 +162,54 @@ impl Admin {
     async fn step(
         &self,
         selection: &Selection,
-        place: Option<Place>,
+        place: Option<ReplayPosition>,
         count: usize,
         dry_run: bool,
-    ) -> Result<(Tally, Option<Place>)> {
-        let requeue = async |destination: Destination, events: Vec<&Logged>| {
-            let interest = self.outbox.interest(destination);
+    ) -> Result<(Tally, Option<ReplayPosition>)> {
+        let requeue = async |destination: Destination, events: Vec<&LoggedEvent>| {
+            let interest = self.lanes.get(destination).map(|lane| &lane.interest);
             let interest =
                 interest.ok_or_else(|| Error::invalid("destination: this replica is not set up for it"))?;
             let concerned = events.into_iter().filter(|event| interest.covers(event.kind));
-            let events: Vec<_> = concerned.map(|event| (event.commit, event.id)).collect();
-            self.outbox.requeue(destination, &events, dry_run).await
+            let events: Vec<_> = concerned.map(|event| (event.commit, event.id())).collect();
+            requeue_events(&self.database, destination, &events, dry_run).await
         };
         match *selection {
-            Selection::Jobs(ref ids) => Ok((self.outbox.revive(ids, dry_run).await?, None)),
+            Selection::Jobs(ref ids) => Ok((revive_jobs(&self.database, ids, dry_run).await?, None)),
             Selection::Dead(destination) => {
-                let after = JobId(place.map_or(0, |(job, _)| job));
-                let (tally, next) = self.outbox.revive_dead(destination, after, count, dry_run).await?;
-                Ok((tally, next.map(|job| (job.0, 0))))
+                let after = if let Some(ReplayPosition::Job(job)) = place { job } else { JobId(0) };
+                let (tally, next) =
+                    revive_dead_jobs(&self.database, destination, after, count, dry_run).await?;
+                Ok((tally, next.map(ReplayPosition::Job)))
             }
             Selection::Range { destination, conversation, after, through } => {
-                let after = place.map_or(after, |(_, seq)| after.max(Seq(seq)));
-                let events = self.journal.logged(conversation, after, through, count).await?;
-                let next = events.get(count - 1).map(|last| (conversation.0, last.id.seq.0));
-                Ok((
-                    requeue(destination, events.iter().collect()).await?,
-                    next.filter(|(_, seq)| *seq < through.0),
-                ))
+                let after =
+                    if let Some(ReplayPosition::Event((_, seq))) = place { after.max(seq) } else { after };
+                let events = logged_events(&self.database, conversation, after, through, count).await?;
+                let next = events.get(count - 1).map(|last| last.position).filter(|(_, seq)| *seq < through);
+                Ok((requeue(destination, events.iter().collect()).await?, next.map(ReplayPosition::Event)))
             }
-            Selection::Period { destination, since, until } => match place.unwrap_or((0, WHOLE)) {
-                (key, WHOLE) => {
-                    let since = Timestamp::from_millis(since.millis() - CLOCK_SLACK_MILLIS);
-                    let next = match self.journal.next_active(ConversationKey(key), since).await? {
-                        Onward::Active(key, after) => Some((key.0, after.0)),
-                        Onward::Passed(key) => Some((key.0, WHOLE)),
-                        Onward::End => None,
+            Selection::Period { destination, since, until } => {
+                let Some(ReplayPosition::Event((key, after))) = place else {
+                    let after = if let Some(ReplayPosition::Conversation(key)) = place {
+                        key
+                    } else {
+                        ConversationKey(0)
                     };
-                    Ok((Tally::default(), next))
-                }
-                (key, after) => {
-                    let events =
-                        self.journal.logged(ConversationKey(key), Seq(after), Seq(WHOLE), count).await?;
-                    let last = events
-                        .get(count - 1)
-                        .filter(|last| last.id.at.millis() <= until.millis() + CLOCK_SLACK_MILLIS);
-                    let within =
-                        events.iter().filter(|event| (since..=until).contains(&event.id.at)).collect();
-                    Ok((
-                        requeue(destination, within).await?,
-                        Some((key, last.map_or(WHOLE, |last| last.id.seq.0))),
-                    ))
-                }
-            },
+                    let next = match next_active(&self.database, after, since.minus(CLOCK_SLACK)).await? {
+                        NextActive::Active(key, after) => Some(ReplayPosition::Event((key, after))),
+                        NextActive::Passed(key) => Some(ReplayPosition::Conversation(key)),
+                        NextActive::End => None,
+                    };
+                    return Ok((Tally::default(), next));
+                };
+                let events = logged_events(&self.database, key, after, END, count).await?;
+                let last = events.get(count - 1).filter(|last| last.at <= until.plus(CLOCK_SLACK));
+                let next = last
+                    .map_or(ReplayPosition::Conversation(key), |last| ReplayPosition::Event(last.position));
+                let within = events.iter().filter(|event| (since..=until).contains(&event.at)).collect();
+                Ok((requeue(destination, within).await?, Some(next)))
+            }
         }
     }
 }

@@ -1,17 +1,20 @@
 //! The state of the whole installation, as one replica sees it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Admin;
+use super::probes::{ServiceProbes, SessionProbes};
 use crate::{
+    cluster::{Registry, Replica, needs_redis},
+    config::Settings,
+    identity::Identity,
     model::{Epoch, ReplicaId, Result, Timestamp},
-    outbox::{Backlog, Destination, Queues, Replica, needs_redis},
-    platform::{Dialect, LastLoss},
-    search::Progress,
+    outbox::{Backlog, Destination, JobReports, Queues},
+    platform::{self, Dialect, LastLoss},
+    search::{Progress, reindex_progress},
 };
 
 const LOSS_WARNS_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -90,18 +93,28 @@ impl Health {
     }
 }
 
-impl Admin {
+pub struct StatusReporter {
+    pub settings: Arc<Settings>,
+    pub epoch: Epoch,
+    pub services: ServiceProbes,
+    pub sessions: SessionProbes,
+    pub registry: Arc<Registry>,
+    pub jobs: JobReports,
+    pub identity: Arc<Identity>,
+}
+
+impl StatusReporter {
     /// Answers with every dependency away: that is when it is needed most.
     pub async fn status(&self) -> Status {
-        let queues = OptionFuture::from(self.rabbit.as_ref().map(|rabbit| rabbit.queues()));
+        let queues = OptionFuture::from(self.services.rabbit.as_ref().map(|rabbit| rabbit.queues()));
         let (replicas, outbox, erasures, reindex, last_loss, queues, opensearch) = tokio::join!(
-            self.outbox.replicas(),
-            self.outbox.backlogs(),
+            self.registry.replicas(),
+            self.jobs.backlogs(),
             self.identity.erasure_count(),
-            self.search.reindex_progress(),
-            self.database.last_loss(),
+            reindex_progress(&self.services.database),
+            platform::last_loss(&self.services.database),
             queues,
-            self.search.check()
+            self.services.index.check()
         );
         // The database counts as up only if all three were read, so that no `reindex` or `last_loss` then means none.
         let (replicas, reindex, last_loss) = match (reindex, last_loss) {
@@ -112,24 +125,24 @@ impl Admin {
             last_loss.as_ref().filter(|loss| Timestamp::now().since(loss.found_at) < LOSS_WARNS_FOR);
         let warnings = [
             recent_loss.map(LastLoss::to_string),
-            self.database.durability_risk().filter(|_| !self.settings.database.accept_commit_loss),
+            self.services.database.durability_risk().filter(|_| !self.settings.database.accept_commit_loss),
             replicas.as_deref().ok().and_then(needs_redis).map(str::to_owned),
         ];
         Status {
             version: env!("CARGO_PKG_VERSION"),
-            replica: self.outbox.replica().clone(),
-            epoch: self.push.epoch().clone(),
-            connections: self.push.sessions(),
-            degraded: self.push.is_degraded(),
-            feature_level: self.outbox.features().level(),
+            replica: self.registry.id().clone(),
+            epoch: self.epoch.clone(),
+            connections: self.sessions.mailboxes.len(),
+            degraded: self.sessions.health.is_degraded(),
+            feature_level: self.registry.feature_level(),
             warnings: warnings.into_iter().flatten().collect(),
             last_loss,
             dependencies: Dependencies {
                 database: DatabaseHealth {
-                    kind: self.database.dialect(),
+                    kind: self.services.database.dialect(),
                     health: Health::of(Some(&replicas)),
                 },
-                redis: Health::of(self.redis.as_ref().map(|redis| redis.generation()).as_ref()),
+                redis: Health::of(self.services.redis.as_ref().map(|redis| redis.generation()).as_ref()),
                 rabbitmq: BrokerHealth {
                     health: Health::of(queues.as_ref()),
                     queues: queues.and_then(Result::ok),

@@ -1,17 +1,21 @@
 //! Finds the message that a complaint is about, and follows it to each device.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Admin;
 use crate::{
-    journal::{FoundMessage, MessageFilter},
+    identity::{Identity, user_ids},
+    journal::{self, FoundMessage, MessageFilter, committed_message},
+    membership::conversation_key,
     model::{
         ClientId, ConversationId, Cursor, EventRef, Limit, Page, Result, Seq, Timestamp, UserId, UserKey,
         UserSeq,
     },
-    outbox::JobReport,
-    push::DeviceProgress,
+    outbox::{JobReport, JobReports},
+    platform::Database,
+    push::{DeviceProgress, DeviceReport, DeviceReports},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -64,31 +68,40 @@ struct Recipient {
     devices: Vec<DeviceProgress>,
 }
 
-impl Admin {
+pub struct MessageTracer {
+    pub database: Database,
+    pub identity: Arc<Identity>,
+    pub jobs: JobReports,
+    pub devices: Arc<DeviceReports>,
+}
+
+impl MessageTracer {
     pub async fn find_messages(&self, query: MessageQuery) -> Result<Page<FoundMessage>> {
         let MessageQuery { sender, recipient, client_id, since, until, cursor, limit } = query;
         let (sender, recipient) = (self.key_of(sender).await?, self.key_of(recipient).await?);
-        self.journal
-            .find_messages(
-                &MessageFilter { sender, recipient, client_id, since, until },
-                cursor.as_ref(),
-                limit,
-            )
-            .await
+        journal::find_messages(
+            &self.database,
+            &MessageFilter { sender, recipient, client_id, since, until },
+            cursor.as_ref(),
+            limit,
+        )
+        .await
     }
 
     pub async fn trace(&self, conversation: &ConversationId, seq: Seq, query: TraceQuery) -> Result<Trace> {
         let after: i64 = Cursor::position(query.cursor.as_ref())?.unwrap_or(0);
         let (message, mut recipients) =
-            self.journal.committed(self.membership.key_of(conversation).await?, seq).await?;
+            committed_message(&self.database, conversation_key(&self.database, conversation).await?, seq)
+                .await?;
         let only = self.key_of(query.user).await?;
         recipients.retain(|(user, _)| user.0 > after && only.is_none_or(|only| only == *user));
         recipients.sort_unstable();
-        let page = Page::from_probe(recipients, query.limit, |(user, _)| user.0, |place| place);
+        let page = Page::from_probe(recipients, query.limit, |(user, _)| user.0);
 
-        let jobs = self.outbox.jobs_of(message.commit, message.id).await?;
-        let mut ids = self.identity.ids_of(page.items.iter().map(|(user, _)| *user).collect()).await?;
-        let (mut devices, ledger_error) = self.push.progress(&page.items.iter().copied().collect()).await?;
+        let jobs = self.jobs.jobs_of(message.commit, message.id()).await?;
+        let mut ids = user_ids(&self.database, page.items.iter().map(|(user, _)| *user).collect()).await?;
+        let (mut devices, ledger_error) =
+            self.devices.progress(&page.items.iter().copied().collect()).await?;
         let recipient = |(user, user_seq)| {
             Some(Recipient {
                 user: ids.remove(&user)?,
@@ -97,13 +110,22 @@ impl Admin {
             })
         };
         Ok(Trace {
-            event: message.id,
-            committed_at: message.id.at,
+            event: message.id(),
+            committed_at: message.at,
             jobs,
             recipients: page.items.into_iter().filter_map(recipient).collect(),
             next: page.next,
             ledger_error: ledger_error.map(|error| error.cause()),
         })
+    }
+
+    pub async fn devices(
+        &self,
+        user: UserId,
+        cursor: Option<&Cursor>,
+        limit: Limit,
+    ) -> Result<Page<DeviceReport>> {
+        self.devices.list(self.identity.get(user).await?.key, cursor, limit).await
     }
 
     async fn key_of(&self, user: Option<UserId>) -> Result<Option<UserKey>> {

@@ -2,76 +2,93 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use futures_util::future::{OptionFuture, join};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
-    Process,
+    background::spawn_background_tasks,
+    process::Process,
+    services::Services,
     tasks::{Stage, Tasks},
-    wiring,
 };
 use crate::{
-    gateway::{self, Gateway},
-    model::ReplicaId,
-    platform::{Database, Era, Interruption, Monitor},
+    cluster::CurrentEpoch,
+    gateway::{self, routers},
+    model::{Error, ReplicaId},
+    outbox::{expire_job_leases, release_jobs},
+    platform::{Database, Interruption, Monitor},
 };
 
 /// How long the start waits for Redis and RabbitMQ, so that the first requests do not find them missing.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
 
-pub struct Replica {
-    pub gateway: Arc<Gateway>,
-    pub era: Era,
+pub struct RunningReplica {
+    pub services: Arc<Services>,
+    pub current: CurrentEpoch,
     tasks: Tasks,
     monitor: AbortOnDropHandle<Option<Interruption>>,
     stop_monitor: CancellationToken,
 }
 
-impl Replica {
+impl RunningReplica {
     /// `predecessor` is this process's earlier life, whose leases and jobs need not run out first.
     pub async fn start(
         process: &Process,
         id: ReplicaId,
         database: Database,
-        era: Era,
+        current: CurrentEpoch,
         predecessor: Option<&ReplicaId>,
     ) -> Result<Self> {
         // First, so that nothing is cached from a server that has not been verified.
         let (monitor, stop_monitor) =
-            (Monitor::new(database.clone(), id.clone(), era.epoch.clone()), CancellationToken::new());
+            (Monitor::new(database.clone(), id.clone(), current.epoch.clone()), CancellationToken::new());
         let monitor = AbortOnDropHandle::new(tokio::spawn(monitor.run(stop_monitor.clone())));
 
-        let (settings, telemetry) = (process.settings.clone(), process.telemetry.clone());
-        let services =
-            wiring::build(settings, database, id, era.clone(), telemetry, process.listener.address);
-        let gateway = Gateway::new(services.await?);
-        let endpoints = wiring::endpoints(&gateway)?;
-        let joined = gateway.outbox.join(predecessor).await;
-        joined.map_err(|error| anyhow!(error.cause())).context("cannot register this replica")?;
+        let services = Arc::new(
+            Services::build(
+                process.settings.clone(),
+                process.telemetry.clone(),
+                process.listener.address,
+                database,
+                id,
+                &current,
+            )
+            .await?,
+        );
+        let joined = async {
+            match predecessor {
+                _ if services.database.is_exclusive() => expire_job_leases(&services.database).await?,
+                Some(predecessor) => release_jobs(&services.database, predecessor).await?,
+                None => {}
+            }
+            services.registry.join(predecessor).await
+        };
+        joined.await.context("cannot register this replica")?;
+
         let mut tasks = Tasks::default();
-        wiring::spawn(&mut tasks, &gateway, endpoints, &era);
-        let redis = OptionFuture::from(gateway.admin.redis.as_ref().map(|redis| redis.tried()));
-        let rabbit = OptionFuture::from(gateway.admin.rabbit.as_ref().map(|rabbit| rabbit.tried()));
+        spawn_background_tasks(&mut tasks, &services);
+        let redis = OptionFuture::from(services.redis.as_ref().map(|redis| redis.tried()));
+        let rabbit = OptionFuture::from(services.rabbit.as_ref().map(|rabbit| rabbit.tried()));
         let _ = timeout(FIRST_CONTACT, join(redis, rabbit)).await;
-        Ok(Self { gateway, era, tasks, monitor, stop_monitor })
+        Ok(Self { services, current, tasks, monitor, stop_monitor })
     }
 
     pub fn listen(&mut self, process: &Process) -> Result<()> {
-        let (router, admin_router) = self.gateway.routers();
+        let (router, admin_router) = routers(&self.services.handlers);
         let admin = process.admin_listener.as_ref().zip(admin_router);
         for (listener, router) in [(&process.listener, router)].into_iter().chain(admin) {
             let listener = listener.handle()?;
-            self.tasks.spawn(Stage::Listeners, &self.gateway, async |gateway, _| {
-                gateway::serve(&gateway, listener, router).await
+            self.tasks.spawn(Stage::Listeners, &self.services, async |services, _| {
+                gateway::serve(&services.handlers, listener, router).await
             });
         }
         Ok(())
     }
 
     pub fn id(&self) -> &ReplicaId {
-        self.gateway.outbox.replica()
+        self.services.registry.id()
     }
 
     /// Resolves when the monitor ends this life, or with an error when a task fails.
@@ -84,26 +101,34 @@ impl Replica {
 
     /// Finishes what is under way, and gives up its leases.
     pub async fn shut_down(mut self) -> Result<()> {
-        self.gateway.close().await;
+        self.services.handlers.0.lifecycle.close().await;
         let outcome = self.tasks.stop().await;
-        if let Err(error) = self.gateway.outbox.leave().await {
+        if let Err(error) = self.leave().await {
             tracing::warn!(cause = error.cause(), "cannot release this replica's leases; they will run out");
         }
         self.stop_monitor.cancel();
         if !self.monitor.is_finished() {
             let _ = self.monitor.await;
         }
-        self.gateway.database.close().await;
+        self.services.database.close().await;
         outcome
+    }
+
+    /// Records the results that are waiting, and gives up every lease. The workers must have stopped.
+    async fn leave(&self) -> Result<(), Error> {
+        let Services { database, settings, results, registry, .. } = &*self.services;
+        results.flush(database, settings.outbox.lease_seconds.get()).await?;
+        release_jobs(database, registry.id()).await?;
+        registry.leave().await
     }
 
     /// Ends a life that was interrupted, in the background. Nothing that it has queued passes its sealed fence.
     pub fn discard(mut self, time_limit: Duration) {
-        self.gateway.begin_closing();
+        self.services.handlers.0.lifecycle.begin_closing();
         tokio::spawn(timeout(time_limit, async move {
-            self.gateway.close().await;
+            self.services.handlers.0.lifecycle.close().await;
             let _ = self.tasks.stop().await;
-            self.gateway.database.close().await;
+            self.services.database.close().await;
         }));
     }
 }

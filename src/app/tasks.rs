@@ -12,7 +12,7 @@ pub enum Stage {
     Listeners,
     Producers,
     Consumers,
-    /// What the consumers need to the last: Redis, RabbitMQ, the settler and the lease.
+    /// What the consumers need to the last: Redis, RabbitMQ, the result batcher and the lease.
     Links,
 }
 

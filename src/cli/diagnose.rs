@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{operator::Operator, print};
+use super::{operator::Operator, output::print};
 use crate::{config::Settings, model::Timestamp, telemetry::Trouble};
 
 const TIME_LIMIT: Duration = Duration::from_secs(2);

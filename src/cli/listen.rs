@@ -12,11 +12,9 @@ use tokio::time::{sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use url::Url;
 
-use super::{
-    client::{CONNECT_TIME_LIMIT, Socket, Target, local_keys, open_socket, send},
-    print,
-};
+use super::output::print;
 use crate::{
+    client::{CONNECT_TIME_LIMIT, ServerAddress, Socket, connect_socket, local_keys, send},
     config::Settings,
     model::{DeviceId, UserId},
 };
@@ -36,7 +34,7 @@ pub struct Arguments {
     #[arg(long, value_name = "USER_SEQ")]
     after: Option<u64>,
     #[command(flatten)]
-    target: Target,
+    target: ServerAddress,
 }
 
 /// The fields that matter here, of any frame.
@@ -120,7 +118,7 @@ impl Listener {
         if let Some(id) = &self.after_id {
             hello["after_id"] = json!(id);
         }
-        match open_socket(&self.root, &hello).await {
+        match connect_socket(&self.root, &hello).await {
             Ok(mut socket) => {
                 let Err(ending) = self.follow(&mut socket).await;
                 ending

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use super::print;
+use super::output::print;
 use crate::{
     config::Settings,
     platform::{Database, SchemaVersion, migrate_to, open_existing},

@@ -5,8 +5,11 @@ use comfy_table::{Table, presets::NOTHING};
 use serde_json::Value;
 use url::Url;
 
-use super::{api::Api, client::Target, print};
-use crate::config::Settings;
+use super::output::print;
+use crate::{
+    client::{Api, ServerAddress},
+    config::Settings,
+};
 
 #[derive(clap::Args)]
 pub struct Operator {
@@ -14,7 +17,7 @@ pub struct Operator {
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(flatten)]
-    target: Target,
+    target: ServerAddress,
 }
 
 #[derive(clap::Args)]

@@ -2,11 +2,8 @@ use anyhow::{Context, Result};
 use clap::{ArgGroup, Subcommand};
 use serde_json::{Value, json};
 
-use super::{
-    api::Api,
-    operator::{Operator, Paging, cell, counted, rows, table},
-};
-use crate::{config::Settings, outbox::Destination};
+use super::operator::{Operator, Paging, cell, counted, rows, table};
+use crate::{client::Api, config::Settings, outbox::Destination};
 
 #[derive(clap::Args)]
 pub struct Arguments {

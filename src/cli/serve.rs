@@ -1,7 +1,7 @@
 use anyhow::Result;
 
-use super::{client::reachable, print};
-use crate::{app::App, config::Settings};
+use super::output::print;
+use crate::{app::App, client::reachable, config::Settings, model::ReplicaId, telemetry::Telemetry};
 
 #[derive(Default, clap::Args)]
 pub struct Arguments {
@@ -10,7 +10,12 @@ pub struct Arguments {
     demo: bool,
 }
 
-pub async fn run(mut settings: Settings, arguments: Arguments) -> Result<()> {
+pub async fn run(
+    mut settings: Settings,
+    arguments: Arguments,
+    replica: ReplicaId,
+    telemetry: Telemetry,
+) -> Result<()> {
     settings.demo |= arguments.demo;
     settings.accounts.enabled |= settings.demo;
     settings.users_may.search_users |= settings.demo;
@@ -19,7 +24,7 @@ pub async fn run(mut settings: Settings, arguments: Arguments) -> Result<()> {
         Some(_) => "as configured".to_owned(),
         None => format!("in {}", settings.data_dir.join("admin_key").display()),
     };
-    let app = App::start(settings).await?;
+    let app = App::start(settings, replica, telemetry).await?;
     // Before the banner: whoever has seen it may send a signal.
     let stop = stop_signal()?;
     tracing::info!(address = %app.address(), replica = %app.replica(), version = env!("CARGO_PKG_VERSION"), "serving");

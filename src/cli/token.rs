@@ -1,7 +1,7 @@
 use anyhow::Result;
 
-use super::{client::local_keys, print};
-use crate::{config::Settings, model::UserId};
+use super::output::print;
+use crate::{client::local_keys, config::Settings, model::UserId};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,7 +5,7 @@ use std::{io::IsTerminal, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{operator::counted, print};
+use super::{operator::counted, output::print};
 use crate::{
     config::{Secret, Settings, is_mysql_url},
     transfer::{self, Moved},
@@ -100,7 +100,7 @@ fn files(moved: &Moved) -> String {
 }
 
 /// Where there is no terminal for a bar, each stage gets a line.
-async fn with_bar<T>(work: impl AsyncFnOnce(transfer::Progress<'_>) -> Result<T>) -> Result<T> {
+async fn with_bar<T>(work: impl AsyncFnOnce(transfer::ProgressFn<'_>) -> Result<T>) -> Result<T> {
     let counting = ProgressStyle::with_template("{msg:22} {bar:30} {human_pos}/{human_len}, {eta} left")?;
     let waiting = ProgressStyle::with_template("{msg:22} {elapsed}")?;
     let bar = ProgressBar::no_length().with_style(waiting.clone());

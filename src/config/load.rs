@@ -123,18 +123,9 @@ fn read_text(path: &Path) -> Result<String> {
         .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "{} is larger than 1 MiB", path.display());
-    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = body.as_chunks::<2>();
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())
-            .ok()
-            .filter(|_| rest.is_empty())
-    };
-    let text = match bytes.as_slice() {
-        [0xFF, 0xFE, body @ ..] => utf16(body, u16::from_le_bytes),
-        [0xFE, 0xFF, body @ ..] => utf16(body, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, body @ ..] | body => String::from_utf8(body.to_vec()).ok(),
-    };
-    text.with_context(|| format!("{} is not UTF-8; save it with that encoding", path.display()))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "{} is not UTF-8; save it with that encoding", path.display());
+    Ok(text.into_owned())
 }
 
 fn from_file(path: &Path, defaults: &Value) -> Result<Vec<Assignment>> {

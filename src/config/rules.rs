@@ -7,7 +7,7 @@ use super::Settings;
 const SECRET_BYTES_MIN: usize = 32;
 
 /// A key, and what is wrong with it.
-pub(super) fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
+pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
     let long = |secret: &super::Secret| secret.expose().len() >= SECRET_BYTES_MIN;
     let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
     let needed = "required with MySQL, and the same on every replica; for data that began on SQLite use the file of this name in the data folder, and otherwise `openssl rand -hex 32`";

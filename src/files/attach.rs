@@ -3,24 +3,29 @@
 use std::collections::{BTreeSet, HashMap};
 
 use futures_util::future::BoxFuture;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::Expr};
 
-use super::{COLUMNS, DOOMED, FileRow, STORED, collect::doom};
+use super::rows::{deletion_at, mark_for_deletion};
 use crate::{
-    model::{ConversationKey, Error, Event, EventData, FileFacts, FileId, Message, Result, UserKey},
-    platform::{Txn, sql},
+    model::{
+        ConversationKey, Error, Event, EventData, FileFacts, FileId, FileState, Message, Result, Timestamp,
+        UserKey,
+    },
+    platform::{Txn, key_lists, sql},
+    schema::file,
 };
 
 /// Files that a batch of sends names, held against the collector.
-pub struct Unsent(HashMap<FileId, FileRow>);
+pub struct Unsent(HashMap<FileId, file::Model>);
 
 impl Unsent {
     /// With no files it runs no statement.
     pub async fn lock(txn: &Txn, ids: BTreeSet<FileId>) -> Result<Self> {
-        let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
-        let query = sql!(
-            "SELECT {COLUMNS} FROM files f {index} WHERE f.state = {STORED} AND f.file_id IN (..) {lock}"
-        );
-        let rows: Vec<FileRow> = txn.rows(query.among(ids)).await?;
+        let index = txn.dialect().by_primary_key();
+        let lock = txn.dialect().for_update();
+        let query =
+            sql!("SELECT * FROM files {index} WHERE state = ? AND file_id IN (..) {lock}", FileState::Stored);
+        let rows: Vec<file::Model> = txn.rows(query.among(ids)).await?;
         Ok(Self(rows.into_iter().map(|row| (row.file_id.clone(), row)).collect()))
     }
 
@@ -52,7 +57,7 @@ impl Unsent {
 }
 
 /// For a new message whose files came from [`Unsent::take`].
-pub fn attach(txn: &Txn, event: &Event) {
+pub fn attach_files(txn: &Txn, event: &Event) {
     if let EventData::Message { message, .. } = &event.data
         && !message.attachments.is_empty()
     {
@@ -60,29 +65,39 @@ pub fn attach(txn: &Txn, event: &Event) {
         let update = sql!(
             "UPDATE files SET uploader_key = (SELECT actor_key FROM events WHERE conversation_key = ? AND seq = ?), \
              message_seq = ?, collect_at = NULL WHERE file_id IN (..)",
-            event.id.conversation,
+            event.conversation,
             message.seq,
             message.seq
         );
-        txn.defer(update.among(message.attachments.iter().map(|file| file.0.id.clone())));
+        txn.defer(update.among(message.attachments.iter().map(|file| file.facts.id.clone())));
     }
 }
 
 /// From the commit on, its files' URLs no longer work.
-pub fn release(txn: &Txn, message: &Message) {
-    let doom = sql!("UPDATE files SET state = {DOOMED}, collect_at = 0 WHERE file_id IN (..)");
-    txn.defer(doom.among(message.attachments.iter().map(|file| file.0.id.clone())));
+pub fn release_files(txn: &Txn, message: &Message) {
+    for ids in key_lists(message.attachments.iter().map(|file| file.facts.id.clone())) {
+        txn.defer(deletion_at(Timestamp::from_millis(0)).filter(file::Column::FileId.is_in(ids)));
+    }
 }
 
 /// Dooms up to `count` files of a dissolved conversation, and returns how many.
-pub fn release_some(txn: &Txn, conversation: ConversationKey, count: usize) -> BoxFuture<'_, Result<usize>> {
+pub fn release_conversation_files(
+    txn: &Txn,
+    conversation: ConversationKey,
+    count: usize,
+) -> BoxFuture<'_, Result<usize>> {
     Box::pin(async move {
-        let some = sql!("SELECT file_id FROM files WHERE conversation_key = ? LIMIT {count}", conversation);
-        let (some, doom): (Vec<FileId>, _) = (txn.tuples(some).await?, doom());
-        // They leave the conversation, so that the next call does not read them again.
-        txn.defer(
-            sql!("UPDATE files SET conversation_key = 0, {doom} WHERE file_id IN (..)").among(some.clone()),
-        );
+        let some = file::Entity::find()
+            .select_only()
+            .column(file::Column::FileId)
+            .filter(file::Column::ConversationKey.eq(conversation));
+        let some: Vec<FileId> = some.limit(count as u64).into_tuple().all(txn).await?;
+        for ids in key_lists(some.clone()) {
+            // They leave the conversation, so that the next call does not read them again.
+            let update =
+                mark_for_deletion().col_expr(file::Column::ConversationKey, Expr::value(ConversationKey(0)));
+            txn.defer(update.filter(file::Column::FileId.is_in(ids)));
+        }
         Ok(some.len())
     })
 }

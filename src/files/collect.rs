@@ -1,13 +1,18 @@
-//! Deletes the files that no message carries. Each is doomed first, so that no send can take it up half way.
+//! Deletes the files that no message carries. Each is marked first, so that no send can take it up half way.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 
-use super::{ARRIVING, DOOMED, Files};
+use super::{
+    rows::{deletion_at, mark_for_deletion},
+    store::FileStore,
+};
 use crate::{
     model::{FileId, Result, Timestamp, UserKey},
-    platform::{Txn, fault_point, sql},
+    platform::{Database, Txn, fault_point, key_lists, sql},
+    schema::file,
 };
 
 const FILES_PER_STEP: usize = 64;
@@ -15,15 +20,12 @@ const DELETES_AT_ONCE: usize = 8;
 /// A file that was not deleted steps back for this long, so that it holds up no other.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
-/// Assignments for any file. One that is still arriving keeps its time, or its last bytes could land after the deletion.
-pub(super) fn doom() -> String {
-    // MySQL assigns from left to right, so `state` must come last.
-    format!(
-        "collect_at = CASE WHEN state IN ({ARRIVING}, {DOOMED}) THEN collect_at ELSE 0 END, state = {DOOMED}"
-    )
+pub struct FileCollector {
+    pub database: Database,
+    pub store: Arc<FileStore>,
 }
 
-impl Files {
+impl FileCollector {
     /// All that are due.
     pub async fn collect(&self) -> Result<()> {
         while self.collect_some(None).await? {}
@@ -33,43 +35,41 @@ impl Files {
     /// False if none was due. Safe to run on two replicas at once, and to drop at any point.
     pub async fn collect_some(&self, uploader: Option<UserKey>) -> Result<bool> {
         let now = Timestamp::now();
+        let due = file::Entity::find()
+            .select_only()
+            .column(file::Column::FileId)
+            .filter(file::Column::CollectAt.lte(now));
         let due = match uploader {
-            Some(user) => sql!(
-                "SELECT file_id FROM files WHERE uploader_key = ? AND collect_at <= ? LIMIT {FILES_PER_STEP}",
-                user,
-                now
-            ),
-            None => sql!(
-                "SELECT file_id FROM files WHERE collect_at <= ? ORDER BY collect_at LIMIT {FILES_PER_STEP}",
-                now
-            ),
+            Some(user) => due.filter(file::Column::UploaderKey.eq(user)),
+            None => due.order_by_asc(file::Column::CollectAt),
         };
-        let due = &self.database.tuples::<FileId>(due).await?;
+        let due: &Vec<FileId> = &due.limit(FILES_PER_STEP as u64).into_tuple().all(&self.database).await?;
         if due.is_empty() {
             return Ok(false);
         }
-        let doom = |txn: Txn| async move {
+        let mark = |txn: Txn| async move {
             let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
             let still = sql!(
                 "SELECT file_id FROM files {index} WHERE collect_at <= ? AND file_id IN (..) {lock}",
                 now
             );
-            let doomed: Vec<FileId> = txn.tuples(still.among(due.clone())).await?;
-            let update = sql!(
-                "UPDATE files SET state = {DOOMED}, collect_at = ? WHERE file_id IN (..)",
-                now.plus(RETRY_AFTER)
-            );
-            txn.defer(update.among(doomed.clone()));
-            Ok(doomed)
+            let marked: Vec<FileId> = txn.tuples(still.among(due.clone())).await?;
+            for ids in key_lists(marked.clone()) {
+                txn.defer(deletion_at(now.plus(RETRY_AFTER)).filter(file::Column::FileId.is_in(ids)));
+            }
+            Ok(marked)
         };
-        let doomed = self.database.transaction(doom).await?;
+        let marked = self.database.transaction(mark).await?;
         let deletions =
-            Vec::from_iter(doomed.into_iter().map(|id| async { self.store.delete(&id).await.map(|()| id) }));
+            Vec::from_iter(marked.into_iter().map(|id| async { self.store.delete(&id).await.map(|()| id) }));
         let outcomes: Vec<_> = stream::iter(deletions).buffer_unordered(DELETES_AT_ONCE).collect().await;
         fault_point!("file.after_delete");
         let deleted = &Vec::from_iter(outcomes.iter().flatten().cloned());
         let forget = |txn: Txn| async move {
-            txn.execute(sql!("DELETE FROM files WHERE file_id IN (..)").among(deleted.clone())).await
+            for ids in key_lists(deleted.clone()) {
+                file::Entity::delete_many().filter(file::Column::FileId.is_in(ids)).exec(&txn).await?;
+            }
+            Ok(())
         };
         self.database.transaction(forget).await?;
         outcomes.into_iter().find_map(Result::err).filter(|_| deleted.is_empty()).map_or(Ok(true), Err)
@@ -77,14 +77,16 @@ impl Files {
 
     pub async fn release_uploads(&self, user: UserKey) -> Result<()> {
         let release = |txn: Txn| async move {
-            let doom = doom();
-            txn.execute(sql!("UPDATE files SET {doom} WHERE uploader_key = ?", user)).await
+            Ok(mark_for_deletion().filter(file::Column::UploaderKey.eq(user)).exec(&txn).await?)
         };
         self.database.transaction(release).await.map(drop)
     }
 
     pub async fn has_any(&self, user: UserKey) -> Result<bool> {
-        let any = sql!("SELECT file_id FROM files WHERE uploader_key = ? LIMIT 1", user);
-        Ok(self.database.tuple::<FileId>(any).await?.is_some())
+        Ok(file::Entity::find()
+            .filter(file::Column::UploaderKey.eq(user))
+            .one(&self.database)
+            .await?
+            .is_some())
     }
 }

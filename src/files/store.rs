@@ -27,84 +27,84 @@ use tokio::{
 
 use crate::{
     config::{self, Settings},
-    model::{Error, FileId, Result},
-    platform::{DataDir, Database, Txn, sql},
+    model::{AnyError, Error, FileId, Result},
+    platform::{DataDir, Database, StateKey, Txn},
     telemetry::metric,
 };
 
 /// S3 takes no smaller parts.
-pub(super) const S3_PART_BYTES: usize = 5 << 20;
+pub const S3_PART_BYTES: usize = 5 << 20;
 const FOLDER_PART_BYTES: usize = 512 << 10;
 /// Of a download from the data folder.
 const CHUNK_BYTES: u64 = 64 << 10;
 const DISK_READS_AT_ONCE: usize = 8;
 const CALL_TIME_LIMIT: Duration = Duration::from_secs(5);
-pub(super) const PART_TIME_LIMIT: Duration = Duration::from_secs(30);
-/// Reads the name of the object that ties the database to its store.
-pub(super) const MARK: &str = "SELECT value FROM server_state WHERE name = 'file_store'";
+pub const PART_TIME_LIMIT: Duration = Duration::from_secs(30);
 
-pub type Content = BoxStream<'static, Result<Bytes>>;
+pub type FileContent = BoxStream<'static, Result<Bytes>>;
 
-pub(super) struct Store {
+pub struct FileStore {
     database: Database,
-    place: Place,
+    place: StoreLocation,
     /// Opened on first use, so a server that takes no files needs no disk.
     objects: OnceCell<Arc<dyn ObjectStore>>,
 }
 
-enum Place {
+enum StoreLocation {
     Bucket(Arc<dyn ObjectStore>),
     DataFolder(PathBuf),
 }
 
-pub(super) struct Writer {
+pub struct PartWriter {
     parts: BufWriter,
     /// `files/`, unless the store is a bucket.
     top_folder: Option<PathBuf>,
 }
 
-impl Store {
+impl FileStore {
     pub fn new(database: Database, settings: &Settings) -> anyhow::Result<Self> {
         let place = match &settings.s3.bucket {
-            Some(bucket) => Place::Bucket(open_bucket(bucket, &settings.s3).context("bad setting in [s3]")?),
-            None => Place::DataFolder(settings.data_dir.clone()),
+            Some(bucket) => {
+                StoreLocation::Bucket(open_bucket(bucket, &settings.s3).context("bad setting in [s3]")?)
+            }
+            None => StoreLocation::DataFolder(settings.data_dir.clone()),
         };
         Ok(Self { database, place, objects: OnceCell::new() })
     }
 
-    pub async fn writer(&self, id: &FileId) -> Result<Writer> {
+    pub async fn writer(&self, id: &FileId) -> Result<PartWriter> {
         let (part_bytes, top_folder) = match &self.place {
-            Place::Bucket(_) => (S3_PART_BYTES, None),
-            Place::DataFolder(folder) => (FOLDER_PART_BYTES, Some(folder.join("files"))),
+            StoreLocation::Bucket(_) => (S3_PART_BYTES, None),
+            StoreLocation::DataFolder(folder) => (FOLDER_PART_BYTES, Some(folder.join("files"))),
         };
-        let parts = BufWriter::with_capacity(self.objects().await?.clone(), path(id), part_bytes);
-        Ok(Writer { parts: parts.with_max_concurrency(1), top_folder })
+        let parts = BufWriter::with_capacity(self.objects().await?.clone(), object_path(id), part_bytes);
+        Ok(PartWriter { parts: parts.with_max_concurrency(1), top_folder })
     }
 
     /// All of it, without a range.
-    pub async fn read(&self, id: &FileId, range: Option<Range<u64>>) -> Result<Content> {
+    pub async fn read(&self, id: &FileId, range: Option<Range<u64>>) -> Result<FileContent> {
         let (path, options) =
-            (path(id), GetOptions { range: range.map(Into::into), ..GetOptions::default() });
+            (object_path(id), GetOptions { range: range.map(Into::into), ..GetOptions::default() });
         let found = unless_missing(self.objects().await?.get_opts(&path, options));
         let lost = || Error::fault("a file's bytes are not in the store");
         let found = within(CALL_TIME_LIMIT, found).await?.ok_or_else(lost)?;
         Ok(match found.payload {
             GetResultPayload::File(file, _) => read_in_chunks(file, found.range),
-            GetResultPayload::Stream(chunks) => chunks.map_err(away).boxed(),
+            GetResultPayload::Stream(chunks) => chunks.map_err(unavailable).boxed(),
         })
     }
 
     /// Safe to repeat.
     pub async fn delete(&self, id: &FileId) -> Result<()> {
-        let path = path(id);
+        let path = object_path(id);
         within(CALL_TIME_LIMIT, unless_missing(self.objects().await?.delete(&path))).await?;
-        let Place::DataFolder(folder) = &self.place else { return Ok(()) };
+        let StoreLocation::DataFolder(folder) = &self.place else { return Ok(()) };
         // What a crash left half written has this name, which the library cannot be asked to delete.
         let mut draft = folder.join(format!("{path}#1"));
         if let Err(error) = tokio::fs::remove_file(&draft).await
             && error.kind() != ErrorKind::NotFound
         {
-            return Err(away(error));
+            return Err(unavailable(error));
         }
         // The library flushes no deletion, so a power cut would bring back bytes that no row leads to.
         draft.pop();
@@ -114,44 +114,44 @@ impl Store {
     async fn objects(&self) -> Result<&Arc<dyn ObjectStore>> {
         let open = async || {
             let objects = match &self.place {
-                Place::Bucket(bucket) => bucket.clone(),
-                Place::DataFolder(folder) => {
+                StoreLocation::Bucket(bucket) => bucket.clone(),
+                StoreLocation::DataFolder(folder) => {
                     let opened = DataDir::open(&folder.join("files")).and_then(|_| open_folder(folder));
-                    opened.map_err(|error| away(format!("{error:#}")))?
+                    opened.map_err(|error| unavailable(format!("{error:#}")))?
                 }
             };
             self.check_is_ours(&*objects).await.map(|()| objects)
         };
         let opened = timeout(2 * CALL_TIME_LIMIT, self.objects.get_or_try_init(open)).await;
-        opened.map_err(|_| away("it did not open in time"))?
+        opened.map_err(|_| unavailable("it did not open in time"))?
     }
 
     /// The database names an empty object in the store that was used first. In any other store, such as another replica's
     /// own folder, a deletion would find nothing and pass for done.
     async fn check_is_ours(&self, objects: &dyn ObjectStore) -> Result<()> {
-        let named = || sql!("{MARK}");
-        if self.database.tuple::<String>(named()).await?.is_none() {
+        let named = || StateKey::FileStore.get::<String>(&self.database);
+        if named().await?.is_none() {
             let mark = &format!("files/store.{}", FileId::generate());
             within(CALL_TIME_LIMIT, objects.put(&Path::from(&**mark), PutPayload::new())).await?;
             let name = |txn: Txn| async move {
-                txn.insert(
-                    "server_state (name, value)",
-                    [["file_store".into(), mark.into()]],
-                    &txn.dialect().on_conflict("name = name"),
-                );
+                if StateKey::FileStore.lock::<String>(&txn).await?.is_none() {
+                    StateKey::FileStore.insert(&txn, mark);
+                }
                 Ok(())
             };
             self.database.transaction(name).await?;
         }
-        let mark = Path::from(self.database.tuple::<String>(named()).await?.unwrap_or_default());
+        let mark = Path::from(named().await?.unwrap_or_default());
         let found = within(CALL_TIME_LIMIT, unless_missing(objects.head(&mark))).await?;
         found.map(drop).ok_or_else(|| {
-            away(format!("it lacks {mark}, so it is not where this database's files are; see docs/files.md"))
+            unavailable(format!(
+                "it lacks {mark}, so it is not where this database's files are; see docs/files.md"
+            ))
         })
     }
 }
 
-impl Writer {
+impl PartWriter {
     pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
         within(PART_TIME_LIMIT, self.parts.write_all(bytes)).await
     }
@@ -174,7 +174,7 @@ impl Writer {
 }
 
 /// The library would read 8 KiB at a time, and take a thread for each download that is under way.
-fn read_in_chunks(file: File, range: Range<u64>) -> Content {
+fn read_in_chunks(file: File, range: Range<u64>) -> FileContent {
     static READERS: Semaphore = Semaphore::const_new(DISK_READS_AT_ONCE);
     let next = async |(mut file, range): (File, Range<u64>)| {
         if range.is_empty() {
@@ -187,7 +187,7 @@ fn read_in_chunks(file: File, range: Range<u64>) -> Content {
             let rest = range.start + chunk.len() as u64..range.end;
             io::Result::Ok(Some((Bytes::from(chunk), (file, rest))))
         });
-        within(PART_TIME_LIMIT, read).await?.map_err(away)
+        within(PART_TIME_LIMIT, read).await?.map_err(unavailable)
     };
     stream::try_unfold((file, range), next).boxed()
 }
@@ -200,13 +200,13 @@ async fn flush(folder: PathBuf) -> io::Result<()> {
     }
 }
 
-pub(super) fn open_folder(folder: &std::path::Path) -> anyhow::Result<Arc<dyn ObjectStore>> {
+pub fn open_folder(folder: &std::path::Path) -> anyhow::Result<Arc<dyn ObjectStore>> {
     // By default it leaves a finished file in the page cache.
     Ok(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true)))
 }
 
 /// With keys that are given, so that it never asks the machine's metadata service for any.
-pub(super) fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn ObjectStore>> {
+pub fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn ObjectStore>> {
     let (access_key, secret_key) =
         settings.access_key.as_ref().zip(settings.secret_key.as_ref()).context("it needs both keys")?;
     // The default limit is on a whole request, which would cut a slow download short.
@@ -229,12 +229,12 @@ pub(super) fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result
 }
 
 /// Spread over folders. An id is our own making by the time that it comes here.
-pub(super) fn path(id: &FileId) -> Path {
+pub fn object_path(id: &FileId) -> Path {
     let id = id.to_string();
     Path::from_iter(["files", &id[..id.floor_char_boundary(2)], &id])
 }
 
-pub(super) async fn unless_missing<T>(
+pub async fn unless_missing<T>(
     call: impl Future<Output = object_store::Result<T>>,
 ) -> object_store::Result<Option<T>> {
     match call.await {
@@ -243,11 +243,17 @@ pub(super) async fn unless_missing<T>(
     }
 }
 
-async fn within<T, E: ToString>(limit: Duration, call: impl Future<Output = Result<T, E>>) -> Result<T> {
-    timeout(limit, call).await.map_err(|_| away(format!("no answer in {limit:?}")))?.map_err(away)
+async fn within<T, E: Into<AnyError>>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    timeout(limit, call)
+        .await
+        .map_err(|_| unavailable(format!("no answer in {limit:?}")))?
+        .map_err(unavailable)
 }
 
-fn away(cause: impl ToString) -> Error {
+fn unavailable(cause: impl Into<AnyError>) -> Error {
     metric::DEPENDENCY_FAILURES.add_to(["files"], 1);
-    Error::Away { service: "the file store", cause: cause.to_string().into() }
+    Error::service_unavailable("the file store", cause)
 }

@@ -1,22 +1,27 @@
 //! Takes a file in: reserves its share of the quota, streams it to the store, and only then calls it stored.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream::BoxStream};
+use parking_lot::Mutex;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set, sea_query::Expr};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    ARRIVING, DOOMED, Files, STORED,
-    store::{PART_TIME_LIMIT, Writer},
+    rows::deletion_at,
+    store::{FileStore, PART_TIME_LIMIT, PartWriter},
 };
 use crate::{
+    config::Settings,
     identity::lock_users,
+    membership::MemberCache,
     model::{
-        Caller, ConversationId, ConversationKey, Error, File, FileFacts, FileId, Result, Timestamp, UserKey,
-        check_size,
+        Caller, ConversationId, ConversationKey, Error, FileFacts, FileId, FileState, Result, SignedFile,
+        Timestamp, UrlSigner, UserKey, check_size,
     },
-    platform::{Txn, fault_point, sql},
+    platform::{Database, Txn, fault_point},
+    schema::file,
 };
 
 /// The width of `files.content_type`.
@@ -32,18 +37,28 @@ pub struct Upload {
 }
 
 /// Counts an upload for as long as it exists.
-struct Turn<'a>(&'a Files, UserKey);
+struct UploadSlot<'a>(&'a Uploads, UserKey);
 
-impl Files {
+pub struct Uploads {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub members: Arc<MemberCache>,
+    pub store: Arc<FileStore>,
+    pub signer: UrlSigner,
+    /// How many uploads are under way on this replica, by uploader.
+    pub under_way: Mutex<HashMap<UserKey, usize>>,
+}
+
+impl Uploads {
     pub async fn upload(
         &self,
         caller: &Caller,
         id: &ConversationId,
         upload: Upload,
         body: &mut BoxStream<'_, Result<Bytes>>,
-    ) -> Result<File> {
+    ) -> Result<SignedFile> {
         let size_max = self.check(&upload)?;
-        let (members, standing) = self.membership.current(caller, id).await?;
+        let (members, standing) = self.members.current(caller, id).await?;
         standing.map_or(Ok(()), |standing| members.check_may_post(standing))?;
         let _turn = self.take_turn(caller.key())?;
 
@@ -57,7 +72,9 @@ impl Files {
         let stored = async {
             let size = self.store_body(&wanted.id, body, room, deadline).await?;
             fault_point!("file.after_store");
-            self.mark_stored(&wanted.id, size).await.map(|()| File(FileFacts { size, ..wanted.clone() }))
+            self.mark_stored(&wanted.id, size)
+                .await
+                .map(|()| self.signer.sign(FileFacts { size, ..wanted.clone() }))
         };
         let stored = stored.await;
         if let Err(error) = &stored {
@@ -81,8 +98,8 @@ impl Files {
         check_size("the file", size, limits.file_bytes.get()).map(|()| size as i64)
     }
 
-    fn take_turn(&self, uploader: UserKey) -> Result<Turn<'_>> {
-        let (limits, mut uploads) = (&self.settings.limits, self.uploads.lock());
+    fn take_turn(&self, uploader: UserKey) -> Result<UploadSlot<'_>> {
+        let (limits, mut uploads) = (&self.settings.limits, self.under_way.lock());
         if uploader != UserKey::SYSTEM && uploads.get(&uploader) >= Some(&limits.user_uploads.get()) {
             return Err(Error::RateLimited {
                 what: "you have too many uploads under way",
@@ -93,7 +110,7 @@ impl Files {
             return Err(Error::Unavailable("too many uploads are under way"));
         }
         *uploads.entry(uploader).or_default() += 1;
-        Ok(Turn(self, uploader))
+        Ok(UploadSlot(self, uploader))
     }
 
     /// Returns the bytes that it may take, which for a file of unknown size can be less than it asks.
@@ -113,28 +130,31 @@ impl Files {
             return Err(self.over_quota());
         }
         let now = Timestamp::now();
-        txn.defer(sql!(
-            "INSERT INTO files (file_id, conversation_key, uploader_key, state, name, content_type, size, created_at, collect_at) \
-             VALUES (?, ?, ?, {ARRIVING}, ?, ?, ?, ?, ?)",
-            file.id.clone(),
-            conversation,
-            caller.key(),
-            file.name.clone(),
-            file.content_type.clone(),
-            room,
-            now,
-            now.plus(self.settings.files.upload_seconds.get() + LATE_WRITE),
-        ));
+        txn.defer(file::Entity::insert(file::ActiveModel {
+            file_id: Set(file.id.clone()),
+            conversation_key: Set(conversation),
+            uploader_key: Set(caller.key()),
+            state: Set(FileState::Uploading),
+            message_seq: Set(None),
+            name: Set(file.name.clone()),
+            content_type: Set(file.content_type.clone()),
+            size: Set(room),
+            created_at: Set(now),
+            collect_at: Set(Some(now.plus(self.settings.files.upload_seconds.get() + LATE_WRITE))),
+        }));
         Ok(room)
     }
 
     async fn quota_left(&self, txn: &Txn, user: UserKey) -> Result<i64> {
         lock_users(txn, [user]).await?;
-        let used = sql!(
-            "SELECT COUNT(*), CAST(COALESCE(SUM(size), 0) AS SIGNED) FROM files WHERE uploader_key = ? AND state <> {DOOMED}",
-            user
-        );
-        let (count, bytes): (i64, i64) = txn.tuple(used).await?.unwrap_or_default();
+        // MySQL's SUM is a decimal.
+        let used = file::Entity::find()
+            .select_only()
+            .column_as(file::Column::FileId.count(), "files")
+            .column_as(Expr::cust("CAST(COALESCE(SUM(size), 0) AS SIGNED)"), "bytes")
+            .filter(file::Column::UploaderKey.eq(user))
+            .filter(file::Column::State.ne(FileState::PendingDeletion));
+        let (count, bytes): (i64, i64) = used.into_tuple().one(txn).await?.unwrap_or_default();
         let limits = &self.settings.limits;
         if count >= limits.user_files.signed() {
             return Err(Error::LimitReached(format!(
@@ -172,7 +192,7 @@ impl Files {
     async fn copy(
         &self,
         body: &mut BoxStream<'_, Result<Bytes>>,
-        writer: &mut Writer,
+        writer: &mut PartWriter,
         room: i64,
         deadline: Instant,
     ) -> Result<i64> {
@@ -201,13 +221,17 @@ impl Files {
     async fn mark_stored(&self, id: &FileId, size: i64) -> Result<()> {
         let mark = |txn: Txn| async move {
             let collect_at = Timestamp::now().plus(self.settings.files.unsent_seconds.get());
-            let update = sql!(
-                "UPDATE files SET state = {STORED}, size = ?, collect_at = ? WHERE file_id = ? AND state = {ARRIVING}",
-                size,
-                collect_at,
-                id.clone()
-            );
-            txn.execute(update).await
+            let stored = file::ActiveModel {
+                state: Set(FileState::Stored),
+                size: Set(size),
+                collect_at: Set(Some(collect_at)),
+                ..Default::default()
+            };
+            let update = file::Entity::update_many()
+                .set(stored)
+                .filter(file::Column::FileId.eq(id.clone()))
+                .filter(file::Column::State.eq(FileState::Uploading));
+            Ok(update.exec(&txn).await?.rows_affected)
         };
         // Otherwise its conversation was dissolved meanwhile, or its uploader erased.
         if self.database.transaction(mark).await? == 1 { Ok(()) } else { Err(Error::ConversationNotFound) }
@@ -215,21 +239,16 @@ impl Files {
 
     async fn discard(&self, id: &FileId, error: &Error) -> Result<()> {
         let collect_at = Timestamp::now().plus(if error.is_outage() { LATE_WRITE } else { Duration::ZERO });
-        let doom = |txn: Txn| async move {
-            txn.execute(sql!(
-                "UPDATE files SET state = {DOOMED}, collect_at = ? WHERE file_id = ?",
-                collect_at,
-                id.clone()
-            ))
-            .await
+        let mark = |txn: Txn| async move {
+            Ok(deletion_at(collect_at).filter(file::Column::FileId.eq(id.clone())).exec(&txn).await?)
         };
-        self.database.transaction(doom).await.map(drop)
+        self.database.transaction(mark).await.map(drop)
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for UploadSlot<'_> {
     fn drop(&mut self) {
-        let mut uploads = self.0.uploads.lock();
+        let mut uploads = self.0.under_way.lock();
         uploads.entry(self.1).and_modify(|count| *count -= 1);
         uploads.retain(|_, count| *count > 0);
     }

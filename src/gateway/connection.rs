@@ -8,18 +8,16 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use axum::http::request::Parts;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    budget::{Claim, Holder},
-    capacity::Capacity,
-};
+use super::limits::{Capacity, Claim, Holder};
 use crate::model::{Error, UserKey};
 
-pub(super) const HEAD_BYTES_MAX: usize = 64 << 10;
+pub const HEAD_BYTES_MAX: usize = 64 << 10;
 /// All that a socket may send before its `hello` is taken: the longest token, and a little more.
 const GREETING_BYTES_MAX: usize = 20 << 10;
 /// About what a connection's task and first buffers take.
@@ -34,11 +32,11 @@ pub struct Connection {
     /// Cancelled when a budget needs its room.
     pub(super) evicted: CancellationToken,
     body_bytes_max: usize,
-    usage: Mutex<Usage>,
+    usage: Mutex<ConnectionUsage>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum ConnectionStage {
     /// It has sent nothing, and has no buffers yet.
     Silent,
     Http,
@@ -47,8 +45,8 @@ enum Stage {
     SignedIn,
 }
 
-struct Usage {
-    stage: Stage,
+struct ConnectionUsage {
+    stage: ConnectionStage,
     holder: Holder,
     /// Bytes read since the last request was answered, or the last message was whole.
     input: usize,
@@ -61,17 +59,29 @@ struct Usage {
 }
 
 /// Output that counts against its connection until this is dropped.
-pub(super) struct Held {
+pub struct Held {
     connection: Arc<Connection>,
     bytes: usize,
 }
 
 impl Connection {
+    pub fn of(request: &Parts) -> &Self {
+        request.extensions.get::<Arc<Self>>().expect("the server gives each request its connection")
+    }
+
     pub(super) fn new(capacity: &Capacity, peer: IpAddr, body_bytes_max: usize) -> Arc<Self> {
         let (holder, slot, memory) =
             (Holder::address(peer), capacity.connections.claim(), capacity.memory.claim());
-        let usage =
-            Usage { stage: Stage::Silent, holder, input: 0, buffer: 0, output: 0, claimed: 0, slot, memory };
+        let usage = ConnectionUsage {
+            stage: ConnectionStage::Silent,
+            holder,
+            input: 0,
+            buffer: 0,
+            output: 0,
+            claimed: 0,
+            slot,
+            memory,
+        };
         let connection =
             Self { peer, evicted: CancellationToken::new(), body_bytes_max, usage: Mutex::new(usage) };
         connection.serve(holder);
@@ -82,24 +92,25 @@ impl Connection {
     pub(super) fn serve(&self, holder: Holder) {
         let usage = &mut *self.usage.lock();
         usage.holder = holder;
-        usage.slot.set(holder, usize::from(usage.stage != Stage::SignedIn), &self.evicted);
+        usage.slot.set(holder, usize::from(usage.stage != ConnectionStage::SignedIn), &self.evicted);
         usage.claimed = self.memory_of(usage);
         usage.memory.set(holder, usage.claimed, &self.evicted);
     }
 
     pub(super) fn begin_greeting(&self) {
-        self.change(|usage| (usage.stage, usage.input, usage.buffer) = (Stage::Greeting, 0, 0));
+        self.change(|usage| (usage.stage, usage.input, usage.buffer) = (ConnectionStage::Greeting, 0, 0));
     }
 
     pub(super) fn sign_in(&self, user: UserKey) {
-        self.usage.lock().stage = Stage::SignedIn;
+        self.usage.lock().stage = ConnectionStage::SignedIn;
         self.serve(Holder::User(user));
     }
 
     /// Call when a request has been answered, or a socket's message is whole. Returns the bytes that it took.
     pub(super) fn finish_input(&self) -> usize {
         self.change(|usage| {
-            let buffer_max = if usage.stage == Stage::Http { HEAD_BYTES_MAX } else { self.body_bytes_max };
+            let buffer_max =
+                if usage.stage == ConnectionStage::Http { HEAD_BYTES_MAX } else { self.body_bytes_max };
             usage.buffer = usage.buffer.max(usage.input.min(buffer_max));
             std::mem::take(&mut usage.input)
         })
@@ -132,17 +143,17 @@ impl Connection {
     fn note_input(&self, bytes: usize) -> io::Result<()> {
         let (stage, input) = self.change(|usage| {
             usage.input = usage.input.saturating_add(bytes);
-            if usage.stage == Stage::Silent {
-                usage.stage = Stage::Http;
+            if usage.stage == ConnectionStage::Silent {
+                usage.stage = ConnectionStage::Http;
             }
             (usage.stage, usage.input)
         });
         let refusal = match stage {
-            Stage::Greeting if input > GREETING_BYTES_MAX => {
+            ConnectionStage::Greeting if input > GREETING_BYTES_MAX => {
                 format!("a socket may send at most {GREETING_BYTES_MAX} bytes up to its `hello`")
             }
             // The limit on a message counts only its payload.
-            Stage::SignedIn if input > HEAD_BYTES_MAX + 2 * self.body_bytes_max => {
+            ConnectionStage::SignedIn if input > HEAD_BYTES_MAX + 2 * self.body_bytes_max => {
                 "the message comes in too many fragments".to_owned()
             }
             _ => return Ok(()),
@@ -150,7 +161,7 @@ impl Connection {
         Err(io::Error::other(Error::TooLarge(refusal)))
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut Usage) -> T) -> T {
+    fn change<T>(&self, change: impl FnOnce(&mut ConnectionUsage) -> T) -> T {
         let usage = &mut *self.usage.lock();
         let (outcome, memory) = (change(usage), self.memory_of(usage));
         if std::mem::replace(&mut usage.claimed, memory) != memory {
@@ -159,13 +170,13 @@ impl Connection {
         outcome
     }
 
-    fn memory_of(&self, usage: &Usage) -> usize {
+    fn memory_of(&self, usage: &ConnectionUsage) -> usize {
         // Input beyond this is an upload, which is streamed, or is dropped.
         let input = usage.buffer.max(usage.input.min(HEAD_BYTES_MAX + self.body_bytes_max));
         let bytes = match usage.stage {
-            Stage::Silent => 0,
-            Stage::Http | Stage::Greeting => BASE_BYTES + input + usage.output,
-            Stage::SignedIn => (input + usage.output).saturating_sub(SOCKET_FREE_BYTES),
+            ConnectionStage::Silent => 0,
+            ConnectionStage::Http | ConnectionStage::Greeting => BASE_BYTES + input + usage.output,
+            ConnectionStage::SignedIn => (input + usage.output).saturating_sub(SOCKET_FREE_BYTES),
         };
         bytes - bytes % STEP_BYTES
     }
@@ -178,7 +189,7 @@ impl Drop for Held {
 }
 
 /// Tells the connection what is read from it. That counts input which neither HTTP nor the socket has yet shown us.
-pub(super) struct Metered<R>(pub R, pub Arc<Connection>);
+pub struct Metered<R>(pub R, pub Arc<Connection>);
 
 impl<R: AsyncRead + Unpin> AsyncRead for Metered<R> {
     fn poll_read(

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use crate::model::{Error, Result};
 
 /// A JSON object whose values are not decoded yet. Skipping over them takes no stack, however deep they are.
-pub(super) struct Fields<'a>(BTreeMap<String, &'a RawValue>);
+pub struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'a> Fields<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {

@@ -22,7 +22,7 @@ const DETAIL_BYTES_MAX: usize = 512;
 
 /// An error, as RFC 9457 has it.
 #[derive(Serialize, ToSchema)]
-pub(super) struct Problem {
+pub struct Problem {
     status: u16,
     title: &'static str,
     #[serde(flatten)]
@@ -31,7 +31,7 @@ pub(super) struct Problem {
 
 /// The part of an error that HTTP and the socket have in common.
 #[derive(Serialize, ToSchema)]
-pub(super) struct Refusal {
+pub struct Refusal {
     /// Stable: programs should match on this.
     pub code: &'static str,
     detail: String,
@@ -102,9 +102,10 @@ fn classify(error: &Error) -> (StatusCode, &'static str) {
         Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
         Error::RateLimited { .. } => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
         Error::Store { .. } if !error.is_outage() => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
-        Error::Store { .. } | Error::Away { .. } | Error::Unavailable(_) | Error::OlderReplica(_) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
-        }
+        Error::Store { .. }
+        | Error::ServiceUnavailable { .. }
+        | Error::Unavailable(_)
+        | Error::OlderReplica(_) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
     }
 }
 
@@ -130,21 +131,21 @@ impl IntoResponse for Error {
     }
 }
 
-pub(super) async fn no_route() -> Problem {
+pub async fn no_route() -> Problem {
     let detail = "no such route; /openapi.json lists them";
     Problem::new(StatusCode::NOT_FOUND, "not_found", detail.to_owned(), trace::current())
 }
 
-pub(super) async fn wrong_method() -> Problem {
+pub async fn wrong_method() -> Problem {
     let detail = "this route does not take that method";
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, "invalid_request", detail.to_owned(), trace::current())
 }
 
-pub(super) fn past_the_end() -> Problem {
+pub fn past_the_end() -> Problem {
     let detail = "the range starts past the end of the file";
     Problem::new(StatusCode::RANGE_NOT_SATISFIABLE, "invalid_request", detail.to_owned(), trace::current())
 }
 
-pub(super) fn panicked(_: Box<dyn Any + Send>) -> Response {
+pub fn panicked(_: Box<dyn Any + Send>) -> Response {
     Error::fault("a handler panicked").into_response()
 }

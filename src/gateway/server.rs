@@ -18,37 +18,39 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::{
-    FINISH_TIME_LIMIT, Gateway,
-    budget::Holder,
     connection::{Connection, HEAD_BYTES_MAX, Metered},
+    http::{HandlerServices, RouterState},
+    lifecycle::FINISH_TIME_LIMIT,
+    limits::Holder,
 };
 
 /// Covers both a slow request head and an idle connection. It is longer than balancers' usual 60 s, so that
 /// they close first and never send a request into a closing connection.
 const HEAD_TIME_LIMIT: Duration = Duration::from_secs(75);
 
-pub async fn serve(gateway: &Gateway, mut listener: TcpListener, router: Router) {
-    let stall_limit = gateway.settings.push.write_seconds.get();
+pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Router) {
+    let HandlerServices { settings, capacity, lifecycle, .. } = &*state.0;
+    let stall_limit = settings.push.write_seconds.get();
     let accept = async {
         loop {
             // axum's `accept` logs an error such as too many open files, pauses, and goes on.
             let (stream, peer) = Listener::accept(&mut listener).await;
-            gateway.capacity.fit_connections();
-            let connection =
-                Connection::new(&gateway.capacity, peer.ip(), gateway.settings.limits.body_bytes.get());
+            capacity.fit_connections();
+            let connection = Connection::new(capacity, peer.ip(), settings.limits.body_bytes.get());
             let (router, closing, evicted) =
-                (router.clone(), gateway.closing.clone(), connection.evicted.clone());
-            gateway.connections.spawn(evicted.run_until_cancelled_owned(async move {
-                // A connection that says nothing gets no buffers.
-                if let Some(Ok(_)) =
-                    closing.run_until_cancelled(timeout(HEAD_TIME_LIMIT, stream.readable())).await
+                (router.clone(), lifecycle.closing.clone(), connection.evicted.clone());
+            lifecycle.connections.spawn(evicted.run_until_cancelled_owned(async move {
+                // A connection that says nothing gets no buffers. `readable` would not do, since tokio takes a new
+                // connection to be readable until a read shows otherwise.
+                if let Some(Ok(Ok(1))) =
+                    closing.run_until_cancelled(timeout(HEAD_TIME_LIMIT, stream.peek(&mut [0]))).await
                 {
                     Box::pin(converse(stream, connection, router, stall_limit, closing)).await;
                 }
             }));
         }
     };
-    gateway.closing.run_until_cancelled(accept).await;
+    lifecycle.closing.run_until_cancelled(accept).await;
 }
 
 async fn converse(

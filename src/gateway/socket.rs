@@ -5,6 +5,7 @@ mod close;
 mod frames;
 mod greeting;
 mod reader;
+mod services;
 mod woken;
 mod writer;
 
@@ -26,8 +27,10 @@ use parking_lot::Mutex;
 use tokio::{sync::mpsc, time::sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use self::{close::Close, greeting::Greeted, reader::Reader, woken::when_woken, writer::Writer};
-use super::{FINISH_TIME_LIMIT, Gateway, Shared, connection::Connection};
+pub use services::SocketServices;
+
+use self::{close::Close, greeting::Greeted, reader::SocketReader, woken::when_woken, writer::SocketWriter};
+use super::{connection::Connection, lifecycle::FINISH_TIME_LIMIT};
 use crate::model::{Error, Result};
 
 /// tungstenite's default of 128 KiB would be most of what an idle connection costs.
@@ -38,13 +41,13 @@ const QUEUED_FRAMES: usize = 8;
 /// Open a WebSocket. The token travels in its first frame.
 #[utoipa::path(get, path = "/v1/ws", security(()), responses((status = 101, description = "Upgraded")))]
 pub async fn open_socket(
-    State(gateway): State<Shared>,
+    State(services): State<Arc<SocketServices>>,
     Extension(connection): Extension<Arc<Connection>>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
-    let bytes_max = gateway.settings.limits.body_bytes.get();
+    let bytes_max = services.settings.limits.body_bytes.get();
     // Taken now, so that a shutdown waits for a socket that is still being upgraded.
-    let tracked = gateway.connections.token();
+    let tracked = services.lifecycle.connections.token();
     Ok(upgrade
         .map_err(|rejection| Error::invalid(rejection.body_text()))?
         .read_buffer_size(READ_BUFFER_BYTES)
@@ -52,48 +55,48 @@ pub async fn open_socket(
         .max_message_size(bytes_max)
         .max_frame_size(bytes_max)
         // Split here, which moves the socket to the heap: an async function would keep room for it twice.
-        .on_upgrade(move |socket| run(gateway, connection, socket.split(), tracked)))
+        .on_upgrade(move |socket| run(services, connection, socket.split(), tracked)))
 }
 
 type Halves = (SplitSink<WebSocket, Message>, SplitStream<WebSocket>);
 
 async fn run(
-    gateway: Shared,
+    services: Arc<SocketServices>,
     connection: Arc<Connection>,
     (sink, mut stream): Halves,
     _tracked: TaskTrackerToken,
 ) {
     connection.begin_greeting();
     let (queue, queued) = mpsc::channel(QUEUED_FRAMES);
-    let mut writer = Writer::new(sink, queued, connection.clone(), &gateway.settings.push);
-    let close = converse(&gateway, &connection, &queue, &mut stream, &mut writer)
+    let mut writer = SocketWriter::new(sink, queued, connection.clone(), &services.settings.push);
+    let close = converse(&services, &connection, &queue, &mut stream, &mut writer)
         .await
         .unwrap_or_else(|refusal| refusal);
     Box::pin(writer.finish(close, stream)).await;
 }
 
 async fn converse(
-    gateway: &Gateway,
+    services: &SocketServices,
     connection: &Connection,
     queue: &mpsc::Sender<String>,
     stream: &mut SplitStream<WebSocket>,
-    writer: &mut Writer,
+    writer: &mut SocketWriter,
 ) -> Result<Close, Close> {
     // Boxed, as are the other steps that come once: an idle connection should not hold their room.
     let Greeted { signed_in, mut session, ready, slot: _slot } =
-        Box::pin(greeting::greet(gateway, connection, stream, writer)).await?;
-    writer.watch_backlog(session.link());
+        Box::pin(greeting::greet(services, connection, stream, writer)).await?;
+    writer.watch_backlog(session.handle().mailbox);
     queue.try_send(ready).expect("the queue is empty");
     // That of the latest token, since a revocation spares those that came after it.
     let (user, pass) = (signed_in.user.clone(), Mutex::new(signed_in.pass));
-    let mut reader = Reader::new(gateway, connection, signed_in, &pass, session.link(), queue);
+    let mut reader = SocketReader::new(services, connection, signed_in, &pass, session.handle(), queue);
     let close = {
         let overstayed = pin!(async {
-            gateway.closing.child_token().cancelled_owned().await;
+            services.lifecycle.closing.child_token().cancelled_owned().await;
             Box::pin(sleep(FINISH_TIME_LIMIT)).await;
         });
         // Apart from the reader, which a client can hold up by not reading.
-        let refused = pin!(gateway.identity.until_refused(&user, &pass));
+        let refused = pin!(services.identity.until_refused(&user, &pass));
         let evicted = pin!(connection.evicted.cancelled());
         let (delivering, reading, writing) =
             (pin!(session.run(queue)), pin!(reader.run(stream)), pin!(writer.run()));
@@ -109,6 +112,7 @@ async fn converse(
             close = when_woken(writing) => close,
         }
     };
+    drop(reader);
     Box::pin(session.close()).await;
     Ok(close)
 }

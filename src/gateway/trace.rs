@@ -10,7 +10,7 @@ use axum::{
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use crate::telemetry::{Span, TraceId, TraceParent, metric};
+use crate::telemetry::{TraceId, TraceParent, fail_if, metric, root_span};
 
 /// Any other would let a client make up a label.
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
@@ -20,30 +20,35 @@ tokio::task_local! {
 }
 
 /// The id of the request being handled.
-pub(super) fn current() -> TraceId {
+pub fn current() -> TraceId {
     TRACE_ID.try_with(|id| *id).unwrap_or_else(|_| TraceId::generate())
 }
 
-pub(super) async fn traced(request: Request, next: Next) -> Response {
+pub async fn traced(request: Request, next: Next) -> Response {
     let given = request.headers().get("traceparent").and_then(|header| header.to_str().ok());
     let caller = given.and_then(TraceParent::parse);
     // The route's template, not the path: a path holds the app's ids.
     let route: Arc<str> =
         request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).into();
     let method = METHODS.into_iter().find(|method| request.method() == *method).unwrap_or("other");
-    let mut span = Span::root(|| format!("{method} {route}"), caller);
-    let trace_id = span.id().or(caller).map_or_else(TraceId::generate, TraceParent::trace_id);
+    let span = root_span!(
+        "request",
+        caller,
+        otel.name = %format_args!("{method} {route}"),
+        http.request.method = method,
+        http.route = &*route,
+        http.response.status_code = tracing::field::Empty
+    );
+    let trace_id = TraceParent::of(&span).or(caller).map_or_else(TraceId::generate, TraceParent::trace_id);
     // At the level of errors, so that no log level keeps a line and drops its context.
     let logged = tracing::error_span!("request", %trace_id, method, route = &*route);
     let handle = async {
         let started = Instant::now();
-        let response = span.around(next.run(request)).await;
+        let response = next.run(request).instrument(span.clone()).await;
         let (status, took) = (response.status().as_u16(), started.elapsed());
         tracing::debug!(status, millis = took.as_millis() as u64, "answered");
-        span.set("http.request.method", method);
-        span.set("http.route", route.clone());
-        span.set("http.response.status_code", i64::from(status));
-        span.fail_if(status >= 500);
+        span.record("http.response.status_code", i64::from(status));
+        fail_if(&span, status >= 500);
         let class = ["1xx", "2xx", "3xx", "4xx"].get(usize::from(status / 100 - 1)).unwrap_or(&"5xx");
         let labels: [opentelemetry::Value; 3] = [route.into(), method.into(), (*class).into()];
         metric::HTTP_TIME.record_in(labels, took.as_secs_f64());

@@ -10,9 +10,9 @@ use crate::model::{Error, Result, Timestamp, UserId};
 /// An issuer whose clock is a little ahead must not lock out the users whom it just signed in.
 const CLOCK_LEEWAY: Duration = Duration::from_secs(60);
 
-pub(super) type Signed = Map<String, Value>;
+pub type SignedClaims = Map<String, Value>;
 
-pub(super) struct Claims {
+pub struct Claims {
     pub user: UserId,
     pub name: Option<String>,
     pub issued_at: Option<Timestamp>,
@@ -20,11 +20,11 @@ pub(super) struct Claims {
 }
 
 /// `None` if none of the keys signed it.
-pub(super) fn signed_by<'a>(
+pub fn signed_by<'a>(
     token: &str,
     algorithm: Algorithm,
     keys: impl IntoIterator<Item = &'a DecodingKey>,
-) -> Result<Option<Signed>> {
+) -> Result<Option<SignedClaims>> {
     // The library checks the signature. Times are checked here, where they are exact to the millisecond.
     let mut validation = Validation::new(algorithm);
     validation.required_spec_claims.clear();
@@ -40,7 +40,7 @@ pub(super) fn signed_by<'a>(
 }
 
 impl Claims {
-    pub fn read(signed: &Signed, user_claim: &str) -> Result<Self> {
+    pub fn read(signed: &SignedClaims, user_claim: &str) -> Result<Self> {
         let time = |name| {
             let seconds = signed.get(name).and_then(Value::as_f64);
             seconds.map(|seconds| Timestamp::from_millis((seconds * 1000.0) as i64))
@@ -68,11 +68,11 @@ impl Claims {
 }
 
 /// The values of its `aud` claim, which may be one or a list. `None` if it has no such claim.
-pub(super) fn audiences(signed: &Signed) -> Option<impl Iterator<Item = &str>> {
+pub fn audiences(signed: &SignedClaims) -> Option<impl Iterator<Item = &str>> {
     let claim = signed.get("aud").filter(|claim| !claim.is_null())?;
     Some(claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter().filter_map(Value::as_str))
 }
 
-pub(super) fn refused(why: &str) -> Error {
+pub fn refused(why: &str) -> Error {
     Error::Unauthenticated(format!("the token was refused: {why}"))
 }

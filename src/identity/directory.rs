@@ -4,21 +4,20 @@
 
 use moka::sync::Cache;
 use parking_lot::RwLock;
-use sea_orm::FromQueryResult;
+use sea_orm::DerivePartialModel;
 use tokio::sync::watch;
 
-use crate::model::{Timestamp, UserId, UserKey};
+use crate::{
+    model::{Timestamp, UserId, UserKey},
+    schema::user,
+};
 
 const CACHED_USERS: u64 = 200_000;
 /// A change wakes the connections of one group of users, and not all.
 const WAKE_GROUPS: usize = 1024;
 
-/// What [`Listed`] reads from `users`.
-pub(super) const COLUMNS: &str = "user_id, user_key AS `key`, banned_until, tokens_revoked_at, \
-    erasure_begun_at IS NOT NULL AS being_erased, erased_at IS NOT NULL AS erased";
-
-#[derive(Clone, Copy, FromQueryResult)]
-pub(super) struct Known {
+#[derive(Clone, Copy)]
+pub struct KnownUser {
     pub key: UserKey,
     pub banned_until: Option<Timestamp>,
     pub tokens_revoked_at: Option<Timestamp>,
@@ -26,15 +25,34 @@ pub(super) struct Known {
     pub erased: bool,
 }
 
-#[derive(FromQueryResult)]
-pub(super) struct Listed {
+/// The columns of `users` that the directory is filled from.
+#[derive(DerivePartialModel)]
+#[sea_orm(entity = "user::Entity")]
+pub struct UserRow {
+    pub user_key: UserKey,
     pub user_id: UserId,
-    #[sea_orm(nested)]
-    pub known: Known,
+    pub banned_until: Option<Timestamp>,
+    pub tokens_revoked_at: Option<Timestamp>,
+    pub erasure_begun_at: Option<Timestamp>,
+    pub erased_at: Option<Timestamp>,
+    /// The number of the last change to the user's restrictions.
+    pub restricted_in: Option<i64>,
 }
 
-pub(super) struct Directory {
-    users: Cache<UserId, Known>,
+impl UserRow {
+    pub fn known(&self) -> KnownUser {
+        KnownUser {
+            key: self.user_key,
+            banned_until: self.banned_until,
+            tokens_revoked_at: self.tokens_revoked_at,
+            being_erased: self.erasure_begun_at.is_some(),
+            erased: self.erased_at.is_some(),
+        }
+    }
+}
+
+pub struct Directory {
+    users: Cache<UserId, KnownUser>,
     /// The last change that every entry reflects. `None` until the first look at the database.
     change: RwLock<Option<i64>>,
     wakers: Vec<watch::Sender<()>>,
@@ -48,7 +66,7 @@ impl Default for Directory {
 }
 
 impl Directory {
-    pub fn get(&self, id: &UserId) -> Option<Known> {
+    pub fn get(&self, id: &UserId) -> Option<KnownUser> {
         self.users.get(id)
     }
 
@@ -57,10 +75,10 @@ impl Directory {
     }
 
     /// Keeps users that were read after `change` was taken, unless a later change may have overtaken that read.
-    pub fn fill(&self, change: Option<i64>, users: &[Listed]) {
+    pub fn fill(&self, change: Option<i64>, users: &[UserRow]) {
         let current = self.change.read();
         if change.is_some() && *current == change {
-            users.iter().for_each(|user| self.users.insert(user.user_id.clone(), user.known));
+            users.iter().for_each(|user| self.users.insert(user.user_id.clone(), user.known()));
         }
     }
 
@@ -70,14 +88,15 @@ impl Directory {
     }
 
     /// Takes numbered changes in their order. Another call may have come further meanwhile.
-    pub fn apply(&self, changes: impl IntoIterator<Item = (i64, Listed)>) {
+    pub fn apply(&self, changes: impl IntoIterator<Item = UserRow>) {
         let mut current = self.change.write();
-        for (change, Listed { user_id, known }) in changes {
-            if Some(change) > *current {
-                if self.users.contains_key(&user_id) {
-                    self.users.insert(user_id, known);
+        for user in changes {
+            if user.restricted_in > *current {
+                let known = user.known();
+                if self.users.contains_key(&user.user_id) {
+                    self.users.insert(user.user_id, known);
                 }
-                *current = Some(change);
+                *current = user.restricted_in;
                 self.waker(known.key).send_replace(());
             }
         }
@@ -97,15 +116,20 @@ impl Directory {
 mod tests {
     use super::*;
 
-    fn ann(erased: bool) -> Listed {
-        let known = Known {
-            key: UserKey(1),
+    fn ann(erased: bool) -> UserRow {
+        UserRow {
+            user_key: UserKey(1),
+            user_id: "ann".parse().unwrap(),
             banned_until: None,
             tokens_revoked_at: None,
-            being_erased: false,
-            erased,
-        };
-        Listed { user_id: "ann".parse().unwrap(), known }
+            erasure_begun_at: None,
+            erased_at: erased.then(Timestamp::now),
+            restricted_in: None,
+        }
+    }
+
+    fn change(number: i64, user: UserRow) -> UserRow {
+        UserRow { restricted_in: Some(number), ..user }
     }
 
     #[test]
@@ -113,12 +137,12 @@ mod tests {
         let (directory, id) = (Directory::default(), ann(false).user_id);
         directory.start_at(4);
         let before = directory.change();
-        directory.apply([(5, ann(true))]);
+        directory.apply([change(5, ann(true))]);
         directory.fill(before, &[ann(false)]);
         assert!(directory.get(&id).is_none());
 
         directory.fill(directory.change(), &[ann(true)]);
-        directory.apply([(6, ann(false)), (5, ann(true))]);
+        directory.apply([change(6, ann(false)), change(5, ann(true))]);
         assert!(!directory.get(&id).unwrap().erased);
     }
 }

@@ -1,12 +1,16 @@
 //! The first and the last step of erasing a user. `admin` takes those between.
 
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Set};
+
 use super::{
     Identity,
-    restrictions::{restrict, revoke},
+    changes::{lock_row, restrict, revoke},
+    names::named,
 };
 use crate::{
     model::{Error, Result, Timestamp, User, UserId, UserKey},
-    platform::{Txn, sql},
+    platform::Txn,
+    schema::{account, user},
 };
 
 /// Longer than any transaction.
@@ -17,17 +21,18 @@ impl Identity {
     pub async fn begin_erasure(&self, id: UserId) -> Result<()> {
         let id = &id;
         let begin = |txn: Txn| async move {
-            let lock = txn.dialect().for_update();
+            let user = user::Entity::find()
+                .filter(user::Column::UserId.eq(id.clone()))
+                .filter(user::Column::ErasedAt.is_null());
             let user =
-                sql!("SELECT user_key FROM users WHERE user_id = ? AND erased_at IS NULL {lock}", id.clone());
-            let user: UserKey = txn.tuple(user).await?.ok_or_else(|| Error::UserNotFound(id.clone()))?;
-            revoke(&txn, user).await?;
-            txn.execute(sql!("DELETE FROM accounts WHERE user_key = ?", user)).await?;
+                user.lock_exclusive().one(&txn).await?.ok_or_else(|| Error::UserNotFound(id.clone()))?;
+            revoke(&txn, user.user_key).await?;
+            account::Entity::delete_by_id(user.user_key).exec(&txn).await?;
+            let begun_at = Set(user.erasure_begun_at.or(Some(Timestamp::now())));
             restrict(
                 &txn,
-                user,
-                "erasure_begun_at = COALESCE(erasure_begun_at, ?)",
-                [Timestamp::now().into()],
+                user.user_key,
+                user::ActiveModel { erasure_begun_at: begun_at, ..Default::default() },
             )
             .await
         };
@@ -37,38 +42,58 @@ impl Identity {
 
     /// The erasures that have waited longest, of those that no transaction from before their start can outlast.
     pub async fn erasures(&self) -> Result<Vec<User>> {
-        let query = sql!(
-            "SELECT user_key, user_id FROM users WHERE erasure_begun_at BETWEEN 1 AND ? ORDER BY erasure_begun_at LIMIT 10000",
-            Timestamp::now().millis() - SETTLING_MILLIS
-        );
-        Ok(self.database.tuples(query).await?.into_iter().map(|(key, id)| User { key, id }).collect())
+        let settled = Timestamp::now().millis() - SETTLING_MILLIS;
+        let users = user::Entity::find()
+            .select_only()
+            .columns([user::Column::UserKey, user::Column::UserId])
+            .filter(user::Column::ErasureBegunAt.between(1, settled))
+            .order_by_asc(user::Column::ErasureBegunAt)
+            .limit(10_000);
+        Ok(users
+            .into_tuple()
+            .all(&self.database)
+            .await?
+            .into_iter()
+            .map(|(key, id)| User { key, id })
+            .collect())
     }
 
     pub async fn is_being_erased(&self, user: UserKey) -> Result<bool> {
-        let query = sql!("SELECT user_key FROM users WHERE user_key = ? AND erasure_begun_at > 0", user);
-        Ok(self.database.tuple::<UserKey>(query).await?.is_some())
+        Ok(user::Entity::find_by_id(user)
+            .filter(user::Column::ErasureBegunAt.gt(0))
+            .count(&self.database)
+            .await?
+            > 0)
     }
 
     pub async fn erasure_count(&self) -> Result<i64> {
-        let count = sql!("SELECT COUNT(*) FROM users WHERE erasure_begun_at > 0");
-        Ok(self.database.tuple(count).await?.unwrap_or(0))
+        Ok(user::Entity::find().filter(user::Column::ErasureBegunAt.gt(0)).count(&self.database).await?
+            as i64)
     }
 
     /// Leaves the id, the revocation and any ban, which would otherwise be lifted by asking to be erased.
     pub async fn blank_profile(&self, user: UserKey) -> Result<()> {
         let blank = |txn: Txn| async move {
-            let columns = "name = NULL, name_folded = NULL, avatar_url = NULL, metadata = NULL";
-            txn.execute(sql!("UPDATE users SET {columns} WHERE user_key = ? AND erasure_begun_at > 0", user))
-                .await
+            let blank = user::Entity::update_many()
+                .set(user::ActiveModel { avatar_url: Set(None), metadata: Set(None), ..named(None) })
+                .filter(user::Column::UserKey.eq(user))
+                .filter(user::Column::ErasureBegunAt.gt(0));
+            Ok(blank.exec(&txn).await?)
         };
         self.database.transaction(blank).await.map(drop)
     }
 
     pub async fn finish_erasure(&self, user: UserKey) -> Result<()> {
         let finish = |txn: Txn| async move {
-            // MySQL assigns from left to right, so `erased_at` must come first.
-            let end = "erased_at = CASE WHEN erasure_begun_at > 0 THEN ? ELSE erased_at END, erasure_begun_at = NULL";
-            restrict(&txn, user, end, [Timestamp::now().into()]).await
+            if lock_row(&txn, user).await?.is_none_or(|row| row.erasure_begun_at.is_none()) {
+                return Ok(());
+            }
+            let erased = user::ActiveModel {
+                erased_at: Set(Some(Timestamp::now())),
+                erasure_begun_at: Set(None),
+                ..Default::default()
+            };
+            restrict(&txn, user, erased).await
         };
         self.database.transaction(finish).await?;
         self.refresh_restrictions().await

@@ -11,7 +11,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::claims::{Claims, Signed, audiences, refused, signed_by};
+use super::claims::{Claims, SignedClaims, audiences, refused, signed_by};
 use crate::{
     config,
     model::{Error, Result},
@@ -19,22 +19,22 @@ use crate::{
     telemetry::metric,
 };
 
-pub(super) const ALGORITHMS: [Algorithm; 3] = [Algorithm::RS256, Algorithm::ES256, Algorithm::EdDSA];
+pub const ALGORITHMS: [Algorithm; 3] = [Algorithm::RS256, Algorithm::ES256, Algorithm::EdDSA];
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const DOCUMENT_BYTES_MAX: usize = 1 << 20;
 const KEYS_MAX: usize = 100;
 
-pub(super) struct Jwks {
+pub struct Jwks {
     settings: config::Jwks,
     url: String,
     client: reqwest::Client,
-    keys: RwLock<Arc<[Key]>>,
+    keys: RwLock<Arc<[PublicKey]>>,
     /// When the last fetch for an unknown key ended, and how. Held during any fetch, so that there is one at a time.
     refetched: Mutex<Option<(Instant, Result<()>)>>,
 }
 
-struct Key {
+struct PublicKey {
     id: Option<String>,
     algorithm: Algorithm,
     key: DecodingKey,
@@ -81,9 +81,9 @@ impl Jwks {
         Claims::read(&signed, user_claim)
     }
 
-    fn check_signature(&self, token: &str, header: &Header) -> Result<Option<Signed>> {
+    fn check_signature(&self, token: &str, header: &Header) -> Result<Option<SignedClaims>> {
         let keys = self.keys.read().clone();
-        let fits = |key: &&Key| {
+        let fits = |key: &&PublicKey| {
             key.algorithm == header.alg
                 && key.id.as_ref().zip(header.kid.as_ref()).is_none_or(|(id, wanted)| id == wanted)
         };
@@ -106,7 +106,7 @@ impl Jwks {
     async fn fetch(&self) -> Result<()> {
         let keys = self.download().await.and_then(|document| parse(&document));
         metric::DEPENDENCY_FAILURES.add_to(["jwks"], keys.is_err());
-        *self.keys.write() = keys.map_err(away)?;
+        *self.keys.write() = keys.map_err(unavailable)?;
         Ok(())
     }
 
@@ -127,10 +127,10 @@ impl Jwks {
 }
 
 /// Passes over keys of other kinds. A set with none that is usable is taken for the provider's mistake.
-fn parse(document: &[u8]) -> Result<Arc<[Key]>, String> {
+fn parse(document: &[u8]) -> Result<Arc<[PublicKey]>, String> {
     let document: Value = serde_json::from_slice(document.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(document))
         .map_err(|_| "its answer is not JSON".to_owned())?;
-    let keys: Arc<[Key]> =
+    let keys: Arc<[PublicKey]> =
         document["keys"].as_array().into_iter().flatten().filter_map(usable).take(KEYS_MAX).collect();
     if keys.is_empty() {
         return Err("its answer has no `keys` for RS256, ES256 or EdDSA".to_owned());
@@ -138,7 +138,7 @@ fn parse(document: &[u8]) -> Result<Arc<[Key]>, String> {
     Ok(keys)
 }
 
-fn usable(key: &Value) -> Option<Key> {
+fn usable(key: &Value) -> Option<PublicKey> {
     let field = |name: &str| key[name].as_str();
     let (algorithm, name, decoding) = match (field("kty")?, field("crv")) {
         ("RSA", _) => (Algorithm::RS256, "RS256", DecodingKey::from_rsa_components(field("n")?, field("e")?)),
@@ -150,9 +150,9 @@ fn usable(key: &Value) -> Option<Key> {
     };
     let signs =
         field("use").is_none_or(|purpose| purpose == "sig") && field("alg").is_none_or(|given| given == name);
-    Some(Key { id: field("kid").map(str::to_owned), algorithm, key: decoding.ok().filter(|_| signs)? })
+    Some(PublicKey { id: field("kid").map(str::to_owned), algorithm, key: decoding.ok().filter(|_| signs)? })
 }
 
-fn away(cause: String) -> Error {
-    Error::Away { service: "the identity provider", cause: cause.into() }
+fn unavailable(cause: String) -> Error {
+    Error::service_unavailable("the identity provider", cause)
 }

@@ -1,22 +1,27 @@
 //! What users show of themselves. Who may look at whom is `membership`'s question.
 
-use sea_orm::FromQueryResult;
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Set, sea_query::Expr,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Identity, lock_users, restrictions::restrict};
+use super::{
+    Identity,
+    changes::restrict,
+    lookup::lock_users,
+    names::{FOLDED_BYTES, fold, named},
+};
 use crate::{
     model::{
         Caller, Cursor, Error, Limit, Metadata, Page, Patch, RawMetadata, Reason, Result, Timestamp, UserId,
         UserKey, check_size,
     },
-    platform::{Txn, sql},
+    platform::{Conn, Txn, select_among},
+    schema::user,
 };
 
-/// The width of `users.name_folded`.
-const FOLDED_BYTES: usize = 128;
-
-#[derive(Clone, Debug, Serialize, ToSchema, FromQueryResult)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 #[schema(as = User)]
 pub struct Profile {
     #[serde(skip)]
@@ -45,26 +50,31 @@ pub struct ProfileUpdate {
     banned_until: Patch<Timestamp>,
 }
 
-fn columns(caller: &Caller) -> String {
-    let ban = if caller.user().is_some() { "NULL" } else { "banned_until" };
-    format!(
-        "user_key, user_id AS id, name, avatar_url, COALESCE(metadata, '{{}}') AS metadata, {ban} AS banned_until"
-    )
+impl Profile {
+    fn shown_to(caller: &Caller, row: user::Model) -> Self {
+        Self {
+            user_key: row.user_key,
+            id: row.user_id,
+            name: row.name,
+            avatar_url: row.avatar_url,
+            metadata: row.metadata.unwrap_or_default(),
+            banned_until: row.banned_until.filter(|_| caller.user().is_none()),
+        }
+    }
+}
+
+/// In no set order, leaving out ids that are nobody's.
+pub async fn profiles(conn: &Conn, caller: &Caller, ids: Vec<UserId>) -> Result<Vec<Profile>> {
+    let among = |ids| {
+        user::Entity::find()
+            .filter(user::Column::ErasedAt.is_null())
+            .filter(user::Column::UserId.is_in(ids))
+            .all(conn)
+    };
+    Ok(select_among(ids, among).await?.into_iter().map(|row| Profile::shown_to(caller, row)).collect())
 }
 
 impl Identity {
-    /// In no set order, leaving out ids that are nobody's.
-    pub async fn profiles(
-        &self,
-        caller: &Caller,
-        ids: impl IntoIterator<Item = UserId>,
-    ) -> Result<Vec<Profile>> {
-        let columns = columns(caller);
-        self.database
-            .rows(sql!("SELECT {columns} FROM users WHERE erased_at IS NULL AND user_id IN (..)").among(ids))
-            .await
-    }
-
     pub async fn put_profile(&self, caller: &Caller, id: UserId, update: ProfileUpdate) -> Result<Profile> {
         match caller.user() {
             Some(user) if user.id != id => {
@@ -95,22 +105,35 @@ impl Identity {
         let metadata = update.metadata.map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();
 
         let user_key = self.ensure_one(id.clone(), None).await?.key;
-        let profile = &Profile { user_key, id, name, avatar_url, metadata, banned_until: None };
+        let columns = &user::ActiveModel {
+            avatar_url: Set(avatar_url),
+            metadata: Set(Some(metadata)),
+            ..named(name.as_deref())
+        };
         let put = |txn: Txn| async move {
             if let Some(until) = ban {
-                restrict(&txn, user_key, "banned_until = ?", [until.into()]).await?;
+                restrict(
+                    &txn,
+                    user_key,
+                    user::ActiveModel { banned_until: Set(until), ..Default::default() },
+                )
+                .await?;
             }
             lock_users(&txn, [user_key]).await?;
-            if only_ban { Ok(()) } else { store(&txn, profile).await }
+            if !only_ban {
+                user::Entity::update_many()
+                    .set(columns.clone())
+                    .filter(user::Column::UserKey.eq(user_key))
+                    .exec(&txn)
+                    .await?;
+            }
+            Ok(())
         };
         self.database.transaction(put).await?;
         if ban.is_some() {
             self.refresh_restrictions().await?;
         }
-        self.profiles(caller, [profile.id.clone()])
-            .await?
-            .pop()
-            .ok_or_else(|| Error::UserNotFound(profile.id.clone()))
+        profiles(&self.database, caller, vec![id.clone()]).await?.pop().ok_or(Error::UserNotFound(id))
     }
 
     /// Users whose id starts with `prefix`, or whose name does in any case, oldest first.
@@ -129,38 +152,18 @@ impl Identity {
         }
         // A range, unlike LIKE, has no wildcards to escape and uses the index on both dialects.
         let end = |prefix: &str| format!("{prefix}{}", char::MAX);
-        let columns = columns(caller);
-        let query = sql!(
-            "SELECT {columns} FROM users \
-             WHERE (user_id BETWEEN ? AND ? OR name_folded BETWEEN ? AND ?) AND erased_at IS NULL AND user_key + 0 > ? \
-             ORDER BY user_key + 0 LIMIT ?",
-            prefix,
-            end(prefix),
-            fold(prefix),
-            end(&fold(prefix)),
-            Cursor::position::<i64>(cursor)?.unwrap_or(0),
-            limit.probe(),
-        );
-        let rows: Vec<Profile> = self.database.rows(query).await?;
-        Ok(Page::from_probe(rows, limit, |profile| profile.user_key.0, |profile| profile))
+        let matches = Condition::any()
+            .add(user::Column::UserId.between(prefix.to_owned(), end(prefix)))
+            .add(user::Column::NameFolded.between(fold(prefix), end(&fold(prefix))));
+        // The `+ 0` keeps both planners from walking the primary key in place of those two ranges.
+        let key = || Expr::cust("user_key + 0");
+        let users = user::Entity::find()
+            .filter(matches)
+            .filter(user::Column::ErasedAt.is_null())
+            .filter(sea_orm::ExprTrait::gt(key(), Cursor::position::<UserKey>(cursor)?.unwrap_or_default()))
+            .order_by_asc(key())
+            .limit(limit.probe() as u64);
+        let page = Page::from_probe(users.all(&self.database).await?, limit, |row| row.user_key);
+        Ok(page.map(|row| Profile::shown_to(caller, row)))
     }
-}
-
-async fn store(txn: &Txn, profile: &Profile) -> Result<()> {
-    let update = sql!(
-        "UPDATE users SET name = ?, name_folded = ?, avatar_url = ?, metadata = ? WHERE user_key = ?",
-        profile.name.clone(),
-        profile.name.as_deref().map(fold),
-        profile.avatar_url.clone(),
-        profile.metadata.clone(),
-        profile.user_key,
-    );
-    txn.execute(update).await.map(drop)
-}
-
-pub(super) fn fold(name: &str) -> String {
-    // Letter by letter: `str::to_lowercase` treats a final sigma differently, and a prefix would miss.
-    let mut folded: String = name.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect();
-    folded.truncate(folded.floor_char_boundary(FOLDED_BYTES));
-    folded
 }

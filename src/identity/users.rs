@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
+
 use super::{
     Identity,
-    directory::{COLUMNS, Known, Listed},
-    profiles::fold,
-    restrictions::restrict,
+    changes::restrict,
+    directory::{KnownUser, UserRow},
+    lookup::BEING_ERASED,
+    names::named,
 };
 use crate::{
     model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
-    platform::{Conn, Txn, sql},
+    platform::{Txn, keep_existing, select_among},
+    schema::user,
 };
-
-pub const BEING_ERASED: Error = Error::Conflict("a user who is named here is being erased");
 
 impl Identity {
     /// The users whom `caller` names, once each. The system creates those who are new; a user cannot.
@@ -35,11 +37,6 @@ impl Identity {
     pub async fn get(&self, id: UserId) -> Result<User> {
         let found = self.find([&id]).await?.pop_first();
         found.map(|(id, key)| User { key, id }).ok_or(Error::UserNotFound(id))
-    }
-
-    pub async fn ids_of(&self, keys: Vec<UserKey>) -> Result<BTreeMap<UserKey, UserId>> {
-        let query = sql!("SELECT user_key, user_id FROM users WHERE user_key IN (..)").among(keys);
-        Ok(self.database.tuples(query).await?.into_iter().collect())
     }
 
     /// The user, created with `name` if they are new.
@@ -66,7 +63,7 @@ impl Identity {
     pub(super) async fn find_any(
         &self,
         ids: impl IntoIterator<Item = &UserId>,
-    ) -> Result<BTreeMap<UserId, Known>> {
+    ) -> Result<BTreeMap<UserId, KnownUser>> {
         let (mut found, mut uncached) = (BTreeMap::new(), Vec::new());
         for id in ids {
             match self.directory.get(id) {
@@ -76,10 +73,15 @@ impl Identity {
         }
         if !uncached.is_empty() {
             let change = self.directory.change();
-            let read = sql!("SELECT {COLUMNS} FROM users WHERE user_id IN (..)").among(uncached);
-            let users: Vec<Listed> = self.database.rows(read).await?;
+            let among = |ids| {
+                user::Entity::find()
+                    .filter(user::Column::UserId.is_in(ids))
+                    .into_partial_model()
+                    .all(&self.database)
+            };
+            let users: Vec<UserRow> = select_among(uncached, among).await?;
             self.directory.fill(change, &users);
-            found.extend(users.into_iter().map(|user| (user.user_id, user.known)));
+            found.extend(users.into_iter().map(|user| (user.user_id.clone(), user.known())));
         }
         Ok(found)
     }
@@ -87,20 +89,20 @@ impl Identity {
     /// An id that was erased can be used again, and starts with nothing.
     async fn create(&self, ids: &[UserId], name: Option<&str>) -> Result<()> {
         let now = Timestamp::now();
-        let row = |id: &UserId| [id.clone().into(), name.into(), name.map(fold).into(), now.into()];
-        let rows = &ids.iter().map(row).collect::<Vec<_>>();
+        let row =
+            |id: &UserId| user::ActiveModel { user_id: Set(id.clone()), created_at: Set(now), ..named(name) };
         let insert = |txn: Txn| async move {
-            let keep = txn.dialect().on_conflict("created_at = created_at");
-            txn.insert("users (user_id, name, name_folded, created_at)", rows.clone(), &keep);
-            let gone = sql!(
-                "SELECT user_key, erased_at FROM users WHERE COALESCE(erased_at, erasure_begun_at) > 0 AND user_id IN (..)"
-            );
-            for (user, erased_at) in
-                txn.tuples::<(UserKey, Option<Timestamp>)>(gone.among(ids.to_vec())).await?
-            {
-                erased_at.ok_or(BEING_ERASED)?;
-                let revive = "erased_at = NULL, name = ?, name_folded = ?";
-                restrict(&txn, user, revive, [name.into(), name.map(fold).into()]).await?;
+            txn.defer_inserts(ids.iter().map(row), Some(keep_existing([user::Column::UserId])));
+            let among = |ids| {
+                user::Entity::find().filter(user::Column::UserId.is_in(ids)).into_partial_model().all(&txn)
+            };
+            for user in select_among::<_, UserRow, _>(ids.to_vec(), among).await? {
+                if user.erased_at.is_some() {
+                    let revive = user::ActiveModel { erased_at: Set(None), ..named(name) };
+                    restrict(&txn, user.user_key, revive).await?;
+                } else if user.erasure_begun_at.is_some() {
+                    return Err(BEING_ERASED);
+                }
             }
             Ok(())
         };
@@ -108,32 +110,4 @@ impl Identity {
         // Also if another replica was first to bring them back.
         if self.find(ids).await?.len() < ids.len() { self.refresh_restrictions().await } else { Ok(()) }
     }
-}
-
-/// Makes checks of a per-user limit take turns, and stops anything new from being stored for a user who is being
-/// erased. Sends never take this lock.
-pub async fn lock_users(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<()> {
-    let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
-    let query = sql!(
-        "SELECT COALESCE(erased_at, erasure_begun_at, 0) FROM users {index} WHERE user_key IN (..) ORDER BY user_key {lock}"
-    );
-    let erasures = txn.tuples::<i64>(query.among(BTreeSet::from_iter(users))).await?;
-    if erasures.iter().any(|at| *at > 0) { Err(BEING_ERASED) } else { Ok(()) }
-}
-
-/// Leaves out ids that are nobody's.
-pub async fn keys_of(
-    conn: &Conn,
-    ids: impl IntoIterator<Item = UserId>,
-) -> Result<BTreeMap<UserId, UserKey>> {
-    let query = sql!("SELECT user_id, user_key FROM users WHERE user_id IN (..)").among(ids);
-    Ok(conn.tuples(query).await?.into_iter().collect())
-}
-
-/// Those of `users` whose erasure has begun, as the database has it now.
-pub async fn erased_among(conn: &Conn, users: BTreeSet<UserKey>) -> Result<Vec<UserKey>> {
-    let query = sql!(
-        "SELECT user_key FROM users WHERE COALESCE(erased_at, erasure_begun_at) > 0 AND user_key IN (..)"
-    );
-    conn.tuples(query.among(users)).await
 }

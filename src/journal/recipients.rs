@@ -1,9 +1,15 @@
 //! Each event's list of recipients. It is needed only while their timelines hold the event, and is then pruned.
+//!
+//! The list is packed on the event's row, so a retry can read it back without a second index on timelines, which every
+//! send would pay for.
 
-use super::{Journal, Place, rows::unpack_recipients};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::Expr};
+
+use super::rows::unpack_recipients;
 use crate::{
-    model::{ConversationKey, Result, Seq, Timestamp, UserKey, UserSeq},
+    model::{ConversationKey, LogPosition, Result, Seq, TimelinePosition, Timestamp, UserKey, UserSeq},
     platform::{Conn, Txn, pack, sql},
+    schema::{conversation, event},
 };
 
 /// Keys that one look for overdue conversations covers.
@@ -11,7 +17,7 @@ const CONVERSATIONS_PER_SCAN: i64 = 1024;
 const EVENTS_PER_STEP: i64 = 128;
 
 /// A conversation's next events whose recipients are to be pruned.
-pub struct Overdue {
+pub struct OverdueEvents {
     pub conversation: ConversationKey,
     after: Seq,
     pub through: Seq,
@@ -19,49 +25,51 @@ pub struct Overdue {
     pub entries: Vec<(Seq, UserKey, UserSeq)>,
 }
 
-impl Journal {
-    /// Among the next conversations past `after`, those whose first unpruned event is older than `cutoff`, each with
-    /// how far it is pruned. Also returns where to go on, or `None` at the end.
-    pub async fn overdue_conversations(
-        &self,
-        after: ConversationKey,
-        cutoff: Timestamp,
-    ) -> Result<Option<(Vec<Place>, ConversationKey)>> {
-        let query = sql!(
-            "SELECT c.conversation_key, c.pruned_seq, e.created_at FROM conversations c \
-             LEFT JOIN events e ON e.conversation_key = c.conversation_key AND e.seq = c.pruned_seq + 1 \
-             WHERE c.conversation_key > ? ORDER BY c.conversation_key LIMIT {CONVERSATIONS_PER_SCAN}",
-            after
-        );
-        let rows: Vec<(ConversationKey, Seq, Option<Timestamp>)> = self.database.tuples(query).await?;
-        let overdue = rows.iter().filter(|(.., at)| at.is_some_and(|at| at < cutoff));
-        Ok(rows.last().map(|last| (overdue.map(|&(key, pruned, _)| (key, pruned)).collect(), last.0)))
-    }
+/// Among the next conversations past `after`, those whose first unpruned event is older than `cutoff`, each with
+/// how far it is pruned. Also returns where to go on, or `None` at the end.
+pub async fn overdue_conversations(
+    conn: &Conn,
+    after: ConversationKey,
+    cutoff: Timestamp,
+) -> Result<Option<(Vec<LogPosition>, ConversationKey)>> {
+    let query = sql!(
+        "SELECT c.conversation_key, c.pruned_seq, e.created_at FROM conversations c \
+         LEFT JOIN events e ON e.conversation_key = c.conversation_key AND e.seq = c.pruned_seq + 1 \
+         WHERE c.conversation_key > ? ORDER BY c.conversation_key LIMIT {CONVERSATIONS_PER_SCAN}",
+        after
+    );
+    let rows: Vec<(ConversationKey, Seq, Option<Timestamp>)> = conn.tuples(query).await?;
+    let overdue = rows.iter().filter(|(.., at)| at.is_some_and(|at| at < cutoff));
+    Ok(rows.last().map(|last| (overdue.map(|&(key, pruned, _)| (key, pruned)).collect(), last.0)))
+}
 
-    /// The next events past this place that are older than `cutoff`. `None` if there are none.
-    pub async fn overdue(&self, (conversation, after): Place, cutoff: Timestamp) -> Result<Option<Overdue>> {
-        let index = self.database.dialect().by_primary_key();
-        let query = sql!(
-            "SELECT seq, created_at, recipients FROM events {index} WHERE conversation_key = ? AND seq > ? \
-             ORDER BY seq LIMIT {EVENTS_PER_STEP}",
-            conversation,
-            after
-        );
-        let rows: Vec<(Seq, Timestamp, Vec<u8>)> = self.database.tuples(query).await?;
-        let mut overdue = Overdue { conversation, after, through: after, entries: Vec::new() };
-        for (seq, _, packed) in rows.into_iter().take_while(|(_, at, _)| *at < cutoff) {
-            // A list that is damaged goes like any other.
-            let recipients = unpack_recipients(&packed).unwrap_or_default();
-            overdue.entries.extend(recipients.into_iter().map(|(user, user_seq)| (seq, user, user_seq)));
-            overdue.through = seq;
-        }
-        Ok((overdue.through > after).then_some(overdue))
+/// The next events past this place that are older than `cutoff`. `None` if there are none.
+pub async fn overdue_events(
+    conn: &Conn,
+    (conversation, after): LogPosition,
+    cutoff: Timestamp,
+) -> Result<Option<OverdueEvents>> {
+    let index = conn.dialect().by_primary_key();
+    let query = sql!(
+        "SELECT seq, created_at, recipients FROM events {index} WHERE conversation_key = ? AND seq > ? \
+         ORDER BY seq LIMIT {EVENTS_PER_STEP}",
+        conversation,
+        after
+    );
+    let rows: Vec<(Seq, Timestamp, Vec<u8>)> = conn.tuples(query).await?;
+    let mut overdue = OverdueEvents { conversation, after, through: after, entries: Vec::new() };
+    for (seq, _, packed) in rows.into_iter().take_while(|(_, at, _)| *at < cutoff) {
+        // A list that is damaged goes like any other.
+        let recipients = unpack_recipients(&packed).unwrap_or_default();
+        overdue.entries.extend(recipients.into_iter().map(|(user, user_seq)| (seq, user, user_seq)));
+        overdue.through = seq;
     }
+    Ok((overdue.through > after).then_some(overdue))
 }
 
 /// Safe to repeat.
-pub fn prune_recipients(txn: &Txn, &Overdue { conversation, after, through, .. }: &Overdue) {
-    let (index, nobody) = (txn.dialect().by_primary_key(), pack::<(i64, i64)>([]));
+pub fn prune_recipients(txn: &Txn, &OverdueEvents { conversation, after, through, .. }: &OverdueEvents) {
+    let (index, nobody) = (txn.dialect().by_primary_key(), pack::<TimelinePosition>([]));
     txn.defer(sql!(
         "UPDATE events {index} SET recipients = ? WHERE conversation_key = ? AND seq > ? AND seq <= ? AND recipients <> ?",
         nobody.clone(),
@@ -70,18 +78,18 @@ pub fn prune_recipients(txn: &Txn, &Overdue { conversation, after, through, .. }
         through,
         nobody
     ));
-    txn.defer(sql!(
-        "UPDATE conversations SET pruned_seq = ? WHERE conversation_key = ? AND pruned_seq < ?",
-        through,
-        conversation,
-        through
-    ));
+    txn.defer(
+        conversation::Entity::update_many()
+            .col_expr(conversation::Column::PrunedSeq, Expr::value(through))
+            .filter(conversation::Column::ConversationKey.eq(conversation))
+            .filter(conversation::Column::PrunedSeq.lt(through)),
+    );
 }
 
 /// Empty once they are pruned, or if the list is damaged.
-pub async fn recipients_of(conn: &Conn, (conversation, seq): Place) -> Result<Vec<UserKey>> {
-    let query =
-        sql!("SELECT recipients FROM events WHERE conversation_key = ? AND seq = ?", conversation, seq);
-    let (packed,): (Vec<u8>,) = conn.tuple(query).await?.unwrap_or_default();
+pub async fn recipients_of(conn: &Conn, (conversation, seq): LogPosition) -> Result<Vec<UserKey>> {
+    let recipients =
+        event::Entity::find_by_id((conversation, seq)).select_only().column(event::Column::Recipients);
+    let (packed,): (Vec<u8>,) = recipients.into_tuple().one(conn).await?.unwrap_or_default();
     Ok(unpack_recipients(&packed).unwrap_or_default().into_iter().map(|(user, _)| user).collect())
 }

@@ -5,32 +5,32 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use sea_orm::{DbErr, FromQueryResult, QueryResult};
+use sea_orm::{DbErr, FromQueryResult, QueryResult, Value};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::Place;
 use crate::{
     config::Count,
     model::{
-        ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, Message,
-        MessageKind, Metadata, Result, Seq, Timestamp, UserId, UserKey, UserSeq,
+        ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, FileFacts,
+        LogPosition, Message, MessageKind, Metadata, Result, Seq, Timestamp, UrlSigner, UserId, UserKey,
+        UserSeq,
     },
-    platform::{Conn, RateLimit, sql, unpack},
+    platform::{Conn, Dialect, RateLimit, sql, unpack},
     telemetry::metric,
 };
 
-pub(super) const MESSAGE: i64 = EventType::MessageCreated as i64;
+pub const MESSAGE: i64 = EventType::MessageCreated as i64;
 /// What [`EventRow`] reads, from `events e` with [`JOIN_NAMES`].
-pub(super) const COLUMNS: &str = "e.conversation_key, c.conversation_id, e.seq, e.type AS kind, u.user_id AS actor, \
+pub const COLUMNS: &str = "e.conversation_key, c.conversation_id, e.seq, e.type AS kind, u.user_id AS actor, \
     e.created_at, e.message_seq, e.updated_seq, e.client_id, e.data, e.text, e.metadata, e.mentions, e.reply_to, \
     e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, c.channel_since";
 /// Outer joins, so that neither planner starts from the wrong end.
-pub(super) const JOIN_NAMES: &str = "LEFT JOIN conversations c ON c.conversation_key = e.conversation_key \
+pub const JOIN_NAMES: &str = "LEFT JOIN conversations c ON c.conversation_key = e.conversation_key \
                                      LEFT JOIN users u ON u.user_key = e.actor_key";
 
 #[derive(Clone, FromQueryResult)]
-pub(super) struct EventRow {
+pub struct EventRow {
     pub conversation_key: ConversationKey,
     conversation_id: ConversationId,
     pub seq: Seq,
@@ -40,11 +40,11 @@ pub(super) struct EventRow {
     pub message_seq: Option<Seq>,
     channel_since: Option<Seq>,
     #[sea_orm(nested)]
-    content: Decoded,
+    content: DecodedContent,
 }
 
 #[derive(Clone, FromQueryResult)]
-struct Content {
+struct ContentColumns {
     updated_seq: Option<Seq>,
     client_id: Option<ClientId>,
     data: Option<String>,
@@ -63,21 +63,21 @@ struct Content {
 
 /// Keeps a column's failure with its row, so that one damaged row does not fail the others of its query.
 #[derive(Clone)]
-struct Decoded(Result<Content>);
+struct DecodedContent(Result<ContentColumns>);
 
-impl FromQueryResult for Decoded {
+impl FromQueryResult for DecodedContent {
     fn from_query_result(row: &QueryResult, prefix: &str) -> Result<Self, DbErr> {
         // The driver's own message could quote the content.
         let damaged = |_| Error::fault("an event's row holds a value that cannot be decoded");
-        Ok(Self(Content::from_query_result(row, prefix).map_err(damaged)))
+        Ok(Self(ContentColumns::from_query_result(row, prefix).map_err(damaged)))
     }
 }
 
 /// The messages that some `message.edited` events are about. Such an event holds no text of its own, so that
 /// a recall has one row to wipe.
-pub(super) struct Edited(HashMap<Place, EventRow>);
+pub struct EditedMessages(HashMap<LogPosition, EventRow>);
 
-impl Edited {
+impl EditedMessages {
     pub async fn read<'a>(conn: &Conn, events: impl Iterator<Item = &'a EventRow>) -> Result<Self> {
         let places: BTreeSet<_> = events.filter_map(EventRow::edited).collect();
         let rows = EventRow::read(conn, places).await?;
@@ -87,17 +87,17 @@ impl Edited {
 
 impl EventRow {
     /// In no order, and whoever may see them.
-    pub async fn read(conn: &Conn, places: impl IntoIterator<Item = Place>) -> Result<Vec<Self>> {
+    pub async fn read(conn: &Conn, places: impl IntoIterator<Item = LogPosition>) -> Result<Vec<Self>> {
         let query =
             sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
         conn.rows(query.among(places)).await
     }
 
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> LogPosition {
         (self.conversation_key, self.seq)
     }
 
-    pub fn into_message(self) -> Result<Message> {
+    pub fn into_message(self, signer: &UrlSigner) -> Result<Message> {
         let content = self.content.0?;
         Ok(Message {
             conversation_id: self.conversation_id,
@@ -109,7 +109,10 @@ impl EventRow {
             text: content.text,
             metadata: content.metadata,
             mentions: from_json(content.mentions)?,
-            attachments: from_json(content.attachments)?,
+            attachments: from_json::<Vec<FileFacts>>(content.attachments)?
+                .into_iter()
+                .map(|file| signer.sign(file))
+                .collect(),
             reply_to: content.reply_to,
             thread: content.thread,
             reply_count: content.reply_count,
@@ -123,27 +126,30 @@ impl EventRow {
     }
 
     /// For a client, who is shown the other messages if this one is damaged.
-    pub fn into_shown_message(self) -> Option<(Place, Message)> {
+    pub fn into_shown_message(self, signer: &UrlSigner) -> Option<(LogPosition, Message)> {
         let (place, id) = (self.place(), self.id());
-        self.into_message().inspect_err(|error| report_damage(id, error)).ok().map(|message| (place, message))
+        self.into_message(signer)
+            .inspect_err(|error| report_damage(id, error))
+            .ok()
+            .map(|message| (place, message))
     }
 
     /// Whoever may see it. Fails if it is damaged.
-    pub fn into_event(self, edited: &Edited) -> Result<Event> {
+    pub fn into_event(self, edited: &EditedMessages, signer: &UrlSigner) -> Result<Event> {
         let blank = self.blank();
-        Ok(Event { data: self.into_data(edited)?, ..blank })
+        Ok(Event { data: self.into_data(edited, signer)?, ..blank })
     }
 
     /// For a client. An invisible or damaged event keeps its numbers and its type, so that a reader sees no gap.
-    pub fn into_shown_event(self, visible: bool, edited: &Edited) -> Event {
+    pub fn into_shown_event(self, visible: bool, edited: &EditedMessages, signer: &UrlSigner) -> Event {
         let blank = self.blank();
-        let data =
-            visible.then(|| self.into_data(edited).inspect_err(|error| report_damage(blank.id, error)).ok());
+        let data = visible
+            .then(|| self.into_data(edited, signer).inspect_err(|error| report_damage(blank.id, error)).ok());
         Event { data: data.flatten().unwrap_or(EventData::Invisible {}), ..blank }
     }
 
     fn id(&self) -> EventRef {
-        EventRef { conversation: self.conversation_key, seq: self.seq, at: self.created_at }
+        EventRef::Logged(self.place(), self.created_at)
     }
 
     fn blank(&self) -> Event {
@@ -155,29 +161,30 @@ impl EventRow {
             user_seq: None,
             actor: self.actor.clone(),
             at: self.created_at,
+            conversation: self.conversation_key,
             in_channel: self.channel_since.is_some_and(|since| since <= self.seq),
             data: EventData::Invisible {},
         }
     }
 
-    fn into_data(mut self, edited: &Edited) -> Result<EventData> {
+    fn into_data(mut self, edited: &EditedMessages, signer: &UrlSigner) -> Result<EventData> {
         let data = self.content.0.as_mut().map(|content| content.data.take()).map_err(|error| error.clone());
         Ok(match (self.kind, self.edited().and_then(|place| edited.0.get(&place))) {
             // Only the version that wrote it knows who may see it.
             (EventType::Unknown, _) => EventData::Invisible {},
             (EventType::MessageCreated, _) => EventData::Message {
                 thread_reply_count: from_json(data?)?,
-                message: Arc::new(self.into_message()?),
+                message: Arc::new(self.into_message(signer)?),
             },
             (_, Some(message)) => EventData::Message {
-                message: Arc::new(message.clone().into_message()?),
+                message: Arc::new(message.clone().into_message(signer)?),
                 thread_reply_count: None,
             },
             (_, None) => stored_data(self.id(), data?.unwrap_or_default())?,
         })
     }
 
-    fn edited(&self) -> Option<Place> {
+    fn edited(&self) -> Option<LogPosition> {
         self.message_seq
             .filter(|_| self.kind == EventType::MessageEdited)
             .map(|seq| (self.conversation_key, seq))
@@ -185,7 +192,7 @@ impl EventRow {
 }
 
 /// Clients can read a damaged row as often as they like, so its log lines have an allowance.
-pub(super) fn report_damage(event: EventRef, error: &Error) {
+pub fn report_damage(event: EventRef, error: &Error) {
     static ALLOWANCE: LazyLock<RateLimit> =
         LazyLock::new(|| RateLimit::per_minute(true, Count::new(10), "too many log lines"));
     metric::DELIVERIES_FAILED.add_to(["unreadable"], 1);
@@ -194,14 +201,14 @@ pub(super) fn report_damage(event: EventRef, error: &Error) {
     }
 }
 
-pub(super) fn stored_data(id: EventRef, json: String) -> Result<EventData> {
+pub fn stored_data(id: EventRef, json: String) -> Result<EventData> {
     RawValue::from_string(json)
         .map(EventData::Stored)
         .map_err(|_| Error::fault(format!("the data of event {id} is not JSON")))
 }
 
 /// For a column that is null when its list or map is empty.
-pub(super) fn to_json(value: &impl Serialize) -> Option<String> {
+pub fn to_json(value: &impl Serialize) -> Option<String> {
     Some(serde_json::to_string(value).expect("its keys are strings"))
         .filter(|json| json != "[]" && json != "{}")
 }
@@ -214,7 +221,19 @@ fn from_json<T: DeserializeOwned + Default>(column: Option<String>) -> Result<T>
     column.map_or_else(|| Ok(T::default()), decode)
 }
 
-pub(super) fn unpack_recipients(packed: &[u8]) -> Result<Vec<(UserKey, UserSeq)>> {
-    let pairs = unpack("the event's recipients", packed)?.into_iter();
-    Ok(pairs.map(|(user, user_seq)| (UserKey(user), UserSeq(user_seq))).collect())
+pub fn unpack_recipients(packed: &[u8]) -> Result<Vec<(UserKey, UserSeq)>> {
+    unpack("the event's recipients", packed)
+}
+
+/// Compares the primary key of `e` with a place, in the one form that each planner makes a range of.
+pub fn compare_position(dialect: Dialect, sign: &str, (key, seq): LogPosition) -> (String, Vec<Value>) {
+    match dialect {
+        Dialect::Sqlite => {
+            (format!("(e.conversation_key, e.seq) {sign} (?, ?)"), vec![key.into(), seq.into()])
+        }
+        Dialect::MySql => (
+            format!("(e.conversation_key {sign} ? OR e.conversation_key = ? AND e.seq {sign} ?)"),
+            vec![key.into(), key.into(), seq.into()],
+        ),
+    }
 }

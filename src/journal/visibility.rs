@@ -3,10 +3,15 @@
 //! It is SQL so that one statement reads the event and the reader's membership together:
 //! no removal can commit between the check and the read.
 
-use crate::model::{Caller, EventType, Seq};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select};
+
+use crate::{
+    model::{Caller, EventType, Seq},
+    schema::{dissolution, member},
+};
 
 /// True if the member row `m`, null for a non-member, lets its user see the event `e`.
-pub(super) const MEMBER_SEES: &str = "\
+pub const MEMBER_SEES: &str = "\
     (m.user_key IS NOT NULL AND e.seq >= m.first_seq AND (e.message_seq IS NULL OR ( \
         e.message_seq >= m.first_seq AND e.message_seq > m.cleared_seq AND NOT EXISTS ( \
             SELECT 1 FROM hidden_messages h \
@@ -18,24 +23,30 @@ pub fn floor(first_seq: Seq, cleared_seq: Seq) -> Seq {
 }
 
 /// For a stream of events to `user`, a column or a `?`, who also sees the event that ended their membership.
-pub(super) fn stream_shows(user: &str) -> String {
+pub fn stream_shows(user: &str) -> String {
     let dissolved = EventType::ConversationDissolved as i64;
     format!("({MEMBER_SEES} OR e.type = {dissolved} OR COALESCE(e.removed_key, 0) = {user})")
 }
 
 /// The rule for one caller, to go with [`JOIN_READER`]. The system sees everything.
-pub(super) fn caller_sees(caller: &Caller) -> &'static str {
+pub fn caller_sees(caller: &Caller) -> &'static str {
     caller.user().map_or("(1 = 1)", |_| MEMBER_SEES)
 }
 
 /// Whether `e` is in the part of the log that the caller may list, be it visible or blank.
-pub(super) fn caller_lists(caller: &Caller) -> &'static str {
+pub fn caller_lists(caller: &Caller) -> &'static str {
     caller.user().map_or("(1 = 1)", |_| "(e.seq >= m.first_seq)")
 }
 
 /// True unless the member row `m` is left over from a dissolved channel. Such a row grants nothing.
 pub const IS_LIVE: &str = "m.conversation_key NOT IN (SELECT conversation_key FROM dissolutions)";
 
+/// The rows of `members` for which [`IS_LIVE`] holds, for the query builder.
+pub fn live_members() -> Select<member::Entity> {
+    member::Entity::find()
+        .filter(member::Column::ConversationKey.not_in_subquery(dissolution::Entity::find().into_query()))
+}
+
 /// Binds the caller's key, and needs the event's conversation as `c`.
 /// Without the `+`, SQLite starts from `m` and pairs each conversation of a list with every `seq`.
-pub(super) const JOIN_READER: &str = "LEFT JOIN members m ON m.conversation_key = +e.conversation_key AND m.user_key = ? AND c.dissolved_at IS NULL";
+pub const JOIN_READER: &str = "LEFT JOIN members m ON m.conversation_key = +e.conversation_key AND m.user_key = ? AND c.dissolved_at IS NULL";

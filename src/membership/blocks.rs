@@ -1,19 +1,26 @@
 //! A block stops direct messages both ways. It is part of the pair's snapshot, so a send pays nothing for it.
 //! It also hides the blocker's activity from the blocked user, who cannot add them to any conversation.
+//!
+//! A block raises `member_version` without an event or a repair job. The other user must not be told, and the writer's
+//! comparison of versions under the lock is what makes the block take effect.
 
-use sea_orm::FromQueryResult;
+use std::sync::Arc;
+
+use sea_orm::{
+    ColumnTrait, EntityTrait, FromQueryResult, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Set,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Membership;
+use super::{access::direct_between, cache::BLOCKED};
 use crate::{
-    identity::{erased_among, keys_of, lock_users},
+    config::Settings,
+    identity::{Identity, erased_among, lock_users, user_keys},
     journal::raise_member_version,
-    model::{ConversationKey, Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
-    platform::{Txn, sql},
+    model::{Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
+    platform::{Conn, Database, Txn, keep_existing, select_among, sql},
+    schema::{block, user},
 };
-
-pub(super) const BLOCKED: Error = Error::Forbidden(Reason::Blocked, "one of you has blocked the other");
 
 #[derive(Serialize, ToSchema, FromQueryResult)]
 pub struct Block {
@@ -23,33 +30,30 @@ pub struct Block {
     created_at: Timestamp,
 }
 
-impl Membership {
-    pub async fn blocks(&self, user: &User, cursor: Option<&Cursor>, limit: Limit) -> Result<Page<Block>> {
-        let query = sql!(
-            "SELECT b.blocked_key, u.user_id AS user, b.created_at FROM blocks b LEFT JOIN users u ON u.user_key = b.blocked_key \
-             WHERE b.user_key = ? AND b.blocked_key > ? ORDER BY b.blocked_key LIMIT ?",
-            user.key,
-            Cursor::position::<i64>(cursor)?.unwrap_or(0),
-            limit.probe()
-        );
-        Ok(Page::from_probe(
-            self.database.rows(query).await?,
-            limit,
-            |block: &Block| block.blocked_key.0,
-            |block| block,
-        ))
-    }
+pub struct Blocks {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub identity: Arc<Identity>,
+}
 
-    /// Bounded by `limits.user_blocks`.
-    pub async fn blocked_by(&self, user: UserKey) -> Result<Vec<UserKey>> {
-        self.database.tuples(sql!("SELECT blocked_key FROM blocks WHERE user_key = ?", user)).await
+impl Blocks {
+    pub async fn list(&self, user: &User, cursor: Option<&Cursor>, limit: Limit) -> Result<Page<Block>> {
+        let blocks = block::Entity::find()
+            .left_join(user::Entity)
+            .column_as(user::Column::UserId, "user")
+            .filter(block::Column::UserKey.eq(user.key))
+            .filter(block::Column::BlockedKey.gt(Cursor::position::<UserKey>(cursor)?.unwrap_or_default()))
+            .order_by_asc(block::Column::BlockedKey)
+            .limit(limit.probe() as u64);
+        let blocks = blocks.into_model::<Block>().all(&self.database).await?;
+        Ok(Page::from_probe(blocks, limit, |block| block.blocked_key))
     }
 
     /// Safe to repeat. It is no event, since the other user must not be told.
-    pub async fn set_blocked(&self, user: &User, other: UserId, blocked: bool) -> Result<()> {
+    pub async fn set(&self, user: &User, other: UserId, blocked: bool) -> Result<()> {
         // A block outlives its target's erasure, and must still be able to go.
         let known =
-            if blocked { None } else { keys_of(&self.database, [other.clone()]).await?.remove(&other) };
+            if blocked { None } else { user_keys(&self.database, vec![other.clone()]).await?.remove(&other) };
         let (user, other) = match known {
             Some(other) => (user.key, other),
             None => (user.key, self.identity.get(other).await?.key),
@@ -64,16 +68,10 @@ impl Membership {
             if blocked {
                 self.insert_block(&txn, user, other).await?;
             } else {
-                txn.execute(sql!("DELETE FROM blocks WHERE user_key = ? AND blocked_key = ?", user, other))
-                    .await?;
+                block::Entity::delete_by_id((user, other)).exec(&txn).await?;
             }
-            let pair = sql!(
-                "SELECT conversation_key FROM conversations WHERE pair_low = ? AND pair_high = ?",
-                user.min(other),
-                user.max(other)
-            );
-            match txn.tuple::<ConversationKey>(pair).await? {
-                Some(conversation) => raise_member_version(&txn, conversation).await,
+            match direct_between(user, other).one(&txn).await? {
+                Some(direct) => raise_member_version(&txn, direct.conversation_key).await,
                 None => Ok(()),
             }
         };
@@ -82,33 +80,45 @@ impl Membership {
 
     async fn insert_block(&self, txn: &Txn, user: UserKey, other: UserKey) -> Result<()> {
         let limit = self.settings.limits.user_blocks.signed();
-        let others = sql!("SELECT COUNT(*) FROM blocks WHERE user_key = ? AND blocked_key <> ?", user, other);
-        if txn.tuple(others).await? >= Some(limit) {
+        let others = block::Entity::find()
+            .filter(block::Column::UserKey.eq(user))
+            .filter(block::Column::BlockedKey.ne(other));
+        if others.count(txn).await? as i64 >= limit {
             return Err(Error::LimitReached(format!("you can block at most {limit} users")));
         }
-        let keep = txn.dialect().on_conflict("created_at = created_at");
-        let insert = sql!(
-            "INSERT INTO blocks (user_key, blocked_key, created_at) VALUES (?, ?, ?) {keep}",
-            user,
-            other,
-            Timestamp::now()
-        );
-        txn.execute(insert).await.map(drop)
+        let row = block::ActiveModel {
+            user_key: Set(user),
+            blocked_key: Set(other),
+            created_at: Set(Timestamp::now()),
+        };
+        txn.defer_inserts([row], Some(keep_existing([block::Column::UserKey, block::Column::BlockedKey])));
+        Ok(())
     }
 }
 
 /// For a user who starts a direct conversation with a name or metadata, which would reach the other.
-pub(super) async fn check_not_blocked(txn: &Txn, (one, other): (UserKey, UserKey)) -> Result<()> {
+pub async fn check_not_blocked(txn: &Txn, (one, other): (UserKey, UserKey)) -> Result<()> {
     let blocks = sql!("SELECT user_key FROM blocks WHERE (user_key, blocked_key) IN (..)");
     let blocks = txn.tuples::<UserKey>(blocks.among([(one, other), (other, one)])).await?;
     if blocks.is_empty() { Ok(()) } else { Err(BLOCKED) }
 }
 
 /// For a user who puts others in a group or a channel. The others must be locked, as setting a block locks them.
-pub(super) async fn check_may_add(txn: &Txn, adder: UserKey, others: &[UserKey]) -> Result<()> {
-    let blocks = sql!("SELECT user_key FROM blocks WHERE blocked_key = ? AND user_key IN (..)", adder);
-    if txn.tuples::<UserKey>(blocks.among(others.to_vec())).await?.is_empty() {
+pub async fn check_may_add(txn: &Txn, adder: UserKey, others: &[UserKey]) -> Result<()> {
+    let among = |others| {
+        block::Entity::find()
+            .filter(block::Column::BlockedKey.eq(adder))
+            .filter(block::Column::UserKey.is_in(others))
+            .all(txn)
+    };
+    if select_among(others.to_vec(), among).await?.is_empty() {
         return Ok(());
     }
     Err(Error::Forbidden(Reason::Blocked, "a user who is named here has blocked you"))
+}
+
+/// The users whom `user` has blocked. `limits.user_blocks` bounds them.
+pub async fn blocked_by(conn: &Conn, user: UserKey) -> Result<Vec<UserKey>> {
+    let blocks = block::Entity::find().filter(block::Column::UserKey.eq(user)).all(conn).await?;
+    Ok(blocks.iter().map(|row| row.blocked_key).collect())
 }

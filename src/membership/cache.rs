@@ -1,90 +1,19 @@
-//! The first level of the cache: snapshots in this process. A conversation's version here never falls.
+//! The cache of member lists, in this process and in Redis. It only saves work, and a stale entry grants nothing.
+//!
+//! Each list has a `member_version`, which a writer compares with SQL under the conversation's lock. The version is a
+//! time and not a count. After a loss of commits that no replica saw, a count would repeat while Redis still held
+//! another list under it.
 
-use std::sync::Arc;
+mod current;
+mod local;
+mod redis;
+mod repair;
+mod snapshot;
+mod warm;
 
-use moka::{ops::compute::Op, sync::Cache};
-
-use super::Snapshot;
-use crate::{model::ConversationId, telemetry::metric};
-
-/// In members, of about 32 bytes each.
-const WEIGHT_MAX: u64 = 2_000_000;
-/// What an entry weighs before its first member.
-const ENTRY_WEIGHT: u32 = 16;
-
-pub(super) struct Snapshots(Cache<ConversationId, Entry>);
-
-/// Without a snapshot it is a floor, which stops a slow fill from bringing back what a repair dropped.
-#[derive(Clone)]
-struct Entry {
-    version: i64,
-    snapshot: Option<Arc<Snapshot>>,
-}
-
-impl Default for Snapshots {
-    fn default() -> Self {
-        let members =
-            |entry: &Entry| entry.snapshot.as_ref().map_or(0, |snapshot| snapshot.users().len() as u32);
-        Self(
-            Cache::builder()
-                .max_capacity(WEIGHT_MAX)
-                .weigher(move |_, entry| ENTRY_WEIGHT + members(entry))
-                .build(),
-        )
-    }
-}
-
-impl Snapshots {
-    pub fn get(&self, id: &ConversationId) -> Option<Arc<Snapshot>> {
-        self.0.get(id)?.snapshot
-    }
-
-    pub fn fill(&self, snapshot: &Arc<Snapshot>) {
-        let entry = Entry { version: snapshot.version, snapshot: Some(snapshot.clone()) };
-        self.0.entry_by_ref(&snapshot.id).and_compute_with(|known| match known {
-            Some(known) if known.value().version > entry.version => {
-                metric::SNAPSHOT_RACES.add(1);
-                Op::Nop
-            }
-            _ => Op::Put(entry),
-        });
-    }
-
-    /// Drops a snapshot that is older than `version`, and spares any other.
-    pub fn raise(&self, id: &ConversationId, version: i64) {
-        self.0.entry_by_ref(id).and_compute_with(|known| match known {
-            Some(known) if known.value().version >= version => Op::Nop,
-            known => {
-                metric::CACHE_DROPS.add(known.is_some_and(|known| known.value().snapshot.is_some()));
-                Op::Put(Entry { version, snapshot: None })
-            }
-        });
-    }
-
-    pub fn clear(&self) {
-        self.0.invalidate_all();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_never_falls() {
-        let (cache, id) = (Snapshots::default(), Snapshot::example(0).id);
-        let fill = |version| cache.fill(&Arc::new(Snapshot::example(version)));
-        let cached = || cache.get(&id).map(|snapshot| snapshot.version);
-        fill(2);
-        fill(1);
-        cache.raise(&id, 1);
-        cache.raise(&id, 2);
-        assert_eq!(cached(), Some(2));
-        cache.raise(&id, 4);
-        cache.raise(&id, 3);
-        fill(3);
-        assert_eq!(cached(), None);
-        fill(4);
-        assert_eq!(cached(), Some(4));
-    }
-}
+pub use current::{Involved, Locked, MemberCache};
+pub use local::LocalCache;
+pub use redis::RedisCache;
+pub use repair::CacheRepair;
+pub use snapshot::{BLOCKED, Snapshot, Standing};
+pub use warm::CacheWarmer;

@@ -1,55 +1,55 @@
 //! Takes a user who is being erased out of every conversation.
 
-use super::{Membership, members::take_out};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set, sea_query::Expr};
+
+use super::{editor::Editor, members::take_out};
 use crate::{
-    model::{ConversationId, Result, User, UserKey},
+    model::{ClientId, ConversationId, Result, User, UserKey},
     outbox::Staged,
-    platform::{Txn, sql},
+    platform::{Database, Txn},
+    schema::{block, cleared_history, conversation, kept_silence, member},
 };
 
-impl Membership {
-    /// Leaves one conversation. False if there was none left.
-    pub async fn leave_next(&self, user: &User) -> Result<bool> {
-        let next = sql!(
-            "SELECT c.conversation_id FROM members m LEFT JOIN conversations c ON c.conversation_key = m.conversation_key \
-             WHERE m.user_key = ? LIMIT 1",
-            user.key
-        );
-        let Some(id) = self.database.tuple::<ConversationId>(next).await? else { return Ok(false) };
-        self.edit_for_erasure(&id, std::slice::from_ref(user), |editing| async move {
+/// Takes the user out of one conversation. Returns false if they were in none.
+pub async fn leave_next_conversation(editor: &Editor, user: &User) -> Result<bool> {
+    let next = member::Entity::find()
+        .left_join(conversation::Entity)
+        .select_only()
+        .column(conversation::Column::ConversationId)
+        .filter(member::Column::UserKey.eq(user.key));
+    let Some(id) = next.into_tuple::<ConversationId>().one(&editor.database).await? else { return Ok(false) };
+    editor
+        .edit_for_erasure(&id, std::slice::from_ref(user), |editing| async move {
             let Some(standing) = editing.members.standing(user.key) else { return Ok(Staged::default()) };
             if editing.members.is_dissolved() {
-                let leftover = sql!(
-                    "DELETE FROM members WHERE conversation_key = ? AND user_key = ?",
-                    editing.members.key,
-                    user.key
-                );
-                return editing.txn.execute(leftover).await.map(|_| Staged::default());
+                member::Entity::delete_by_id((editing.members.key, user.key)).exec(&editing.txn).await?;
+                return Ok(Staged::default());
             }
-            // The other keeps a direct conversation, and the two ids may start a new one.
-            let unpair = sql!(
-                "UPDATE conversations SET pair_low = NULL, pair_high = NULL WHERE conversation_key = ?",
-                editing.members.key
-            );
-            editing.txn.defer(unpair);
+            // The other user keeps a direct conversation, and the two ids may start a new one.
+            editing
+                .update_row(conversation::ActiveModel {
+                    pair_low: Set(None),
+                    pair_high: Set(None),
+                    ..Default::default()
+                })
+                .await?;
             take_out(editing, user, standing).await
         })
         .await?;
-        Ok(true)
-    }
+    Ok(true)
+}
 
-    /// What outlives a membership. Others' blocks of the user are theirs, and stay.
-    pub async fn erase_own(&self, user: UserKey) -> Result<()> {
-        self.database.delete_rows_of(user, "blocks", "blocked_key").await?;
-        self.database.delete_rows_of(user, "cleared_histories", "conversation_key").await?;
-        self.database.delete_rows_of(user, "kept_silences", "conversation_key").await?;
-        let forget = |txn: Txn| async move {
-            txn.execute(sql!(
-                "UPDATE conversations SET client_id = NULL WHERE creator_key = ? AND client_id IS NOT NULL",
-                user
-            ))
-            .await
-        };
-        self.database.transaction(forget).await.map(drop)
-    }
+/// Erases what outlives a membership. Other users' blocks of this user are theirs, and stay.
+pub async fn erase_membership_records(database: &Database, user: UserKey) -> Result<()> {
+    database.delete_rows_of(user, block::Entity).await?;
+    database.delete_rows_of(user, cleared_history::Entity).await?;
+    database.delete_rows_of(user, kept_silence::Entity).await?;
+    let forget = |txn: Txn| async move {
+        let created = conversation::Entity::update_many()
+            .col_expr(conversation::Column::ClientId, Expr::value(None::<ClientId>))
+            .filter(conversation::Column::CreatorKey.eq(user))
+            .filter(conversation::Column::ClientId.is_not_null());
+        Ok(created.exec(&txn).await?)
+    };
+    database.transaction(forget).await.map(drop)
 }

@@ -1,27 +1,26 @@
-//! Edits, recalls and pins. Each takes the conversation's lock, as a send does, and is an event in its log.
+//! Edits, recalls, pins and reactions. Each takes the conversation's lock, as a send does, and is an event in its log.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::{
-    Messages,
-    draft::{check_body, check_mentions},
-};
+use super::draft::{check_body, check_mentions};
 use crate::{
-    files::release,
-    identity::keys_of,
-    journal::{Amendment, Body, messages_at, pin_count},
-    membership::{Charge, Editing, Snapshot, check_setting},
+    config::Settings,
+    files::release_files,
+    identity::{Identity, user_keys},
+    journal::{Amendment, MessageBody, messages_at, pin_count, visible_message},
+    membership::{Charge, Editing, Editor, Snapshot, access, check_setting},
     model::{
-        Caller, ConversationId, Error, Kind, Message, Patch, RawMetadata, Reason, Result, Role, Seq,
-        Timestamp, UserId,
+        Caller, ConversationId, Emoji, Error, Kind, Message, Patch, RawMetadata, Reason, Result, Role, Seq,
+        Timestamp, UrlSigner, User, UserId,
     },
     outbox::Staged,
+    platform::Database,
 };
 
-pub(super) const RECALLED: Error = Error::Conflict("the message has been recalled");
+const RECALLED: Error = Error::Conflict("the message has been recalled");
 
 /// An absent field stays as it is, and `null` clears it.
 #[derive(Deserialize, ToSchema)]
@@ -40,7 +39,7 @@ pub struct Edit {
 }
 
 /// A message that the caller may see, in a conversation that is locked.
-pub(super) struct Amending<'a> {
+struct Amending<'a> {
     pub editing: Editing<'a>,
     pub message: Message,
 }
@@ -65,11 +64,19 @@ impl Amending<'_> {
     }
 }
 
-impl Messages {
+pub struct Amender {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub identity: Arc<Identity>,
+    pub editor: Arc<Editor>,
+    pub signer: UrlSigner,
+}
+
+impl Amender {
     pub async fn edit(&self, caller: &Caller, id: &ConversationId, seq: Seq, edit: Edit) -> Result<Message> {
         let limits = &self.settings.limits;
         // First, so that a request which is bound to fail neither creates users nor tells who exists.
-        self.membership.access(caller, id).await?;
+        access(&self.database, caller, id).await?;
         check_setting(caller, self.settings.users_may.edit, "this app does not let users edit messages")?;
         if let Patch::Set(mentions) = &edit.mentions {
             check_mentions(mentions, limits)?;
@@ -85,21 +92,23 @@ impl Messages {
                 return Err(RECALLED);
             }
             amending.editing.check(Snapshot::check_may_post)?;
-            let edited = Body {
+            let edited = MessageBody {
                 text: edit.text.clone().apply(text.clone()),
                 metadata: metadata.clone().apply(stored.clone()),
                 mentions: edit.mentions.clone().apply(Some(mentions.clone())).unwrap_or_default(),
             };
             let edited = check_body(edited, !amending.message.attachments.is_empty(), limits)?;
-            if edited == (Body { text, metadata: stored, mentions }) {
+            if edited == (MessageBody { text, metadata: stored, mentions }) {
                 return Ok(Staged::default());
             }
-            let mentioned =
-                Vec::from_iter(keys_of(&amending.editing.txn, edited.mentions.clone()).await?.into_values());
+            let mentioned = Vec::from_iter(
+                user_keys(&amending.editing.txn, edited.mentions.clone()).await?.into_values(),
+            );
             amending.record(Amendment::Edit(edited, &mentioned)).await
         })
         .await?;
-        self.message(caller, id, seq).await
+        let conversation = access(&self.database, caller, id).await?.conversation;
+        visible_message(&self.database, &self.signer, caller, (conversation, seq)).await
     }
 
     /// Wipes its content for everyone. The message stays, with its place in its thread, its reactions and its pin.
@@ -132,7 +141,7 @@ impl Messages {
             if amending.is_by(caller) {
                 amending.editing.charge(Charge::UserOnly, 0)?;
             }
-            release(&amending.editing.txn, &amending.message);
+            release_files(&amending.editing.txn, &amending.message);
             amending.record(Amendment::Recall).await
         })
         .await
@@ -168,8 +177,39 @@ impl Messages {
         .await
     }
 
+    /// Safe to repeat. A reaction can always be taken back, even by someone who may not add one.
+    pub async fn react(
+        &self,
+        user: User,
+        id: &ConversationId,
+        seq: Seq,
+        emoji: &Emoji,
+        add: bool,
+    ) -> Result<()> {
+        let (caller, limit) = (&Caller::User(user), self.settings.limits.message_emoji.get());
+        self.amend(caller, id, seq, |amending| async move {
+            let Amending { editing, message, .. } = &amending;
+            if message.my_reactions.contains(emoji) == add {
+                return Ok(Staged::default());
+            }
+            if add {
+                editing.check(Snapshot::check_may_react)?;
+                if message.recalled_at.is_some() {
+                    return Err(RECALLED);
+                }
+                if message.reactions.len() >= limit && !message.reactions.contains_key(emoji) {
+                    return Err(Error::LimitReached(format!(
+                        "a message holds at most {limit} different reactions"
+                    )));
+                }
+            }
+            amending.record(Amendment::React { user: caller.key(), emoji, add }).await
+        })
+        .await
+    }
+
     /// `change` returns no jobs if it found nothing to change.
-    pub(super) async fn amend<'a, F>(
+    async fn amend<'a, F>(
         &'a self,
         caller: &'a Caller,
         id: &ConversationId,
@@ -180,10 +220,11 @@ impl Messages {
         F: Future<Output = Result<Staged>>,
     {
         let change = &change;
-        self.membership
+        self.editor
             .edit(caller, id, &[], |editing| async move {
                 let place = (editing.members.key, seq);
-                let message = messages_at(&editing.txn, caller, vec![place]).await?.remove(&place);
+                let message =
+                    messages_at(&editing.txn, &self.signer, caller, vec![place]).await?.remove(&place);
                 let message = message.ok_or(Error::MessageNotFound)?;
                 change(Amending { editing, message }).await
             })

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::{
     config::Limits,
-    journal::{Body, NewMessage},
+    journal::{MessageBody, NewMessage},
     model::{ClientId, Error, FileId, Metadata, RawMetadata, Result, Seq, UserId, check_size},
 };
 
@@ -46,7 +46,7 @@ impl Draft {
         let metadata = self.metadata.map(|raw| raw.check(limits)).transpose()?;
         let attachments = check_attachments(self.attachments.unwrap_or_default(), limits)?;
         let body = check_body(
-            Body { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() },
+            MessageBody { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() },
             !attachments.is_empty(),
             limits,
         )?;
@@ -58,7 +58,7 @@ impl Draft {
 }
 
 /// For a new message and for an edited one. It drops empty metadata and repeated mentions.
-pub(super) fn check_body(mut body: Body, has_files: bool, limits: &Limits) -> Result<Body> {
+pub fn check_body(mut body: MessageBody, has_files: bool, limits: &Limits) -> Result<MessageBody> {
     let text = body.text.as_deref().unwrap_or_default();
     check_size("text", text.len(), limits.text_bytes.get())?;
     body.metadata.take_if(|json| json.is_empty());
@@ -70,7 +70,7 @@ pub(super) fn check_body(mut body: Body, has_files: bool, limits: &Limits) -> Re
     check_mentions(&body.mentions, limits).map(|()| body)
 }
 
-pub(super) fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()> {
+pub fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()> {
     let (count, limit) = (mentions.len(), limits.mentions.get());
     if count > limit {
         return Err(Error::TooLarge(format!("mentions has {count} users; the limit is {limit}")));

@@ -1,18 +1,21 @@
 //! Reads of one conversation's messages and events.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Deserializer};
-use utoipa::IntoParams;
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
-use super::Messages;
 use crate::{
-    journal::{Among, Span, messages_at},
-    membership::Access,
-    model::{
-        Caller, ClientId, ConversationId, ConversationKey, Cursor, Error, Event, Kind, Limit, Message, Page,
-        Result, Seq, SeqPage, User, UserKey, UserSeq,
+    journal::{
+        MessageSet, SeqRange, event_page, message_page, messages_at, reactions_to, seq_of_client_id,
+        visible_message,
     },
+    membership::{self, Access},
+    model::{
+        Caller, ClientId, ConversationId, ConversationKey, Cursor, Emoji, Error, Event, Limit, Message, Page,
+        Result, Seq, SeqPage, UrlSigner, UserId, UserKey,
+    },
+    platform::Database,
 };
 
 const END: Seq = Seq(i64::MAX);
@@ -47,16 +50,18 @@ fn even_if_empty<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Re
     T::deserialize(value).map(Some)
 }
 
-/// One to whom a message went, and who is still a member.
-pub struct Reader {
-    pub user: User,
-    /// Where their devices' cursors say whether it was delivered. `None` if `delivered` is final.
-    pub user_seq: Option<UserSeq>,
-    pub delivered: bool,
-    pub read: bool,
+#[derive(Serialize, ToSchema)]
+pub struct Reaction {
+    user: UserId,
+    emoji: Emoji,
 }
 
-impl Messages {
+pub struct HistoryReader {
+    pub database: Database,
+    pub signer: UrlSigner,
+}
+
+impl HistoryReader {
     pub async fn history(
         &self,
         caller: &Caller,
@@ -75,28 +80,28 @@ impl Messages {
                 "`thread` and `roots` go neither together, nor with `seqs` or `client_id`",
             ));
         }
-        let access = self.membership.access(caller, id).await?;
+        let access = membership::access(&self.database, caller, id).await?;
         if let Some(seqs) = seqs {
             return self.chosen(caller, access.conversation, parse_seqs(&seqs)?).await;
         }
         if let Some(client_id) = client_id {
-            let seq = self.journal.seq_of(caller.key(), access.conversation, client_id).await?;
+            let seq = seq_of_client_id(&self.database, caller.key(), access.conversation, client_id).await?;
             return self.chosen(caller, access.conversation, BTreeSet::from_iter(seq)).await;
         }
         let among = match thread {
-            Some(root) => Among::Thread(self.visible(caller, access.conversation, root).await?.seq),
-            None if roots => Among::Roots,
-            None => Among::All,
+            Some(root) => MessageSet::Thread(self.visible(caller, access.conversation, root).await?.seq),
+            None if roots => MessageSet::Roots,
+            None => MessageSet::All,
         };
         if let Some(middle) = around {
             return self.around(caller, &access, among, middle, limit).await;
         }
-        let span = Span {
+        let span = SeqRange {
             after: access.floor().max(after.unwrap_or_default()),
             before: access.end().min(before.unwrap_or(END)),
             forwards: after.is_some(),
         };
-        self.journal.messages(caller, access.conversation, among, span, limit).await
+        message_page(&self.database, &self.signer, caller, access.conversation, among, span, limit).await
     }
 
     pub async fn message(&self, caller: &Caller, id: &ConversationId, seq: Seq) -> Result<Message> {
@@ -111,50 +116,28 @@ impl Messages {
         cursor: Option<&Cursor>,
         limit: Limit,
     ) -> Result<Page<Message>> {
-        let span = Span { after: Cursor::position(cursor)?.unwrap_or_default(), before: END, forwards: true };
-        let conversation = self.membership.access(caller, id).await?.conversation;
+        let span =
+            SeqRange { after: Cursor::position(cursor)?.unwrap_or_default(), before: END, forwards: true };
+        let conversation = membership::access(&self.database, caller, id).await?.conversation;
         let SeqPage { items, has_more } =
-            self.journal.messages(caller, conversation, Among::Pinned, span, limit).await?;
+            message_page(&self.database, &self.signer, caller, conversation, MessageSet::Pinned, span, limit)
+                .await?;
         Ok(Page { next: items.last().filter(|_| has_more).map(|last| Cursor::at(&last.seq)), items })
     }
 
-    /// All but its sender.
-    pub async fn readers(
+    pub async fn reactions(
         &self,
         caller: &Caller,
         id: &ConversationId,
         seq: Seq,
         cursor: Option<&Cursor>,
         limit: Limit,
-    ) -> Result<Page<Reader>> {
-        let after: i64 = Cursor::position(cursor)?.unwrap_or(0);
-        let Access { conversation, kind, .. } = self.membership.access(caller, id).await?;
-        if kind == Kind::Channel {
-            return Err(Error::invalid("a channel has no receipts"));
-        }
-        let message = self.visible(caller, conversation, seq).await?;
-        let recipients = BTreeMap::from_iter(self.journal.committed(conversation, seq).await?.1);
-        let mut members = if recipients.is_empty() {
-            // Retention has pruned them. One more is read than a page needs, since the sender may be among them.
-            self.membership
-                .members_since(caller, (conversation, seq), UserKey(after), limit.probe() + 1)
-                .await?
-        } else {
-            let later = recipients.keys().copied().filter(|user| user.0 > after).collect();
-            self.membership.members_among(caller, conversation, later).await?
-        };
-        members.retain(|member| message.sender.as_ref() != Some(&member.user));
-        Ok(Page::from_probe(
-            members,
-            limit,
-            |member| member.user_key.0,
-            |member| Reader {
-                user_seq: recipients.get(&member.user_key).copied().filter(|_| !member.blocks_caller),
-                delivered: member.delivered_seq >= seq && !member.blocks_caller,
-                read: member.read_seq >= seq,
-                user: User { key: member.user_key, id: member.user },
-            },
-        ))
+    ) -> Result<Page<Reaction>> {
+        let (user, emoji): (UserKey, String) = Cursor::position(cursor)?.unwrap_or_default();
+        let (conversation, _) = self.locate(caller, id, seq).await?;
+        let rows = reactions_to(&self.database, (conversation, seq), (user, emoji), limit).await?;
+        Ok(Page::from_probe(rows, limit, |(user, _, emoji)| (*user, emoji.clone()))
+            .map(|(_, user, emoji)| Reaction { user, emoji }))
     }
 
     pub async fn events(
@@ -164,22 +147,30 @@ impl Messages {
         after: Seq,
         limit: Limit,
     ) -> Result<SeqPage<Event>> {
-        let access = self.membership.access(caller, id).await?;
-        self.journal.events(caller, access.conversation, after.max(Seq(access.first_seq.0 - 1)), limit).await
+        let access = membership::access(&self.database, caller, id).await?;
+        event_page(
+            &self.database,
+            &self.signer,
+            caller,
+            access.conversation,
+            after.max(Seq(access.first_seq.0 - 1)),
+            limit,
+        )
+        .await
     }
 
-    pub(super) async fn locate(
+    async fn locate(
         &self,
         caller: &Caller,
         id: &ConversationId,
         seq: Seq,
     ) -> Result<(ConversationKey, Message)> {
-        let conversation = self.membership.access(caller, id).await?.conversation;
+        let conversation = membership::access(&self.database, caller, id).await?.conversation;
         Ok((conversation, self.visible(caller, conversation, seq).await?))
     }
 
     async fn visible(&self, caller: &Caller, conversation: ConversationKey, seq: Seq) -> Result<Message> {
-        self.chosen(caller, conversation, [seq].into()).await?.items.pop().ok_or(Error::MessageNotFound)
+        visible_message(&self.database, &self.signer, caller, (conversation, seq)).await
     }
 
     async fn chosen(
@@ -189,7 +180,7 @@ impl Messages {
         seqs: BTreeSet<Seq>,
     ) -> Result<SeqPage<Message>> {
         let places: Vec<_> = seqs.into_iter().map(|seq| (conversation, seq)).collect();
-        let mut found = messages_at(&self.database, caller, places.clone()).await?;
+        let mut found = messages_at(&self.database, &self.signer, caller, places.clone()).await?;
         Ok(SeqPage {
             items: places.iter().filter_map(|place| found.remove(place)).collect(),
             has_more: false,
@@ -201,12 +192,20 @@ impl Messages {
         &self,
         caller: &Caller,
         access: &Access,
-        among: Among,
+        among: MessageSet,
         middle: Seq,
         limit: Limit,
     ) -> Result<SeqPage<Message>> {
         let side = |after, before, forwards| {
-            self.journal.messages(caller, access.conversation, among, Span { after, before, forwards }, limit)
+            message_page(
+                &self.database,
+                &self.signer,
+                caller,
+                access.conversation,
+                among,
+                SeqRange { after, before, forwards },
+                limit,
+            )
         };
         let (mut older, newer) = (
             side(access.floor(), access.end().min(middle), false).await?,

@@ -2,7 +2,12 @@ use sea_orm::FromQueryResult;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ConversationId, Metadata, Timestamp, UserId, stored_enum};
+use super::{
+    column::stored_enum,
+    ids::{ConversationId, UserId},
+    metadata::Metadata,
+    time::Timestamp,
+};
 
 /// A conversation as events carry it: the same for every reader.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema, FromQueryResult)]

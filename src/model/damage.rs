@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ConversationKey, DeviceId, Seq, UserKey, UserSeq};
+use super::ids::{DeviceId, LogPosition, TimelinePosition};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -28,8 +28,8 @@ pub enum Damage {
 /// One piece of damage, with as much of where it lies as applies.
 pub struct Finding {
     pub damage: Damage,
-    pub event: Option<(ConversationKey, Seq)>,
-    pub entry: Option<(UserKey, UserSeq)>,
+    pub event: Option<LogPosition>,
+    pub entry: Option<TimelinePosition>,
     pub device: Option<DeviceId>,
 }
 
@@ -42,11 +42,11 @@ pub struct Findings {
 }
 
 impl Damage {
-    pub fn in_log(self, event: (ConversationKey, Seq)) -> Finding {
+    pub fn in_log(self, event: LogPosition) -> Finding {
         Finding { damage: self, event: Some(event), entry: None, device: None }
     }
 
-    pub fn in_timeline(self, entry: (UserKey, UserSeq)) -> Finding {
+    pub fn in_timeline(self, entry: TimelinePosition) -> Finding {
         Finding { damage: self, event: None, entry: Some(entry), device: None }
     }
 

@@ -5,9 +5,15 @@ use std::{sync::Arc, time::Duration};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{JobId, UserId};
+use super::ids::{InvalidId, JobId, UserId};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The underlying error. It is shared, because one failure can be the answer to a whole batch of sends.
+pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
+
+/// Any error, or a message.
+pub type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The text of each variant is safe to show to the caller.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -52,10 +58,10 @@ pub enum Error {
     OlderReplica(String),
     /// A service other than the database failed, and a write to it may or may not have happened.
     #[error("{service} is not answering")]
-    Away { service: &'static str, cause: Arc<str> },
-    /// `cause` is for the log alone.
+    ServiceUnavailable { service: &'static str, source: Cause },
+    /// The source is for the log alone.
     #[error("{}", .failure.describe())]
-    Store { failure: StoreFailure, cause: Arc<str> },
+    Store { failure: StoreFailure, source: Cause },
 }
 
 /// Why something is forbidden.
@@ -73,7 +79,7 @@ pub enum Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoreFailure {
     /// Unreachable, hung, full or read-only. A write's outcome is unknown.
-    Away,
+    Unavailable,
     /// Another transaction held a lock for too long. Nothing was written.
     LockWait,
     /// The transaction lost to a deadlock and can be run again.
@@ -87,7 +93,7 @@ pub enum StoreFailure {
 impl StoreFailure {
     fn describe(self) -> &'static str {
         match self {
-            Self::Away => "the database is not answering",
+            Self::Unavailable => "the database is not answering",
             Self::LockWait | Self::Deadlock | Self::Duplicate => "the database is busy",
             Self::Fault => "the server failed; its log has the cause under this trace_id",
         }
@@ -99,12 +105,16 @@ impl Error {
         Self::Invalid(detail.into())
     }
 
-    pub fn store(failure: StoreFailure, cause: impl ToString) -> Self {
-        Self::Store { failure, cause: cause.to_string().into() }
+    pub fn store(failure: StoreFailure, cause: impl Into<AnyError>) -> Self {
+        Self::Store { failure, source: cause.into().into() }
+    }
+
+    pub fn service_unavailable(service: &'static str, cause: impl Into<AnyError>) -> Self {
+        Self::ServiceUnavailable { service, source: cause.into().into() }
     }
 
     /// Stored data, or our own code, is not as it must be.
-    pub fn fault(cause: impl ToString) -> Self {
+    pub fn fault(cause: impl Into<AnyError>) -> Self {
         Self::store(StoreFailure::Fault, cause)
     }
 
@@ -117,17 +127,23 @@ impl Error {
 
     /// Whether waiting, rather than changing the request or the data, will cure this.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::OlderReplica(_) | Self::Away { .. })
+        matches!(self, Self::Unavailable(_) | Self::OlderReplica(_) | Self::ServiceUnavailable { .. })
             || self.failure().is_some_and(|kind| kind != StoreFailure::Fault)
     }
 
     /// What an operator needs to know.
     pub fn cause(&self) -> String {
         match self {
-            Self::Store { cause, .. } => cause.to_string(),
-            Self::Away { service, cause } => format!("{service}: {cause}"),
+            Self::Store { source, .. } => source.to_string(),
+            Self::ServiceUnavailable { service, source } => format!("{service}: {source}"),
             other => other.to_string(),
         }
+    }
+}
+
+impl From<InvalidId> for Error {
+    fn from(error: InvalidId) -> Self {
+        Self::Invalid(error.to_string())
     }
 }
 

@@ -1,11 +1,15 @@
 use std::{fmt, sync::Arc};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    ConversationId, ConversationKey, EventId, Message, Seq, Timestamp, UserId, UserKey, UserSeq, stored_enum,
+    column::stored_enum,
+    event_ref::EventRef,
+    ids::{ConversationId, ConversationKey, Seq, TimelinePosition, UserId, UserKey, UserSeq},
+    message::Message,
+    time::Timestamp,
 };
 
 /// Something that happened in a conversation.
@@ -29,6 +33,8 @@ pub struct Event {
     /// Depends on `type`; empty if the reader may not see the event.
     #[schema(value_type = Object)]
     pub data: EventData,
+    #[serde(skip)]
+    pub conversation: ConversationKey,
     /// Its conversation was a channel by then.
     #[serde(skip)]
     pub in_channel: bool,
@@ -144,91 +150,20 @@ impl fmt::Display for EventType {
     }
 }
 
-/// Points at an event without holding any of it. Its text form is the event's public id.
-///
-/// The time keeps ids distinct when a restore from backup gives the same `seq` out again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EventRef {
-    pub conversation: ConversationKey,
-    pub seq: Seq,
-    pub at: Timestamp,
-}
-
-impl EventRef {
-    /// A private event is in no log, so its user's key, negated, stands where a conversation's would.
-    pub fn private(user: UserKey, user_seq: UserSeq, at: Timestamp) -> Self {
-        Self { conversation: ConversationKey(-user.0), seq: Seq(user_seq.0), at }
-    }
-
-    /// The notice about a new message, which has the message's `seq` negated.
-    pub fn notice(self) -> Self {
-        Self { seq: Seq(self.seq.0.saturating_neg()), ..self }
-    }
-
-    /// The message that a notice is about.
-    pub fn as_notice(self) -> Option<Self> {
-        (self.seq.0 < 0).then(|| self.notice())
-    }
-
-    pub fn as_private(self) -> Option<(UserKey, UserSeq)> {
-        (self.conversation.0 < 0)
-            .then(|| (UserKey(self.conversation.0.saturating_neg()), UserSeq(self.seq.0)))
-    }
-}
-
-/// The form that is stored and sent between processes.
-pub type EventNumbers = (i64, i64, i64);
-
-impl From<EventRef> for EventNumbers {
-    fn from(event: EventRef) -> Self {
-        (event.conversation.0, event.seq.0, event.at.millis())
-    }
-}
-
-impl From<EventNumbers> for EventRef {
-    fn from((conversation, seq, at): EventNumbers) -> Self {
-        Self { conversation: ConversationKey(conversation), seq: Seq(seq), at: Timestamp::from_millis(at) }
-    }
-}
-
-impl fmt::Display for EventRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(message) = self.as_notice() {
-            return write!(f, "{message}-n");
-        }
-        match self.as_private() {
-            None => write!(f, "{:x}-{:x}-{:x}", self.at.millis(), self.conversation.0, self.seq.0),
-            Some((user, user_seq)) => write!(f, "{:x}-u{:x}-{:x}", self.at.millis(), user.0, user_seq.0),
-        }
-    }
-}
-
-impl PartialEq<EventId> for EventRef {
-    fn eq(&self, id: &EventId) -> bool {
-        self.to_string() == id.to_string()
-    }
-}
-
-impl Serialize for EventRef {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-/// More members or readers than this are a crowd, whose messages go their own way so as not to slow the others.
-pub const CROWD: usize = 32;
+/// A fan-out to more members or readers than this is large. It has its own queues, so that it does not slow the others.
+pub const LARGE_FAN_OUT: usize = 32;
 
 /// An event with the timelines that it went into.
 #[derive(Debug)]
-pub struct Addressed {
+pub struct AddressedEvent {
     pub event: Event,
-    pub recipients: Vec<(UserKey, UserSeq)>,
+    pub recipients: Vec<TimelinePosition>,
     /// Recipients, in key order, who must not be shown `event` on this evidence.
     pub withheld: Vec<UserKey>,
 }
 
-impl Addressed {
-    pub fn is_for_a_crowd(&self) -> bool {
-        self.recipients.len() > CROWD
+impl AddressedEvent {
+    pub fn is_large_fan_out(&self) -> bool {
+        self.recipients.len() > LARGE_FAN_OUT
     }
 }

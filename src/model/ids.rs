@@ -6,7 +6,7 @@ use rand::distr::{Alphanumeric, SampleString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use utoipa::ToSchema;
 
-use super::{Error, Result, column};
+use super::column::column_type;
 
 /// Who is asking.
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub enum Caller {
 }
 
 /// A user who is known to exist.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct User {
     pub key: UserKey,
     pub id: UserId,
@@ -43,14 +43,23 @@ macro_rules! integer_id {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub i64);
 
-        column!($name, i64, |id| id.0, |number| Some($name(number)));
+        column_type!($name, i64, |id| id.0, |number| Some($name(number)));
     )+};
 }
 
 integer_id! {
+    #[derive(Serialize, Deserialize)]
     UserKey;
+    #[derive(Serialize, Deserialize)]
     ConversationKey;
+    #[derive(Serialize, Deserialize)]
     DeviceKey;
+    /// Counts a device's connections. Each hello raises it, so the higher of two numbers is the later connection.
+    #[derive(Serialize, Deserialize)]
+    ConnectionNumber;
+    /// Rises with each change to a conversation's members or rules. A cached member list is valid for one version.
+    #[derive(Serialize, Deserialize)]
+    MemberVersion;
     JobId;
     /// Links the events of one transaction to the jobs that it wrote.
     CommitId;
@@ -79,6 +88,20 @@ impl<'de> Deserialize<'de> for JobId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = String::deserialize(deserializer)?.parse();
         id.map(Self).map_err(|_| D::Error::custom("expected a job's `id`, which is made of digits"))
+    }
+}
+
+/// Where an event is in its conversation's log.
+pub type LogPosition = (ConversationKey, Seq);
+
+/// Where an entry is in its user's timeline.
+pub type TimelinePosition = (UserKey, UserSeq);
+
+impl ConnectionNumber {
+    pub const FIRST: Self = Self(1);
+
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
     }
 }
 
@@ -120,10 +143,10 @@ macro_rules! text_id {
         pub struct $name(Arc<str>);
 
         impl FromStr for $name {
-            type Err = Error;
+            type Err = InvalidId;
 
-            fn from_str(text: &str) -> Result<Self> {
-                let check: fn(&str) -> Result<()> = $check;
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                let check: fn(&str) -> Result<(), InvalidId> = $check;
                 check(text).map(|()| Self(text.into()))
             }
         }
@@ -140,7 +163,7 @@ macro_rules! text_id {
             }
         }
 
-        column!($name, String, |id| id.0.as_ref().to_owned(), |text| Some($name(text.into())));
+        column_type!($name, String, |id| id.0.as_ref().to_owned(), |text| Some($name(text.into())));
     )+};
 }
 
@@ -167,22 +190,27 @@ text_id! {
     ReplicaId, |text| check_text("a replica id", text);
 }
 
+/// Says which rule an id breaks.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidId(String);
+
 const ID_BYTES_MAX: usize = 128;
 
-fn check_text(what: &str, text: &str) -> Result<()> {
+fn check_text(what: &str, text: &str) -> Result<(), InvalidId> {
     if text.is_empty() || text.len() > ID_BYTES_MAX {
-        return Err(Error::invalid(format!("{what} has 1 to {ID_BYTES_MAX} bytes, not {}", text.len())));
+        return Err(InvalidId(format!("{what} has 1 to {ID_BYTES_MAX} bytes, not {}", text.len())));
     }
     if text.chars().any(char::is_control) {
-        return Err(Error::invalid(format!("{what} cannot hold control characters")));
+        return Err(InvalidId(format!("{what} cannot hold control characters")));
     }
     Ok(())
 }
 
 /// For ids that appear in paths, where clients and proxies would resolve `.` and `..` away.
-fn check_segment(what: &str, text: &str) -> Result<()> {
+fn check_segment(what: &str, text: &str) -> Result<(), InvalidId> {
     if matches!(text, "." | "..") {
-        return Err(Error::invalid(format!("{what} cannot be \".\" or \"..\"")));
+        return Err(InvalidId(format!("{what} cannot be \".\" or \"..\"")));
     }
     check_text(what, text)
 }
@@ -193,10 +221,10 @@ impl ConversationId {
         Self(format!("c~{}", random_token(20)).into())
     }
 
-    pub fn check_choosable(&self) -> Result<()> {
+    pub fn check_choosable(&self) -> Result<(), InvalidId> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
         if self.0.len() > 64 || !self.0.bytes().all(allowed) {
-            return Err(Error::invalid("id: must match [A-Za-z0-9_.-]{1,64}"));
+            return Err(InvalidId("id: must match [A-Za-z0-9_.-]{1,64}".to_owned()));
         }
         Ok(())
     }

@@ -3,7 +3,12 @@ use std::{collections::BTreeMap, ops::Not};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{ClientId, ConversationId, Emoji, File, Metadata, Seq, SignedFile, Timestamp, UserId};
+use super::{
+    file::SignedFile,
+    ids::{ClientId, ConversationId, Emoji, Seq, UserId},
+    metadata::Metadata,
+    time::Timestamp,
+};
 
 /// A message, addressed by its conversation and `seq`. Fields that are null, empty or false are left out.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -24,8 +29,7 @@ pub struct Message {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mentions: Vec<UserId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(value_type = Vec<SignedFile>)]
-    pub attachments: Vec<File>,
+    pub attachments: Vec<SignedFile>,
     /// The message that it quotes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_to: Option<Seq>,

@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Error, Result, check_size, column};
+use super::{
+    column::column_type,
+    error::{Error, Result, check_size},
+};
 use crate::config::Limits;
 
 /// Any JSON object of the app's.
@@ -18,7 +21,7 @@ pub struct Metadata(Box<RawValue>);
 #[schema(value_type = Object)]
 pub struct RawMetadata(Box<RawValue>);
 
-column!(Metadata, String, |json| json.0.get().to_owned(), |text| RawValue::from_string(text)
+column_type!(Metadata, String, |json| json.0.get().to_owned(), |text| RawValue::from_string(text)
     .ok()
     .map(Metadata));
 

@@ -1,10 +1,13 @@
 //! The two shapes of a list, and what a client passes to page through them.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned, de::Error as _};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, Error as _},
+};
 use utoipa::ToSchema;
 
-use super::{Error, Result};
+use super::error::{Error, Result};
 
 /// One page of a list. Pass `next` as `cursor` for the following one.
 #[derive(Debug, Serialize, ToSchema)]
@@ -18,15 +21,10 @@ impl<T> Page<T> {
         Page { items: self.items.into_iter().map(convert).collect(), next: self.next }
     }
 
-    /// Builds a page from a query that asked for [`Limit::probe`] rows.
-    pub fn from_probe<R, P: Serialize>(
-        mut rows: Vec<R>,
-        limit: Limit,
-        position: impl Fn(&R) -> P,
-        item: impl FnMut(R) -> T,
-    ) -> Self {
+    /// Builds a page from a query that asked for [`Limit::probe`] rows. `position` gives a row's cursor.
+    pub fn from_probe<P: Serialize>(mut rows: Vec<T>, limit: Limit, position: impl Fn(&T) -> P) -> Self {
         let next = limit.cut(&mut rows).then(|| rows.last().map(|row| Cursor::at(&position(row)))).flatten();
-        Self { items: rows.into_iter().map(item).collect(), next }
+        Self { items: rows, next }
     }
 }
 

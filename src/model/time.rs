@@ -4,7 +4,7 @@ use chrono::{DateTime, Datelike, SecondsFormat, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use utoipa::ToSchema;
 
-use super::column;
+use super::column::column_type;
 
 /// An instant, as RFC 3339 in UTC with milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
@@ -14,7 +14,7 @@ pub struct Timestamp(i64);
 /// The end of the year 9999: RFC 3339 can write nothing later.
 const MILLIS_MAX: i64 = 253_402_300_799_999;
 
-column!(Timestamp, i64, |time| time.0, |millis| Some(Timestamp::from_millis(millis)));
+column_type!(Timestamp, i64, |time| time.0, |millis| Some(Timestamp::from_millis(millis)));
 
 impl Timestamp {
     pub fn now() -> Self {
@@ -31,6 +31,10 @@ impl Timestamp {
 
     pub fn plus(self, time: Duration) -> Self {
         Self::from_millis(self.0.saturating_add(time.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
+    pub fn minus(self, time: Duration) -> Self {
+        Self::from_millis(self.0.saturating_sub(time.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 
     /// Zero if `earlier` is in fact later.

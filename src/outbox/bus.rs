@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 pub use memory::MemoryBus;
 pub use rabbit::{Publication, Queues, RabbitBus};
 
-use super::{Destination, Job, settler::Settler};
+use super::{destination::Destination, job::Job, queue::ResultBatcher};
 use crate::model::{Error, Result};
 
 const FULL: Error = Error::Unavailable("the bus was full");
@@ -40,6 +40,6 @@ pub trait Bus: Send + Sync {
     /// A job that is already in this process.
     async fn try_receive(&self, destination: Destination) -> Option<Job>;
 
-    /// Moves jobs until `stop`, and tells `settler` what becomes of them on the way.
-    async fn run(&self, settler: &Settler, stop: &CancellationToken);
+    /// Moves jobs until `stop`, and tells `results` what becomes of them on the way.
+    async fn run(&self, results: &ResultBatcher, stop: &CancellationToken);
 }

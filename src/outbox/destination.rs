@@ -13,7 +13,7 @@ use utoipa::{
 
 use crate::{
     config::{self, Settings},
-    model::{Error, EventType, NOTICE_TYPE, Result, column},
+    model::{Error, EventType, NOTICE_TYPE, Result, column_type},
 };
 
 /// Each destination has its own lane, so that trouble in one delays no other.
@@ -28,7 +28,7 @@ pub enum Destination {
 
 impl Destination {
     /// Those that are part of Tidings. Only their jobs travel by the broker.
-    pub const OWN: [Self; 3] = [Self::Push, Self::Membership, Self::Search];
+    pub const INTERNAL: [Self; 3] = [Self::Push, Self::Membership, Self::Search];
 
     /// Without a name it is known by its URL, so that reordering the list cannot send one's events to another.
     pub fn of_webhook(webhook: &config::Webhook) -> anyhow::Result<Self> {
@@ -38,8 +38,8 @@ impl Destination {
         format!("webhook:{name}").parse().ok().context("a `name` has 1 to 32 letters, digits, - and _")
     }
 
-    pub fn is_own(self) -> bool {
-        Self::OWN.contains(&self)
+    pub fn is_internal(self) -> bool {
+        Self::INTERNAL.contains(&self)
     }
 
     /// For metrics, in which all webhooks are one.
@@ -81,7 +81,7 @@ pub enum Interest {
 impl Interest {
     /// Of every destination that this replica is set up for.
     pub(super) fn configured(settings: &Settings) -> anyhow::Result<BTreeMap<Destination, Self>> {
-        let mut all = BTreeMap::from_iter(Destination::OWN.into_iter().zip([
+        let mut all = BTreeMap::from_iter(Destination::INTERNAL.into_iter().zip([
             Self::All,
             Self::Membership,
             Self::Content,
@@ -147,7 +147,7 @@ impl FromStr for Destination {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
         let webhook = text.strip_prefix("webhook:").filter(is_name).and_then(|name| name.parse().ok());
-        let other = || Self::OWN.into_iter().chain([Self::Feed]).find(|other| other.kind() == text);
+        let other = || Self::INTERNAL.into_iter().chain([Self::Feed]).find(|other| other.kind() == text);
         let expected = || Error::invalid("expected push, membership, search, feed or webhook:NAME");
         webhook.map(Self::Webhook).or_else(other).ok_or_else(expected)
     }
@@ -174,4 +174,4 @@ impl PartialSchema for Destination {
 
 impl ToSchema for Destination {}
 
-column!(Destination, String, |destination| destination.to_string(), |name| name.parse().ok());
+column_type!(Destination, String, |destination| destination.to_string(), |name| name.parse().ok());

@@ -1,7 +1,5 @@
 //! The folder that holds everything on SQLite: the database, its lock and the generated secrets.
 
-mod restoring;
-
 use std::{
     fs::{self, File, OpenOptions, TryLockError},
     io::{self, ErrorKind, Write},
@@ -20,6 +18,9 @@ pub struct DataDir(PathBuf);
 
 impl DataDir {
     pub const DATABASE: &str = "tidings.db";
+
+    /// This file exists from the first change that a restore makes until its last.
+    pub const RESTORING: &str = "restore-unfinished";
 
     /// Creates the folder, for its owner only, if it is missing.
     pub fn open(path: &Path) -> Result<Self> {
@@ -61,6 +62,16 @@ impl DataDir {
         let exists = path.try_exists().with_context(|| format!("cannot read {}", folder.display()))?;
         ensure!(exists, "there is no database in {}; give the server's --data-dir", folder.display());
         Ok(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn check_not_being_restored(&self) -> Result<()> {
+        let is_sound = !self.0.join(Self::RESTORING).exists();
+        ensure!(is_sound, "a restore into {} did not finish; run `tidings restore` again", self.0.display());
+        Ok(())
     }
 
     /// Holds the folder against other servers until the file is dropped or the process dies.
@@ -150,7 +161,7 @@ impl DataDir {
     }
 }
 
-fn open_private(path: &Path) -> Result<File> {
+pub fn open_private(path: &Path) -> Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

@@ -15,9 +15,9 @@ use crate::model::{Error, Result};
 /// Of one user. It is well above what an app asks for at once when it starts.
 const WAITING_MAX: usize = 512;
 
-pub struct FairQueue(Arc<State>);
+pub struct FairQueue(Arc<Queues>);
 
-struct State {
+struct Queues {
     per_user: usize,
     wait: Duration,
     shared: Option<Arc<Semaphore>>,
@@ -26,8 +26,8 @@ struct State {
 }
 
 /// Lasts until it is dropped.
-pub struct Turn {
-    queue: Arc<State>,
+pub struct FairPermit {
+    queue: Arc<Queues>,
     user: i64,
     permits: [Option<OwnedSemaphorePermit>; 2],
 }
@@ -36,10 +36,10 @@ impl FairQueue {
     /// `in_all` limits the turns of all users together. `wait` is the longest that one may wait.
     pub fn new(per_user: usize, in_all: Option<usize>, wait: Duration) -> Self {
         let shared = in_all.map(|count| Arc::new(Semaphore::new(count)));
-        Self(Arc::new(State { per_user, wait, shared, users: Mutex::default() }))
+        Self(Arc::new(Queues { per_user, wait, shared, users: Mutex::default() }))
     }
 
-    pub async fn take(&self, user: i64) -> Result<Turn> {
+    pub async fn take(&self, user: i64) -> Result<FairPermit> {
         let crowded = || Error::RateLimited {
             what: "you have too many requests under way",
             retry_after: Duration::ZERO,
@@ -54,7 +54,7 @@ impl FairQueue {
             *count += 1;
             own.clone()
         };
-        let mut turn = Turn { queue: self.0.clone(), user, permits: [None, None] };
+        let mut turn = FairPermit { queue: self.0.clone(), user, permits: [None, None] };
         let wait = async {
             for (permit, semaphore) in
                 turn.permits.iter_mut().zip([Some(own), self.0.shared.clone()].into_iter().flatten())
@@ -69,7 +69,7 @@ impl FairQueue {
     }
 }
 
-impl Drop for Turn {
+impl Drop for FairPermit {
     fn drop(&mut self) {
         let mut users = self.queue.users.lock();
         let (_, count) =

@@ -10,7 +10,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Redis, every, script};
+use super::{
+    periodic::every,
+    redis::{Redis, script},
+};
 use crate::{
     config::{Count, Limits},
     model::{Error, Result},

@@ -3,7 +3,7 @@
 //! The first call that times out or loses its connection opens the breaker. From then on every call fails at
 //! once, until [`Redis::run`] has connected afresh. No command is ever queued for later or sent twice.
 
-mod link;
+mod connection;
 
 use std::{fmt::Display, sync::Arc};
 
@@ -16,7 +16,7 @@ use fred::{
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 
-pub use link::Subscription;
+pub use connection::Subscription;
 
 use crate::{
     model::{Epoch, Error, Result},
@@ -39,16 +39,16 @@ pub(crate) use script;
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Redis(Arc<Shared>);
+pub struct Redis(Arc<RedisInner>);
 
-struct Shared {
+struct RedisInner {
     config: Config,
     /// Holds the epoch, so that neither a restored database nor another installation meets these keys.
     prefix: String,
-    link: watch::Sender<Link>,
+    link: watch::Sender<ConnectionState>,
 }
 
-enum Link {
+enum ConnectionState {
     Untried,
     Up { client: Client, generation: u64 },
     Down(Arc<str>),
@@ -68,8 +68,8 @@ impl Redis {
                 error.details()
             )
         })?;
-        let link = watch::Sender::new(Link::Untried);
-        Ok(Self(Arc::new(Shared { config, prefix: format!("tidings:{epoch}:"), link })))
+        let link = watch::Sender::new(ConnectionState::Untried);
+        Ok(Self(Arc::new(RedisInner { config, prefix: format!("tidings:{epoch}:"), link })))
     }
 
     /// The full name of a key or a channel.
@@ -84,7 +84,7 @@ impl Redis {
 
     /// Resolves once the first attempt to connect has ended, either way.
     pub async fn tried(&self) {
-        let _ = self.0.link.subscribe().wait_for(|link| !matches!(link, Link::Untried)).await;
+        let _ = self.0.link.subscribe().wait_for(|link| !matches!(link, ConnectionState::Untried)).await;
     }
 
     /// After an error, the command may or may not have run.
@@ -95,11 +95,11 @@ impl Redis {
         let run = async {
             let (client, generation) = self.current()?;
             command(client).await.map_err(|error| {
-                let cause = describe(&error);
+                let description = describe(&error);
                 if breaks_the_link(&error) {
-                    self.trip(generation, &cause);
+                    self.trip(generation, &description);
                 }
-                away(cause)
+                Error::service_unavailable("Redis", anyhow::Error::new(error).context(description))
             })
         };
         run.await.inspect_err(|_| metric::DEPENDENCY_FAILURES.add_to(["redis"], 1))
@@ -151,26 +151,26 @@ impl Redis {
 
     fn current(&self) -> Result<(Client, u64)> {
         match &*self.0.link.borrow() {
-            Link::Up { client, generation } => Ok((client.clone(), *generation)),
-            Link::Down(cause) => Err(away(cause.clone())),
-            Link::Untried => Err(away("not connected yet".into())),
+            ConnectionState::Up { client, generation } => Ok((client.clone(), *generation)),
+            ConnectionState::Down(cause) => Err(unavailable(cause.clone())),
+            ConnectionState::Untried => Err(unavailable("not connected yet".into())),
         }
     }
 
     /// A late failure of an earlier connection leaves the present one alone.
     fn trip(&self, failed: u64, cause: &Arc<str>) {
         self.0.link.send_if_modified(|link| {
-            let current = matches!(link, Link::Up { generation, .. } if *generation == failed);
+            let current = matches!(link, ConnectionState::Up { generation, .. } if *generation == failed);
             if current {
-                *link = Link::Down(cause.clone());
+                *link = ConnectionState::Down(cause.clone());
             }
             current
         });
     }
 }
 
-fn away(cause: Arc<str>) -> Error {
-    Error::Away { service: "Redis", cause }
+fn unavailable(cause: Arc<str>) -> Error {
+    Error::service_unavailable("Redis", &*cause)
 }
 
 fn describe(error: &fred::error::Error) -> Arc<str> {

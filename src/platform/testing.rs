@@ -1,7 +1,5 @@
 //! Real services for the tests that sit beside the code. `scripts/test-services` starts them.
 
-use std::cell::RefCell;
-
 use fred::{
     prelude::{ClientLike, FromValue},
     types::{ClusterHash, CustomCommand},
@@ -11,28 +9,23 @@ use sqlx::{AssertSqlSafe, Connection, MySqlConnection};
 use tempfile::TempDir;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Database, Redis, migrate};
+use super::{
+    db::{Database, migrate, reads_of},
+    redis::Redis,
+};
 use crate::{
     config::{Secret, Settings},
     model::{Epoch, random_token},
 };
 
-tokio::task_local! {
-    static READS: RefCell<Vec<Statement>>;
-}
-
-pub(super) fn note_read(statement: &Statement) {
-    let _ = READS.try_with(|reads| reads.borrow_mut().push(statement.clone()));
-}
-
 /// Runs `work`, and gives the database's plan for each statement that it read with.
 pub async fn plans(database: &Database, work: impl Future) -> Vec<String> {
-    let reads = READS.scope(RefCell::default(), async { (work.await, READS.with(RefCell::take)).1 }).await;
+    let reads = reads_of(work).await;
     let (explain, column) = database.dialect().pick(("EXPLAIN QUERY PLAN", 3), ("EXPLAIN FORMAT=TREE", 0));
     let mut plans = Vec::new();
     for read in reads {
         let read = Statement { sql: format!("{explain} {}", read.sql), ..read };
-        let steps = database.writes.query_all_raw(read).await.unwrap();
+        let steps = database.write_pool().query_all_raw(read).await.unwrap();
         plans
             .push(steps.iter().map(|step| step.try_get_by_index::<String>(column).unwrap() + "\n").collect());
     }

@@ -15,7 +15,7 @@ const PER_USER: usize = 2;
 /// Long, since a session that gives up its turn goes to the back of the queue.
 const TURN_WAIT: Duration = Duration::from_secs(30);
 
-pub(super) struct CatchUps {
+pub struct CatchUps {
     queue: FairQueue,
     time: RateLimit,
 }

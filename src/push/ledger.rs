@@ -33,7 +33,7 @@ pub struct Owed {
 
 /// A ledger as it lies, whatever state it is in.
 #[derive(Debug, Default, PartialEq)]
-pub struct Contents {
+pub struct LedgerContents {
     pub mark: UserSeq,
     /// In order.
     pub entries: Vec<UserSeq>,
@@ -64,21 +64,21 @@ pub trait Ledger: Send + Sync {
     async fn has_recorded(&self, entries: &[(DeviceKey, UserSeq)]) -> Result<Vec<bool>>;
 
     /// Each is read at one instant, and is neither mended nor renewed.
-    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<Contents>>;
+    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<LedgerContents>>;
 
     async fn forget(&self, device: DeviceKey) -> Result<()>;
 }
 
 /// The numbers that every ledger works with.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct LedgerLimits {
     pub window: i64,
     /// An entry is overdue this long after it was first recorded.
     pub due_after: Duration,
     pub lifetime: Duration,
 }
 
-impl From<&Settings> for Terms {
+impl From<&Settings> for LedgerLimits {
     fn from(settings: &Settings) -> Self {
         Self {
             window: settings.limits.unacked_events.signed(),

@@ -1,4 +1,9 @@
 //! How the router, the sweep, the cursor writer and the socket reach a session. None of them ever waits.
+//!
+//! New messages travel with their job in memory, as cached payloads, so the router needs no read and renders each event
+//! once for all its recipients. That is sound because whoever gets a message was a member at its commit. The router uses
+//! a payload for at most half a second, and a session for one more. After that, and for every other kind of event, the
+//! event is read from SQL under the visibility rule.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -15,14 +20,14 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Notify, time::Instant};
 
-use super::{Push, routes::Route};
+use super::routes::Route;
 use crate::{
-    model::{ConversationKey, DeviceKey, Error, Event, Result, UserKey, UserSeq},
-    telemetry::{Span, TraceParent, metric},
+    model::{ConnectionNumber, ConversationKey, DeviceKey, Error, Event, Result, UserKey, UserSeq},
+    telemetry::{TraceParent, child_span, metric},
 };
 
 /// A copy that has waited this long is dropped, and read again with the reader's rights as they then are.
-const COPY_GOOD_FOR: Duration = Duration::from_secs(1);
+const PAYLOAD_GOOD_FOR: Duration = Duration::from_secs(1);
 
 /// For a reader that is this far behind, further signals are dropped.
 const SIGNALS_MAX: usize = 256;
@@ -30,13 +35,13 @@ const SPANS_MAX: usize = 16;
 
 /// An event's JSON without its `user_seq`, made once for all its recipients.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Rendered {
+pub struct RenderedEvent {
     pub json: Arc<str>,
     /// Of its commit, in milliseconds.
     pub at: i64,
 }
 
-impl From<&Event> for Rendered {
+impl From<&Event> for RenderedEvent {
     fn from(event: &Event) -> Self {
         Self {
             json: serde_json::to_string(event).expect("an event has only string keys").into(),
@@ -45,21 +50,21 @@ impl From<&Event> for Rendered {
     }
 }
 
-pub(super) type ConnectionId = (DeviceKey, i64);
+pub type ConnectionId = (DeviceKey, ConnectionNumber);
 
-pub(super) struct Mailbox {
+pub struct Mailbox {
     pub user: UserKey,
     pub route: Route,
-    state: Mutex<State>,
+    state: Mutex<MailboxState>,
     pub changed: Notify,
     /// It is waiting its turn to be woken.
-    pub in_crowd: AtomicBool,
+    pub is_queued_to_wake: AtomicBool,
     /// Of the events that the session is writing.
     bytes_in_hand: AtomicUsize,
 }
 
 /// Counts events as in a session's hands until it is dropped.
-pub(super) struct InHand<'a>(&'a AtomicUsize);
+pub struct InHand<'a>(&'a AtomicUsize);
 
 impl Drop for InHand<'_> {
     fn drop(&mut self) {
@@ -74,7 +79,7 @@ fn share(text: &Arc<str>) -> usize {
 
 /// Where a connection stands: `acked <= sent <= head`.
 #[derive(Clone, Copy)]
-pub(super) struct Marks {
+pub struct SessionMarks {
     /// The highest event known to exist.
     pub head: UserSeq,
     pub sent: UserSeq,
@@ -87,30 +92,30 @@ pub(super) struct Marks {
     pub replaced: bool,
 }
 
-impl Marks {
+impl SessionMarks {
     /// The window starts at the stored cursor, since that is where the ledger's starts.
     pub fn window_end(&self, window: i64) -> UserSeq {
         self.acked.min(self.stored).plus(window)
     }
 }
 
-struct State {
-    marks: Marks,
+struct MailboxState {
+    marks: SessionMarks,
     /// Unsent events that are already in the ledger, which is what bounds them.
-    copies: BTreeMap<UserSeq, (Rendered, Instant)>,
+    payloads: BTreeMap<UserSeq, (RenderedEvent, Instant)>,
     /// Channels that may have something new.
-    stirred: IndexSet<ConversationKey, RandomState>,
+    dirty_channels: IndexSet<ConversationKey, RandomState>,
     /// Whole frames.
     signals: Vec<Arc<str>>,
     /// The last event of each frame that is unacknowledged, and when it left.
     frames: VecDeque<(UserSeq, Instant)>,
     /// Each ends when its event leaves.
-    spans: Vec<(UserSeq, Span)>,
+    spans: Vec<(UserSeq, tracing::Span)>,
 }
 
 impl Mailbox {
     pub fn new(user: UserKey, route: Route, after: UserSeq, stored: UserSeq) -> Self {
-        let marks = Marks {
+        let marks = SessionMarks {
             head: after,
             sent: after,
             acked: after,
@@ -121,21 +126,21 @@ impl Mailbox {
         Self {
             user,
             route,
-            state: Mutex::new(State {
+            state: Mutex::new(MailboxState {
                 marks,
-                copies: BTreeMap::new(),
-                stirred: IndexSet::default(),
+                payloads: BTreeMap::new(),
+                dirty_channels: IndexSet::default(),
                 signals: Vec::new(),
                 frames: VecDeque::new(),
                 spans: Vec::new(),
             }),
             changed: Notify::new(),
-            in_crowd: AtomicBool::new(false),
+            is_queued_to_wake: AtomicBool::new(false),
             bytes_in_hand: AtomicUsize::new(0),
         }
     }
 
-    pub fn marks(&self) -> Marks {
+    pub fn marks(&self) -> SessionMarks {
         self.state.lock().marks
     }
 
@@ -146,25 +151,26 @@ impl Mailbox {
         }
     }
 
-    /// Likewise, with copies that save the read, but wakes nobody. True if the session has work to do.
-    pub fn put(&self, head: UserSeq, copies: impl IntoIterator<Item = (UserSeq, Rendered)>) -> bool {
+    /// Likewise, with payloads that save the read, but wakes nobody. True if the session has work to do.
+    pub fn put(&self, head: UserSeq, payloads: impl IntoIterator<Item = (UserSeq, RenderedEvent)>) -> bool {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let sent = state.marks.sent;
         if head > sent {
             state.marks.head = state.marks.head.max(head);
-            let unsent = copies.into_iter().filter(|(user_seq, _)| *user_seq > sent);
-            state.copies.extend(unsent.map(|(user_seq, json)| (user_seq, (json, now))));
+            let unsent = payloads.into_iter().filter(|(user_seq, _)| *user_seq > sent);
+            state.payloads.extend(unsent.map(|(user_seq, json)| (user_seq, (json, now))));
         }
         head > sent
     }
 
-    /// The fresh copies that follow on from what was sent without a gap, up to `through`.
-    pub fn take_copies(&self, through: UserSeq) -> Vec<(UserSeq, Rendered)> {
+    /// The fresh payloads that follow on from what was sent without a gap, up to `through`.
+    pub fn take_payloads(&self, through: UserSeq) -> Vec<(UserSeq, RenderedEvent)> {
         let mut state = self.state.lock();
         let (mut next, mut run) = (state.marks.sent.plus(1), Vec::new());
-        while let Some(first) = state.copies.first_entry().filter(|first| *first.key() <= next.min(through)) {
+        while let Some(first) = state.payloads.first_entry().filter(|first| *first.key() <= next.min(through))
+        {
             let (user_seq, (json, at)) = first.remove_entry();
-            if user_seq == next && at.elapsed() < COPY_GOOD_FOR {
+            if user_seq == next && at.elapsed() < PAYLOAD_GOOD_FOR {
                 run.push((user_seq, json));
                 next = next.plus(1);
             }
@@ -172,7 +178,7 @@ impl Mailbox {
         run
     }
 
-    pub fn note_in_hand<'a>(&self, events: impl Iterator<Item = &'a Rendered>) -> InHand<'_> {
+    pub fn note_in_hand<'a>(&self, events: impl Iterator<Item = &'a RenderedEvent>) -> InHand<'_> {
         self.bytes_in_hand.store(events.map(|event| share(&event.json)).sum(), Ordering::Relaxed);
         InHand(&self.bytes_in_hand)
     }
@@ -191,7 +197,7 @@ impl Mailbox {
     pub fn trace(&self, user_seq: UserSeq, parent: TraceParent) {
         let mut state = self.state.lock();
         if user_seq > state.marks.sent && state.spans.len() < SPANS_MAX {
-            state.spans.push((user_seq, Span::child("socket", Some(parent))));
+            state.spans.push((user_seq, child_span!("socket", Some(parent))));
         }
     }
 
@@ -210,13 +216,13 @@ impl Mailbox {
     }
 
     /// Says that the channel may have something new, and wakes nobody.
-    pub fn stir(&self, channel: ConversationKey) {
-        self.state.lock().stirred.insert(channel);
+    pub fn mark_dirty(&self, channel: ConversationKey) {
+        self.state.lock().dirty_channels.insert(channel);
     }
 
     /// The one that has waited longest.
-    pub fn take_stirred(&self) -> Option<ConversationKey> {
-        self.state.lock().stirred.shift_remove_index(0)
+    pub fn take_dirty_channel(&self) -> Option<ConversationKey> {
+        self.state.lock().dirty_channels.shift_remove_index(0)
     }
 
     pub fn signal(&self, frame: &Arc<str>) {
@@ -236,65 +242,45 @@ impl Mailbox {
         (self.route.device, self.route.connection)
     }
 
+    /// For a connection that is not keeping up: drops the cached payloads that have grown stale, and returns the bytes
+    /// that are still waiting for it.
+    pub fn shed_backlog(&self) -> usize {
+        let mut state = self.state.lock();
+        state.payloads.retain(|_, (_, at)| at.elapsed() < PAYLOAD_GOOD_FOR);
+        let waiting = state.payloads.values().map(|(event, _)| &event.json).chain(&state.signals);
+        waiting.map(share).sum::<usize>() + self.bytes_in_hand.load(Ordering::Relaxed)
+    }
+
+    /// Returns the marks from before the ack, or `None` if an earlier ack was at least as high.
+    pub(in crate::push) fn mark_acked(&self, through: UserSeq) -> Result<Option<SessionMarks>> {
+        let mut state = self.state.lock();
+        let before = state.marks;
+        if through > before.sent {
+            return Err(Error::invalid(format!(
+                "user_seq: {} is past {}, the last that was sent",
+                through.0, before.sent.0
+            )));
+        }
+        if through <= before.acked {
+            return Ok(None);
+        }
+        state.marks.acked = through;
+        state.marks.acked_at = Instant::now();
+        while let Some((_, sent_at)) = state.frames.pop_front_if(|(last, _)| *last <= through) {
+            metric::ACK_TIME.record((state.marks.acked_at - sent_at).as_secs_f64());
+        }
+        Ok(Some(before))
+    }
+
     pub fn replace(&self) {
         self.state.lock().marks.replaced = true;
         self.changed.notify_one();
     }
 }
 
-/// Takes the acks and the watches of one connection, and of no other.
-pub struct Link {
-    pub(super) push: Arc<Push>,
-    pub(super) mailbox: Arc<Mailbox>,
-}
-
-impl Link {
-    /// For a connection that is not keeping up: drops the copies that have grown stale, and returns the bytes that
-    /// are still waiting for it.
-    pub fn shed_backlog(&self) -> usize {
-        let mut state = self.mailbox.state.lock();
-        state.copies.retain(|_, (_, at)| at.elapsed() < COPY_GOOD_FOR);
-        let waiting = state.copies.values().map(|(event, _)| &event.json).chain(&state.signals);
-        waiting.map(share).sum::<usize>() + self.mailbox.bytes_in_hand.load(Ordering::Relaxed)
-    }
-
-    /// Cumulative. Returns false for one that is no higher than an earlier one, and so does nothing.
-    pub fn ack(&self, through: UserSeq) -> Result<bool> {
-        let before = {
-            let mut state = self.mailbox.state.lock();
-            let before = state.marks;
-            if through > before.sent {
-                let (through, sent) = (through.0, before.sent.0);
-                return Err(Error::invalid(format!(
-                    "user_seq: {through} is past {sent}, the last that was sent"
-                )));
-            }
-            if through <= before.acked {
-                return Ok(false);
-            }
-            (state.marks.acked, state.marks.acked_at) = (through, Instant::now());
-            while let Some((_, sent_at)) = state.frames.pop_front_if(|(last, _)| *last <= through) {
-                metric::ACK_TIME.record((state.marks.acked_at - sent_at).as_secs_f64());
-            }
-            before
-        };
-        metric::ACKED.add(through.0 - before.acked.max(before.stored).0);
-        let window = self.push.settings.limits.unacked_events.signed();
-        if before.head > before.window_end(window) {
-            self.mailbox.changed.notify_one();
-        }
-        if through > before.stored {
-            // Only a stored cursor moves the window on, so a fast reader's cannot wait for the next round.
-            let urgent = through.0 - before.stored.0 >= window / 2;
-            self.push.cursors.note(self.mailbox.route.device, through, urgent);
-        }
-        Ok(true)
-    }
-}
-
 /// The sessions on this replica.
 #[derive(Default)]
-pub(super) struct Mailboxes(RwLock<HashMap<DeviceKey, Arc<Mailbox>>>);
+pub struct Mailboxes(RwLock<HashMap<DeviceKey, Arc<Mailbox>>>);
 
 impl Mailboxes {
     /// Of two connections of one device, the one with the lower number is replaced, whichever came here first.
@@ -334,6 +320,14 @@ impl Mailboxes {
         devices
     }
 
+    pub fn read_gauges(&self) {
+        let (counts, oldest): (Vec<_>, Vec<_>) = self.all().iter().map(|mailbox| mailbox.owed()).unzip();
+        metric::CONNECTIONS.set(counts.len() as f64);
+        metric::LEDGER_ENTRIES.set(counts.iter().sum::<i64>() as f64);
+        metric::LEDGER_AGE
+            .set(oldest.into_iter().flatten().min().map_or(0.0, |at| at.elapsed().as_secs_f64()));
+    }
+
     pub fn len(&self) -> usize {
         self.0.read().len()
     }
@@ -346,16 +340,17 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn copies_come_out_only_in_order_within_the_window_and_fresh() {
-        let route = Route { device: DeviceKey(1), connection: 1, replica: ReplicaId::generate() };
+        let route =
+            Route { device: DeviceKey(1), connection: ConnectionNumber(1), replica: ReplicaId::generate() };
         let mailbox = Mailbox::new(UserKey(1), route, UserSeq(1), UserSeq(1));
         let deliver = |user_seqs: &[i64]| {
             mailbox.put(
                 UserSeq(9),
-                user_seqs.iter().map(|&n| (UserSeq(n), Rendered { json: "{}".into(), at: 0 })),
+                user_seqs.iter().map(|&n| (UserSeq(n), RenderedEvent { json: "{}".into(), at: 0 })),
             );
         };
         let take = |through| {
-            let run: Vec<_> = mailbox.take_copies(UserSeq(through)).into_iter().map(|(n, _)| n.0).collect();
+            let run: Vec<_> = mailbox.take_payloads(UserSeq(through)).into_iter().map(|(n, _)| n.0).collect();
             run.iter().for_each(|&n| mailbox.mark_sent(UserSeq(n)));
             run
         };
@@ -365,7 +360,7 @@ mod tests {
         assert_eq!(take(3), [2, 3]);
         assert_eq!(take(9), [4]);
         deliver(&[5]);
-        tokio::time::advance(COPY_GOOD_FOR).await;
+        tokio::time::advance(PAYLOAD_GOOD_FOR).await;
         assert!(take(9).is_empty());
     }
 }

@@ -5,17 +5,19 @@ use std::time::Duration;
 use moka::sync::Cache;
 
 use crate::{
+    cluster::CurrentEpoch,
     journal::{event_id_at, kept_range},
     model::{Epoch, Error, EventId, Result, UserKey, UserSeq},
     platform::Conn,
+    schema::device,
     telemetry::metric,
 };
 
 /// What the client remembers.
 pub struct Resume {
-    pub(super) after: Option<UserSeq>,
+    pub(in crate::push) after: Option<UserSeq>,
     after_id: Option<EventId>,
-    pub(super) epoch: Option<Epoch>,
+    pub(in crate::push) epoch: Option<Epoch>,
 }
 
 impl Resume {
@@ -28,7 +30,7 @@ impl Resume {
 
     /// Whether the client has seen an event that its timeline does not hold. That happens when an older copy of
     /// the database is put back while no replica runs, so that the epoch stays and numbers are given out again.
-    pub(super) async fn is_ahead(&self, conn: &Conn, user: UserKey) -> Result<bool> {
+    pub(in crate::push) async fn is_ahead(&self, conn: &Conn, user: UserKey) -> Result<bool> {
         let (Some(after), Some(claimed)) = (self.after, &self.after_id) else { return Ok(false) };
         Ok(match event_id_at(conn, user, after).await? {
             Some(stored) => stored != *claimed,
@@ -37,18 +39,59 @@ impl Resume {
     }
 }
 
-/// The users who were lately found ahead. Any client can claim to be, so each counts once, and none renews the epoch.
-pub(super) struct UsersAhead(Cache<UserKey, ()>);
-
-impl Default for UsersAhead {
-    fn default() -> Self {
-        Self(Cache::builder().max_capacity(100_000).time_to_live(Duration::from_secs(1800)).build())
-    }
+pub struct ResumeCheck {
+    current: CurrentEpoch,
+    /// The users who were lately found ahead. Any client can claim to be, so each counts once, and none renews the epoch.
+    users_ahead: Cache<UserKey, ()>,
 }
 
-impl UsersAhead {
-    pub fn report(&self, user: UserKey) {
-        if self.0.entry(user).or_insert(()).is_fresh() {
+impl ResumeCheck {
+    pub fn new(current: CurrentEpoch) -> Self {
+        let users_ahead =
+            Cache::builder().max_capacity(100_000).time_to_live(Duration::from_secs(1800)).build();
+        Self { current, users_ahead }
+    }
+
+    pub fn epoch(&self) -> &Epoch {
+        &self.current.epoch
+    }
+
+    /// A client that names no epoch may be ahead of a restored database, until it has been told to reload once.
+    pub(in crate::push) fn is_of_this_epoch(&self, resume: &Resume, known: Option<&device::Model>) -> bool {
+        match (&resume.epoch, self.current.restored_at) {
+            (Some(epoch), _) => *epoch == self.current.epoch,
+            (None, Some(at)) => {
+                resume.after == Some(UserSeq(0)) || known.is_some_and(|device| device.last_seen_at > at)
+            }
+            (None, None) => true,
+        }
+    }
+
+    /// Refuses a position that is, or may be, from another history of the database.
+    pub(in crate::push) async fn check_position(
+        &self,
+        conn: &Conn,
+        user: UserKey,
+        resume: &Resume,
+    ) -> Result<()> {
+        let Some(after) = resume.after else { return Ok(()) };
+        match &resume.epoch {
+            Some(epoch) if *epoch != self.current.epoch => Err(Error::CursorExpired(
+                "the epoch has changed, because the database was restored or lost commits",
+            )),
+            None if after > UserSeq(0) && self.current.restored_at.is_some() => {
+                Err(Error::CursorExpired("the database has been restored, so `after` needs its `epoch`"))
+            }
+            _ if resume.is_ahead(conn, user).await? => {
+                self.report_ahead(user);
+                Err(Error::CursorExpired("the timeline does not hold the event `after_id` at `after`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::push) fn report_ahead(&self, user: UserKey) {
+        if self.users_ahead.entry(user).or_insert(()).is_fresh() {
             metric::RESUME_MISMATCHES.add(1);
             tracing::warn!(
                 user = user.0,

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 pub use memory::MemoryRoutes;
 pub use redis::RedisRoutes;
 
-use crate::model::{DeviceKey, ReplicaId, Result, UserKey};
+use crate::model::{ConnectionNumber, DeviceKey, ReplicaId, Result, UserKey};
 
 /// A route that is not published again within this time may disappear.
 pub const ROUTE_LIFETIME: Duration = Duration::from_secs(3600);
@@ -22,7 +22,7 @@ pub const ROUTE_LIFETIME: Duration = Duration::from_secs(3600);
 pub struct Route {
     pub device: DeviceKey,
     /// Raised in SQL by each hello of the device, so that the later connection can be told from the earlier.
-    pub connection: i64,
+    pub connection: ConnectionNumber,
     pub replica: ReplicaId,
 }
 

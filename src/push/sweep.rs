@@ -11,11 +11,20 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{Push, devices, mailbox::Mailbox};
+use super::{
+    channel_feeds::ChannelFeeds,
+    devices::connection_numbers,
+    fanout::RouteKeeper,
+    long_poll::Polls,
+    mailbox::{Mailbox, Mailboxes},
+};
 use crate::{
+    cluster::Registry,
+    config::Settings,
+    journal::{last_seqs, last_user_seqs},
     model::{Result, UserSeq},
-    outbox::Destination,
-    platform::every,
+    outbox::Lane,
+    platform::{Database, every},
     telemetry::metric,
 };
 
@@ -30,29 +39,46 @@ const GRACE: Duration = Duration::from_millis(500);
 /// How soon a change between the two paces takes effect.
 const TICK: Duration = Duration::from_millis(100);
 
-impl Push {
-    pub async fn run_sweep(&self, stop: &CancellationToken) {
+/// Tells whether events may be failing to reach this replica's sessions by their jobs.
+pub struct DeliveryHealth {
+    pub route_keeper: Arc<RouteKeeper>,
+    pub push_lane: Arc<Lane>,
+    pub registry: Arc<Registry>,
+}
+
+impl DeliveryHealth {
+    pub fn is_degraded(&self) -> bool {
+        !self.route_keeper.is_sound() || self.push_lane.is_stalled() || self.registry.lacks_redis()
+    }
+}
+
+pub struct Sweep {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub mailboxes: Arc<Mailboxes>,
+    pub feeds: Arc<ChannelFeeds>,
+    pub polls: Arc<Polls>,
+    pub health: Arc<DeliveryHealth>,
+}
+
+impl Sweep {
+    pub async fn run(&self, stop: &CancellationToken) {
         let usual = self.settings.push.sweep_seconds.get();
         let began = Mutex::new(Instant::now());
         every(TICK.min(usual), "sweep", stop, || async {
-            let pause = || if self.is_degraded() { DEGRADED_PAUSE.min(usual) } else { usual };
+            let pause = || if self.health.is_degraded() { DEGRADED_PAUSE.min(usual) } else { usual };
             // From the start of the last pass, so that a long one is not followed by a full pause.
             while began.lock().elapsed() < pause() && !stop.is_cancelled() {
                 sleep(TICK.min(usual)).await;
             }
             *began.lock() = Instant::now();
-            self.sweep(stop, |_| async { Ok(()) }).await
+            self.pass(stop, |_| async { Ok(()) }).await
         })
         .await;
     }
 
-    /// Whether events may be failing to reach this replica's sessions by their jobs.
-    pub fn is_degraded(&self) -> bool {
-        !self.upkeep.is_sound() || self.outbox.is_stalled(Destination::Push) || self.outbox.lacks_redis()
-    }
-
     /// One pass, within the budget. `prepare` sees each batch of sessions before it is compared.
-    pub(super) async fn sweep<F>(
+    pub(super) async fn pass<F>(
         &self,
         stop: &CancellationToken,
         prepare: impl Fn(Vec<Arc<Mailbox>>) -> F,
@@ -63,13 +89,14 @@ impl Push {
         self.sweep_sessions(stop, prepare).await?;
         for channels in self.feeds.channels().chunks(BATCH) {
             let batch = async {
-                self.journal.last_seqs(channels.to_vec()).await.map(|ends| self.feeds.announce(ends))
+                last_seqs(&self.database, channels.to_vec()).await.map(|ends| self.feeds.announce(ends))
             };
             self.within_budget(channels.len(), stop, batch).await?;
         }
         for users in self.polls.users().chunks(BATCH) {
-            let batch =
-                async { self.journal.heads(users.to_vec()).await.map(|heads| self.polls.wake(heads)) };
+            let batch = async {
+                last_user_seqs(&self.database, users.to_vec()).await.map(|heads| self.polls.wake(heads))
+            };
             self.within_budget(users.len(), stop, batch).await?;
         }
         Ok(())
@@ -90,7 +117,7 @@ impl Push {
             let batch = async {
                 prepare(mailboxes.clone()).await?;
                 let found = self.compare(&mailboxes).await?;
-                if self.is_degraded() {
+                if self.health.is_degraded() {
                     self.tell_heads(found);
                 } else if !found.is_empty() {
                     behind.push_back((Instant::now() + GRACE, found));
@@ -124,7 +151,7 @@ impl Push {
         let started = Instant::now();
         batch.await?;
         let budget = self.settings.push.sweep_rows_per_second.get()
-            * if self.is_degraded() { DEGRADED_BUDGET } else { 1 };
+            * if self.health.is_degraded() { DEGRADED_BUDGET } else { 1 };
         let share = Duration::from_secs_f64(rows as f64 / budget as f64);
         stop.run_until_cancelled(sleep(share.saturating_sub(started.elapsed()))).await;
         Ok(())
@@ -134,9 +161,9 @@ impl Push {
     async fn compare(&self, mailboxes: &[Arc<Mailbox>]) -> Result<Vec<(Arc<Mailbox>, UserSeq)>> {
         let users: BTreeSet<_> = mailboxes.iter().map(|mailbox| mailbox.user).collect();
         let known: Vec<_> = mailboxes.iter().map(|mailbox| mailbox.marks().head).collect();
-        let heads = self.journal.heads(users).await?;
+        let heads = last_user_seqs(&self.database, Vec::from_iter(users)).await?;
         let devices = mailboxes.iter().map(|mailbox| mailbox.route.device).collect();
-        let connections = devices::connections(&self.database, devices).await?;
+        let connections = connection_numbers(&self.database, devices).await?;
         let mut behind = Vec::new();
         for (mailbox, known) in mailboxes.iter().zip(known) {
             if connections.get(&mailbox.route.device) != Some(&mailbox.route.connection) {
@@ -155,7 +182,7 @@ impl Push {
             found += (head.0 - mailbox.marks().head.0).max(0);
             mailbox.deliver(head);
         }
-        if self.is_degraded() {
+        if self.health.is_degraded() {
             metric::DEGRADED.add(found);
         }
     }

@@ -2,36 +2,43 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Search, terms};
+use super::{index::OptionalIndex, reindex::reindex_progress, terms};
 use crate::{
-    journal::Audited,
+    journal::{Audited, searchable_messages},
     model::{Damage, Error, EventType, Findings, Result},
-    outbox::{Destination, Interest},
+    outbox::{Destination, Interest, JobReports},
+    platform::Database,
 };
 
-impl Search {
+pub struct IndexAudit {
+    pub database: Database,
+    pub index: OptionalIndex,
+    pub jobs: JobReports,
+}
+
+impl IndexAudit {
     /// Passes over events whose jobs are still to run.
     pub async fn audit(&self, events: &[Audited]) -> Result<Findings> {
-        let Some(index) = self.index.as_deref() else { return Ok(Findings::default()) };
-        if self.reindex_progress().await?.is_some() {
+        let Some(index) = self.index.get() else { return Ok(Findings::default()) };
+        if reindex_progress(&self.database).await?.is_some() {
             return Err(Error::Unavailable("a reindex is under way"));
         }
         // Jobs, then the index, then the messages: each can only be ahead of what was read before it.
         let mut due: Vec<_> = events.iter().filter(|event| Interest::Content.covers(event.kind)).collect();
         let commits = due.iter().map(|event| event.commit).collect();
-        let unfinished = self.outbox.unfinished(Destination::Search, commits).await?;
+        let unfinished = self.jobs.unfinished(Destination::Search, commits).await?;
         due.retain(|event| !unfinished.contains(&event.commit));
         let subjects: BTreeSet<_> =
-            due.iter().filter_map(|event| Some((event.id.conversation, event.message?))).collect();
+            due.iter().filter_map(|event| Some((event.position.0, event.message?))).collect();
         let indexed = index.read(subjects).await?;
-        let ids: Vec<_> = due.iter().map(|event| event.id).collect();
-        let documents: HashMap<_, _> = self.journal.documents(&ids).await?.into_iter().collect();
+        let ids: Vec<_> = due.iter().map(|event| event.position).collect();
+        let documents: HashMap<_, _> = searchable_messages(&self.database, ids).await?.into_iter().collect();
 
         let check = |event: &&Audited| {
-            let message = documents.get(&(event.id.conversation, event.id.seq))?;
+            let message = documents.get(&event.position)?;
             let place = (message.conversation, message.seq);
             let damage = match indexed.get(&place) {
-                Some(entry) if entry.version < event.id.seq => Damage::IndexStale,
+                Some(entry) if entry.version < event.position.1 => Damage::IndexStale,
                 // What holds for the message as a whole is said once.
                 _ if event.kind != EventType::MessageCreated => return None,
                 None => Damage::NotIndexed,

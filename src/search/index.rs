@@ -4,22 +4,27 @@ mod database;
 mod opensearch;
 mod scan;
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-pub use self::{database::DatabaseIndex, opensearch::OpenSearchIndex};
+pub use database::DatabaseIndex;
+pub use opensearch::OpenSearchIndex;
+
 use super::terms::Term;
 use crate::{
-    journal::{Document, Place},
-    model::{ConversationKey, Result, Seq, UserKey},
+    journal::SearchableMessage,
+    model::{ConversationKey, Error, LogPosition, Reason, Result, Seq, UserKey},
 };
 
-pub struct Entry {
+pub struct IndexEntry {
     /// Its text is not read.
-    pub document: Document,
+    pub document: SearchableMessage,
     pub terms: String,
 }
 
@@ -30,19 +35,41 @@ pub struct Indexed {
     pub terms: Option<String>,
 }
 
-/// A message's time, conversation and `seq`. Hits come in falling order of these.
+/// A message's time in milliseconds, its conversation and `seq`. Hits come in falling order of these.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Hit(pub i64, pub i64, pub i64);
+#[serde(from = "(i64, ConversationKey, Seq)", into = "(i64, ConversationKey, Seq)")]
+pub struct Hit {
+    pub at: i64,
+    pub conversation: ConversationKey,
+    pub seq: Seq,
+}
 
 impl Hit {
-    pub const NEWEST: Self = Self(i64::MAX, 0, 0);
+    pub const NEWEST: Self = Self::start_of(i64::MAX);
 
-    pub fn place(&self) -> Place {
-        (ConversationKey(self.1), Seq(self.2))
+    /// The lowest hit that this millisecond can have.
+    pub const fn start_of(at: i64) -> Self {
+        Self { at, conversation: ConversationKey(0), seq: Seq(0) }
+    }
+
+    pub fn place(&self) -> LogPosition {
+        (self.conversation, self.seq)
     }
 }
 
-pub struct Question<'a> {
+impl From<(i64, ConversationKey, Seq)> for Hit {
+    fn from((at, conversation, seq): (i64, ConversationKey, Seq)) -> Self {
+        Self { at, conversation, seq }
+    }
+}
+
+impl From<Hit> for (i64, ConversationKey, Seq) {
+    fn from(hit: Hit) -> Self {
+        (hit.at, hit.conversation, hit.seq)
+    }
+}
+
+pub struct IndexQuery<'a> {
     /// Not empty.
     pub terms: &'a [Term],
     /// Only in this user's conversations, past their `first_seq` and what they cleared. Were those left to the
@@ -56,7 +83,7 @@ pub struct Question<'a> {
     pub deadline: Instant,
 }
 
-pub struct Found {
+pub struct FoundHits {
     pub hits: Vec<Hit>,
     /// Where to go on, if the deadline came before there were enough hits.
     pub rest: Option<Hit>,
@@ -66,14 +93,33 @@ pub struct Found {
 pub trait Index: Send + Sync {
     /// May be repeated, and in any order: an entry never replaces one of a higher version. A recalled message is
     /// written with no terms, since a deletion would forget its version. Returns the entries that were refused.
-    async fn write(&self, entries: &[Entry]) -> Result<Vec<(Place, String)>>;
+    async fn write(&self, entries: &[IndexEntry]) -> Result<Vec<(LogPosition, String)>>;
 
     /// Sees every write that has returned, and leaves out messages that have no entry.
-    async fn read(&self, messages: BTreeSet<Place>) -> Result<HashMap<Place, Indexed>>;
+    async fn read(&self, messages: BTreeSet<LogPosition>) -> Result<HashMap<LogPosition, Indexed>>;
 
     /// May lag behind writes by a second or so.
-    async fn find(&self, question: &Question<'_>) -> Result<Found>;
+    async fn find(&self, question: &IndexQuery<'_>) -> Result<FoundHits>;
 
     /// `None` if it has no health apart from the database's.
     async fn check(&self) -> Option<Result<()>>;
+}
+
+/// The index in use, or none if search is turned off. Cheap to clone.
+#[derive(Clone)]
+pub struct OptionalIndex(pub Option<Arc<dyn Index>>);
+
+impl OptionalIndex {
+    pub fn get(&self) -> Option<&dyn Index> {
+        self.0.as_deref()
+    }
+
+    pub fn required(&self) -> Result<&dyn Index> {
+        self.get().ok_or(Error::Forbidden(Reason::Setting, "search is turned off"))
+    }
+
+    /// `None` unless the index is a service of its own.
+    pub async fn check(&self) -> Option<Result<()>> {
+        self.get()?.check().await
+    }
 }

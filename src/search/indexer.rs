@@ -2,37 +2,42 @@
 
 use async_trait::async_trait;
 
-use super::{Index, Search, index::Entry, terms};
+use super::{
+    index::{Index, IndexEntry, OptionalIndex},
+    terms,
+};
 use crate::{
-    journal::{Document, Place},
-    model::{Error, EventRef, Result, Timestamp},
+    journal::{SearchableMessage, searchable_messages},
+    model::{Error, LogPosition, Result},
     outbox::{Consumer, Job, Outcome},
-    platform::{Txn, sql},
+    platform::{Database, Txn, sql},
     telemetry::metric,
 };
 
 /// Of text in one write, which keeps it well within its time limit.
 const WRITE_BYTES: usize = 128 << 10;
 
+pub struct Indexer {
+    pub database: Database,
+    pub index: OptionalIndex,
+}
+
 #[async_trait]
-impl Consumer for Search {
+impl Consumer for Indexer {
     async fn consume(&self, job: &Job) -> Outcome {
         self.index_job(job).await.unwrap_or_else(Outcome::from)
     }
 }
 
-impl Search {
+impl Indexer {
     /// Returns only once neither the index in use nor the database's has the words of these messages, which must have been recalled.
-    pub async fn forget(&self, places: &[Place]) -> Result<()> {
-        if let Some(index) = self.index.as_deref() {
-            let references = places.iter().map(|&(conversation, seq)| EventRef {
-                conversation,
-                seq,
-                at: Timestamp::now(),
-            });
-            let documents = self.journal.documents(&Vec::from_iter(references)).await?;
+    pub async fn forget(&self, places: &[LogPosition]) -> Result<()> {
+        if let Some(index) = self.index.get() {
+            let documents = searchable_messages(&self.database, places.to_vec()).await?;
             if let Some((_, cause)) =
-                write(index, documents.into_iter().map(|(_, document)| document).collect()).await?.pop()
+                write_to_index(index, documents.into_iter().map(|(_, document)| document).collect())
+                    .await?
+                    .pop()
             {
                 return Err(Error::fault(cause));
             }
@@ -49,14 +54,19 @@ impl Search {
 
     async fn index_job(&self, job: &Job) -> Result<Outcome> {
         // Turning search on again takes a reindex anyway.
-        let Some(index) = self.index.as_deref() else { return Ok(Outcome::Done) };
-        let (events, documents): (Vec<Place>, Vec<Document>) =
-            self.journal.documents(job.events()).await?.into_iter().unzip();
+        let Some(index) = self.index.get() else { return Ok(Outcome::Done) };
+        let (events, documents): (Vec<LogPosition>, Vec<SearchableMessage>) = searchable_messages(
+            &self.database,
+            job.events.iter().filter_map(|event| event.log_position()).collect(),
+        )
+        .await?
+        .into_iter()
+        .unzip();
         let subjects: Vec<_> =
             documents.iter().map(|document| (document.conversation, document.seq)).collect();
-        let refused = write(index, documents).await?;
-        let rejected = job.events().iter().filter_map(|event| {
-            let at = events.iter().position(|place| *place == (event.conversation, event.seq))?;
+        let refused = write_to_index(index, documents).await?;
+        let rejected = job.events.iter().filter_map(|event| {
+            let at = events.iter().position(|place| Some(*place) == event.log_position())?;
             Some((*event, refused.iter().find(|(place, _)| *place == subjects[at])?.1.clone()))
         });
         Ok(if refused.is_empty() { Outcome::Done } else { Outcome::Rejected(rejected.collect()) })
@@ -64,7 +74,10 @@ impl Search {
 }
 
 /// Returns the messages that the index refused.
-pub(super) async fn write(index: &dyn Index, mut documents: Vec<Document>) -> Result<Vec<(Place, String)>> {
+pub async fn write_to_index(
+    index: &dyn Index,
+    mut documents: Vec<SearchableMessage>,
+) -> Result<Vec<(LogPosition, String)>> {
     // In key order, so that two replicas' writes do not deadlock.
     documents.sort_by_key(|document| (document.conversation, document.seq));
     let (mut refused, mut entries, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -72,7 +85,7 @@ pub(super) async fn write(index: &dyn Index, mut documents: Vec<Document>) -> Re
     while let Some(mut document) = documents.next() {
         let text = document.text.take().unwrap_or_default();
         bytes += text.len();
-        entries.push(Entry { document, terms: terms::of_text(&text) });
+        entries.push(IndexEntry { document, terms: terms::of_text(&text) });
         if bytes >= WRITE_BYTES || documents.peek().is_none() {
             let more = index.write(&entries).await?;
             metric::INDEXED.add(entries.len() - more.len());

@@ -4,15 +4,17 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
-use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
-use super::{Index, Search, indexer};
+use super::{index::OptionalIndex, indexer::write_to_index};
 use crate::{
+    cluster::{ResumableTask, Schedule, TaskLease},
+    journal::{event_count, searchable_messages_after},
     model::{ConversationKey, Epoch, Error, Result, Seq},
-    platform::{Note, Txn, every, sql},
+    platform::{Conn, Database, StateKey, Txn},
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -26,77 +28,78 @@ pub struct Progress {
     total: i64,
 }
 
-/// The last conversation and `seq` read, the events read, and how many there were at the start.
+/// Where a reindex has come to. It is stored as a JSON array: the last position read, the events read, and how many
+/// events there were at the start.
 #[derive(Serialize, Deserialize)]
-struct Mark(i64, i64, i64, i64);
+struct ReindexMark(ConversationKey, Seq, i64, i64);
 
-impl Mark {
+impl ReindexMark {
     fn text(&self) -> String {
         serde_json::to_string(self).expect("it is four numbers")
     }
+
+    async fn read(conn: &Conn) -> Result<Option<Self>> {
+        let text: Option<String> = StateKey::Reindex.get(conn).await?;
+        text.map(|text| serde_json::from_str(&text).map_err(Error::fault)).transpose()
+    }
 }
 
-impl Search {
+/// `None` if no reindex is under way.
+pub async fn reindex_progress(conn: &Conn) -> Result<Option<Progress>> {
+    Ok(ReindexMark::read(conn)
+        .await?
+        .map(|ReindexMark(_, _, done, total)| Progress { done: done.min(total), total }))
+}
+
+pub struct Reindex {
+    database: Database,
+    index: OptionalIndex,
+    /// An epoch whose index began empty, though the database did not.
+    to_fill: Option<Epoch>,
+    filling: OnceCell<()>,
+}
+
+impl Reindex {
+    pub const SCHEDULE: Schedule = Schedule { poll: PAUSE, lease_time: LEASE, longest_retry: PAUSE };
+
+    pub fn new(database: Database, index: OptionalIndex, to_fill: Option<Epoch>) -> Self {
+        Self { database, index, to_fill, filling: OnceCell::new() }
+    }
+
     /// One that is under way starts again.
-    pub async fn start_reindex(&self) -> Result<Progress> {
-        self.index()?;
-        let total = self.journal.event_count().await?;
-        self.database.transaction(|txn: Txn| async move { start(&txn, total).await }).await?;
+    pub async fn start(&self) -> Result<Progress> {
+        self.index.required()?;
+        let total = event_count(&self.database).await?;
+        let start = |txn: Txn| async move {
+            mark_start(&txn, total);
+            Ok(())
+        };
+        self.database.transaction(start).await?;
         tracing::info!(events = total, "reindexing");
         Ok(Progress { done: 0, total })
     }
 
-    /// Starts one unless a replica has already done so for this epoch.
-    async fn start_reindex_once(&self, epoch: &Epoch) -> Result<()> {
-        let indexed = |txn: Txn| async move { Note::IndexedEpoch.lock::<Epoch>(&txn).await };
-        if self.database.transaction(indexed).await?.as_ref() == Some(epoch) {
+    /// Starts a reindex unless a replica has already started one for this epoch.
+    async fn start_once(&self, epoch: &Epoch) -> Result<()> {
+        if StateKey::IndexedEpoch.get(&self.database).await?.as_ref() == Some(epoch) {
             return Ok(());
         }
-        let total = self.journal.event_count().await?;
+        let total = event_count(&self.database).await?;
         let start = |txn: Txn| async move {
-            Note::IndexedEpoch.set(&txn, Some(&epoch.to_string()));
-            start(&txn, total).await
+            StateKey::IndexedEpoch.set(&txn, epoch);
+            mark_start(&txn, total);
+            Ok(())
         };
         self.database.transaction(start).await?;
         tracing::info!(events = total, "reindexing for the new epoch");
         Ok(())
     }
 
-    /// `None` if none is under way.
-    pub async fn reindex_progress(&self) -> Result<Option<Progress>> {
-        Ok(self.mark().await?.map(|Mark(_, _, done, total)| Progress { done: done.min(total), total }))
-    }
-
-    /// `to_fill` is an epoch whose index began empty, though the database did not.
-    pub async fn run_reindex(&self, to_fill: Option<Epoch>, stop: &CancellationToken) {
-        let Some(index) = self.index.as_deref() else { return stop.cancelled().await };
-        let started = OnceCell::new();
-        every(PAUSE, "reindex", stop, || async {
-            if let Some(epoch) = &to_fill {
-                started.get_or_try_init(|| self.start_reindex_once(epoch)).await?;
-            }
-            while let Some(mark) = self.mark().await? {
-                if stop.is_cancelled() || !self.outbox.hold("reindex", LEASE).await? {
-                    break;
-                }
-                self.step(index, &mark).await?;
-            }
-            Ok(())
-        })
-        .await;
-    }
-
-    async fn mark(&self) -> Result<Option<Mark>> {
-        let text: Option<String> =
-            self.database.tuple(sql!("SELECT value FROM server_state WHERE name = 'reindex'")).await?;
-        text.map(|text| serde_json::from_str(&text).map_err(Error::fault)).transpose()
-    }
-
-    async fn step(&self, index: &dyn Index, from: &Mark) -> Result<()> {
-        let Mark(conversation, seq, done, total) = *from;
+    async fn step(&self, from: &ReindexMark) -> Result<()> {
+        let ReindexMark(conversation, seq, done, total) = *from;
         let (documents, last) =
-            self.journal.documents_after((ConversationKey(conversation), Seq(seq)), EVENTS_PER_STEP).await?;
-        for ((conversation, seq), cause) in indexer::write(index, documents).await? {
+            searchable_messages_after(&self.database, (conversation, seq), EVENTS_PER_STEP).await?;
+        for ((conversation, seq), cause) in write_to_index(self.index.required()?, documents).await? {
             tracing::error!(
                 conversation = conversation.0,
                 seq = seq.0,
@@ -104,28 +107,50 @@ impl Search {
                 "a message is left out of the index"
             );
         }
-        // Only from where this step began, so that it does not undo a new start.
         let advance = |txn: Txn| async move {
-            txn.execute(match last {
-                Some((conversation, seq)) => sql!(
-                    "UPDATE server_state SET value = ? WHERE name = 'reindex' AND value = ?",
-                    Mark(conversation.0, seq.0, done + EVENTS_PER_STEP, total).text(),
-                    from.text()
-                ),
-                None => sql!("DELETE FROM server_state WHERE name = 'reindex' AND value = ?", from.text()),
-            })
-            .await
+            // An operator may have started the reindex again during this step.
+            if StateKey::Reindex.lock(&txn).await? != Some(from.text()) {
+                return Ok(false);
+            }
+            match last {
+                Some((key, seq)) => {
+                    StateKey::Reindex.set(&txn, ReindexMark(key, seq, done + EVENTS_PER_STEP, total).text())
+                }
+                None => StateKey::Reindex.remove(&txn),
+            }
+            Ok(last.is_none())
         };
-        if self.database.transaction(advance).await? == 1 && last.is_none() {
+        if self.database.transaction(advance).await? {
             tracing::info!("reindexed");
         }
         Ok(())
     }
 }
 
-async fn start(txn: &Txn, total: i64) -> Result<()> {
-    let (replace, mark) = (txn.dialect().on_conflict("value = new(value)"), Mark(0, 0, 0, total).text());
-    txn.execute(sql!("INSERT INTO server_state (name, value) VALUES ('reindex', ?) {replace}", mark))
-        .await
-        .map(drop)
+#[async_trait]
+impl ResumableTask for Reindex {
+    const NAME: &str = "reindex";
+    type Work = ();
+
+    async fn pending(&self) -> Result<Vec<()>> {
+        if self.index.get().is_none() {
+            return Ok(Vec::new());
+        }
+        if let Some(epoch) = &self.to_fill {
+            self.filling.get_or_try_init(|| self.start_once(epoch)).await?;
+        }
+        Ok(Vec::from_iter(ReindexMark::read(&self.database).await?.map(drop)))
+    }
+
+    async fn resume(&self, (): &(), lease: &TaskLease<'_>) -> Result<()> {
+        while let Some(mark) = ReindexMark::read(&self.database).await? {
+            self.step(&mark).await?;
+            lease.renew().await?;
+        }
+        Ok(())
+    }
+}
+
+fn mark_start(txn: &Txn, total: i64) {
+    StateKey::Reindex.set(txn, ReindexMark(ConversationKey(0), Seq(0), 0, total).text());
 }

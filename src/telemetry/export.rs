@@ -13,7 +13,7 @@ use opentelemetry_sdk::{
 };
 use prometheus::{Registry, TextEncoder};
 
-use super::{metric, spans};
+use super::metric;
 
 const SAMPLED_BY_DEFAULT: f64 = 0.01;
 const FLUSH_TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -44,8 +44,12 @@ impl Telemetry {
         metric::ALL.iter().for_each(|instrument| instrument.register(&meter));
 
         let tracers = protocol_for("TRACES")?.map(|protocol| tracers(protocol, resource)).transpose()?;
-        tracers.iter().for_each(|tracers| spans::install(tracers.tracer("tidings")));
         Ok(Self { registry, meters, tracers })
+    }
+
+    /// `None` unless spans are exported.
+    pub fn tracer(&self) -> Option<opentelemetry_sdk::trace::SdkTracer> {
+        self.tracers.as_ref().map(|tracers| tracers.tracer("tidings"))
     }
 
     /// As Prometheus text.

@@ -2,7 +2,10 @@
 
 use std::sync::OnceLock;
 
-use opentelemetry::{KeyValue, metrics, metrics::Meter};
+use opentelemetry::{
+    KeyValue,
+    metrics::{self, Meter},
+};
 use parking_lot::Mutex;
 
 /// The targets in `docs/slo.md` must be among these.
@@ -11,9 +14,9 @@ const SECONDS: [f64; 14] =
 const COUNTS: [f64; 8] = [1.0, 2.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0];
 
 /// A name, and the values that it takes.
-pub(super) type Label = (&'static str, &'static [&'static str]);
+pub type Label = (&'static str, &'static [&'static str]);
 
-pub(super) struct Spec {
+pub struct Spec {
     pub name: &'static str,
     pub unit: &'static str,
     pub labels: &'static [Label],
@@ -28,7 +31,7 @@ impl Spec {
     }
 }
 
-pub(super) trait Instrument: Sync {
+pub trait Instrument: Sync {
     fn register(&'static self, meter: &Meter);
 }
 

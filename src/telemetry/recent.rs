@@ -11,19 +11,19 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context};
 
-use super::Trouble;
+use super::trouble::Trouble;
 
 const KINDS_KEPT: usize = 100;
 /// Their values are constants of this program.
 const PLAIN_FIELDS: [&str; 4] = ["message", "code", "task", "destination"];
 
-static RECENT: Mutex<Vec<Logged>> = Mutex::new(Vec::new());
+static RECENT: Mutex<Vec<RecentError>> = Mutex::new(Vec::new());
 
 /// Log lines that are alike, as one, so that a flood of one kind does not push the others out.
 #[derive(Clone, Serialize)]
-pub struct Logged {
+pub struct RecentError {
     #[serde(flatten)]
-    kind: Kind,
+    kind: ErrorKey,
     count: u64,
     first_at: String,
     last_at: String,
@@ -33,7 +33,7 @@ pub struct Logged {
 }
 
 #[derive(Clone, PartialEq, Serialize)]
-struct Kind {
+struct ErrorKey {
     level: &'static str,
     source: &'static str,
     #[serde(flatten)]
@@ -43,11 +43,11 @@ struct Kind {
 }
 
 /// The one that came last is last.
-pub fn recent_errors() -> Vec<Logged> {
+pub fn recent_errors() -> Vec<RecentError> {
     RECENT.lock().clone()
 }
 
-pub(super) struct Recorder;
+pub struct Recorder;
 
 impl<S: Subscriber> Layer<S> for Recorder {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
@@ -56,8 +56,8 @@ impl<S: Subscriber> Layer<S> for Recorder {
             return;
         }
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
-        let kind = Kind { level: level.as_str(), source, fields: BTreeMap::new(), trouble: None };
-        let mut logged = Logged { kind, count: 1, first_at: now.clone(), last_at: now, trace_id: None };
+        let kind = ErrorKey { level: level.as_str(), source, fields: BTreeMap::new(), trouble: None };
+        let mut logged = RecentError { kind, count: 1, first_at: now.clone(), last_at: now, trace_id: None };
         event.record(&mut logged);
 
         let mut recent = RECENT.lock();
@@ -71,7 +71,7 @@ impl<S: Subscriber> Layer<S> for Recorder {
     }
 }
 
-impl Visit for Logged {
+impl Visit for RecentError {
     fn record_str(&mut self, field: &Field, value: &str) {
         match field.name() {
             "cause" => self.kind.trouble = Some(Trouble::of(value)),

@@ -1,26 +1,98 @@
-//! Spans, which cost a branch unless their trace is sampled. They hold only this program's own words and numbers.
+//! The spans that are exported by OTLP. They are `tracing` spans with their own target, which logs leave out.
 //!
-//! A message changes tasks and replicas on its way, so each step is told its parent, as a [`TraceParent`].
+//! A message changes tasks and replicas on its way, so each step is told its parent, as a [`TraceParent`]. A step of a
+//! trace that is not sampled makes no span.
 
-use std::{borrow::Cow, fmt, sync::OnceLock};
+use std::fmt;
 
 use opentelemetry::{
-    Context, KeyValue, SpanId, TraceFlags,
-    trace::{Link, Span as _, SpanBuilder, SpanContext, SpanKind, Status, TraceContextExt, TraceState},
+    Context, SpanId, TraceFlags,
+    trace::{SpanContext, Status, TraceContextExt, TraceState},
 };
 use opentelemetry_sdk::trace::SdkTracer;
 use serde::{Deserialize, Serialize};
+use tracing::{Metadata, Span, Subscriber};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
 
-use super::TraceId;
+use super::trace_id::TraceId;
 
-static TRACER: OnceLock<SdkTracer> = OnceLock::new();
+/// The `tracing` target of every exported span.
+pub const EXPORTED: &str = "exported";
 
-tokio::task_local! {
-    static CURRENT: Option<TraceParent>;
+/// A span with any other field is not exported. These hold only this program's own words and numbers.
+const ALLOWED_FIELDS: [&str; 9] = [
+    "otel.kind",
+    "otel.name",
+    "http.request.method",
+    "http.route",
+    "http.response.status_code",
+    "messaging.batch.message_count",
+    "messaging.destination.name",
+    "tidings.attempt",
+    "tidings.devices",
+];
+
+/// Exports the allowed spans, and no log event.
+pub fn export_layer<S: Subscriber + for<'a> LookupSpan<'a>>(tracer: SdkTracer) -> impl Layer<S> {
+    tracing_opentelemetry::layer()
+        .with_tracer(tracer)
+        .with_context_activation(false)
+        .with_level(false)
+        .with_location(false)
+        .with_target(false)
+        .with_threads(false)
+        .with_tracked_inactivity(false)
+        .with_filter(filter_fn(is_exported))
 }
 
-pub(super) fn install(tracer: SdkTracer) {
-    let _ = TRACER.set(tracer);
+fn is_exported(metadata: &Metadata<'_>) -> bool {
+    let is_allowed = |field: tracing::field::Field| ALLOWED_FIELDS.contains(&field.name());
+    metadata.is_span() && metadata.target() == EXPORTED && metadata.fields().iter().all(is_allowed)
+}
+
+/// `root_span!(name, caller, fields…)` starts the span of a request, at which the sampler decides.
+/// `caller` is the client's own span, if it named one.
+macro_rules! root_span {
+    ($name:literal, $caller:expr $(, $($field:tt)+)?) => {{
+        let span = tracing::info_span!(target: $crate::telemetry::EXPORTED, parent: None, $name, otel.kind = "server" $(, $($field)+)?);
+        $crate::telemetry::follow(&span, $caller);
+        span
+    }};
+}
+pub(crate) use root_span;
+
+/// `child_span!(name, parents, fields…)` starts a step of a trace, or makes no span if there is no parent.
+/// Work that is done for several traces at once continues the first, and links to the others.
+macro_rules! child_span {
+    ($name:literal, $parents:expr $(, $($field:tt)+)?) => {{
+        let mut parents = IntoIterator::into_iter($parents).peekable();
+        if parents.peek().is_some() {
+            let span = tracing::info_span!(target: $crate::telemetry::EXPORTED, parent: None, $name $(, $($field)+)?);
+            $crate::telemetry::follow(&span, parents);
+            span
+        } else {
+            tracing::Span::none()
+        }
+    }};
+}
+pub(crate) use child_span;
+
+/// Makes the first of `parents` the span's parent, and links the span to the others.
+pub fn follow(span: &Span, parents: impl IntoIterator<Item = TraceParent>) {
+    let mut parents = parents.into_iter();
+    if let Some(first) = parents.next() {
+        // It fails only if no spans are exported.
+        let _ = span.set_parent(Context::new().with_remote_span_context(first.context()));
+    }
+    parents.for_each(|other| span.add_link(other.context()));
+}
+
+/// The status has no description, since a cause can quote anything.
+pub fn fail_if(span: &Span, failed: bool) {
+    if failed {
+        span.set_status(Status::error(""));
+    }
 }
 
 /// A span that others can follow from. As text, it is a W3C `traceparent`.
@@ -48,9 +120,19 @@ impl TraceParent {
         })
     }
 
-    /// Of the innermost [`Span::around`].
+    /// `None` unless the span is exported and sampled.
+    pub fn of(span: &Span) -> Option<Self> {
+        let context = span.context();
+        let ids = context.span().span_context().clone();
+        ids.is_sampled().then(|| Self {
+            trace: ids.trace_id().to_bytes(),
+            span: ids.span_id().to_bytes(),
+            sampled: true,
+        })
+    }
+
     pub fn current() -> Option<Self> {
-        CURRENT.try_with(|current| *current).ok().flatten()
+        Self::of(&Span::current())
     }
 
     pub fn trace_id(self) -> TraceId {
@@ -66,68 +148,6 @@ impl TraceParent {
 impl fmt::Display for TraceParent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "00-{}-{}-0{}", self.trace_id(), SpanId::from_bytes(self.span), u8::from(self.sampled))
-    }
-}
-
-/// Ends when it is dropped.
-pub struct Span(Option<Box<opentelemetry_sdk::trace::Span>>);
-
-impl Span {
-    /// For a request, at which the sampler decides. `caller` is the client's own span.
-    pub fn root<N: Into<Cow<'static, str>>>(name: impl FnOnce() -> N, caller: Option<TraceParent>) -> Self {
-        Self::start(|| SpanBuilder::from_name(name()).with_kind(SpanKind::Server), caller)
-    }
-
-    pub fn child(name: &'static str, parent: Option<TraceParent>) -> Self {
-        Self::shared(name, parent)
-    }
-
-    /// For work that is done for many at once. It goes on in the trace of the first, and links to the others.
-    pub fn shared(name: &'static str, parents: impl IntoIterator<Item = TraceParent>) -> Self {
-        let mut parents = parents.into_iter();
-        let Some(first) = parents.next() else { return Self(None) };
-        let links = parents.map(|parent| Link::with_context(parent.context()));
-        Self::start(|| SpanBuilder::from_name(name).with_links(links.collect()), Some(first))
-    }
-
-    fn start(builder: impl FnOnce() -> SpanBuilder, parent: Option<TraceParent>) -> Self {
-        let Some(tracer) = TRACER.get() else { return Self(None) };
-        let context = parent
-            .map_or_else(Context::new, |parent| Context::new().with_remote_span_context(parent.context()));
-        let span = builder().start_with_context(tracer, &context);
-        Self(span.is_recording().then(|| Box::new(span)))
-    }
-
-    /// `None` unless it is sampled.
-    pub fn id(&self) -> Option<TraceParent> {
-        let context = self.0.as_ref()?.span_context();
-        Some(TraceParent {
-            trace: context.trace_id().to_bytes(),
-            span: context.span_id().to_bytes(),
-            sampled: true,
-        })
-    }
-
-    pub fn set(&mut self, name: &'static str, value: impl Into<opentelemetry::Value>) {
-        if let Some(span) = &mut self.0 {
-            span.set_attribute(KeyValue::new(name, value));
-        }
-    }
-
-    /// With no description, since a cause can quote anything.
-    pub fn fail_if(&mut self, failed: bool) {
-        if let Some(span) = self.0.as_mut().filter(|_| failed) {
-            span.set_status(Status::error(""));
-        }
-    }
-
-    /// Runs `work` with this as the current span.
-    pub fn around<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
-        CURRENT.scope(self.id(), work)
-    }
-
-    pub fn around_call<T>(&self, call: impl FnOnce() -> T) -> T {
-        CURRENT.sync_scope(self.id(), call)
     }
 }
 

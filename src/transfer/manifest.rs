@@ -18,12 +18,12 @@ use crate::{
 };
 
 /// Not `tidings.db`, so that no server is started on a backup without a new epoch.
-pub(super) const SNAPSHOT: &str = "snapshot.db";
+pub const SNAPSHOT: &str = "snapshot.db";
 const NAME: &str = "backup.json";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Manifest {
+pub struct Manifest {
     format: u32,
     version: String,
     pub taken_at: Timestamp,

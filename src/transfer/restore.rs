@@ -1,18 +1,24 @@
 //! Makes a data folder what a backup says, under a new epoch.
 
+mod guard;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use self::guard::RestoreGuard;
 use super::{
-    Moved, Progress,
+    Moved, ProgressFn,
+    archive::{FileArchive, Inventory},
     manifest::{Manifest, SNAPSHOT},
+    marks::refuse_if_moved,
+    sqlite_file::SqliteFile,
 };
 use crate::{
+    cluster,
     config::Settings,
-    files::{Inventory, Shelf},
     model::{Epoch, Timestamp},
-    platform::{DataDir, Database, SqliteFile, fault_point, migrate, open_existing, refuse_if_moved},
+    platform::{DataDir, Database, StateKey, fault_point, migrate, open_existing},
 };
 
 pub struct Restored {
@@ -26,28 +32,28 @@ pub async fn restore(
     settings: &Settings,
     from: &Path,
     replace: bool,
-    progress: Progress<'_>,
+    progress: ProgressFn<'_>,
 ) -> Result<Restored> {
     ensure!(
         settings.database_url.is_none(),
         "this server is on MySQL: restore it with MySQL's tools, and then run `tidings renew-epoch`"
     );
     progress("Checking the backup", 0, 0);
-    let (manifest, inventory, shelf) = check_backup(from).await?;
+    let (manifest, inventory, archive) = check_backup(from).await?;
     let folder = DataDir::open(&settings.data_dir)?;
     let _lock = folder.lock().await?;
     check_target(&settings.data_dir, from, replace).await?;
     let secrets = manifest.secrets();
-    let set_aside = folder.begin_restore(&secrets)?;
+    let set_aside = RestoreGuard(&folder).begin(&secrets)?;
 
-    let lost_files = shelf.copy(&inventory, &Shelf::of_server(settings)?, progress).await?;
+    let lost_files = archive.copy(&inventory, &FileArchive::of_server(settings)?, progress).await?;
     for secret in secrets {
         folder.copy_in(&from.join(secret), secret)?;
     }
     progress("Copying the database", 0, 0);
     folder.copy_in(&from.join(SNAPSHOT), DataDir::DATABASE)?;
     renew(Database::sqlite_under_lock(&folder, 1).await?).await?;
-    folder.end_restore()?;
+    RestoreGuard(&folder).end()?;
     Ok(Restored {
         moved: Moved { files: inventory.len() - lost_files.len(), lost_files },
         taken_at: manifest.taken_at,
@@ -55,13 +61,13 @@ pub async fn restore(
     })
 }
 
-async fn check_backup(from: &Path) -> Result<(Manifest, Inventory, Shelf)> {
+async fn check_backup(from: &Path) -> Result<(Manifest, Inventory, FileArchive)> {
     let manifest = Manifest::read(from)?;
     let snapshot = SqliteFile::open(&from.join(SNAPSHOT)).await?;
     let inventory = Inventory::read(&snapshot).await?;
     snapshot.close().await;
-    let shelf = Shelf::in_folder(from)?;
-    let mut absent = shelf.lacking(&inventory).await?;
+    let archive = FileArchive::in_folder(from)?;
+    let mut absent = archive.lacking(&inventory).await?;
     absent.retain(|file| !manifest.lost_files.contains(file));
     if let [first, ..] = &absent[..] {
         let count = absent.len();
@@ -69,10 +75,10 @@ async fn check_backup(from: &Path) -> Result<(Manifest, Inventory, Shelf)> {
             "{count} of the backup's files are missing or cut short, such as {first}; copy all of its folder"
         );
     }
-    if let Some(mark) = shelf.lacking_mark(&inventory).await? {
+    if let Some(mark) = archive.lacking_mark(&inventory).await? {
         bail!("the backup lacks the empty file {mark}; create it, or copy all of its folder");
     }
-    Ok((manifest, inventory, shelf))
+    Ok((manifest, inventory, archive))
 }
 
 async fn check_target(data_dir: &Path, backup: &Path, replace: bool) -> Result<()> {
@@ -90,7 +96,7 @@ async fn check_target(data_dir: &Path, backup: &Path, replace: bool) -> Result<(
     );
     // One that cannot be read is what a restore is for. One that has moved may have replicas using its files.
     let Ok(database) = SqliteFile::open(&database).await else { return Ok(()) };
-    let moved_to = database.moved_to().await.unwrap_or_default();
+    let moved_to = database.state(StateKey::MovedTo).await.unwrap_or_default();
     database.close().await;
     refuse_if_moved(moved_to)
 }
@@ -103,7 +109,7 @@ pub async fn renew_epoch(settings: &Settings) -> Result<Epoch> {
 
 async fn renew(database: Database) -> Result<Epoch> {
     migrate(&database).await?;
-    let epoch = database.renew_epoch().await;
+    let epoch = cluster::renew_epoch(&database).await;
     fault_point!("epoch.after_renewal");
     database.close().await;
     epoch

@@ -9,11 +9,16 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures_util::future::join_all;
 use reqwest::header::CONTENT_TYPE;
 
-use super::{Item, Source, signature::Signer};
+use super::{
+    retry::{Miss, MissKind},
+    signature::RequestSigner,
+    source::{EventSource, OutgoingEvent},
+    worker::{DeliveryOutcome, WebhookTarget},
+};
 use crate::{
     config::{self, Secret, Settings},
     model::{EventRef, Result},
-    outbox::{Delivery, Destination, Miss, MissKind, Receiver},
+    outbox::Destination,
     platform::{fault_point, http_cause, http_client},
 };
 
@@ -25,22 +30,26 @@ const EVENTS_PER_TRY: usize = REQUESTS_PER_TRY * EVENTS_PER_REQUEST;
 
 pub struct Endpoint {
     pub destination: Destination,
-    source: Arc<Source>,
+    source: Arc<EventSource>,
     url: Secret,
-    signer: Signer,
+    signer: RequestSigner,
     client: reqwest::Client,
 }
 
 impl Endpoint {
-    pub fn new(webhook: &config::Webhook, settings: &Settings, source: Arc<Source>) -> anyhow::Result<Self> {
+    pub fn new(
+        webhook: &config::Webhook,
+        settings: &Settings,
+        source: Arc<EventSource>,
+    ) -> anyhow::Result<Self> {
         let destination = Destination::of_webhook(webhook)?;
-        let signer = Signer::new(webhook.secret.expose())
+        let signer = RequestSigner::new(webhook.secret.expose())
             .with_context(|| format!("bad setting `webhooks`, {destination}"))?;
         let client = http_client(settings.webhook_delivery.timeout_seconds.get())?;
         Ok(Self { destination, source, url: webhook.url.clone(), signer, client })
     }
 
-    async fn post(&self, batch: &[Item]) -> Option<Miss> {
+    async fn post(&self, batch: &[OutgoingEvent]) -> Option<Miss> {
         let body =
             format!(r#"{{"items":[{}]}}"#, Vec::from_iter(batch.iter().map(|item| &*item.json)).join(","));
         let mut request = self.client.post(self.url.expose()).header(CONTENT_TYPE, "application/json");
@@ -65,8 +74,8 @@ impl Endpoint {
 }
 
 #[async_trait]
-impl Receiver for Endpoint {
-    async fn deliver(&self, events: &[EventRef]) -> Result<Delivery> {
+impl WebhookTarget for Endpoint {
+    async fn deliver(&self, events: &[EventRef]) -> Result<DeliveryOutcome> {
         let (now, later) = events.split_at(events.len().min(EVENTS_PER_TRY));
         let (items, faulty) = self.source.load(now).await?;
         let mut batches = batches(&items);
@@ -83,18 +92,18 @@ impl Receiver for Endpoint {
         let events = excess.into_iter().flatten().map(|item| item.id).chain(later.iter().copied()).collect();
         let untried =
             Miss { events, kind: MissKind::Untried, cause: "there was too much for one try".to_owned() };
-        Ok(Delivery {
+        Ok(DeliveryOutcome {
             any_taken,
             misses: answers.into_iter().flatten().chain(unreadable).chain([untried]).collect(),
         })
     }
 }
 
-fn batches(mut items: &[Item]) -> Vec<&[Item]> {
+fn batches(mut items: &[OutgoingEvent]) -> Vec<&[OutgoingEvent]> {
     let mut batches = Vec::new();
     while !items.is_empty() {
         let mut bytes = 0;
-        let fits = |item: &&Item| {
+        let fits = |item: &&OutgoingEvent| {
             bytes += item.json.len() + 1;
             bytes <= REQUEST_BYTES
         };
@@ -107,7 +116,7 @@ fn batches(mut items: &[Item]) -> Vec<&[Item]> {
 }
 
 /// The same whenever the same events go together.
-fn request_id(batch: &[Item]) -> String {
+fn request_id(batch: &[OutgoingEvent]) -> String {
     let ids: String = batch.iter().map(|item| format!("{} ", item.id)).collect();
     format!("msg_{}", BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, ids.as_bytes()).as_ref()[..18]))
 }

@@ -15,9 +15,9 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-pub(super) struct Signer(hmac::Key);
+pub struct RequestSigner(hmac::Key);
 
-impl Signer {
+impl RequestSigner {
     pub fn new(secret: &str) -> Result<Self> {
         let bytes = secret.strip_prefix("whsec_").and_then(|encoded| BASE64.decode(encoded).ok());
         let bytes = bytes.filter(|bytes| bytes.len() >= SECRET_BYTES_MIN).with_context(|| {

@@ -1,13 +1,7 @@
-//! The crash matrices of `docs/guarantees.md`. Each case runs with the sweep off, and looks at what the client
-//! got, at the jobs in SQL, and at the ledger.
-//!
-//! A release build has no fault points, so run them in a debug build.
+//! Crashes, outages and power cuts.
 
-mod ack;
-mod cache;
-mod lease;
-mod message;
-mod outbox;
-mod push;
-mod redis;
-mod rig;
+mod chaos;
+mod crashes;
+mod matrices;
+mod outages;
+mod power_cut;

@@ -7,10 +7,10 @@ use tokio_tungstenite::tungstenite;
 
 use crate::{
     model::{Error, Reason},
-    push::Ending,
+    push::SessionEnd,
 };
 
-pub(super) enum Close {
+pub enum Close {
     /// The client closed, or the connection broke.
     Gone,
     /// Told in an `error` frame first.
@@ -57,12 +57,12 @@ impl From<Error> for Close {
     }
 }
 
-impl From<Ending> for Close {
-    fn from(ending: Ending) -> Self {
+impl From<SessionEnd> for Close {
+    fn from(ending: SessionEnd) -> Self {
         match ending {
-            Ending::Replaced => Self::Replaced,
-            Ending::AckOverdue => Self::TooSlow("an ack is overdue"),
-            Ending::Failed(error) => error.into(),
+            SessionEnd::Replaced => Self::Replaced,
+            SessionEnd::AckOverdue => Self::TooSlow("an ack is overdue"),
+            SessionEnd::Failed(error) => error.into(),
         }
     }
 }

@@ -14,13 +14,14 @@ use crate::{
     },
     messages::Draft,
     model::{ConversationId, DeviceId, Error, Message, Result, Timestamp, UserId, UserSeq},
-    push::{Ready, Resume, Signal},
+    presence::Signal,
+    push::{Ready, Resume},
     telemetry::TraceId,
 };
 
 const REF_BYTES_MAX: usize = 256;
 
-pub(super) enum Request {
+pub enum ClientFrame {
     Hello { token: Option<String>, device: DeviceId, resume: Resume },
     Send { conversation: ConversationId, draft: Draft },
     Signal { conversation: ConversationId, signal: Signal },
@@ -31,11 +32,11 @@ pub(super) enum Request {
 }
 
 /// The client's label for a frame, a string or a number. It comes back on the answer.
-pub(super) type Ref = Option<Box<RawValue>>;
+pub type FrameRef = Option<Box<RawValue>>;
 
 /// What one read of the socket gave.
-pub(super) enum Incoming {
-    Frame(Ref, Result<Request>),
+pub enum Incoming {
+    Frame(FrameRef, Result<ClientFrame>),
     /// A WebSocket ping or pong, which only shows that the peer is alive.
     Control,
     End(Close),
@@ -60,7 +61,7 @@ impl From<Option<Result<Packet, axum::Error>>> for Incoming {
 }
 
 /// Fills in `label` as early as it can, so that an error in the rest of the frame still carries it.
-fn parse(text: &str, label: &mut Ref) -> Result<Request> {
+fn parse(text: &str, label: &mut FrameRef) -> Result<ClientFrame> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct NothingElse {}
@@ -79,21 +80,21 @@ fn parse(text: &str, label: &mut Ref) -> Result<Request> {
     let request = match fields.require::<String>("type")?.as_str() {
         "send" => {
             let conversation = fields.require("conversation_id")?;
-            return Ok(Request::Send { conversation, draft: fields.decode()? });
+            return Ok(ClientFrame::Send { conversation, draft: fields.decode()? });
         }
         "signal" => {
             let conversation = fields.require("conversation_id")?;
-            return Ok(Request::Signal { conversation, signal: fields.decode()? });
+            return Ok(ClientFrame::Signal { conversation, signal: fields.decode()? });
         }
-        "watch" => Request::Watch(fields.require("users")?),
+        "watch" => ClientFrame::Watch(fields.require("users")?),
         "hello" => {
             let device = fields.require("device")?;
             let resume = Resume::new(fields.take("after")?, fields.take("after_id")?, fields.take("epoch")?)?;
-            Request::Hello { token: fields.take("token")?, device, resume }
+            ClientFrame::Hello { token: fields.take("token")?, device, resume }
         }
-        "ack" => Request::Ack(fields.require("user_seq")?),
-        "token" => Request::Token(fields.require("token")?),
-        "ping" => Request::Ping,
+        "ack" => ClientFrame::Ack(fields.require("user_seq")?),
+        "token" => ClientFrame::Token(fields.require("token")?),
+        "ping" => ClientFrame::Ping,
         unknown => return Err(Error::invalid(format!("type: unknown frame type `{unknown}`"))),
     };
     fields.decode::<NothingElse>().map(|_| request)
@@ -101,7 +102,7 @@ fn parse(text: &str, label: &mut Ref) -> Result<Request> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Reply<'a> {
+pub enum ServerFrame<'a> {
     Ready {
         user: &'a UserId,
         #[serde(flatten)]
@@ -120,19 +121,19 @@ pub(super) enum Reply<'a> {
     Error(Refusal),
 }
 
-impl Reply<'_> {
+impl ServerFrame<'_> {
     /// Also logs the error, under a trace id of its own.
     pub fn error(error: &Error) -> Self {
         Self::Error(Problem::report(error, TraceId::generate()).refusal)
     }
 
-    pub fn to(self, label: Ref) -> String {
+    pub fn to(self, label: FrameRef) -> String {
         #[derive(Serialize)]
         struct Labelled<'a> {
             #[serde(flatten)]
-            reply: Reply<'a>,
+            reply: ServerFrame<'a>,
             #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
-            label: Ref,
+            label: FrameRef,
         }
         serde_json::to_string(&Labelled { reply: self, label }).expect("a frame has only string keys")
     }

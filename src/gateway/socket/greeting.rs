@@ -6,11 +6,12 @@ use tokio::{sync::SemaphorePermit, time::timeout};
 
 use super::{
     close::Close,
-    frames::{Incoming, Ref, Reply, Request},
-    writer::Writer,
+    frames::{ClientFrame, FrameRef, Incoming, ServerFrame},
+    services::SocketServices,
+    writer::SocketWriter,
 };
 use crate::{
-    gateway::{Gateway, connection::Connection},
+    gateway::connection::Connection,
     identity::SignedIn,
     model::{DeviceId, Error},
     push::{Resume, Session},
@@ -18,7 +19,7 @@ use crate::{
 
 const FRAMES_MAX: usize = 32;
 
-pub(super) struct Greeted<'a> {
+pub struct Greeted<'a> {
     pub signed_in: SignedIn,
     pub session: Session,
     /// The `ready` frame.
@@ -26,47 +27,51 @@ pub(super) struct Greeted<'a> {
     pub slot: SemaphorePermit<'a>,
 }
 
-pub(super) async fn greet<'a>(
-    gateway: &'a Gateway,
+pub async fn greet<'a>(
+    services: &'a SocketServices,
     connection: &Connection,
     stream: &mut SplitStream<WebSocket>,
-    writer: &mut Writer,
+    writer: &mut SocketWriter,
 ) -> Result<Greeted<'a>, Close> {
     // A full replica says so at once. But only a valid token keeps a slot, or strangers could take them all.
-    drop(gateway.capacity.take_socket()?);
+    drop(services.capacity.take_socket()?);
     let (label, token, device, resume) = tokio::select! {
-        hello = timeout(gateway.settings.limits.hello_seconds.get(), await_hello(stream, writer)) => {
+        hello = timeout(services.settings.limits.hello_seconds.get(), await_hello(stream, writer)) => {
             hello.map_err(|_| Close::TooSlow("no hello came in time"))??
         }
-        () = gateway.closing.cancelled() => return Err(Close::ShuttingDown),
+        () = services.lifecycle.closing.cancelled() => return Err(Close::ShuttingDown),
         () = connection.evicted.cancelled() => return Err(Close::evicted()),
     };
-    let signed_in = gateway.identity.sign_in(&token).await?;
-    gateway.writes.spend(signed_in.user.key.0, 1)?;
-    let slot = gateway.capacity.take_socket()?;
+    let signed_in = services.identity.sign_in(&token).await?;
+    services.rates.writes.spend(signed_in.user.key.0, 1)?;
+    let slot = services.capacity.take_socket()?;
     connection.sign_in(signed_in.user.key);
-    let (session, ready) = gateway.push.connect(signed_in.user.key, device, resume).await?;
-    let heartbeat_seconds = gateway.settings.push.heartbeat_seconds.get();
-    let ready =
-        Reply::Ready { user: &signed_in.user.id, ready, expires_at: signed_in.expires_at, heartbeat_seconds };
+    let (session, ready) = services.connector.connect(signed_in.user.key, device, resume).await?;
+    let heartbeat_seconds = services.settings.push.heartbeat_seconds.get();
+    let ready = ServerFrame::Ready {
+        user: &signed_in.user.id,
+        ready,
+        expires_at: signed_in.expires_at,
+        heartbeat_seconds,
+    };
     let ready = ready.to(label);
     Ok(Greeted { signed_in, session, ready, slot })
 }
 
 async fn await_hello(
     stream: &mut SplitStream<WebSocket>,
-    writer: &mut Writer,
-) -> Result<(Ref, String, DeviceId, Resume), Close> {
+    writer: &mut SocketWriter,
+) -> Result<(FrameRef, String, DeviceId, Resume), Close> {
     for _ in 0..FRAMES_MAX {
         match Incoming::from(stream.next().await) {
-            Incoming::Frame(label, Ok(Request::Hello { token: Some(token), device, resume })) => {
+            Incoming::Frame(label, Ok(ClientFrame::Hello { token: Some(token), device, resume })) => {
                 return Ok((label, token, device, resume));
             }
-            Incoming::Frame(label, Ok(Request::Ping)) => writer.send(Reply::Pong.to(label)).await?,
+            Incoming::Frame(label, Ok(ClientFrame::Ping)) => writer.send(ServerFrame::Pong.to(label)).await?,
             Incoming::Frame(_, Ok(_)) => {
                 return Err(Error::Unauthenticated("first send `hello`, with a `token`".to_owned()).into());
             }
-            Incoming::Frame(label, Err(error)) => writer.send(Reply::error(&error).to(label)).await?,
+            Incoming::Frame(label, Err(error)) => writer.send(ServerFrame::error(&error).to(label)).await?,
             Incoming::Control => {}
             Incoming::End(close) => return Err(close),
         }

@@ -16,16 +16,18 @@ use tokio::{
 
 use super::{
     close::Close,
-    frames::{Incoming, Ref, Reply, Request},
+    frames::{ClientFrame, FrameRef, Incoming, ServerFrame},
+    services::SocketServices,
     woken::when_woken,
 };
 use crate::{
-    gateway::{Gateway, connection::Connection},
-    identity::{Pass, SignedIn},
+    gateway::connection::Connection,
+    identity::{SignedIn, TokenStamp},
     messages::Draft,
     model::{Caller, ConversationId, Error, Result, Timestamp},
-    push::Link,
-    telemetry::Span,
+    presence::Watchlist,
+    push::SessionHandle,
+    telemetry::{fail_if, root_span},
 };
 
 /// With this many sends unanswered, the socket is not read, and TCP holds the client back.
@@ -35,27 +37,38 @@ const BYTES_PER_TOKEN: usize = 4 << 10;
 /// Of a ping or a pong from a client.
 const CONTROL_HEADER_BYTES: usize = 6;
 
-pub(super) struct Reader<'a> {
-    gateway: &'a Gateway,
+pub struct SocketReader<'a> {
+    services: &'a SocketServices,
     connection: &'a Connection,
     signed_in: SignedIn,
-    pass: &'a Mutex<Pass>,
-    link: Link,
+    pass: &'a Mutex<TokenStamp>,
+    session: SessionHandle,
+    watchlist: Watchlist,
     queue: &'a mpsc::Sender<String>,
     /// The answers to sends, in the order of the sends.
     answers: FuturesOrdered<BoxFuture<'static, String>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SocketReader<'a> {
     pub fn new(
-        gateway: &'a Gateway,
+        services: &'a SocketServices,
         connection: &'a Connection,
         signed_in: SignedIn,
-        pass: &'a Mutex<Pass>,
-        link: Link,
+        pass: &'a Mutex<TokenStamp>,
+        session: SessionHandle,
         queue: &'a mpsc::Sender<String>,
     ) -> Self {
-        Self { gateway, connection, signed_in, pass, link, queue, answers: FuturesOrdered::new() }
+        let watchlist = Watchlist { tracker: services.presence.clone(), mailbox: session.mailbox.clone() };
+        Self {
+            services,
+            connection,
+            signed_in,
+            pass,
+            session,
+            watchlist,
+            queue,
+            answers: FuturesOrdered::new(),
+        }
     }
 
     pub async fn run(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
@@ -74,7 +87,7 @@ impl<'a> Reader<'a> {
         // One timer, which is not set again for every frame.
         let mut alarm = pin!(sleep_until(heard));
         // A child token has its own lock; every socket polling the parent would contend for one.
-        let closing = pin!(self.gateway.closing.child_token().cancelled_owned());
+        let closing = pin!(self.services.lifecycle.closing.child_token().cancelled_owned());
         let mut closing = when_woken(closing);
         loop {
             tokio::select! {
@@ -93,7 +106,7 @@ impl<'a> Reader<'a> {
                     heard = Instant::now();
                     let (payload, read) = self.count_input(&packet);
                     let did_work = match Incoming::from(packet) {
-                        Incoming::Frame(label, Ok(Request::Token(token))) => {
+                        Incoming::Frame(label, Ok(ClientFrame::Token(token))) => {
                             if let Err(close) = Box::pin(self.renew(label, &token)).await {
                                 return close;
                             }
@@ -138,7 +151,7 @@ impl<'a> Reader<'a> {
 
     /// Leaves the socket unread while its user sends too many frames that no other limit counts. TCP then holds them back.
     async fn pace(&mut self, cost: usize) {
-        let debt = self.gateway.idle_frames.charge(self.signed_in.user.key.0, cost);
+        let debt = self.services.rates.idle_frames.charge(self.signed_in.user.key.0, cost);
         if !debt.is_zero() {
             Box::pin(sleep(debt)).await;
         }
@@ -146,7 +159,7 @@ impl<'a> Reader<'a> {
 
     /// When the token will have expired or the client been silent for too long, unless that time has come.
     fn next_alarm(&self, heard: Instant) -> Result<Instant, Close> {
-        let patience = Duration::from_secs(2 * self.gateway.settings.push.heartbeat_seconds.get() as u64);
+        let patience = Duration::from_secs(2 * self.services.settings.push.heartbeat_seconds.get() as u64);
         let token_left = self.signed_in.expires_at.since(Timestamp::now());
         if token_left.is_zero() {
             Err(Error::TokenExpired.into())
@@ -158,35 +171,36 @@ impl<'a> Reader<'a> {
     }
 
     /// Returns whether the frame did work that has a limit of its own.
-    async fn handle(&mut self, label: Ref, request: Result<Request>) -> bool {
-        let (gateway, user) = (self.gateway, &self.signed_in.user);
+    async fn handle(&mut self, label: FrameRef, request: Result<ClientFrame>) -> bool {
+        let (services, user) = (self.services, &self.signed_in.user);
         let outcome = match request {
-            Ok(Request::Send { conversation, draft }) => {
+            Ok(ClientFrame::Send { conversation, draft }) => {
                 self.submit(label.clone(), conversation, draft).map(|()| true)
             }
-            Ok(Request::Ack(through)) => self.link.ack(through),
+            Ok(ClientFrame::Ack(through)) => self.session.ack(through),
             // Awaited here, so that a client's signals keep their order.
-            Ok(Request::Signal { conversation, signal }) => {
+            Ok(ClientFrame::Signal { conversation, signal }) => {
                 let caller = Caller::User(user.clone());
                 let send = async {
-                    gateway.writes.spend(caller.key().0, 1)?;
-                    gateway.push.signal(&gateway.identity, &caller, &conversation, signal).await
+                    services.rates.writes.spend(caller.key().0, 1)?;
+                    services.signals.send(&caller, &conversation, signal).await
                 };
                 Box::pin(send).await.map(|()| true)
             }
-            Ok(Request::Watch(users)) => {
-                let link = &self.link;
+            Ok(ClientFrame::Watch(users)) => {
+                let watchlist = &self.watchlist;
                 let watch = async {
-                    gateway
+                    services
+                        .rates
                         .writes
                         .spend(user.key.0, 1)
-                        .and_then(|()| gateway.reads.rate.spend(user.key.0, 1))?;
-                    gateway.reads.in_turn(user.key.0, link.watch(user.clone(), users)).await
+                        .and_then(|()| services.rates.reads.rate.spend(user.key.0, 1))?;
+                    services.rates.reads.in_turn(user.key.0, watchlist.replace(user.clone(), users)).await
                 };
                 Box::pin(watch).await.map(|()| true)
             }
-            Ok(Request::Ping) => {
-                self.reply(Reply::Pong.to(label)).await;
+            Ok(ClientFrame::Ping) => {
+                self.reply(ServerFrame::Pong.to(label)).await;
                 return false;
             }
             Ok(_) => Err(Error::invalid("this connection has already said hello")),
@@ -195,25 +209,25 @@ impl<'a> Reader<'a> {
         match outcome {
             Ok(did_work) => did_work,
             Err(error) => {
-                self.reply(Reply::error(&error).to(label)).await;
+                self.reply(ServerFrame::error(&error).to(label)).await;
                 // The client is not slowed for the server's own trouble.
                 error.is_outage()
             }
         }
     }
 
-    fn submit(&mut self, label: Ref, conversation: ConversationId, draft: Draft) -> Result<()> {
+    fn submit(&mut self, label: FrameRef, conversation: ConversationId, draft: Draft) -> Result<()> {
         let user = &self.signed_in.user;
-        self.gateway.writes.spend(user.key.0, 1)?;
-        let mut span = Span::root(|| "send", None);
-        let receipt = span.around_call(|| self.gateway.messages.submit(user.clone(), conversation, draft))?;
+        self.services.rates.writes.spend(user.key.0, 1)?;
+        let span = root_span!("send", None);
+        let receipt = span.in_scope(|| self.services.sender.submit(user.clone(), conversation, draft))?;
         let answer = receipt.map(move |receipt| {
-            span.fail_if(receipt.as_ref().is_err_and(Error::is_outage));
+            fail_if(&span, receipt.as_ref().is_err_and(Error::is_outage));
             match receipt {
                 Ok(receipt) => {
-                    Reply::Sent { message: &receipt.message, duplicate: receipt.duplicate }.to(label)
+                    ServerFrame::Sent { message: &receipt.message, duplicate: receipt.duplicate }.to(label)
                 }
-                Err(error) => Reply::error(&error).to(label),
+                Err(error) => ServerFrame::error(&error).to(label),
             }
         });
         self.answers.push_back(answer.boxed());
@@ -221,14 +235,14 @@ impl<'a> Reader<'a> {
     }
 
     /// A token that is refused ends the connection. An outage does not: the old token still holds.
-    async fn renew(&mut self, label: Ref, token: &str) -> Result<(), Close> {
-        let reply = match self.gateway.identity.sign_in(token).await {
+    async fn renew(&mut self, label: FrameRef, token: &str) -> Result<(), Close> {
+        let reply = match self.services.identity.sign_in(token).await {
             Ok(renewed) if renewed.user == self.signed_in.user => {
                 (*self.pass.lock(), self.signed_in) = (renewed.pass, renewed);
-                Reply::Renewed { expires_at: self.signed_in.expires_at }
+                ServerFrame::Renewed { expires_at: self.signed_in.expires_at }
             }
             Ok(_) => return Err(Error::Unauthenticated("the new token is another user's".to_owned()).into()),
-            Err(error) if error.is_outage() => Reply::error(&error),
+            Err(error) if error.is_outage() => ServerFrame::error(&error),
             Err(error) => return Err(error.into()),
         };
         self.reply(reply.to(label)).await;

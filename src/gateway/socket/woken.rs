@@ -29,7 +29,7 @@ impl Wake for Bell {
     }
 }
 
-pub(super) fn when_woken<F: Future>(mut future: Pin<&mut F>) -> impl Future<Output = F::Output> + Unpin {
+pub fn when_woken<F: Future>(mut future: Pin<&mut F>) -> impl Future<Output = F::Output> + Unpin {
     let mut own: Option<(Arc<Bell>, Waker)> = None;
     poll_fn(move |context| {
         own.take_if(|(bell, _)| !bell.task.will_wake(context.waker()));

@@ -12,12 +12,12 @@ use tokio::{
     time::{MissedTickBehavior, interval_at, sleep, timeout},
 };
 
-use super::{close::Close, frames::Reply};
+use super::{close::Close, frames::ServerFrame};
 use crate::{
     config,
     gateway::connection::Connection,
     platform::{coarsely_after, fault_point},
-    push::Link,
+    push::Mailbox,
 };
 
 /// For the last frames, the close, and the client's answer to it.
@@ -27,17 +27,17 @@ const BACKLOG_PAUSE: Duration = Duration::from_secs(1);
 /// About what the queue and the write buffer come to hold while a client does not read.
 const STALLED_BYTES: usize = 256 << 10;
 
-pub(super) struct Writer {
+pub struct SocketWriter {
     sink: SplitSink<WebSocket, Message>,
     queued: mpsc::Receiver<String>,
     connection: Arc<Connection>,
     /// `None` before `hello`.
-    link: Option<Link>,
+    mailbox: Option<Arc<Mailbox>>,
     heartbeat: Duration,
     time_limit: Duration,
 }
 
-impl Writer {
+impl SocketWriter {
     pub fn new(
         sink: SplitSink<WebSocket, Message>,
         queued: mpsc::Receiver<String>,
@@ -45,12 +45,12 @@ impl Writer {
         settings: &config::Push,
     ) -> Self {
         let heartbeat = Duration::from_secs(settings.heartbeat_seconds.get() as u64);
-        Self { sink, queued, connection, link: None, heartbeat, time_limit: settings.write_seconds.get() }
+        Self { sink, queued, connection, mailbox: None, heartbeat, time_limit: settings.write_seconds.get() }
     }
 
     /// From now on, what waits in this session counts against the connection whenever a write has to wait.
-    pub fn watch_backlog(&mut self, link: Link) {
-        self.link = Some(link);
+    pub fn watch_backlog(&mut self, mailbox: Arc<Mailbox>) {
+        self.mailbox = Some(mailbox);
     }
 
     pub async fn run(&mut self) -> Close {
@@ -70,7 +70,7 @@ impl Writer {
     /// Writes `first` and whatever else is queued, in as few system calls as it can.
     pub async fn send(&mut self, first: impl Into<Message>) -> Result<(), Close> {
         fault_point!("socket.before_write", or fail with Close::Gone);
-        let Self { sink, queued, connection, link, time_limit, .. } = self;
+        let Self { sink, queued, connection, mailbox, time_limit, .. } = self;
         let mut write = pin!(async {
             sink.feed(first.into()).await?;
             feed_queued(sink, queued).await?;
@@ -84,7 +84,7 @@ impl Writer {
                     tokio::select! {
                         biased;
                         written = timeout(*time_limit, write) => written,
-                        never = count_backlog(connection, link.as_ref()) => match never {},
+                        never = count_backlog(connection, mailbox.as_deref()) => match never {},
                     }
                 };
                 Box::pin(waiting).await.map_err(|_| Close::TooSlow("not reading"))?
@@ -99,7 +99,7 @@ impl Writer {
             let Some(frame) = close.frame() else { return self.sink.close().await };
             feed_queued(&mut self.sink, &mut self.queued).await?;
             if let Close::Refused(_, error) = &close {
-                self.sink.feed(Reply::error(error).to(None).into()).await?;
+                self.sink.feed(ServerFrame::error(error).to(None).into()).await?;
             }
             self.sink.send(Message::Close(Some(frame))).await?;
             // Closing with input unread resets the connection, which can destroy the close frame. So read
@@ -133,11 +133,11 @@ async fn feed_queued(
     Ok(())
 }
 
-async fn count_backlog(connection: &Arc<Connection>, link: Option<&Link>) -> Infallible {
+async fn count_backlog(connection: &Arc<Connection>, mailbox: Option<&Mailbox>) -> Infallible {
     // Most waits are over in a moment, with the queue nearly empty.
     let mut queued = 0;
     loop {
-        let _held = connection.hold(queued + link.map_or(0, Link::shed_backlog));
+        let _held = connection.hold(queued + mailbox.map_or(0, Mailbox::shed_backlog));
         sleep(BACKLOG_PAUSE).await;
         queued = STALLED_BYTES;
     }

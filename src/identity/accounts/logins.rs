@@ -3,11 +3,14 @@
 //! Only a holder of one of its tokens knows a family. So with any secret but the latest it shows that a token was used
 //! twice, however long ago, and one row is enough.
 
-use super::{Accounts, Login, RefreshToken, sha256};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Set, sea_query::OnConflict};
+
+use super::service::{Accounts, Login, RefreshToken, sha256};
 use crate::{
-    identity::{lock_users, restrictions::check_not_banned},
-    model::{Error, Result, Timestamp, User, UserKey, random_token},
-    platform::{Txn, sql},
+    identity::{lookup::lock_users, stamp::check_not_banned},
+    model::{Error, Result, Timestamp, User, random_token},
+    platform::{Txn, key_lists},
+    schema::{login, user},
 };
 
 const PART_LENGTH: usize = 32;
@@ -20,11 +23,10 @@ impl Accounts {
         // The inner result is for a refusal that must still commit.
         let refresh = |txn: Txn| async move {
             lock_users(&txn, [user.key]).await?;
-            let lock = txn.dialect().for_update();
-            let login = sql!("SELECT latest, expires_at FROM logins WHERE family = ? {lock}", sha256(family));
-            match txn.tuple::<(Vec<u8>, Timestamp)>(login).await?.ok_or_else(unknown)? {
-                (_, expires_at) if expires_at <= Timestamp::now() => Err(Error::TokenExpired),
-                (latest, _) if latest == sha256(secret) => {
+            let login = login::Entity::find_by_id(sha256(family)).lock_exclusive().one(&txn).await?;
+            match login.ok_or_else(unknown)? {
+                login if login.expires_at <= Timestamp::now() => Err(Error::TokenExpired),
+                login if login.latest == sha256(secret) => {
                     self.issue(&txn, user.clone(), family).await.map(Ok)
                 }
                 _ => end_login(&txn, family).await.map(|()| Err(Error::TokenRevoked)),
@@ -43,33 +45,43 @@ impl Accounts {
     pub async fn owner(&self, given: &RefreshToken) -> Result<Option<User>> {
         self.check_enabled()?;
         let (family, _) = parts(given);
-        let owner = sql!(
-            "SELECT l.user_key, u.user_id FROM logins l JOIN users u ON u.user_key = l.user_key WHERE l.family = ?",
-            sha256(family)
-        );
-        Ok(self.identity.database.tuple(owner).await?.map(|(key, id)| User { key, id }))
+        let owner = login::Entity::find_by_id(sha256(family))
+            .inner_join(user::Entity)
+            .select_only()
+            .columns([user::Column::UserKey, user::Column::UserId]);
+        Ok(owner.into_tuple().one(&self.identity.database).await?.map(|(key, id)| User { key, id }))
     }
 
     /// A user has as many logins as devices, and the one longest unused makes room.
     pub(super) async fn begin_login(&self, txn: &Txn, user: User) -> Result<Login> {
         lock_users(txn, [user.key]).await?;
-        let others = sql!("SELECT family FROM logins WHERE user_key = ? ORDER BY expires_at DESC", user.key);
-        let others = txn.tuples::<(Vec<u8>,)>(others).await?.into_iter();
+        let others = login::Entity::find()
+            .filter(login::Column::UserKey.eq(user.key))
+            .order_by_desc(login::Column::ExpiresAt);
         let excess =
-            others.skip(self.identity.settings.limits.user_devices.get() - 1).map(|(family,)| family);
-        txn.execute(sql!("DELETE FROM logins WHERE family IN (..)").among(excess)).await?;
+            others.all(txn).await?.into_iter().skip(self.identity.settings.limits.user_devices.get() - 1);
+        for families in key_lists(excess.map(|login| login.family)) {
+            login::Entity::delete_many().filter(login::Column::Family.is_in(families)).exec(txn).await?;
+        }
         self.issue(txn, user, &random_token(PART_LENGTH)).await
     }
 
     /// The user must be locked, so that a revocation comes either before this or after its token's `iat`.
     async fn issue(&self, txn: &Txn, user: User, family: &str) -> Result<Login> {
-        let ban = sql!("SELECT banned_until FROM users WHERE user_key = ?", user.key);
-        check_not_banned(txn.tuple::<Option<Timestamp>>(ban).await?.flatten())?;
-        let (settings, secret) = (&self.identity.settings.accounts, random_token(PART_LENGTH));
-        let lapses_at = Timestamp::now().plus(settings.refresh_seconds.get());
-        let row = [sha256(family).into(), sha256(&secret).into(), user.key.into(), lapses_at.into()];
-        let rotate = txn.dialect().on_conflict("latest = new(latest), expires_at = new(expires_at)");
-        txn.insert("logins (family, latest, user_key, expires_at)", [row], &rotate);
+        check_not_banned(
+            user::Entity::find_by_id(user.key).one(txn).await?.and_then(|row| row.banned_until),
+        )?;
+        let settings = &self.identity.settings.accounts;
+        let secret = random_token(PART_LENGTH);
+        let login = login::ActiveModel {
+            family: Set(sha256(family)),
+            latest: Set(sha256(&secret)),
+            user_key: Set(user.key),
+            expires_at: Set(Timestamp::now().plus(settings.refresh_seconds.get())),
+        };
+        let mut rotate = OnConflict::column(login::Column::Family);
+        rotate.update_columns([login::Column::Latest, login::Column::ExpiresAt]);
+        txn.defer(login::Entity::insert(login).on_conflict(rotate));
         let issued = self.identity.keys.issue(&user.id, None, Some(settings.token_seconds.get() as u64))?;
         let refresh_token = format!("{family}.{secret}");
         Ok(Login { user: user.id, token: issued.token, expires_at: issued.expires_at, refresh_token })
@@ -85,9 +97,6 @@ fn unknown() -> Error {
 }
 
 async fn end_login(txn: &Txn, family: &str) -> Result<()> {
-    txn.execute(sql!("DELETE FROM logins WHERE family = ?", sha256(family))).await.map(drop)
-}
-
-pub(in crate::identity) async fn end_logins(txn: &Txn, user: UserKey) -> Result<()> {
-    txn.execute(sql!("DELETE FROM logins WHERE user_key = ?", user)).await.map(drop)
+    login::Entity::delete_by_id(sha256(family)).exec(txn).await?;
+    Ok(())
 }

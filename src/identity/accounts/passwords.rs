@@ -14,7 +14,7 @@ use crate::model::{Error, Result};
 const TURN_WAIT: Duration = Duration::from_secs(3);
 const AT_ONCE_MAX: usize = 8;
 
-pub(super) struct Passwords(Arc<Semaphore>);
+pub struct Passwords(Arc<Semaphore>);
 
 impl Default for Passwords {
     /// Half of the cores, so that a flood of logins leaves the rest to chat.

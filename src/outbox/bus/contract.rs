@@ -5,14 +5,21 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Bus, Destination, Job, Settler};
-use crate::{model::ReplicaId, outbox::job::Lease};
+use super::Bus;
+use crate::{
+    model::{EventRef, ReplicaId},
+    outbox::{
+        destination::Destination,
+        job::{Job, JobLease},
+        queue::ResultBatcher,
+    },
+};
 
 pub const CAPACITY: usize = 64;
 
 fn job(destination: Destination, seq: i64) -> Job {
-    let lease = Lease::first(destination, ReplicaId::generate());
-    Job::new(lease, Instant::now(), vec![(7, seq, 9).into(), (8, 1, 9).into()])
+    let lease = JobLease::first(destination, ReplicaId::generate());
+    Job::new(lease, Instant::now(), vec![EventRef::example(seq), EventRef::example(1)])
 }
 
 async fn until(mut holds: impl AsyncFnMut() -> bool) {
@@ -23,7 +30,7 @@ async fn until(mut holds: impl AsyncFnMut() -> bool) {
 
 pub async fn check(bus: &dyn Bus) {
     let (push, membership) = (Destination::Push, Destination::Membership);
-    let (settler, stop) = (Settler::default(), CancellationToken::new());
+    let (results, stop) = (ResultBatcher::default(), CancellationToken::new());
     let cases = async {
         until(async || bus.check().is_ok()).await;
         assert!(bus.try_receive(push).await.is_none());
@@ -44,7 +51,7 @@ pub async fn check(bus: &dyn Bus) {
         let mut jobs = Vec::new();
         while jobs.len() <= CAPACITY {
             let job = bus.receive(push).await;
-            jobs.push((job.events[0].seq.0, job.suspect));
+            jobs.push((job.events[0].log_position().unwrap().1.0, job.suspect));
         }
         assert_eq!(jobs[0], (1, false), "a new job goes before the one that was kept");
         jobs.sort();
@@ -52,6 +59,6 @@ pub async fn check(bus: &dyn Bus) {
         assert_eq!(bus.waiting(push), 0);
         stop.cancel();
     };
-    let both = async { tokio::join!(bus.run(&settler, &stop), cases) };
+    let both = async { tokio::join!(bus.run(&results, &stop), cases) };
     timeout(Duration::from_secs(60), both).await.expect("the bus stopped moving");
 }

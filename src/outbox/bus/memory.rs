@@ -4,13 +4,16 @@ use async_trait::async_trait;
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::{Bus, Destination, FULL, Job, Settler};
-use crate::model::Result;
+use super::{Bus, FULL};
+use crate::{
+    model::Result,
+    outbox::{destination::Destination, job::Job, queue::ResultBatcher},
+};
 
 /// Bounded channels in this process, so each replica does the jobs that it wrote or claimed.
-pub struct MemoryBus(BTreeMap<Destination, Lane>);
+pub struct MemoryBus(BTreeMap<Destination, Channels>);
 
-struct Lane {
+struct Channels {
     new: mpsc::Sender<Job>,
     kept: mpsc::Sender<Job>,
     /// For those two, in that order.
@@ -19,18 +22,18 @@ struct Lane {
 
 impl MemoryBus {
     pub fn new(capacity: usize) -> Self {
-        Self::with_lanes(Destination::OWN, capacity)
+        Self::for_destinations(Destination::INTERNAL, capacity)
     }
 
-    pub fn with_lanes(destinations: impl IntoIterator<Item = Destination>, capacity: usize) -> Self {
-        let lane = |destination| {
+    pub fn for_destinations(destinations: impl IntoIterator<Item = Destination>, capacity: usize) -> Self {
+        let channels = |destination| {
             let [(new, first), (kept, second)] = [(); 2].map(|()| mpsc::channel(capacity));
-            (destination, Lane { new, kept, receivers: Mutex::new([first, second]) })
+            (destination, Channels { new, kept, receivers: Mutex::new([first, second]) })
         };
-        Self(destinations.into_iter().map(lane).collect())
+        Self(destinations.into_iter().map(channels).collect())
     }
 
-    fn lane(&self, destination: Destination) -> &Lane {
+    fn channels(&self, destination: Destination) -> &Channels {
         &self.0[&destination]
     }
 }
@@ -38,11 +41,11 @@ impl MemoryBus {
 #[async_trait]
 impl Bus for MemoryBus {
     fn offer(&self, job: Job) -> Result<()> {
-        self.lane(job.lease.destination).new.try_send(job).or(Err(FULL))
+        self.channels(job.lease.destination).new.try_send(job).or(Err(FULL))
     }
 
     fn keep(&self, job: Job) -> Result<()> {
-        self.lane(job.lease.destination).kept.try_send(job).or(Err(FULL))
+        self.channels(job.lease.destination).kept.try_send(job).or(Err(FULL))
     }
 
     fn check(&self) -> Result<()> {
@@ -50,28 +53,29 @@ impl Bus for MemoryBus {
     }
 
     fn waiting(&self, destination: Destination) -> usize {
-        let Lane { new, kept, .. } = self.lane(destination);
+        let Channels { new, kept, .. } = self.channels(destination);
         [new, kept].iter().map(|sender| sender.max_capacity() - sender.capacity()).sum()
     }
 
     async fn receive(&self, destination: Destination) -> Job {
-        let [new, kept] = &mut *self.lane(destination).receivers.lock().await;
+        let [new, kept] = &mut *self.channels(destination).receivers.lock().await;
         let job = tokio::select! { biased; job = new.recv() => job, job = kept.recv() => job };
-        job.expect("the lane keeps its own senders")
+        job.expect("the bus keeps its own senders")
     }
 
     async fn try_receive(&self, destination: Destination) -> Option<Job> {
-        self.lane(destination).receivers.lock().await.iter_mut().find_map(|jobs| jobs.try_recv().ok())
+        self.channels(destination).receivers.lock().await.iter_mut().find_map(|jobs| jobs.try_recv().ok())
     }
 
-    async fn run(&self, _: &Settler, stop: &CancellationToken) {
+    async fn run(&self, _: &ResultBatcher, stop: &CancellationToken) {
         stop.cancelled().await;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::contract, *};
+    use super::*;
+    use crate::outbox::bus::contract;
 
     #[tokio::test]
     async fn it_keeps_the_contract() {

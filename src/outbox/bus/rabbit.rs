@@ -6,10 +6,14 @@
 //!
 //! The job stays leased to its publisher all the way, and a confirm only extends that lease. So the broker
 //! may come back empty, and replicas with and without it may run side by side.
+//!
+//! The message carries the lease's owner and attempt, and the consumer records its result under those, so passing a job
+//! on costs no commit. A job that the broker redelivers is not run, but sent back to the table as a takeover.
 
 mod address;
 mod envelope;
 mod feed;
+mod limits;
 mod pump;
 mod topology;
 mod wire;
@@ -31,33 +35,34 @@ use utoipa::ToSchema;
 
 pub use feed::Publication;
 
-use self::{pump::Pump, topology::Topology};
-use super::{Bus, Destination, Job, MemoryBus, Settler};
+use self::{
+    feed::FeedPublisher,
+    limits::{ANSWER_TIME_LIMIT, PREFETCH, unavailable},
+    pump::{BrokerBuffers, Pump},
+    topology::Topology,
+};
+use super::{Bus, memory::MemoryBus};
 use crate::{
     config,
-    model::{Epoch, Error, Result},
-    outbox::settler::Report,
+    model::{Epoch, Result},
+    outbox::{
+        destination::Destination,
+        job::{Job, JobResult},
+        queue::ResultBatcher,
+    },
     telemetry::metric,
 };
 
-/// Jobs of one destination that the broker gives a replica ahead of its worker.
-const PREFETCH: u16 = 16;
-/// For a confirm or any other answer. Past it the connection is given up.
-const ANSWER_TIME_LIMIT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct RabbitBus {
     address: OpenConnectionArguments,
-    topology: Topology,
-    /// The broker drops a job that has waited this long, since its result would come after its lease.
-    shelf_life: Duration,
-    outgoing: MemoryBus,
-    incoming: MemoryBus,
-    link: watch::Sender<Link>,
-    feed: Mutex<Option<feed::Publisher>>,
+    buffers: BrokerBuffers,
+    link: watch::Sender<BrokerState>,
+    feed: FeedPublisher,
 }
 
-enum Link {
+enum BrokerState {
     Untried,
     /// With a channel for questions, which amqprs can take only one at a time.
     Up(Arc<Mutex<Channel>>),
@@ -77,26 +82,35 @@ impl RabbitBus {
     pub fn new(url: &str, epoch: &Epoch, settings: &config::Outbox) -> anyhow::Result<Self> {
         Ok(Self {
             address: address::parse(url).map_err(|error| error.context("bad setting `amqp_url`"))?,
-            topology: Topology::new(epoch),
-            shelf_life: settings.lease_seconds.get() / 2,
-            outgoing: MemoryBus::new(settings.queue.get()),
-            incoming: MemoryBus::new(settings.queue.get().max(PREFETCH.into())),
-            link: watch::Sender::new(Link::Untried),
-            feed: Mutex::default(),
+            buffers: BrokerBuffers {
+                topology: Topology::new(epoch),
+                message_lifetime: settings.lease_seconds.get() / 2,
+                outgoing: MemoryBus::new(settings.queue.get()),
+                incoming: MemoryBus::new(settings.queue.get().max(PREFETCH.into())),
+            },
+            link: watch::Sender::new(BrokerState::Untried),
+            feed: FeedPublisher::default(),
         })
     }
 
     /// Resolves once the first attempt to connect has ended, either way.
     pub async fn tried(&self) {
-        let _ = self.link.subscribe().wait_for(|link| !matches!(link, Link::Untried)).await;
+        let _ = self.link.subscribe().wait_for(|link| !matches!(link, BrokerState::Untried)).await;
     }
 
     pub async fn queues(&self) -> Result<Queues> {
         let mut ready = BTreeMap::new();
-        for destination in Destination::OWN {
-            ready.insert(destination, self.depth(self.topology.queue(destination)).await?);
+        for destination in Destination::INTERNAL {
+            ready.insert(destination, self.depth(self.buffers.topology.queue(destination)).await?);
         }
-        Ok(Queues { ready, dead_letters: self.depth(self.topology.dead_letters()).await? })
+        Ok(Queues { ready, dead_letters: self.depth(self.buffers.topology.dead_letters()).await? })
+    }
+
+    /// Returns once the broker has confirmed them all. One that no queue is bound for is dropped there.
+    pub async fn publish_to_feed(&self, publications: Vec<Publication>) -> Result<()> {
+        // Under a broker alarm, each new connection would be left behind.
+        self.check()?;
+        self.feed.publish(&self.address, &self.buffers.topology, publications).await
     }
 
     async fn depth(&self, queue: String) -> Result<usize> {
@@ -111,36 +125,36 @@ impl RabbitBus {
         });
         match timeout(ANSWER_TIME_LIMIT, ask).await {
             Ok(Ok(Ok(Some((_, ready, _))))) => Ok(ready as usize),
-            _ => Err(away("it did not tell the length of a queue".into())),
+            _ => Err(unavailable("it did not tell the length of a queue".into())),
         }
     }
 
     fn questions(&self) -> Result<Arc<Mutex<Channel>>> {
         match &*self.link.borrow() {
-            Link::Up(channel) => Ok(channel.clone()),
-            Link::Down(cause) => Err(away(cause.clone())),
-            Link::Untried => Err(away("not connected yet".into())),
+            BrokerState::Up(channel) => Ok(channel.clone()),
+            BrokerState::Down(cause) => Err(unavailable(cause.clone())),
+            BrokerState::Untried => Err(unavailable("not connected yet".into())),
         }
     }
 
-    async fn keep_connected(&self, settler: &Settler) {
+    async fn keep_connected(&self, results: &ResultBatcher) {
         loop {
             let (cause, unconfirmed) = match self.connect().await {
                 Ok(pump) => {
                     tracing::info!("connected to RabbitMQ");
-                    self.link.send_replace(Link::Up(Arc::new(Mutex::new(pump.questions()))));
-                    pump.run(self, settler).await
+                    self.link.send_replace(BrokerState::Up(Arc::new(Mutex::new(pump.questions()))));
+                    pump.run(&self.buffers, results).await
                 }
                 Err(error) => (error, Vec::new()),
             };
             let cause: Arc<str> = cause.to_string().into();
             self.set_down(cause.clone());
 
-            let released = Report::Released(away(cause).cause());
-            unconfirmed.into_iter().for_each(|lease| settler.note(lease, released.clone()));
-            for destination in Destination::OWN {
-                while let Some(job) = self.outgoing.try_receive(destination).await {
-                    settler.note(job.lease, released.clone());
+            let released = JobResult::Released(unavailable(cause).cause());
+            unconfirmed.into_iter().for_each(|lease| results.add(lease, released.clone()));
+            for destination in Destination::INTERNAL {
+                while let Some(job) = self.buffers.outgoing.try_receive(destination).await {
+                    results.add(job.lease, released.clone());
                 }
             }
             sleep(RECONNECT_PAUSE).await;
@@ -148,7 +162,7 @@ impl RabbitBus {
     }
 
     async fn connect(&self) -> anyhow::Result<Pump> {
-        let mut pump = Pump::open(&self.address, &self.topology).await?;
+        let mut pump = Pump::open(&self.address, &self.buffers.topology).await?;
         // Under an alarm the broker reads nothing more, not even a close. So this connection waits it out,
         // where each new one would be left behind.
         {
@@ -160,27 +174,23 @@ impl RabbitBus {
                 probe.await?;
             }
         }
-        pump.consume(&self.topology).await?;
+        pump.consume(&self.buffers.topology).await?;
         Ok(pump)
     }
 
     fn set_down(&self, cause: Arc<str>) {
         metric::DEPENDENCY_FAILURES.add_to(["rabbitmq"], 1);
-        let before = self.link.send_replace(Link::Down(cause.clone()));
-        if !matches!(before, Link::Down(known) if known == cause) {
+        let before = self.link.send_replace(BrokerState::Down(cause.clone()));
+        if !matches!(before, BrokerState::Down(known) if known == cause) {
             tracing::warn!(%cause, "RabbitMQ is away; jobs wait, and the sweep delivers");
         }
     }
 }
 
-fn away(cause: Arc<str>) -> Error {
-    Error::Away { service: "RabbitMQ", cause }
-}
-
 #[async_trait]
 impl Bus for RabbitBus {
     fn offer(&self, job: Job) -> Result<()> {
-        self.check().and_then(|()| self.outgoing.offer(job))
+        self.check().and_then(|()| self.buffers.outgoing.offer(job))
     }
 
     fn check(&self) -> Result<()> {
@@ -188,37 +198,41 @@ impl Bus for RabbitBus {
     }
 
     fn keep(&self, job: Job) -> Result<()> {
-        self.incoming.keep(job)
+        self.buffers.incoming.keep(job)
     }
 
     fn waiting(&self, destination: Destination) -> usize {
-        self.incoming.waiting(destination)
+        self.buffers.incoming.waiting(destination)
     }
 
     async fn receive(&self, destination: Destination) -> Job {
-        self.incoming.receive(destination).await
+        self.buffers.incoming.receive(destination).await
     }
 
     async fn try_receive(&self, destination: Destination) -> Option<Job> {
-        self.incoming.try_receive(destination).await
+        self.buffers.incoming.try_receive(destination).await
     }
 
-    async fn run(&self, settler: &Settler, stop: &CancellationToken) {
-        stop.run_until_cancelled(self.keep_connected(settler)).await;
+    async fn run(&self, results: &ResultBatcher, stop: &CancellationToken) {
+        stop.run_until_cancelled(self.keep_connected(results)).await;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::contract, *};
-    use crate::{config::Count, platform::testing::service_url};
+    use super::*;
+    use crate::{
+        config::{Count, Seconds},
+        outbox::bus::contract,
+        platform::testing::service_url,
+    };
 
     #[tokio::test]
     #[ignore = "needs RabbitMQ"]
     async fn it_keeps_the_contract() {
         let settings = config::Outbox {
             queue: Count::new(contract::CAPACITY as u32),
-            lease_seconds: config::Seconds::new(120),
+            lease_seconds: Seconds::new(120),
             ..Default::default()
         };
         contract::check(

@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{Contents, Ledger, Owed, Recording, Terms};
-use crate::model::{ConversationKey, DeviceKey, EventRef, Seq, Timestamp, UserSeq};
+use super::{Ledger, LedgerContents, LedgerLimits, Owed, Recording};
+use crate::model::{DeviceKey, EventRef, UserSeq};
 
-pub const TERMS: Terms =
-    Terms { window: 4, due_after: Duration::from_secs(1), lifetime: Duration::from_secs(3) };
+pub const TERMS: LedgerLimits =
+    LedgerLimits { window: 4, due_after: Duration::from_secs(1), lifetime: Duration::from_secs(3) };
 
 pub fn entries(user_seqs: &[i64]) -> Vec<(UserSeq, EventRef)> {
-    let event =
-        |seq| EventRef { conversation: ConversationKey(7), seq: Seq(seq), at: Timestamp::from_millis(9) };
-    user_seqs.iter().map(|&user_seq| (UserSeq(user_seq), event(user_seq + 100))).collect()
+    user_seqs.iter().map(|&user_seq| (UserSeq(user_seq), EventRef::example(user_seq + 100))).collect()
 }
 
 pub async fn check(ledger: &dyn Ledger) {
@@ -35,8 +33,9 @@ pub async fn check(ledger: &dyn Ledger) {
     assert_eq!(count(phone).await, 2, "a repeated job leaves no ghost");
     let asked = [(phone, 2), (phone, 4), (phone, 5), (laptop, 1)].map(|(device, n)| (device, UserSeq(n)));
     assert_eq!(ledger.has_recorded(&asked).await.unwrap(), [true, true, false, false]);
-    let held = Contents { mark: UserSeq(2), entries: vec![UserSeq(3), UserSeq(4)], orphans: Vec::new() };
-    assert_eq!(ledger.contents(&[phone, laptop]).await.unwrap(), [held, Contents::default()]);
+    let held =
+        LedgerContents { mark: UserSeq(2), entries: vec![UserSeq(3), UserSeq(4)], orphans: Vec::new() };
+    assert_eq!(ledger.contents(&[phone, laptop]).await.unwrap(), [held, LedgerContents::default()]);
 
     ledger.clear(&[(laptop, UserSeq(50))]).await.unwrap();
     record(laptop, 0, &[50]).await;
@@ -50,13 +49,13 @@ pub async fn check(ledger: &dyn Ledger) {
     ledger.forget(laptop).await.unwrap();
     assert_eq!(ledger.owed(laptop).await.unwrap(), Owed::default());
 
-    let crowd = Vec::from_iter((100..300).map(|n| Recording {
+    let waker = Vec::from_iter((100..300).map(|n| Recording {
         device: DeviceKey(n),
         cursor: UserSeq(n),
         entries: entries(&Vec::from_iter(n..n + n % 4)),
     }));
     assert_eq!(
-        ledger.record(&crowd).await.unwrap(),
+        ledger.record(&waker).await.unwrap(),
         Vec::from_iter((104..304).map(UserSeq)),
         "each has its own answer"
     );

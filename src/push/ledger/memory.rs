@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Contents, Ledger, Owed, Recording, Terms};
+use super::{Ledger, LedgerContents, LedgerLimits, Owed, Recording};
 use crate::{
     model::{DeviceKey, EventRef, Result, UserSeq},
     telemetry::metric,
@@ -13,16 +13,16 @@ use crate::{
 
 /// The ledgers of this process alone. They fill up and expire as the contract says.
 pub struct MemoryLedger {
-    terms: Terms,
-    shelf: Mutex<Shelf>,
+    limits: LedgerLimits,
+    ledgers: Mutex<DeviceLedgers>,
 }
 
-struct Shelf {
-    books: HashMap<DeviceKey, Book>,
+struct DeviceLedgers {
+    by_device: HashMap<DeviceKey, DeviceLedger>,
     purge_at: Instant,
 }
 
-struct Book {
+struct DeviceLedger {
     mark: UserSeq,
     /// With the time that each was first recorded.
     entries: BTreeMap<UserSeq, (EventRef, Instant)>,
@@ -30,106 +30,116 @@ struct Book {
 }
 
 impl MemoryLedger {
-    pub fn new(terms: Terms) -> Self {
-        Self { terms, shelf: Mutex::new(Shelf { books: HashMap::default(), purge_at: Instant::now() }) }
+    pub fn new(limits: LedgerLimits) -> Self {
+        Self {
+            limits,
+            ledgers: Mutex::new(DeviceLedgers { by_device: HashMap::default(), purge_at: Instant::now() }),
+        }
     }
 }
 
-impl Shelf {
-    fn get(&self, device: DeviceKey) -> Option<&Book> {
-        self.books.get(&device).filter(|book| book.expires_at > Instant::now())
+impl DeviceLedgers {
+    fn get(&self, device: DeviceKey) -> Option<&DeviceLedger> {
+        self.by_device.get(&device).filter(|ledger| ledger.expires_at > Instant::now())
     }
 
-    /// The device's book, renewed and cleared to `cursor`.
-    fn open(&mut self, device: DeviceKey, cursor: UserSeq, terms: Terms, now: Instant) -> &mut Book {
+    /// The device's ledger, renewed and cleared to `cursor`.
+    fn open(
+        &mut self,
+        device: DeviceKey,
+        cursor: UserSeq,
+        limits: LedgerLimits,
+        now: Instant,
+    ) -> &mut DeviceLedger {
         if self.purge_at <= now {
-            self.books.retain(|_, book| book.expires_at > now);
-            self.purge_at = now + terms.lifetime / 4;
+            self.by_device.retain(|_, ledger| ledger.expires_at > now);
+            self.purge_at = now + limits.lifetime / 4;
         }
-        let blank = || Book { mark: UserSeq(0), entries: BTreeMap::new(), expires_at: now };
-        let book = self.books.entry(device).or_insert_with(blank);
-        if book.expires_at <= now {
-            *book = blank();
+        let blank = || DeviceLedger { mark: UserSeq(0), entries: BTreeMap::new(), expires_at: now };
+        let ledger = self.by_device.entry(device).or_insert_with(blank);
+        if ledger.expires_at <= now {
+            *ledger = blank();
         }
-        book.expires_at = now + terms.lifetime;
-        if cursor > book.mark {
-            book.mark = cursor;
-            book.entries = book.entries.split_off(&cursor.plus(1));
+        ledger.expires_at = now + limits.lifetime;
+        if cursor > ledger.mark {
+            ledger.mark = cursor;
+            ledger.entries = ledger.entries.split_off(&cursor.plus(1));
         }
-        book
+        ledger
     }
 }
 
 #[async_trait]
 impl Ledger for MemoryLedger {
     async fn record(&self, recordings: &[Recording]) -> Result<Vec<UserSeq>> {
-        let (mut shelf, now) = (self.shelf.lock(), Instant::now());
+        let (mut ledgers, now) = (self.ledgers.lock(), Instant::now());
         let record = |recording: &Recording| {
-            let book = shelf.open(recording.device, recording.cursor, self.terms, now);
-            let end = book.mark.plus(self.terms.window);
-            let before = book.entries.len();
+            let ledger = ledgers.open(recording.device, recording.cursor, self.limits, now);
+            let end = ledger.mark.plus(self.limits.window);
+            let before = ledger.entries.len();
             for &(user_seq, event) in &recording.entries {
-                if book.mark < user_seq && user_seq <= end {
-                    book.entries.entry(user_seq).or_insert((event, now));
+                if ledger.mark < user_seq && user_seq <= end {
+                    ledger.entries.entry(user_seq).or_insert((event, now));
                 }
             }
-            metric::RECORDED.add(book.entries.len() - before);
+            metric::RECORDED.add(ledger.entries.len() - before);
             end
         };
         Ok(recordings.iter().map(record).collect())
     }
 
     async fn clear(&self, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
-        let (mut shelf, now) = (self.shelf.lock(), Instant::now());
+        let (mut ledgers, now) = (self.ledgers.lock(), Instant::now());
         for &(device, cursor) in cursors {
-            shelf.open(device, cursor, self.terms, now);
+            ledgers.open(device, cursor, self.limits, now);
         }
         Ok(())
     }
 
     async fn reconcile(&self, device: DeviceKey, cursor: UserSeq) -> Result<Option<UserSeq>> {
-        let (mut shelf, now) = (self.shelf.lock(), Instant::now());
-        let mut entries = shelf.open(device, cursor, self.terms, now).entries.iter();
-        let overdue = entries.rfind(|(_, (_, recorded_at))| *recorded_at + self.terms.due_after <= now);
+        let (mut ledgers, now) = (self.ledgers.lock(), Instant::now());
+        let mut entries = ledgers.open(device, cursor, self.limits, now).entries.iter();
+        let overdue = entries.rfind(|(_, (_, recorded_at))| *recorded_at + self.limits.due_after <= now);
         Ok(overdue.map(|(user_seq, _)| *user_seq))
     }
 
     async fn owed(&self, device: DeviceKey) -> Result<Owed> {
-        Ok(self.shelf.lock().get(device).map_or_else(Owed::default, |book| Owed {
-            count: book.entries.len(),
-            oldest: book.entries.values().map(|(_, recorded_at)| recorded_at.elapsed()).max(),
+        Ok(self.ledgers.lock().get(device).map_or_else(Owed::default, |ledger| Owed {
+            count: ledger.entries.len(),
+            oldest: ledger.entries.values().map(|(_, recorded_at)| recorded_at.elapsed()).max(),
         }))
     }
 
     async fn has_recorded(&self, entries: &[(DeviceKey, UserSeq)]) -> Result<Vec<bool>> {
-        let shelf = self.shelf.lock();
+        let ledgers = self.ledgers.lock();
         let recorded = |&(device, user_seq): &(DeviceKey, UserSeq)| {
-            shelf
+            ledgers
                 .get(device)
-                .is_some_and(|book| user_seq <= book.mark || book.entries.contains_key(&user_seq))
+                .is_some_and(|ledger| user_seq <= ledger.mark || ledger.entries.contains_key(&user_seq))
         };
         Ok(entries.iter().map(recorded).collect())
     }
 
-    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<Contents>> {
-        let shelf = self.shelf.lock();
-        let of_book = |book: &Book| Contents {
-            mark: book.mark,
-            entries: book.entries.keys().copied().collect(),
+    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<LedgerContents>> {
+        let ledgers = self.ledgers.lock();
+        let of_book = |ledger: &DeviceLedger| LedgerContents {
+            mark: ledger.mark,
+            entries: ledger.entries.keys().copied().collect(),
             orphans: Vec::new(),
         };
-        Ok(devices.iter().map(|device| shelf.get(*device).map(of_book).unwrap_or_default()).collect())
+        Ok(devices.iter().map(|device| ledgers.get(*device).map(of_book).unwrap_or_default()).collect())
     }
 
     async fn forget(&self, device: DeviceKey) -> Result<()> {
-        self.shelf.lock().books.remove(&device);
+        self.ledgers.lock().by_device.remove(&device);
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::contract, *};
+    use super::*;
+    use crate::push::ledger::contract;
 
     #[tokio::test(start_paused = true)]
     async fn it_keeps_the_contract() {
@@ -142,6 +152,6 @@ mod tests {
         ledger.reconcile(DeviceKey(1), UserSeq(1)).await.unwrap();
         tokio::time::advance(contract::TERMS.lifetime).await;
         ledger.reconcile(DeviceKey(2), UserSeq(1)).await.unwrap();
-        assert_eq!(ledger.shelf.lock().books.len(), 1);
+        assert_eq!(ledger.ledgers.lock().by_device.len(), 1);
     }
 }

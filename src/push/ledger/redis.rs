@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use fred::prelude::{HashesInterface, KeysInterface, Value};
 
-use super::{Contents, Ledger, Owed, Recording, Terms};
+use super::{Ledger, LedgerContents, LedgerLimits, Owed, Recording};
 use crate::{
     model::{DeviceKey, EventRef, Result, UserSeq},
     platform::{Redis, script},
@@ -18,7 +18,7 @@ script!(CONTENTS, "contents.lua");
 /// The ledgers that all replicas share. `write.lua` has the layout.
 pub struct RedisLedger {
     redis: Redis,
-    terms: Terms,
+    limits: LedgerLimits,
 }
 
 struct Written {
@@ -27,8 +27,8 @@ struct Written {
 }
 
 impl RedisLedger {
-    pub fn new(redis: Redis, terms: Terms) -> Self {
-        Self { redis, terms }
+    pub fn new(redis: Redis, limits: LedgerLimits) -> Self {
+        Self { redis, limits }
     }
 
     /// The ZSET and the HASH. The braces keep them in one slot.
@@ -37,9 +37,9 @@ impl RedisLedger {
     }
 
     async fn write(&self, recordings: &[Recording], mend: bool) -> Result<Vec<Written>> {
-        let Terms { window, due_after, lifetime } = self.terms;
-        let terms = [window, due_after.as_millis() as i64, lifetime.as_millis() as i64, mend.into()];
-        let mut values = Vec::from(terms.map(Value::Integer));
+        let LedgerLimits { window, due_after, lifetime } = self.limits;
+        let limits = [window, due_after.as_millis() as i64, lifetime.as_millis() as i64, mend.into()];
+        let mut values = Vec::from(limits.map(Value::Integer));
         // The devices of a batch mostly get the same events, and a clone shares its text.
         let mut ids = HashMap::<EventRef, Value>::default();
         for Recording { cursor, entries, .. } in recordings {
@@ -68,7 +68,7 @@ impl RedisLedger {
         self.redis.in_batches(recordings, |recordings| self.write(recordings, false)).await
     }
 
-    async fn contents_of(&self, device: DeviceKey) -> Result<Contents> {
+    async fn contents_of(&self, device: DeviceKey) -> Result<LedgerContents> {
         let (mark, due, events): (i64, Vec<String>, Vec<String>) =
             self.redis.eval(&CONTENTS, self.keys(device).into(), Vec::new()).await?;
         // What is no number counts as 0, which no ledger may hold.
@@ -76,7 +76,7 @@ impl RedisLedger {
             let entries = names.iter().filter(|name| *name != "mark");
             entries.map(|name| UserSeq(name.parse().unwrap_or(0))).collect::<BTreeSet<_>>()
         });
-        Ok(Contents {
+        Ok(LedgerContents {
             mark: UserSeq(mark),
             entries: due.intersection(&events).copied().collect(),
             orphans: due.symmetric_difference(&events).copied().collect(),
@@ -112,7 +112,7 @@ impl Ledger for RedisLedger {
     async fn owed(&self, device: DeviceKey) -> Result<Owed> {
         let [due, _] = self.keys(device);
         let (count, overdue_millis): (usize, i64) = self.redis.eval(&OWED, vec![due], Vec::new()).await?;
-        let age = overdue_millis + self.terms.due_after.as_millis() as i64;
+        let age = overdue_millis + self.limits.due_after.as_millis() as i64;
         Ok(Owed { count, oldest: (count > 0).then(|| Duration::from_millis(age.try_into().unwrap_or(0))) })
     }
 
@@ -120,7 +120,7 @@ impl Ledger for RedisLedger {
         Redis::each(entries.iter().map(|&(device, user_seq)| self.has_one(device, user_seq)).collect()).await
     }
 
-    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<Contents>> {
+    async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<LedgerContents>> {
         Redis::each(devices.iter().map(|device| self.contents_of(*device)).collect()).await
     }
 
@@ -131,11 +131,11 @@ impl Ledger for RedisLedger {
 
 #[cfg(test)]
 mod tests {
-    use super::{
-        super::contract::{self, TERMS, entries},
-        *,
+    use super::*;
+    use crate::{
+        platform::testing::{command, each_redis},
+        push::ledger::contract::{self, TERMS, entries},
     };
-    use crate::platform::testing::{command, each_redis};
 
     const PHONE: DeviceKey = DeviceKey(1);
 
@@ -155,8 +155,10 @@ mod tests {
     #[ignore = "needs Redis"]
     async fn orphans_on_either_side_are_mended() {
         for (redis, _link) in each_redis().await {
-            let ledger =
-                RedisLedger::new(redis.clone(), Terms { due_after: Duration::from_secs(600), ..TERMS });
+            let ledger = RedisLedger::new(
+                redis.clone(),
+                LedgerLimits { due_after: Duration::from_secs(600), ..TERMS },
+            );
             let [due, events] = ledger.keys(PHONE);
             ledger.record(&to_phone(10, &[11, 12, 13])).await.unwrap();
             command::<()>(&redis, &["ZREM", &due, "12"]).await;
@@ -178,7 +180,7 @@ mod tests {
     #[ignore = "needs Redis"]
     async fn a_record_is_written_whole_or_not_at_all() {
         for (redis, _link) in each_redis().await {
-            let ledger = RedisLedger::new(redis.clone(), Terms { window: 10_000, ..TERMS });
+            let ledger = RedisLedger::new(redis.clone(), LedgerLimits { window: 10_000, ..TERMS });
             let many = Vec::from_iter(1..=9000);
             for (broken, other) in [(0, 1), (1, 0)] {
                 let keys = ledger.keys(PHONE);

@@ -1,13 +1,16 @@
 //! What every implementation of [`Routes`] must do.
 
 use super::{Route, Routes};
-use crate::model::{DeviceKey, ReplicaId, UserKey};
+use crate::model::{ConnectionNumber, DeviceKey, ReplicaId, UserKey};
 
 pub async fn check(routes: &dyn Routes, replica: &ReplicaId) {
     routes.renew().await.unwrap();
     let (ann, bo) = (UserKey(1), UserKey(2));
-    let route =
-        |device, connection| Route { device: DeviceKey(device), connection, replica: replica.clone() };
+    let route = |device, connection| Route {
+        device: DeviceKey(device),
+        connection: ConnectionNumber(connection),
+        replica: replica.clone(),
+    };
     let of_ann = async || {
         let mut found = routes.lookup(&[ann, bo]).await.unwrap();
         assert!(!found.contains_key(&bo));

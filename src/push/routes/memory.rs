@@ -50,8 +50,8 @@ impl Routes for MemoryRoutes {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::contract, *};
-    use crate::model::ReplicaId;
+    use super::*;
+    use crate::{model::ReplicaId, push::routes::contract};
 
     #[tokio::test]
     async fn it_keeps_the_contract() {

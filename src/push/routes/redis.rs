@@ -10,7 +10,7 @@ use moka::sync::Cache;
 
 use super::{ROUTE_LIFETIME, Route, Routes};
 use crate::{
-    model::{DeviceKey, ReplicaId, Result, UserKey},
+    model::{ConnectionNumber, DeviceKey, ReplicaId, Result, UserKey},
     platform::{Redis, script},
 };
 
@@ -45,7 +45,7 @@ impl RedisRoutes {
     }
 
     async fn write(&self, user: UserKey, route: &Route, to_publish: &[Value]) -> Result<Option<Route>> {
-        let values = [&[route.device.0.into(), route.connection.into()], to_publish].concat();
+        let values = [&[route.device.0.into(), route.connection.0.into()], to_publish].concat();
         let rival: Option<String> = self.redis.eval(&WRITE, vec![self.routes_key(user)], values).await?;
         Ok(rival.and_then(|text| parse(route.device, &text)))
     }
@@ -78,7 +78,11 @@ impl RedisRoutes {
 
 fn parse(device: DeviceKey, text: &str) -> Option<Route> {
     let mut words = text.split(' ');
-    Some(Route { device, connection: words.next()?.parse().ok()?, replica: words.next()?.parse().ok()? })
+    Some(Route {
+        device,
+        connection: ConnectionNumber(words.next()?.parse().ok()?),
+        replica: words.next()?.parse().ok()?,
+    })
 }
 
 #[async_trait]
@@ -120,8 +124,11 @@ impl Routes for RedisRoutes {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::contract, *};
-    use crate::platform::testing::{command, each_redis};
+    use super::*;
+    use crate::{
+        platform::testing::{command, each_redis},
+        push::routes::contract,
+    };
 
     fn replica(redis: &Redis) -> RedisRoutes {
         RedisRoutes::new(redis.clone(), ReplicaId::generate(), Duration::from_secs(600))
@@ -141,7 +148,11 @@ mod tests {
     async fn a_route_counts_only_while_its_replica_has_a_lease_and_goes_once_it_has_expired() {
         for (redis, _link) in each_redis().await {
             let (owner, ann) = (replica(&redis), UserKey(1));
-            let route = Route { device: DeviceKey(1), connection: 1, replica: owner.replica.clone() };
+            let route = Route {
+                device: DeviceKey(1),
+                connection: ConnectionNumber(1),
+                replica: owner.replica.clone(),
+            };
             command::<()>(&redis, &["HSET", &owner.routes_key(ann), "2", "1 crashed 1000"]).await;
             assert!(!owner.renew().await.unwrap());
             owner.publish(ann, &route).await.unwrap();

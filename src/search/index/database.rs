@@ -1,12 +1,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 
-use super::{Entry, Found, Index, Indexed, Question, scan::scan};
+use super::{FoundHits, Index, IndexEntry, IndexQuery, Indexed, scan::scan};
 use crate::{
-    journal::Place,
-    model::Result,
-    platform::{Database, Txn, sql},
+    model::{LogPosition, Result},
+    platform::{Database, Txn, select_among},
+    schema::search_document,
 };
 
 /// The table `search_documents`, which has each message's terms.
@@ -14,8 +15,8 @@ pub struct DatabaseIndex(pub Database);
 
 #[async_trait]
 impl Index for DatabaseIndex {
-    async fn write(&self, entries: &[Entry]) -> Result<Vec<(Place, String)>> {
-        let row = |Entry { document, terms }: &Entry| {
+    async fn write(&self, entries: &[IndexEntry]) -> Result<Vec<(LogPosition, String)>> {
+        let row = |IndexEntry { document, terms }: &IndexEntry| {
             let (conversation, seq, version) =
                 (document.conversation.into(), document.seq.into(), document.version.into());
             [
@@ -36,21 +37,32 @@ impl Index for DatabaseIndex {
                  sender_key = new(sender_key), created_at = new(created_at)",
             );
             let target = "search_documents (conversation_key, seq, version, sender_key, created_at, terms)";
-            txn.insert(target, rows.clone(), &unless_older);
+            txn.defer_rows(target, rows.clone(), &unless_older);
             Ok(())
         };
         self.0.transaction(write).await.map(|()| Vec::new())
     }
 
-    async fn read(&self, messages: BTreeSet<Place>) -> Result<HashMap<Place, Indexed>> {
-        let query = sql!(
-            "SELECT conversation_key, seq, version, terms FROM search_documents WHERE (conversation_key, seq) IN (..)"
-        );
-        let indexed = |(conversation, seq, version, terms)| ((conversation, seq), Indexed { version, terms });
-        Ok(self.0.tuples(query.among(messages)).await?.into_iter().map(indexed).collect())
+    async fn read(&self, messages: BTreeSet<LogPosition>) -> Result<HashMap<LogPosition, Indexed>> {
+        let mut indexed = HashMap::new();
+        for run in Vec::from_iter(messages).chunk_by(|a, b| a.0 == b.0) {
+            let among = |seqs| {
+                search_document::Entity::find()
+                    .filter(search_document::Column::ConversationKey.eq(run[0].0))
+                    .filter(search_document::Column::Seq.is_in(seqs))
+                    .all(&self.0)
+            };
+            for row in select_among(run.iter().map(|(_, seq)| *seq).collect(), among).await? {
+                indexed.insert(
+                    (row.conversation_key, row.seq),
+                    Indexed { version: row.version, terms: Some(row.terms) },
+                );
+            }
+        }
+        Ok(indexed)
     }
 
-    async fn find(&self, question: &Question<'_>) -> Result<Found> {
+    async fn find(&self, question: &IndexQuery<'_>) -> Result<FoundHits> {
         scan(&self.0, question).await
     }
 

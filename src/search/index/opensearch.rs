@@ -16,14 +16,16 @@ use opensearch::{
     indices::IndicesCreateParts,
 };
 use percent_encoding::percent_decode_str;
+use sea_orm::{ColumnTrait, QueryFilter, QuerySelect};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Entry, Found, Index, Indexed, Question};
+use super::{FoundHits, Index, IndexEntry, IndexQuery, Indexed};
 use crate::{
-    journal::{IS_LIVE, Place, floor},
-    model::{Epoch, Error, Result, Seq, UserKey},
-    platform::{Database, sql},
+    journal::{floor, live_members},
+    model::{AnyError, Epoch, Error, LogPosition, Result, Seq, UserKey},
+    platform::Database,
+    schema::member,
     telemetry::metric,
 };
 
@@ -93,11 +95,11 @@ impl OpenSearchIndex {
     /// A script, since a range for each conversation could pass the limit on a query's clauses.
     /// `None` if the user is in no conversation.
     async fn readable_by(&self, user: UserKey) -> Result<Option<[Value; 2]>> {
-        let members = sql!(
-            "SELECT conversation_key, first_seq, cleared_seq FROM members m WHERE user_key = ? AND {IS_LIVE}",
-            user
-        );
-        let members: Vec<(i64, Seq, Seq)> = self.database.tuples(members).await?;
+        let members = live_members()
+            .select_only()
+            .columns([member::Column::ConversationKey, member::Column::FirstSeq, member::Column::ClearedSeq])
+            .filter(member::Column::UserKey.eq(user));
+        let members: Vec<(i64, Seq, Seq)> = members.into_tuple().all(&self.database).await?;
         let floors = members.iter().map(|&(key, first, cleared)| (key.to_string(), floor(first, cleared).0));
         let floors: HashMap<_, _> = floors.filter(|(_, floor)| *floor > 0).collect();
         let source = "doc['seq'].value > params.floors.getOrDefault('' + doc['conversation'].value, 0)";
@@ -110,8 +112,8 @@ impl OpenSearchIndex {
     }
 
     /// One result for each entry.
-    async fn bulk(&self, entries: &[Entry]) -> Result<Vec<Value>> {
-        let lines = entries.iter().flat_map(|Entry { document, terms }| {
+    async fn bulk(&self, entries: &[IndexEntry]) -> Result<Vec<Value>> {
+        let lines = entries.iter().flat_map(|IndexEntry { document, terms }| {
             let (conversation, seq) = (document.conversation.0, document.seq.0);
             // An equal version is written again, so that a reindex mends a damaged entry.
             let action = json!({"_id": id_of((document.conversation, document.seq)), "version": document.version, "version_type": "external_gte"});
@@ -125,20 +127,24 @@ impl OpenSearchIndex {
             .body(lines.map(JsonBody::new).collect());
         let mut done = answer(bulk.send().await, "").await?.unwrap_or_default();
         let items = done["items"].as_array_mut().filter(|items| items.len() == entries.len());
-        Ok(items.ok_or_else(|| away(SHORT_ANSWER))?.iter_mut().map(|item| item["index"].take()).collect())
+        Ok(items
+            .ok_or_else(|| unavailable(SHORT_ANSWER))?
+            .iter_mut()
+            .map(|item| item["index"].take())
+            .collect())
     }
 }
 
 #[async_trait]
 impl Index for OpenSearchIndex {
-    async fn write(&self, entries: &[Entry]) -> Result<Vec<(Place, String)>> {
+    async fn write(&self, entries: &[IndexEntry]) -> Result<Vec<(LogPosition, String)>> {
         let mut results = self.bulk(entries).await?;
         if results.iter().any(|result| result["error"]["type"] == NO_INDEX) {
             self.create().await?;
             results = self.bulk(entries).await?;
         }
         let mut refused = Vec::new();
-        for (Entry { document, .. }, result) in entries.iter().zip(results) {
+        for (IndexEntry { document, .. }, result) in entries.iter().zip(results) {
             // The type alone, since the reason can quote the terms.
             let cause = result["error"]["type"].as_str().unwrap_or("an unknown error");
             match result["status"].as_u64() {
@@ -146,13 +152,13 @@ impl Index for OpenSearchIndex {
                 Some(200 | 201 | 409) => {}
                 Some(400) if cause != "index_closed_exception" => refused
                     .push(((document.conversation, document.seq), format!("OpenSearch refused it: {cause}"))),
-                _ => return Err(away(cause)),
+                _ => return Err(unavailable(cause)),
             }
         }
         Ok(refused)
     }
 
-    async fn read(&self, messages: BTreeSet<Place>) -> Result<HashMap<Place, Indexed>> {
+    async fn read(&self, messages: BTreeSet<LogPosition>) -> Result<HashMap<LogPosition, Indexed>> {
         let mut indexed = HashMap::new();
         if messages.is_empty() {
             return Ok(indexed);
@@ -161,9 +167,10 @@ impl Index for OpenSearchIndex {
         let get = self.client.mget(MgetParts::Index(&self.alias)).body(json!({"ids": ids}));
         let got = answer(get.send().await, "").await?.unwrap_or_default();
         let documents = got["docs"].as_array().filter(|documents| documents.len() == messages.len());
-        for (place, document) in messages.into_iter().zip(documents.ok_or_else(|| away(SHORT_ANSWER))?) {
+        for (place, document) in messages.into_iter().zip(documents.ok_or_else(|| unavailable(SHORT_ANSWER))?)
+        {
             if let Some(cause) = document["error"]["type"].as_str().filter(|cause| *cause != NO_INDEX) {
-                return Err(away(cause));
+                return Err(unavailable(cause));
             }
             let version = document["_version"].as_i64();
             indexed.extend(version.map(|version| (place, Indexed { version: Seq(version), terms: None })));
@@ -171,7 +178,7 @@ impl Index for OpenSearchIndex {
         Ok(indexed)
     }
 
-    async fn find(&self, question: &Question<'_>) -> Result<Found> {
+    async fn find(&self, question: &IndexQuery<'_>) -> Result<FoundHits> {
         let terms = question
             .terms
             .iter()
@@ -181,7 +188,7 @@ impl Index for OpenSearchIndex {
         filters.extend(question.conversation.map(|key| json!({"term": {"conversation": key.0}})));
         if let Some(reader) = question.reader {
             let Some(readable) = self.readable_by(reader).await? else {
-                return Ok(Found { hits: Vec::new(), rest: None });
+                return Ok(FoundHits { hits: Vec::new(), rest: None });
             };
             filters.extend(readable);
         }
@@ -198,8 +205,8 @@ impl Index for OpenSearchIndex {
             self.client.search(SearchParts::Index(&alias)).allow_partial_search_results(false).body(body);
         let found = answer(search.send().await, NO_INDEX).await?.unwrap_or_default();
         let hits = found["hits"]["hits"].as_array().into_iter().flatten();
-        let hits = hits.map(|hit| serde_json::from_value(hit["sort"].clone()).map_err(away));
-        Ok(Found { hits: hits.collect::<Result<_>>()?, rest: None })
+        let hits = hits.map(|hit| serde_json::from_value(hit["sort"].clone()).map_err(unavailable));
+        Ok(FoundHits { hits: hits.collect::<Result<_>>()?, rest: None })
     }
 
     async fn check(&self) -> Option<Result<()>> {
@@ -212,23 +219,23 @@ impl Index for OpenSearchIndex {
     }
 }
 
-fn id_of((conversation, seq): Place) -> String {
+fn id_of((conversation, seq): LogPosition) -> String {
     format!("{}-{}", conversation.0, seq.0)
 }
 
 /// `None` for an error of the `harmless` type. The client itself takes any status for success.
 async fn answer(sent: Result<Response, opensearch::Error>, harmless: &str) -> Result<Option<Value>> {
-    let response = sent.map_err(|error| away(format!("{:#}", anyhow::Error::new(error))))?;
+    let response = sent.map_err(|error| unavailable(format!("{:#}", anyhow::Error::new(error))))?;
     let status = response.status_code();
     let body = response.json::<Value>().await;
     match body.as_ref().ok().and_then(|body| body["error"]["type"].as_str()) {
-        _ if status.is_success() => body.map(Some).map_err(away),
+        _ if status.is_success() => body.map(Some).map_err(unavailable),
         Some(cause) if cause == harmless => Ok(None),
-        cause => Err(away(format!("{status} {}", cause.unwrap_or_default()))),
+        cause => Err(unavailable(format!("{status} {}", cause.unwrap_or_default()))),
     }
 }
 
-fn away(cause: impl ToString) -> Error {
+fn unavailable(cause: impl Into<AnyError>) -> Error {
     metric::DEPENDENCY_FAILURES.add_to(["opensearch"], 1);
-    Error::Away { service: "OpenSearch", cause: cause.to_string().into() }
+    Error::service_unavailable("OpenSearch", cause)
 }

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 use sea_orm::Value;
 use tokio::time::Instant;
 
-use super::{Found, Hit, Question};
+use super::{FoundHits, Hit, IndexQuery};
 use crate::{
     journal::{IS_LIVE, floor},
     model::{Limit, Result, Seq},
@@ -24,7 +24,7 @@ const BY_TIME: &str = "search_documents_by_time";
 
 /// What is still to be read of one conversation. The greatest is the one to read next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Unread {
+struct UnscannedRange {
     /// The time of its newest document is no later than this.
     until: i64,
     /// `None` stands for all conversations, which only the system may search at once.
@@ -38,18 +38,18 @@ struct Unread {
     by_seq: bool,
 }
 
-pub(super) async fn scan(conn: &Conn, question: &Question<'_>) -> Result<Found> {
+pub async fn scan(conn: &Conn, question: &IndexQuery<'_>) -> Result<FoundHits> {
     let (mut unread, mut hits) = (BinaryHeap::from(sources(conn, question).await?), Vec::<Hit>::new());
     while let Some(next) = unread.peek() {
         // Every document from here on has been read, so the hits among them are final.
-        let reached = Hit(next.until.saturating_add(1), 0, 0);
+        let reached = Hit::start_of(next.until.saturating_add(1));
         let settled = hits.partition_point(|hit| *hit >= reached);
         if settled as i64 >= question.count {
             break;
         }
         if Instant::now() >= question.deadline && reached < question.before {
             hits.truncate(settled);
-            return Ok(Found { hits, rest: Some(reached) });
+            return Ok(FoundHits { hits, rest: Some(reached) });
         }
         let (mut batch, mut documents) = (Vec::new(), 0);
         while batch.len() < Sql::SETS_PER_STATEMENT
@@ -65,13 +65,13 @@ pub(super) async fn scan(conn: &Conn, question: &Question<'_>) -> Result<Found> 
         hits.sort_unstable_by(|a, b| b.cmp(a));
         hits.truncate(question.count as usize);
     }
-    Ok(Found { hits, rest: None })
+    Ok(FoundHits { hits, rest: None })
 }
 
-async fn sources(conn: &Conn, question: &Question<'_>) -> Result<Vec<Unread>> {
+async fn sources(conn: &Conn, question: &IndexQuery<'_>) -> Result<Vec<UnscannedRange>> {
     let conversation = question.conversation.map(|key| key.0);
-    let whole = Unread {
-        until: question.before.0,
+    let whole = UnscannedRange {
+        until: question.before.at,
         conversation,
         floor: 0,
         size: i64::MAX,
@@ -92,7 +92,7 @@ async fn sources(conn: &Conn, question: &Question<'_>) -> Result<Vec<Unread>> {
     let values = [reader.0].into_iter().chain(conversation).map(Value::from).collect();
     let source = |(key, first, cleared, last, newest): (i64, Seq, Seq, i64, Option<i64>)| {
         let (floor, until) = (floor(first, cleared).0, newest?.min(whole.until));
-        (last > floor).then_some(Unread {
+        (last > floor).then_some(UnscannedRange {
             until,
             conversation: Some(key),
             floor,
@@ -104,19 +104,23 @@ async fn sources(conn: &Conn, question: &Question<'_>) -> Result<Vec<Unread>> {
 }
 
 /// Reads the next stretch of each. Returns the newest hits, and what is then left.
-async fn read(conn: &Conn, question: &Question<'_>, batch: Vec<Unread>) -> Result<(Vec<Hit>, Vec<Unread>)> {
+async fn read(
+    conn: &Conn,
+    question: &IndexQuery<'_>,
+    batch: Vec<UnscannedRange>,
+) -> Result<(Vec<Hit>, Vec<UnscannedRange>)> {
     let (by_seq, large): (Vec<_>, Vec<_>) =
         batch.into_iter().partition(|source| source.by_seq || source.size <= source.stretch);
     let (ends, mut by_time, mut left) = (stretch_ends(conn, &large).await?, Vec::new(), Vec::new());
     for source in large {
-        match ends.iter().find(|end| source.conversation.is_none_or(|key| key == end.1)) {
+        match ends.iter().find(|end| source.conversation.is_none_or(|key| key == end.conversation.0)) {
             // Reading on by time would cost what the caller may not see.
-            Some(&Hit(.., seq)) if seq <= source.floor => {
-                left.push(Unread { by_seq: true, stretch: DOCUMENTS_PER_READ, ..source })
+            Some(&Hit { seq, .. }) if seq.0 <= source.floor => {
+                left.push(UnscannedRange { by_seq: true, stretch: DOCUMENTS_PER_READ, ..source })
             }
-            Some(&Hit(at, ..)) => {
+            Some(&Hit { at, .. }) => {
                 by_time.push((source, at));
-                left.push(Unread {
+                left.push(UnscannedRange {
                     until: at - 1,
                     stretch: DOCUMENTS_PER_READ.min(4 * source.stretch),
                     ..source
@@ -135,13 +139,14 @@ async fn read(conn: &Conn, question: &Question<'_>, batch: Vec<Unread>) -> Resul
                 .conversation
                 .map(|key| [key, source.floor + size, source.floor + source.size, source.until]),
         );
-        left.extend((size > 0).then_some(Unread { size, ..source }));
+        left.extend((size > 0).then_some(UnscannedRange { size, ..source }));
     }
     let condition = "conversation_key = ? AND seq > ? AND seq <= ? AND created_at + 0 <= ?";
     hits.extend(matches(conn, question, dialect.by_primary_key(), condition, stretches).await?);
 
-    let set =
-        |(source, since): &(Unread, i64)| Some([source.conversation?, source.floor, *since, source.until]);
+    let set = |(source, since): &(UnscannedRange, i64)| {
+        Some([source.conversation?, source.floor, *since, source.until])
+    };
     let condition = "conversation_key = ? AND seq + 0 > ? AND created_at >= ? AND created_at <= ?";
     let stretches = by_time.iter().filter_map(set).collect();
     hits.extend(matches(conn, question, &dialect.by_index(BY_CONVERSATION), condition, stretches).await?);
@@ -154,7 +159,7 @@ async fn read(conn: &Conn, question: &Question<'_>, batch: Vec<Unread>) -> Resul
 }
 
 /// The document at which each one's next stretch ends. One that has too few documents left gives none.
-async fn stretch_ends(conn: &Conn, sources: &[Unread]) -> Result<Vec<Hit>> {
+async fn stretch_ends(conn: &Conn, sources: &[UnscannedRange]) -> Result<Vec<Hit>> {
     let select = |index, condition| {
         let index = conn.dialect().by_index(index);
         format!(
@@ -163,7 +168,7 @@ async fn stretch_ends(conn: &Conn, sources: &[Unread]) -> Result<Vec<Hit>> {
         )
     };
     let query = match sources {
-        [Unread { conversation: None, until, stretch, .. }] => {
+        [UnscannedRange { conversation: None, until, stretch, .. }] => {
             Sql::for_each(select(BY_TIME, ""), vec![[*until, *stretch]])
         }
         _ => {
@@ -179,7 +184,7 @@ async fn stretch_ends(conn: &Conn, sources: &[Unread]) -> Result<Vec<Hit>> {
 /// The newest documents in any of these stretches that have every term.
 async fn matches<const N: usize>(
     conn: &Conn,
-    question: &Question<'_>,
+    question: &IndexQuery<'_>,
     index: &str,
     stretch: &'static str,
     stretches: Vec<[i64; N]>,
@@ -197,8 +202,9 @@ async fn matches<const N: usize>(
     );
     let patterns =
         question.terms.iter().map(|term| format!(" {}{}", term.text, if term.is_prefix { "" } else { " " }));
-    let (Hit(at, conversation, seq), sender) = (question.before, question.sender.map(|sender| sender.0));
-    let numbers = [i64::from(sender.is_none()), sender.unwrap_or(0), at, conversation, seq];
+    let Hit { at, conversation, seq } = question.before;
+    let sender = question.sender.map(|sender| sender.0);
+    let numbers = [i64::from(sender.is_none()), sender.unwrap_or(0), at, conversation.0, seq.0];
     let values = patterns.cycle().take(terms).map(Value::from).chain(numbers.map(Value::from)).collect();
     hits_of(conn, Sql::for_any(select, stretch, stretches).with_values(values)).await
 }
@@ -208,6 +214,6 @@ async fn hits_of(conn: &Conn, query: Sql) -> Result<Vec<Hit>> {
         .tuples(query)
         .await?
         .into_iter()
-        .map(|(at, conversation, seq)| Hit(at, conversation, seq))
+        .map(|(at, conversation, seq)| Hit { at, conversation, seq })
         .collect())
 }

@@ -5,8 +5,12 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::{
-    model::{EventNumbers, JobId, ReplicaId},
-    outbox::{Destination, Job, job::Lease},
+    model::{JobId, ReplicaId},
+    outbox::{
+        destination::Destination,
+        encoding::EncodedRef,
+        job::{Job, JobLease},
+    },
     telemetry::TraceParent,
 };
 
@@ -16,19 +20,19 @@ struct Envelope {
     job: i64,
     owner: ReplicaId,
     attempt: i64,
-    events: Vec<EventNumbers>,
+    events: Vec<EncodedRef>,
 }
 
 pub fn seal(job: &Job) -> Vec<u8> {
-    let Lease { job: JobId(id), ref owner, attempt, .. } = job.lease;
-    let events = job.events.iter().copied().map(EventNumbers::from).collect();
+    let JobLease { job: JobId(id), ref owner, attempt, .. } = job.lease;
+    let events = job.events.iter().copied().map(EncodedRef::from).collect();
     let envelope = Envelope { job: id, owner: owner.clone(), attempt, events };
     serde_json::to_vec(&envelope).expect("an envelope is numbers and text")
 }
 
 pub fn open(destination: Destination, bytes: &[u8]) -> Option<Job> {
     let Envelope { job, owner, attempt, events } = serde_json::from_slice(bytes).ok()?;
-    let lease = Lease { job: JobId(job), destination, owner, attempt, strikes: 0 };
+    let lease = JobLease { job: JobId(job), destination, owner, attempt, failures: 0 };
     Some(Job::new(lease, Instant::now(), events.into_iter().map(Into::into).collect()))
 }
 

@@ -7,11 +7,10 @@ use anyhow::{Context, bail, ensure};
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
-    Bus, RabbitBus, away,
     topology::{FEED_EXCHANGE, Topology},
-    wire::{Signal, Wire, connect},
+    wire::{BrokerConnection, BrokerEvent, connect},
 };
-use crate::model::Result;
+use crate::model::{Error, Result};
 
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 const UNCONFIRMED_MAX: usize = 256;
@@ -22,24 +21,30 @@ pub struct Publication {
     pub json: String,
 }
 
-pub(super) struct Publisher {
-    wire: Wire,
-    signals: mpsc::Receiver<Signal>,
+pub struct FeedConnection {
+    wire: BrokerConnection,
+    signals: mpsc::Receiver<BrokerEvent>,
     published: u64,
 }
 
-impl RabbitBus {
-    /// Returns once the broker has confirmed them all. One that no queue is bound for is dropped there.
-    pub async fn publish_to_feed(&self, publications: Vec<Publication>) -> Result<()> {
-        // Under an alarm, each new connection would be left behind.
-        self.check()?;
-        let mut idle = self.feed.lock().await;
+/// Keeps its connection between calls.
+#[derive(Default)]
+pub struct FeedPublisher(tokio::sync::Mutex<Option<FeedConnection>>);
+
+impl FeedPublisher {
+    pub async fn publish(
+        &self,
+        address: &OpenConnectionArguments,
+        topology: &Topology,
+        publications: Vec<Publication>,
+    ) -> Result<()> {
+        let mut idle = self.0.lock().await;
         let open = idle.take().filter(|publisher| publisher.wire.connection.is_open());
-        let (address, topology) = (self.address.clone(), self.topology.clone());
+        let (address, topology) = (address.clone(), topology.clone());
         let publish = async move {
             let mut publisher = match open {
                 Some(publisher) => publisher,
-                None => Publisher::open(&address, &topology).await?,
+                None => FeedConnection::open(&address, &topology).await?,
             };
             for some in publications.chunks(UNCONFIRMED_MAX) {
                 publisher.publish(some).await?;
@@ -49,12 +54,12 @@ impl RabbitBus {
         // In a task of its own, since amqprs can panic if a call is dropped half way.
         let published =
             async { tokio::spawn(timeout(TIME_LIMIT, publish)).await?.context("no confirm in time")? };
-        *idle = Some(published.await.map_err(|error| away(error.to_string().into()))?);
+        *idle = Some(published.await.map_err(|error| Error::service_unavailable("RabbitMQ", error))?);
         Ok(())
     }
 }
 
-impl Publisher {
+impl FeedConnection {
     async fn open(address: &OpenConnectionArguments, topology: &Topology) -> anyhow::Result<Self> {
         let (signal, signals) = mpsc::channel(UNCONFIRMED_MAX);
         Ok(Self { wire: connect(address, topology, signal).await?, signals, published: 0 })
@@ -75,11 +80,11 @@ impl Publisher {
         }
         while !unconfirmed.is_empty() {
             match self.signals.recv().await.context("the connection was lost")? {
-                Signal::Confirmed { tag, and_earlier, taken } => {
+                BrokerEvent::Confirmed { tag, and_earlier, taken } => {
                     ensure!(taken, "a queue that is bound to {FEED_EXCHANGE} refused an event");
                     unconfirmed.retain(|&other| other > tag || other < tag && !and_earlier);
                 }
-                Signal::Broken(cause) => bail!(cause),
+                BrokerEvent::Broken(cause) => bail!(cause),
             }
         }
         Ok(())

@@ -22,18 +22,20 @@ use tokio::{
 };
 
 use super::{
-    ANSWER_TIME_LIMIT, Bus, PREFETCH, RabbitBus, away, envelope,
+    envelope,
+    limits::{ANSWER_TIME_LIMIT, PREFETCH, unavailable},
     topology::{JOBS_EXCHANGE, Topology},
-    wire::{Signal, Wire, connect},
+    wire::{BrokerConnection, BrokerEvent, connect},
 };
 use crate::{
     outbox::{
-        Destination, Job,
-        job::Lease,
-        settler::{Report, Settler},
+        bus::{Bus, memory::MemoryBus},
+        destination::Destination,
+        job::{Job, JobLease, JobResult},
+        queue::ResultBatcher,
     },
     platform::fault_point,
-    telemetry::{Span, metric},
+    telemetry::{TraceParent, child_span, fail_if, metric},
 };
 
 /// Declaring a new quorum queue waits for its election.
@@ -42,9 +44,18 @@ const LOST: &str = "the connection was lost";
 const UNCONFIRMED_MAX: usize = 256;
 const CHECK_PAUSE: Duration = Duration::from_millis(100);
 
+/// The jobs on their way to and from the broker. They outlive each connection.
+pub struct BrokerBuffers {
+    pub topology: Topology,
+    /// The broker drops a job that has waited this long, since its result would come after its lease.
+    pub message_lifetime: Duration,
+    pub outgoing: MemoryBus,
+    pub incoming: MemoryBus,
+}
+
 pub struct Pump {
-    wire: Wire,
-    signals: mpsc::Receiver<Signal>,
+    wire: BrokerConnection,
+    signals: mpsc::Receiver<BrokerEvent>,
     deliveries: SelectAll<BoxStream<'static, (Destination, ConsumerMessage)>>,
     /// By delivery tag, which counts this channel's publishes from 1.
     unconfirmed: BTreeMap<u64, Unconfirmed>,
@@ -52,16 +63,16 @@ pub struct Pump {
 }
 
 struct Unconfirmed {
-    lease: Lease,
+    lease: JobLease,
     since: Instant,
     messages: usize,
-    span: Span,
+    span: tracing::Span,
 }
 
 /// Acknowledges a delivery when its job is dropped.
-struct Receipt(u64, mpsc::Sender<u64>);
+struct PendingAck(u64, mpsc::Sender<u64>);
 
-impl Drop for Receipt {
+impl Drop for PendingAck {
     fn drop(&mut self) {
         // It fails only if the connection has gone, and the tag with it.
         let _ = self.1.try_send(self.0);
@@ -89,7 +100,7 @@ impl Pump {
             }),
             // The broker's own words, if it had any, say more than the failed call does.
             Err(error) => match signals.try_recv() {
-                Ok(Signal::Broken(cause)) => bail!(cause),
+                Ok(BrokerEvent::Broken(cause)) => bail!(cause),
                 // A wrong password only shows as a connection that is closed.
                 _ => bail!("cannot connect to {host}, or log in with that user, password and vhost: {error}"),
             },
@@ -103,8 +114,8 @@ impl Pump {
         self.wire.jobs.basic_publish(BasicProperties::default(), b"{}".to_vec(), nowhere).await?;
         loop {
             match timeout(CHECK_PAUSE, self.signals.recv()).await {
-                Ok(Some(Signal::Confirmed { .. })) => return Ok(()),
-                Ok(Some(Signal::Broken(cause))) => bail!(cause),
+                Ok(Some(BrokerEvent::Confirmed { .. })) => return Ok(()),
+                Ok(Some(BrokerEvent::Broken(cause))) => bail!(cause),
                 Ok(None) => bail!(LOST),
                 Err(_) => self.check()?,
             }
@@ -112,7 +123,7 @@ impl Pump {
     }
 
     pub async fn consume(&mut self, topology: &Topology) -> Result<()> {
-        for destination in Destination::OWN {
+        for destination in Destination::INTERNAL {
             let consume = BasicConsumeArguments::new(&topology.queue(destination), "");
             let (_, mut messages) = self.wire.jobs.basic_consume_rx(consume).await?;
             let messages = stream::poll_fn(move |context| messages.poll_recv(context));
@@ -126,64 +137,69 @@ impl Pump {
     }
 
     /// Returns why the connection ended, and the jobs that the broker may not have.
-    pub async fn run(mut self, bus: &RabbitBus, settler: &Settler) -> (anyhow::Error, Vec<Lease>) {
-        let Err(error) = self.pump(bus, settler).await;
+    pub async fn run(
+        mut self,
+        buffers: &BrokerBuffers,
+        results: &ResultBatcher,
+    ) -> (anyhow::Error, Vec<JobLease>) {
+        let Err(error) = self.pump(buffers, results).await;
         (error, self.unconfirmed.into_values().map(|job| job.lease).collect())
     }
 
-    async fn pump(&mut self, bus: &RabbitBus, settler: &Settler) -> Result<Infallible> {
-        let (finish, mut finished) = mpsc::channel(Destination::OWN.len() * usize::from(PREFETCH));
+    async fn pump(&mut self, buffers: &BrokerBuffers, results: &ResultBatcher) -> Result<Infallible> {
+        let (finish, mut finished) = mpsc::channel(Destination::INTERNAL.len() * usize::from(PREFETCH));
         let mut checks = interval(CHECK_PAUSE);
         loop {
-            let outgoing = select_all(Destination::OWN.map(|destination| bus.outgoing.receive(destination)));
+            let outgoing =
+                select_all(Destination::INTERNAL.map(|destination| buffers.outgoing.receive(destination)));
             tokio::select! {
                 // Confirms first, or one that has come could be called late.
                 biased;
-                Some(signal) = self.signals.recv() => self.note(signal, settler).await?,
+                Some(signal) = self.signals.recv() => self.note(signal, results).await?,
                 _ = checks.tick() => self.check()?,
                 Some(tag) = finished.recv() => self.wire.jobs.basic_ack(BasicAckArguments::new(tag, false)).await?,
                 delivery = self.deliveries.next() => {
                     let (destination, message) = delivery.context(LOST)?;
-                    self.take(destination, message, &finish, bus, settler).await?;
+                    self.take(destination, message, &finish, buffers, results).await?;
                 }
-                (job, ..) = outgoing, if self.unconfirmed.len() < UNCONFIRMED_MAX => self.publish(job, bus).await?,
+                (job, ..) = outgoing, if self.unconfirmed.len() < UNCONFIRMED_MAX => self.publish(job, buffers).await?,
             }
         }
     }
 
-    async fn publish(&mut self, job: Job, bus: &RabbitBus) -> Result<()> {
-        let (body, queue) = (envelope::seal(&job), bus.topology.queue(job.lease.destination));
+    async fn publish(&mut self, job: Job, buffers: &BrokerBuffers) -> Result<()> {
+        let (body, queue) = (envelope::seal(&job), buffers.topology.queue(job.lease.destination));
         self.published += 1;
-        let (messages, span) = (job.new_messages(), Span::child("publish", job.trace));
-        let headers = envelope::headers(span.id().or(job.trace));
+        let (messages, span) = (job.new_messages(), child_span!("publish", job.trace));
+        let headers = envelope::headers(TraceParent::of(&span).or(job.trace));
         self.unconfirmed
             .insert(self.published, Unconfirmed { lease: job.lease, since: Instant::now(), messages, span });
         let properties = BasicProperties::default()
             .with_headers(headers)
             .with_persistence(true)
             .with_content_type("application/json")
-            .with_expiration(&bus.shelf_life.as_millis().min(u32::MAX.into()).to_string())
+            .with_expiration(&buffers.message_lifetime.as_millis().min(u32::MAX.into()).to_string())
             .finish();
         let route = BasicPublishArguments::new(JOBS_EXCHANGE, &queue).mandatory(true).finish();
         fault_point!("broker.before_publish");
         Ok(self.wire.jobs.basic_publish(properties, body, route).await?)
     }
 
-    async fn note(&mut self, signal: Signal, settler: &Settler) -> Result<()> {
+    async fn note(&mut self, signal: BrokerEvent, results: &ResultBatcher) -> Result<()> {
         let (tag, and_earlier, taken) = match signal {
-            Signal::Confirmed { tag, and_earlier, taken } => (tag, and_earlier, taken),
-            Signal::Broken(cause) => bail!(cause),
+            BrokerEvent::Confirmed { tag, and_earlier, taken } => (tag, and_earlier, taken),
+            BrokerEvent::Broken(cause) => bail!(cause),
         };
         fault_point!("broker.before_confirm");
         let first = if and_earlier { 0 } else { tag };
-        for (_, Unconfirmed { lease, messages, mut span, .. }) in
+        for (_, Unconfirmed { lease, messages, span, .. }) in
             self.unconfirmed.extract_if(first..=tag, |_, _| true)
         {
             metric::CONFIRMS.add(taken);
             metric::BROKER_CONFIRMED.add(if taken { messages } else { 0 });
-            span.fail_if(!taken);
-            let refused = || Report::Released(away("it refused the job".into()).cause());
-            settler.note(lease, if taken { Report::Published } else { refused() });
+            fail_if(&span, !taken);
+            let refused = || JobResult::Released(unavailable("it refused the job".into()).cause());
+            results.add(lease, if taken { JobResult::Published } else { refused() });
         }
         fault_point!("broker.after_confirm");
         Ok(())
@@ -202,13 +218,13 @@ impl Pump {
         destination: Destination,
         message: ConsumerMessage,
         finish: &mpsc::Sender<u64>,
-        bus: &RabbitBus,
-        settler: &Settler,
+        buffers: &BrokerBuffers,
+        results: &ResultBatcher,
     ) -> Result<()> {
         let deliver = message.deliver.ok_or_else(|| anyhow!("a delivery has no tag"))?;
         let Some(job) = envelope::open(destination, &message.content.unwrap_or_default()) else {
             metric::DEAD_LETTERS.add(1);
-            tracing::error!(queue = bus.topology.dead_letters(), "set aside a message that is not a job");
+            tracing::error!(queue = buffers.topology.dead_letters(), "set aside a message that is not a job");
             return Ok(self
                 .wire
                 .jobs
@@ -217,13 +233,16 @@ impl Pump {
         };
         let lease = job.lease.clone();
         let trace = message.basic_properties.as_ref().and_then(envelope::trace);
-        let job =
-            Job { trace, _receipt: Some(Box::new(Receipt(deliver.delivery_tag(), finish.clone()))), ..job };
+        let job = Job {
+            trace,
+            _broker_ack: Some(Box::new(PendingAck(deliver.delivery_tag(), finish.clone()))),
+            ..job
+        };
         if deliver.redelivered() {
             // Run from here, a job that kills its worker would go on from replica to replica uncounted.
-            settler.note(lease, Report::Abandoned);
-        } else if let Err(refusal) = bus.incoming.offer(job) {
-            settler.note(lease, Report::Released(refusal.cause()));
+            results.add(lease, JobResult::Abandoned);
+        } else if let Err(refusal) = buffers.incoming.offer(job) {
+            results.add(lease, JobResult::Released(refusal.cause()));
         }
         Ok(())
     }

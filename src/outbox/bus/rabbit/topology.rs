@@ -6,7 +6,7 @@ use amqprs::{
     error::Error,
 };
 
-use crate::{model::Epoch, outbox::Destination};
+use crate::{model::Epoch, outbox::destination::Destination};
 
 /// Routes by the name of the queue.
 pub const JOBS_EXCHANGE: &str = "tidings.jobs";
@@ -44,7 +44,7 @@ impl Topology {
         }
         let dead_letters = self.dead_letters();
         declare_queue(channel, &dead_letters, &[]).await?;
-        for queue in Destination::OWN.map(|destination| self.queue(destination)) {
+        for queue in Destination::INTERNAL.map(|destination| self.queue(destination)) {
             let policy = [("x-overflow", "reject-publish"), ("x-dead-letter-exchange", DEAD_EXCHANGE)];
             declare_queue(channel, &queue, &policy).await?;
             channel.queue_bind(QueueBindArguments::new(&queue, JOBS_EXCHANGE, &queue)).await?;

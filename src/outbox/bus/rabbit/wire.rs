@@ -10,17 +10,17 @@ use amqprs::{
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use super::{PREFETCH, topology::Topology};
+use super::{limits::PREFETCH, topology::Topology};
 
 /// Closes the connection before its channels, which would each start a handshake of their own.
-pub struct Wire {
+pub struct BrokerConnection {
     pub connection: Connection,
     /// Its publishes are confirmed.
     pub jobs: Channel,
     pub questions: Channel,
 }
 
-impl Drop for Wire {
+impl Drop for BrokerConnection {
     fn drop(&mut self) {
         let (connection, channels) = (self.connection.clone(), (self.jobs.clone(), self.questions.clone()));
         // With a hung broker, the heartbeat is what ends this.
@@ -31,7 +31,7 @@ impl Drop for Wire {
     }
 }
 
-pub enum Signal {
+pub enum BrokerEvent {
     Confirmed { tag: u64, and_earlier: bool, taken: bool },
     Broken(String),
 }
@@ -39,14 +39,14 @@ pub enum Signal {
 pub async fn connect(
     address: &OpenConnectionArguments,
     topology: &Topology,
-    signal: mpsc::Sender<Signal>,
-) -> Result<Wire, Error> {
+    signal: mpsc::Sender<BrokerEvent>,
+) -> Result<BrokerConnection, Error> {
     let connection = Connection::open(address).await?;
     connection.register_callback(DefaultConnectionCallback).await?;
     let (jobs, questions) = (connection.open_channel(None).await?, connection.open_channel(None).await?);
-    let wire = Wire { connection, jobs, questions };
+    let wire = BrokerConnection { connection, jobs, questions };
     for channel in [&wire.jobs, &wire.questions] {
-        channel.register_callback(Listener(signal.clone())).await?;
+        channel.register_callback(ChannelListener(signal.clone())).await?;
     }
     topology.declare(&wire.jobs).await?;
     wire.jobs.confirm_select(ConfirmSelectArguments::new(false)).await?;
@@ -56,23 +56,23 @@ pub async fn connect(
 }
 
 /// Whatever shows that the topology has gone ends the connection, since the next one declares it again.
-struct Listener(mpsc::Sender<Signal>);
+struct ChannelListener(mpsc::Sender<BrokerEvent>);
 
-impl Listener {
-    async fn tell(&self, signal: Signal) {
+impl ChannelListener {
+    async fn tell(&self, signal: BrokerEvent) {
         let _ = self.0.send(signal).await;
     }
 }
 
 #[async_trait]
-impl ChannelCallback for Listener {
+impl ChannelCallback for ChannelListener {
     async fn close(&mut self, _: &Channel, close: CloseChannel) -> Result<(), Error> {
-        self.tell(Signal::Broken(close.reply_text().clone())).await;
+        self.tell(BrokerEvent::Broken(close.reply_text().clone())).await;
         Ok(())
     }
 
     async fn cancel(&mut self, _: &Channel, _: Cancel) -> Result<(), Error> {
-        self.tell(Signal::Broken("a queue has gone".to_owned())).await;
+        self.tell(BrokerEvent::Broken("a queue has gone".to_owned())).await;
         Ok(())
     }
 
@@ -81,17 +81,25 @@ impl ChannelCallback for Listener {
     }
 
     async fn publish_ack(&mut self, _: &Channel, ack: Ack) {
-        self.tell(Signal::Confirmed { tag: ack.delivery_tag(), and_earlier: ack.mutiple(), taken: true })
-            .await;
+        self.tell(BrokerEvent::Confirmed {
+            tag: ack.delivery_tag(),
+            and_earlier: ack.mutiple(),
+            taken: true,
+        })
+        .await;
     }
 
     async fn publish_nack(&mut self, _: &Channel, nack: Nack) {
-        self.tell(Signal::Confirmed { tag: nack.delivery_tag(), and_earlier: nack.multiple(), taken: false })
-            .await;
+        self.tell(BrokerEvent::Confirmed {
+            tag: nack.delivery_tag(),
+            and_earlier: nack.multiple(),
+            taken: false,
+        })
+        .await;
     }
 
     /// It comes before the job's confirm, which is therefore never counted.
     async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {
-        self.tell(Signal::Broken("a job reached no queue".to_owned())).await;
+        self.tell(BrokerEvent::Broken("a job reached no queue".to_owned())).await;
     }
 }

@@ -1,0 +1,389 @@
+//! Builds every part of a replica, from the bottom layer up.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{adapters::Adapters, push_parts::PushParts};
+use crate::{
+    admin::{
+        Auditor, Diagnostics, Eraser, Exporter, Gauges, MessageTracer, Pruner, Replayer, ServiceProbes,
+        SessionProbes, StatusReporter,
+    },
+    cluster::{CurrentEpoch, FeatureGate, Leases, Registry},
+    config::Settings,
+    files::{Downloads, FileCollector, FileStore, Uploads, release_conversation_files},
+    gateway::{Capacity, HandlerServices, Lifecycle, RateLimits, RouterState, SocketServices},
+    identity::{Accounts, Identity, Keys},
+    inbox::{Inbox, OwnChanges},
+    journal::Appender,
+    membership::{
+        Blocks, CacheRepair, CacheWarmer, ChangeQueue, ConversationCreator, ConversationUpdater, Dissolver,
+        Editor, Lobby, LocalCache, MemberCache, Members, RedisCache, RowBudgets, UserVisibility,
+    },
+    messages::{Amender, Committer, HistoryReader, MessageEraser, SendQueues, Sender},
+    model::{ReplicaId, Timestamp, UrlSigner},
+    outbox::{Bus, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
+    platform::{Database, Redis},
+    presence::{PresenceTracker, Signals, Watches},
+    push::{CatchUps, Connector, DeviceAudit, DeviceReports, HelloQueue, LongPolls, Receipts, ResumeCheck},
+    search::{IndexAudit, Indexer, Reindex, Search},
+    telemetry::Telemetry,
+    webhooks::{Endpoint, EventSource, WebhookWorker},
+};
+
+/// The parts that background tasks run, and those that handlers take.
+pub struct Services {
+    pub settings: Arc<Settings>,
+    pub database: Database,
+    pub redis: Option<Redis>,
+    pub rabbit: Option<Arc<RabbitBus>>,
+    pub bus: Arc<dyn Bus>,
+    pub registry: Arc<Registry>,
+    pub leases: Leases,
+    pub lanes: Arc<Lanes>,
+    pub results: Arc<ResultBatcher>,
+    pub queues: Arc<SendQueues>,
+    pub committer: Arc<Committer>,
+    pub warmer: Arc<CacheWarmer>,
+    pub repair: Arc<CacheRepair>,
+    pub indexer: Arc<Indexer>,
+    pub collector: Arc<FileCollector>,
+    pub push: PushParts,
+    pub source: Arc<EventSource>,
+    pub webhooks: Vec<Arc<WebhookWorker>>,
+    pub eraser: Eraser,
+    pub pruner: Pruner,
+    pub gauges: Gauges,
+    pub handlers: RouterState,
+}
+
+impl Services {
+    pub async fn build(
+        settings: Arc<Settings>,
+        telemetry: Arc<Telemetry>,
+        address: SocketAddr,
+        database: Database,
+        replica: ReplicaId,
+        current: &CurrentEpoch,
+    ) -> Result<Self> {
+        let adapters = Adapters::choose(&settings, &database, &replica, &current.epoch)?;
+        let keys = Keys::load(&settings)?;
+        let signer = UrlSigner::new(
+            keys.derive("file URLs"),
+            &public_url(&settings, address),
+            settings.files.url_seconds.get(),
+        );
+        let identity = Arc::new(Identity::new(database.clone(), settings.clone(), keys)?);
+        identity.refresh_restrictions().await.context("cannot read the bans and revocations")?;
+
+        // The cluster, the outbox and the journal.
+        let features = Arc::new(FeatureGate::default());
+        let registry =
+            Arc::new(Registry::new(database.clone(), settings.clone(), replica.clone(), features.clone()));
+        let results = Arc::new(ResultBatcher::default());
+        let lanes = Arc::new(Lanes::new(&settings, &adapters.bus, &results)?);
+        let jobs = JobReports { database: database.clone(), lanes: lanes.clone() };
+        let outbox =
+            Arc::new(Outbox { settings: settings.clone(), replica: replica.clone(), lanes: lanes.clone() });
+        let appender =
+            Arc::new(Appender { outbox: outbox.clone(), features: features.clone(), signer: signer.clone() });
+
+        // Membership and messages.
+        let local = Arc::new(LocalCache::default());
+        let shared = adapters.redis.clone().map(RedisCache);
+        let member_cache = Arc::new(MemberCache { database: database.clone(), local: local.clone() });
+        let budgets = Arc::new(RowBudgets::new(&settings.limits));
+        let queue = Arc::new(ChangeQueue::default());
+        let editor = Arc::new(Editor {
+            database: database.clone(),
+            appender: appender.clone(),
+            budgets: budgets.clone(),
+            queue: queue.clone(),
+            members: member_cache.clone(),
+        });
+        let creator = Arc::new(ConversationCreator {
+            database: database.clone(),
+            settings: settings.clone(),
+            identity: identity.clone(),
+            appender: appender.clone(),
+            budgets: budgets.clone(),
+            queue: queue.clone(),
+        });
+        let members = Arc::new(Members {
+            database: database.clone(),
+            settings: settings.clone(),
+            identity: identity.clone(),
+            editor: editor.clone(),
+        });
+        let blocks = Arc::new(Blocks {
+            database: database.clone(),
+            settings: settings.clone(),
+            identity: identity.clone(),
+        });
+        let visibility = Arc::new(UserVisibility {
+            database: database.clone(),
+            is_public: settings.users_may.search_users,
+        });
+        let queues = Arc::new(SendQueues::new(settings.database.send_queue.get()));
+        let sender = Arc::new(Sender {
+            settings: settings.clone(),
+            identity: identity.clone(),
+            queues: queues.clone(),
+            members: member_cache.clone(),
+        });
+        let committer = Arc::new(Committer {
+            database: database.for_sends(),
+            members: member_cache.clone(),
+            appender: appender.clone(),
+            budgets: budgets.clone(),
+            signer: signer.clone(),
+            rows_max: settings.database.batch_rows.get(),
+        });
+
+        // Files and search.
+        let store = Arc::new(FileStore::new(database.clone(), &settings)?);
+        let downloads =
+            Arc::new(Downloads { database: database.clone(), store: store.clone(), signer: signer.clone() });
+        let collector = Arc::new(FileCollector { database: database.clone(), store: store.clone() });
+        let index = adapters.index.clone();
+        let indexer = Arc::new(Indexer { database: database.clone(), index: index.clone() });
+        // OpenSearch has an index for each epoch, and that of a renewed epoch starts empty.
+        let to_fill =
+            current.restored_at.and(settings.opensearch_url.as_ref()).map(|_| current.epoch.clone());
+
+        // Delivery.
+        let push = PushParts::new(&settings, &database, &signer, &adapters, &registry, &lanes);
+        let Adapters { redis, rabbit, bus, routes, ledger, .. } = adapters;
+        let resume = Arc::new(ResumeCheck::new(current.clone()));
+        let devices = Arc::new(DeviceReports {
+            database: database.clone(),
+            routes: routes.clone(),
+            ledger: ledger.clone(),
+            registry: registry.clone(),
+        });
+        let signals = Arc::new(Signals {
+            database: database.clone(),
+            settings: settings.clone(),
+            identity: identity.clone(),
+            routes: routes.clone(),
+            members: member_cache.clone(),
+            relay: push.relay.clone(),
+        });
+        let presence = Arc::new(PresenceTracker {
+            database: database.clone(),
+            routes: routes.clone(),
+            visibility: visibility.clone(),
+            changes: push.presence_changes.clone(),
+            watches: Watches::default(),
+            watched_max: settings.limits.watched_users.get(),
+        });
+        let source = Arc::new(EventSource { database: database.clone(), signer: signer.clone() });
+        let webhook = |webhook| {
+            let endpoint = Endpoint::new(webhook, &settings, source.clone())?;
+            let lane = lanes.of(endpoint.destination).clone();
+            let timeout = settings.webhook_delivery.timeout_seconds.get();
+            Ok(Arc::new(WebhookWorker {
+                database: database.clone(),
+                lane,
+                target: Box::new(endpoint),
+                timeout,
+            }))
+        };
+        let webhooks = settings.webhooks.iter().map(webhook).collect::<Result<_>>()?;
+
+        // The gateway.
+        let services = ServiceProbes {
+            database: database.clone(),
+            redis: redis.clone(),
+            rabbit: rabbit.clone(),
+            index: index.clone(),
+        };
+        let sessions = SessionProbes { mailboxes: push.mailboxes.clone(), health: push.health.clone() };
+        let lifecycle = Arc::new(Lifecycle::new(database.clone()));
+        let rates = Arc::new(RateLimits::new(&settings, database.clone()));
+        let capacity = Arc::new(Capacity::new(&settings.limits));
+        let connector = Connector {
+            context: push.sessions.clone(),
+            replica: replica.clone(),
+            publisher: push.publisher.clone(),
+            remover: push.remover.clone(),
+            resume: resume.clone(),
+            hellos: HelloQueue::default(),
+        };
+        let handlers = HandlerServices {
+            sockets: Arc::new(SocketServices {
+                settings: settings.clone(),
+                lifecycle: lifecycle.clone(),
+                rates: rates.clone(),
+                capacity: capacity.clone(),
+                identity: identity.clone(),
+                connector,
+                sender: sender.clone(),
+                signals: signals.clone(),
+                presence: presence.clone(),
+            }),
+            accounts: Arc::new(Accounts::new(identity.clone())),
+            lobby: Arc::new(Lobby {
+                is_demo: settings.demo,
+                creator: creator.clone(),
+                members: members.clone(),
+            }),
+            updater: Arc::new(ConversationUpdater { settings: settings.clone(), editor: editor.clone() }),
+            dissolver: Arc::new(Dissolver {
+                database: database.clone(),
+                editor: editor.clone(),
+                features: features.clone(),
+                release_files: release_conversation_files,
+            }),
+            amender: Arc::new(Amender {
+                database: database.clone(),
+                settings: settings.clone(),
+                identity: identity.clone(),
+                editor: editor.clone(),
+                signer: signer.clone(),
+            }),
+            history: Arc::new(HistoryReader { database: database.clone(), signer: signer.clone() }),
+            inbox: Arc::new(Inbox { database: database.clone(), signer: signer.clone() }),
+            own_changes: Arc::new(OwnChanges {
+                database: database.clone(),
+                settings: settings.clone(),
+                appender: appender.clone(),
+                queue: queue.clone(),
+                signals: signals.clone(),
+                signer: signer.clone(),
+            }),
+            uploads: Arc::new(Uploads {
+                database: database.clone(),
+                settings: settings.clone(),
+                store: store.clone(),
+                signer: signer.clone(),
+                members: member_cache.clone(),
+                under_way: Mutex::default(),
+            }),
+            search: Arc::new(Search {
+                database: database.clone(),
+                identity: identity.clone(),
+                signer: signer.clone(),
+                index: index.clone(),
+            }),
+            reindex: Arc::new(Reindex::new(database.clone(), index.clone(), to_fill)),
+            long_polls: Arc::new(LongPolls {
+                database: database.clone(),
+                settings: settings.clone(),
+                signer: signer.clone(),
+                resume: resume.clone(),
+                polls: push.polls.clone(),
+                reads: CatchUps::new(&settings.limits),
+            }),
+            receipts: Arc::new(Receipts { database: database.clone(), signer: signer.clone() }),
+            status: Arc::new(StatusReporter {
+                settings: settings.clone(),
+                services: services.clone(),
+                sessions: sessions.clone(),
+                registry: registry.clone(),
+                jobs: jobs.clone(),
+                identity: identity.clone(),
+                epoch: current.epoch.clone(),
+            }),
+            replayer: Arc::new(Replayer { database: database.clone(), lanes: lanes.clone() }),
+            tracer: Arc::new(MessageTracer {
+                database: database.clone(),
+                identity: identity.clone(),
+                jobs: jobs.clone(),
+                devices: devices.clone(),
+            }),
+            auditor: Arc::new(Auditor {
+                database: database.clone(),
+                signer: signer.clone(),
+                index: IndexAudit { database: database.clone(), index: index.clone(), jobs: jobs.clone() },
+                devices: DeviceAudit { database: database.clone(), ledger: ledger.clone() },
+            }),
+            diagnostics: Arc::new(Diagnostics {
+                started_at: Timestamp::now(),
+                settings: settings.clone(),
+                telemetry: telemetry.clone(),
+                services: services.clone(),
+                sessions: sessions.clone(),
+                registry: registry.clone(),
+                jobs: jobs.clone(),
+            }),
+            exporter: Arc::new(Exporter {
+                database: database.clone(),
+                signer: signer.clone(),
+                devices: devices.clone(),
+                blocks: blocks.clone(),
+                downloads: downloads.clone(),
+            }),
+            jobs: Arc::new(jobs.clone()),
+            remover: push.remover.clone(),
+            settings: settings.clone(),
+            identity: identity.clone(),
+            telemetry,
+            lifecycle,
+            rates,
+            capacity,
+            visibility,
+            blocks,
+            creator,
+            members,
+            sender,
+            downloads,
+            devices,
+            signals,
+            presence,
+        };
+
+        Ok(Self {
+            leases: Leases { database: database.clone(), owner: replica },
+            warmer: Arc::new(CacheWarmer::new(database.clone(), local.clone(), shared.clone())),
+            repair: Arc::new(CacheRepair { database: database.clone(), local, shared }),
+            eraser: Eraser {
+                database: database.clone(),
+                identity,
+                messages: MessageEraser {
+                    database: database.clone(),
+                    editor: editor.clone(),
+                    signer: signer.clone(),
+                },
+                editor,
+                devices: push.remover.clone(),
+                files: collector.clone(),
+                indexer: indexer.clone(),
+            },
+            pruner: Pruner {
+                database: database.clone(),
+                features,
+                kept: settings.retention.timeline_seconds.get(),
+                due_at: Mutex::new(Instant::now()),
+            },
+            gauges: Gauges { services, sessions, jobs },
+            handlers: RouterState(Arc::new(handlers)),
+            settings,
+            database,
+            redis,
+            rabbit,
+            bus,
+            registry,
+            lanes,
+            results,
+            queues,
+            committer,
+            indexer,
+            collector,
+            push,
+            source,
+            webhooks,
+        })
+    }
+}
+
+fn public_url(settings: &Settings, address: SocketAddr) -> String {
+    match &settings.public_url {
+        Some(url) => url.trim_end_matches('/').to_owned(),
+        None if address.ip().is_unspecified() => String::new(),
+        None => format!("http://{address}"),
+    }
+}

@@ -1,0 +1,122 @@
+//! One connection's part in a run: when it sends, and what it does about a refusal.
+
+use std::{convert::Infallible, sync::Arc};
+
+use anyhow::Result;
+use tokio::time::{Duration, Instant, sleep_until};
+
+use super::{
+    checker::Stamp,
+    scoreboard::Scoreboard,
+    wire::{Heard, Seat, Wire},
+};
+
+/// A driver that has fallen behind reads again after this many sends.
+const SENDS_PER_WRITE: usize = 64;
+/// An idle runtime's timer rings up to this late, which would be half of a light load's latency.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
+
+pub struct BenchMember<W> {
+    conversation: usize,
+    place: usize,
+    wire: W,
+    board: Arc<Scoreboard>,
+    begun: u64,
+    to_send: Vec<Stamp>,
+}
+
+pub enum Pace {
+    Silent,
+    /// The next message goes when the last is complete, and a refused one goes again.
+    OneInFlight,
+    Fixed {
+        next: Instant,
+        every: Duration,
+    },
+}
+
+impl<W: Wire> BenchMember<W> {
+    pub fn new(&Seat { conversation, place, .. }: &Seat, wire: W, board: Arc<Scoreboard>) -> Self {
+        Self { conversation, place, wire, board, begun: 0, to_send: Vec::new() }
+    }
+
+    /// Returns only with a fault.
+    pub async fn run(mut self, mut pace: Pace) -> Result<Infallible> {
+        let (board, mut heard, mut retry_at) = (self.board.clone(), Vec::new(), None);
+        match pace {
+            Pace::OneInFlight => self.begin(Instant::now()),
+            Pace::Silent if board.plan.absentees() > 0 => {
+                let refusals;
+                (self.wire, refusals) = Box::pin(self.wire.stay_away(board.window.start)).await?;
+                board.score().hellos_refused += refusals;
+            }
+            _ => {}
+        }
+        loop {
+            self.wire.write(&self.to_send).await?;
+            self.to_send.clear();
+            let (alarm, waits) = match pace {
+                Pace::Fixed { next, .. } => (Some(next).filter(|next| *next < board.window.end), false),
+                Pace::OneInFlight => (retry_at, true),
+                Pace::Silent => (None, false),
+            };
+            let ring = async {
+                sleep_until(alarm?).await;
+                Some(())
+            };
+            let completed = async { board.completion(self.conversation, self.place).notified().await };
+            tokio::select! {
+                biased;
+                () = completed, if waits => self.begin(Instant::now()),
+                read = self.wire.read(&mut heard) => read?,
+                Some(()) = ring => if retry_at.take().is_some() {
+                    self.to_send.push(Stamp { place: self.place, number: self.begun });
+                },
+            }
+            for heard in heard.drain(..) {
+                retry_at = self.note(heard, &pace)?.or(retry_at);
+            }
+            if let Pace::Fixed { next, every } = &mut pace {
+                while *next <= Instant::now()
+                    && *next < board.window.end
+                    && self.to_send.len() < SENDS_PER_WRITE
+                {
+                    self.begin(std::mem::replace(next, *next + *every));
+                    if *next >= board.window.end {
+                        board.score().offering -= 1;
+                    }
+                }
+            }
+        }
+    }
+
+    /// If it is late, its latency counts from `due`, so a driver that falls behind hides nothing.
+    fn begin(&mut self, due: Instant) {
+        if due < self.board.window.end {
+            let started = if due.elapsed() > TIMER_SLACK { due } else { Instant::now() };
+            self.begun += 1;
+            let stamp = Stamp { place: self.place, number: self.begun };
+            self.board.begin(self.conversation, stamp, started);
+            self.to_send.push(stamp);
+        }
+    }
+
+    /// Returns when to send the last message again, if that is called for.
+    fn note(&self, heard: Heard, pace: &Pace) -> Result<Option<Instant>> {
+        let board = &self.board;
+        match heard {
+            Heard::Message { stamp, seq } => board.arrived(self.conversation, stamp, seq)?,
+            Heard::Receipt { stamp, seq } => board.answered(self.conversation, stamp, seq)?,
+            Heard::Resent => board.score().resent += 1,
+            Heard::CaughtUp => board.caught_up(),
+            Heard::Refusal { number, retry_after, rate_limited } => {
+                board.refused(rate_limited);
+                match pace {
+                    Pace::OneInFlight => return Ok(Some(Instant::now() + retry_after)),
+                    _ => board.give_up(self.conversation, Stamp { place: self.place, number }),
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,151 @@
+//! Follows each message until everyone has it, and keeps the figures.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use foldhash::{HashMap, HashSet};
+use hdrhistogram::Histogram;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{sync::Notify, time::Instant};
+
+use super::{checker::Stamp, workload::BenchPlan};
+
+pub struct Scoreboard {
+    pub plan: BenchPlan,
+    /// What is measured. Sending starts before it and stops at its end.
+    pub window: Range<Instant>,
+    /// Receipts and deliveries that complete a message.
+    arrivals: usize,
+    score: Mutex<Score>,
+    /// For each sender: one of their messages is complete.
+    completions: Vec<Notify>,
+}
+
+/// Times are in microseconds.
+pub struct Score {
+    flights: HashMap<(usize, Stamp), Flight>,
+    given_up: HashSet<(usize, Stamp)>,
+    /// Of the messages that started within the window, however late they completed.
+    pub latencies: Histogram<u64>,
+    /// Likewise, but only until the sender has the receipt.
+    pub receipts: Histogram<u64>,
+    /// From the start of the window, for each member who was away.
+    pub catch_ups: Histogram<u64>,
+    pub completed_by_second: Vec<u64>,
+    /// Senders at a fixed rate who have messages still to send, however late.
+    pub offering: usize,
+    pub completed: u64,
+    pub resent: u64,
+    pub refused: u64,
+    pub hellos_refused: u64,
+    pub rate_limited: bool,
+}
+
+struct Flight {
+    started: Instant,
+    awaited: usize,
+    seq: Option<u64>,
+}
+
+fn record(times: &mut Histogram<u64>, since: Instant) {
+    times.record(since.elapsed().as_micros() as u64).expect("the histogram grows as needed");
+}
+
+impl Scoreboard {
+    pub fn new(plan: BenchPlan, arrivals: usize, window: Range<Instant>) -> Self {
+        let [latencies, receipts, catch_ups] =
+            [(); 3].map(|()| Histogram::new(3).expect("three digits is a valid precision"));
+        let score = Score {
+            flights: HashMap::default(),
+            given_up: HashSet::default(),
+            latencies,
+            receipts,
+            catch_ups,
+            completed_by_second: vec![0; plan.duration.as_secs() as usize],
+            offering: 0,
+            completed: 0,
+            resent: 0,
+            refused: 0,
+            hellos_refused: 0,
+            rate_limited: false,
+        };
+        let completions = (0..plan.all_senders()).map(|_| Notify::new()).collect();
+        Self { plan, window, arrivals, score: Mutex::new(score), completions }
+    }
+
+    pub fn score(&self) -> MutexGuard<'_, Score> {
+        self.score.lock()
+    }
+
+    pub fn begin(&self, conversation: usize, stamp: Stamp, started: Instant) {
+        self.score()
+            .flights
+            .insert((conversation, stamp), Flight { started, awaited: self.arrivals, seq: None });
+    }
+
+    pub fn answered(&self, conversation: usize, stamp: Stamp, seq: u64) -> Result<()> {
+        {
+            let mut score = self.score();
+            let started = score.flights.get(&(conversation, stamp)).map(|flight| flight.started);
+            if let Some(started) = started.filter(|started| self.window.contains(started)) {
+                record(&mut score.receipts, started);
+            }
+        }
+        self.arrived(conversation, stamp, Some(seq))
+    }
+
+    /// Counts the receipt, or one member's event.
+    pub fn arrived(&self, conversation: usize, stamp: Stamp, seq: Option<u64>) -> Result<()> {
+        let (mut score, key) = (self.score(), (conversation, stamp));
+        let Some(flight) = score.flights.get_mut(&key) else {
+            ensure!(score.given_up.contains(&key), "REPEATED: a message that is not in flight");
+            return Ok(());
+        };
+        ensure!(flight.seq.is_none() || flight.seq == seq, "REPEATED: one message has two seqs");
+        (flight.seq, flight.awaited) = (seq, flight.awaited - 1);
+        if flight.awaited == 0 {
+            let (started, now) = (flight.started, Instant::now());
+            score.flights.remove(&key);
+            score.completed += 1;
+            if self.window.contains(&now) {
+                score.completed_by_second[(now - self.window.start).as_secs() as usize] += 1;
+            }
+            if self.window.contains(&started) {
+                record(&mut score.latencies, started);
+            }
+            self.completion(conversation, stamp.place).notify_one();
+        }
+        Ok(())
+    }
+
+    pub fn completion(&self, conversation: usize, place: usize) -> &Notify {
+        &self.completions[conversation * self.plan.senders + place]
+    }
+
+    pub fn refused(&self, rate_limited: bool) {
+        let mut score = self.score();
+        score.refused += 1;
+        score.rate_limited |= rate_limited;
+    }
+
+    /// The message is no longer awaited. It may arrive all the same, if its outcome was unknown.
+    pub fn give_up(&self, conversation: usize, stamp: Stamp) {
+        let mut score = self.score();
+        score.flights.remove(&(conversation, stamp));
+        score.given_up.insert((conversation, stamp));
+    }
+
+    pub fn caught_up(&self) {
+        record(&mut self.score().catch_ups, self.window.start);
+    }
+
+    /// Messages in flight or yet to be sent, at least, and members who have yet to catch up.
+    pub fn outstanding(&self) -> (usize, usize) {
+        let score = self.score();
+        (score.flights.len() + score.offering, self.plan.absentees() - score.catch_ups.len() as usize)
+    }
+
+    pub fn completed_in(&self, second: u64) -> u64 {
+        self.score().completed_by_second[second as usize]
+    }
+}

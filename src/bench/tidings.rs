@@ -1,0 +1,108 @@
+//! Makes a run's users and conversations through the API, and connects them.
+
+mod socket;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use serde_json::json;
+use url::Url;
+
+use self::socket::Connection;
+use super::{
+    wire::{Seat, Server},
+    workload::BenchPlan,
+};
+use crate::{
+    client::{Api, root},
+    config::Settings,
+    model::{Kind, random_token},
+};
+
+const REQUESTS_AT_ONCE: usize = 8;
+/// What a channel takes at a time, unless `limits.group_members` has been lowered.
+const MEMBERS_PER_REQUEST: usize = 1000;
+/// Longer than the longest run.
+const TOKEN_SECONDS: u64 = 2 * 86_400;
+
+/// Replicas of one installation.
+pub struct Tidings {
+    replicas: Vec<Api>,
+    ack_delay: Duration,
+}
+
+impl Tidings {
+    pub fn new(urls: &[Url], settings: &Settings, plan: &BenchPlan) -> Result<Self> {
+        let replicas =
+            urls.iter().map(|url| Api::new(root(url.clone())?, settings)).collect::<Result<_>>()?;
+        Ok(Self { replicas, ack_delay: plan.ack_delay })
+    }
+
+    async fn create(&self, kind: Kind, id: &str, users: &[String]) -> Result<()> {
+        let api = &self.replicas[0];
+        let mut parts = users.chunks(if kind == Kind::Channel { MEMBERS_PER_REQUEST } else { usize::MAX });
+        let conversation = json!({"kind": kind, "id": id, "members": parts.next()});
+        api.post(api.route(&["v1", "conversations"]), &conversation).await?;
+        for users in parts {
+            api.submit(api.route(&["v1", "conversations", id, "members"]), &json!({"users": users})).await?;
+        }
+        Ok(())
+    }
+
+    async fn token(&self, user: &str) -> Result<String> {
+        let api = &self.replicas[0];
+        let lifetime = json!({"ttl_seconds": TOKEN_SECONDS});
+        let issued = api.post(api.route(&["v1", "users", user, "tokens"]), &lifetime).await?;
+        Ok(issued["token"].as_str().context("the server gave no token")?.to_owned())
+    }
+}
+
+impl Server for Tidings {
+    type Wire = Connection;
+
+    fn arrivals(plan: &BenchPlan) -> usize {
+        plan.members + 1
+    }
+
+    async fn seat(&self, plan: &BenchPlan, bar: &ProgressBar) -> Result<Vec<Seat>> {
+        let run = &random_token(8);
+        let seat = async |conversation: usize| {
+            let address = format!("bench-{run}-{conversation}");
+            let users: Vec<_> = (0..plan.members).map(|place| format!("{address}-{place}")).collect();
+            self.create(plan.kind, &address, &users).await?;
+            let mut seats = Vec::new();
+            for (place, user) in users.iter().enumerate() {
+                seats.push(Seat {
+                    conversation,
+                    place,
+                    login: self.token(user).await?,
+                    address: address.clone(),
+                });
+                bar.inc(1);
+            }
+            anyhow::Ok(seats)
+        };
+        let seats =
+            stream::iter(0..plan.conversations).map(seat).buffered(REQUESTS_AT_ONCE).try_concat().await;
+        bar.finish_and_clear();
+        seats
+    }
+
+    /// The members of a conversation are on different replicas, as behind a balancer.
+    async fn connect(&self, seat: &Seat, device: &'static str) -> Result<Connection> {
+        let replica = &self.replicas[(seat.conversation + seat.place) % self.replicas.len()];
+        Connection::open(&replica.root, seat, device, self.ack_delay).await
+    }
+
+    async fn resident_bytes(&self) -> Result<u64> {
+        let mut total = 0.0;
+        for api in &self.replicas {
+            let metrics = api.get_text(api.route(&["metrics"])).await?;
+            let line = metrics.lines().find_map(|line| line.strip_prefix("process_resident_memory_bytes "));
+            total += line.context("the server does not report its memory")?.parse::<f64>()?;
+        }
+        Ok(total as u64)
+    }
+}

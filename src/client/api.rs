@@ -1,0 +1,87 @@
+//! A running server's HTTP API, called with the admin key.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::RequestBuilder;
+use serde_json::Value;
+use url::Url;
+
+use super::connect::api_client;
+use crate::{
+    config::{Secret, Settings},
+    platform::DataDir,
+};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Api {
+    pub root: Url,
+    admin_key: Secret,
+    http: reqwest::Client,
+}
+
+impl Api {
+    pub fn new(root: Url, settings: &Settings) -> Result<Self> {
+        let admin_key = match &settings.admin_key {
+            Some(key) => key.clone(),
+            // A key generated here would be one that no server knows.
+            None if !settings.data_dir.join("admin_key").exists() => bail!(
+                "there is no admin key in {}; give the server's --data-dir, or set TIDINGS_ADMIN_KEY",
+                settings.data_dir.display()
+            ),
+            None => DataDir::open(&settings.data_dir)?.secret("admin_key")?,
+        };
+        Ok(Self { http: api_client(&root, TIME_LIMIT)?, root, admin_key })
+    }
+
+    /// Each of `segments` is percent-encoded, so it may be any id.
+    pub fn route(&self, segments: &[&str]) -> Url {
+        let mut url = self.root.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
+        url
+    }
+
+    pub async fn get_text(&self, url: Url) -> Result<String> {
+        self.call(self.http.get(url)).await
+    }
+
+    pub async fn get(&self, url: Url) -> Result<Value> {
+        self.parse(&self.get_text(url).await?)
+    }
+
+    pub async fn post(&self, url: Url, body: &Value) -> Result<Value> {
+        self.parse(&self.submit(url, body).await?)
+    }
+
+    /// For a route whose answer may be empty.
+    pub async fn submit(&self, url: Url, body: &Value) -> Result<String> {
+        self.call(self.http.post(url).json(body)).await
+    }
+
+    fn parse(&self, text: &str) -> Result<Value> {
+        let answer = serde_json::from_str(text).ok().filter(Value::is_object);
+        answer.with_context(|| format!("{} does not answer as Tidings does", self.root))
+    }
+
+    async fn call(&self, request: RequestBuilder) -> Result<String> {
+        let sent = request.bearer_auth(self.admin_key.expose()).send().await;
+        let response = sent.with_context(|| format!("cannot reach {}; is the server running?", self.root))?;
+        let (status, path) = (response.status(), response.url().path().to_owned());
+        ensure!(
+            status != 401,
+            "the server refused the admin key; use its data folder, or set TIDINGS_ADMIN_KEY"
+        );
+        let body = response.text().await?;
+        if status.is_success() {
+            return Ok(body);
+        }
+        match self.parse(&body).unwrap_or_default()["detail"].as_str() {
+            Some(detail) if detail.starts_with("no such route") => {
+                bail!("{} has no {path}; if the server has an `admin_listen`, give that as --url", self.root)
+            }
+            Some(detail) => bail!("{detail} ({status} from {path})"),
+            None => bail!("{path} answered {status}"),
+        }
+    }
+}

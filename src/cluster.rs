@@ -1,0 +1,16 @@
+//! What replicas agree on through the database: who is running, who runs each background task, the epoch, and the
+//! feature level that all of them share.
+//!
+//! Leases use the database's clock, so the replicas' own clocks need not agree.
+
+mod epoch;
+mod features;
+mod leases;
+mod registry;
+mod tasks;
+
+pub use epoch::{CurrentEpoch, current_epoch, epoch_after, renew_epoch};
+pub use features::FeatureGate;
+pub use leases::{Leases, PASS_ALLOWANCE};
+pub use registry::{Registry, Replica, needs_redis};
+pub use tasks::{ResumableTask, Schedule, TAKEN_OVER, TaskLease, run_task};

@@ -1,0 +1,50 @@
+//! Holds a feature back until every live replica can read and enforce it.
+//!
+//! Each replica publishes its feature level with its lease. The installation's level is the lowest that the live
+//! replicas have had, and only `tidings migrate --to` lowers it.
+
+use std::{
+    sync::atomic::{AtomicI64, Ordering},
+    time::Duration,
+};
+
+use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryTrait};
+
+use crate::{
+    model::{Error, Result},
+    platform::{SchemaVersion, StateKey, Txn},
+    schema::replica,
+};
+
+/// A feature that older replicas would misread comes with a migration, so the two numbers are one.
+pub const FEATURE_LEVEL: i64 = SchemaVersion::LATEST.0;
+
+/// The installation's level, as this replica last read it.
+#[derive(Default)]
+pub struct FeatureGate(AtomicI64);
+
+impl FeatureGate {
+    pub fn level(&self) -> i64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Call it before writing anything that a replica below `level` would misread or ignore.
+    pub fn require(&self, level: i64, feature: impl ToString) -> Result<()> {
+        if self.level() < level { Err(Error::OlderReplica(feature.to_string())) } else { Ok(()) }
+    }
+
+    pub(super) fn set(&self, level: i64) {
+        self.0.fetch_max(level, Ordering::Relaxed);
+    }
+}
+
+/// Raises the stored level as far as the replicas allow, and returns it.
+///
+/// After an outage of the database every lease has run out, though its holder may be alive. So a lease that has
+/// run out still counts, unless `expiry_means_gone`.
+pub async fn raise_level(txn: &Txn, expiry_means_gone: bool) -> Result<i64> {
+    let is_live = replica::Column::ExpiresAt.into_expr().gt(txn.dialect().now_plus(Duration::ZERO));
+    let counted = replica::Entity::find().apply_if(expiry_means_gone.then_some(is_live), QueryFilter::filter);
+    let lowest = counted.all(txn).await?.iter().map(|replica| replica.feature_level).min();
+    StateKey::FeatureLevel.raise(txn, lowest.unwrap_or(0)).await
+}

@@ -1,0 +1,40 @@
+//! What the parts of this module share about the `files` table.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select, Set, sea_query::Expr};
+
+use crate::{
+    model::{FileFacts, FileState, Timestamp},
+    schema::{dissolution, file},
+};
+
+impl From<file::Model> for FileFacts {
+    fn from(file::Model { file_id: id, name, size, content_type, .. }: file::Model) -> Self {
+        Self { id, name, size, content_type }
+    }
+}
+
+/// The files that are stored, and not left over from a dissolved conversation.
+pub fn available_files() -> Select<file::Entity> {
+    file::Entity::find()
+        .filter(file::Column::State.eq(FileState::Stored))
+        .filter(file::Column::ConversationKey.not_in_subquery(dissolution::Entity::find().into_query()))
+}
+
+/// Marks files for deletion now. One that is still uploading keeps its time, or its last bytes could land after the deletion.
+pub fn mark_for_deletion() -> sea_orm::UpdateMany<file::Entity> {
+    let keeps_its_time = file::Column::State.is_in([FileState::Uploading, FileState::PendingDeletion]);
+    let collect_at = Expr::case(keeps_its_time, Expr::col(file::Column::CollectAt)).finally(0_i64);
+    // MySQL assigns from left to right, so `state` must come last.
+    file::Entity::update_many()
+        .col_expr(file::Column::CollectAt, collect_at.into())
+        .col_expr(file::Column::State, Expr::value(FileState::PendingDeletion))
+}
+
+pub fn deletion_at(time: Timestamp) -> sea_orm::UpdateMany<file::Entity> {
+    let columns = file::ActiveModel {
+        state: Set(FileState::PendingDeletion),
+        collect_at: Set(Some(time)),
+        ..Default::default()
+    };
+    file::Entity::update_many().set(columns)
+}

@@ -1,0 +1,97 @@
+//! The headers of a download. What a user uploaded must never run in our origin, or break out of a header.
+
+use std::ops::Range;
+
+use axum::http::{HeaderMap, HeaderName, header};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::model::FileFacts;
+
+/// Types that a browser shows and cannot run. Any other is served as plain bytes, to be saved.
+const SHOWN: [&str; 20] = [
+    "audio/aac",
+    "audio/flac",
+    "audio/mp4",
+    "audio/mpeg",
+    "audio/ogg",
+    "audio/wav",
+    "audio/webm",
+    "image/apng",
+    "image/avif",
+    "image/bmp",
+    "image/gif",
+    "image/heic",
+    "image/jpeg",
+    "image/png",
+    "image/webp",
+    "video/mp4",
+    "video/mpeg",
+    "video/ogg",
+    "video/quicktime",
+    "video/webm",
+];
+/// These keep their type, and are still saved.
+const SAVED: [&str; 5] = ["application/json", "application/pdf", "application/zip", "text/csv", "text/plain"];
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+
+#[derive(Debug, PartialEq)]
+pub enum Wanted {
+    Whole,
+    Part(Range<u64>),
+    PastTheEnd,
+}
+
+pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
+    let essence = file.content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let (disposition, content_type) = match essence.as_str() {
+        essence if SHOWN.contains(&essence) => ("inline", essence),
+        essence if SAVED.contains(&essence) => ("attachment", essence),
+        _ => ("attachment", "application/octet-stream"),
+    };
+    // Marks of direction can disguise an extension.
+    let is_unsafe = |c: char| {
+        c.is_control() || matches!(c, '/' | '\\' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let name = file.name.replace(is_unsafe, "_");
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._- ".contains(c), "_");
+    let encoded = utf8_percent_encode(&name, ESCAPED);
+    [
+        (header::CONTENT_TYPE, content_type.to_owned()),
+        (
+            header::CONTENT_DISPOSITION,
+            format!("{disposition}; filename=\"{plain}\"; filename*=UTF-8''{encoded}"),
+        ),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),
+        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; media-src 'self'; sandbox".to_owned()),
+        (header::ACCEPT_RANGES, "bytes".to_owned()),
+        (header::CACHE_CONTROL, "private, max-age=300".to_owned()),
+        (header::ETAG, etag(file)),
+    ]
+}
+
+/// Several ranges, or one that cannot be read, get the whole file, as RFC 9110 allows.
+pub fn wanted(request: &HeaderMap, file: &FileFacts) -> Wanted {
+    let is_same = request.get(header::IF_RANGE).is_none_or(|known| *known == etag(file));
+    let range = request.get(header::RANGE).filter(|_| is_same).and_then(|range| range.to_str().ok());
+    match range.and_then(|range| parse_range(range, file.size as u64)) {
+        None => Wanted::Whole,
+        Some(range) if range.is_empty() => Wanted::PastTheEnd,
+        Some(range) => Wanted::Part(range),
+    }
+}
+
+fn parse_range(text: &str, size: u64) -> Option<Range<u64>> {
+    match text.strip_prefix("bytes=")?.trim().split_once('-')? {
+        ("", count) => Some(size.saturating_sub(count.parse().ok()?)..size),
+        (first, "") => Some(first.parse().ok()?..size),
+        (first, last) => {
+            let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
+            (first <= last).then(|| first..last.saturating_add(1).min(size))
+        }
+    }
+}
+
+/// A file never changes.
+fn etag(file: &FileFacts) -> String {
+    format!("\"{}\"", file.id)
+}

@@ -1,0 +1,143 @@
+//! Extractors whose rejections are our own errors.
+
+use axum::{
+    body::Body,
+    extract::{FromRequest, FromRequestParts, Request},
+    http::{HeaderMap, header, request::Parts},
+};
+use http_body_util::BodyExt;
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::state::RouterState;
+use crate::{
+    gateway::json::Fields,
+    model::{Caller, Error, Reason, Result, User},
+};
+
+/// An oversize body is read and dropped up to here. Closing on a client that is still writing would
+/// reset the connection, and it would never see the 413.
+pub const DISCARD_BYTES_MAX: usize = 16 << 20;
+
+/// A user or the system, as the `identify` layer found.
+pub struct Anyone(pub Caller);
+
+/// A user.
+pub struct SomeUser(pub User);
+
+/// The holder of the admin key.
+pub struct System;
+
+pub fn bearer(headers: &HeaderMap) -> Result<&str> {
+    let header = headers.get(header::AUTHORIZATION).and_then(|header| header.to_str().ok());
+    let credentials = header.and_then(|header| header.split_once(' '));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
+    token
+        .ok_or_else(|| Error::Unauthenticated("expected the header `Authorization: Bearer TOKEN`".to_owned()))
+}
+
+impl FromRequestParts<RouterState> for Anyone {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &RouterState) -> Result<Self> {
+        parts
+            .extensions
+            .get()
+            .cloned()
+            .map(Self)
+            .ok_or_else(|| Error::fault("the route lacks the `identify` layer"))
+    }
+}
+
+impl FromRequestParts<RouterState> for SomeUser {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &RouterState) -> Result<Self> {
+        match Anyone::from_request_parts(parts, state).await?.0 {
+            Caller::User(user) => Ok(Self(user)),
+            Caller::System => {
+                Err(Error::Forbidden(Reason::Role, "this route needs a user's token, not the admin key"))
+            }
+        }
+    }
+}
+
+impl FromRequestParts<RouterState> for System {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &RouterState) -> Result<Self> {
+        match Anyone::from_request_parts(parts, state).await?.0 {
+            Caller::System => Ok(Self),
+            Caller::User(_) => Err(Error::Forbidden(Reason::Role, "this route needs the admin key")),
+        }
+    }
+}
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<RouterState> for Path<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &RouterState) -> Result<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0)).map_err(|rejection| Error::invalid(rejection.body_text()))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<RouterState> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &RouterState) -> Result<Self> {
+        let query = parts.uri.query().unwrap_or_default();
+        // The form decoder would put U+FFFD in silently, and so name somebody else.
+        percent_decode_str(query)
+            .decode_utf8()
+            .map_err(|_| Error::invalid("the query is not valid UTF-8"))?;
+        let fields = serde_html_form::Deserializer::from_bytes(query.as_bytes());
+        serde_path_to_error::deserialize(fields).map(Self).map_err(|error| Error::invalid(error.to_string()))
+    }
+}
+
+/// A JSON object, whatever the Content-Type says. No body is an empty object.
+pub struct JsonBody<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<RouterState> for JsonBody<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &RouterState) -> Result<Self> {
+        let limits = &state.0.settings.limits;
+        let bytes = timeout(limits.body_seconds.get(), read(request, limits.body_bytes.get())).await;
+        let bytes = bytes.map_err(|_| Error::invalid("the body did not arrive in time"))??;
+        let text = str::from_utf8(&bytes)
+            .map_err(|error| Error::invalid(format!("the body is not UTF-8: {error}")))?;
+        Fields::parse(if text.is_empty() { "{}" } else { text })?.decode().map(Self)
+    }
+}
+
+async fn read(request: Request, bytes_max: usize) -> Result<Vec<u8>> {
+    let too_large = || Error::TooLarge(format!("the body is larger than {bytes_max} bytes"));
+    // Such a client sends nothing until we read, so there is nothing to discard.
+    let discard_max =
+        if request.headers().contains_key(header::EXPECT) { bytes_max } else { DISCARD_BYTES_MAX };
+    let mut body: Body = request.into_body();
+    if hyper::body::Body::size_hint(&body).lower() > discard_max as u64 {
+        return Err(too_large());
+    }
+    let (mut bytes, mut seen) = (Vec::new(), 0);
+    while seen <= DISCARD_BYTES_MAX
+        && let Some(frame) = body.frame().await
+    {
+        let data =
+            frame.map_err(|_| Error::invalid("the body was cut short"))?.into_data().unwrap_or_default();
+        seen += data.len();
+        if seen <= bytes_max {
+            bytes.extend_from_slice(&data);
+        }
+    }
+    if seen > bytes_max { Err(too_large()) } else { Ok(bytes) }
+}

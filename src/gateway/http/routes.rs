@@ -1,0 +1,101 @@
+//! The table of routes. Each handler has its path and its documentation on top.
+
+mod accounts;
+mod admin;
+mod amendments;
+mod conversations;
+mod features;
+mod files;
+mod health;
+mod members;
+mod messages;
+mod own;
+mod reading;
+mod shared;
+mod signals;
+mod users;
+
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::state::RouterState;
+
+/// These need no bearer token.
+pub fn for_anyone() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new()
+        .routes(routes!(features::get_features))
+        .routes(routes!(accounts::register))
+        .routes(routes!(accounts::log_in))
+        .routes(routes!(accounts::refresh))
+        .routes(routes!(accounts::log_out))
+        .routes(routes!(files::download_file))
+        .routes(routes!(crate::gateway::socket::open_socket))
+}
+
+pub fn for_callers() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new()
+        .routes(routes!(users::get_me))
+        .routes(routes!(users::list_users))
+        .routes(routes!(users::get_user, users::put_user, users::erase_user))
+        .routes(routes!(users::issue_token))
+        .routes(routes!(users::revoke_tokens))
+        .routes(routes!(users::export_user))
+        .routes(routes!(conversations::create_conversation, conversations::list_conversations))
+        .routes(routes!(
+            conversations::get_conversation,
+            conversations::update_conversation,
+            conversations::dissolve_conversation
+        ))
+        .routes(routes!(members::list_members, members::add_members))
+        .routes(routes!(members::update_member, members::remove_member))
+        .routes(routes!(messages::send_message, messages::list_messages))
+        .routes(routes!(messages::get_message, amendments::edit_message, amendments::recall_message))
+        .routes(routes!(amendments::list_reactions))
+        .routes(routes!(amendments::add_reaction, amendments::remove_reaction))
+        .routes(routes!(amendments::list_pins))
+        .routes(routes!(amendments::pin_message, amendments::unpin_message))
+        .routes(routes!(reading::get_unread))
+        .routes(routes!(reading::mark_read))
+        .routes(routes!(reading::list_receipts))
+        .routes(routes!(reading::update_settings))
+        .routes(routes!(reading::hide_messages))
+        .routes(routes!(reading::clear_history))
+        .routes(routes!(own::list_own_devices))
+        .routes(routes!(own::remove_device))
+        .routes(routes!(own::list_blocks))
+        .routes(routes!(own::block_user, own::unblock_user))
+        .routes(routes!(messages::list_events))
+        .routes(routes!(files::upload_file))
+        .routes(routes!(files::get_file))
+        .routes(routes!(signals::send_signal))
+        .routes(routes!(signals::get_presence))
+}
+
+pub fn health() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new().routes(routes!(health::healthz)).routes(routes!(health::readyz))
+}
+
+pub fn searches() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new().routes(routes!(messages::search))
+}
+
+pub fn long_polls() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new().routes(routes!(messages::sync))
+}
+
+pub fn metrics() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new().routes(routes!(admin::get_metrics))
+}
+
+pub fn for_operators() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new()
+        .routes(routes!(admin::get_status))
+        .routes(routes!(admin::list_jobs))
+        .routes(routes!(admin::replay_jobs))
+        .routes(routes!(admin::discard_jobs))
+        .routes(routes!(admin::find_messages))
+        .routes(routes!(admin::trace_message))
+        .routes(routes!(admin::reindex))
+        .routes(routes!(admin::audit))
+        .routes(routes!(admin::get_diagnostics))
+        .routes(routes!(admin::list_devices))
+}

@@ -1,0 +1,120 @@
+use std::sync::Arc;
+
+use axum::{Json, extract::State, http::StatusCode};
+
+use super::shared::{Paging, no_content};
+use crate::{
+    gateway::http::extract::{Anyone, JsonBody, Path, Query, SomeUser},
+    messages::{Amender, Edit, HistoryReader, Reaction},
+    model::{ConversationId, Emoji, Message, Page, Result, Seq},
+};
+
+/// Edit a message. For its author.
+#[utoipa::path(
+    patch, path = "/v1/conversations/{c}/messages/{seq}", request_body = Edit,
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path)), responses((status = 200, body = Message))
+)]
+pub async fn edit_message(
+    State(amender): State<Arc<Amender>>,
+    Anyone(caller): Anyone,
+    Path((id, seq)): Path<(ConversationId, Seq)>,
+    JsonBody(edit): JsonBody<Edit>,
+) -> Result<Json<Message>> {
+    amender.edit(&caller, &id, seq, edit).await.map(Json)
+}
+
+/// Recall a message for everyone, which wipes its content. For its author, and for admins.
+#[utoipa::path(
+    delete, path = "/v1/conversations/{c}/messages/{seq}",
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path)), responses((status = 204))
+)]
+pub async fn recall_message(
+    State(amender): State<Arc<Amender>>,
+    Anyone(caller): Anyone,
+    Path((id, seq)): Path<(ConversationId, Seq)>,
+) -> Result<StatusCode> {
+    amender.recall(&caller, &id, seq).await.map(no_content)
+}
+
+/// Who reacted to a message with what.
+#[utoipa::path(
+    get, path = "/v1/conversations/{c}/messages/{seq}/reactions",
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path), Paging),
+    responses((status = 200, body = Page<Reaction>))
+)]
+pub async fn list_reactions(
+    State(history): State<Arc<HistoryReader>>,
+    Anyone(caller): Anyone,
+    Path((id, seq)): Path<(ConversationId, Seq)>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Reaction>>> {
+    history.reactions(&caller, &id, seq, paging.cursor.as_ref(), paging.limit).await.map(Json)
+}
+
+/// React to a message.
+#[utoipa::path(
+    put, path = "/v1/conversations/{c}/messages/{seq}/reactions/{emoji}",
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path), ("emoji" = Emoji, Path)),
+    responses((status = 204))
+)]
+pub async fn add_reaction(
+    State(amender): State<Arc<Amender>>,
+    SomeUser(user): SomeUser,
+    Path((id, seq, emoji)): Path<(ConversationId, Seq, Emoji)>,
+) -> Result<StatusCode> {
+    amender.react(user, &id, seq, &emoji, true).await.map(no_content)
+}
+
+/// Take a reaction back.
+#[utoipa::path(
+    delete, path = "/v1/conversations/{c}/messages/{seq}/reactions/{emoji}",
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path), ("emoji" = Emoji, Path)),
+    responses((status = 204))
+)]
+pub async fn remove_reaction(
+    State(amender): State<Arc<Amender>>,
+    SomeUser(user): SomeUser,
+    Path((id, seq, emoji)): Path<(ConversationId, Seq, Emoji)>,
+) -> Result<StatusCode> {
+    amender.react(user, &id, seq, &emoji, false).await.map(no_content)
+}
+
+/// A conversation's pinned messages.
+#[utoipa::path(
+    get, path = "/v1/conversations/{c}/pins",
+    params(("c" = ConversationId, Path), Paging), responses((status = 200, body = Page<Message>))
+)]
+pub async fn list_pins(
+    State(history): State<Arc<HistoryReader>>,
+    Anyone(caller): Anyone,
+    Path(id): Path<ConversationId>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Message>>> {
+    history.pins(&caller, &id, paging.cursor.as_ref(), paging.limit).await.map(Json)
+}
+
+/// Pin a message. For admins, and for both members of a direct conversation.
+#[utoipa::path(
+    put, path = "/v1/conversations/{c}/pins/{seq}",
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path)), responses((status = 204))
+)]
+pub async fn pin_message(
+    State(amender): State<Arc<Amender>>,
+    Anyone(caller): Anyone,
+    Path((id, seq)): Path<(ConversationId, Seq)>,
+) -> Result<StatusCode> {
+    amender.set_pinned(&caller, &id, seq, true).await.map(no_content)
+}
+
+/// Unpin a message.
+#[utoipa::path(
+    delete, path = "/v1/conversations/{c}/pins/{seq}",
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path)), responses((status = 204))
+)]
+pub async fn unpin_message(
+    State(amender): State<Arc<Amender>>,
+    Anyone(caller): Anyone,
+    Path((id, seq)): Path<(ConversationId, Seq)>,
+) -> Result<StatusCode> {
+    amender.set_pinned(&caller, &id, seq, false).await.map(no_content)
+}

@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use axum::{Json, extract::State};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::config::Settings;
+
+#[derive(Serialize, ToSchema)]
+pub struct Features {
+    /// Whether `/v1/auth` is on.
+    accounts: bool,
+    demo: bool,
+    search: bool,
+    /// The `users_may` settings that are on.
+    users_may: Vec<&'static str>,
+    text_bytes: usize,
+    file_bytes: usize,
+    /// The most files in one message.
+    attachments: usize,
+}
+
+/// What this server offers, so that a client shows only what will work.
+#[utoipa::path(get, path = "/v1/features", security(()), responses((status = 200, body = Features)))]
+pub async fn get_features(State(settings): State<Arc<Settings>>) -> Json<Features> {
+    let Settings { users_may: may, limits, .. } = &*settings;
+    let users_may = [
+        ("create", may.create),
+        ("add_members", may.add_members),
+        ("leave", may.leave),
+        ("edit", may.edit),
+        ("recall", may.recall),
+        ("edit_profile", may.edit_profile),
+        ("search_users", may.search_users),
+    ];
+    Json(Features {
+        accounts: settings.accounts.enabled,
+        demo: settings.demo,
+        search: settings.search.enabled,
+        users_may: users_may.into_iter().filter_map(|(name, on)| on.then_some(name)).collect(),
+        text_bytes: limits.text_bytes.get(),
+        file_bytes: limits.file_bytes.get(),
+        attachments: limits.attachments.get(),
+    })
+}

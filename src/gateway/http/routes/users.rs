@@ -1,0 +1,155 @@
+use std::{collections::BTreeSet, sync::Arc};
+
+use axum::{
+    Json,
+    body::Body,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use futures_util::stream;
+use serde::Deserialize;
+use tokio::sync::mpsc;
+use utoipa::{IntoParams, ToSchema};
+
+use super::shared::no_content;
+use crate::{
+    admin::Exporter,
+    gateway::{
+        http::extract::{Anyone, JsonBody, Path, Query, SomeUser, System},
+        lifecycle::Lifecycle,
+    },
+    identity::{Identity, IssuedToken, Profile, ProfileUpdate},
+    membership::UserVisibility,
+    model::{Caller, Cursor, Error, Limit, Page, Result, UserId},
+};
+
+/// The calling user.
+#[utoipa::path(get, path = "/v1/me", responses((status = 200, body = Profile)))]
+pub async fn get_me(
+    State(visibility): State<Arc<UserVisibility>>,
+    SomeUser(user): SomeUser,
+) -> Result<Json<Profile>> {
+    visibility.visible_profile(&Caller::User(user.clone()), user.id).await.map(Json)
+}
+
+/// A user. Unless users may search for users, a caller sees only those who share a conversation with them.
+#[utoipa::path(get, path = "/v1/users/{id}", params(("id" = UserId, Path)), responses((status = 200, body = Profile)))]
+pub async fn get_user(
+    State(visibility): State<Arc<UserVisibility>>,
+    Anyone(caller): Anyone,
+    Path(id): Path<UserId>,
+) -> Result<Json<Profile>> {
+    visibility.visible_profile(&caller, id).await.map(Json)
+}
+
+/// Replace a profile: one's own, or as the system anyone's, which creates the user if need be.
+#[utoipa::path(
+    put, path = "/v1/users/{id}", params(("id" = UserId, Path)), request_body = ProfileUpdate,
+    responses((status = 200, body = Profile))
+)]
+pub async fn put_user(
+    State(identity): State<Arc<Identity>>,
+    Anyone(caller): Anyone,
+    Path(id): Path<UserId>,
+    JsonBody(update): JsonBody<ProfileUpdate>,
+) -> Result<Json<Profile>> {
+    identity.put_profile(&caller, id, update).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UserQuery {
+    /// Repeat it for up to 200 users. Those whom the caller may not see are left out.
+    #[serde(default)]
+    id: Vec<UserId>,
+    /// The start of an id, or of a name in any case.
+    q: Option<String>,
+    cursor: Option<Cursor>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+/// Users by id, or by search.
+#[utoipa::path(get, path = "/v1/users", params(UserQuery), responses((status = 200, body = Page<Profile>)))]
+pub async fn list_users(
+    State(identity): State<Arc<Identity>>,
+    State(visibility): State<Arc<UserVisibility>>,
+    Anyone(caller): Anyone,
+    Query(query): Query<UserQuery>,
+) -> Result<Json<Page<Profile>>> {
+    let ids = BTreeSet::from_iter(query.id);
+    match (query.q, ids.len() as i64) {
+        (Some(prefix), 0) => identity.search(&caller, &prefix, query.cursor.as_ref(), query.limit).await,
+        (Some(_), _) | (None, 0) => Err(Error::invalid("give either `id` or `q`")),
+        (None, count) if count > Limit::MAX.count() => Err(Error::invalid("id: at most 200 users at a time")),
+        (None, _) => visibility.visible_profiles(&caller, ids).await.map(|items| Page { items, next: None }),
+    }
+    .map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    /// A day if absent.
+    ttl_seconds: Option<u64>,
+}
+
+/// Sign a token for a user, creating them if need be. For the system only.
+#[utoipa::path(
+    post, path = "/v1/users/{id}/tokens", params(("id" = UserId, Path)), request_body = TokenRequest,
+    responses((status = 201, body = IssuedToken))
+)]
+pub async fn issue_token(
+    State(identity): State<Arc<Identity>>,
+    _: System,
+    Path(id): Path<UserId>,
+    JsonBody(request): JsonBody<TokenRequest>,
+) -> Result<(StatusCode, Json<IssuedToken>)> {
+    Ok((StatusCode::CREATED, Json(identity.issue_token(id, request.ttl_seconds).await?)))
+}
+
+/// Void every token of a user so far, and close their sockets: one's own, or as the system anyone's.
+#[utoipa::path(post, path = "/v1/users/{id}/revoke", params(("id" = UserId, Path)), responses((status = 204)))]
+pub async fn revoke_tokens(
+    State(identity): State<Arc<Identity>>,
+    Anyone(caller): Anyone,
+    Path(id): Path<UserId>,
+) -> Result<StatusCode> {
+    identity.revoke(&caller, id).await.map(no_content)
+}
+
+/// All of a user's data, as JSON Lines. For the system only. If it fails half way, the connection is cut.
+#[utoipa::path(
+    get, path = "/v1/users/{id}/export", params(("id" = UserId, Path)),
+    responses((status = 200, description = "One object on each line", content_type = "application/x-ndjson", body = String))
+)]
+pub async fn export_user(
+    State(identity): State<Arc<Identity>>,
+    State(lifecycle): State<Arc<Lifecycle>>,
+    State(exporter): State<Arc<Exporter>>,
+    _: System,
+    Path(id): Path<UserId>,
+) -> Result<impl IntoResponse> {
+    let (user, (pages, mut written)) = (identity.get(id).await?, mpsc::channel(1));
+    // Apart from the response, or a client that stops reading could leave a query open.
+    lifecycle.connections.spawn(async move {
+        if let Err(error) = exporter.export(&user, &pages).await {
+            tracing::warn!(cause = error.cause(), "an export was cut short");
+            let _ = pages.send(Err(error)).await;
+        }
+    });
+    let body = Body::from_stream(stream::poll_fn(move |context| written.poll_recv(context)));
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], body))
+}
+
+/// Erase a user and all that they wrote. For the system only. It has finished once the user is 404.
+#[utoipa::path(delete, path = "/v1/users/{id}", params(("id" = UserId, Path)), responses((status = 202)))]
+pub async fn erase_user(
+    State(identity): State<Arc<Identity>>,
+    _: System,
+    Path(id): Path<UserId>,
+) -> Result<StatusCode> {
+    identity.begin_erasure(id).await.map(|()| StatusCode::ACCEPTED)
+}

@@ -1,0 +1,85 @@
+//! The router's state. A handler takes only the services that it names, as `State<Arc<Service>>`.
+
+use std::sync::Arc;
+
+use axum::extract::FromRef;
+
+use crate::{
+    admin::{Auditor, Diagnostics, Exporter, MessageTracer, Replayer, StatusReporter},
+    config::Settings,
+    files::{Downloads, Uploads},
+    gateway::{
+        lifecycle::Lifecycle,
+        limits::{Capacity, RateLimits},
+        socket::SocketServices,
+    },
+    identity::{Accounts, Identity},
+    inbox::{Inbox, OwnChanges},
+    membership::{
+        Blocks, ConversationCreator, ConversationUpdater, Dissolver, Lobby, Members, UserVisibility,
+    },
+    messages::{Amender, HistoryReader, Sender},
+    outbox::JobReports,
+    presence::{PresenceTracker, Signals},
+    push::{DeviceRemover, DeviceReports, LongPolls, Receipts},
+    search::{Reindex, Search},
+    telemetry::Telemetry,
+};
+
+/// Cheap to clone, as axum does for each request.
+#[derive(Clone)]
+pub struct RouterState(pub Arc<HandlerServices>);
+
+macro_rules! handler_services {
+    (pub struct $name:ident { $($field:ident: $service:ty,)+ }) => {
+        pub struct $name { $(pub $field: Arc<$service>,)+ }
+
+        $(impl FromRef<RouterState> for Arc<$service> {
+            fn from_ref(state: &RouterState) -> Self {
+                state.0.$field.clone()
+            }
+        })+
+    };
+}
+
+handler_services! {
+    pub struct HandlerServices {
+        settings: Settings,
+        telemetry: Telemetry,
+        lifecycle: Lifecycle,
+        rates: RateLimits,
+        capacity: Capacity,
+        sockets: SocketServices,
+        identity: Identity,
+        accounts: Accounts,
+        lobby: Lobby,
+        visibility: UserVisibility,
+        blocks: Blocks,
+        creator: ConversationCreator,
+        updater: ConversationUpdater,
+        dissolver: Dissolver,
+        members: Members,
+        sender: Sender,
+        amender: Amender,
+        history: HistoryReader,
+        inbox: Inbox,
+        own_changes: OwnChanges,
+        uploads: Uploads,
+        downloads: Downloads,
+        search: Search,
+        reindex: Reindex,
+        long_polls: LongPolls,
+        receipts: Receipts,
+        devices: DeviceReports,
+        remover: DeviceRemover,
+        signals: Signals,
+        presence: PresenceTracker,
+        status: StatusReporter,
+        jobs: JobReports,
+        replayer: Replayer,
+        tracer: MessageTracer,
+        auditor: Auditor,
+        diagnostics: Diagnostics,
+        exporter: Exporter,
+    }
+}

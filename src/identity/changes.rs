@@ -1,0 +1,39 @@
+//! Writes to a user's row that every replica must learn of: bans, revocations and erasures.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
+
+use super::directory::UserRow;
+use crate::{
+    model::{Result, Timestamp, UserKey},
+    platform::{StateKey, Txn, sql},
+    schema::{login, user},
+};
+
+pub async fn revoke(txn: &Txn, user: UserKey) -> Result<()> {
+    // The lock comes before the clock is read, so that no refresh can sign a later token and yet commit first.
+    let revoked_at = lock_row(txn, user).await?.and_then(|row| row.tokens_revoked_at);
+    // A replica whose clock is behind must not move the time back.
+    let revoked_at = revoked_at.max(Some(Timestamp::now()));
+    restrict(txn, user, user::ActiveModel { tokens_revoked_at: Set(revoked_at), ..Default::default() })
+        .await?;
+    login::Entity::delete_many().filter(login::Column::UserKey.eq(user)).exec(txn).await?;
+    Ok(())
+}
+
+/// Sets these columns, and numbers the change. The lock on the counter makes changes commit in the order of their numbers.
+pub async fn restrict(txn: &Txn, user: UserKey, columns: user::ActiveModel) -> Result<()> {
+    lock_row(txn, user).await?;
+    let raise = txn.dialect().on_conflict("value = CAST(value AS SIGNED) + 1");
+    txn.execute(sql!(
+        "INSERT INTO server_state (name, value) VALUES (?, '1') {raise}",
+        StateKey::Restrictions.name()
+    ))
+    .await?;
+    let columns = user::ActiveModel { restricted_in: Set(StateKey::Restrictions.get(txn).await?), ..columns };
+    user::Entity::update_many().set(columns).filter(user::Column::UserKey.eq(user)).exec(txn).await?;
+    Ok(())
+}
+
+pub async fn lock_row(txn: &Txn, user: UserKey) -> Result<Option<UserRow>> {
+    Ok(user::Entity::find_by_id(user).lock_exclusive().into_partial_model().one(txn).await?)
+}

@@ -1,0 +1,93 @@
+//! Conversations as a client lists them: the caller's view of each, with its last message and first members.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::view::{Listing, Me, UnreadTotals, View, read_view, unread_totals, view_page};
+use crate::{
+    identity::Profile,
+    journal::{last_visible, messages_at},
+    membership::member_previews,
+    model::{
+        Caller, Conversation, ConversationId, ConversationKey, Message, Page, Result, Seq, UrlSigner, User,
+    },
+    platform::Database,
+};
+
+/// One snapshot of a conversation: apply only events past `last_seq` to it.
+#[derive(Serialize, ToSchema)]
+pub struct ConversationView {
+    #[serde(flatten)]
+    conversation: Conversation,
+    last_seq: Seq,
+    /// The last that the caller may see.
+    last_message: Option<Message>,
+    /// Up to five members.
+    members_preview: Vec<Profile>,
+    /// The system gets none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    me: Option<Me>,
+}
+
+pub struct Inbox {
+    pub database: Database,
+    pub signer: UrlSigner,
+}
+
+impl Inbox {
+    pub async fn unread_totals(&self, user: &User) -> Result<UnreadTotals> {
+        unread_totals(&self.database, user).await
+    }
+
+    pub async fn conversation(&self, caller: &Caller, id: &ConversationId) -> Result<ConversationView> {
+        let view = read_view(&self.database, caller, id).await?;
+        Ok(self.complete(caller, vec![view]).await?.remove(0))
+    }
+
+    pub async fn conversations(&self, user: User, listing: &Listing) -> Result<Page<ConversationView>> {
+        let Page { items, next } = view_page(&self.database, &user, listing).await?;
+        Ok(Page { items: self.complete(&Caller::User(user), items).await?, next })
+    }
+
+    async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {
+        let keys = views.iter().map(|view| view.tail.conversation_key).collect();
+        let (mut last_messages, mut previews) = tokio::try_join!(
+            self.last_messages(caller, &views),
+            member_previews(&self.database, caller, keys)
+        )?;
+        let complete = |view: View| ConversationView {
+            last_message: last_messages.remove(&view.tail.conversation_key),
+            members_preview: previews.remove(&view.tail.conversation_key).unwrap_or_default(),
+            conversation: view.conversation,
+            last_seq: view.tail.last_seq,
+            me: view.me,
+        };
+        Ok(views.into_iter().map(complete).collect())
+    }
+
+    async fn last_messages(
+        &self,
+        caller: &Caller,
+        views: &[View],
+    ) -> Result<HashMap<ConversationKey, Message>> {
+        let has_messages = |view: &&View| view.tail.last_message_seq > view.span().after;
+        let place = |view: &View| (view.tail.conversation_key, view.tail.last_message_seq);
+        let mut found = messages_at(
+            &self.database,
+            &self.signer,
+            caller,
+            views.iter().filter(has_messages).map(place).collect(),
+        )
+        .await?;
+        let hidden = views.iter().filter(has_messages).filter(|view| !found.contains_key(&place(view)));
+        let earlier = last_visible(
+            &self.database,
+            caller,
+            hidden.map(|view| (view.tail.conversation_key, view.span())).collect(),
+        );
+        found.extend(messages_at(&self.database, &self.signer, caller, earlier.await?).await?);
+        Ok(found.into_iter().map(|((key, _), message)| (key, message)).collect())
+    }
+}

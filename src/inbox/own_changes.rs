@@ -1,0 +1,253 @@
+//! What a member changes for themselves alone. Each change is a private event, so all their devices learn of it.
+//!
+//! It locks the member's row and their timeline, and not the conversation. A send to them waits for that timeline,
+//! so no event can slip in while unread messages are counted. A channel's sends do not wait, which is why `read.updated`
+//! names the `last_seq` that it counted to.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use sea_orm::{EntityTrait, QuerySelect, Set, sea_query::OnConflict};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::view::{Me, View, read_view};
+use crate::{
+    config::Settings,
+    journal::{Appender, Timelines, hide, messages_at},
+    membership::{Access, ChangeQueue, access, update_member_row},
+    model::{
+        Caller, ConversationId, Error, EventType, Limit, Patch, Result, Role, Seq, UrlSigner, User,
+        check_size,
+    },
+    platform::{Database, Txn},
+    presence::Signals,
+    schema::{cleared_history, member},
+};
+
+pub enum OwnChange {
+    Read(ReadMark),
+    Settings(SettingsUpdate),
+    Hide(Hide),
+    /// Hides every message so far.
+    Clear,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadMark {
+    /// Any number up to the conversation's `last_seq`. One below the mark changes nothing.
+    pub seq: Seq,
+}
+
+/// An absent field stays as it is, and `null` clears it.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SettingsUpdate {
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    muted: Patch<bool>,
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    pinned: Patch<bool>,
+    #[serde(default)]
+    #[schema(value_type = Option<bool>)]
+    archived: Patch<bool>,
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    draft: Patch<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Hide {
+    /// Up to 200 messages. Those that are hidden already are passed over.
+    seqs: BTreeSet<Seq>,
+}
+
+pub struct OwnChanges {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub appender: Arc<Appender>,
+    pub queue: Arc<ChangeQueue>,
+    pub signals: Arc<Signals>,
+    pub signer: UrlSigner,
+}
+
+impl OwnChanges {
+    /// Also tells the other members who are connected, if the mark has moved.
+    pub async fn mark_read(&self, user: User, id: &ConversationId, mark: ReadMark) -> Result<()> {
+        let seq = mark.seq;
+        if self.change(user.clone(), id, &OwnChange::Read(mark)).await? {
+            self.signals.send_read(user, id, seq).await;
+        }
+        Ok(())
+    }
+
+    pub async fn update_settings(
+        &self,
+        user: User,
+        id: &ConversationId,
+        update: SettingsUpdate,
+    ) -> Result<Me> {
+        self.change(user.clone(), id, &OwnChange::Settings(update)).await?;
+        read_view(&self.database, &Caller::User(user), id).await?.me.ok_or(Error::ConversationNotFound)
+    }
+
+    /// Returns false if it changed nothing, and so made no event.
+    pub async fn change(&self, user: User, id: &ConversationId, change: &OwnChange) -> Result<bool> {
+        match change {
+            OwnChange::Settings(SettingsUpdate { draft: Patch::Set(draft), .. }) => {
+                check_size("draft", draft.len(), self.settings.limits.text_bytes.get())?;
+            }
+            OwnChange::Hide(Hide { seqs }) if seqs.len() as i64 > Limit::MAX.count() => {
+                return Err(Error::invalid("seqs: at most 200 at a time"));
+            }
+            _ => {}
+        }
+        let caller = &Caller::User(user);
+        let Access { conversation, read_seq, .. } = access(&self.database, caller, id).await?;
+        if matches!(change, OwnChange::Read(mark) if mark.seq <= read_seq) {
+            return Ok(false);
+        }
+        let _permit = self.queue.admit(caller).await?;
+        let change = |txn: Txn| async move {
+            let member = member::Entity::find_by_id((conversation, caller.key()))
+                .select_only()
+                .column(member::Column::Role);
+            member
+                .lock_exclusive()
+                .into_tuple::<Role>()
+                .one(&txn)
+                .await?
+                .ok_or(Error::ConversationNotFound)?;
+            let timeline = Timelines::lock(&txn, [caller.key()]).await?;
+            match apply(&txn, &self.signer, caller, View::read(&txn, caller, id).await?, change).await? {
+                Some((kind, data)) => Ok(Some(self.appender.append_private(
+                    &txn,
+                    timeline,
+                    caller.key(),
+                    conversation,
+                    kind,
+                    data,
+                )?)),
+                None => Ok(None),
+            }
+        };
+        Ok(self
+            .database
+            .transaction(change)
+            .await?
+            .map(|jobs| self.appender.outbox.hand_over(jobs))
+            .is_some())
+    }
+}
+
+/// Returns the event's type and data.
+async fn apply(
+    txn: &Txn,
+    signer: &UrlSigner,
+    caller: &Caller,
+    mut view: View,
+    change: &OwnChange,
+) -> Result<Option<(EventType, Value)>> {
+    let before = view.me.clone().ok_or(Error::ConversationNotFound)?;
+    let mut me = before.clone();
+    let kind = match change {
+        OwnChange::Hide(Hide { seqs }) => return hide_visible(txn, signer, caller, &view, seqs).await,
+        OwnChange::Read(ReadMark { seq }) if *seq > view.tail.last_seq => {
+            return Err(Error::invalid(format!(
+                "seq: {} is past {}, the last that there is",
+                seq.0, view.tail.last_seq.0
+            )));
+        }
+        OwnChange::Read(ReadMark { seq }) => {
+            me.read_seq = me.read_seq.max(*seq);
+            EventType::ReadUpdated
+        }
+        OwnChange::Clear => {
+            if view.tail.last_message_seq > me.cleared_seq {
+                me.cleared_seq = view.tail.last_seq;
+                let row = cleared_history::ActiveModel {
+                    user_key: Set(caller.key()),
+                    conversation_key: Set(view.tail.conversation_key),
+                    cleared_seq: Set(me.cleared_seq),
+                };
+                let mut raise = OnConflict::columns([
+                    cleared_history::Column::UserKey,
+                    cleared_history::Column::ConversationKey,
+                ]);
+                raise.update_column(cleared_history::Column::ClearedSeq);
+                txn.defer(cleared_history::Entity::insert(row).on_conflict(raise));
+            }
+            EventType::HistoryCleared
+        }
+        OwnChange::Settings(update) => {
+            let flag = |patch: &Patch<bool>, current| patch.clone().apply(Some(current)).unwrap_or(false);
+            (me.muted, me.pinned) = (flag(&update.muted, me.muted), flag(&update.pinned, me.pinned));
+            (me.archived, me.draft) =
+                (flag(&update.archived, me.archived), update.draft.clone().apply(me.draft));
+            EventType::SettingsUpdated
+        }
+    };
+    if me == before {
+        return Ok(None);
+    }
+    store(txn, caller, &view, &me).await?;
+    view.me = Some(me);
+    View::count_unread(txn, caller.key(), std::slice::from_mut(&mut view)).await?;
+    // A channel's events have no place in the timeline, so only this tells which of them the counts cover.
+    let last_seq = view.tail.last_seq;
+    let data = |me: Me| match kind {
+        EventType::ReadUpdated => json!({
+            "read_seq": me.read_seq,
+            "unread_count": me.unread_count,
+            "unread_mentions": me.unread_mentions,
+            "last_seq": last_seq,
+        }),
+        EventType::HistoryCleared => json!({"through_seq": me.cleared_seq}),
+        _ => json!({"me": me, "last_seq": last_seq}),
+    };
+    Ok(view.me.map(|me| (kind, data(me))))
+}
+
+async fn store(txn: &Txn, caller: &Caller, view: &View, me: &Me) -> Result<()> {
+    let columns = member::ActiveModel {
+        read_seq: Set(me.read_seq),
+        cleared_seq: Set(me.cleared_seq),
+        muted: Set(me.muted),
+        pinned: Set(me.pinned),
+        archived: Set(me.archived),
+        draft: Set(me.draft.clone()),
+        ..Default::default()
+    };
+    update_member_row(view.tail.conversation_key, caller.key(), columns).exec(txn).await?;
+    Ok(())
+}
+
+async fn hide_visible(
+    txn: &Txn,
+    signer: &UrlSigner,
+    caller: &Caller,
+    view: &View,
+    seqs: &BTreeSet<Seq>,
+) -> Result<Option<(EventType, Value)>> {
+    let places = seqs.iter().map(|seq| (view.tail.conversation_key, *seq)).collect();
+    let visible = messages_at(txn, signer, caller, places).await?;
+    let new = hide(txn, caller.key(), view.tail.conversation_key, seqs).await?;
+    if new.len() != visible.len() {
+        return Err(Error::MessageNotFound);
+    }
+    // A device that was away gets a hidden reply's event blank, and so would not learn its thread's count.
+    let roots =
+        BTreeSet::from_iter(visible.iter().filter_map(|((key, _), reply)| Some((*key, reply.thread?))));
+    let roots = BTreeMap::from_iter(messages_at(txn, signer, caller, Vec::from_iter(roots)).await?);
+    let threads = roots.into_values().map(|root| {
+        json!({"message_seq": root.seq, "reply_count": root.reply_count, "updated_seq": root.updated_seq})
+    });
+    let data = json!({"seqs": new, "threads": Vec::from_iter(threads)});
+    Ok((!new.is_empty()).then_some((EventType::MessagesHidden, data)))
+}

@@ -1,0 +1,314 @@
+//! Checks logs and timelines against their heads and each other, a batch at a time, while both are written to.
+//!
+//! A head is read before its rows. Whatever it covers was committed with it, so a row that is missing is damage.
+//! The audit takes no snapshot, since a long read transaction would hold back SQLite's log and MySQL's purge.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use sea_orm::FromQueryResult;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    journal::{
+        rows::{COLUMNS, EditedMessages, EventRow, JOIN_NAMES, MESSAGE, unpack_recipients},
+        timeline::{entry_times, read_entries, read_timeline_heads, tail_end},
+    },
+    model::{
+        CommitId, ConversationKey, Damage, Error, EventType, Finding, Findings, LogPosition, Result, Seq,
+        StoreFailure, TimelinePosition, UrlSigner, UserKey, UserSeq,
+    },
+    platform::{Conn, Sql, sql},
+    schema::timeline_head,
+};
+
+const HEADS_PER_BATCH: usize = Sql::SETS_PER_STATEMENT;
+const EVENTS_PER_BATCH: i64 = 256;
+/// A batch of events ends with the one whose recipients take it past this.
+const ENTRIES_PER_BATCH: usize = 4096;
+
+/// How far an audit has come: a conversation's key and a `seq`, or a user's key and a `user_seq`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AuditMark {
+    key: i64,
+    number: i64,
+}
+
+/// The numbers past `after`, up to and including `through`, of one log or one timeline.
+#[derive(Clone, Copy, Debug, PartialEq, FromQueryResult)]
+struct NumberRange {
+    key: i64,
+    after: i64,
+    through: i64,
+}
+
+/// An event that the audit has passed.
+pub struct Audited {
+    pub position: LogPosition,
+    pub kind: EventType,
+    pub commit: CommitId,
+    /// The message that it is about.
+    pub message: Option<Seq>,
+}
+
+/// The names in SQL of the logs, or of the timelines.
+struct Series {
+    owners: &'static str,
+    heads: &'static str,
+    rows: &'static str,
+    key: &'static str,
+    number: &'static str,
+    /// On a head's row: the numbers that its rows start past, and end with.
+    span: &'static str,
+}
+
+const LOGS: Series = Series {
+    owners: "conversations",
+    heads: "conversation_heads",
+    rows: "events",
+    key: "conversation_key",
+    number: "seq",
+    span: "0 AS `after`, COALESCE(last_seq, 0) AS through",
+};
+const TIMELINES: Series = Series {
+    owners: "users",
+    heads: "timeline_heads",
+    rows: "timeline_blocks",
+    key: "user_key",
+    number: "through_seq",
+    span: "COALESCE(expired, 0) AS `after`, COALESCE(head, 0) AS through",
+};
+
+/// The rows that one batch expects to find.
+struct AuditBatch {
+    ranges: Vec<NumberRange>,
+    end: AuditMark,
+}
+
+impl AuditBatch {
+    /// Takes up to `room` numbers past `from`, out of the whole ranges of some logs or timelines. `None` if there are none.
+    fn plan(wholes: &[NumberRange], from: AuditMark, mut room: i64) -> Option<Self> {
+        let mut batch =
+            Self { ranges: Vec::new(), end: AuditMark { key: wholes.last()?.key + 1, number: 0 } };
+        for &NumberRange { key, after: start, through: head } in wholes {
+            let after = if key == from.key { start.max(from.number) } else { start };
+            let through = head.min(after.saturating_add(room));
+            batch.ranges.push(NumberRange { key, after, through });
+            if through < head {
+                batch.end = AuditMark { key, number: through };
+                break;
+            }
+            room -= through.saturating_sub(after).max(0);
+        }
+        Some(batch)
+    }
+
+    /// The ranges that end at their heads.
+    fn finished(&self) -> impl Iterator<Item = &NumberRange> {
+        self.ranges.iter().filter(|range| range.key < self.end.key)
+    }
+
+    fn expected(&self) -> impl Iterator<Item = AuditMark> + use<> {
+        let marks = |NumberRange { key, after, through }| {
+            (after..through).map(move |before| AuditMark { key, number: before + 1 })
+        };
+        self.ranges.clone().into_iter().flat_map(marks)
+    }
+}
+
+/// Checks the next events past `from`, and their recipients' entries. `None` once every log has been passed.
+pub async fn audit_logs(
+    conn: &Conn,
+    signer: &UrlSigner,
+    from: AuditMark,
+) -> Result<Option<(Findings, Vec<Audited>, AuditMark)>> {
+    let Some(mut batch) = next_batch(conn, &LOGS, from, EVENTS_PER_BATCH).await? else { return Ok(None) };
+    let index = conn.dialect().by_primary_key();
+    // An unknown type may be a later version's, but a message's own row can have only one.
+    let is_mistyped = format!("COALESCE(message_seq = seq AND type <> {MESSAGE}, 0)");
+    let select =
+        format!("SELECT conversation_key, seq, recipients, {is_mistyped} FROM events {index} WHERE (..)");
+    let rows = Sql::for_any(
+        select,
+        "conversation_key = ? AND seq > ? AND seq <= ?",
+        batch.ranges.iter().map(|range| [range.key, range.after, range.through]).collect(),
+    );
+    let rows: Vec<(ConversationKey, Seq, Vec<u8>, i64)> = conn.tuples(rows).await?;
+    let rows: HashMap<_, _> = rows
+        .into_iter()
+        .map(|(key, seq, recipients, is_mistyped)| ((key, seq), (recipients, is_mistyped != 0)))
+        .collect();
+
+    let (mut findings, mut present, mut entries) = (Findings::default(), Vec::new(), Vec::new());
+    for mark in batch.expected() {
+        let place = place_of(mark);
+        findings.checked += 1;
+        match rows.get(&place).map(|(packed, is_mistyped)| (unpack_recipients(packed), is_mistyped)) {
+            None => findings.found.push(Damage::LogGap.in_log(place)),
+            Some((Err(_), _) | (_, true)) => findings.found.push(Damage::EventUnreadable.in_log(place)),
+            Some((Ok(recipients), false)) => {
+                present.push(place);
+                entries.extend(recipients.into_iter().map(|entry| (entry, place)));
+            }
+        }
+        if entries.len() >= ENTRIES_PER_BATCH {
+            batch.end = mark;
+            break;
+        }
+    }
+    let (events, unreadable) = read_or_name(conn, signer, &present).await?;
+    findings.found.extend(unreadable.into_iter().map(|place| Damage::EventUnreadable.in_log(place)));
+    let past_heads = past_heads(conn, &LOGS, &batch).await?;
+    findings.found.extend(past_heads.into_iter().map(|mark| Damage::LogPastHead.in_log(place_of(mark))));
+    findings.found.extend(not_in_timelines(conn, entries).await?);
+    Ok(Some((findings, events, batch.end)))
+}
+
+/// Checks the next timeline entries past `from`. `None` once every timeline has been passed.
+pub async fn audit_timelines(conn: &Conn, from: AuditMark) -> Result<Option<(Findings, AuditMark)>> {
+    let Some(batch) = next_batch(conn, &TIMELINES, from, ENTRIES_PER_BATCH as i64).await? else {
+        return Ok(None);
+    };
+    let slots = Vec::from_iter(batch.expected().map(slot_of));
+    let entries = read_entries(conn, &slots).await?;
+    let times = entry_times(conn, &slots, &entries).await?;
+    let mut found = Vec::new();
+    for ((&slot, entry), time) in slots.iter().zip(entries).zip(times) {
+        let damage = if entry.is_some() { Damage::TimelineDangling } else { Damage::TimelineGap };
+        found.extend(time.is_none().then(|| damage.in_timeline(slot)));
+    }
+    let mut past_heads = past_heads(conn, &TIMELINES, &batch).await?;
+    past_heads.extend(tails_past_heads(conn, &batch).await?);
+    found.extend(past_heads.into_iter().map(|mark| Damage::TimelinePastHead.in_timeline(slot_of(mark))));
+    let found = unless_expired(conn, found).await?;
+    Ok(Some((Findings { checked: slots.len(), found }, batch.end)))
+}
+
+async fn tails_past_heads(conn: &Conn, batch: &AuditBatch) -> Result<Vec<AuditMark>> {
+    let heads = read_timeline_heads(conn, batch.finished().map(|range| UserKey(range.key)).collect()).await?;
+    let past = |row: timeline_head::Model| {
+        let end = tail_end(row.head, &row.tail);
+        (end > row.head).then_some(AuditMark { key: row.user_key.0, number: end.0 })
+    };
+    Ok(heads.into_iter().filter_map(past).collect())
+}
+
+/// From the owners, so that a head which is missing counts as 0.
+async fn next_batch(conn: &Conn, series: &Series, from: AuditMark, room: i64) -> Result<Option<AuditBatch>> {
+    let Series { owners, heads, key, span, .. } = series;
+    let spans = sql!(
+        "SELECT o.{key} AS `key`, {span} FROM {owners} o LEFT JOIN {heads} h ON h.{key} = o.{key} \
+         WHERE o.{key} >= ? ORDER BY o.{key} LIMIT {HEADS_PER_BATCH}",
+        from.key
+    );
+    Ok(AuditBatch::plan(&conn.rows(spans).await?, from, room))
+}
+
+/// The last row of each series that the batch finishes, if its head, read afterwards, does not cover it.
+async fn past_heads(conn: &Conn, series: &Series, batch: &AuditBatch) -> Result<Vec<AuditMark>> {
+    let Series { heads, rows, key, number, span, .. } = series;
+    let last = format!(
+        "SELECT {key}, {number} FROM {rows} WHERE {key} = ? AND {number} > ? ORDER BY {number} DESC LIMIT 1"
+    );
+    let last = Sql::for_each(last, batch.finished().map(|range| [range.key, range.through]).collect());
+    let mut marks =
+        Vec::from_iter(conn.tuples(last).await?.into_iter().map(|(key, number)| AuditMark { key, number }));
+    let spans = sql!("SELECT {key} AS `key`, {span} FROM {heads} WHERE {key} IN (..)")
+        .among(marks.iter().map(|mark| mark.key));
+    let spans: Vec<NumberRange> = conn.rows(spans).await?;
+    marks.retain(|mark| !spans.iter().any(|span| span.key == mark.key && mark.number <= span.through));
+    Ok(marks)
+}
+
+/// Reads events as a client's request would. One that is damaged fails them all, so then each is read alone.
+async fn read_or_name(
+    conn: &Conn,
+    signer: &UrlSigner,
+    places: &[LogPosition],
+) -> Result<(Vec<Audited>, Vec<LogPosition>)> {
+    let is_damage = |error: &Error| error.failure() == Some(StoreFailure::Fault);
+    match read_whole(conn, signer, places).await {
+        Err(error) if is_damage(&error) => {}
+        outcome => return Ok((outcome?, Vec::new())),
+    }
+    let (mut sound, mut unreadable) = (Vec::new(), Vec::new());
+    for &place in places {
+        match read_whole(conn, signer, &[place]).await {
+            Err(error) if is_damage(&error) => unreadable.push(place),
+            outcome => sound.extend(outcome?),
+        }
+    }
+    Ok((sound, unreadable))
+}
+
+async fn read_whole(conn: &Conn, signer: &UrlSigner, places: &[LogPosition]) -> Result<Vec<Audited>> {
+    #[derive(FromQueryResult)]
+    struct Row {
+        #[sea_orm(nested)]
+        event: EventRow,
+        commit_id: CommitId,
+    }
+    let query = sql!(
+        "SELECT {COLUMNS}, e.commit_id FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)"
+    );
+    let mut rows: Vec<Row> = conn.rows(query.among(places.to_vec())).await?;
+    rows.sort_by_key(|row| row.event.place());
+    let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
+    let audited = |Row { event, commit_id }| {
+        let (position, message) = (event.place(), event.message_seq);
+        Ok(Audited { position, kind: event.into_event(&edited, signer)?.kind, commit: commit_id, message })
+    };
+    rows.into_iter().map(audited).collect()
+}
+
+async fn not_in_timelines(
+    conn: &Conn,
+    expected: Vec<(TimelinePosition, LogPosition)>,
+) -> Result<Vec<Finding>> {
+    let stored = read_entries(conn, &Vec::from_iter(expected.iter().map(|(slot, _)| *slot))).await?;
+    let missing = expected.into_iter().zip(stored).filter(|((_, event), stored)| *stored != Some(*event));
+    let finding = |((slot, event), _)| Finding { entry: Some(slot), ..Damage::NotInTimeline.in_log(event) };
+    unless_expired(conn, missing.map(finding).collect()).await
+}
+
+/// Call after reading the rows, since retention may have run meanwhile.
+async fn unless_expired(conn: &Conn, mut found: Vec<Finding>) -> Result<Vec<Finding>> {
+    let users: BTreeSet<_> = found.iter().filter_map(|finding| Some(finding.entry?.0)).collect();
+    let heads = read_timeline_heads(conn, Vec::from_iter(users)).await?;
+    let expired = BTreeMap::from_iter(heads.iter().map(|row| (row.user_key, row.expired)));
+    found
+        .retain(|finding| finding.entry.is_some_and(|(user, user_seq)| Some(&user_seq) > expired.get(&user)));
+    Ok(found)
+}
+
+fn place_of(mark: AuditMark) -> LogPosition {
+    (ConversationKey(mark.key), Seq(mark.number))
+}
+
+fn slot_of(mark: AuditMark) -> TimelinePosition {
+    (UserKey(mark.key), UserSeq(mark.number))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_of_any_size_cover_each_row_once() {
+        let spans = [(1, 0, 3), (2, 5, 5), (4, 2, 6), (5, 0, 1)].map(|(key, after, through)| NumberRange {
+            key,
+            after,
+            through,
+        });
+        for room in 1..10 {
+            let (mut from, mut rows) = (AuditMark::default(), Vec::new());
+            loop {
+                let ahead: Vec<_> = spans.into_iter().filter(|span| span.key >= from.key).take(3).collect();
+                let Some(batch) = AuditBatch::plan(&ahead, from, room) else { break };
+                assert!(batch.expected().count() as i64 <= room);
+                rows.extend(batch.expected().map(|mark| (mark.key, mark.number)));
+                from = batch.end;
+            }
+            assert_eq!(rows, [(1, 1), (1, 2), (1, 3), (4, 3), (4, 4), (4, 5), (4, 6), (5, 1)]);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The log as an operator reads it: where and when events are, and never what they say.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+
+use crate::{
+    journal::rows::unpack_recipients,
+    model::{
+        CommitId, ConversationKey, Error, EventRef, EventType, LogPosition, Result, Seq, Timestamp, UserKey,
+        UserSeq,
+    },
+    platform::{Conn, sql},
+    schema::{conversation_head, event},
+};
+
+/// Keys that one look for an active conversation covers.
+const CONVERSATIONS_PER_SCAN: i64 = 4096;
+
+/// An event, and the transaction that wrote it.
+pub struct LoggedEvent {
+    pub position: LogPosition,
+    pub at: Timestamp,
+    pub kind: EventType,
+    pub commit: CommitId,
+}
+
+impl LoggedEvent {
+    pub fn id(&self) -> EventRef {
+        EventRef::Logged(self.position, self.at)
+    }
+}
+
+/// What [`next_active`] came to.
+pub enum NextActive {
+    /// Its events from that time on all lie past this `seq`.
+    Active(ConversationKey, Seq),
+    /// None up to this key is active.
+    Passed(ConversationKey),
+    End,
+}
+
+/// The first `count` events past `after`, up to and including `through`.
+pub async fn logged_events(
+    conn: &Conn,
+    conversation: ConversationKey,
+    after: Seq,
+    through: Seq,
+    count: usize,
+) -> Result<Vec<LoggedEvent>> {
+    let events = event::Entity::find()
+        .select_only()
+        .columns([event::Column::Seq, event::Column::CreatedAt, event::Column::Kind, event::Column::CommitId])
+        .filter(event::Column::ConversationKey.eq(conversation))
+        .filter(event::Column::Seq.gt(after))
+        .filter(event::Column::Seq.lte(through.0.min(after.0.saturating_add(count as i64))))
+        .order_by_asc(event::Column::Seq);
+    let logged = |(seq, at, kind, commit)| LoggedEvent { position: (conversation, seq), at, kind, commit };
+    Ok(events.into_tuple().all(conn).await?.into_iter().map(logged).collect())
+}
+
+/// A message, and the timelines that it went into.
+pub async fn committed_message(
+    conn: &Conn,
+    conversation: ConversationKey,
+    seq: Seq,
+) -> Result<(LoggedEvent, Vec<(UserKey, UserSeq)>)> {
+    let message = event::Entity::find_by_id((conversation, seq))
+        .select_only()
+        .columns([event::Column::CreatedAt, event::Column::CommitId, event::Column::Recipients])
+        .filter(event::Column::Kind.eq(EventType::MessageCreated));
+    let (at, commit, recipients): (_, _, Vec<u8>) =
+        message.into_tuple().one(conn).await?.ok_or(Error::MessageNotFound)?;
+    let logged = LoggedEvent { position: (conversation, seq), at, kind: EventType::MessageCreated, commit };
+    Ok((logged, unpack_recipients(&recipients)?))
+}
+
+/// Looks a bounded way past `after` for a conversation with an event since `since`.
+///
+/// An index on time would tax every send. But times rise with `seq`, so a log can be bisected.
+pub async fn next_active(conn: &Conn, after: ConversationKey, since: Timestamp) -> Result<NextActive> {
+    let through = ConversationKey(after.0.saturating_add(CONVERSATIONS_PER_SCAN));
+    let active = sql!(
+        "SELECT h.conversation_key, h.last_seq FROM conversation_heads h WHERE h.conversation_key > ? AND h.conversation_key <= ? \
+         AND (SELECT e.created_at FROM events e WHERE e.conversation_key = h.conversation_key AND e.seq = h.last_seq) >= ? \
+         ORDER BY h.conversation_key LIMIT 1",
+        after,
+        through,
+        since
+    );
+    let Some((key, last_seq)) = conn.tuple::<(ConversationKey, i64)>(active).await? else {
+        let next = conversation_head::Entity::find()
+            .filter(conversation_head::Column::ConversationKey.gt(through))
+            .order_by_asc(conversation_head::Column::ConversationKey);
+        let next = next.one(conn).await?.map(|head| head.conversation_key.0);
+        return Ok(next.map_or(NextActive::End, |key| NextActive::Passed(ConversationKey(key - 1))));
+    };
+    let (mut before, mut within) = (0, last_seq);
+    // Reading on from a little too early costs less than the last few halvings would.
+    while within - before > 64 {
+        let middle = before.midpoint(within);
+        let event = logged_events(conn, key, Seq(middle - 1), Seq(middle), 1).await?;
+        if event.first().is_some_and(|event| event.at < since) { before = middle } else { within = middle }
+    }
+    Ok(NextActive::Active(key, Seq(before)))
+}

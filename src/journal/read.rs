@@ -1,0 +1,26 @@
+//! Reads of logs. Each function that shows an event to a user applies the visibility rule in its own statement.
+
+mod audience;
+mod authored;
+mod channels;
+mod documents;
+mod history;
+mod log;
+mod pages;
+mod range;
+mod unread;
+
+pub use audience::{addressed_events, events_at};
+pub use authored::{
+    AuthoredWalk, OwnReaction, has_reacted, not_yet_erased, reactions_by, sent_by, stored_messages,
+};
+pub use channels::{
+    ChannelEvent, ChannelVisibility, StreamPositions, channel_log, channel_visibility, last_seqs,
+    stream_positions,
+};
+pub use documents::{SearchableMessage, event_count, searchable_messages, searchable_messages_after};
+pub use history::{last_visible, messages_at, reactions_to, seq_of_client_id, visible_message};
+pub use log::{EarlierSend, SendKey, earlier_sends, event_page};
+pub use pages::{MessageSet, message_page};
+pub use range::SeqRange;
+pub use unread::{LogTail, unread};

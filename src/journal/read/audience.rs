@@ -1,0 +1,100 @@
+//! Reads events back with their recipients, for push and notices, or without them.
+
+use std::collections::HashMap;
+
+use sea_orm::FromQueryResult;
+
+use crate::{
+    journal::{
+        rows::{COLUMNS, EditedMessages, EventRow, JOIN_NAMES, unpack_recipients},
+        timeline::read_private,
+        visibility::MEMBER_SEES,
+    },
+    model::{
+        AddressedEvent, ConversationKey, Error, Event, EventRef, LogPosition, Result, Seq, UrlSigner, UserKey,
+    },
+    platform::{Conn, sql},
+};
+
+/// As they now stand. One that is missing or damaged fails alone, and is returned with its fault.
+pub async fn events_at(
+    conn: &Conn,
+    signer: &UrlSigner,
+    references: &[EventRef],
+) -> Result<(Vec<Event>, Vec<(EventRef, Error)>)> {
+    let places = references.iter().filter_map(|reference| reference.log_position());
+    let rows = EventRow::read(conn, Vec::from_iter(places)).await?;
+    let edited = EditedMessages::read(conn, rows.iter()).await?;
+    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.place(), row)).collect();
+    let (mut sound, mut faulty) = (Vec::new(), Vec::new());
+    for reference in references {
+        let row = reference.log_position().and_then(|place| rows.remove(&place)).ok_or_else(not_logged);
+        match row.and_then(|row| row.into_event(&edited, signer)) {
+            Ok(event) => sound.push(event),
+            Err(error) => faulty.push((*reference, error)),
+        }
+    }
+    Ok((sound, faulty))
+}
+
+/// An event that is missing or damaged fails alone, and is returned with its fault.
+pub async fn addressed_events(
+    conn: &Conn,
+    signer: &UrlSigner,
+    references: &[EventRef],
+) -> Result<(Vec<AddressedEvent>, Vec<(EventRef, Error)>)> {
+    #[derive(FromQueryResult)]
+    struct Row {
+        #[sea_orm(nested)]
+        event: EventRow,
+        recipients: Vec<u8>,
+        in_a_channel: bool,
+    }
+    let logged = || references.iter().filter_map(|reference| Some((reference, reference.log_position()?)));
+    let places: Vec<_> = logged().map(|(_, place)| place).collect();
+    let events = sql!(
+        "SELECT {COLUMNS}, e.recipients, c.channel_since IS NOT NULL AS in_a_channel \
+         FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)"
+    );
+    let rows: Vec<Row> = conn.rows(events.among(places)).await?;
+    let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
+    // A channel's members are never listed. Its few recipients count as withheld, and read for themselves.
+    let places: Vec<_> = rows.iter().filter(|row| !row.in_a_channel).map(|row| row.event.place()).collect();
+    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
+
+    // Read second: whoever may see an event now could also see it a moment ago.
+    let join = conn.dialect().join_in_order();
+    let audience = sql!(
+        "SELECT e.conversation_key, e.seq, m.user_key \
+         FROM events e {join} members m ON m.conversation_key = e.conversation_key \
+         WHERE {MEMBER_SEES} AND (e.conversation_key, e.seq) IN (..)"
+    );
+    let mut audience: Vec<(ConversationKey, Seq, UserKey)> = conn.tuples(audience.among(places)).await?;
+    audience.sort_unstable();
+
+    let mut address = |(conversation, seq): LogPosition| {
+        let row = rows.remove(&(conversation, seq)).ok_or_else(not_logged)?;
+        let recipients = unpack_recipients(&row.recipients)?;
+        let mut withheld: Vec<_> = recipients.iter().map(|(user, _)| *user).collect();
+        withheld.retain(|user| audience.binary_search(&(conversation, seq, *user)).is_err());
+        withheld.sort_unstable();
+        Ok(AddressedEvent { event: row.event.into_event(&edited, signer)?, recipients, withheld })
+    };
+    let (mut sound, mut faulty) = (Vec::new(), Vec::new());
+    for (reference, place) in logged() {
+        match address(place) {
+            Ok(addressed) => sound.push(addressed),
+            Err(error) => faulty.push((*reference, error)),
+        }
+    }
+    // One that retention has taken is owed to nobody.
+    let private = read_private(conn, references.iter().filter_map(|id| id.private_position()).collect());
+    for (recipient, event) in private.await? {
+        sound.push(AddressedEvent { event, recipients: vec![recipient], withheld: Vec::new() });
+    }
+    Ok((sound, faulty))
+}
+
+fn not_logged() -> Error {
+    Error::fault("the event is not in the log")
+}

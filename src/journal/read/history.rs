@@ -1,0 +1,132 @@
+//! Reads messages as they now stand, under the visibility rule.
+
+use std::collections::HashMap;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
+
+use super::range::SeqRange;
+use crate::{
+    journal::{
+        rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
+        visibility::{JOIN_READER, caller_sees},
+    },
+    model::{
+        Caller, ClientId, ConversationKey, Emoji, Error, Limit, LogPosition, Message, Result, Seq, UrlSigner,
+        UserId, UserKey,
+    },
+    platform::{Conn, Sql, sql},
+    schema::event,
+};
+
+/// The message that `sender` stored under `client_id`, visible or not.
+pub async fn seq_of_client_id(
+    conn: &Conn,
+    sender: UserKey,
+    conversation: ConversationKey,
+    client_id: ClientId,
+) -> Result<Option<Seq>> {
+    let message = event::Entity::find()
+        .select_only()
+        .column(event::Column::Seq)
+        .filter(event::Column::ActorKey.eq(sender))
+        .filter(event::Column::ConversationKey.eq(conversation))
+        .filter(event::Column::ClientId.eq(client_id));
+    Ok(message.into_tuple().one(conn).await?)
+}
+
+/// Who reacted to a message with what, in order past `after`.
+pub async fn reactions_to(
+    conn: &Conn,
+    (conversation, seq): LogPosition,
+    after: (UserKey, String),
+    limit: Limit,
+) -> Result<Vec<(UserKey, UserId, Emoji)>> {
+    let query = sql!(
+        "SELECT r.user_key, u.user_id, r.emoji FROM reactions r LEFT JOIN users u ON u.user_key = r.user_key \
+         WHERE r.conversation_key = ? AND r.seq = ? AND r.user_key >= ? AND (r.user_key, r.emoji) > (?, ?) \
+         ORDER BY r.user_key, r.emoji LIMIT ?",
+        conversation,
+        seq,
+        after.0,
+        after.0,
+        after.1,
+        limit.probe()
+    );
+    conn.tuples(query).await
+}
+
+/// Those of the messages that exist and that the caller may see.
+pub async fn messages_at(
+    conn: &Conn,
+    signer: &UrlSigner,
+    caller: &Caller,
+    places: Vec<LogPosition>,
+) -> Result<HashMap<LogPosition, Message>> {
+    let visible = caller_sees(caller);
+    let query = sql!(
+        "SELECT {COLUMNS} FROM events e {JOIN_NAMES} {JOIN_READER} \
+         WHERE e.type = {MESSAGE} AND c.dissolved_at IS NULL AND {visible} AND (e.conversation_key, e.seq) IN (..)",
+        caller.key()
+    );
+    let rows: Vec<EventRow> = conn.rows(query.among(places)).await?;
+    let messages = rows.into_iter().filter_map(|row| row.into_shown_message(signer)).collect();
+    Ok(as_seen_by(conn, caller, messages).await?.into_iter().collect())
+}
+
+/// In each conversation, the last message within its span that the caller may see.
+pub async fn last_visible(
+    conn: &Conn,
+    caller: &Caller,
+    spans: Vec<(ConversationKey, SeqRange)>,
+) -> Result<Vec<LogPosition>> {
+    let (visible, index) = (caller_sees(caller), conn.dialect().by_primary_key());
+    let select = format!(
+        "SELECT e.conversation_key, e.seq FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
+         WHERE e.conversation_key = ? AND e.seq > ? AND e.seq < ? AND e.type = {MESSAGE} AND {visible} ORDER BY e.seq DESC LIMIT 1"
+    );
+    let sets: Vec<_> =
+        spans.into_iter().map(|(key, span)| [caller.key().0, key.0, span.after.0, span.before.0]).collect();
+    conn.tuples(Sql::for_each(select, sets)).await
+}
+
+pub async fn as_seen_by(
+    conn: &Conn,
+    caller: &Caller,
+    mut messages: Vec<(LogPosition, Message)>,
+) -> Result<Vec<(LogPosition, Message)>> {
+    let seen = messages.iter_mut().map(|((conversation, _), message)| (caller.key(), *conversation, message));
+    add_own_reactions(conn, seen.collect()).await?;
+    Ok(messages)
+}
+
+/// Gives each message the reactions of the user beside it.
+pub async fn add_own_reactions(
+    conn: &Conn,
+    mut messages: Vec<(UserKey, ConversationKey, &mut Message)>,
+) -> Result<()> {
+    messages.retain(|(.., message)| !message.reactions.is_empty());
+    let reacted: Vec<_> = messages.iter().map(|(user, key, message)| (*key, message.seq, *user)).collect();
+    let own = sql!(
+        "SELECT conversation_key, seq, emoji FROM reactions WHERE (conversation_key, seq, user_key) IN (..)"
+    );
+    let mut own: Vec<(ConversationKey, Seq, Emoji)> = conn.tuples(own.among(reacted)).await?;
+    own.sort();
+    for (conversation, seq, emoji) in own {
+        if let Some((.., message)) =
+            messages.iter_mut().find(|(_, key, message)| (*key, message.seq) == (conversation, seq))
+        {
+            message.my_reactions.push(emoji);
+        }
+    }
+    Ok(())
+}
+
+/// Fails unless the message exists and the caller may see it.
+pub async fn visible_message(
+    conn: &Conn,
+    signer: &UrlSigner,
+    caller: &Caller,
+    position: LogPosition,
+) -> Result<Message> {
+    messages_at(conn, signer, caller, vec![position]).await?.remove(&position).ok_or(Error::MessageNotFound)
+}

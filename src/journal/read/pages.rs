@@ -1,0 +1,114 @@
+//! Reads a page of a conversation's messages, at a cost that does not grow with the events between them.
+
+use super::{history::as_seen_by, range::SeqRange};
+use crate::{
+    journal::{
+        rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
+        visibility::{JOIN_READER, caller_sees},
+    },
+    model::{Caller, ConversationKey, Limit, Message, Result, Seq, SeqPage, UrlSigner},
+    platform::{Conn, Sql},
+};
+
+/// Reading the log itself is fastest, and nearly every page is full within this many events.
+const EVENTS_PER_SCAN: i64 = 2000;
+
+#[derive(Clone, Copy)]
+pub enum MessageSet {
+    All,
+    /// Those that are in no thread.
+    Roots,
+    /// The replies to this root.
+    Thread(Seq),
+    Pinned,
+}
+
+/// The table or index that leads to the messages.
+#[derive(Clone, Copy)]
+enum AccessPath {
+    Log,
+    Roots,
+    Replies,
+    Thread(Seq),
+    Pins,
+}
+
+/// A page of the messages that the caller may see, in ascending order.
+pub async fn message_page(
+    conn: &Conn,
+    signer: &UrlSigner,
+    caller: &Caller,
+    conversation: ConversationKey,
+    among: MessageSet,
+    mut span: SeqRange,
+    limit: Limit,
+) -> Result<SeqPage<Message>> {
+    let (wanted, mut found, mut is_first_read) = (limit.probe() as usize, Vec::new(), true);
+    while found.len() < wanted && !span.is_empty() {
+        let (sources, count): (&[AccessPath], _) = match among {
+            MessageSet::All if is_first_read => (&[AccessPath::Log], EVENTS_PER_SCAN),
+            MessageSet::All => (&[AccessPath::Roots, AccessPath::Replies], i64::MAX),
+            MessageSet::Roots => (&[AccessPath::Roots], i64::MAX),
+            MessageSet::Thread(root) => (&[AccessPath::Thread(root)], i64::MAX),
+            MessageSet::Pinned => (&[AccessPath::Pins], i64::MAX),
+        };
+        let ((near, far), mut rows) = (span.split(count), Vec::<EventRow>::new());
+        for &source in sources {
+            rows.extend(conn.rows(select(conn, caller, conversation, source, near, limit)).await?);
+        }
+        rows.sort_by_key(|row| if span.forwards { row.seq.0 } else { -row.seq.0 });
+        rows.truncate(wanted);
+        span = rows.get(wanted - 1).map_or(far, |last| span.past(last.seq));
+        found.extend(rows.into_iter().filter_map(|row| row.into_shown_message(signer)));
+        is_first_read = false;
+    }
+    let has_more = limit.cut(&mut found);
+    found.sort_by_key(|(place, _)| *place);
+    let items = as_seen_by(conn, caller, found).await?;
+    Ok(SeqPage { items: items.into_iter().map(|(_, message)| message).collect(), has_more })
+}
+
+fn select(
+    conn: &Conn,
+    caller: &Caller,
+    conversation: ConversationKey,
+    source: AccessPath,
+    span: SeqRange,
+    limit: Limit,
+) -> Sql {
+    let dialect = conn.dialect();
+    let (visible, order) = (caller_sees(caller), if span.forwards { "ASC" } else { "DESC" });
+    let through = |table: &str, index: &str| {
+        let join = dialect.join_in_order();
+        format!(
+            "{table} x {index} {join} events e ON e.conversation_key = x.conversation_key AND e.seq = x.seq"
+        )
+    };
+    let (primary, by_type, by_seq) = (
+        dialect.by_primary_key(),
+        dialect.by_index("events_by_type"),
+        dialect.by_index("thread_replies_by_seq"),
+    );
+    // The `+ 0` keeps SQLite from taking the index on the type, which would have to sort.
+    let (from, lead, condition, root) = match source {
+        AccessPath::Log => (format!("events e {primary}"), "e", format!("e.type + 0 = {MESSAGE}"), None),
+        AccessPath::Roots => {
+            (format!("events e {by_type}"), "e", format!("e.type = {MESSAGE} AND e.thread IS NULL"), None)
+        }
+        AccessPath::Replies => {
+            (through("thread_replies", &by_seq), "x", format!("e.type + 0 = {MESSAGE}"), None)
+        }
+        AccessPath::Thread(root) => {
+            let condition = format!("e.type + 0 = {MESSAGE} AND x.thread = ?");
+            (through("thread_replies", primary), "x", condition, Some(root.into()))
+        }
+        AccessPath::Pins => (through("pins", primary), "x", format!("e.type + 0 = {MESSAGE}"), None),
+    };
+    let query = format!(
+        "SELECT {COLUMNS} FROM {from} {JOIN_NAMES} {JOIN_READER} \
+         WHERE {lead}.conversation_key = ? AND {lead}.seq > ? AND {lead}.seq < ? AND {condition} \
+         AND {visible} ORDER BY {lead}.seq {order} LIMIT ?"
+    );
+    let values = [caller.key().into(), conversation.into(), span.after.into(), span.before.into()];
+    Sql::new(query, values.into_iter().chain(root).chain([limit.probe().into()]).collect())
+}

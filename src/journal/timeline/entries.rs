@@ -1,0 +1,182 @@
+//! How timelines are stored: in blocks of entries, of which the last, unfinished one is on the user's head.
+//!
+//! A commit has to lock and write that row anyway, so it touches one row for each user, however many events they get.
+//! With a row for each entry, a commit would dirty a page for each recipient. The price of blocks is a second statement
+//! to read a page, and that SQL cannot join a timeline to its events.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+
+use crate::{
+    model::{
+        ConversationKey, Error, LogPosition, Result, Seq, StoreFailure, TimelinePosition, Timestamp, UserKey,
+        UserSeq,
+    },
+    platform::{Conn, Txn, pack, select_among, sql, unpack},
+    schema::timeline_head,
+};
+
+const BLOCK_ENTRIES: i64 = 32;
+/// In place of a `seq`, for the private event with the entry's own `user_seq`.
+pub const PRIVATE: Seq = Seq(0);
+/// Stands for an entry that damage has taken, so that later ones keep their numbers.
+const LOST: LogPosition = (ConversationKey(0), Seq(0));
+const HEADS: &str = "timeline_heads (user_key, head, tail, kept_since)";
+
+/// The `user_seq` that the tail of a timeline with this head starts past.
+fn tail_start(head: UserSeq) -> UserSeq {
+    head.plus(-(head.0 % BLOCK_ENTRIES))
+}
+
+/// A block that cannot be read has no entries, which readers and the audit see as a gap.
+fn entries_of(block: &[u8]) -> Vec<LogPosition> {
+    unpack("a timeline", block).unwrap_or_default()
+}
+
+/// The `user_seq` of the last entry that is on a head's row. It is the head, unless the row is damaged.
+pub fn tail_end(head: UserSeq, tail: &[u8]) -> UserSeq {
+    tail_start(head).plus(entries_of(tail).len() as i64)
+}
+
+/// Timelines that this transaction has locked. Every event in them so far has committed and no other can, so
+/// what is counted now is what a client has after exactly those events.
+pub struct Timelines {
+    tails: HashMap<UserKey, (UserSeq, Vec<LogPosition>)>,
+    /// Blocks that have filled up, each with its last slot.
+    whole: Vec<(TimelinePosition, Vec<u8>)>,
+}
+
+impl Timelines {
+    /// Take them after the conversations' heads. Those that do not exist yet come last and so out of key order,
+    /// which at worst is a deadlock, and the transaction runs again.
+    pub async fn lock(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<Self> {
+        let mut locked = Self { tails: HashMap::default(), whole: Vec::new() };
+        let mut users = Vec::from_iter(users);
+        users.sort_unstable();
+        users.dedup();
+        locked.read(txn, &users).await?;
+        users.retain(|user| !locked.tails.contains_key(user));
+        let blank = |&user: &UserKey| {
+            [user.into(), 0_i64.into(), pack::<LogPosition>([]).into(), Timestamp::now().into()]
+        };
+        txn.defer_rows(HEADS, users.iter().map(blank), &txn.dialect().on_conflict("head = head"));
+        locked.read(txn, &users).await.map(|()| locked)
+    }
+
+    async fn read(&mut self, txn: &Txn, users: &[UserKey]) -> Result<()> {
+        let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
+        let query = sql!(
+            "SELECT user_key, head, tail FROM timeline_heads {index} WHERE user_key IN (..) ORDER BY user_key {lock}"
+        );
+        for (user, head, tail) in
+            txn.tuples::<(_, UserSeq, Vec<u8>)>(query.among(users.iter().copied())).await?
+        {
+            let (mut tail, length) = (entries_of(&tail), (head.0 % BLOCK_ENTRIES) as usize);
+            if tail.len() > length {
+                return Err(Error::store(StoreFailure::Duplicate, "a timeline has entries past its head"));
+            }
+            tail.resize(length, LOST);
+            self.tails.insert(user, (head, tail));
+        }
+        Ok(())
+    }
+
+    /// Returns the entry's number.
+    pub fn add(&mut self, user: UserKey, entry: LogPosition) -> UserSeq {
+        let (head, tail) = self.tails.get_mut(&user).expect("the caller locked this timeline");
+        *head = head.plus(1);
+        tail.push(entry);
+        if *head == tail_start(*head) {
+            self.whole.push(((user, *head), pack(tail.drain(..))));
+        }
+        *head
+    }
+
+    pub fn store(mut self, txn: &Txn) {
+        let mut tails = Vec::from_iter(self.tails);
+        // In key order, each page is found once.
+        tails.sort_unstable_by_key(|(user, _)| *user);
+        self.whole.sort_unstable_by_key(|(slot, _)| *slot);
+        let heads = tails
+            .into_iter()
+            .map(|(user, (head, tail))| [user.into(), head.into(), pack(tail).into(), 0_i64.into()]);
+        txn.defer_rows(HEADS, heads, &txn.dialect().on_conflict("head = new(head), tail = new(tail)"));
+        let blocks = self
+            .whole
+            .into_iter()
+            .map(|((user, through), block)| [user.into(), through.into(), block.into()]);
+        txn.defer_rows("timeline_blocks (user_key, through_seq, entries)", blocks, "");
+    }
+}
+
+/// The user's slots past `after`, up to and including `through`.
+pub fn positions_between(user: UserKey, after: UserSeq, through: UserSeq) -> Vec<TimelinePosition> {
+    (after.0..through.0).map(|before| (user, UserSeq(before + 1))).collect()
+}
+
+/// What each slot points at. `None` if it has expired, or was never written.
+pub async fn read_entries(conn: &Conn, slots: &[TimelinePosition]) -> Result<Vec<Option<LogPosition>>> {
+    let block_of =
+        |&(user, user_seq): &TimelinePosition| (user, tail_start(user_seq.plus(-1)).plus(BLOCK_ENTRIES));
+    // The heads first: what has left a tail by then is in a block, which never changes.
+    let users = BTreeSet::from_iter(slots.iter().map(|(user, _)| *user));
+    let heads = read_timeline_heads(conn, Vec::from_iter(users)).await?;
+    let expired: HashMap<_, _> = heads.iter().map(|row| (row.user_key, row.expired)).collect();
+    let mut blocks: HashMap<_, _> = heads
+        .iter()
+        .map(|row| (block_of(&(row.user_key, row.head.plus(1))), entries_of(&row.tail)))
+        .collect();
+    let wanted: BTreeSet<_> =
+        slots.iter().map(block_of).filter(|block| !blocks.contains_key(block)).collect();
+    let whole = sql!(
+        "SELECT user_key, through_seq, entries FROM timeline_blocks WHERE (user_key, through_seq) IN (..)"
+    );
+    let whole: Vec<(UserKey, UserSeq, Vec<u8>)> = conn.tuples(whole.among(wanted)).await?;
+    blocks.extend(whole.into_iter().map(|(user, through, block)| ((user, through), entries_of(&block))));
+
+    let entry = |slot @ (user, user_seq): &TimelinePosition| {
+        let &entry = blocks.get(&block_of(slot))?.get(((user_seq.0 - 1) % BLOCK_ENTRIES) as usize)?;
+        (user_seq > expired.get(user)? && entry != LOST).then_some(entry)
+    };
+    Ok(slots.iter().map(entry).collect())
+}
+
+/// When each entry's event happened. `None` if there is no entry, or it points at nothing.
+pub async fn entry_times(
+    conn: &Conn,
+    slots: &[TimelinePosition],
+    entries: &[Option<LogPosition>],
+) -> Result<Vec<Option<Timestamp>>> {
+    let is_private = |entry: &Option<LogPosition>| entry.is_some_and(|(_, seq)| seq == PRIVATE);
+    let exists = "EXISTS (SELECT 1 FROM conversations c WHERE c.conversation_key = e.conversation_key)";
+    let logged = sql!(
+        "SELECT conversation_key, seq, created_at FROM events e WHERE {exists} AND (conversation_key, seq) IN (..)"
+    );
+    let places = entries.iter().filter(|entry| !is_private(entry)).flatten().copied();
+    let logged: Vec<(ConversationKey, Seq, Timestamp)> =
+        conn.tuples(logged.among(BTreeSet::from_iter(places))).await?;
+    let private = sql!(
+        "SELECT user_key, user_seq, created_at FROM private_events e WHERE {exists} AND (user_key, user_seq) IN (..)"
+    );
+    let wanted = slots.iter().zip(entries).filter(|(_, entry)| is_private(entry)).map(|(slot, _)| *slot);
+    let private: Vec<(UserKey, UserSeq, Timestamp)> =
+        conn.tuples(private.among(Vec::from_iter(wanted))).await?;
+
+    let logged: HashMap<_, _> = logged.into_iter().map(|(key, seq, at)| ((key, seq), at)).collect();
+    let private: HashMap<_, _> =
+        private.into_iter().map(|(user, user_seq, at)| ((user, user_seq), at)).collect();
+    let time = |(slot, entry): (&TimelinePosition, &Option<LogPosition>)| {
+        if is_private(entry) { private.get(slot) } else { logged.get(&(*entry)?) }.copied()
+    };
+    Ok(slots.iter().zip(entries).map(time).collect())
+}
+
+/// Leaves out users whose timeline has never had an event.
+pub async fn read_timeline_heads(conn: &Conn, users: Vec<UserKey>) -> Result<Vec<timeline_head::Model>> {
+    select_among(users, |users| {
+        timeline_head::Entity::find().filter(timeline_head::Column::UserKey.is_in(users)).all(conn)
+    })
+    .await
+}

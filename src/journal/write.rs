@@ -1,0 +1,13 @@
+//! Numbers events and writes them, under the locks of their conversations and timelines. Start at [`Appender`].
+
+mod amend;
+mod append;
+mod heads;
+mod new_event;
+mod senders;
+
+pub use amend::{Amendment, forget_requests, hide, pin_count};
+pub use append::Appender;
+pub use heads::{Heads, LockWaiting, lock_free_timelines, raise_member_version};
+pub use new_event::{Change, EventContent, MessageBody, MessageLinks, NewEvent, NewMessage};
+pub use senders::{NOBODY, block_start, unpack_senders};

@@ -1,0 +1,131 @@
+//! The conversations' counters. They move only under their row locks, which are taken in key order, before timelines'.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    time::SystemTime,
+};
+
+use sea_orm::FromQueryResult;
+
+use crate::{
+    model::{ConversationKey, MemberVersion, Result, Seq, Timestamp, UserKey},
+    platform::{Txn, pack, sql},
+};
+
+/// Conversations that this transaction has locked. Nothing can be appended without them.
+pub struct Heads(pub(in crate::journal) BTreeMap<ConversationKey, Head>);
+
+#[derive(FromQueryResult)]
+pub struct Head {
+    pub conversation_key: ConversationKey,
+    pub last_seq: Seq,
+    pub last_message_seq: Seq,
+    pub active_at: i64,
+    pub member_version: MemberVersion,
+    pub senders: Vec<u8>,
+}
+
+impl Head {
+    /// A version is a time, so that a database that has gone back never gives one out again for other members
+    /// while Redis still holds the first.
+    pub fn raise_member_version(&mut self, now: Timestamp) {
+        self.member_version = MemberVersion(now.millis().max(self.member_version.0 + 1));
+    }
+}
+
+/// What to do about a row that another transaction holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LockWaiting {
+    Briefly,
+    /// Leave it out.
+    Never,
+}
+
+impl Heads {
+    pub async fn lock(
+        txn: &Txn,
+        keys: impl IntoIterator<Item = ConversationKey>,
+        wait: LockWaiting,
+    ) -> Result<Self> {
+        let index = txn.dialect().by_primary_key();
+        let lock = match wait {
+            LockWaiting::Briefly => txn.dialect().for_update(),
+            LockWaiting::Never => txn.dialect().for_update_skip_locked(),
+        };
+        let query = sql!(
+            "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version, senders \
+             FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"
+        );
+        let heads: Vec<Head> = txn.rows(query.among(BTreeSet::from_iter(keys))).await?;
+        Ok(Self(heads.into_iter().map(|head| (head.conversation_key, head)).collect()))
+    }
+
+    /// For a conversation that this transaction has just created, which nobody else can see yet.
+    pub fn begin(key: ConversationKey) -> Self {
+        let (last_seq, last_message_seq) = (Seq(0), Seq(0));
+        let head = Head {
+            conversation_key: key,
+            last_seq,
+            last_message_seq,
+            active_at: micros(),
+            member_version: MemberVersion(0),
+            senders: pack::<i64>([]),
+        };
+        Self(BTreeMap::from([(key, head)]))
+    }
+
+    /// `None` if the conversation was not locked.
+    pub fn member_version(&self, key: ConversationKey) -> Option<MemberVersion> {
+        self.0.get(&key).map(|head| head.member_version)
+    }
+
+    /// The number that the conversation's next event will get.
+    pub fn next_seq(&self, key: ConversationKey) -> Seq {
+        Seq(self.0[&key].last_seq.0 + 1)
+    }
+
+    pub(super) fn store(&self, txn: &Txn, moved: &BTreeSet<ConversationKey>) {
+        let row = |key: &ConversationKey| {
+            let head = &self.0[key];
+            [
+                (*key).into(),
+                head.last_seq.into(),
+                head.last_message_seq.into(),
+                head.active_at.into(),
+                head.member_version.into(),
+                head.senders.clone().into(),
+            ]
+        };
+        let update = txn.dialect().on_conflict(
+            "last_seq = new(last_seq), last_message_seq = new(last_message_seq), active_at = new(active_at), \
+             member_version = new(member_version), senders = new(senders)",
+        );
+        let target = "conversation_heads (conversation_key, last_seq, last_message_seq, active_at, member_version, senders)";
+        txn.defer_rows(target, moved.iter().map(row), &update);
+    }
+}
+
+pub fn micros() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
+}
+
+/// Locks those of the users' timelines that nobody else holds, and returns them.
+///
+/// Every member has a timeline, since joining wrote to it.
+pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<HashSet<UserKey>> {
+    let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update_skip_locked());
+    let query =
+        sql!("SELECT user_key FROM timeline_heads {index} WHERE user_key IN (..) ORDER BY user_key {lock}");
+    Ok(txn.tuples(query.among(users)).await?.into_iter().collect())
+}
+
+/// For a change that is no event, and that every writer must still see at once.
+pub async fn raise_member_version(txn: &Txn, conversation: ConversationKey) -> Result<()> {
+    let greatest = txn.dialect().greatest();
+    let raise = sql!(
+        "UPDATE conversation_heads SET member_version = {greatest}(member_version + 1, ?) WHERE conversation_key = ?",
+        Timestamp::now(),
+        conversation
+    );
+    txn.execute(raise).await.map(drop)
+}

@@ -1,0 +1,71 @@
+//! What callers give to be appended to a log.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::model::{
+    ClientId, ConversationId, ConversationKey, EventType, FileFacts, FileId, Metadata, Seq, User, UserId,
+    UserKey,
+};
+
+/// An event that has no number yet.
+pub struct NewEvent<'a> {
+    pub conversation: ConversationKey,
+    pub conversation_id: &'a ConversationId,
+    /// `None` is the system.
+    pub actor: Option<&'a User>,
+    /// Distinct users, whose timelines get the event.
+    pub recipients: &'a [UserKey],
+    pub in_channel: bool,
+    pub content: EventContent<'a>,
+}
+
+pub enum EventContent<'a> {
+    Message(&'a NewMessage, MessageLinks),
+    Change(Change),
+}
+
+/// A message that is within every limit.
+pub struct NewMessage {
+    pub client_id: Option<ClientId>,
+    /// Tells a repeat of the request from a different one under the same `client_id`.
+    pub request_hash: Option<Vec<u8>>,
+    pub body: MessageBody,
+    pub attachments: Vec<FileId>,
+    pub reply_to: Option<Seq>,
+    pub thread: Option<Seq>,
+}
+
+/// What an author wrote, within every limit.
+#[derive(Default, PartialEq)]
+pub struct MessageBody {
+    pub text: Option<String>,
+    pub metadata: Option<Metadata>,
+    pub mentions: Vec<UserId>,
+}
+
+/// What a new message's references came to, under its conversation's lock.
+#[derive(Default)]
+pub struct MessageLinks {
+    pub mentioned: Vec<UserKey>,
+    pub files: Vec<FileFacts>,
+    /// Of its thread, with it.
+    pub thread_reply_count: Option<i64>,
+}
+
+/// Any event in a log but a new message.
+pub struct Change {
+    pub kind: EventType,
+    pub data: Box<RawValue>,
+    /// The event is visible only to those who may see this message.
+    pub about: Option<Seq>,
+    /// Set by a removal: this user may always see it.
+    pub removed: Option<UserKey>,
+}
+
+impl Change {
+    pub fn new(kind: EventType, data: &impl Serialize) -> Self {
+        let data = serde_json::value::to_raw_value(data).expect("event data has only string keys");
+        Self { kind, data, about: None, removed: None }
+    }
+}

@@ -1,0 +1,83 @@
+//! Finds a conversation for a caller. It asks SQL whether the caller is a member, and never the cache.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, Select};
+
+use crate::{
+    journal::floor,
+    model::{Caller, ConversationId, ConversationKey, Error, Kind, Result, Seq, UserKey},
+    platform::{Conn, select_among, sql},
+    schema::conversation,
+};
+
+pub const JOIN_HEAD: &str = "JOIN conversation_heads h ON h.conversation_key = c.conversation_key";
+
+/// Binds the caller's key, the id, and whether the caller is the system.
+pub const ONE_CONVERSATION: &str = "LEFT JOIN members m ON m.conversation_key = c.conversation_key AND m.user_key = ? \
+                                WHERE c.conversation_id = ? AND c.dissolved_at IS NULL AND (? OR m.user_key IS NOT NULL)";
+
+/// Shows that the caller could read a conversation a moment ago.
+#[derive(FromQueryResult)]
+pub struct Access {
+    pub conversation: ConversationKey,
+    pub first_seq: Seq,
+    cleared_seq: Seq,
+    pub read_seq: Seq,
+    last_message_seq: Seq,
+    pub kind: Kind,
+}
+
+impl Access {
+    pub fn floor(&self) -> Seq {
+        floor(self.first_seq, self.cleared_seq)
+    }
+
+    /// Every message lay before this.
+    pub fn end(&self) -> Seq {
+        Seq(self.last_message_seq.0 + 1)
+    }
+}
+
+pub async fn access(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result<Access> {
+    let query = sql!(
+        "SELECT c.conversation_key AS conversation, COALESCE(m.first_seq, 1) AS first_seq, \
+         COALESCE(m.cleared_seq, 0) AS cleared_seq, COALESCE(m.read_seq, 0) AS read_seq, h.last_message_seq, c.kind \
+         FROM conversations c {JOIN_HEAD} {ONE_CONVERSATION}",
+        caller.key(),
+        id.clone(),
+        caller.user().is_none()
+    );
+    conn.row(query).await?.ok_or(Error::ConversationNotFound)
+}
+
+/// For an operator, to whom a dissolved conversation still exists.
+pub async fn conversation_key(conn: &Conn, id: &ConversationId) -> Result<ConversationKey> {
+    let found = conversation::Entity::find()
+        .filter(conversation::Column::ConversationId.eq(id.clone()))
+        .one(conn)
+        .await?;
+    Ok(found.ok_or(Error::ConversationNotFound)?.conversation_key)
+}
+
+pub async fn conversation_ids(
+    conn: &Conn,
+    keys: BTreeSet<ConversationKey>,
+) -> Result<BTreeMap<ConversationKey, ConversationId>> {
+    let among = |keys| {
+        conversation::Entity::find()
+            .select_only()
+            .columns([conversation::Column::ConversationKey, conversation::Column::ConversationId])
+            .filter(conversation::Column::ConversationKey.is_in(keys))
+            .into_tuple()
+            .all(conn)
+    };
+    Ok(select_among(Vec::from_iter(keys), among).await?.into_iter().collect())
+}
+
+/// Selects the direct conversation of two users.
+pub fn direct_between(one: UserKey, other: UserKey) -> Select<conversation::Entity> {
+    conversation::Entity::find()
+        .filter(conversation::Column::PairLow.eq(one.min(other)))
+        .filter(conversation::Column::PairHigh.eq(one.max(other)))
+}

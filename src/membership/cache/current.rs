@@ -1,0 +1,134 @@
+//! How a writer gets a conversation's current members.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use super::{
+    local::LocalCache,
+    snapshot::{LatestVersion, Snapshot, Standing, VERSIONS, load_snapshots},
+};
+use crate::{
+    journal::{Heads, LockWaiting},
+    model::{Caller, ConversationId, ConversationKey, Error, Result, Role, Timestamp, UserKey},
+    platform::{Conn, Database, Txn, sql},
+    telemetry::metric,
+};
+
+/// Conversations, and for each the users whose standing in it will be asked for.
+pub type Involved = BTreeMap<ConversationId, BTreeSet<UserKey>>;
+
+/// Conversations that a transaction holds, with their members as they are now.
+pub struct Locked {
+    pub heads: Heads,
+    /// No entry: there is no such conversation. `None`: another transaction holds it.
+    pub snapshots: HashMap<ConversationId, Option<Arc<Snapshot>>>,
+}
+
+/// Gives writers the members of a conversation. A cached list is used only at the version that SQL has.
+pub struct MemberCache {
+    pub database: Database,
+    pub local: Arc<LocalCache>,
+}
+
+impl MemberCache {
+    /// How many members the conversation had when it was last cached. Good only for guessing a cost.
+    pub fn size_hint(&self, id: &ConversationId) -> Option<usize> {
+        self.local.get(id).map(|snapshot| snapshot.users.len())
+    }
+
+    /// Call it before the transaction changes any member, since what it reads is cached.
+    pub async fn lock(&self, txn: &Txn, involved: &Involved, wait: LockWaiting) -> Result<Locked> {
+        let (mut known, mut unknown) = (Vec::new(), Vec::new());
+        for id in involved.keys().cloned() {
+            match self.local.get(&id) {
+                Some(cached) => known.push((id, cached.key, Some(cached))),
+                None => unknown.push(id),
+            }
+        }
+        let keys =
+            sql!("SELECT conversation_id, conversation_key FROM conversations WHERE conversation_id IN (..)");
+        let keys: Vec<(ConversationId, ConversationKey)> = txn.tuples(keys.among(unknown)).await?;
+        known.extend(keys.into_iter().map(|(id, key)| (id, key, None)));
+
+        let keys: Vec<_> = known.iter().map(|(_, key, _)| *key).collect();
+        let heads = Heads::lock(txn, keys, wait).await?;
+        let (mut snapshots, mut stale) = (HashMap::new(), Vec::new());
+        for (id, key, cached) in known {
+            match (heads.member_version(key), cached) {
+                (None, _) if wait == LockWaiting::Never => drop(snapshots.insert(id, None)),
+                (None, _) => {}
+                (Some(version), Some(cached)) if cached.version == version => {
+                    drop(snapshots.insert(id, Some(cached)))
+                }
+                (Some(version), cached) => {
+                    metric::REGRESSIONS.add(cached.as_ref().is_some_and(|cached| cached.version > version));
+                    metric::CACHE_STALE.add(cached.is_some());
+                    stale.push(key);
+                }
+            }
+        }
+        metric::CACHE_HITS.add(snapshots.values().flatten().count());
+        for snapshot in load_snapshots(txn, stale).await? {
+            self.local.fill(&snapshot);
+            snapshots.insert(snapshot.id.clone(), Some(snapshot));
+        }
+        add_standings(txn, snapshots.values_mut().flatten().collect(), involved).await?;
+        Ok(Locked { heads, snapshots })
+    }
+
+    /// As it is now, with no lock, if the caller has a right to be in it.
+    pub async fn current(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+    ) -> Result<(Arc<Snapshot>, Option<Standing>)> {
+        let latest =
+            self.database.row::<LatestVersion>(sql!("{VERSIONS} c.conversation_id = ?", id.clone())).await?;
+        let latest = latest.ok_or(Error::ConversationNotFound)?;
+        let mut snapshot = match self.local.get(id).filter(|cached| cached.version >= latest.version) {
+            Some(cached) => cached,
+            None => {
+                let loaded = load_snapshots(&self.database, vec![latest.key])
+                    .await?
+                    .pop()
+                    .ok_or(Error::ConversationNotFound)?;
+                self.local.fill(&loaded);
+                loaded
+            }
+        };
+        add_standings(
+            &self.database,
+            vec![&mut snapshot],
+            &Involved::from([(id.clone(), [caller.key()].into())]),
+        )
+        .await?;
+        snapshot.admit(caller).map(|standing| (snapshot, standing))
+    }
+}
+
+/// Replaces each channel's snapshot with a copy that has those of the involved who are members.
+async fn add_standings(
+    conn: &Conn,
+    mut snapshots: Vec<&mut Arc<Snapshot>>,
+    involved: &Involved,
+) -> Result<()> {
+    snapshots.retain(|snapshot| snapshot.is_channel());
+    let asked: Vec<_> = snapshots
+        .iter()
+        .flat_map(|channel| involved[&channel.id].iter().map(|user| (channel.key, *user)))
+        .collect();
+    let query = sql!(
+        "SELECT conversation_key, user_key, role, silenced_until FROM members WHERE (conversation_key, user_key) IN (..)"
+    );
+    let mut members: Vec<(ConversationKey, UserKey, Role, Option<Timestamp>)> =
+        conn.tuples(query.among(asked)).await?;
+    members.sort_unstable();
+    for channel in snapshots.into_iter().map(Arc::make_mut) {
+        let own = members.iter().filter(|member| member.0 == channel.key);
+        (channel.users, channel.standings) =
+            own.map(|&(_, user, role, silenced_until)| (user, Standing { role, silenced_until })).unzip();
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! The consumer of `membership` jobs: drops, on every replica, cached member lists that a change has overtaken.
+//!
+//! It reads the version as it is now, so a job that is late or repeated does what a new one would.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use async_trait::async_trait;
+
+use super::{
+    local::LocalCache,
+    redis::{REPAIRS, RedisCache, Repaired},
+    snapshot::{LatestVersion, VERSIONS},
+};
+use crate::{
+    model::Result,
+    outbox::{Consumer, Job, Outcome},
+    platform::{Database, Subscription, sql, unpack},
+};
+
+pub struct CacheRepair {
+    pub database: Database,
+    pub local: Arc<LocalCache>,
+    pub shared: Option<RedisCache>,
+}
+
+#[async_trait]
+impl Consumer for CacheRepair {
+    async fn consume(&self, job: &Job) -> Outcome {
+        self.repair(job).await.map_or_else(Outcome::from, |()| Outcome::Done)
+    }
+}
+
+impl CacheRepair {
+    pub fn subscription(&self) -> Subscription {
+        let local = self.local.clone();
+        let hear =
+            move |message: Option<&[u8]>| match message.map(|bytes| unpack::<Repaired>("a repair", bytes)) {
+                Some(Ok(repaired)) => repaired.iter().for_each(|(id, version)| local.raise(id, *version)),
+                // There is no telling which repairs were missed.
+                _ => local.clear(),
+            };
+        Subscription { channel: REPAIRS.to_owned(), hear: Box::new(hear) }
+    }
+
+    async fn repair(&self, job: &Job) -> Result<()> {
+        let changed: BTreeSet<_> =
+            job.events.iter().filter_map(|event| Some(event.log_position()?.0)).collect();
+        let versions: Vec<LatestVersion> =
+            self.database.rows(sql!("{VERSIONS} c.conversation_key IN (..)").among(changed)).await?;
+        versions.iter().for_each(|latest| self.local.raise(&latest.id, latest.version));
+        match &self.shared {
+            Some(shared) => shared.repair(&versions).await,
+            None => Ok(()),
+        }
+    }
+}

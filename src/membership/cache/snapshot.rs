@@ -1,0 +1,237 @@
+//! A conversation's members at one version, and what each of them may do.
+
+use std::sync::Arc;
+
+use sea_orm::FromQueryResult;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{
+        Caller, ConversationId, ConversationKey, Error, Kind, MemberVersion, Posting, Reason, Result, Role,
+        Timestamp, UserKey,
+    },
+    platform::{Conn, pack, sql, unpack},
+    telemetry::metric,
+};
+
+/// Reads [`LatestVersion`]s, once a condition is added.
+pub const VERSIONS: &str = "SELECT c.conversation_id AS id, c.conversation_key AS `key`, h.member_version AS version \
+    FROM conversations c JOIN conversation_heads h ON h.conversation_key = c.conversation_key WHERE";
+
+/// A conversation's `member_version` as SQL has it.
+#[derive(FromQueryResult)]
+pub struct LatestVersion {
+    pub id: ConversationId,
+    pub key: ConversationKey,
+    pub version: MemberVersion,
+}
+
+/// A snapshot as Redis holds it. Replicas of different versions read it, so its fields and their order cannot change.
+#[derive(Serialize, Deserialize)]
+struct PackedSnapshot {
+    version: MemberVersion,
+    kind: Kind,
+    posting: Posting,
+    dissolved: bool,
+    blocked: bool,
+    members: Vec<PackedMember>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PackedMember {
+    user: UserKey,
+    role: Role,
+    silenced_until_millis: Option<i64>,
+}
+
+pub const BLOCKED: Error = Error::Forbidden(Reason::Blocked, "one of you has blocked the other");
+
+#[derive(Clone, PartialEq)]
+pub struct Snapshot {
+    pub key: ConversationKey,
+    pub id: ConversationId,
+    pub(super) version: MemberVersion,
+    kind: Kind,
+    posting: Posting,
+    dissolved: bool,
+    /// It is direct, and one of the two has blocked the other.
+    blocked: bool,
+    /// In key order. Of a channel none are cached, and a writer gets only those whom it asks about.
+    pub(super) users: Vec<UserKey>,
+    /// One for each of `users`.
+    pub(super) standings: Vec<Standing>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Standing {
+    pub(in crate::membership) role: Role,
+    pub(in crate::membership) silenced_until: Option<Timestamp>,
+}
+
+impl Snapshot {
+    /// Those whose timelines get its events: nobody, in a channel.
+    pub fn users(&self) -> &[UserKey] {
+        if self.is_channel() { &[] } else { &self.users }
+    }
+
+    pub fn is_channel(&self) -> bool {
+        self.kind == Kind::Channel
+    }
+
+    pub(in crate::membership) fn is_dissolved(&self) -> bool {
+        self.dissolved
+    }
+
+    pub(in crate::membership) fn standing(&self, user: UserKey) -> Option<Standing> {
+        self.users.binary_search(&user).ok().map(|index| self.standings[index])
+    }
+
+    /// The caller's standing, or `None` for the system. To anyone else the conversation does not exist.
+    pub fn admit(&self, caller: &Caller) -> Result<Option<Standing>> {
+        if self.dissolved {
+            return Err(Error::ConversationNotFound);
+        }
+        caller.user().map(|user| self.standing(user.key).ok_or(Error::ConversationNotFound)).transpose()
+    }
+
+    pub fn check_may_post(&self, standing: Standing) -> Result<()> {
+        if self.posting == Posting::Admins && standing.role < Role::Admin {
+            return Err(Error::Forbidden(Reason::Role, "only admins may post in this conversation"));
+        }
+        self.check_may_react(standing)
+    }
+
+    pub fn check_may_signal(&self, standing: Standing) -> Result<()> {
+        if self.is_channel() && standing.role < Role::Admin {
+            return Err(Error::Forbidden(Reason::Role, "only admins may signal in a channel"));
+        }
+        self.check_may_react(standing)
+    }
+
+    pub fn check_may_react(&self, standing: Standing) -> Result<()> {
+        if self.posting == Posting::Nobody {
+            return Err(Error::Forbidden(Reason::Role, "nobody may post in this conversation"));
+        }
+        if standing.silenced_until.is_some_and(|until| until > Timestamp::now()) {
+            return Err(Error::Forbidden(Reason::Silenced, "you are silenced in this conversation"));
+        }
+        if self.blocked {
+            return Err(BLOCKED);
+        }
+        Ok(())
+    }
+
+    pub(super) fn pack(&self) -> Vec<u8> {
+        let member = |(&user, standing): (&UserKey, &Standing)| PackedMember {
+            user,
+            role: standing.role,
+            silenced_until_millis: standing.silenced_until.map(Timestamp::millis),
+        };
+        let Self { version, kind, posting, dissolved, blocked, .. } = *self;
+        let members = self.users.iter().zip(&self.standings).map(member).collect();
+        pack([PackedSnapshot { version, kind, posting, dissolved, blocked, members }])
+    }
+
+    /// `None` unless `bytes` hold the version that is wanted.
+    pub(super) fn unpack(wanted: &LatestVersion, bytes: &[u8]) -> Option<Self> {
+        let PackedSnapshot { version, kind, posting, dissolved, blocked, members } =
+            unpack::<PackedSnapshot>("a snapshot", bytes).ok()?.pop()?;
+        let member = |PackedMember { user, role, silenced_until_millis }| {
+            (user, Standing { role, silenced_until: silenced_until_millis.map(Timestamp::from_millis) })
+        };
+        let (users, standings) = members.into_iter().map(member).unzip();
+        let LatestVersion { id, key, .. } = wanted;
+        (version == wanted.version).then(|| Self {
+            key: *key,
+            id: id.clone(),
+            version,
+            kind,
+            posting,
+            dissolved,
+            blocked,
+            users,
+            standings,
+        })
+    }
+}
+
+/// A version and its members come from one statement, so they belong together.
+pub async fn load_snapshots(conn: &Conn, keys: Vec<ConversationKey>) -> Result<Vec<Arc<Snapshot>>> {
+    #[derive(FromQueryResult)]
+    struct Row {
+        conversation_key: ConversationKey,
+        conversation_id: ConversationId,
+        member_version: MemberVersion,
+        kind: Kind,
+        posting: Posting,
+        dissolved_at: Option<Timestamp>,
+        blocks: bool,
+        user_key: Option<UserKey>,
+        role: Option<Role>,
+        silenced_until: Option<Timestamp>,
+    }
+    let query = sql!(
+        "SELECT c.conversation_key, c.conversation_id, h.member_version, c.kind, c.posting, c.dissolved_at, \
+                m.user_key, m.role, m.silenced_until, b.user_key IS NOT NULL AS blocks \
+         FROM conversations c JOIN conversation_heads h ON h.conversation_key = c.conversation_key \
+         LEFT JOIN members m ON m.conversation_key = CASE WHEN c.channel_since IS NULL THEN c.conversation_key END \
+         LEFT JOIN blocks b ON b.user_key = m.user_key AND b.blocked_key = c.pair_low + c.pair_high - m.user_key \
+         WHERE c.conversation_key IN (..)"
+    );
+    metric::CACHE_MISSES.add(keys.len());
+    let mut rows: Vec<Row> = conn.rows(query.among(keys)).await?;
+    rows.sort_unstable_by_key(|row| (row.conversation_key, row.user_key));
+    let snapshot = |rows: &[Row]| {
+        let member = |row: &Row| {
+            Some((row.user_key?, Standing { role: row.role?, silenced_until: row.silenced_until }))
+        };
+        let (users, standings) = rows.iter().filter_map(member).unzip();
+        let first = &rows[0];
+        Snapshot {
+            key: first.conversation_key,
+            id: first.conversation_id.clone(),
+            version: first.member_version,
+            kind: first.kind,
+            posting: first.posting,
+            dissolved: first.dissolved_at.is_some(),
+            blocked: rows.iter().any(|row| row.blocks),
+            users,
+            standings,
+        }
+    };
+    Ok(rows.chunk_by(|a, b| a.conversation_key == b.conversation_key).map(snapshot).map(Arc::new).collect())
+}
+
+#[cfg(test)]
+impl Snapshot {
+    pub(super) fn example(version: i64) -> Self {
+        let version = MemberVersion(version);
+        let standings = vec![
+            Standing { role: Role::Owner, silenced_until: None },
+            Standing { role: Role::Member, silenced_until: Some(Timestamp::from_millis(9)) },
+        ];
+        let (key, id, users) = (ConversationKey(1), "c".parse().unwrap(), vec![UserKey(1), UserKey(300)]);
+        Self {
+            key,
+            id,
+            version,
+            kind: Kind::Group,
+            posting: Posting::Admins,
+            dissolved: false,
+            blocked: true,
+            users,
+            standings,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Replicas of different versions read each other's snapshots.
+    #[test]
+    fn the_packed_form_never_changes() {
+        assert_eq!(super::Snapshot::example(3).pack(), [1, 1, 6, 1, 1, 0, 1, 2, 2, 2, 0, 0xD8, 4, 0, 1, 18]);
+    }
+}

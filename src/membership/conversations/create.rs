@@ -1,0 +1,222 @@
+//! Creates a conversation, or finds the one that the same request made before.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{
+    config::Settings,
+    identity::Identity,
+    journal::{Appender, EventContent, Heads, NewEvent},
+    membership::{
+        access::direct_between,
+        blocks::check_not_blocked,
+        budgets::RowBudgets,
+        editor::ChangeData,
+        members::{Joining, join},
+        queue::ChangeQueue,
+        rules::{check_group_size, check_setting},
+    },
+    model::{
+        Caller, ClientId, Conversation, ConversationId, Error, EventType, History, Kind, Posting,
+        RawMetadata, Reason, Result, Seq, Timestamp, User, UserId, UserKey, check_size,
+    },
+    outbox::Staged,
+    platform::{Database, Txn},
+    schema::conversation,
+};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewConversation {
+    kind: Kind,
+    /// A calling user, or the `owner`, is a member without being listed.
+    #[serde(default)]
+    members: Vec<UserId>,
+    client_id: Option<ClientId>,
+    name: Option<String>,
+    metadata: Option<RawMetadata>,
+    history: Option<History>,
+    posting: Option<Posting>,
+    /// For the system only: `[A-Za-z0-9_.-]{1,64}`.
+    id: Option<ConversationId>,
+    /// For the system only.
+    owner: Option<UserId>,
+}
+
+impl NewConversation {
+    pub(in crate::membership) fn group(id: ConversationId, name: &str, owner: UserId) -> Self {
+        Self {
+            kind: Kind::Group,
+            members: Vec::new(),
+            client_id: None,
+            name: Some(name.to_owned()),
+            metadata: None,
+            history: None,
+            posting: None,
+            id: Some(id),
+            owner: Some(owner),
+        }
+    }
+}
+
+/// A request that has passed every check that needs no lock.
+struct Founding<'a> {
+    caller: &'a Caller,
+    conversation: Conversation,
+    client_id: Option<ClientId>,
+    founders: Vec<User>,
+    owner: Option<UserId>,
+    pair: Option<(UserKey, UserKey)>,
+}
+
+pub struct ConversationCreator {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub identity: Arc<Identity>,
+    pub appender: Arc<Appender>,
+    pub budgets: Arc<RowBudgets>,
+    pub queue: Arc<ChangeQueue>,
+}
+
+impl ConversationCreator {
+    /// Returns the conversation's id, and whether this call created it.
+    pub async fn create(&self, caller: &Caller, new: NewConversation) -> Result<(ConversationId, bool)> {
+        let founding = &self.check_founding(caller, new).await?;
+        let _permit = self.queue.admit(caller).await?;
+        let charged = &AtomicBool::new(false);
+        let create = |txn: Txn| async move {
+            if let Some(id) = earlier(&txn, founding).await? {
+                return Ok((id, None));
+            }
+            if let Some(user) = caller.user().filter(|_| !charged.swap(true, Ordering::Relaxed)) {
+                self.budgets.spend(user.key, None, founding.founders.len())?;
+            }
+            Ok((founding.conversation.id.clone(), Some(self.found(&txn, founding).await?)))
+        };
+        let (id, jobs) = self.database.transaction(create).await?;
+        let created = jobs.map(|jobs| self.appender.outbox.hand_over(jobs)).is_some();
+        Ok((id, created))
+    }
+
+    async fn check_founding<'a>(&self, caller: &'a Caller, new: NewConversation) -> Result<Founding<'a>> {
+        check_setting(
+            caller,
+            self.settings.users_may.create,
+            "this app does not let users create conversations",
+        )?;
+        if caller.user().is_some() && (new.id.is_some() || new.owner.is_some()) {
+            return Err(Error::Forbidden(Reason::Role, "only the system may give `id` or `owner`"));
+        }
+        new.id.as_ref().map(ConversationId::check_choosable).transpose()?;
+        let limits = &self.settings.limits;
+        check_size("name", new.name.as_ref().map_or(0, String::len), limits.name_bytes.get())?;
+        let metadata = new.metadata.map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();
+
+        let owner = caller.user().map(|user| user.id.clone()).or(new.owner);
+        let ids: BTreeSet<_> = new.members.into_iter().chain(owner.clone()).collect();
+        if new.kind == Kind::Direct && ids.len() != 2 {
+            let count = ids.len();
+            return Err(Error::invalid(format!(
+                "members: a direct conversation has two users in all, not {count}"
+            )));
+        }
+        check_group_size(&self.settings.limits, ids.len())?;
+        let mut founders = self.identity.named_by(caller, &ids).await?;
+        founders.sort();
+
+        let conversation = Conversation {
+            id: new.id.unwrap_or_else(ConversationId::generate),
+            kind: new.kind,
+            name: new.name,
+            metadata,
+            history: new.history.unwrap_or_default(),
+            posting: new.posting.unwrap_or_default(),
+            member_count: founders.len() as i64,
+            created_at: Timestamp::now(),
+        };
+        let (owner, pair) = match new.kind {
+            Kind::Direct => (None, Some((founders[0].key, founders[1].key))),
+            Kind::Group | Kind::Channel => (owner, None),
+        };
+        Ok(Founding { caller, conversation, client_id: new.client_id, founders, owner, pair })
+    }
+
+    /// Of two requests that race, a unique key stops the second, whose transaction then runs again.
+    async fn found(&self, txn: &Txn, founding: &Founding<'_>) -> Result<Staged> {
+        let Founding { caller, conversation, founders, .. } = founding;
+        let in_channel = conversation.kind == Kind::Channel;
+        let row = conversation::ActiveModel {
+            conversation_id: Set(conversation.id.clone()),
+            kind: Set(conversation.kind),
+            history: Set(conversation.history),
+            posting: Set(conversation.posting),
+            member_count: Set(conversation.member_count),
+            pair_low: Set(founding.pair.map(|(low, _)| low)),
+            pair_high: Set(founding.pair.map(|(_, high)| high)),
+            creator_key: Set(caller.key()),
+            client_id: Set(founding.client_id.clone()),
+            created_at: Set(conversation.created_at),
+            name: Set(conversation.name.clone()),
+            metadata: Set(conversation.metadata.clone()),
+            channel_since: Set(in_channel.then_some(Seq(1))),
+            ..Default::default()
+        };
+        let has_words = conversation.name.is_some() || !conversation.metadata.is_empty();
+        if let Some(pair) = founding.pair.filter(|_| has_words && caller.user().is_some()) {
+            check_not_blocked(txn, pair).await?;
+        }
+        let key = conversation::Entity::insert(row).exec(txn).await?.last_insert_id;
+        let joining = Joining {
+            conversation: key,
+            in_channel,
+            seq: Seq(1),
+            first_seq: Seq(1),
+            owner: founding.owner.as_ref(),
+            adder: caller.user().map(|user| user.key).filter(|_| founding.pair.is_none()),
+        };
+        join(txn, &self.settings.limits, joining, founders).await?;
+
+        let entry = NewEvent {
+            conversation: key,
+            conversation_id: &conversation.id,
+            actor: caller.user(),
+            recipients: &founders.iter().map(|user| user.key).collect::<Vec<_>>(),
+            in_channel,
+            content: EventContent::Change(
+                ChangeData::Conversation { conversation }.change(EventType::ConversationCreated),
+            ),
+        };
+        Ok(self.appender.append(txn, Heads::begin(key), &[entry]).await?.jobs)
+    }
+}
+
+/// The conversation with the same id, the same `client_id` from the same caller, or the same pair.
+async fn earlier(txn: &Txn, founding: &Founding<'_>) -> Result<Option<ConversationId>> {
+    let by_id = conversation::Entity::find()
+        .filter(conversation::Column::ConversationId.eq(founding.conversation.id.clone()));
+    let by_client_id = founding.client_id.clone().map(|client_id| {
+        conversation::Entity::find()
+            .filter(conversation::Column::CreatorKey.eq(founding.caller.key()))
+            .filter(conversation::Column::ClientId.eq(client_id))
+    });
+    let by_pair = founding.pair.map(|(one, other)| direct_between(one, other));
+    for query in [Some(by_id), by_client_id, by_pair].into_iter().flatten() {
+        match query.one(txn).await? {
+            Some(row) if row.dissolved_at.is_none() => return Ok(Some(row.conversation_id)),
+            Some(_) => {
+                return Err(Error::Conflict("that `id` or `client_id` belongs to a dissolved conversation"));
+            }
+            None => {}
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,127 @@
+//! Changes a conversation's name, metadata, rules or kind.
+
+use std::sync::Arc;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set, sea_query::Expr};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::{
+    config::Settings,
+    membership::{
+        budgets::Charge,
+        editor::{ChangeData, Editing, Editor},
+        members::{MemberLimit, check_room},
+    },
+    model::{
+        Caller, Conversation, ConversationId, Error, EventType, History, Kind, Patch, Posting, RawMetadata,
+        Result, Role, check_size,
+    },
+    outbox::Staged,
+    schema::{conversation, member},
+};
+
+/// An absent field stays as it is, and `null` puts it back to its default.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConversationUpdate {
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    name: Patch<String>,
+    /// Replaced whole.
+    #[serde(default)]
+    #[schema(value_type = Option<Object>)]
+    metadata: Patch<RawMetadata>,
+    /// Applies to those who join from now on.
+    #[serde(default)]
+    #[schema(value_type = Option<History>)]
+    history: Patch<History>,
+    #[serde(default)]
+    #[schema(value_type = Option<Posting>)]
+    posting: Patch<Posting>,
+    /// `channel` turns a group into a channel, for good.
+    kind: Option<Kind>,
+}
+
+pub struct ConversationUpdater {
+    pub settings: Arc<Settings>,
+    pub editor: Arc<Editor>,
+}
+
+impl ConversationUpdater {
+    pub async fn update(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+        update: ConversationUpdate,
+    ) -> Result<()> {
+        let limits = &self.settings.limits;
+        if let Patch::Set(name) = &update.name {
+            check_size("name", name.len(), limits.name_bytes.get())?;
+        }
+        let (metadata, update) = (&update.metadata.clone().try_map(|raw| raw.check(limits))?, &update);
+        self.editor
+            .edit(caller, id, &[], |editing| async move {
+                editing.require(Role::Admin, "only an admin may change the conversation")?;
+                let before = editing.conversation.clone();
+                let kind = update.kind.unwrap_or(before.kind);
+                let becomes_channel = (before.kind, kind) == (Kind::Group, Kind::Channel);
+                if kind != before.kind && !becomes_channel {
+                    return Err(Error::Conflict("only a group can change its kind, and only to channel"));
+                }
+                let conversation = &Conversation {
+                    kind,
+                    name: update.name.clone().apply(before.name),
+                    metadata: metadata.clone().apply(Some(before.metadata)).unwrap_or_default(),
+                    history: update.history.clone().apply(Some(before.history)).unwrap_or_default(),
+                    posting: update.posting.clone().apply(Some(before.posting)).unwrap_or_default(),
+                    ..before
+                };
+                if *conversation == editing.conversation {
+                    return Ok(Staged::default());
+                }
+                let is_stricter = conversation.posting as i64 > editing.conversation.posting as i64;
+                editing.charge(if is_stricter { Charge::UserOnly } else { Charge::Both }, 0)?;
+                if becomes_channel {
+                    self.make_channel(&editing).await?;
+                }
+                let columns = conversation::ActiveModel {
+                    name: Set(conversation.name.clone()),
+                    metadata: Set(conversation.metadata.clone()),
+                    history: Set(conversation.history),
+                    posting: Set(conversation.posting),
+                    ..Default::default()
+                };
+                editing.update_row(columns).await?;
+                editing
+                    .record(
+                        ChangeData::Conversation { conversation }.change(EventType::ConversationUpdated),
+                        &[],
+                    )
+                    .await
+            })
+            .await
+    }
+
+    /// The event that says so is the last to go into every member's timeline.
+    async fn make_channel(&self, editing: &Editing<'_>) -> Result<()> {
+        let key = editing.members.key;
+        check_room(
+            &editing.txn,
+            &self.settings.limits,
+            editing.members.users().to_vec(),
+            MemberLimit::Channels,
+        )
+        .await?;
+        let members = member::Entity::update_many().col_expr(member::Column::InChannel, Expr::value(true));
+        members.filter(member::Column::ConversationKey.eq(key)).exec(&editing.txn).await?;
+        let channel_since = Set(Some(editing.heads.next_seq(key)));
+        editing
+            .update_row(conversation::ActiveModel {
+                kind: Set(Kind::Channel),
+                channel_since,
+                ..Default::default()
+            })
+            .await
+    }
+}

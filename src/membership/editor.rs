@@ -1,0 +1,201 @@
+//! The frame of every change: lock, admit the caller, change, record the event, hand over its jobs.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde::Serialize;
+
+use super::{
+    budgets::{Charge, RowBudgets},
+    cache::{Involved, Locked, MemberCache, Snapshot, Standing},
+    queue::ChangeQueue,
+};
+use crate::{
+    journal::{Appender, Change, EventContent, Heads, LockWaiting, NewEvent},
+    model::{
+        Caller, Conversation, ConversationId, Error, EventType, Member, Reason, Result, Role, User, UserKey,
+    },
+    outbox::Staged,
+    platform::{Database, Txn, fault_point},
+    schema::conversation,
+};
+
+/// A locked conversation that the caller has a right to be in.
+pub struct Editing<'a> {
+    pub txn: Txn,
+    pub heads: Heads,
+    pub members: Arc<Snapshot>,
+    /// As it was before the change.
+    pub conversation: Conversation,
+    /// `None` is the system.
+    pub role: Option<Role>,
+    caller: &'a Caller,
+    appender: &'a Appender,
+    budgets: &'a RowBudgets,
+    /// Shared by the tries of one transaction.
+    charged: Arc<AtomicBool>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum ChangeData<'a> {
+    Conversation { conversation: &'a Conversation },
+    Members { members: &'a [Member], member_count: i64 },
+}
+
+impl ChangeData<'_> {
+    pub fn change(&self, kind: EventType) -> Change {
+        Change::new(kind, self)
+    }
+}
+
+pub struct Editor {
+    pub database: Database,
+    pub members: Arc<MemberCache>,
+    pub appender: Arc<Appender>,
+    pub budgets: Arc<RowBudgets>,
+    pub queue: Arc<ChangeQueue>,
+}
+
+impl Editor {
+    /// How many members the conversation had when it was last cached. It is good only for guessing a cost.
+    pub fn size_hint(&self, id: &ConversationId) -> Option<usize> {
+        self.members.size_hint(id)
+    }
+
+    /// `others` are those besides the caller whose standing `change` asks for. It returns no jobs if it found nothing to change.
+    pub async fn edit<'a, F>(
+        &'a self,
+        caller: &'a Caller,
+        id: &ConversationId,
+        others: &[User],
+        change: impl Fn(Editing<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
+        self.edit_if(caller, id, others, |members| members.admit(caller), change).await
+    }
+
+    /// As the system, and even if the conversation has been dissolved.
+    pub async fn edit_for_erasure<'a, F>(
+        &'a self,
+        id: &ConversationId,
+        others: &[User],
+        change: impl Fn(Editing<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
+        self.edit_if(&Caller::System, id, others, |_| Ok(None), change).await
+    }
+
+    async fn edit_if<'a, F>(
+        &'a self,
+        caller: &'a Caller,
+        id: &ConversationId,
+        others: &[User],
+        admit: impl Fn(&Snapshot) -> Result<Option<Standing>> + Copy,
+        change: impl Fn(Editing<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
+        let users = others.iter().map(|user| user.key).chain([caller.key()]).collect();
+        let (change, involved) = (&change, &Involved::from([(id.clone(), users)]));
+        let _permit = self.queue.admit(caller).await?;
+        let charged = &Arc::<AtomicBool>::default();
+        let edit = |txn: Txn| async move {
+            let Locked { heads, mut snapshots } =
+                self.members.lock(&txn, involved, LockWaiting::Briefly).await?;
+            let members = snapshots.remove(id).flatten().ok_or(Error::ConversationNotFound)?;
+            let role = admit(&members)?.map(|standing| standing.role);
+            let row = conversation::Entity::find_by_id(members.key)
+                .one(&txn)
+                .await?
+                .ok_or(Error::ConversationNotFound)?;
+            let conversation = Conversation {
+                id: row.conversation_id,
+                kind: row.kind,
+                name: row.name,
+                metadata: row.metadata,
+                history: row.history,
+                posting: row.posting,
+                member_count: row.member_count,
+                created_at: row.created_at,
+            };
+            change(Editing {
+                txn,
+                heads,
+                members,
+                conversation,
+                role,
+                caller,
+                appender: &self.appender,
+                budgets: &self.budgets,
+                charged: charged.clone(),
+            })
+            .await
+        };
+        let jobs = self.database.transaction(edit).await?;
+        fault_point!("change.after_commit");
+        self.appender.outbox.hand_over(jobs);
+        Ok(())
+    }
+}
+
+impl Editing<'_> {
+    /// Sets these columns of the conversation's row.
+    pub async fn update_row(&self, columns: conversation::ActiveModel) -> Result<()> {
+        let update = conversation::Entity::update_many().set(columns);
+        update.filter(conversation::Column::ConversationKey.eq(self.members.key)).exec(&self.txn).await?;
+        Ok(())
+    }
+
+    pub fn require(&self, needed: Role, refusal: &'static str) -> Result<()> {
+        if self.role.is_some_and(|role| role < needed) {
+            return Err(Error::Forbidden(Reason::Role, refusal));
+        }
+        Ok(())
+    }
+
+    /// For what adds to the conversation without being a new message. The system always may.
+    pub fn check(&self, rule: fn(&Snapshot, Standing) -> Result<()>) -> Result<()> {
+        self.members.admit(self.caller)?.map_or(Ok(()), |standing| rule(&self.members, standing))
+    }
+
+    /// Pays for an entry in the timeline of each member, and for `more` rows. Call it before the work.
+    pub fn charge(&self, charge: Charge, more: usize) -> Result<()> {
+        let Some(user) = self.caller.user() else { return Ok(()) };
+        if self.charged.swap(true, Ordering::Relaxed) {
+            return Ok(());
+        }
+        let conversation = (charge == Charge::Both).then_some(self.members.key);
+        self.budgets.spend(user.key, conversation, (self.members.users().len() + more).max(1))
+    }
+
+    /// The event goes to those who were members before the change, and to `newcomers`. In a channel it goes
+    /// only to the timelines of those who join or leave.
+    pub async fn record(self, change: Change, newcomers: &[UserKey]) -> Result<Staged> {
+        let leaving = change.removed.filter(|_| self.members.is_channel());
+        self.record_all(vec![change], &[newcomers, leaving.as_slice()].concat()).await
+    }
+
+    /// Changes of one type, for the members and for `others`.
+    pub async fn record_all(self, changes: Vec<Change>, others: &[UserKey]) -> Result<Staged> {
+        let recipients = &[self.members.users(), others].concat();
+        let entry = |change| NewEvent {
+            conversation: self.members.key,
+            conversation_id: &self.members.id,
+            actor: self.caller.user(),
+            recipients,
+            in_channel: self.members.is_channel(),
+            content: EventContent::Change(change),
+        };
+        let entries = Vec::from_iter(changes.into_iter().map(entry));
+        Ok(self.appender.append(&self.txn, self.heads, &entries).await?.jobs)
+    }
+}

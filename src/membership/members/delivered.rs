@@ -1,0 +1,26 @@
+//! Keeps receipts after retention has pruned the recipients of an event.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    model::{ConversationKey, Seq, UserKey},
+    platform::{Txn, sql},
+};
+
+/// Raises each member's `delivered_seq` to the number beside them.
+pub fn note_delivered(txn: &Txn, conversation: ConversationKey, last_delivered: &BTreeMap<UserKey, Seq>) {
+    let mut by_seq = BTreeMap::<_, Vec<_>>::new();
+    last_delivered.iter().for_each(|(user, seq)| by_seq.entry(*seq).or_default().push(*user));
+    let (index, greatest) = (txn.dialect().by_primary_key(), txn.dialect().greatest());
+    for (seq, users) in by_seq {
+        // What a member has read counts as delivered anyway.
+        let raise = sql!(
+            "UPDATE members {index} SET delivered_seq = ? \
+             WHERE conversation_key = ? AND {greatest}(delivered_seq, read_seq) < ? AND user_key IN (..)",
+            seq,
+            conversation,
+            seq
+        );
+        txn.defer(raise.among(users));
+    }
+}

@@ -1,0 +1,113 @@
+//! Writes the rows of new members, for a new conversation or an existing one.
+
+use std::collections::HashMap;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Set};
+
+use super::silences::take_silences;
+use crate::{
+    config::Limits,
+    identity::{lock_users, user_ids},
+    journal::live_members,
+    membership::{blocks::check_may_add, cache::Standing},
+    model::{ConversationKey, Error, Member, Result, Role, Seq, User, UserId, UserKey},
+    platform::{Txn, select_among},
+    schema::{cleared_history, member},
+};
+
+pub struct Joining<'a> {
+    pub conversation: ConversationKey,
+    pub in_channel: bool,
+    /// Of the event that makes them members.
+    pub seq: Seq,
+    pub first_seq: Seq,
+    pub owner: Option<&'a UserId>,
+    /// The user whom those who join must not have blocked.
+    pub adder: Option<UserKey>,
+}
+
+/// A limit on what one user is a member of.
+#[derive(Clone, Copy)]
+pub enum MemberLimit {
+    Conversations,
+    Channels,
+}
+
+/// Writes the member rows, unless one of the users is in too many conversations or has blocked the adder.
+pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[User]) -> Result<Vec<Member>> {
+    let Joining { conversation, in_channel, seq, first_seq, owner, adder } = joining;
+    let keys: Vec<_> = users.iter().map(|user| user.key).collect();
+    if in_channel {
+        check_room(txn, limits, keys.clone(), MemberLimit::Channels).await?;
+    }
+    check_room(txn, limits, keys.clone(), MemberLimit::Conversations).await?;
+    if let Some(adder) = adder {
+        check_may_add(txn, adder, &keys).await?;
+    }
+    let silences = take_silences(txn, conversation, &keys).await?;
+    let standing = |user: &User| Standing {
+        role: if owner == Some(&user.id) { Role::Owner } else { Role::Member },
+        silenced_until: silences.get(&user.key).copied(),
+    };
+    let among = |users| {
+        cleared_history::Entity::find()
+            .filter(cleared_history::Column::ConversationKey.eq(conversation))
+            .filter(cleared_history::Column::UserKey.is_in(users))
+            .all(txn)
+    };
+    let cleared: HashMap<_, _> =
+        select_among(keys, among).await?.into_iter().map(|row| (row.user_key, row.cleared_seq)).collect();
+    let row = |user: &User| {
+        let Standing { role, silenced_until } = standing(user);
+        member::ActiveModel {
+            conversation_key: Set(conversation),
+            user_key: Set(user.key),
+            role: Set(role),
+            in_channel: Set(in_channel),
+            joined_seq: Set(seq),
+            first_seq: Set(first_seq),
+            read_seq: Set(seq),
+            cleared_seq: Set(cleared.get(&user.key).copied().unwrap_or_default()),
+            silenced_until: Set(silenced_until),
+            ..Default::default()
+        }
+    };
+    txn.defer_inserts(users.iter().map(row), None);
+    Ok(users.iter().map(|user| describe_member(&user.id, standing(user))).collect())
+}
+
+/// Fails unless each user can be in one more. The answer holds until the transaction ends.
+pub async fn check_room(txn: &Txn, limits: &Limits, users: Vec<UserKey>, room: MemberLimit) -> Result<()> {
+    let (limit, in_channel, what) = match room {
+        MemberLimit::Conversations => (limits.user_conversations.signed(), None, "conversations"),
+        MemberLimit::Channels => (limits.user_channels.signed(), Some(true), "channels"),
+    };
+    lock_users(txn, users.clone()).await?;
+    let among = |users| {
+        live_members()
+            .select_only()
+            .column(member::Column::UserKey)
+            .column_as(member::Column::UserKey.count(), "memberships")
+            .filter(member::Column::UserKey.is_in(users))
+            .apply_if(in_channel, |query, wanted| query.filter(member::Column::InChannel.eq(wanted)))
+            .group_by(member::Column::UserKey)
+            .into_tuple()
+            .all(txn)
+    };
+    let counts: Vec<(UserKey, i64)> = select_among(users, among).await?;
+    match counts.into_iter().find(|(_, count)| *count >= limit) {
+        Some((user, _)) => Err(Error::LimitReached(format!(
+            "\"{}\" is already in {limit} {what}",
+            member_id(txn, user).await?
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub async fn member_id(txn: &Txn, user: UserKey) -> Result<UserId> {
+    user_ids(txn, vec![user]).await?.remove(&user).ok_or_else(|| Error::fault("a member is not a user"))
+}
+
+pub fn describe_member(user: &UserId, standing: Standing) -> Member {
+    Member { user: user.clone(), role: standing.role, silenced_until: standing.silenced_until }
+}

@@ -1,0 +1,32 @@
+//! The queue in front of changes. Unlike sends, each change is a transaction of its own.
+
+use std::time::Duration;
+
+use crate::{
+    model::{Caller, Result},
+    platform::{FairPermit, FairQueue},
+};
+
+/// One user has only so many changes in the queue for the database, so that a burst of theirs delays others little.
+const CHANGES_PER_USER: usize = 2;
+
+const TURN_WAIT: Duration = Duration::from_secs(3);
+
+/// Admits each user's changes a few at a time.
+pub struct ChangeQueue(FairQueue);
+
+impl Default for ChangeQueue {
+    fn default() -> Self {
+        Self(FairQueue::new(CHANGES_PER_USER, None, TURN_WAIT))
+    }
+}
+
+impl ChangeQueue {
+    /// The system needs no permit.
+    pub async fn admit(&self, caller: &Caller) -> Result<Option<FairPermit>> {
+        match caller.user() {
+            Some(user) => self.0.take(user.key.0).await.map(Some),
+            None => Ok(None),
+        }
+    }
+}

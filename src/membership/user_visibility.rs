@@ -1,0 +1,89 @@
+//! Whose profile and whose presence a user may see.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::{
+    identity::{self, Profile},
+    journal::IS_LIVE,
+    model::{Caller, Error, Result, UserId, UserKey},
+    platform::{Database, Sql, sql},
+};
+
+/// The conversations that two users share, as their member rows `m` and `other`.
+const SHARED: &str =
+    "SELECT 1 FROM members m JOIN members other ON other.conversation_key = m.conversation_key";
+
+/// The one user in a question about presence. The others have the opposite part.
+#[derive(Clone, Copy)]
+pub enum Party {
+    Watcher(UserKey),
+    Watched(UserKey),
+}
+
+pub struct UserVisibility {
+    pub database: Database,
+    /// `users_may.search_users`, under which every user is visible to every other.
+    pub is_public: bool,
+}
+
+impl UserVisibility {
+    pub async fn visible_profile(&self, caller: &Caller, id: UserId) -> Result<Profile> {
+        self.visible_profiles(caller, BTreeSet::from([id.clone()]))
+            .await?
+            .pop()
+            .ok_or(Error::UserNotFound(id))
+    }
+
+    /// In order of id, leaving out those who do not exist or whom the caller may not see.
+    pub async fn visible_profiles(&self, caller: &Caller, ids: BTreeSet<UserId>) -> Result<Vec<Profile>> {
+        let mut profiles = identity::profiles(&self.database, caller, Vec::from_iter(ids)).await?;
+        if let Some(user) = caller.user().filter(|_| !self.is_public) {
+            let sharing = sql!(
+                "SELECT u.user_key FROM users u \
+                 WHERE EXISTS ({SHARED} WHERE m.user_key = ? AND other.user_key = u.user_key AND {IS_LIVE}) AND u.user_key IN (..)",
+                user.key
+            );
+            let sharing = sharing.among(Vec::from_iter(profiles.iter().map(|profile| profile.user_key)));
+            let known: HashSet<UserKey> = self.database.tuples(sharing).await?.into_iter().collect();
+            profiles.retain(|profile| profile.user_key == user.key || known.contains(&profile.user_key));
+        }
+        profiles.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(profiles)
+    }
+
+    /// Those of `others` between whom and `party` presence may pass.
+    ///
+    /// A user can open a conversation with anyone, so sharing one is not enough. The system must have brought in the
+    /// later of the two, or the watched user must have read or written there.
+    pub async fn presence_allowed(
+        &self,
+        party: Party,
+        mut others: BTreeSet<UserKey>,
+    ) -> Result<HashSet<UserKey>> {
+        let (user, watcher, watched) = match party {
+            Party::Watcher(user) => (user, "?", "u.user_key"),
+            Party::Watched(user) => (user, "u.user_key", "?"),
+        };
+        let themselves = others.take(&user);
+        let mut rule = format!(
+            "NOT EXISTS (SELECT 1 FROM blocks b WHERE b.user_key = {watched} AND b.blocked_key = {watcher})"
+        );
+        let mut values = vec![user.into()];
+        if !self.is_public {
+            let dialect = self.database.dialect();
+            let (greatest, by_sender) = (dialect.greatest(), dialect.by_index("events_by_client_id"));
+            rule += &format!(
+                " AND EXISTS ({SHARED} WHERE m.user_key = {watcher} AND other.user_key = {watched} AND {IS_LIVE} AND ( \
+                     other.read_seq > other.joined_seq \
+                     OR (SELECT e.actor_key FROM events e WHERE e.conversation_key = m.conversation_key \
+                         AND e.seq = {greatest}(m.joined_seq, other.joined_seq)) = 0 \
+                     OR EXISTS (SELECT 1 FROM events e {by_sender} WHERE e.actor_key = other.user_key \
+                         AND e.conversation_key = m.conversation_key AND e.message_seq IS NOT NULL)))"
+            );
+            values.push(user.into());
+        }
+        let allowed =
+            Sql::new(format!("SELECT u.user_key FROM users u WHERE {rule} AND u.user_key IN (..)"), values);
+        Ok(self.database.tuples(allowed.among(others)).await?.into_iter().chain(themselves).collect())
+    }
+}

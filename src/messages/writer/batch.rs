@@ -1,0 +1,196 @@
+//! One transaction of sends: lock, authorise, settle duplicates, append. Each send gets its own verdict.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, atomic::Ordering},
+};
+
+use super::{
+    links::Referents,
+    queues::{QueuedSend, SendReceipt},
+};
+use crate::{
+    files::attach_files,
+    journal::{
+        Appender, EarlierSend, EventContent, LockWaiting, NewEvent, SendKey, earlier_sends,
+        lock_free_timelines,
+    },
+    membership::{Involved, Locked, MemberCache, RowBudgets, Snapshot},
+    model::{Error, EventData, Result, UrlSigner},
+    outbox::Staged,
+    platform::{Database, Txn, fault_point},
+};
+
+pub enum Verdict {
+    Answer(Result<SendReceipt>),
+    /// The batch was full.
+    Deferred {
+        rows: usize,
+    },
+    /// Another transaction holds its conversation, or the timeline of a member.
+    Blocked,
+}
+
+/// What is known of a send before the append.
+enum SendPlan {
+    Settled(Verdict),
+    /// It is answered with the message of this entry.
+    NewEvent {
+        index: usize,
+        duplicate: bool,
+    },
+}
+
+/// The entries that the batch has so far.
+struct Planner<'a> {
+    committer: &'a Committer,
+    stored: HashMap<SendKey, EarlierSend>,
+    referents: Referents,
+    planned: HashMap<SendKey, (usize, &'a QueuedSend)>,
+    entries: Vec<NewEvent<'a>>,
+    rows: usize,
+}
+
+pub struct Committer {
+    /// Its transactions run on the connections that are kept for sends.
+    pub database: Database,
+    pub members: Arc<MemberCache>,
+    pub appender: Arc<Appender>,
+    pub budgets: Arc<RowBudgets>,
+    pub signer: UrlSigner,
+    /// A batch takes no more sends once it has this many rows.
+    pub rows_max: usize,
+}
+
+impl Committer {
+    /// The verdicts are in the order of `sends`.
+    pub(super) async fn commit(
+        &self,
+        sends: &[&QueuedSend],
+        wait: LockWaiting,
+    ) -> Result<(Vec<Verdict>, Staged)> {
+        fault_point!("send.before_write", or fail);
+        let committed = self.database.transaction(|txn| self.write(txn, sends, wait)).await?;
+        fault_point!("send.after_commit", or fail);
+        Ok(committed)
+    }
+
+    async fn write(
+        &self,
+        txn: Txn,
+        sends: &[&QueuedSend],
+        wait: LockWaiting,
+    ) -> Result<(Vec<Verdict>, Staged)> {
+        let mut involved = Involved::new();
+        for send in sends {
+            involved.entry(send.conversation.clone()).or_default().insert(send.caller.key());
+        }
+        let Locked { heads, mut snapshots } = self.members.lock(&txn, &involved, wait).await?;
+        if wait == LockWaiting::Never {
+            let members =
+                snapshots.values().flatten().flat_map(|snapshot| snapshot.users()).copied().collect();
+            let free = lock_free_timelines(&txn, members).await?;
+            for snapshot in snapshots.values_mut() {
+                snapshot.take_if(|snapshot| !snapshot.users().iter().all(|user| free.contains(user)));
+            }
+        }
+
+        let key = |send: &&QueuedSend| send_key(send, snapshots.get(&send.conversation)?.as_ref()?);
+        let keys: BTreeSet<_> = sends.iter().filter_map(key).collect();
+        let stored = earlier_sends(&txn, &self.signer, keys).await?;
+        let held =
+            sends.iter().filter_map(|&send| Some((send, snapshots.get(&send.conversation)?.as_ref()?.key)));
+        let referents = Referents::read(&txn, &self.signer, held.collect()).await?;
+
+        let mut planner = Planner {
+            committer: self,
+            stored,
+            referents,
+            planned: HashMap::new(),
+            entries: Vec::new(),
+            rows: 0,
+        };
+        let mut plans = Vec::with_capacity(sends.len());
+        for send in sends {
+            let plan = match snapshots.get(&send.conversation) {
+                None => Err(Error::ConversationNotFound),
+                Some(None) => Ok(SendPlan::Settled(Verdict::Blocked)),
+                Some(Some(snapshot)) => planner.plan(send, snapshot),
+            };
+            plans.push(plan.unwrap_or_else(|refusal| SendPlan::Settled(Verdict::Answer(Err(refusal)))));
+        }
+
+        let appended = self.appender.append(&txn, heads, &planner.entries).await?;
+        appended.events.iter().for_each(|addressed| attach_files(&txn, &addressed.event));
+        fault_point!("send.before_commit", or fail);
+        let verdict = |plan| match plan {
+            SendPlan::Settled(verdict) => verdict,
+            SendPlan::NewEvent { index, duplicate } => match &appended.events[index].event.data {
+                EventData::Message { message, .. } => {
+                    Verdict::Answer(Ok(SendReceipt { message: message.clone(), duplicate }))
+                }
+                _ => unreachable!("every entry of a batch is a message"),
+            },
+        };
+        Ok((plans.into_iter().map(verdict).collect(), appended.jobs))
+    }
+}
+
+fn send_key(send: &QueuedSend, snapshot: &Snapshot) -> Option<SendKey> {
+    Some((send.sender_key(), snapshot.key, send.message.client_id.clone()?))
+}
+
+impl<'a> Planner<'a> {
+    fn plan(&mut self, send: &'a QueuedSend, snapshot: &'a Snapshot) -> Result<SendPlan> {
+        let standing = snapshot.admit(&send.caller)?;
+        let key = send_key(send, snapshot);
+        // Before the right to post: who was silenced since must still learn that their message is stored.
+        if let Some(repeat) = key.as_ref().and_then(|key| self.repeat(key, send)) {
+            return repeat;
+        }
+        let rows = send.rows(snapshot.users().len());
+        if self.rows >= self.committer.rows_max {
+            return Ok(SendPlan::Settled(Verdict::Deferred { rows }));
+        }
+        if let Some(standing) = standing {
+            snapshot.check_may_post(standing)?;
+            if !send.charged.load(Ordering::Relaxed) {
+                self.committer
+                    .budgets
+                    .by_conversation
+                    .spend(snapshot.key.0, snapshot.users().len().max(1))?;
+                send.charged.store(true, Ordering::Relaxed);
+            }
+        }
+
+        let links = self.referents.link(send, snapshot.key)?;
+        let index = self.entries.len();
+        self.rows += rows;
+        self.planned.extend(key.map(|key| (key, (index, send))));
+        self.entries.push(NewEvent {
+            conversation: snapshot.key,
+            conversation_id: &snapshot.id,
+            actor: send.sender.as_ref(),
+            recipients: snapshot.users(),
+            in_channel: snapshot.is_channel(),
+            content: EventContent::Message(&send.message, links),
+        });
+        Ok(SendPlan::NewEvent { index, duplicate: false })
+    }
+
+    /// `None` if this is the first use of the key, in the log or in this batch.
+    fn repeat(&self, key: &SendKey, send: &QueuedSend) -> Option<Result<SendPlan>> {
+        let (first_hash, plan) = if let Some(earlier) = self.stored.get(key) {
+            let receipt = SendReceipt { message: Arc::new(earlier.message.clone()), duplicate: true };
+            (&earlier.request_hash, SendPlan::Settled(Verdict::Answer(Ok(receipt))))
+        } else {
+            let &(index, first) = self.planned.get(key)?;
+            (&first.message.request_hash, SendPlan::NewEvent { index, duplicate: true })
+        };
+        Some(if *first_hash == send.message.request_hash {
+            Ok(plan)
+        } else {
+            Err(Error::IdempotencyConflict)
+        })
+    }
+}

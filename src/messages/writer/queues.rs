@@ -1,0 +1,253 @@
+//! The queues in front of the writers. Large groups have their own, so that they do not slow small talk.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
+
+use crate::{
+    journal::{MessageBody, NewMessage},
+    model::{Caller, ConversationId, Error, LARGE_FAN_OUT, Message, Metadata, Result, User, UserKey},
+    telemetry::{TraceParent, metric},
+};
+
+/// Leaves a second of the five within which a sender is promised an answer.
+pub const SEND_TIME_LIMIT: Duration = Duration::from_secs(4);
+pub const NOT_IN_TIME: Error = Error::Unavailable("the database did not take the message in time");
+
+/// Content counts towards a batch's limit too, at this many bytes to the row.
+const BYTES_PER_ROW: usize = 512;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum QueueKind {
+    Small,
+    Large,
+}
+
+#[derive(Clone)]
+pub struct SendReceipt {
+    pub message: Arc<Message>,
+    /// An earlier request stored it.
+    pub duplicate: bool,
+}
+
+type Reply = oneshot::Sender<Result<SendReceipt>>;
+
+/// A send that has not been answered.
+pub struct QueuedSend {
+    pub caller: Caller,
+    /// The caller, or whom the system speaks for.
+    pub sender: Option<User>,
+    pub conversation: ConversationId,
+    pub message: NewMessage,
+    pub deadline: Instant,
+    /// Its conversation's budget has paid for it, so a transaction that runs again must not charge twice.
+    pub charged: AtomicBool,
+    pub trace: Option<TraceParent>,
+    pub reply: Reply,
+}
+
+impl QueuedSend {
+    pub fn sender_key(&self) -> UserKey {
+        self.sender.as_ref().map_or(UserKey::SYSTEM, |user| user.key)
+    }
+
+    /// What it takes of a batch, in a conversation of this size.
+    pub fn rows(&self, members: usize) -> usize {
+        let MessageBody { text, metadata, mentions } = &self.message.body;
+        let bytes = text.as_ref().map_or(0, String::len) + metadata.as_ref().map_or(0, Metadata::bytes);
+        1 + members + mentions.len() + self.message.attachments.len() + bytes / BYTES_PER_ROW
+    }
+}
+
+/// A send in its queue.
+pub struct Ticket {
+    pub send: QueuedSend,
+    /// A guess at the rows that it will write.
+    pub rows: usize,
+    _guard: BusyGuard,
+}
+
+impl Ticket {
+    pub fn answer(self, answer: Result<SendReceipt>) {
+        match &answer {
+            Ok(receipt) if receipt.duplicate => metric::DUPLICATES.add(1),
+            Ok(_) => {
+                metric::PERSISTED.add(1);
+                metric::PERSIST_TIME
+                    .record((Instant::now() + SEND_TIME_LIMIT - self.send.deadline).as_secs_f64());
+            }
+            Err(error) if error.is_outage() => metric::SENDS_FAILED.add_to(["unavailable"], 1),
+            Err(Error::Store { .. }) => metric::SENDS_FAILED.add_to(["internal"], 1),
+            Err(refusal) => {
+                metric::SENDS_FAILED.add_to(["refused"], 1);
+                metric::IDEMPOTENCY_CONFLICTS.add(matches!(refusal, Error::IdempotencyConflict));
+            }
+        }
+        // The caller may have gone; the message stands all the same.
+        let _ = self.send.reply.send(answer);
+    }
+
+    pub fn shed(self) {
+        let _ = self.send.reply.send(Err(overloaded()));
+    }
+}
+
+/// Call once for each send that gets it.
+fn overloaded() -> Error {
+    metric::SENDS_FAILED.add_to(["overloaded"], 1);
+    Error::Unavailable("too many sends are waiting")
+}
+
+pub struct SendQueues {
+    traffic: Arc<Mutex<Traffic>>,
+    receivers: Mutex<[Option<mpsc::Receiver<Ticket>>; 2]>,
+}
+
+struct Traffic {
+    senders: [mpsc::Sender<Ticket>; 2],
+    busy: HashMap<ConversationId, Busy>,
+    /// The length of every `Busy::changing` together.
+    changing: usize,
+}
+
+/// A conversation with sends under way. They are all in one queue, or one could overtake another.
+struct Busy {
+    queue: QueueKind,
+    tickets: usize,
+    /// Later sends, with their rows, that go to the other queue as soon as `tickets` have been answered.
+    changing: Vec<(QueuedSend, usize)>,
+}
+
+impl SendQueues {
+    pub fn new(capacity: usize) -> Self {
+        let (small, large) = (mpsc::channel(capacity), mpsc::channel(capacity));
+        let traffic = Traffic { senders: [small.0, large.0], busy: HashMap::new(), changing: 0 };
+        Self { traffic: Arc::new(Mutex::new(traffic)), receivers: Mutex::new([Some(small.1), Some(large.1)]) }
+    }
+
+    /// `members` is `None` for a conversation that is not cached. The first batch finds its size out.
+    pub(in crate::messages) fn push(&self, members: Option<usize>, send: QueuedSend) -> Result<()> {
+        // The guess is high, since such a conversation's member list has to be read.
+        let rows = send.rows(members.unwrap_or(LARGE_FAN_OUT));
+        let wanted =
+            members.map(|members| if members > LARGE_FAN_OUT { QueueKind::Large } else { QueueKind::Small });
+        let traffic = &mut *self.traffic.lock();
+        let queue = match traffic.busy.get_mut(&send.conversation) {
+            None => wanted.unwrap_or(QueueKind::Small),
+            Some(busy) if busy.changing.is_empty() && wanted.is_none_or(|queue| queue == busy.queue) => {
+                busy.queue
+            }
+            Some(_) if traffic.changing >= traffic.senders[0].max_capacity() => return Err(overloaded()),
+            Some(busy) => {
+                busy.changing.push((send, rows));
+                traffic.changing += 1;
+                return Ok(());
+            }
+        };
+        traffic.enter(&self.traffic, queue, send, rows).map_err(|_| overloaded())
+    }
+
+    pub(in crate::messages) fn receiver(&self, queue: QueueKind) -> mpsc::Receiver<Ticket> {
+        self.receivers.lock()[queue as usize].take().expect("a queue has one writer")
+    }
+}
+
+impl Traffic {
+    /// If the queue has no room, gives back the way to answer. No ticket may be dropped under the lock.
+    fn enter(
+        &mut self,
+        this: &Arc<Mutex<Self>>,
+        queue: QueueKind,
+        send: QueuedSend,
+        rows: usize,
+    ) -> Result<(), Reply> {
+        let Ok(room) = self.senders[queue as usize].try_reserve() else { return Err(send.reply) };
+        let conversation = send.conversation.clone();
+        self.busy
+            .entry(conversation.clone())
+            .or_insert(Busy { queue, tickets: 0, changing: Vec::new() })
+            .tickets += 1;
+        room.send(Ticket { send, rows, _guard: BusyGuard { conversation, traffic: this.clone() } });
+        Ok(())
+    }
+}
+
+/// Counts a ticket in its conversation's [`Busy`] for as long as it exists.
+struct BusyGuard {
+    conversation: ConversationId,
+    traffic: Arc<Mutex<Traffic>>,
+}
+
+impl Drop for BusyGuard {
+    fn drop(&mut self) {
+        let mut traffic = self.traffic.lock();
+        let Entry::Occupied(mut busy) = traffic.busy.entry(self.conversation.clone()) else { return };
+        busy.get_mut().tickets -= 1;
+        if busy.get().tickets == 0 {
+            let Busy { queue, changing, .. } = busy.remove();
+            let other = if queue == QueueKind::Small { QueueKind::Large } else { QueueKind::Small };
+            traffic.changing -= changing.len();
+            for (send, rows) in changing {
+                if let Err(reply) = traffic.enter(&self.traffic, other, send, rows) {
+                    let _ = reply.send(Err(overloaded()));
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send(text: &str) -> QueuedSend {
+        QueuedSend {
+            caller: Caller::System,
+            sender: None,
+            conversation: "c".parse().unwrap(),
+            message: NewMessage {
+                client_id: None,
+                request_hash: None,
+                body: MessageBody { text: Some(text.into()), ..MessageBody::default() },
+                attachments: Vec::new(),
+                reply_to: None,
+                thread: None,
+            },
+            deadline: Instant::now(),
+            charged: AtomicBool::new(false),
+            trace: None,
+            reply: oneshot::channel().0,
+        }
+    }
+
+    #[test]
+    fn a_busy_conversation_that_turns_out_large_changes_lanes_without_reordering() {
+        let queues = SendQueues::new(2);
+        let (mut small, mut large) = (queues.receiver(QueueKind::Small), queues.receiver(QueueKind::Large));
+        for (members, text) in [(None, "a"), (Some(500), "b"), (None, "c")] {
+            queues.push(members, send(text)).unwrap();
+        }
+        assert!(queues.push(Some(500), send("no room to wait")).is_err());
+        let first = small.try_recv().unwrap();
+        assert_eq!((small.len(), large.len()), (0, 0));
+
+        drop(first);
+        assert!(queues.push(Some(500), send("no room in the queue")).is_err());
+        let mut next = || large.try_recv().unwrap().send.message.body.text.unwrap();
+        assert_eq!([next(), next()], ["b", "c"]);
+        assert!(queues.traffic.lock().busy.is_empty());
+    }
+
+    #[test]
+    fn a_long_message_takes_more_of_a_batch() {
+        assert_eq!((send("hi").rows(2), send(&"x".repeat(16 << 10)).rows(2)), (3, 35));
+    }
+}

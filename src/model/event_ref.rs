@@ -1,0 +1,76 @@
+//! References to events. Jobs and ledgers hold these in place of content.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use super::{
+    ids::{EventId, LogPosition, TimelinePosition},
+    time::Timestamp,
+};
+
+/// Points at an event without holding any of it. Its text form is the event's public id.
+///
+/// The time keeps ids distinct when a restore from backup gives the same sequence number out again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum EventRef {
+    /// An event that only one user gets. It is in that user's timeline, and in no log.
+    Private(TimelinePosition, Timestamp),
+    /// An event in a conversation's log.
+    Logged(LogPosition, Timestamp),
+    /// The `message.notify` event about the message at this position. It is made when it is sent, and never stored.
+    Notice(LogPosition, Timestamp),
+}
+
+impl EventRef {
+    /// `None` unless the event is in a log.
+    pub fn log_position(self) -> Option<LogPosition> {
+        if let Self::Logged(position, _) = self { Some(position) } else { None }
+    }
+
+    /// `None` unless the event is private.
+    pub fn private_position(self) -> Option<TimelinePosition> {
+        if let Self::Private(position, _) = self { Some(position) } else { None }
+    }
+
+    /// The notice about this message. `None` unless the event is in a log.
+    pub fn notice(self) -> Option<Self> {
+        if let Self::Logged(position, at) = self { Some(Self::Notice(position, at)) } else { None }
+    }
+
+    /// The message that this notice is about. `None` unless the event is a notice.
+    pub fn noticed_message(self) -> Option<Self> {
+        if let Self::Notice(position, at) = self { Some(Self::Logged(position, at)) } else { None }
+    }
+}
+
+impl fmt::Display for EventRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Private((user, user_seq), at) => {
+                write!(f, "{:x}-u{:x}-{:x}", at.millis(), user.0, user_seq.0)
+            }
+            Self::Logged((key, seq), at) => write!(f, "{:x}-{:x}-{:x}", at.millis(), key.0, seq.0),
+            Self::Notice(position, at) => write!(f, "{}-n", Self::Logged(position, at)),
+        }
+    }
+}
+
+impl PartialEq<EventId> for EventRef {
+    fn eq(&self, id: &EventId) -> bool {
+        self.to_string() == id.to_string()
+    }
+}
+
+impl Serialize for EventRef {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+impl EventRef {
+    pub fn example(seq: i64) -> Self {
+        Self::Logged((super::ids::ConversationKey(1), super::ids::Seq(seq)), Timestamp::from_millis(9))
+    }
+}

@@ -1,0 +1,190 @@
+//! The outbox as an operator sees it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    model::{CommitId, Cursor, EventRef, JobId, JobState, Limit, Page, ReplicaId, Result, Timestamp},
+    outbox::{
+        destination::Destination,
+        encoding::unpack_events,
+        lane::Lanes,
+        queue::{DEAD, DONE, PENDING, PUBLISHED, stored_destinations},
+    },
+    platform::{Database, sql},
+    schema::job,
+};
+
+const COLUMNS: &str =
+    "job_id, destination, state, events, attempts, last_error, lease_owner, due_at, created_at";
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct Backlog {
+    /// Jobs that are neither done nor dead.
+    pub pending: i64,
+    pub dead: i64,
+    /// The age of the oldest pending job; 0 if there is none.
+    pub oldest_seconds: f64,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobFilter {
+    /// Includes `published`.
+    Pending,
+    Dead,
+    Done,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Job)]
+pub struct JobReport {
+    pub id: String,
+    pub destination: Destination,
+    pub state: JobState,
+    /// Event ids. Empty if all were split off into jobs of their own.
+    #[schema(value_type = Vec<String>)]
+    pub events: Vec<EventRef>,
+    pub attempts: i64,
+    pub last_error: Option<String>,
+    pub lease_owner: Option<ReplicaId>,
+    /// When the lease ends or the next try is due. For a job that is done or dead, when it became so.
+    pub due_at: Timestamp,
+    pub created_at: Timestamp,
+}
+
+#[derive(FromQueryResult)]
+struct JobRow {
+    job_id: JobId,
+    destination: Destination,
+    state: JobState,
+    events: Vec<u8>,
+    attempts: i64,
+    last_error: Option<String>,
+    lease_owner: Option<ReplicaId>,
+    due_at: Timestamp,
+    created_at: Timestamp,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct JobReports {
+    pub database: Database,
+    pub lanes: Arc<Lanes>,
+}
+
+impl JobReports {
+    pub async fn backlogs(&self) -> Result<BTreeMap<Destination, Backlog>> {
+        let mut destinations = stored_destinations(&self.database).await?;
+        destinations.extend(self.lanes.iter().map(|lane| lane.destination));
+        // The index has the ids, which rise with time, and lacks `created_at`. So a backlog's rows go unread.
+        let groups = sql!(
+            "SELECT destination, state, COUNT(*), MIN(job_id) FROM outbox \
+             WHERE state IN ({PENDING}, {PUBLISHED}, {DEAD}) AND destination IN (..) GROUP BY destination, state"
+        );
+        let groups: Vec<(Destination, JobState, i64, JobId)> =
+            self.database.tuples(groups.among(destinations.clone())).await?;
+        let now = self.database.dialect().now();
+        let ages = sql!("SELECT job_id, {now} - created_at FROM outbox WHERE job_id IN (..)");
+        let ages = self.database.tuples::<(JobId, i64)>(ages.among(groups.iter().map(|group| group.3)));
+        let age_millis = BTreeMap::from_iter(ages.await?);
+
+        let mut backlogs = BTreeMap::from_iter(
+            destinations.into_iter().map(|destination| (destination, Backlog::default())),
+        );
+        for (destination, state, count, oldest) in groups {
+            let backlog = backlogs.entry(destination).or_default();
+            if state == JobState::Dead {
+                backlog.dead = count;
+            } else {
+                let age = age_millis.get(&oldest).map_or(0.0, |millis| *millis as f64 / 1000.0);
+                backlog.pending += count;
+                backlog.oldest_seconds = backlog.oldest_seconds.max(age);
+            }
+        }
+        Ok(backlogs)
+    }
+
+    /// Oldest first.
+    pub async fn jobs(
+        &self,
+        state: Option<JobFilter>,
+        destination: Option<Destination>,
+        cursor: Option<&Cursor>,
+        limit: Limit,
+    ) -> Result<Page<JobReport>> {
+        // Most jobs are done, so those are best found in key order and the others by their index.
+        let in_key_order = self.database.dialect().pick("NOT INDEXED", "FORCE INDEX (PRIMARY)").to_owned();
+        let by_state = self.database.dialect().by_index("outbox_by_due");
+        let (states, index) = match state {
+            Some(JobFilter::Pending) => (format!("{PENDING}, {PUBLISHED}"), by_state),
+            Some(JobFilter::Dead) => (DEAD.to_string(), by_state),
+            Some(JobFilter::Done) => (DONE.to_string(), in_key_order),
+            None => (format!("{PENDING}, {PUBLISHED}, {DONE}, {DEAD}"), in_key_order),
+        };
+        let rows = limit.probe();
+        let query = sql!(
+            "SELECT {COLUMNS} FROM outbox JOIN ( \
+                 SELECT job_id FROM outbox {index} WHERE job_id > ? AND state IN ({states}) AND destination IN (..) \
+                 ORDER BY job_id LIMIT {rows} \
+             ) page USING (job_id) ORDER BY job_id",
+            Cursor::position::<i64>(cursor)?.unwrap_or(0)
+        );
+        let destinations = match destination {
+            Some(one) => BTreeSet::from([one]),
+            None => stored_destinations(&self.database).await?,
+        };
+        let rows = self.database.rows(query.among(destinations)).await?;
+        Ok(Page::from_probe(rows, limit, |row: &JobRow| row.job_id.0).map(JobReport::from))
+    }
+
+    /// Those of `commits` that have a job for `destination` which is neither done nor dead.
+    pub async fn unfinished(
+        &self,
+        destination: Destination,
+        commits: BTreeSet<CommitId>,
+    ) -> Result<BTreeSet<CommitId>> {
+        let index = self.database.dialect().by_index("outbox_by_commit");
+        let query = sql!(
+            "SELECT commit_id FROM outbox {index} WHERE destination = ? AND state IN ({PENDING}, {PUBLISHED}) AND commit_id IN (..)",
+            destination
+        );
+        Ok(self.database.tuples(query.among(commits)).await?.into_iter().collect())
+    }
+
+    /// The jobs that hold the event and are still kept, oldest first. Replays and notices are among them.
+    pub async fn jobs_of(&self, commit: CommitId, event: EventRef) -> Result<Vec<JobReport>> {
+        let query =
+            job::Entity::find().filter(job::Column::CommitId.eq(commit)).order_by_asc(job::Column::JobId);
+        let jobs = query.into_model::<JobRow>().all(&self.database).await?.into_iter().map(JobReport::from);
+        Ok(jobs
+            .filter(|job| {
+                job.events.contains(&event)
+                    || event.notice().is_some_and(|notice| job.events.contains(&notice))
+            })
+            .collect())
+    }
+}
+
+impl From<JobRow> for JobReport {
+    fn from(row: JobRow) -> Self {
+        Self {
+            id: row.job_id.to_string(),
+            destination: row.destination,
+            state: row.state,
+            // A job that cannot be decoded is dead, and says so in `last_error`.
+            events: unpack_events(&row.events).unwrap_or_default(),
+            attempts: row.attempts,
+            last_error: row.last_error,
+            lease_owner: row.lease_owner,
+            due_at: row.due_at,
+            created_at: row.created_at,
+        }
+    }
+}

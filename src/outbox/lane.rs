@@ -1,0 +1,158 @@
+//! Each destination's share of this replica. Lanes are separate so that trouble in one destination delays no other.
+
+use std::{collections::BTreeMap, ops::Add, sync::Arc, time::Duration};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
+
+use super::{
+    bus::{Bus, MemoryBus},
+    destination::{Destination, Interest},
+    job::{Job, JobResult},
+    queue::ResultBatcher,
+};
+use crate::{config::Settings, model::Result, platform::Breaker, telemetry::metric};
+
+/// A worker takes jobs until they have this many events, which bounds how long a backlog delays a new job.
+const EVENTS_PER_ROUND: usize = 256;
+
+pub struct Lane {
+    pub destination: Destination,
+    pub interest: Interest,
+    pub lease_time: Duration,
+    pub(super) bus: Arc<dyn Bus>,
+    results: Arc<ResultBatcher>,
+    breaker: Mutex<Breaker>,
+    /// For each job that the worker has taken off the bus: when it reached this replica.
+    in_progress: Mutex<Vec<Instant>>,
+}
+
+impl Lane {
+    /// Sends a new job to any replica's worker. Returns false if the job was released to the table instead.
+    pub(super) fn offer(&self, job: Job) -> bool {
+        self.put_on_bus(job, Bus::offer)
+    }
+
+    /// Sends a job that this replica has claimed to its own worker.
+    pub(super) fn keep(&self, job: Job) {
+        self.put_on_bus(job, Bus::keep);
+    }
+
+    /// Waits for a job. It can be dropped without losing a job.
+    pub async fn receive(&self) -> Job {
+        self.bus.receive(self.destination).await
+    }
+
+    /// Adds the jobs that are waiting behind `first`. They count as in progress until [`Lane::finish`].
+    pub async fn gather(&self, first: Job) -> Vec<Job> {
+        let mut events = first.events.len();
+        let mut jobs = vec![first];
+        while events < EVENTS_PER_ROUND
+            && let Some(job) = self.bus.try_receive(self.destination).await
+        {
+            events += job.events.len().max(1);
+            jobs.push(job);
+        }
+        self.in_progress.lock().extend(jobs.iter().map(|job| job.leased_at));
+        jobs
+    }
+
+    pub fn finish(&self, jobs: &[Job]) {
+        let mut in_progress = self.in_progress.lock();
+        for job in jobs {
+            if let Some(index) = in_progress.iter().position(|at| *at == job.leased_at) {
+                in_progress.swap_remove(index);
+            }
+        }
+    }
+
+    /// Queues a job's result for the next batch of updates.
+    pub fn report(&self, job: &Job, result: JobResult) {
+        self.results.add(job.lease.clone(), result);
+    }
+
+    /// `None` once the job's lease has ended.
+    pub fn lease_left(&self, job: &Job) -> Option<Duration> {
+        self.lease_time.checked_sub(job.leased_at.elapsed())
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.bus.waiting(self.destination)
+    }
+
+    /// After three failures in a row the breaker opens. The lane's jobs then go back to the table untried, where a
+    /// healthy replica can claim them, and this replica claims one a second until one succeeds.
+    pub fn breaker(&self) -> MutexGuard<'_, Breaker> {
+        self.breaker.lock()
+    }
+
+    /// Whether an outage is holding up the lane's jobs on this replica.
+    pub fn is_stalled(&self) -> bool {
+        self.bus.check().is_err() || self.breaker().is_failing()
+    }
+
+    fn put_on_bus(&self, job: Job, put: fn(&(dyn Bus + 'static), Job) -> Result<()>) -> bool {
+        let lease = job.lease.clone();
+        let Err(refusal) = put(&*self.bus, job) else { return true };
+        metric::OVERFLOWS.add_to([self.destination.kind()], 1);
+        self.results.add(lease, JobResult::Released(refusal.cause()));
+        false
+    }
+}
+
+/// A lane for each destination that this replica is set up for.
+pub struct Lanes(BTreeMap<Destination, Arc<Lane>>);
+
+impl Lanes {
+    pub fn new(
+        settings: &Settings,
+        bus: &Arc<dyn Bus>,
+        results: &Arc<ResultBatcher>,
+    ) -> anyhow::Result<Self> {
+        let interests = Interest::configured(settings)?;
+        // Jobs that leave Tidings stay off the broker, which would only make them depend on one thing more.
+        let external = interests.keys().copied().filter(|destination| !destination.is_internal());
+        let in_process: Arc<dyn Bus> =
+            Arc::new(MemoryBus::for_destinations(external, settings.outbox.queue.get()));
+        let lane = |(destination, interest): (Destination, Interest)| {
+            let lane = Lane {
+                destination,
+                interest,
+                lease_time: settings.outbox.lease_seconds.get(),
+                bus: if destination.is_internal() { bus } else { &in_process }.clone(),
+                results: results.clone(),
+                breaker: Mutex::default(),
+                in_progress: Mutex::default(),
+            };
+            (destination, Arc::new(lane))
+        };
+        Ok(Self(interests.into_iter().map(lane).collect()))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Lane>> {
+        self.0.values()
+    }
+
+    pub fn get(&self, destination: Destination) -> Option<&Arc<Lane>> {
+        self.0.get(&destination)
+    }
+
+    /// For a destination that this replica is known to be set up for.
+    pub fn of(&self, destination: Destination) -> &Arc<Lane> {
+        &self.0[&destination]
+    }
+
+    pub fn read_gauges(&self) {
+        let each = |combine: fn(f64, f64) -> f64, read: fn(&Lane) -> f64| {
+            Destination::by_kind(self.iter().map(|lane| (lane.destination, read(lane))), combine)
+        };
+        let unrecorded =
+            |lane: &Lane| (lane.in_progress.lock().len() + lane.results.waiting(lane.destination)) as f64;
+        let age =
+            |lane: &Lane| lane.in_progress.lock().iter().min().map_or(0.0, |at| at.elapsed().as_secs_f64());
+        metric::CONSUMER_READY.set_all(each(f64::add, |lane| lane.waiting() as f64));
+        metric::CONSUMER_UNACKED.set_all(each(f64::add, unrecorded));
+        metric::CONSUMER_AGE.set_all(each(f64::max, age));
+        metric::BREAKER_OPEN.set_all(each(f64::max, |lane| lane.breaker().is_tripped().into()));
+    }
+}

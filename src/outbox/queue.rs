@@ -1,0 +1,14 @@
+//! The `outbox` table: writing jobs, recording their results, and deleting old ones.
+
+mod results;
+mod retention;
+mod staging;
+mod store;
+
+pub use results::{ResultBatcher, record_now};
+pub use retention::{DeathCause, Hopeless, delete_done_jobs, mark_hopeless_dead};
+pub use staging::{Outbox, Staged};
+pub use store::{
+    Claimed, DEAD, DONE, PENDING, PUBLISHED, Recorded, RetryPlan, any_due, claim_due, count_failure_ahead,
+    expire_job_leases, release_jobs, reschedule, split_job, stored_destinations,
+};

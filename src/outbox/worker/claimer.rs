@@ -1,0 +1,111 @@
+//! Finds the jobs that the hand-over missed: released, due again, or left by a replica that died.
+//!
+//! A replica runs the jobs that it claims itself, since it claims only when it is healthy and has room. Through a shared
+//! queue they would go mostly to a replica that has lost Redis, which is the quickest to hand them back.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::failures::{FailureRecorder, SUSPECT_TAKEOVERS};
+use crate::{
+    model::{ReplicaId, Result},
+    outbox::{
+        encoding::unpack_events,
+        job::{Job, JobLease},
+        lane::Lane,
+        queue::{Claimed, any_due, claim_due},
+    },
+    platform::{Database, Gate, Txn, every},
+    telemetry::{TraceParent, metric},
+};
+
+const POLL: Duration = Duration::from_millis(250);
+/// While a backlog drains, the claimer looks this often whether the workers need more.
+const DRAIN_POLL: Duration = Duration::from_millis(2);
+/// A claim aims at this many events, going by the jobs of the last, so that no lease runs out in the lane.
+const EVENTS_PER_CLAIM: usize = 2048;
+const FIRST_CLAIM_JOBS: usize = 32;
+
+pub struct Claimer {
+    pub database: Database,
+    pub replica: ReplicaId,
+    pub lane: Arc<Lane>,
+    pub failures: FailureRecorder,
+    /// The most jobs in one claim.
+    pub batch_max: usize,
+}
+
+impl Claimer {
+    pub async fn run(&self, stop: &CancellationToken) {
+        every(POLL, "outbox claimer", stop, || async {
+            if !any_due(&self.database, self.lane.destination).await? {
+                return Ok(());
+            }
+            let mut wanted = FIRST_CLAIM_JOBS;
+            while !stop.is_cancelled() {
+                match self.claim_limit(wanted) {
+                    None => break,
+                    Some(0) => sleep(DRAIN_POLL).await,
+                    Some(limit) => {
+                        let (jobs, events) = self.claim(limit).await?;
+                        if jobs == 0 {
+                            break;
+                        }
+                        wanted = (EVENTS_PER_CLAIM * jobs).div_ceil(events.max(1));
+                    }
+                }
+            }
+            Ok(())
+        })
+        .await;
+    }
+
+    /// How many jobs to claim now. `None` in an outage: the backlog then costs nothing but one trial a second,
+    /// and is left to the replicas that are well.
+    pub(in crate::outbox) fn claim_limit(&self, wanted: usize) -> Option<usize> {
+        self.lane.bus.check().ok()?;
+        let limit = match self.lane.breaker().gate() {
+            Gate::Open(_) => return None,
+            Gate::Trial => 1,
+            Gate::Closed => wanted.min(self.batch_max),
+        };
+        // Only a little ahead of the worker.
+        Some(if self.lane.waiting() < limit { limit } else { 0 })
+    }
+
+    /// Returns how many jobs it claimed, and how many events they have.
+    pub(in crate::outbox) async fn claim(&self, limit: usize) -> Result<(usize, usize)> {
+        let destination = self.lane.destination;
+        let leased_at = Instant::now();
+        let claim = |txn: Txn| async move {
+            claim_due(&txn, destination, limit, &self.replica, self.lane.lease_time).await
+        };
+        let (claimed, taken_over) = self.database.transaction(claim).await?;
+        let (count, mut all_events) = (claimed.len(), 0);
+        metric::CLAIMS.add_to([destination.kind()], count);
+        metric::TAKEOVERS.add_to([destination.kind()], taken_over);
+        for Claimed { job_id, events, attempts, failures, takeovers, traceparent } in claimed {
+            let lease = JobLease {
+                job: job_id,
+                destination,
+                owner: self.replica.clone(),
+                attempt: attempts,
+                failures,
+            };
+            match unpack_events(&events) {
+                Ok(events) => {
+                    // One that has been refused takes a try of its own, whatever its size.
+                    all_events +=
+                        events.len().max(if failures > 0 { EVENTS_PER_CLAIM / FIRST_CLAIM_JOBS } else { 0 });
+                    let suspect = takeovers >= SUSPECT_TAKEOVERS;
+                    let trace = traceparent.as_deref().and_then(TraceParent::parse);
+                    self.lane.keep(Job { suspect, trace, ..Job::new(lease, leased_at, events) });
+                }
+                Err(error) => self.failures.mark_dead(&lease, &error.cause()).await?,
+            }
+        }
+        Ok((count, all_events))
+    }
+}

@@ -1,0 +1,119 @@
+//! Records the failures that are a job's own fault. An outage is not one, and never makes a job dead.
+//!
+//! A crash leaves no result. So once a job has been taken over twice in a row it is a suspect: its events run one at a
+//! time, and each try is counted before it starts.
+
+use std::time::Duration;
+
+use super::attempt::backoff;
+use crate::{
+    model::{EventRef, Result},
+    outbox::{
+        job::{Job, JobLease, JobResult},
+        queue::{RetryPlan, count_failure_ahead, record_now, reschedule, split_job},
+    },
+    platform::{Database, Txn},
+    telemetry::metric,
+};
+
+pub const BACKOFF_FIRST: Duration = Duration::from_millis(100);
+
+pub const BACKOFF_MAX: Duration = Duration::from_secs(5);
+
+const KILLED_WORKER: &str = "its worker kept stopping before it finished";
+
+/// One takeover is any crash. A job that is in flight for two in a row may be the cause.
+pub const SUSPECT_TAKEOVERS: i64 = 2;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct FailureRecorder {
+    pub database: Database,
+    /// A job is dead after this many failures.
+    pub tries: i64,
+}
+
+impl FailureRecorder {
+    /// A crash leaves no result, so a suspect's failure is counted before it runs, and only a single event
+    /// runs: bystanders that were in flight with the culprit then come to no harm.
+    pub async fn admit_suspect(&self, job: &Job) -> Result<bool> {
+        if job.events.len() > 1 {
+            let part = |event: &EventRef| {
+                let retry_in = Some(Duration::ZERO);
+                (
+                    vec![*event],
+                    RetryPlan { retry_in, failures: 0, takeovers: SUSPECT_TAKEOVERS, error: KILLED_WORKER },
+                )
+            };
+            self.split(job, job.events.iter().map(part).collect()).await?;
+            return Ok(false);
+        }
+        if job.lease.failures >= self.tries {
+            self.mark_dead(&job.lease, KILLED_WORKER).await?;
+            return Ok(false);
+        }
+        let count = |txn: Txn| async move { count_failure_ahead(&txn, &job.lease).await };
+        self.database.transaction(count).await
+    }
+
+    /// Gives each faulty event a job of its own, or marks a job dead that has used up its tries.
+    pub async fn reject(&self, job: &Job, faulty: &[(EventRef, String)]) -> Result<()> {
+        let failures = job.lease.failures + 1;
+        let plan = |error, may_die: bool| {
+            let dead = may_die && failures >= self.tries;
+            RetryPlan {
+                retry_in: (!dead).then(|| backoff(BACKOFF_FIRST, BACKOFF_MAX, failures)),
+                failures,
+                takeovers: 0,
+                error,
+            }
+        };
+        match (job.events.as_slice(), faulty) {
+            ([_], [(_, error)]) => self.reschedule(&job.lease, plan(error, true)).await,
+            // An event dies only of a try that it had to itself.
+            _ => {
+                self.split(
+                    job,
+                    faulty.iter().map(|(event, error)| (vec![*event], plan(error, false))).collect(),
+                )
+                .await
+            }
+        }
+    }
+
+    pub(in crate::outbox) async fn mark_dead(&self, lease: &JobLease, error: &str) -> Result<()> {
+        self.reschedule(lease, RetryPlan { retry_in: None, failures: lease.failures, takeovers: 0, error })
+            .await
+    }
+
+    async fn reschedule(&self, lease: &JobLease, plan: RetryPlan<'_>) -> Result<()> {
+        let plan = &plan;
+        let update = |txn: Txn| async move { reschedule(&txn, lease, plan).await };
+        if !self.database.transaction(update).await? {
+            metric::FENCED.add(1);
+            return Ok(());
+        }
+        let (job, destination, cause) = (lease.job.0, lease.destination.kind(), plan.error);
+        if plan.retry_in.is_some() {
+            metric::RETRIES.add_to([destination, "rejected"], 1);
+            tracing::debug!(job, destination, cause, "a job will be tried again");
+        } else {
+            metric::DEATHS.add_to([destination], 1);
+            tracing::error!(job, destination, cause, "a job is dead; see /admin/v1/outbox?state=dead");
+        }
+        Ok(())
+    }
+
+    async fn split(&self, job: &Job, parts: Vec<(Vec<EventRef>, RetryPlan<'_>)>) -> Result<()> {
+        let parts = &parts;
+        let split = |txn: Txn| async move { split_job(&txn, job, parts).await };
+        self.database.transaction(split).await?.count();
+        tracing::warn!(job = job.lease.job.0, events = parts.len(), "split failing events off a job");
+        Ok(())
+    }
+
+    /// Records a suspect's success at once, since the next job may be the one that kills the process.
+    pub async fn acquit(&self, job: &Job) -> Result<()> {
+        record_now(&self.database, std::slice::from_ref(&job.lease), &JobResult::Done, Duration::ZERO).await
+    }
+}

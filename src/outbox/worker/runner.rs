@@ -1,0 +1,151 @@
+//! Takes a lane's jobs off the bus, and gives them to its consumer.
+//!
+//! Jobs that are waiting run as one, so a backlog of small jobs drains as fast as one of large jobs. New jobs for a large
+//! fan-out run beside the others, and not ahead of them.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    attempt::{TryAborted, backoff, observed},
+    failures::{BACKOFF_FIRST, BACKOFF_MAX, FailureRecorder},
+};
+use crate::{
+    model::Result,
+    outbox::{
+        job::{Consumer, Job, JobResult, Outcome},
+        lane::Lane,
+    },
+    platform::Gate,
+    telemetry::metric,
+};
+
+/// With this many large fan-outs waiting, the other jobs wait too.
+const LARGE_JOBS_MAX: usize = 64;
+
+pub struct Worker {
+    pub lane: Arc<Lane>,
+    pub consumer: Arc<dyn Consumer>,
+    pub failures: FailureRecorder,
+}
+
+impl Worker {
+    /// After `stop` it still finishes the jobs that have reached this replica.
+    pub async fn run(&self, stop: &CancellationToken) {
+        let (set_aside, mut large_jobs) = mpsc::channel(LARGE_JOBS_MAX);
+        let take = async move {
+            let round = async |first| {
+                let (large, others): (Vec<_>, Vec<_>) =
+                    self.lane.gather(first).await.into_iter().partition(Job::is_large_fan_out);
+                let count = large.len() + others.len();
+                for job in large {
+                    let _ = set_aside.send(job).await;
+                }
+                self.work_off(others).await;
+                count
+            };
+            while let Some(job) = stop.run_until_cancelled(self.lane.receive()).await {
+                round(job).await;
+            }
+            // They are counted first, since a broker sends another job for each that is finished.
+            let mut left = self.lane.waiting();
+            while left > 0 {
+                left = left.saturating_sub(round(self.lane.receive().await).await);
+            }
+        };
+        let work_off_large_jobs = async {
+            let mut jobs = Vec::new();
+            while large_jobs.recv_many(&mut jobs, LARGE_JOBS_MAX).await > 0 {
+                self.work_off(std::mem::take(&mut jobs)).await;
+            }
+        };
+        tokio::join!(take, work_off_large_jobs);
+    }
+
+    pub(in crate::outbox) async fn work_off(&self, jobs: Vec<Job>) {
+        for jobs in Vec::from_iter(jobs.chunk_by(Job::may_join)) {
+            if jobs.len() == 1 || !self.work_together(jobs).await {
+                for job in jobs {
+                    if let Err(error) = self.work(job).await {
+                        let (job, cause) = (job.lease.job.0, error.cause());
+                        tracing::warn!(
+                            job,
+                            cause,
+                            "cannot record a job's result; it comes again when its lease ends"
+                        );
+                    }
+                }
+            }
+            self.lane.finish(jobs);
+        }
+    }
+
+    /// Shares the cost of a call among several jobs. False unless all are done: then each must have its own try.
+    pub(super) async fn work_together(&self, jobs: &[Job]) -> bool {
+        let Some(joined) = Job::joined(jobs).filter(|_| !self.lane.breaker().is_failing()) else {
+            return false;
+        };
+        let Some(time_left) = self.lane.lease_left(&joined) else { return false };
+        // The other half is for those tries, or one job that hangs would keep the rest from ever finishing.
+        let done = matches!(consume(&joined, &*self.consumer, time_left / 2).await, Outcome::Done);
+        if done {
+            metric::COMPLETED.add_to([joined.lease.destination.kind()], jobs.len());
+            jobs.iter().for_each(|job| self.lane.report(job, JobResult::Done));
+        }
+        done
+    }
+
+    pub(in crate::outbox) async fn work(&self, job: &Job) -> Result<()> {
+        let settle = |result| {
+            self.lane.report(job, result);
+            Ok(())
+        };
+        let Some(time_left) = self.lane.lease_left(job) else {
+            return settle(JobResult::Released("its lease ended before a worker was free".to_owned()));
+        };
+        if let Gate::Open(cause) = self.lane.breaker().gate() {
+            return settle(JobResult::Released(cause.to_string()));
+        }
+        if job.suspect && !self.failures.admit_suspect(job).await? {
+            return Ok(());
+        }
+
+        let destination = job.lease.destination.kind();
+        let outcome = consume(job, &*self.consumer, time_left).await;
+        match &outcome {
+            Outcome::Unavailable(cause) => self.lane.breaker().fail(cause),
+            _ => self.lane.breaker().succeed(),
+        }
+
+        let faulty = match outcome {
+            Outcome::Done => {
+                metric::COMPLETED.add_to([destination], 1);
+                let recorded = job.suspect && self.failures.acquit(job).await.is_ok();
+                return if recorded { Ok(()) } else { settle(JobResult::Done) };
+            }
+            Outcome::Unavailable(cause) => {
+                metric::RETRIES.add_to([destination, "unavailable"], 1);
+                return settle(JobResult::Postponed {
+                    cause,
+                    retry_in: backoff(BACKOFF_FIRST, BACKOFF_MAX, job.lease.attempt),
+                });
+            }
+            Outcome::Rejected(faulty) => faulty,
+            Outcome::Failed(error) => job.events.iter().map(|event| (*event, error.clone())).collect(),
+        };
+        self.failures.reject(job, &faulty).await
+    }
+}
+
+async fn consume(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcome {
+    let outcome =
+        observed(job, time_limit, consumer.consume(job), |outcome| matches!(outcome, Outcome::Done));
+    outcome.await.unwrap_or_else(|aborted| match aborted {
+        TryAborted::Panicked => Outcome::Failed("the consumer panicked".to_owned()),
+        TryAborted::TimedOut => {
+            Outcome::Unavailable("the consumer did not finish within the lease".to_owned())
+        }
+    })
+}

@@ -1,0 +1,93 @@
+//! Bounds SQLite's write-ahead log. SQLite restarts the log only at a moment when nobody is reading it,
+//! and under steady reads and writes that moment may never come.
+
+use std::time::Duration;
+
+use sea_orm::FromQueryResult;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    conn::{Conn, ReadPools, Target},
+    database::Database,
+    dialect::Dialect,
+    pools::LOG_BYTES_KEPT,
+    sql::sql,
+};
+use crate::{
+    model::{Error, Result},
+    platform::periodic::every,
+};
+
+const PAUSE: Duration = Duration::from_secs(1);
+/// Each try beside a long read, such as a backup's, holds sends back for a second.
+const LONG_READ_PAUSE: Duration = Duration::from_secs(30);
+
+#[derive(FromQueryResult)]
+struct Checkpoint {
+    busy: bool,
+}
+
+impl Database {
+    /// For SQLite only.
+    pub async fn run_checkpoints(&self, stop: &CancellationToken) {
+        every(PAUSE, "checkpoint", stop, || async {
+            let outcome = self.restart_log_beyond(2 * LOG_BYTES_KEPT).await;
+            if outcome.is_err() {
+                stop.run_until_cancelled(tokio::time::sleep(LONG_READ_PAUSE)).await;
+            }
+            outcome
+        })
+        .await;
+    }
+
+    /// Leaves no earlier version of any row in SQLite's files.
+    pub async fn drop_old_versions(&self) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite { self.restart_log_beyond(0).await } else { Ok(()) }
+    }
+
+    /// Holds writers back until the reads under way have ended.
+    async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
+        if self.log_bytes() > bytes {
+            let (own, for_clients, fence) = (self.writes.clone(), self.writes.clone(), self.fence.clone());
+            let writer =
+                Conn::new(Dialect::Sqlite, Target::Pools(ReadPools { own, for_clients, fence }.into()));
+            if writer
+                .row::<Checkpoint>(sql!("PRAGMA wal_checkpoint(TRUNCATE)"))
+                .await?
+                .is_none_or(|done| done.busy)
+            {
+                return Err(Error::Unavailable("a long read kept SQLite from restarting its log"));
+            }
+        }
+        Ok(())
+    }
+
+    fn log_bytes(&self) -> u64 {
+        let file = self
+            .writes
+            .get_sqlite_connection_pool()
+            .connect_options()
+            .get_filename()
+            .with_extension("db-wal");
+        file.metadata().map_or(0, |log| log.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{config::Settings, platform::db::migrate::migrate};
+
+    #[tokio::test]
+    async fn only_a_long_log_is_restarted() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let settings = Settings { data_dir: folder.path().to_owned(), ..Settings::default() };
+        let database = Database::open(&settings).await.unwrap();
+        migrate(&database).await.unwrap();
+        let bytes = database.log_bytes();
+        database.restart_log_beyond(bytes).await.unwrap();
+        assert!(bytes > 0 && database.log_bytes() == bytes);
+        database.restart_log_beyond(bytes - 1).await.unwrap();
+        assert_eq!(database.log_bytes(), 0);
+    }
+}

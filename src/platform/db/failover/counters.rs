@@ -1,0 +1,263 @@
+//! The commit counters as this replica knows them: its own exactly, and the others' as it last read them.
+//!
+//! A counter serves one transaction at a time, so writers never wait for each other's.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use crate::{
+    model::{ConversationId, ReplicaId, Seq, Timestamp},
+    platform::db::{
+        dialect::Dialect,
+        sql::{Sql, sql},
+    },
+};
+
+/// How many of its latest messages a replica can name after a loss. They take about 4 MB.
+const MESSAGES_REMEMBERED: usize = 100_000;
+/// A replica stops using an idle counter well before the counter is deleted.
+const IDLE_COUNTER_USED: Duration = Duration::from_secs(600);
+
+pub type CounterId = i64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CounterValue {
+    pub commits: i64,
+    pub messages: i64,
+    pub committed_at: Timestamp,
+}
+
+#[derive(Clone, Copy)]
+pub struct KnownCount {
+    pub count: CounterValue,
+    pub is_own: bool,
+}
+
+/// The counters as the database has them.
+#[derive(Default)]
+pub struct StoredCounts {
+    pub counts: HashMap<CounterId, CounterValue>,
+    /// Counters that last moved before this may have been deleted.
+    pub pruned_before: Option<Timestamp>,
+}
+
+impl StoredCounts {
+    pub fn may_have_pruned(&self, count: &CounterValue) -> bool {
+        Some(count.committed_at) < self.pruned_before
+    }
+}
+
+#[derive(Default)]
+pub struct CommitCounters {
+    /// Set by the monitor. Commands have none, and count nothing.
+    pub(super) owner: OnceLock<ReplicaId>,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Default)]
+struct Inner {
+    known: HashMap<CounterId, KnownCount>,
+    /// Own counters that no transaction has. The last is taken first, so that few are in use.
+    free: Vec<(CounterId, CounterValue)>,
+    /// Each with its counter, and that counter's `commits` after it.
+    messages: VecDeque<(CounterId, i64, ConversationId, Seq)>,
+}
+
+impl CommitCounters {
+    /// Take it before reading the stored counters, which can then be lower only if commits were lost.
+    pub(super) fn known(&self) -> HashMap<CounterId, KnownCount> {
+        self.inner.lock().known.clone()
+    }
+
+    pub(super) fn learn(&self, stored: &StoredCounts) {
+        let known = &mut self.inner.lock().known;
+        known.retain(|id, known| stored.counts.contains_key(id) || !stored.may_have_pruned(&known.count));
+        for (&id, &count) in &stored.counts {
+            let known = known.entry(id).or_insert(KnownCount { count, is_own: false });
+            if count.commits > known.count.commits {
+                known.count = count;
+            }
+        }
+    }
+
+    /// The remembered messages of those commits for which `is_lost` holds.
+    pub(super) fn messages_of(&self, is_lost: impl Fn(CounterId, i64) -> bool) -> Vec<(ConversationId, Seq)> {
+        let inner = self.inner.lock();
+        let lost = inner.messages.iter().filter(|(id, commit, ..)| is_lost(*id, *commit));
+        lost.map(|(_, _, conversation, seq)| (conversation.clone(), *seq)).collect()
+    }
+
+    /// For a replica that starts again in the same epoch, and must still notice a loss of its earlier commits.
+    pub(super) fn inherit(&self, earlier: &Self) {
+        let earlier = earlier.inner.lock();
+        let mut inner = self.inner.lock();
+        inner.known = earlier.known.clone();
+        inner.messages = earlier.messages.clone();
+    }
+
+    fn take(&self) -> (CounterId, CounterValue) {
+        let new = || {
+            let count = CounterValue { commits: 0, messages: 0, committed_at: Timestamp::now() };
+            (rand::random_range(1..i64::MAX), count)
+        };
+        let free = &mut self.inner.lock().free;
+        let is_recent =
+            |(_, count): &(_, CounterValue)| Timestamp::now().since(count.committed_at) < IDLE_COUNTER_USED;
+        std::iter::from_fn(|| free.pop()).find(is_recent).unwrap_or_else(new)
+    }
+}
+
+/// One transaction's share of a counter. Dropping it retires the counter, as is right when the outcome is unknown:
+/// a session that nobody can reach may still commit, or hold the row's lock.
+pub struct CounterUse {
+    counters: Arc<CommitCounters>,
+    /// The counter, with its count before this transaction and as this transaction has raised it.
+    raised: Option<(CounterId, CounterValue, CounterValue)>,
+    messages: Vec<(ConversationId, Seq)>,
+}
+
+impl CounterUse {
+    pub fn new(counters: &Arc<CommitCounters>) -> Option<Self> {
+        counters.owner.get().map(|_| Self { counters: counters.clone(), raised: None, messages: Vec::new() })
+    }
+
+    pub fn note_message(&mut self, conversation: ConversationId, seq: Seq) {
+        self.messages.push((conversation, seq));
+    }
+
+    /// The statement that brings the counter up to date with this transaction, unless it is already.
+    pub fn raise(&mut self, dialect: Dialect) -> Option<Sql> {
+        let (id, before, sent) = self.raised.get_or_insert_with(|| {
+            let (id, count) = self.counters.take();
+            (id, count, count)
+        });
+        let (commits, messages) = (before.commits + 1, before.messages + self.messages.len() as i64);
+        let (more_commits, more_messages) = (commits - sent.commits, messages - sent.messages);
+        if (more_commits, more_messages) == (0, 0) {
+            return None;
+        }
+        *sent = CounterValue { commits, messages, committed_at: Timestamp::now().max(before.committed_at) };
+        // It adds, since setting the count would hide a loss that the monitor has yet to see.
+        let add = dialect.on_conflict(
+            "commits = commits + new(commits), messages = messages + new(messages), committed_at = new(committed_at)",
+        );
+        Some(sql!(
+            "INSERT INTO commit_counters (counter_id, replica_id, commits, messages, committed_at) \
+             VALUES (?, ?, ?, ?, ?) {add}",
+            *id,
+            self.counters.owner.get().cloned(),
+            more_commits,
+            more_messages,
+            sent.committed_at
+        ))
+    }
+
+    pub fn committed(self) {
+        let Some((id, _, count)) = self.raised else { return };
+        let mut inner = self.counters.inner.lock();
+        inner.known.insert(id, KnownCount { count, is_own: true });
+        inner.free.push((id, count));
+        for (conversation, seq) in self.messages {
+            if inner.messages.len() == MESSAGES_REMEMBERED {
+                inner.messages.pop_front();
+            }
+            inner.messages.push_back((id, count.commits, conversation, seq));
+        }
+    }
+
+    pub fn rolled_back(self) {
+        self.counters.inner.lock().free.extend(self.raised.map(|(id, before, _)| (id, before)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::Error,
+        platform::{
+            db::{
+                database::Database,
+                failover::{loss::Loss, observer::Observer, pruning::prune_commit_counters},
+                state::StateKey,
+                txn::Txn,
+            },
+            testing,
+        },
+    };
+
+    /// It counts as a server's does, though its fence is opened by hand.
+    async fn counting() -> (Database, Observer, tempfile::TempDir) {
+        let (database, folder) = testing::database().await;
+        let observer = Observer::connect(&database).await.unwrap();
+        database.counters.owner.get_or_init(ReplicaId::generate);
+        let far_ahead = tokio::time::Instant::now() + Duration::from_secs(3600);
+        database.fence.open(observer.lock.clone(), far_ahead);
+        (database, observer, folder)
+    }
+
+    #[tokio::test]
+    async fn one_counter_counts_each_commit_that_wrote_once_and_nothing_else() {
+        let (database, mut observer, _folder) = counting().await;
+        let chat = &"chat".parse().unwrap();
+        let write = |fails: bool| {
+            database.transaction(move |txn| async move {
+                for seq in [1, 2] {
+                    txn.note_message(chat, Seq(seq));
+                    StateKey::MovedTo.set(&txn, "here");
+                    txn.flush().await?;
+                }
+                if fails { Err(Error::ConversationNotFound) } else { Ok(()) }
+            })
+        };
+        write(false).await.unwrap();
+        write(true).await.unwrap_err();
+        let only_reads = |txn: Txn| async move { StateKey::MovedTo.lock::<String>(&txn).await };
+        database.transaction(only_reads).await.unwrap();
+        for _ in 0..2 {
+            let delete = || sql!("DELETE FROM server_state WHERE name = 'moved_to'");
+            database.transaction(|txn| async move { txn.execute(delete()).await }).await.unwrap();
+        }
+        let stored = observer.observe().await.unwrap().counters;
+        assert_eq!(
+            Vec::from_iter(stored.counts.values().map(|count| (count.commits, count.messages))),
+            [(2, 2)]
+        );
+        assert!(database.counters.known().iter().all(|(id, known)| stored.counts[id] == known.count));
+    }
+
+    #[tokio::test]
+    async fn a_commit_does_not_hide_the_loss_of_its_counter() {
+        let (database, mut observer, _folder) = counting().await;
+        for statement in ["DELETE FROM leases", "DELETE FROM commit_counters", "DELETE FROM leases"] {
+            let write = |txn: Txn| async move {
+                txn.execute(sql!("{statement}")).await?;
+                StateKey::MovedTo.set(&txn, "here");
+                Ok(())
+            };
+            database.transaction(write).await.unwrap();
+        }
+        let stored = observer.observe().await.unwrap().counters;
+        assert!(Loss::between(&database.counters.known(), &stored).is_some());
+    }
+
+    #[tokio::test]
+    async fn a_counter_that_is_pruned_is_forgotten_and_is_no_loss() {
+        let (database, mut observer, _folder) = counting().await;
+        let plant = || sql!("INSERT INTO commit_counters VALUES (7, 'gone', 3, 0, 1)");
+        database.transaction(|txn| async move { txn.execute(plant()).await }).await.unwrap();
+        database.counters.learn(&observer.observe().await.unwrap().counters);
+        assert!(database.counters.known().contains_key(&7));
+
+        prune_commit_counters(&database).await.unwrap();
+        let stored = observer.observe().await.unwrap().counters;
+        assert!(stored.counts.len() == 1 && Loss::between(&database.counters.known(), &stored).is_none());
+        database.counters.learn(&stored);
+        assert!(!database.counters.known().contains_key(&7));
+    }
+}

@@ -1,0 +1,113 @@
+//! Sorts the drivers' errors by what can be done about them.
+
+use std::{sync::Arc, time::Duration};
+
+use backon::{ConstantBuilder, Retryable};
+use sea_orm::{DbErr, RuntimeErr};
+use sqlx::mysql::MySqlDatabaseError;
+
+use crate::{
+    model::{Error, StoreFailure},
+    telemetry::metric,
+};
+
+/// The longest that a read, or a whole transaction with its retries, may take.
+pub const TIME_LIMIT: Duration = Duration::from_secs(3);
+
+impl From<DbErr> for Error {
+    fn from(error: DbErr) -> Self {
+        if let DbErr::TryIntoErr { source, .. } = &error
+            && let Some(own) = source.downcast_ref::<Self>()
+        {
+            return own.clone();
+        }
+        from_driver(error)
+    }
+}
+
+/// Carries one of our errors through sea-orm, in the one variant of its error that holds any source.
+pub fn through_sea_orm(error: Error) -> DbErr {
+    DbErr::TryIntoErr { from: "a statement", into: "its result", source: Arc::new(error) }
+}
+
+fn from_driver(error: DbErr) -> Error {
+    let failure = match &error {
+        DbErr::Conn(_) | DbErr::ConnectionAcquire(_) => StoreFailure::Unavailable,
+        DbErr::Exec(RuntimeErr::SqlxError(cause)) | DbErr::Query(RuntimeErr::SqlxError(cause)) => {
+            classify(cause)
+        }
+        _ => StoreFailure::Fault,
+    };
+    metric::DEPENDENCY_FAILURES
+        .add_to(["database"], matches!(failure, StoreFailure::Unavailable | StoreFailure::LockWait));
+    Error::store(failure, error)
+}
+
+/// For a call that is harmless to repeat. After a break the pool can hold several dead connections, and each
+/// shows itself only by failing once; the caller should not hear of that when the database is back.
+pub async fn on_a_live_connection<T, F>(call: impl FnMut() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, DbErr>>,
+{
+    let was_dead = |error: &DbErr| matches!(error, DbErr::Query(RuntimeErr::SqlxError(cause)) if matches!(**cause, sqlx::Error::Io(_)));
+    let at_once = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(16);
+    call.retry(at_once).when(was_dead).await.map_err(from_driver)
+}
+
+pub async fn in_time<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let late = |_| {
+        metric::DEPENDENCY_FAILURES.add_to(["database"], 1);
+        Err(Error::store(StoreFailure::Unavailable, format!("no answer from the database in {TIME_LIMIT:?}")))
+    };
+    tokio::time::timeout(TIME_LIMIT, work).await.unwrap_or_else(late)
+}
+
+pub fn mysql_number(error: &sqlx::Error) -> Option<u16> {
+    Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
+}
+
+pub fn is_missing_table(error: &sqlx::Error) -> bool {
+    // SQLite has no code for it.
+    let says_so = error.as_database_error().is_some_and(|cause| cause.message().starts_with("no such table"));
+    says_so || mysql_number(error) == Some(1146)
+}
+
+fn classify(error: &sqlx::Error) -> StoreFailure {
+    use sqlx::Error::{ColumnDecode, ColumnIndexOutOfBounds, ColumnNotFound, Decode, Encode};
+    match error {
+        sqlx::Error::Database(cause) if cause.is_unique_violation() => StoreFailure::Duplicate,
+        sqlx::Error::Database(cause) => match (mysql_number(error), cause.code()) {
+            (Some(number), state) => classify_mysql(number, state.as_deref().unwrap_or_default()),
+            (None, code) => classify_sqlite(code.and_then(|code| code.parse().ok()).unwrap_or_default()),
+        },
+        ColumnDecode { .. } | ColumnIndexOutOfBounds { .. } | ColumnNotFound(_) | Decode(_) | Encode(_) => {
+            StoreFailure::Fault
+        }
+        _ => StoreFailure::Unavailable,
+    }
+}
+
+/// MySQL has hundreds of ways to be unwell, so the short list is of what is our own fault.
+fn classify_mysql(number: u16, sql_state: &str) -> StoreFailure {
+    match (number, sql_state.get(..2)) {
+        (1205, _) => StoreFailure::LockWait,
+        (1213, _) => StoreFailure::Deadlock,
+        // Out of connections or prepared statements, or privileges withdrawn: filed under syntax, but cured by others.
+        (1044 | 1142 | 1143 | 1203 | 1226 | 1461, _) => StoreFailure::Unavailable,
+        // A packet too large, a value cut short, missing or malformed, a CHECK: data errors filed elsewhere.
+        (1153 | 1265 | 1364 | 1366 | 3819, _) => StoreFailure::Fault,
+        // Cardinality, data, constraints, syntax, a trigger's signal.
+        (_, Some("21" | "22" | "23" | "42" | "45")) => StoreFailure::Fault,
+        _ => StoreFailure::Unavailable,
+    }
+}
+
+fn classify_sqlite(extended_code: i32) -> StoreFailure {
+    match extended_code & 0xFF {
+        // BUSY, LOCKED
+        5 | 6 => StoreFailure::LockWait,
+        // NOMEM, READONLY, INTERRUPT, IOERR, FULL, CANTOPEN, PROTOCOL
+        7..=10 | 13..=15 => StoreFailure::Unavailable,
+        _ => StoreFailure::Fault,
+    }
+}

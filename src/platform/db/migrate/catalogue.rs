@@ -1,0 +1,174 @@
+//! Every migration, with its way down and what can stand in that way.
+
+use std::{fmt, str::FromStr};
+
+use anyhow::{Context, Error, Result, ensure};
+use sqlx::AssertSqlSafe;
+
+use crate::platform::db::state::StateKey;
+
+pub struct Migration {
+    /// The first release that has it.
+    release: &'static str,
+    pub up: Scripts,
+    /// On MySQL, its statements undo those of `up` one for one, from the last to the first.
+    pub down: Scripts,
+    /// Features that the version before could not honour, each with a query that finds a row if it is in use.
+    pub obstacles: &'static [(&'static str, &'static str)],
+}
+
+pub struct Scripts {
+    pub sqlite: &'static str,
+    mysql: &'static str,
+}
+
+impl Scripts {
+    pub fn mysql_statements(&self) -> Vec<&'static str> {
+        self.mysql.split_inclusive(';').filter(|statement| statement.ends_with(';')).collect()
+    }
+}
+
+macro_rules! scripts {
+    ($file:literal) => {
+        Scripts {
+            sqlite: include_str!(concat!("../../../../migrations/sqlite/", $file)),
+            mysql: include_str!(concat!("../../../../migrations/mysql/", $file)),
+        }
+    };
+}
+
+/// Version N is entry N - 1. A released entry is never edited.
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        release: "0.1.0",
+        up: scripts!("0001_initial.sql"),
+        // There is no earlier release to go back to.
+        down: Scripts { sqlite: "", mysql: "" },
+        obstacles: &[],
+    },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0002_failover.sql"),
+        down: scripts!("0002_failover.down.sql"),
+        obstacles: &[(
+            "event types that version 0.1.0 cannot read",
+            "SELECT 1 FROM events WHERE type > 17 UNION ALL SELECT 1 FROM private_events WHERE type > 17 LIMIT 1",
+        )],
+    },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0003_bounds.sql"),
+        down: scripts!("0003_bounds.down.sql"),
+        obstacles: &[(
+            "a dissolved conversation that a running server has yet to clear away",
+            "SELECT 1 FROM dissolutions LIMIT 1",
+        )],
+    },
+];
+
+/// A version of the schema that this build knows.
+#[derive(Clone, Copy, PartialEq)]
+pub struct SchemaVersion(pub i64);
+
+impl SchemaVersion {
+    pub const LATEST: Self = Self(MIGRATIONS.len() as i64);
+
+    /// The migrations to apply to a schema at version `finished`, in order and with their versions.
+    pub(super) fn ups(self, finished: i64) -> impl Iterator<Item = (i64, &'static Migration)> {
+        (finished + 1..=self.0).map(numbered)
+    }
+
+    /// Likewise, those to undo.
+    pub(super) fn downs(self, begun: i64) -> impl Iterator<Item = (i64, &'static Migration)> {
+        (self.0 + 1..=begun).rev().map(numbered)
+    }
+}
+
+fn numbered(version: i64) -> (i64, &'static Migration) {
+    (version, &MIGRATIONS[version as usize - 1])
+}
+
+/// From a release such as `0.1.0`, or from the number itself.
+impl FromStr for SchemaVersion {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim().trim_start_matches('v');
+        // A patch release has no migration of its own, and another release can have several.
+        let series = |release: &str| Vec::from_iter(release.split('.').take(2).map(str::to_owned));
+        let by_release = MIGRATIONS.iter().rposition(|migration| series(migration.release) == series(text));
+        let by_number = text.parse().ok().filter(|number| (1..=Self::LATEST.0).contains(number));
+        by_release.map(|index| index as i64 + 1).or(by_number).map(Self).with_context(|| {
+            let mut releases = Vec::from_iter(MIGRATIONS.iter().map(|migration| migration.release));
+            releases.dedup();
+            format!(
+                "expected a release ({}), or a schema version from 1 to {}",
+                releases.join(", "),
+                Self::LATEST
+            )
+        })
+    }
+}
+
+impl fmt::Display for SchemaVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+pub fn check_known(version: i64) -> Result<()> {
+    ensure!(
+        version <= SchemaVersion::LATEST.0,
+        "its schema is version {version}, newer than this build of tidings, which knows versions up to {}; \
+         run the newer build, or use it to go back with `tidings migrate --to {}`",
+        SchemaVersion::LATEST,
+        env!("CARGO_PKG_VERSION")
+    );
+    Ok(())
+}
+
+pub fn obstacle(feature: &str, target: SchemaVersion) -> Error {
+    anyhow::anyhow!(
+        "it cannot go back to schema version {target}, because it holds {feature}; nothing was changed"
+    )
+}
+
+/// A rollback runs this first. A replica that was only frozen then exits, and those that start agree on a level again.
+pub fn note_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
+    let (level, rollback) = (StateKey::FeatureLevel.name(), StateKey::RolledBackTo.name());
+    AssertSqlSafe(format!(
+        "REPLACE INTO server_state (name, value) VALUES ('{rollback}', '{target}'); \
+         DELETE FROM server_state WHERE name = '{level}'"
+    ))
+}
+
+/// Every migration ends with this, since a rollback to another version than `target` has then been overtaken.
+pub fn forget_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
+    let rollback = StateKey::RolledBackTo.name();
+    AssertSqlSafe(format!("DELETE FROM server_state WHERE name = '{rollback}' AND value <> '{target}'"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_later_migration_has_a_way_down_for_each_statement() {
+        for Migration { up, down, .. } in &MIGRATIONS[1..] {
+            assert_eq!(down.mysql_statements().len(), up.mysql_statements().len());
+            assert!(!down.sqlite.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_version_is_a_release_or_a_number() {
+        let parse = |text: &str| text.parse::<SchemaVersion>().ok().map(|version| version.0);
+        for first in ["0.1.0", "v0.1.0", "0.1", "0.1.3", "1"] {
+            assert_eq!(parse(first), Some(1), "{first}");
+        }
+        assert_eq!(parse(env!("CARGO_PKG_VERSION")), Some(SchemaVersion::LATEST.0));
+        for unknown in ["0", "99", "0.0.1", "9.1.0", "", "latest"] {
+            assert_eq!(parse(unknown), None, "{unknown}");
+        }
+    }
+}

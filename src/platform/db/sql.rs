@@ -1,0 +1,160 @@
+//! Raw statements, and lists of keys for any statement.
+//!
+//! Each length of a list would be prepared anew and push another statement out of the connection's cache, and MySQL
+//! limits prepared statements for the whole server. So lists of keys are padded to a power of two.
+
+use sea_orm::{
+    DbErr, QueryTrait, Statement, Value,
+    sea_query::{IntoValueTuple, OnConflict},
+};
+
+use super::dialect::Dialect;
+use crate::model::Result;
+
+pub const ROWS_PER_STATEMENT: usize = 256;
+/// Stands for the list in [`Sql::among`], or the conditions in [`Sql::for_any`].
+const KEY_LIST: &str = "(..)";
+
+/// A statement and its values. Build one with [`sql!`].
+pub struct Sql {
+    text: String,
+    values: Vec<Value>,
+    spread: Spread,
+}
+
+enum Spread {
+    Once,
+    Among(Vec<Vec<Value>>),
+    ForAny(&'static str, Vec<Vec<Value>>),
+    ForEach(Vec<Vec<Value>>),
+}
+
+/// `sql!("SELECT {columns} FROM t WHERE a = ?", a)`. Braces take constants only; anything else is a `?`.
+macro_rules! sql {
+    ($text:literal $(, $value:expr)* $(,)?) => {
+        $crate::platform::Sql::new(format!($text), vec![$($value.into()),*])
+    };
+}
+pub(crate) use sql;
+
+impl Sql {
+    /// For [`Sql::for_any`] and [`Sql::for_each`], whose cost grows faster than their length.
+    pub const SETS_PER_STATEMENT: usize = 64;
+
+    pub fn new(text: String, values: Vec<Value>) -> Self {
+        Self { text, values, spread: Spread::Once }
+    }
+
+    /// Fills `IN (..)`, which must follow every `?`, with distinct values or tuples.
+    ///
+    /// A long list runs as several statements, in the order given; an empty one runs none.
+    pub fn among<K: IntoValueTuple>(self, keys: impl IntoIterator<Item = K>) -> Self {
+        let keys = keys.into_iter().map(|key| key.into_value_tuple().into_iter().collect()).collect();
+        Self { spread: Spread::Among(keys), ..self }
+    }
+
+    /// Fills `(..)` with `condition` for each set of values, joined by OR.
+    ///
+    /// It is for a range under each of many keys, which MySQL reads as a range only if both ends are constants.
+    /// The sets are padded with zeros, which must match no row.
+    pub fn for_any<const N: usize>(select: String, condition: &'static str, sets: Vec<[i64; N]>) -> Self {
+        Self { text: select, values: Vec::new(), spread: Spread::ForAny(condition, values_of(sets)) }
+    }
+
+    /// Gives [`Sql::for_any`] the values of the `?`s that come before its `(..)`.
+    pub fn with_values(self, values: Vec<Value>) -> Self {
+        Self { values, ..self }
+    }
+
+    /// Like [`Sql::for_any`], but repeats the whole SELECT, so that each set has its own LIMIT. It costs much more.
+    pub fn for_each<const N: usize>(select: String, sets: Vec<[i64; N]>) -> Self {
+        Self { text: select, values: Vec::new(), spread: Spread::ForEach(values_of(sets)) }
+    }
+
+    pub(super) fn statements(self, dialect: Dialect) -> Vec<Statement> {
+        let backend = dialect.backend();
+        let repeated = |sets: &[Vec<Value>], text: &dyn Fn(usize) -> String| {
+            let statement = |chunk: &[Vec<Value>]| {
+                let count = chunk.len().next_power_of_two();
+                let padded = chunk.iter().flatten().cloned().chain(std::iter::repeat(0_i64.into()));
+                let values = self.values.iter().cloned().chain(padded.take(count * chunk[0].len()));
+                Statement::from_sql_and_values(backend, text(count), values)
+            };
+            sets.chunks(Self::SETS_PER_STATEMENT).map(statement).collect()
+        };
+        let keys = match self.spread {
+            Spread::Once => return vec![Statement::from_sql_and_values(backend, self.text, self.values)],
+            Spread::Among(keys) => keys,
+            Spread::ForAny(condition, sets) => {
+                let any = |count| format!("({})", vec![condition; count].join(" OR "));
+                return repeated(&sets, &|count| self.text.replacen(KEY_LIST, &any(count), 1));
+            }
+            Spread::ForEach(sets) => {
+                let one = format!("SELECT * FROM ({}) one", self.text);
+                return repeated(&sets, &|count| vec![&*one; count].join(" UNION ALL "));
+            }
+        };
+        let for_chunk = |chunk: &[Vec<Value>]| {
+            let (count, width) = (chunk.len().next_power_of_two(), chunk[0].len());
+            let list = match (width, dialect) {
+                (1, _) => placeholders(1, count),
+                (_, Dialect::MySql) => format!("({})", placeholders(count, width)),
+                // SQLite searches an index for row values only if they come from a SELECT.
+                (_, Dialect::Sqlite) => format!("(SELECT * FROM (VALUES {}))", placeholders(count, width)),
+            };
+            let padded = chunk.iter().cycle().take(count).flatten();
+            let values = self.values.iter().chain(padded).cloned();
+            Statement::from_sql_and_values(backend, self.text.replacen(KEY_LIST, &list, 1), values)
+        };
+        keys.chunks(ROWS_PER_STATEMENT).map(for_chunk).collect()
+    }
+}
+
+fn values_of<const N: usize>(sets: Vec<[i64; N]>) -> Vec<Vec<Value>> {
+    sets.into_iter().map(|set| set.map(Value::from).into()).collect()
+}
+
+/// `(?,?),(?,?)`
+pub fn placeholders(rows: usize, width: usize) -> String {
+    vec![format!("({})", vec!["?"; width].join(",")); rows].join(",")
+}
+
+/// A raw statement, or a query of sea-orm's builder.
+pub trait IntoStatements {
+    fn into_statements(self, dialect: Dialect) -> Vec<Statement>;
+}
+
+impl IntoStatements for Sql {
+    fn into_statements(self, dialect: Dialect) -> Vec<Statement> {
+        self.statements(dialect)
+    }
+}
+
+impl<Q: QueryTrait> IntoStatements for Q {
+    fn into_statements(self, dialect: Dialect) -> Vec<Statement> {
+        vec![self.build(dialect.backend())]
+    }
+}
+
+/// Splits keys into lists for `is_in`, each padded with repeats to a power of two. No keys give no list.
+pub fn key_lists<K: Clone>(keys: impl IntoIterator<Item = K>) -> Vec<Vec<K>> {
+    let padded = |keys: &[K]| keys.iter().cycle().take(keys.len().next_power_of_two()).cloned().collect();
+    Vec::from_iter(keys).chunks(ROWS_PER_STATEMENT).map(padded).collect()
+}
+
+/// Runs `select` for each of the [`key_lists`], and joins the rows.
+pub async fn select_among<K: Clone, T, F>(keys: Vec<K>, mut select: impl FnMut(Vec<K>) -> F) -> Result<Vec<T>>
+where
+    F: Future<Output = Result<Vec<T>, DbErr>>,
+{
+    let mut rows = Vec::new();
+    for keys in key_lists(keys) {
+        rows.extend(select(keys).await?);
+    }
+    Ok(rows)
+}
+
+/// Makes an insert do nothing where a row with the same values in these unique columns exists.
+pub fn keep_existing<C: sea_orm::ColumnTrait, const N: usize>(key: [C; N]) -> OnConflict {
+    OnConflict::columns(key).do_nothing_on(key).to_owned()
+}

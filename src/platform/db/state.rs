@@ -1,0 +1,97 @@
+//! The values in `server_state`, which describe the database as a whole.
+
+use std::str::FromStr;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set, sea_query::OnConflict};
+
+use super::{conn::Conn, txn::Txn};
+use crate::{
+    model::{Error, Result},
+    schema::server_state,
+};
+
+#[derive(Clone, Copy)]
+pub enum StateKey {
+    Epoch,
+    /// When the epoch was last renewed, in milliseconds.
+    RestoredAt,
+    /// On an unfinished copy to MySQL: the epoch of its source.
+    CopyingFrom,
+    /// On the source of a finished copy to MySQL: where the copy is.
+    MovedTo,
+    /// Commit counters that last moved before this time, in milliseconds, may have been deleted.
+    PrunedBefore,
+    /// The feature level that every replica must have.
+    FeatureLevel,
+    /// The last epoch for which a reindex was started.
+    IndexedEpoch,
+    /// How far the running reindex has come.
+    Reindex,
+    /// The schema version that `tidings migrate --to` went back to, until the next migration.
+    RolledBackTo,
+    /// The number of the last ban, revocation or erasure.
+    Restrictions,
+    /// The name of the empty object that ties the database to its file store.
+    FileStore,
+}
+
+impl StateKey {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Epoch => "epoch",
+            Self::RestoredAt => "restored_at",
+            Self::CopyingFrom => "copying_from",
+            Self::MovedTo => "moved_to",
+            Self::PrunedBefore => "counters_pruned_before",
+            Self::FeatureLevel => "feature_level",
+            Self::IndexedEpoch => "indexed_epoch",
+            Self::Reindex => "reindex",
+            Self::RolledBackTo => "rolled_back_to",
+            Self::Restrictions => "restrictions",
+            Self::FileStore => "file_store",
+        }
+    }
+
+    pub async fn get<T: FromStr>(self, conn: &Conn) -> Result<Option<T>> {
+        self.parse(server_state::Entity::find_by_id(self.name()).one(conn).await?)
+    }
+
+    /// Reads the value, and keeps other transactions from changing it. An absent value cannot be locked.
+    pub async fn lock<T: FromStr>(self, txn: &Txn) -> Result<Option<T>> {
+        self.parse(server_state::Entity::find_by_id(self.name()).lock_exclusive().one(txn).await?)
+    }
+
+    pub fn set(self, txn: &Txn, value: impl ToString) {
+        let mut replace = OnConflict::column(server_state::Column::Name);
+        replace.update_column(server_state::Column::Value);
+        txn.defer(server_state::Entity::insert(self.row(value)).on_conflict(replace));
+    }
+
+    /// Sets a value that was absent. Of two transactions that race, one fails on the primary key and runs again.
+    pub fn insert(self, txn: &Txn, value: impl ToString) {
+        txn.defer(server_state::Entity::insert(self.row(value)));
+    }
+
+    pub fn remove(self, txn: &Txn) {
+        txn.defer(server_state::Entity::delete_many().filter(server_state::Column::Name.eq(self.name())));
+    }
+
+    /// Raises a number that never falls, and returns it as it then stands.
+    pub async fn raise(self, txn: &Txn, number: i64) -> Result<i64> {
+        match self.lock::<i64>(txn).await? {
+            Some(stored) if stored >= number => return Ok(stored),
+            Some(_) => self.set(txn, number),
+            None => self.insert(txn, number),
+        }
+        Ok(number)
+    }
+
+    fn row(self, value: impl ToString) -> server_state::ActiveModel {
+        server_state::ActiveModel { name: Set(self.name().to_owned()), value: Set(value.to_string()) }
+    }
+
+    fn parse<T: FromStr>(self, row: Option<server_state::Model>) -> Result<Option<T>> {
+        let malformed = |_| Error::fault(format!("`{}` in server_state is malformed", self.name()));
+        row.map(|row| row.value.parse().map_err(malformed)).transpose()
+    }
+}

@@ -1,0 +1,172 @@
+//! The consumer of `push` jobs: finds the recipients' connected devices, records, and only then hands over.
+//!
+//! A device that is not connected costs nothing here. It finds the events in its timeline when it returns.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use foldhash::{HashMap, fast::RandomState};
+use futures_util::future::try_join_all;
+use indexmap::IndexMap;
+
+use super::{
+    message::{DeviceDelivery, HandOver, RelayMessage},
+    relay::Relay,
+};
+use crate::{
+    journal::addressed_events,
+    model::{AddressedEvent, Result, UrlSigner, UserKey, UserSeq},
+    outbox::{Consumer, Job, Outcome},
+    platform::{Database, fault_point},
+    push::{
+        channel_feeds::ChannelFeeds,
+        ledger::{Ledger, Recording},
+        mailbox::RenderedEvent,
+        routes::{Route, Routes},
+    },
+    telemetry::{TraceParent, child_span, fail_if},
+};
+
+/// The first sessions of a large job write while the rest is routed, and other jobs' calls to Redis go in between.
+const USERS_PER_SLICE: usize = 128;
+
+/// One user's `user_seq`s, with the index of each one's event.
+type UserEvents = Vec<(UserSeq, usize)>;
+
+/// A job's events, each rendered when it is first needed.
+struct JobEvents<'a> {
+    events: &'a [&'a AddressedEvent],
+    rendered: Vec<Option<RenderedEvent>>,
+    is_large: bool,
+}
+
+fn head(owed: &UserEvents) -> UserSeq {
+    owed.iter().map(|(user_seq, _)| *user_seq).max().unwrap_or_default()
+}
+
+pub struct FanOut {
+    pub database: Database,
+    pub signer: UrlSigner,
+    pub routes: Arc<dyn Routes>,
+    pub ledger: Arc<dyn Ledger>,
+    pub relay: Arc<Relay>,
+    pub feeds: Arc<ChannelFeeds>,
+}
+
+#[async_trait]
+impl Consumer for FanOut {
+    async fn consume(&self, job: &Job) -> Outcome {
+        self.route(job).await.unwrap_or_else(Outcome::from)
+    }
+}
+
+impl FanOut {
+    async fn route(&self, job: &Job) -> Result<Outcome> {
+        let payloads = job.fresh_payloads();
+        let are_cached = payloads.is_some();
+        let (read, faulty) = if are_cached {
+            Default::default()
+        } else {
+            addressed_events(&self.database, &self.signer, &job.events).await?
+        };
+        let rejected = Vec::from_iter(faulty.into_iter().map(|(event, error)| (event, error.cause())));
+        let events = payloads.unwrap_or_else(|| read.iter().collect());
+        // Both are begun, so that what needs no Redis happens even while it is away.
+        let (fanned_out, announced) =
+            tokio::join!(self.fan_out(&events), self.announce_channels(&events, are_cached));
+        fanned_out.and(announced)?;
+        Ok(if rejected.is_empty() { Outcome::Done } else { Outcome::Rejected(rejected) })
+    }
+
+    async fn announce_channels(&self, events: &[&AddressedEvent], are_cached: bool) -> Result<()> {
+        let mut by_channel = BTreeMap::<_, Vec<_>>::new();
+        for event in events.iter().map(|addressed| &addressed.event).filter(|event| event.in_channel) {
+            by_channel.entry(event.conversation).or_default().extend(event.seq.map(|seq| (seq, event)));
+        }
+        let mut ends = Vec::new();
+        for (channel, events) in by_channel {
+            if are_cached {
+                self.feeds.add_committed(channel, &events);
+            }
+            ends.extend(events.iter().map(|(seq, _)| (channel, *seq)).max());
+        }
+        if ends.is_empty() { Ok(()) } else { self.relay.tell_all(RelayMessage::Grown(ends)).await }
+    }
+
+    async fn fan_out(&self, events: &[&AddressedEvent]) -> Result<()> {
+        // In the order of the events, so that one conversation has its message before the next is begun.
+        let mut by_user = IndexMap::<UserKey, UserEvents, RandomState>::default();
+        for (index, addressed) in events.iter().enumerate() {
+            for &(user, user_seq) in &addressed.recipients {
+                by_user.entry(user).or_default().push((user_seq, index));
+            }
+        }
+        if by_user.is_empty() {
+            return Ok(());
+        }
+        let heads = RelayMessage::Heads(by_user.iter().map(|(user, owed)| (*user, head(owed))).collect());
+        let is_large = events.iter().any(|addressed| addressed.is_large_fan_out());
+        let mut load = JobEvents { events, rendered: vec![None; events.len()], is_large };
+        let slices = async {
+            for users in Vec::from_iter(by_user).chunks(USERS_PER_SLICE) {
+                self.reach(users, &mut load).await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(biased; self.relay.tell_all(heads), slices).map(drop)
+    }
+
+    async fn reach(&self, users: &[(UserKey, UserEvents)], load: &mut JobEvents<'_>) -> Result<()> {
+        let JobEvents { events, ref mut rendered, is_large } = *load;
+        let routes = self.routes.lookup(&Vec::from_iter(users.iter().map(|(user, _)| *user))).await?;
+        let mut targets: Vec<(UserKey, &UserEvents, &Route)> = Vec::with_capacity(users.len());
+        for (user, owed) in users {
+            targets.extend(routes.get(user).into_iter().flatten().map(|route| (*user, owed, route)));
+        }
+        let recording = |(_, owed, route): &(UserKey, &UserEvents, &Route)| {
+            let entries = owed.iter().map(|&(user_seq, index)| (user_seq, events[index].event.id));
+            Recording { device: route.device, cursor: UserSeq(0), entries: entries.collect() }
+        };
+        fault_point!("router.before_record");
+        let span = child_span!("ledger", TraceParent::current(), tidings.devices = targets.len() as i64);
+        let recorded = self.ledger.record(&targets.iter().map(recording).collect::<Vec<_>>()).await;
+        fail_if(&span, recorded.is_err());
+        let window_ends = recorded?;
+        let trace = TraceParent::of(&span);
+        drop(span);
+        fault_point!("router.after_record");
+
+        let mut by_replica = HashMap::<_, HandOver>::default();
+        for ((user, owed, route), window_end) in targets.into_iter().zip(window_ends) {
+            // The session reads the rest from the timeline, under the full visibility rule.
+            let mut payloads = owed.clone();
+            payloads.retain(|&(user_seq, index)| {
+                user_seq <= window_end && events[index].withheld.binary_search(&user).is_err()
+            });
+            let hand_over = by_replica.entry(&route.replica).or_insert_with(|| HandOver {
+                events: vec![None; events.len()],
+                deliveries: Vec::new(),
+                trace,
+                is_large,
+            });
+            for &(_, index) in &payloads {
+                hand_over.events[index].get_or_insert_with(|| {
+                    rendered[index].get_or_insert_with(|| (&events[index].event).into()).clone()
+                });
+            }
+            let Route { device, connection, .. } = *route;
+            hand_over.deliveries.push(DeviceDelivery {
+                user,
+                device,
+                connection,
+                head: head(owed),
+                payloads,
+            });
+        }
+        let hand_overs: Vec<_> = by_replica
+            .into_iter()
+            .map(|(replica, hand_over)| self.relay.hand_over(replica, hand_over))
+            .collect();
+        try_join_all(hand_overs).await.map(drop)
+    }
+}

@@ -1,0 +1,36 @@
+//! A sea-orm entity for each table. The files in `migrations/` create the tables and explain their columns.
+//!
+//! Plain queries use these entities and the query builder. Raw SQL is for statements whose locks, index or exact form
+//! matter: appending events, the visibility rule, and claiming jobs. `platform/db/tests.rs` compares the entities
+//! with the migrated schema.
+
+pub mod account;
+pub mod block;
+pub mod cleared_history;
+pub mod commit_counter;
+pub mod conversation;
+pub mod conversation_head;
+pub mod device;
+pub mod device_skip;
+pub mod dissolution;
+pub mod event;
+pub mod file;
+pub mod hidden_message;
+pub mod job;
+pub mod kept_silence;
+pub mod lease;
+pub mod login;
+pub mod lost_commit;
+pub mod member;
+pub mod mention;
+pub mod pin;
+pub mod private_event;
+pub mod reaction;
+pub mod replica;
+pub mod search_document;
+pub mod sender_block;
+pub mod server_state;
+pub mod thread_reply;
+pub mod timeline_block;
+pub mod timeline_head;
+pub mod user;

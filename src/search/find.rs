@@ -1,0 +1,92 @@
+//! Answers a query: asks the index, and checks each hit against SQL.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::IntoParams;
+
+use super::{
+    index::{FoundHits, Hit, IndexQuery, OptionalIndex},
+    terms::Needle,
+};
+use crate::{
+    identity::Identity,
+    journal::messages_at,
+    membership::access,
+    model::{Caller, ConversationId, Cursor, Error, Limit, Message, Page, Result, UrlSigner, UserId},
+    platform::Database,
+};
+
+/// After this many pages of hits that did not hold, a short page is given, and the client goes on from there.
+const ROUNDS_MAX: usize = 5;
+/// Likewise after this long.
+const TIME_ALLOWED: Duration = Duration::from_secs(2);
+
+pub struct Search {
+    pub database: Database,
+    pub identity: Arc<Identity>,
+    pub signer: UrlSigner,
+    pub index: OptionalIndex,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SearchQuery {
+    /// A message must have every word, or a word that starts with it. There are no operators.
+    q: String,
+    conversation_id: Option<ConversationId>,
+    sender: Option<UserId>,
+    cursor: Option<Cursor>,
+    #[serde(default)]
+    limit: Limit,
+}
+
+impl Search {
+    /// Newest first.
+    pub async fn find(&self, caller: &Caller, query: SearchQuery) -> Result<Page<Message>> {
+        let (index, needle) = (self.index.required()?, Needle::parse(&query.q)?);
+        let mut before: Hit = Cursor::position(query.cursor.as_ref())?.unwrap_or(Hit::NEWEST);
+        let conversation = match &query.conversation_id {
+            Some(id) => Some(access(&self.database, caller, id).await?.conversation),
+            None => None,
+        };
+        let mut page = Page { items: Vec::new(), next: None };
+        let sender = match query.sender {
+            // To say that there is no such user would tell who exists.
+            Some(id) => match self.identity.get(id).await {
+                Err(Error::UserNotFound(_)) => return Ok(page),
+                user => Some(user?.key),
+            },
+            None => None,
+        };
+        let (terms, reader) = (needle.terms(), caller.user().map(|user| user.key));
+        if terms.is_empty() {
+            return Ok(page);
+        }
+        let (count, deadline) = (query.limit.probe(), Instant::now() + TIME_ALLOWED);
+        for _ in 0..ROUNDS_MAX {
+            let question =
+                IndexQuery { terms: &terms, reader, conversation, sender, before, count, deadline };
+            let FoundHits { hits, rest } = index.find(&question).await?;
+            let mut messages =
+                messages_at(&self.database, &self.signer, caller, hits.iter().map(Hit::place).collect())
+                    .await?;
+            for hit in &hits {
+                let message = messages.remove(&hit.place());
+                let message =
+                    message.filter(|message| message.text.as_deref().is_some_and(|text| needle.is_in(text)));
+                if message.is_some() && page.items.len() as i64 == query.limit.count() {
+                    return Ok(Page { next: Some(Cursor::at(&before)), ..page });
+                }
+                page.items.extend(message);
+                before = *hit;
+            }
+            if (hits.len() as i64) < count {
+                return Ok(Page { next: rest.as_ref().map(Cursor::at), ..page });
+            }
+        }
+        Ok(Page { next: Some(Cursor::at(&before)), ..page })
+    }
+}

@@ -1,0 +1,122 @@
+//! The retry policy for an app's endpoint, which may be slow, away for a day, or dislike one event.
+//!
+//! A refusal does not say which of those it is. So a refused job goes alone from then on, and is halved until each event
+//! does, while the breaker holds an endpoint that takes nothing to one try a second. Only age makes a job dead.
+
+use std::{collections::HashSet, time::Duration};
+
+use crate::{
+    config::Settings,
+    model::{EventRef, Result, Timestamp},
+    outbox::{
+        DeathCause, Destination, Hopeless, Job, JobLease, Lanes, RetryPlan, backoff, mark_hopeless_dead,
+        stored_destinations,
+    },
+    platform::Database,
+};
+
+const BACKOFF_FIRST: Duration = Duration::from_secs(1);
+
+const BACKOFF_MAX: Duration = Duration::from_secs(300);
+
+/// Short, since the breaker is what spares an endpoint that is away.
+const UNREACHED_BACKOFF_MAX: Duration = Duration::from_secs(5);
+
+/// Up to this attempt, an endpoint that says that it is busy is believed.
+const TRUSTING_ATTEMPTS: i64 = 2;
+
+pub struct Miss {
+    pub events: HashSet<EventRef>,
+    pub kind: MissKind,
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum MissKind {
+    /// There was too much for one try.
+    Untried,
+    /// No connection was made, so no event can be at fault.
+    Unreached,
+    /// It answered that it is overloaded or away.
+    Busy,
+    /// It answered with another error, or not in time.
+    Refused,
+}
+
+pub type Parts<'a> = Vec<(Vec<EventRef>, RetryPlan<'a>)>;
+
+/// Says what becomes of the job's events that a try missed.
+pub fn parts_of<'a>(job: &Job, miss: &'a Miss) -> Parts<'a> {
+    let events = Vec::from_iter(job.events.iter().copied().filter(|event| miss.events.contains(event)));
+    let part = |events: &[EventRef], retry_in, failures| {
+        (events.to_vec(), RetryPlan { retry_in: Some(retry_in), failures, takeovers: 0, error: &miss.cause })
+    };
+    let JobLease { attempt, failures, .. } = job.lease;
+    let soon = backoff(BACKOFF_FIRST, UNREACHED_BACKOFF_MAX, attempt);
+    match miss.kind {
+        _ if events.is_empty() => Vec::new(),
+        MissKind::Untried => vec![part(&events, Duration::ZERO, failures)],
+        MissKind::Unreached => vec![part(&events, soon, failures)],
+        MissKind::Busy if attempt <= TRUSTING_ATTEMPTS => vec![part(&events, soon, failures)],
+        _ if events.len() == 1 => {
+            vec![part(&events, backoff(BACKOFF_FIRST, BACKOFF_MAX, failures + 1), failures + 1)]
+        }
+        _ => events.chunks(events.len().div_ceil(2)).map(|half| part(half, Duration::ZERO, 1)).collect(),
+    }
+}
+
+/// Marks the jobs dead that have failed for too long.
+///
+/// An unavailable endpoint gets one try a second, so most of a large backlog grows old without a try of its own.
+pub async fn give_up_old_jobs(database: &Database, settings: &Settings, lanes: &Lanes) -> Result<()> {
+    let created_before = Timestamp::now().minus(settings.webhook_delivery.give_up_seconds.get());
+    for destination in stored_destinations(database).await? {
+        let (failures_at_least, cause) = match lanes.get(destination) {
+            None => (0, DeathCause::Always("its destination is no longer in the settings")),
+            Some(_) if !matches!(destination, Destination::Webhook(_)) => continue,
+            Some(lane) if lane.breaker().is_tripped() => {
+                (0, DeathCause::LastErrorOr("its endpoint takes nothing"))
+            }
+            Some(_) => (settings.outbox.tries.signed(), DeathCause::LastError),
+        };
+        mark_hopeless_dead(database, &Hopeless { destination, created_before, failures_at_least, cause })
+            .await?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::model::ReplicaId;
+
+    #[test]
+    fn a_miss_is_halved_or_waits_by_its_kind() {
+        // Each part's size, failures, and the most seconds that it may wait.
+        for (kind, events, attempt, failures, expected) in [
+            (MissKind::Untried, 5, 1, 0, vec![(5, 0, 0)]),
+            (MissKind::Unreached, 5, 1, 0, vec![(5, 0, 1)]),
+            (MissKind::Unreached, 5, 99, 0, vec![(5, 0, 5)]),
+            (MissKind::Busy, 5, 2, 0, vec![(5, 0, 2)]),
+            (MissKind::Busy, 5, 3, 0, vec![(3, 1, 0), (2, 1, 0)]),
+            (MissKind::Refused, 2, 1, 0, vec![(1, 1, 0), (1, 1, 0)]),
+            (MissKind::Refused, 1, 99, 0, vec![(1, 1, 1)]),
+            (MissKind::Refused, 1, 5, 4, vec![(1, 5, 16)]),
+            (MissKind::Refused, 1, 99, 98, vec![(1, 99, 300)]),
+        ] {
+            let lease =
+                JobLease { attempt, failures, ..JobLease::first(Destination::Feed, ReplicaId::generate()) };
+            let job = Job::new(lease, Instant::now(), (0..=events).map(EventRef::example).collect());
+            let miss = Miss { events: job.events[1..].iter().copied().collect(), kind, cause: String::new() };
+            let parts = parts_of(&job, &miss);
+            assert_eq!(parts.len(), expected.len());
+            for ((events, plan), (size, failures, seconds)) in parts.iter().zip(expected) {
+                let longest = Duration::from_secs(seconds);
+                assert_eq!((events.len(), plan.failures), (size, failures));
+                assert!((longest / 2..=longest).contains(&plan.retry_in.unwrap()));
+            }
+        }
+    }
+}

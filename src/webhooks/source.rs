@@ -1,0 +1,130 @@
+//! Reads a job's events as they now stand, for an endpoint or for the feed.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::{
+    identity::user_ids,
+    journal::{addressed_events, events_at},
+    membership::muted_among,
+    model::{
+        AddressedEvent, ConversationId, Error, EventData, EventRef, Message, NOTICE_TYPE, Result, Seq,
+        Timestamp, UrlSigner, UserId,
+    },
+    platform::Database,
+    push::Acknowledgements,
+};
+
+/// Reads a job's events, for whichever destination.
+pub struct EventSource {
+    pub database: Database,
+    pub signer: UrlSigner,
+}
+
+/// An event as it is sent.
+pub struct OutgoingEvent {
+    pub id: EventRef,
+    pub kind: String,
+    pub json: String,
+}
+
+/// What is to be sent, and the events that cannot be read.
+type LoadedEvents = (Vec<OutgoingEvent>, Vec<(EventRef, Error)>);
+
+impl EventSource {
+    /// A notice that names nobody is left out.
+    pub async fn load(&self, references: &[EventRef]) -> Result<LoadedEvents> {
+        let (notices, logged): (Vec<_>, Vec<_>) =
+            references.iter().partition(|id| id.noticed_message().is_some());
+        let (events, mut faulty) = events_at(&self.database, &self.signer, &logged).await?;
+        let mut items = Vec::from_iter(events.iter().map(|event| OutgoingEvent {
+            id: event.id,
+            kind: serde_json::json!(event.kind).as_str().unwrap_or_default().to_owned(),
+            json: serde_json::to_string(event).expect("an event has only string keys"),
+        }));
+        for notices in notices.chunks(NOTICES_PER_READ) {
+            let (more, unreadable) = self.notices(notices).await?;
+            items.extend(more);
+            faulty.extend(unreadable);
+        }
+        Ok((items, faulty))
+    }
+}
+/// Each may have a thousand recipients.
+const NOTICES_PER_READ: usize = 32;
+
+#[derive(Serialize)]
+struct NoticeEvent<'a> {
+    id: EventRef,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    conversation_id: &'a ConversationId,
+    seq: Seq,
+    actor: &'a Option<UserId>,
+    at: Timestamp,
+    data: NoticeData<'a>,
+}
+
+#[derive(Serialize)]
+struct NoticeData<'a> {
+    message: &'a Message,
+    recipients: Vec<NoticeRecipient<'a>>,
+}
+
+#[derive(Serialize)]
+struct NoticeRecipient<'a> {
+    user: &'a UserId,
+    mentioned: bool,
+    muted: bool,
+}
+
+impl EventSource {
+    /// Makes `message.notify` events: each has a message, and the members for whom no device has acknowledged it.
+    async fn notices(&self, notices: &[EventRef]) -> Result<LoadedEvents> {
+        let messages = Vec::from_iter(notices.iter().filter_map(|notice| notice.noticed_message()));
+        let (mut messages, faulty) = addressed_events(&self.database, &self.signer, &messages).await?;
+        let everyone = messages.iter().flat_map(|addressed| &addressed.recipients).map(|(user, _)| *user);
+        let acks = Acknowledgements::read(&self.database, everyone.collect()).await?;
+        for AddressedEvent { recipients, withheld, .. } in &mut messages {
+            recipients.retain(|&(user, user_seq)| {
+                withheld.binary_search(&user).is_err() && !acks.cover(user, user_seq)
+            });
+        }
+
+        let unreached = messages.iter().flat_map(|addressed| {
+            addressed.recipients.iter().map(|(user, _)| (addressed.event.conversation, *user))
+        });
+        let unreached = BTreeSet::from_iter(unreached);
+        let users = BTreeSet::from_iter(unreached.iter().map(|(_, user)| *user));
+        let ids = user_ids(&self.database, Vec::from_iter(users)).await?;
+        let muted = muted_among(&self.database, unreached).await?;
+
+        let item = |AddressedEvent { event, recipients, .. }: &AddressedEvent| {
+            let EventData::Message { message, .. } = &event.data else { return None };
+            let recipient = |&(key, _): &_| {
+                let user = ids.get(&key).filter(|user| Some(*user) != message.sender.as_ref())?;
+                let muted = muted.contains(&(event.conversation, key));
+                Some(NoticeRecipient { user, mentioned: message.mentions.contains(user), muted })
+            };
+            let recipients = Vec::from_iter(recipients.iter().filter_map(recipient));
+            if recipients.is_empty() || message.recalled_at.is_some() {
+                return None;
+            }
+            let notice = NoticeEvent {
+                id: event.id.notice()?,
+                kind: NOTICE_TYPE,
+                conversation_id: &event.conversation_id,
+                seq: message.seq,
+                actor: &event.actor,
+                at: event.at,
+                data: NoticeData { message, recipients },
+            };
+            let json = serde_json::to_string(&notice).expect("a notice has only string keys");
+            Some(OutgoingEvent { id: notice.id, kind: NOTICE_TYPE.to_owned(), json })
+        };
+        let faulty =
+            faulty.into_iter().filter_map(|(message, error)| Some((message.notice()?, error))).collect();
+        Ok((messages.iter().filter_map(item).collect(), faulty))
+    }
+}
