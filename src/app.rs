@@ -81,7 +81,8 @@ impl App {
 
     /// Serves until `stop` resolves or a task fails, and then shuts down.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let (Self { process, mut replica }, mut stop) = (self, pin!(stop));
+        let Self { process, mut replica } = self;
+        let mut stop = pin!(stop);
         let outcome = loop {
             let interruption = tokio::select! {
                 () = &mut stop => break Ok(()),
@@ -126,7 +127,8 @@ impl Process {
         if matches!(interruption, Interruption::Rollback) {
             bail!("`tidings migrate --to` has taken the schema below this version's; run the older version");
         }
-        let (ended, pause) = (&*replica, ConstantBuilder::new().with_delay(RESTART_PAUSE));
+        let ended = &*replica;
+        let pause = ConstantBuilder::new().with_delay(RESTART_PAUSE);
         let warn =
             |error: &Error, _| tracing::warn!(cause = format!("{error:#}"), "cannot start again; will retry");
         let settle = || async {

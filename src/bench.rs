@@ -113,7 +113,9 @@ fn spawn<'a>(
     members: impl Iterator<Item = (&'a Seat, impl wire::Wire)>,
     board: &Arc<Scoreboard>,
 ) -> JoinSet<Result<Infallible>> {
-    let (mut running, plan, began) = (JoinSet::new(), board.plan, board.window.start - board.plan.warmup);
+    let mut running = JoinSet::new();
+    let plan = board.plan;
+    let began = board.window.start - board.plan.warmup;
     for (seat, wire) in members {
         let pace = match plan.rate {
             _ if seat.place >= plan.senders => Pace::Silent,
@@ -173,14 +175,16 @@ mod tests {
     use crate::bench::checker::Stamp;
 
     fn board() -> Scoreboard {
-        let (now, plan) = (Instant::now(), BenchPlan::example());
+        let now = Instant::now();
+        let plan = BenchPlan::example();
         Scoreboard::new(plan, Tidings::arrivals(&plan), now..now + plan.duration)
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_message_that_one_member_never_gets_fails_the_run_and_a_late_one_counts_in_full() {
-        let (board, stamp, mut usage) =
-            (board(), Stamp { place: 0, number: 1 }, ResourceUsage::new(Vec::new()).unwrap());
+        let board = board();
+        let stamp = Stamp { place: 0, number: 1 };
+        let mut usage = ResourceUsage::new(Vec::new()).unwrap();
         board.begin(0, stamp, Instant::now());
         board.answered(0, stamp, 2).unwrap();
         board.arrived(0, stamp, Some(2)).unwrap();
@@ -195,7 +199,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_refused_message_is_owed_to_nobody_and_may_still_arrive() {
-        let (board, stamp) = (board(), Stamp { place: 0, number: 1 });
+        let board = board();
+        let stamp = Stamp { place: 0, number: 1 };
         board.begin(0, stamp, Instant::now());
         board.give_up(0, stamp);
         assert_eq!(board.outstanding(), (0, 0));

@@ -76,7 +76,8 @@ impl Identity {
         }
         let Claims { user: id, name, issued_at, expires_at } = self.verify(token).await?;
         // Before anyone is made, or an old token would bring an erased user back.
-        let (pass, known) = (TokenStamp { issued_at }, self.find_any([&id]).await?.remove(&id));
+        let pass = TokenStamp { issued_at };
+        let known = self.find_any([&id]).await?.remove(&id);
         known.map_or(Ok(()), |known| known.check(pass))?;
         let user = match known.filter(|known| !known.erased) {
             Some(known) => User { key: known.key, id },

@@ -84,7 +84,8 @@ pub struct Auditor {
 
 impl Auditor {
     pub async fn audit(&self, query: AuditQuery) -> Result<Audit> {
-        let (started, mut outcome) = (Instant::now(), AuditOutcome::default());
+        let started = Instant::now();
+        let mut outcome = AuditOutcome::default();
         let limit = query.limit.map_or(usize::MAX, NonZeroUsize::get);
         let mut next = Some(
             Cursor::position(query.cursor.as_ref())?.unwrap_or(AuditPosition::Logs(AuditMark::default())),

@@ -90,12 +90,14 @@ pub struct Replayer {
 
 impl Replayer {
     pub async fn replay(&self, request: Replay) -> Result<Replayed> {
-        let (dry_run, deadline) = (request.dry_run, Instant::now() + TIME_PER_REQUEST);
+        let dry_run = request.dry_run;
+        let deadline = Instant::now() + TIME_PER_REQUEST;
         let limit = request.limit.map_or(EVENTS_PER_REQUEST, |limit| limit.get().min(EVENTS_PER_REQUEST));
         let mut asked = json!(request);
         asked.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         let mut place = Cursor::position(request.cursor.as_ref())?;
-        let (selection, mut tally) = (self.select(request).await?, Tally::default());
+        let selection = self.select(request).await?;
+        let mut tally = Tally::default();
         let outcome = loop {
             match self.step(&selection, place, EVENTS_PER_STEP.min(limit - tally.events), dry_run).await {
                 Ok((more, next)) => (tally, place) = (tally + more, next),
@@ -106,7 +108,8 @@ impl Replayer {
             }
         };
         // One that failed half way has had its effect too.
-        let (Tally { events, jobs }, finished) = (tally, outcome.is_ok() && place.is_none());
+        let Tally { events, jobs } = tally;
+        let finished = outcome.is_ok() && place.is_none();
         tracing::info!(%asked, events, jobs, finished, "replay");
         outcome
     }

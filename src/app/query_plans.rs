@@ -55,9 +55,11 @@ async fn fill(services: &HandlerServices) {
 
 #[tokio::test]
 async fn history_sync_search_and_the_conversation_list_scan_no_table() {
-    let ((database, folder), stop) = (testing::database().await, CancellationToken::new());
+    let (database, folder) = testing::database().await;
+    let stop = CancellationToken::new();
     let settings = Arc::new(Settings { data_dir: folder.path().to_owned(), ..Settings::default() });
-    let (replica, telemetry) = (ReplicaId::generate(), Telemetry::install(String::new()).unwrap());
+    let replica = ReplicaId::generate();
+    let telemetry = Telemetry::install(String::new()).unwrap();
     let current = current_epoch(&database).await.unwrap();
     let services = Services::build(
         settings.clone(),

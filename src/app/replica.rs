@@ -42,8 +42,8 @@ impl RunningReplica {
         predecessor: Option<&ReplicaId>,
     ) -> Result<Self> {
         // First, so that nothing is cached from a server that has not been verified.
-        let (monitor, stop_monitor) =
-            (Monitor::new(database.clone(), id.clone(), current.epoch.clone()), CancellationToken::new());
+        let monitor = Monitor::new(database.clone(), id.clone(), current.epoch.clone());
+        let stop_monitor = CancellationToken::new();
         let monitor = AbortOnDropHandle::new(tokio::spawn(monitor.run(stop_monitor.clone())));
 
         let services = Arc::new(

@@ -69,7 +69,8 @@ mod tests {
     #[test]
     fn each_kind_of_fault_is_caught() {
         let after_one = |user_seq, seq, number| {
-            let (mut checker, first) = (Checker::new(1), Stamp { place: 0, number: 5 }.text());
+            let mut checker = Checker::new(1);
+            let first = Stamp { place: 0, number: 5 }.text();
             assert!(checker.admit(Some(2), Some(2), Stamp::read(&first).unwrap()).unwrap());
             checker.admit(user_seq, Some(seq), Stamp { place: 0, number }).map_err(|fault| fault.to_string())
         };

@@ -42,7 +42,9 @@ impl<W: Wire> BenchMember<W> {
 
     /// Returns only with a fault.
     pub async fn run(mut self, mut pace: Pace) -> Result<Infallible> {
-        let (board, mut heard, mut retry_at) = (self.board.clone(), Vec::new(), None);
+        let board = self.board.clone();
+        let mut heard = Vec::new();
+        let mut retry_at = None;
         match pace {
             Pace::OneInFlight => self.begin(Instant::now()),
             Pace::Silent if board.plan.absentees() > 0 => {

@@ -55,8 +55,10 @@ struct Cost {
 impl BenchReport {
     /// `memory` is the server's, before and after the connections.
     pub fn new(board: &Scoreboard, usage: &ResourceUsage, memory: Option<(u64, u64)>) -> Self {
-        let (plan, score) = (board.plan, board.score());
-        let (seconds, connections) = (plan.duration.as_secs(), plan.users() + plan.deaf);
+        let plan = board.plan;
+        let score = board.score();
+        let seconds = plan.duration.as_secs();
+        let connections = plan.users() + plan.deaf;
         let rate = score.completed_by_second.iter().sum::<u64>() as f64 / seconds as f64;
         let cost = |WatchedProcess { name, samples, .. }: &WatchedProcess| {
             let cores = (samples.last()?.cpu_seconds - samples.first()?.cpu_seconds) / seconds as f64;

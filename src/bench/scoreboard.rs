@@ -96,7 +96,8 @@ impl Scoreboard {
 
     /// Counts the receipt, or one member's event.
     pub fn arrived(&self, conversation: usize, stamp: Stamp, seq: Option<u64>) -> Result<()> {
-        let (mut score, key) = (self.score(), (conversation, stamp));
+        let mut score = self.score();
+        let key = (conversation, stamp);
         let Some(flight) = score.flights.get_mut(&key) else {
             ensure!(score.given_up.contains(&key), "REPEATED: a message that is not in flight");
             return Ok(());
@@ -104,7 +105,8 @@ impl Scoreboard {
         ensure!(flight.seq.is_none() || flight.seq == seq, "REPEATED: one message has two seqs");
         (flight.seq, flight.awaited) = (seq, flight.awaited - 1);
         if flight.awaited == 0 {
-            let (started, now) = (flight.started, Instant::now());
+            let started = flight.started;
+            let now = Instant::now();
             score.flights.remove(&key);
             score.completed += 1;
             if self.window.contains(&now) {

@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use url::Url;
 
-use self::socket::Connection;
+use self::socket::TidingsWire;
 use super::{
     wire::{Seat, Server},
     workload::BenchPlan,
@@ -60,7 +60,7 @@ impl Tidings {
 }
 
 impl Server for Tidings {
-    type Wire = Connection;
+    type Wire = TidingsWire;
 
     fn arrivals(plan: &BenchPlan) -> usize {
         plan.members + 1
@@ -91,9 +91,9 @@ impl Server for Tidings {
     }
 
     /// The members of a conversation are on different replicas, as behind a balancer.
-    async fn connect(&self, seat: &Seat, device: &'static str) -> Result<Connection> {
+    async fn connect(&self, seat: &Seat, device: &'static str) -> Result<TidingsWire> {
         let replica = &self.replicas[(seat.conversation + seat.place) % self.replicas.len()];
-        Connection::open(&replica.root, seat, device, self.ack_delay).await
+        TidingsWire::open(&replica.root, seat, device, self.ack_delay).await
     }
 
     async fn resident_bytes(&self) -> Result<u64> {

@@ -120,7 +120,9 @@ impl BenchPlan {
 
     #[cfg(test)]
     pub fn example() -> Self {
-        let (workload, seconds, conversations) = (Workload::Direct, Some(1), Some(1));
+        let workload = Workload::Direct;
+        let seconds = Some(1);
+        let conversations = Some(1);
         Arguments {
             workload,
             seconds,

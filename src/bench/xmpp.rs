@@ -83,7 +83,8 @@ impl Server for Xmpp {
     async fn seat(&self, plan: &BenchPlan, bar: &ProgressBar) -> Result<Vec<Seat>> {
         let run = random_token(8).to_lowercase();
         let seat = |user: usize| {
-            let (conversation, place) = (user / plan.members, user % plan.members);
+            let conversation = user / plan.members;
+            let place = user % plan.members;
             let address = match self.in_rooms {
                 true => format!("bench-{run}-{conversation}@conference.localhost"),
                 false => format!("u{}@localhost/bench", user ^ 1),

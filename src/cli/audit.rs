@@ -13,7 +13,9 @@ pub async fn run(settings: &Settings, operator: &Operator) -> Result<()> {
     let api = operator.api(settings)?;
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template("{human_pos} checked in {elapsed}")?);
-    let (mut checked, mut violations, mut skipped) = (0, Vec::new(), Map::new());
+    let mut checked = 0;
+    let mut violations = Vec::new();
+    let mut skipped = Map::new();
     let mut cursor: Option<String> = None;
     let finished = loop {
         let mut route = api.route(&["admin", "v1", "audit"]);

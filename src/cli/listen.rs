@@ -40,7 +40,7 @@ pub struct Arguments {
 /// The fields that matter here, of any frame.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Frame<'a> {
+struct PrintedFrame<'a> {
     #[serde(rename = "type")]
     kind: String,
     #[serde(borrow)]
@@ -56,7 +56,7 @@ struct Frame<'a> {
     detail: String,
 }
 
-struct Listener {
+struct ListeningDevice {
     root: Url,
     device: DeviceId,
     after: Option<u64>,
@@ -78,7 +78,7 @@ enum Break {
 pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
     let Arguments { user, token, device, after, target } = arguments;
     let signer = user.map(|user| local_keys(settings).map(|keys| (keys, user))).transpose()?;
-    let mut listener = Listener {
+    let mut listener = ListeningDevice {
         root: target.url(settings.listen)?,
         device,
         after,
@@ -89,7 +89,8 @@ pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
     };
     let backoff = ExponentialBuilder::new().with_jitter().without_max_times();
     let backoff = backoff.with_min_delay(Duration::from_millis(100)).with_max_delay(Duration::from_secs(1));
-    let (mut pauses, mut told) = (backoff.build(), false);
+    let mut pauses = backoff.build();
+    let mut told = false;
     loop {
         let token = match &signer {
             Some((keys, user)) => keys.issue(user, None, None)?.token,
@@ -111,7 +112,7 @@ pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
     }
 }
 
-impl Listener {
+impl ListeningDevice {
     async fn connection(&mut self, token: &str) -> Break {
         (self.ready, self.last_error) = (false, None);
         let mut hello = json!({"type": "hello", "token": token, "device": self.device, "after": self.after, "epoch": self.epoch});
@@ -140,7 +141,7 @@ impl Listener {
                 Some(Ok(_)) => continue,
                 Some(Err(_)) | None => return Err(lost("the server went away")),
             };
-            let frame: Frame =
+            let frame: PrintedFrame =
                 serde_json::from_str(&text).context("unreadable frame").map_err(Break::Fatal)?;
             match frame.kind.as_str() {
                 "ready" => {
@@ -167,8 +168,8 @@ impl Listener {
         }
     }
 
-    fn start(&mut self, ready: Frame) {
-        let Frame { user, after, head, .. } = &ready;
+    fn start(&mut self, ready: PrintedFrame) {
+        let PrintedFrame { user, after, head, .. } = &ready;
         eprintln!("listening as {user} on device {}: after {after}, {} waiting", self.device, head - after);
         match (ready.reset, self.after) {
             (true, Some(_)) => {

@@ -21,7 +21,7 @@ pub struct Operator {
 }
 
 #[derive(clap::Args)]
-pub struct Paging {
+pub struct PagingFlags {
     /// Show at most this many
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     limit: u32,
@@ -45,7 +45,7 @@ impl Operator {
     }
 }
 
-impl Paging {
+impl PagingFlags {
     /// The first page, with the later ones' items added to its `list`.
     pub async fn fetch(
         &self,
@@ -54,7 +54,8 @@ impl Paging {
         query: &[(&str, Option<String>)],
         list: &str,
     ) -> Result<Value> {
-        let (mut items, mut cursor) = (Vec::new(), None);
+        let mut items = Vec::new();
+        let mut cursor = None;
         loop {
             let paging =
                 [("limit", Some((self.limit as usize - items.len()).to_string())), ("cursor", cursor)];

@@ -2,7 +2,7 @@ use anyhow::{Context, Result};
 use clap::{ArgGroup, Subcommand};
 use serde_json::{Value, json};
 
-use super::operator::{Operator, Paging, cell, counted, rows, table};
+use super::operator::{Operator, PagingFlags, cell, counted, rows, table};
 use crate::{client::Api, config::Settings, outbox::Destination};
 
 #[derive(clap::Args)]
@@ -23,10 +23,10 @@ enum Action {
         #[arg(long, value_parser = destination)]
         destination: Option<String>,
         #[command(flatten)]
-        paging: Paging,
+        paging: PagingFlags,
     },
     /// Run jobs again, or make new ones from the log. Safe to repeat
-    Replay(Replay),
+    Replay(ReplayFlags),
     /// Delete dead jobs. Their events stay in the log
     Discard {
         #[arg(required = true, value_name = "JOB")]
@@ -36,7 +36,7 @@ enum Action {
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("selection").required(true).args(["ids", "dead", "conversation", "since"])))]
-struct Replay {
+struct ReplayFlags {
     /// These jobs, by id
     #[arg(value_name = "JOB")]
     ids: Vec<String>,
@@ -77,8 +77,8 @@ pub async fn run(settings: &Settings, Arguments { action, operator }: Arguments)
     };
     match action {
         Action::List { state, destination, paging } => {
-            let (route, query) =
-                (api.route(&["admin", "v1", "outbox"]), [("state", state), ("destination", destination)]);
+            let route = api.route(&["admin", "v1", "outbox"]);
+            let query = [("state", state), ("destination", destination)];
             let jobs = paging.fetch(&api, route, &query, "items").await?;
             operator.show(&jobs, |jobs| vec![job_table(&jobs["items"], "No such jobs.")])
         }
@@ -102,7 +102,7 @@ pub async fn run(settings: &Settings, Arguments { action, operator }: Arguments)
     }
 }
 
-impl Replay {
+impl ReplayFlags {
     /// Returns the totals.
     async fn run(&self, api: &Api) -> Result<Value> {
         let destinations = match self.destination.as_deref() {

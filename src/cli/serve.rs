@@ -19,7 +19,9 @@ pub async fn run(
     settings.demo |= arguments.demo;
     settings.accounts.enabled |= settings.demo;
     settings.users_may.search_users |= settings.demo;
-    let (web_chat, demo, accounts) = (settings.web_chat, settings.demo, settings.accounts.enabled);
+    let web_chat = settings.web_chat;
+    let demo = settings.demo;
+    let accounts = settings.accounts.enabled;
     let admin_key = match settings.admin_key {
         Some(_) => "as configured".to_owned(),
         None => format!("in {}", settings.data_dir.join("admin_key").display()),
@@ -62,7 +64,8 @@ Next, in another terminal, from this folder and with the same settings:
 #[cfg(unix)]
 fn stop_signal() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     })

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    operator::{Operator, Paging, age, cell, rows, table},
+    operator::{Operator, PagingFlags, age, cell, rows, table},
     outbox::job_table,
 };
 use crate::{
@@ -26,7 +26,7 @@ pub struct Lookup {
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
     #[command(flatten)]
-    paging: Paging,
+    paging: PagingFlags,
     #[command(flatten)]
     operator: Operator,
 }
@@ -41,7 +41,7 @@ pub struct Arguments {
     #[arg(long)]
     user: Option<String>,
     #[command(flatten)]
-    paging: Paging,
+    paging: PagingFlags,
     #[command(flatten)]
     operator: Operator,
 }
@@ -50,7 +50,7 @@ pub struct Arguments {
 pub struct Devices {
     user: UserId,
     #[command(flatten)]
-    paging: Paging,
+    paging: PagingFlags,
     #[command(flatten)]
     operator: Operator,
 }

@@ -45,7 +45,8 @@ pub async fn backup(settings: &Settings, Backup { folder }: Backup) -> Result<()
 pub async fn restore(settings: &Settings, Restore { folder, replace }: Restore) -> Result<()> {
     let restored =
         with_bar(async |progress| transfer::restore(settings, &folder, replace, progress).await).await?;
-    let (files, place) = (files(&restored.moved), settings.data_dir.display());
+    let files = files(&restored.moved);
+    let place = settings.data_dir.display();
     print(format_args!(
         "Restored the database and {files} as of {} to {place}, under a new epoch.",
         restored.taken_at
@@ -69,8 +70,9 @@ pub async fn copy(settings: &Settings, Copy { to }: Copy) -> Result<()> {
         "--to: expected mysql://USER:PASSWORD@HOST:PORT/DATABASE, percent-encoded"
     );
     let copied = with_bar(async |progress| transfer::copy_to_mysql(settings, url, progress).await).await?;
-    let (rows, written, folder) =
-        (counted(&copied.rows.into(), "row"), copied.rows_written, settings.data_dir.display());
+    let rows = counted(&copied.rows.into(), "row");
+    let written = copied.rows_written;
+    let folder = settings.data_dir.display();
     print(format_args!("{} has all {rows}, each verified; this run wrote {written}.", copied.location))?;
     match copied.files {
         Some(moved) => print(format_args!("The bucket has {}.", files(&moved)))?,

@@ -67,7 +67,8 @@ impl Api {
     async fn call(&self, request: RequestBuilder) -> Result<String> {
         let sent = request.bearer_auth(self.admin_key.expose()).send().await;
         let response = sent.with_context(|| format!("cannot reach {}; is the server running?", self.root))?;
-        let (status, path) = (response.status(), response.url().path().to_owned());
+        let status = response.status();
+        let path = response.url().path().to_owned();
         ensure!(
             status != 401,
             "the server refused the admin key; use its data folder, or set TIDINGS_ADMIN_KEY"

@@ -66,7 +66,8 @@ async fn lock(txn: &Txn) -> Result<CurrentEpoch> {
 
 fn renew(txn: &Txn, last_restored_at: Option<Timestamp>) -> CurrentEpoch {
     let after_last = last_restored_at.map_or(0, |at| at.millis() + 1);
-    let (epoch, restored_at) = (Epoch::generate(), Timestamp::now().millis().max(after_last));
+    let epoch = Epoch::generate();
+    let restored_at = Timestamp::now().millis().max(after_last);
     StateKey::Epoch.set(txn, &epoch);
     StateKey::RestoredAt.set(txn, restored_at);
     txn.defer(lost_commit::Entity::delete_many());

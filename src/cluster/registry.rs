@@ -97,7 +97,8 @@ impl Registry {
         // The first and the last of an unbroken run of renewals.
         let run = &Mutex::new((Instant::now(), Instant::now()));
         every(self.lease_time() / 3, "replica lease", stop, || async {
-            let (now, (first, last)) = (Instant::now(), *run.lock());
+            let now = Instant::now();
+            let (first, last) = *run.lock();
             let first = if now - last < self.lease_time() { first } else { now };
             self.renew(now - first >= self.lease_time()).await?;
             *run.lock() = (first, now);

@@ -135,7 +135,8 @@ mod tests {
         let hour = Duration::from_secs(3600);
         let schedule = Schedule { poll: Duration::ZERO, lease_time: hour, longest_retry: hour };
         let (resumed, mut seen) = mpsc::unbounded_channel();
-        let (task, stop) = (HalfBroken(resumed), CancellationToken::new());
+        let task = HalfBroken(resumed);
+        let stop = CancellationToken::new();
         let watch = async {
             assert_eq!([seen.recv().await, seen.recv().await, seen.recv().await], [1, 2, 2].map(Some));
             assert!(TaskLease { leases: &second, name: "test", time: hour }.renew().await.is_err());

@@ -164,7 +164,8 @@ fn from_environment(
     environment: impl Iterator<Item = (OsString, OsString)>,
     defaults: &Value,
 ) -> Result<(Vec<Assignment>, Vec<String>)> {
-    let (mut assignments, mut unknown) = (Vec::new(), Vec::new());
+    let mut assignments = Vec::new();
+    let mut unknown = Vec::new();
     for (name, text) in environment {
         let name = name.to_string_lossy().into_owned();
         let Some(key) = name.strip_prefix("TIDINGS_").filter(|_| !OTHER_VARIABLES.contains(&&*name)) else {
@@ -260,7 +261,8 @@ mod tests {
             assert_eq!((settings.data_dir.to_str(), settings.limits.rate), (Some("dönnées"), false));
         }
 
-        let (secret, saved) = ("s".repeat(32), tempfile::NamedTempFile::new().unwrap());
+        let secret = "s".repeat(32);
+        let saved = tempfile::NamedTempFile::new().unwrap();
         fs::write(&saved, format!("\u{feff}{secret}\r\n")).unwrap();
         let path = saved.path().to_str().unwrap();
         let environment = [("TIDINGS_JWT_SECRET_FILE", path), ("TIDINGS_JWT_PREVIOUS_SECRETS_FILE", path)];

@@ -48,7 +48,8 @@ impl FileCollector {
             return Ok(false);
         }
         let mark = |txn: Txn| async move {
-            let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
+            let index = txn.dialect().by_primary_key();
+            let lock = txn.dialect().for_update();
             let still = sql!(
                 "SELECT file_id FROM files {index} WHERE collect_at <= ? AND file_id IN (..) {lock}",
                 now

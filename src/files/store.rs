@@ -83,8 +83,8 @@ impl FileStore {
 
     /// All of it, without a range.
     pub async fn read(&self, id: &FileId, range: Option<Range<u64>>) -> Result<FileContent> {
-        let (path, options) =
-            (object_path(id), GetOptions { range: range.map(Into::into), ..GetOptions::default() });
+        let path = object_path(id);
+        let options = GetOptions { range: range.map(Into::into), ..GetOptions::default() };
         let found = unless_missing(self.objects().await?.get_opts(&path, options));
         let lost = || Error::fault("a file's bytes are not in the store");
         let found = within(CALL_TIME_LIMIT, found).await?.ok_or_else(lost)?;
@@ -182,7 +182,8 @@ fn read_in_chunks(file: File, range: Range<u64>) -> FileContent {
         }
         let turn = READERS.acquire().await;
         let read = tokio::task::spawn_blocking(move || {
-            let (_turn, mut chunk) = (turn, vec![0; CHUNK_BYTES.min(range.end - range.start) as usize]);
+            let _turn = turn;
+            let mut chunk = vec![0; CHUNK_BYTES.min(range.end - range.start) as usize];
             file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut chunk))?;
             let rest = range.start + chunk.len() as u64..range.end;
             io::Result::Ok(Some((Bytes::from(chunk), (file, rest))))

@@ -99,7 +99,8 @@ impl Uploads {
     }
 
     fn take_turn(&self, uploader: UserKey) -> Result<UploadSlot<'_>> {
-        let (limits, mut uploads) = (&self.settings.limits, self.under_way.lock());
+        let limits = &self.settings.limits;
+        let mut uploads = self.under_way.lock();
         if uploader != UserKey::SYSTEM && uploads.get(&uploader) >= Some(&limits.user_uploads.get()) {
             return Err(Error::RateLimited {
                 what: "you have too many uploads under way",
@@ -196,7 +197,8 @@ impl Uploads {
         room: i64,
         deadline: Instant,
     ) -> Result<i64> {
-        let (limits, mut size) = (&self.settings.limits, 0);
+        let limits = &self.settings.limits;
+        let mut size = 0;
         loop {
             let next =
                 timeout_at(deadline.min(Instant::now() + limits.body_seconds.get()), body.try_next()).await;

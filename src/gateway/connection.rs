@@ -70,8 +70,9 @@ impl Connection {
     }
 
     pub(super) fn new(capacity: &Capacity, peer: IpAddr, body_bytes_max: usize) -> Arc<Self> {
-        let (holder, slot, memory) =
-            (Holder::address(peer), capacity.connections.claim(), capacity.memory.claim());
+        let holder = Holder::address(peer);
+        let slot = capacity.connections.claim();
+        let memory = capacity.memory.claim();
         let usage = ConnectionUsage {
             stage: ConnectionStage::Silent,
             holder,
@@ -163,7 +164,8 @@ impl Connection {
 
     fn change<T>(&self, change: impl FnOnce(&mut ConnectionUsage) -> T) -> T {
         let usage = &mut *self.usage.lock();
-        let (outcome, memory) = (change(usage), self.memory_of(usage));
+        let outcome = change(usage);
+        let memory = self.memory_of(usage);
         if std::mem::replace(&mut usage.claimed, memory) != memory {
             usage.memory.set(usage.holder, memory, &self.evicted);
         }

@@ -37,8 +37,9 @@ pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Route
             let (stream, peer) = Listener::accept(&mut listener).await;
             capacity.fit_connections();
             let connection = Connection::new(capacity, peer.ip(), settings.limits.body_bytes.get());
-            let (router, closing, evicted) =
-                (router.clone(), lifecycle.closing.clone(), connection.evicted.clone());
+            let router = router.clone();
+            let closing = lifecycle.closing.clone();
+            let evicted = connection.evicted.clone();
             lifecycle.connections.spawn(evicted.run_until_cancelled_owned(async move {
                 // A connection that says nothing gets no buffers. `readable` would not do, since tokio takes a new
                 // connection to be readable until a read shows otherwise.

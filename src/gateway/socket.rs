@@ -88,7 +88,8 @@ async fn converse(
     writer.watch_backlog(session.handle().mailbox);
     queue.try_send(ready).expect("the queue is empty");
     // That of the latest token, since a revocation spares those that came after it.
-    let (user, pass) = (signed_in.user.clone(), Mutex::new(signed_in.pass));
+    let user = signed_in.user.clone();
+    let pass = Mutex::new(signed_in.pass);
     let mut reader = SocketReader::new(services, connection, signed_in, &pass, session.handle(), queue);
     let close = {
         let overstayed = pin!(async {
@@ -98,8 +99,9 @@ async fn converse(
         // Apart from the reader, which a client can hold up by not reading.
         let refused = pin!(services.identity.until_refused(&user, &pass));
         let evicted = pin!(connection.evicted.cancelled());
-        let (delivering, reading, writing) =
-            (pin!(session.run(queue)), pin!(reader.run(stream)), pin!(writer.run()));
+        let delivering = pin!(session.run(queue));
+        let reading = pin!(reader.run(stream));
+        let writing = pin!(writer.run());
         tokio::select! {
             // The session early: it can hold a shared permit, and a flood of frames must not starve it.
             // The writer last, so that what the others queue leaves in the same poll.

@@ -45,7 +45,8 @@ pub async fn traced(request: Request, next: Next) -> Response {
     let handle = async {
         let started = Instant::now();
         let response = next.run(request).instrument(span.clone()).await;
-        let (status, took) = (response.status().as_u16(), started.elapsed());
+        let status = response.status().as_u16();
+        let took = started.elapsed();
         tracing::debug!(status, millis = took.as_millis() as u64, "answered");
         span.record("http.response.status_code", i64::from(status));
         fail_if(&span, status >= 500);

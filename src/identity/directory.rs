@@ -134,7 +134,8 @@ mod tests {
 
     #[test]
     fn it_keeps_neither_users_who_have_not_been_here_nor_a_read_that_a_change_overtook() {
-        let (directory, id) = (Directory::default(), ann(false).user_id);
+        let directory = Directory::default();
+        let id = ann(false).user_id;
         directory.start_at(4);
         let before = directory.change();
         directory.apply([change(5, ann(true))]);

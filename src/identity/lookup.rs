@@ -15,7 +15,8 @@ pub const BEING_ERASED: Error = Error::Conflict("a user who is named here is bei
 /// Makes checks of a per-user limit take turns, and stops anything new from being stored for a user who is being
 /// erased. Sends never take this lock.
 pub async fn lock_users(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<()> {
-    let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
+    let index = txn.dialect().by_primary_key();
+    let lock = txn.dialect().for_update();
     let query = sql!(
         "SELECT COALESCE(erased_at, erasure_begun_at, 0) FROM users {index} WHERE user_key IN (..) ORDER BY user_key {lock}"
     );

@@ -99,7 +99,9 @@ impl Identity {
             && update.name.is_none()
             && update.avatar_url.is_none()
             && update.metadata.is_none();
-        let (limits, name, avatar_url) = (&self.settings.limits, update.name, update.avatar_url);
+        let limits = &self.settings.limits;
+        let name = update.name;
+        let avatar_url = update.avatar_url;
         check_size("name", name.as_ref().map_or(0, String::len), limits.name_bytes.get())?;
         check_size("avatar_url", avatar_url.as_ref().map_or(0, String::len), limits.url_bytes.get())?;
         let metadata = update.metadata.map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();

@@ -64,7 +64,8 @@ impl Identity {
         &self,
         ids: impl IntoIterator<Item = &UserId>,
     ) -> Result<BTreeMap<UserId, KnownUser>> {
-        let (mut found, mut uncached) = (BTreeMap::new(), Vec::new());
+        let mut found = BTreeMap::new();
+        let mut uncached = Vec::new();
         for id in ids {
             match self.directory.get(id) {
                 Some(known) => drop(found.insert(id.clone(), known)),

@@ -176,7 +176,9 @@ pub async fn unread_totals(conn: &Conn, user: &User) -> Result<UnreadTotals> {
 
 /// The sort is bounded by `limits.user_conversations`. It moves only keys, and reads only what it must.
 async fn page_of_views(conn: &Conn, user: &User, listing: &Listing) -> Result<Page<View>> {
-    let (join, cursor, limit) = (conn.dialect().join_in_order(), listing.cursor.as_ref(), listing.limit);
+    let join = conn.dialect().join_in_order();
+    let cursor = listing.cursor.as_ref();
+    let limit = listing.limit;
     let (order, mut filter, mut values) = match listing.order {
         ListOrder::LastMessage => {
             let (active_at, key) = Cursor::position(cursor)?.unwrap_or((i64::MAX, i64::MAX));

@@ -69,7 +69,8 @@ pub async fn overdue_events(
 
 /// Safe to repeat.
 pub fn prune_recipients(txn: &Txn, &OverdueEvents { conversation, after, through, .. }: &OverdueEvents) {
-    let (index, nobody) = (txn.dialect().by_primary_key(), pack::<TimelinePosition>([]));
+    let index = txn.dialect().by_primary_key();
+    let nobody = pack::<TimelinePosition>([]);
     txn.defer(sql!(
         "UPDATE events {index} SET recipients = ? WHERE conversation_key = ? AND seq > ? AND seq <= ? AND recipients <> ?",
         nobody.clone(),

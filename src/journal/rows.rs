@@ -127,7 +127,8 @@ impl EventRow {
 
     /// For a client, who is shown the other messages if this one is damaged.
     pub fn into_shown_message(self, signer: &UrlSigner) -> Option<(LogPosition, Message)> {
-        let (place, id) = (self.place(), self.id());
+        let place = self.place();
+        let id = self.id();
         self.into_message(signer)
             .inspect_err(|error| report_damage(id, error))
             .ok()

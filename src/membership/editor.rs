@@ -105,7 +105,8 @@ impl Editor {
         F: Future<Output = Result<Staged>>,
     {
         let users = others.iter().map(|user| user.key).chain([caller.key()]).collect();
-        let (change, involved) = (&change, &Involved::from([(id.clone(), users)]));
+        let change = &change;
+        let involved = &Involved::from([(id.clone(), users)]);
         let _permit = self.queue.admit(caller).await?;
         let charged = &Arc::<AtomicBool>::default();
         let edit = |txn: Txn| async move {

@@ -71,7 +71,8 @@ impl UserVisibility {
         let mut values = vec![user.into()];
         if !self.is_public {
             let dialect = self.database.dialect();
-            let (greatest, by_sender) = (dialect.greatest(), dialect.by_index("events_by_client_id"));
+            let greatest = dialect.greatest();
+            let by_sender = dialect.by_index("events_by_client_id");
             rule += &format!(
                 " AND EXISTS ({SHARED} WHERE m.user_key = {watcher} AND other.user_key = {watched} AND {IS_LIVE} AND ( \
                      other.read_seq > other.joined_seq \

@@ -82,7 +82,8 @@ impl Amender {
             check_mentions(mentions, limits)?;
             self.identity.named_by(caller, &BTreeSet::from_iter(mentions.clone())).await?;
         }
-        let (metadata, edit) = (&edit.metadata.clone().try_map(|raw| raw.check(limits))?, &edit);
+        let metadata = &edit.metadata.clone().try_map(|raw| raw.check(limits))?;
+        let edit = &edit;
         self.amend(caller, id, seq, |amending| async move {
             if !amending.is_by(caller) {
                 return Err(Error::Forbidden(Reason::Role, "only its author may edit a message"));
@@ -186,7 +187,8 @@ impl Amender {
         emoji: &Emoji,
         add: bool,
     ) -> Result<()> {
-        let (caller, limit) = (&Caller::User(user), self.settings.limits.message_emoji.get());
+        let caller = &Caller::User(user);
+        let limit = self.settings.limits.message_emoji.get();
         self.amend(caller, id, seq, |amending| async move {
             let Amending { editing, message, .. } = &amending;
             if message.my_reactions.contains(emoji) == add {

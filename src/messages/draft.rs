@@ -71,7 +71,8 @@ pub fn check_body(mut body: MessageBody, has_files: bool, limits: &Limits) -> Re
 }
 
 pub fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()> {
-    let (count, limit) = (mentions.len(), limits.mentions.get());
+    let count = mentions.len();
+    let limit = limits.mentions.get();
     if count > limit {
         return Err(Error::TooLarge(format!("mentions has {count} users; the limit is {limit}")));
     }
@@ -81,7 +82,8 @@ pub fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()> {
 /// Drops repeats.
 fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<FileId>> {
     let files: IndexSet<_> = given.into_iter().map(|attachment| attachment.id).collect();
-    let (count, limit) = (files.len(), limits.attachments.get());
+    let count = files.len();
+    let limit = limits.attachments.get();
     if count > limit {
         return Err(Error::TooLarge(format!("attachments has {count} files; the limit is {limit}")));
     }

@@ -37,8 +37,9 @@ impl MessageEraser {
             (some, places) = places.split_at(count.min(places.len()));
             self.editor
                 .edit_for_erasure(&id, &[], |editing| async move {
-                    let (txn, first, mut recalls) =
-                        (&editing.txn, editing.heads.next_seq(conversation), Vec::new());
+                    let txn = &editing.txn;
+                    let first = editing.heads.next_seq(conversation);
+                    let mut recalls = Vec::new();
                     forget_requests(txn, some);
                     let mut messages = stored_messages(txn, &self.signer, some).await?;
                     messages.retain(|message| message.recalled_at.is_none());

@@ -207,11 +207,10 @@ impl HistoryReader {
                 limit,
             )
         };
-        let (mut older, newer) = (
-            side(access.floor(), access.end().min(middle), false).await?,
-            side(access.floor().max(Seq(middle.0 - 1)), access.end(), true).await?,
-        );
-        let (room, found) = (limit.count() as usize, older.items.len() + newer.items.len());
+        let mut older = side(access.floor(), access.end().min(middle), false).await?;
+        let newer = side(access.floor().max(Seq(middle.0 - 1)), access.end(), true).await?;
+        let room = limit.count() as usize;
+        let found = older.items.len() + newer.items.len();
         let kept_older = older.items.len().min((room / 2).max(room - newer.items.len()));
         older.items.drain(..older.items.len() - kept_older);
         let items = older.items.into_iter().chain(newer.items).take(room).collect();

@@ -38,7 +38,8 @@ impl Sender {
             Caller::User(user) => self.submit(user, conversation, draft)?.await,
             Caller::System => {
                 let deadline = Instant::now() + SEND_TIME_LIMIT;
-                let (sender, message) = (draft.sender.clone(), draft.check(&self.settings.limits)?);
+                let sender = draft.sender.clone();
+                let message = draft.check(&self.settings.limits)?;
                 // Whomever the system names comes to exist.
                 let ids = sender.iter().chain(&message.body.mentions).cloned().collect();
                 let named = timeout_at(deadline, self.identity.named_by(&caller, &ids))

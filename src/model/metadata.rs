@@ -28,12 +28,13 @@ column_type!(Metadata, String, |json| json.0.get().to_owned(), |text| RawValue::
 impl RawMetadata {
     /// The size counts without white space or needless escapes, so it does not depend on the client's encoder.
     pub fn check(&self, limits: &Limits) -> Result<Metadata> {
-        let (bytes_max, levels_max) = (limits.metadata_bytes.get(), limits.metadata_levels.get());
+        let bytes_max = limits.metadata_bytes.get();
+        let levels_max = limits.metadata_levels.get();
         if !self.0.get().starts_with('{') {
             return Err(Error::invalid("metadata: expected a JSON object"));
         }
         let mut text = String::with_capacity(self.0.get().len());
-        match write_compact(&self.0, Keys::AsGiven, levels_max, &mut text) {
+        match write_compact(&self.0, KeyOrder::AsGiven, levels_max, &mut text) {
             Ok(()) => check_size("metadata", text.len(), bytes_max)?,
             Err(Flaw::TooDeep) => {
                 return Err(Error::invalid(format!("metadata: nested deeper than {levels_max} levels")));
@@ -56,7 +57,7 @@ impl Metadata {
     /// The same text for the same object, whichever order a client's map wrote its keys in.
     pub fn canonical(&self) -> String {
         let mut text = String::new();
-        write_compact(&self.0, Keys::Sorted, usize::MAX, &mut text).expect("metadata was checked");
+        write_compact(&self.0, KeyOrder::Sorted, usize::MAX, &mut text).expect("metadata was checked");
         text
     }
 }
@@ -74,7 +75,7 @@ impl PartialEq for Metadata {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Keys {
+enum KeyOrder {
     AsGiven,
     Sorted,
 }
@@ -88,13 +89,13 @@ enum Flaw {
 }
 
 /// Decoding each string is what finds lone surrogates: `RawValue` lets them through.
-fn write_compact(value: &RawValue, keys: Keys, levels: usize, out: &mut String) -> Result<(), Flaw> {
+fn write_compact(value: &RawValue, keys: KeyOrder, levels: usize, out: &mut String) -> Result<(), Flaw> {
     let json = value.get();
     match json.as_bytes().first() {
         Some(b'{' | b'[') if levels == 0 => return Err(Flaw::TooDeep),
         Some(b'{') => {
             let mut fields: IndexMap<String, &RawValue> = serde_json::from_str(json)?;
-            if keys == Keys::Sorted {
+            if keys == KeyOrder::Sorted {
                 fields.sort_keys();
             }
             out.push('{');

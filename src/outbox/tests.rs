@@ -62,7 +62,9 @@ impl TestOutbox {
     pub fn new(database: &Database) -> Self {
         let mut settings = Settings::default();
         settings.outbox.queue = Count::new(16);
-        let (settings, replica, results) = (Arc::new(settings), ReplicaId::generate(), Arc::default());
+        let settings = Arc::new(settings);
+        let replica = ReplicaId::generate();
+        let results = Arc::default();
         let bus: Arc<dyn Bus> = Arc::new(MemoryBus::new(16));
         let lanes = Arc::new(Lanes::new(&settings, &bus, &results).unwrap());
         let lane = lanes.of(PUSH).clone();
@@ -213,7 +215,8 @@ async fn an_outage_backs_a_job_off_and_never_kills_it() {
 #[tokio::test]
 async fn a_long_outage_leaves_jobs_untried_with_its_cause_and_claims_none() {
     let (database, _folder) = testing::database().await;
-    let (outbox, tries) = (replica(&database), Arc::new(AtomicUsize::new(0)));
+    let outbox = replica(&database);
+    let tries = Arc::new(AtomicUsize::new(0));
     for seq in 1..=10 {
         outbox.staging.hand_over(outbox.commit(&[seq]).await);
     }
@@ -245,11 +248,13 @@ async fn a_confirm_only_extends_the_lease_and_only_a_crash_makes_a_suspect() {
     let replicas = [replica(&database), replica(&database)];
     let mut job = replicas[0].commit(&[1]).await.0.remove(0);
     // First the broker loses it, again and again. Then two workers die of it.
-    let (lost, died) = ((JobResult::Published, false), (JobResult::Abandoned, false));
+    let lost = (JobResult::Published, false);
+    let died = (JobResult::Abandoned, false);
     for (turn, (result, suspect)) in
         [lost.clone(), lost.clone(), lost, died, (JobResult::Abandoned, true)].into_iter().enumerate()
     {
-        let (publisher, claimer) = (&replicas[turn % 2], &replicas[(turn + 1) % 2]);
+        let publisher = &replicas[turn % 2];
+        let claimer = &replicas[(turn + 1) % 2];
         publisher.registry.renew(false).await.unwrap();
         publisher.record(&[job.lease], &result).await.unwrap();
         if result == JobResult::Published {
@@ -307,7 +312,8 @@ async fn an_event_that_keeps_killing_its_process_dies_alone() {
     let observer = replica(&database);
     let _lost = (observer.commit(&[1, 2, 3]).await, observer.commit(&[4]).await);
     for _ in 0..10 {
-        let (outbox, reached) = (replica(&database), Arc::new(tokio::sync::Notify::new()));
+        let outbox = replica(&database);
+        let reached = Arc::new(tokio::sync::Notify::new());
         let worker = outbox.worker(Fatal(reached.clone()));
         outbox.let_time_pass().await;
         outbox.claimer.claim(8).await.unwrap();
@@ -361,7 +367,8 @@ async fn leaving_frees_jobs_and_task_leases_at_once() {
 #[tokio::test]
 async fn jobs_that_wait_together_run_as_one_and_a_fault_in_that_run_is_charged_to_its_own_job() {
     let (database, _folder) = testing::database().await;
-    let (outbox, calls) = (replica(&database), Arc::new(Mutex::new(Vec::new())));
+    let outbox = replica(&database);
+    let calls = Arc::new(Mutex::new(Vec::new()));
     let seen = calls.clone();
     let worker = outbox.worker(Scripted(move |events: &[EventRef]| {
         seen.lock().push(Vec::from_iter(events.iter().map(seq_of)));

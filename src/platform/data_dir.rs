@@ -130,7 +130,8 @@ impl DataDir {
     /// Copies a file into the folder durably.
     pub fn copy_in(&self, from: &Path, name: &str) -> Result<()> {
         let copy = || {
-            let (mut source, mut copy) = (File::open(from)?, open_private(&self.fresh_file(name)?)?);
+            let mut source = File::open(from)?;
+            let mut copy = open_private(&self.fresh_file(name)?)?;
             io::copy(&mut source, &mut copy)?;
             anyhow::Ok(copy.sync_all()?)
         };

@@ -15,9 +15,9 @@ use crate::model::{Error, Result};
 /// Of one user. It is well above what an app asks for at once when it starts.
 const WAITING_MAX: usize = 512;
 
-pub struct FairQueue(Arc<Queues>);
+pub struct FairQueue(Arc<WaitingByClient>);
 
-struct Queues {
+struct WaitingByClient {
     per_user: usize,
     wait: Duration,
     shared: Option<Arc<Semaphore>>,
@@ -27,7 +27,7 @@ struct Queues {
 
 /// Lasts until it is dropped.
 pub struct FairPermit {
-    queue: Arc<Queues>,
+    queue: Arc<WaitingByClient>,
     user: i64,
     permits: [Option<OwnedSemaphorePermit>; 2],
 }
@@ -36,7 +36,7 @@ impl FairQueue {
     /// `in_all` limits the turns of all users together. `wait` is the longest that one may wait.
     pub fn new(per_user: usize, in_all: Option<usize>, wait: Duration) -> Self {
         let shared = in_all.map(|count| Arc::new(Semaphore::new(count)));
-        Self(Arc::new(Queues { per_user, wait, shared, users: Mutex::default() }))
+        Self(Arc::new(WaitingByClient { per_user, wait, shared, users: Mutex::default() }))
     }
 
     pub async fn take(&self, user: i64) -> Result<FairPermit> {

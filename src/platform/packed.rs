@@ -25,7 +25,8 @@ mod tests {
 
     #[test]
     fn the_stored_bytes_never_change() {
-        let (pairs, bytes) = (vec![(1_i64, 2_i64), (3, 300)], [1, 2, 2, 4, 6, 0xD8, 0x04]);
+        let pairs = vec![(1_i64, 2_i64), (3, 300)];
+        let bytes = [1, 2, 2, 4, 6, 0xD8, 0x04];
         assert_eq!(pack(pairs.clone()), bytes);
         assert_eq!(unpack::<(i64, i64)>("pairs", &bytes).unwrap(), pairs);
         for damaged in [&bytes[..6], &[2, 0], &[]] {

@@ -31,6 +31,7 @@ where
 pub fn coarsely_after(pause: Duration) -> Instant {
     const STEP_NANOS: u128 = 100_000_000;
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let (origin, exact) = (*ORIGIN, Instant::now() + pause);
+    let origin = *ORIGIN;
+    let exact = Instant::now() + pause;
     exact - Duration::from_nanos(((exact - origin).as_nanos() % STEP_NANOS) as u64)
 }

@@ -121,7 +121,8 @@ impl RateLimit {
             return Duration::ZERO;
         }
         let cost = self.token * cost.try_into().unwrap_or(u32::MAX).min(self.burst);
-        let (mut buckets, now) = (self.buckets.lock(), Instant::now());
+        let mut buckets = self.buckets.lock();
+        let now = Instant::now();
         if buckets.cleanup_at <= now {
             buckets.full_at.retain(|_, full_at| *full_at > now);
             buckets.cleanup_at = now + CLEANUP_PAUSE;
@@ -163,7 +164,8 @@ impl RateLimit {
                 spent.iter().map(|(key, _)| redis.key(format_args!("rate:{{{name}}}:{key}"))).collect();
             let costs = spent.iter().map(|(_, cost)| Value::Integer(cost.as_micros() as i64)).collect();
             let debts: Vec<u64> = redis.eval(&SPEND, keys, costs).await?;
-            let (mut buckets, now) = (self.buckets.lock(), Instant::now());
+            let mut buckets = self.buckets.lock();
+            let now = Instant::now();
             for (&(key, _), micros) in spent.iter().zip(debts) {
                 let since = buckets.untold.as_ref().and_then(|untold| untold.get(&key).copied());
                 let shared = now + Duration::from_micros(micros) + since.unwrap_or_default();

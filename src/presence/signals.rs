@@ -39,13 +39,13 @@ pub fn signal_frame(
 ) -> Arc<str> {
     #[derive(Serialize)]
     #[serde(tag = "type", rename = "signal")]
-    struct Frame<'a, T> {
+    struct SignalFrame<'a, T> {
         name: &'a str,
         conversation_id: Option<&'a ConversationId>,
         user: Option<&'a UserId>,
         data: T,
     }
-    serde_json::to_string(&Frame { name, conversation_id, user, data })
+    serde_json::to_string(&SignalFrame { name, conversation_id, user, data })
         .expect("a frame has only string keys")
         .into()
 }

@@ -60,8 +60,8 @@ impl Watches {
     /// Returns those who have not been looked at yet.
     fn replace(&self, mailbox: &Arc<Mailbox>, users: Vec<User>) -> Vec<UserKey> {
         let WatchState { watched, by_connection, .. } = &mut *self.state.lock();
-        let (before, keys) =
-            (by_connection.remove(&mailbox.id()), Vec::from_iter(users.iter().map(|user| user.key)));
+        let before = by_connection.remove(&mailbox.id());
+        let keys = Vec::from_iter(users.iter().map(|user| user.key));
         for user in before.iter().flatten() {
             watched.get_mut(user).map(|watched| watched.watchers.remove(&mailbox.id()));
         }
@@ -125,7 +125,8 @@ impl PresenceTracker {
             users.retain(|user| allowed.contains(&user.key));
         }
         let keys: Vec<_> = users.iter().map(|user| user.key).collect();
-        let (online, seen) = (self.routes.lookup(&keys).await?, last_seen_times(&self.database, keys).await?);
+        let online = self.routes.lookup(&keys).await?;
+        let seen = last_seen_times(&self.database, keys).await?;
         let presence = |User { key, id }| {
             let online = online.contains_key(&key);
             Presence {

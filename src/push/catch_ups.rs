@@ -31,7 +31,8 @@ impl CatchUps {
         if !debt.is_zero() {
             sleep(debt).await;
         }
-        let (_turn, started) = (self.queue.take(user.0).await?, Instant::now());
+        let _turn = self.queue.take(user.0).await?;
+        let started = Instant::now();
         let outcome = read.await;
         if !outcome.as_ref().is_err_and(Error::is_outage) {
             self.time.charge_time(user.0, started.elapsed());

@@ -153,7 +153,8 @@ impl Mailbox {
 
     /// Likewise, with payloads that save the read, but wakes nobody. True if the session has work to do.
     pub fn put(&self, head: UserSeq, payloads: impl IntoIterator<Item = (UserSeq, RenderedEvent)>) -> bool {
-        let (mut state, now) = (self.state.lock(), Instant::now());
+        let mut state = self.state.lock();
+        let now = Instant::now();
         let sent = state.marks.sent;
         if head > sent {
             state.marks.head = state.marks.head.max(head);
@@ -166,7 +167,8 @@ impl Mailbox {
     /// The fresh payloads that follow on from what was sent without a gap, up to `through`.
     pub fn take_payloads(&self, through: UserSeq) -> Vec<(UserSeq, RenderedEvent)> {
         let mut state = self.state.lock();
-        let (mut next, mut run) = (state.marks.sent.plus(1), Vec::new());
+        let mut next = state.marks.sent.plus(1);
+        let mut run = Vec::new();
         while let Some(first) = state.payloads.first_entry().filter(|first| *first.key() <= next.min(through))
         {
             let (user_seq, (json, at)) = first.remove_entry();

@@ -110,7 +110,8 @@ impl Sweep {
     where
         F: Future<Output = Result<()>>,
     {
-        let (mut behind, mut outcome) = (VecDeque::new(), Ok(()));
+        let mut behind = VecDeque::new();
+        let mut outcome = Ok(());
         for devices in self.mailboxes.devices().chunks(BATCH) {
             // Taken before the reads, so that SQL is never older than a session that it is compared with.
             let mailboxes: Vec<_> = devices.iter().filter_map(|device| self.mailboxes.get(*device)).collect();

@@ -46,7 +46,8 @@ pub struct SearchQuery {
 impl Search {
     /// Newest first.
     pub async fn find(&self, caller: &Caller, query: SearchQuery) -> Result<Page<Message>> {
-        let (index, needle) = (self.index.required()?, Needle::parse(&query.q)?);
+        let index = self.index.required()?;
+        let needle = Needle::parse(&query.q)?;
         let mut before: Hit = Cursor::position(query.cursor.as_ref())?.unwrap_or(Hit::NEWEST);
         let conversation = match &query.conversation_id {
             Some(id) => Some(access(&self.database, caller, id).await?.conversation),
@@ -61,11 +62,13 @@ impl Search {
             },
             None => None,
         };
-        let (terms, reader) = (needle.terms(), caller.user().map(|user| user.key));
+        let terms = needle.terms();
+        let reader = caller.user().map(|user| user.key);
         if terms.is_empty() {
             return Ok(page);
         }
-        let (count, deadline) = (query.limit.probe(), Instant::now() + TIME_ALLOWED);
+        let count = query.limit.probe();
+        let deadline = Instant::now() + TIME_ALLOWED;
         for _ in 0..ROUNDS_MAX {
             let question =
                 IndexQuery { terms: &terms, reader, conversation, sender, before, count, deadline };

@@ -80,7 +80,9 @@ pub async fn write_to_index(
 ) -> Result<Vec<(LogPosition, String)>> {
     // In key order, so that two replicas' writes do not deadlock.
     documents.sort_by_key(|document| (document.conversation, document.seq));
-    let (mut refused, mut entries, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let mut refused = Vec::new();
+    let mut entries = Vec::new();
+    let mut bytes = 0;
     let mut documents = documents.into_iter().peekable();
     while let Some(mut document) = documents.next() {
         let text = document.text.take().unwrap_or_default();

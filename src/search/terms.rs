@@ -96,10 +96,11 @@ fn term(kind: &str, letters: impl Iterator<Item = char>) -> String {
 }
 
 fn pieces(text: &str) -> Vec<Piece> {
-    let (mut pieces, mut open) = (Vec::new(), false);
+    let mut pieces = Vec::new();
+    let mut open = false;
     for letter in fold(text) {
-        let (unspaced, spelled) =
-            (is_unspaced(letter), letter.is_alphanumeric() || is_combining_mark(letter));
+        let unspaced = is_unspaced(letter);
+        let spelled = letter.is_alphanumeric() || is_combining_mark(letter);
         match pieces.last_mut().filter(|_| open) {
             Some(Piece::Run(run)) if unspaced => run.push(letter),
             _ if unspaced => pieces.push(Piece::Run(vec![letter])),
@@ -166,7 +167,8 @@ mod tests {
             (long, &format!("{long}skapitän"), true),
             (&format!("{long}x"), long, false),
         ] {
-            let (needle, stored) = (Needle::parse(query).unwrap(), of_text(text));
+            let needle = Needle::parse(query).unwrap();
+            let stored = of_text(text);
             assert_eq!(needle.is_in(text), expected, "{query}");
             let proposed = |term: &Term| {
                 stored.split(' ').any(|one| one == term.text || term.is_prefix && one.starts_with(&term.text))

@@ -67,7 +67,8 @@ impl Telemetry {
 
     /// Exports what is left. A collector that is away does not hold the shutdown up for long.
     pub async fn flush(&self) {
-        let (meters, tracers) = (self.meters.clone(), self.tracers.clone());
+        let meters = self.meters.clone();
+        let tracers = self.tracers.clone();
         let flush = tokio::task::spawn_blocking(move || {
             (tracers.map(|tracers| tracers.shutdown()), meters.shutdown())
         });

@@ -51,7 +51,8 @@ pub struct Recorder;
 
 impl<S: Subscriber> Layer<S> for Recorder {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (level, source) = (*event.metadata().level(), event.metadata().target());
+        let level = *event.metadata().level();
+        let source = event.metadata().target();
         if level > Level::WARN || !source.starts_with("tidings") {
             return;
         }

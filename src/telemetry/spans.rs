@@ -112,7 +112,10 @@ impl TraceParent {
                 .filter(|part| part.len() == digits && part.bytes().all(|byte| byte.is_ascii_hexdigit()));
             u128::from_str_radix(part?, 16).ok()
         };
-        let (version, trace, span, flags) = (hex(2)?, hex(32)?, hex(16)? as u64, hex(2)?);
+        let version = hex(2)?;
+        let trace = hex(32)?;
+        let span = hex(16)? as u64;
+        let flags = hex(2)?;
         (version != 0xFF && trace != 0 && span != 0).then(|| Self {
             trace: trace.to_be_bytes(),
             span: span.to_be_bytes(),

@@ -89,8 +89,9 @@ impl FileArchive {
                 .with_context(|| format!("cannot copy the file {id}"));
             copied.map(|copied| (!copied).then(|| id.clone()))
         });
-        let (mut copies, mut missing, mut done) =
-            (stream::iter(copies).buffered(FILES_AT_ONCE), Vec::new(), 0);
+        let mut copies = stream::iter(copies).buffered(FILES_AT_ONCE);
+        let mut missing = Vec::new();
+        let mut done = 0;
         while let Some(outcome) = copies.try_next().await? {
             missing.extend(outcome);
             done += 1;

@@ -28,7 +28,8 @@ pub async fn back_up(settings: &Settings, to: &Path, progress: ProgressFn<'_>) -
     refuse_if_moved(source.state(StateKey::MovedTo).await?)?;
     let folder = DataDir::create(to).with_context(|| format!("cannot create {}", to.display()))?;
     ensure!(fs::read_dir(to)?.next().is_none(), "{} is not empty; name a new folder", to.display());
-    let (store, archive) = (FileArchive::of_server(settings)?, FileArchive::made_in(to)?);
+    let store = FileArchive::of_server(settings)?;
+    let archive = FileArchive::made_in(to)?;
 
     // A file that is recalled after the snapshot may be gone before it is copied. A later snapshot does not list it.
     let mut missing = Vec::new();

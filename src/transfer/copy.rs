@@ -58,7 +58,8 @@ pub async fn copy_to_mysql(settings: &Settings, url: Secret, progress: ProgressF
 /// Marks the target as this source's, unless that would destroy anything.
 async fn claim(source: &Database, target: &Database, copier: &mut TableCopier) -> Result<()> {
     let epoch = current_epoch(source).await?.epoch.to_string();
-    let (location, copying) = (target.location(), read_mark(target, StateKey::CopyingFrom).await?);
+    let location = target.location();
+    let copying = read_mark(target, StateKey::CopyingFrom).await?;
     let is_last_step = |moved_to: &String| moved_to == location && copying.as_ref() == Some(&epoch);
     if let Some(moved_to) =
         read_mark(source, StateKey::MovedTo).await?.filter(|moved_to| !is_last_step(moved_to))
@@ -88,7 +89,8 @@ async fn copy_files(
     if settings.s3.bucket.is_none() {
         return Ok(None);
     }
-    let (inventory, bucket) = (Inventory::read(source).await?, FileArchive::of_server(settings)?);
+    let inventory = Inventory::read(source).await?;
+    let bucket = FileArchive::of_server(settings)?;
     let copied = FileArchive::in_folder(&settings.data_dir)?.copy(&inventory, &bucket, progress).await;
     let lost_files = copied.context("cannot copy the files to the bucket (`s3`)")?;
     ensure!(

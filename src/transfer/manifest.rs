@@ -76,7 +76,8 @@ impl Manifest {
 
 fn sha256(path: &Path) -> Result<String> {
     let mut file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut sum, mut buffer) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 20]);
+    let mut sum = digest::Context::new(&digest::SHA256);
+    let mut buffer = vec![0; 1 << 20];
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(sum.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()),

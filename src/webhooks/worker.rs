@@ -108,10 +108,8 @@ impl WebhookWorker {
     async fn carry_over(&self, jobs: &[Job], misses: &[Miss]) -> Result<()> {
         let mut unfinished = Vec::new();
         for job in jobs {
-            let (parts, kind) = (
-                Parts::from_iter(misses.iter().flat_map(|miss| parts_of(job, miss))),
-                job.lease.destination.kind(),
-            );
+            let parts = Parts::from_iter(misses.iter().flat_map(|miss| parts_of(job, miss)));
+            let kind = job.lease.destination.kind();
             if parts.is_empty() {
                 metric::COMPLETED.add_to([kind], 1);
                 self.lane.report(job, JobResult::Done);

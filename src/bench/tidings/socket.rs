@@ -19,7 +19,7 @@ use crate::{
     client::{CONNECT_TIME_LIMIT, Socket, connect_socket},
 };
 
-pub struct Connection {
+pub struct TidingsWire {
     socket: Socket,
     root: Url,
     token: String,
@@ -35,11 +35,11 @@ pub struct Connection {
 
 /// The fields that matter here, of any frame.
 #[derive(Deserialize)]
-struct Frame<'a> {
+struct ReceivedFrame<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     #[serde(default, borrow)]
-    items: Vec<Event<'a>>,
+    items: Vec<ReceivedEvent<'a>>,
     message: Option<Text<'a>>,
     #[serde(rename = "ref")]
     number: Option<u64>,
@@ -49,7 +49,7 @@ struct Frame<'a> {
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct ReceivedEvent<'a> {
     user_seq: Option<u64>,
     #[serde(borrow)]
     data: Data<'a>,
@@ -80,15 +80,15 @@ async fn greet(root: &Url, token: &str, device: &str, after: Option<u64>) -> Res
     let answer = answer.context("the server closed a connection")??.into_text()?;
     let refusal = || format!("the server refused a connection: {answer}");
     match serde_json::from_str(&answer)? {
-        Frame { kind: "ready", head: Some(head), .. } => Ok(Greeting::Ready(Box::new(socket), head)),
-        Frame { retry_after: Some(seconds), .. } => {
+        ReceivedFrame { kind: "ready", head: Some(head), .. } => Ok(Greeting::Ready(Box::new(socket), head)),
+        ReceivedFrame { retry_after: Some(seconds), .. } => {
             Ok(Greeting::Later(Duration::from_secs(seconds), refusal()))
         }
         _ => bail!(refusal()),
     }
 }
 
-impl Connection {
+impl TidingsWire {
     pub async fn open(root: &Url, seat: &Seat, device: &'static str, ack_delay: Duration) -> Result<Self> {
         match greet(root, &seat.login, device, None).await? {
             Greeting::Later(_, refusal) => bail!(refusal),
@@ -113,9 +113,10 @@ impl Connection {
             _ => return Ok(()),
         };
         match serde_json::from_str(&text).with_context(|| format!("unexpected frame: {text}"))? {
-            Frame { kind: "events", items, .. } => {
-                for Event { user_seq, data: Data { message } } in items {
-                    let (stamp, seq) = (Stamp::read(message.text)?, Some(message.seq));
+            ReceivedFrame { kind: "events", items, .. } => {
+                for ReceivedEvent { user_seq, data: Data { message } } in items {
+                    let stamp = Stamp::read(message.text)?;
+                    let seq = Some(message.seq);
                     let is_new = self.checker.admit(user_seq, seq, stamp)?;
                     heard.push(if is_new { Heard::Message { stamp, seq } } else { Heard::Resent });
                     if user_seq.is_some() {
@@ -123,22 +124,24 @@ impl Connection {
                     }
                 }
             }
-            Frame { kind: "sent", message: Some(Text { seq, text }), .. } => {
+            ReceivedFrame { kind: "sent", message: Some(Text { seq, text }), .. } => {
                 heard.push(Heard::Receipt { stamp: Stamp::read(text)?, seq });
             }
-            Frame { kind: "error", number: Some(number), retry_after: Some(seconds), code, .. } => {
-                let (retry_after, rate_limited) =
-                    (Duration::from_secs(seconds), code == Some("rate_limited"));
+            ReceivedFrame {
+                kind: "error", number: Some(number), retry_after: Some(seconds), code, ..
+            } => {
+                let retry_after = Duration::from_secs(seconds);
+                let rate_limited = code == Some("rate_limited");
                 heard.push(Heard::Refusal { number, retry_after, rate_limited });
             }
-            Frame { kind: "error", .. } => bail!("the server refused a frame: {text}"),
+            ReceivedFrame { kind: "error", .. } => bail!("the server refused a frame: {text}"),
             _ => {}
         }
         Ok(())
     }
 }
 
-impl Wire for Connection {
+impl Wire for TidingsWire {
     async fn read(&mut self, heard: &mut Vec<Heard>) -> Result<()> {
         if self.catching_up_to.take_if(|head| *head <= self.checker.user_seq).is_some() {
             heard.push(Heard::CaughtUp);

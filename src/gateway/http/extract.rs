@@ -128,7 +128,8 @@ async fn read(request: Request, bytes_max: usize) -> Result<Vec<u8>> {
     if hyper::body::Body::size_hint(&body).lower() > discard_max as u64 {
         return Err(too_large());
     }
-    let (mut bytes, mut seen) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut seen = 0;
     while seen <= DISCARD_BYTES_MAX
         && let Some(frame) = body.frame().await
     {

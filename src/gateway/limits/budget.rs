@@ -117,7 +117,8 @@ impl Claim {
         if self.place.is_none() && amount == 0 {
             return;
         }
-        let (budget, state) = (&self.budget, &mut *self.budget.state.lock());
+        let budget = &self.budget;
+        let state = &mut *self.budget.state.lock();
         self.place.take().and_then(|place| state.remove(place));
         if amount == 0 || evicted.is_cancelled() {
             return;
@@ -180,7 +181,8 @@ mod tests {
     fn the_oldest_claims_of_whoever_is_over_their_share_or_holds_the_most_make_room() {
         let budget = Budget::new("memory", 100, |_| 60);
         let take = |user, amount| {
-            let (mut claim, evicted) = (budget.claim(), CancellationToken::new());
+            let mut claim = budget.claim();
+            let evicted = CancellationToken::new();
             claim.set(Holder::User(UserKey(user)), amount, &evicted);
             (claim, evicted)
         };

@@ -54,7 +54,8 @@ impl Capacity {
         let files = open_files_max();
         let files = files - RESERVED_FILES.min(files / 4);
         let sockets_max = limits.sockets.get().min(files.saturating_sub(HTTP_CONNECTIONS_MIN));
-        let (total, per_user) = (limits.memory_bytes.get(), limits.user_memory_bytes.get());
+        let total = limits.memory_bytes.get();
+        let per_user = limits.user_memory_bytes.get();
         // An address can stand for everyone, as that of a proxy does.
         let share = move |holder| match holder {
             Holder::User(_) => per_user,
@@ -94,7 +95,8 @@ impl Capacity {
 
     /// A signed URL names no user. Counting by file too keeps one client from using up an address that many share.
     pub fn begin_download(&self, address: Holder, file: FileId) -> Result<Download> {
-        let (key, mut downloads) = ((address, file), self.downloads.lock());
+        let key = (address, file);
+        let mut downloads = self.downloads.lock();
         let count = downloads.entry(key.clone()).or_default();
         if *count >= self.downloads_max {
             metric::RATE_LIMITED.add_to(["downloads", "local"], 1);

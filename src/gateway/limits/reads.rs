@@ -38,8 +38,8 @@ pub enum ReadQueue {
 
 impl Reads {
     pub(in crate::gateway) fn new(settings: &Settings, database: Database) -> Self {
-        let (connections, has_opensearch) =
-            (settings.database.connections.get(), settings.opensearch_url.is_some());
+        let connections = settings.database.connections.get();
+        let has_opensearch = settings.opensearch_url.is_some();
         let plain = FairQueue::new(PER_USER, Some(PER_CONNECTION * connections), TURN_WAIT);
         let searches = if has_opensearch { PER_CONNECTION * connections } else { connections.div_ceil(2) };
         let rate = RateLimit::of_reads(&settings.limits).named("reads");
@@ -64,7 +64,8 @@ impl Reads {
     ) -> Result<T> {
         let turn = if queue == ReadQueue::Searches { self.searches.take(key) } else { self.plain.take(key) };
         let turn = abandoned.run_until_cancelled(turn).await;
-        let (_turn, started) = (turn.ok_or_else(|| Error::invalid("the client has gone"))??, Instant::now());
+        let _turn = turn.ok_or_else(|| Error::invalid("the client has gone"))??;
+        let started = Instant::now();
         let outcome = for_client(abandoned, read).await;
         // The time that an outage takes is not the client's doing, and we cannot tell OpenSearch's from a slow search.
         if self.database.is_verified() && !(queue == ReadQueue::Searches && self.has_opensearch) {
@@ -121,7 +122,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_read_whose_client_has_gone_finishes_its_statement_and_starts_no_other() {
-        let ((database, _folder), (report, reported)) = (testing::database().await, oneshot::channel());
+        let (database, _folder) = testing::database().await;
+        let (report, reported) = oneshot::channel();
         let mut read = Abandonable::new(|abandoned| async move {
             let statements = for_client(abandoned, async { (database.ping().await, database.ping().await) });
             report.send(statements.await)

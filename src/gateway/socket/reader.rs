@@ -172,7 +172,8 @@ impl<'a> SocketReader<'a> {
 
     /// Returns whether the frame did work that has a limit of its own.
     async fn handle(&mut self, label: FrameRef, request: Result<ClientFrame>) -> bool {
-        let (services, user) = (self.services, &self.signed_in.user);
+        let services = self.services;
+        let user = &self.signed_in.user;
         let outcome = match request {
             Ok(ClientFrame::Send { conversation, draft }) => {
                 self.submit(label.clone(), conversation, draft).map(|()| true)

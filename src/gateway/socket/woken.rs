@@ -55,7 +55,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_future_is_polled_at_first_and_then_only_when_it_asked_to_be() {
-        let ((sender, mut receiver), polls) = (oneshot::channel(), Cell::new(0));
+        let (sender, mut receiver) = oneshot::channel();
+        let polls = Cell::new(0);
         let counted = pin!(poll_fn(|context| {
             polls.set(polls.get() + 1);
             receiver.poll_unpin(context)

@@ -58,7 +58,8 @@ pub struct Login {
 
 impl Accounts {
     pub fn new(identity: Arc<Identity>) -> Self {
-        let (limited, settings) = (identity.settings.limits.rate, &identity.settings.accounts);
+        let limited = identity.settings.limits.rate;
+        let settings = &identity.settings.accounts;
         Self {
             passwords: Passwords::default(),
             addresses: RateLimit::per_minute(
@@ -92,7 +93,8 @@ impl Accounts {
         }
         self.addresses.spend(network_of(from), 1)?;
         self.registrations.spend(0, 1)?;
-        let (name, hash) = (&credentials.username, &self.passwords.hash(&credentials.password).await?);
+        let name = &credentials.username;
+        let hash = &self.passwords.hash(&credentials.password).await?;
         let register = |txn: Txn| async move {
             if account::Entity::find()
                 .filter(account::Column::Username.eq(username))

@@ -138,7 +138,9 @@ pub async fn audit_logs(
         .map(|(key, seq, recipients, is_mistyped)| ((key, seq), (recipients, is_mistyped != 0)))
         .collect();
 
-    let (mut findings, mut present, mut entries) = (Findings::default(), Vec::new(), Vec::new());
+    let mut findings = Findings::default();
+    let mut present = Vec::new();
+    let mut entries = Vec::new();
     for mark in batch.expected() {
         let place = place_of(mark);
         findings.checked += 1;
@@ -230,7 +232,8 @@ async fn read_or_name(
         Err(error) if is_damage(&error) => {}
         outcome => return Ok((outcome?, Vec::new())),
     }
-    let (mut sound, mut unreadable) = (Vec::new(), Vec::new());
+    let mut sound = Vec::new();
+    let mut unreadable = Vec::new();
     for &place in places {
         match read_whole(conn, signer, &[place]).await {
             Err(error) if is_damage(&error) => unreadable.push(place),
@@ -254,7 +257,8 @@ async fn read_whole(conn: &Conn, signer: &UrlSigner, places: &[LogPosition]) -> 
     rows.sort_by_key(|row| row.event.place());
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
     let audited = |Row { event, commit_id }| {
-        let (position, message) = (event.place(), event.message_seq);
+        let position = event.place();
+        let message = event.message_seq;
         Ok(Audited { position, kind: event.into_event(&edited, signer)?.kind, commit: commit_id, message })
     };
     rows.into_iter().map(audited).collect()
@@ -300,7 +304,8 @@ mod tests {
             through,
         });
         for room in 1..10 {
-            let (mut from, mut rows) = (AuditMark::default(), Vec::new());
+            let mut from = AuditMark::default();
+            let mut rows = Vec::new();
             loop {
                 let ahead: Vec<_> = spans.into_iter().filter(|span| span.key >= from.key).take(3).collect();
                 let Some(batch) = AuditBatch::plan(&ahead, from, room) else { break };

@@ -93,7 +93,8 @@ pub async fn next_active(conn: &Conn, after: ConversationKey, since: Timestamp) 
         let next = next.one(conn).await?.map(|head| head.conversation_key.0);
         return Ok(next.map_or(NextActive::End, |key| NextActive::Passed(ConversationKey(key - 1))));
     };
-    let (mut before, mut within) = (0, last_seq);
+    let mut before = 0;
+    let mut within = last_seq;
     // Reading on from a little too early costs less than the last few halvings would.
     while within - before > 64 {
         let middle = before.midpoint(within);

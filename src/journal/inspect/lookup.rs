@@ -71,7 +71,8 @@ pub async fn find_messages(
 ) -> Result<Page<FoundMessage>> {
     let place: LookupCursor =
         Cursor::position(cursor)?.unwrap_or(LookupCursor(i64::MAX, ConversationKey(i64::MAX), Seq(0)));
-    let (mut conditions, mut wanted) = (format!("e.type = {MESSAGE}"), Vec::new());
+    let mut conditions = format!("e.type = {MESSAGE}");
+    let mut wanted = Vec::new();
     for (condition, value) in [
         ("e.actor_key =", filter.sender.map(Value::from)),
         ("e.client_id =", filter.client_id.clone().map(Value::from)),
@@ -108,7 +109,8 @@ async fn in_timeline(
     limit: Limit,
 ) -> Result<(Vec<FoundMessage>, Option<LookupCursor>)> {
     let (expired, head) = kept_range(conn, user).await?.into_inner();
-    let (mut found, mut through) = (Vec::new(), head.min(before.max(expired).plus(-1)));
+    let mut found = Vec::new();
+    let mut through = head.min(before.max(expired).plus(-1));
     let end = expired.max(through.plus(-EVENTS_PER_SCAN));
     let query = format!(
         "{SELECT}, e.seq AS recency FROM events e {JOIN_NAMES} WHERE {conditions} AND (e.conversation_key, e.seq) IN (..)"
@@ -134,7 +136,8 @@ async fn in_timeline(
 
 async fn in_next_stretch(conn: &Conn, LookupCursor(_, key, seq): LookupCursor) -> Result<LookupQuery> {
     let dialect = conn.dialect();
-    let (index, order) = (dialect.by_primary_key(), "e.conversation_key DESC, e.seq DESC");
+    let index = dialect.by_primary_key();
+    let order = "e.conversation_key DESC, e.seq DESC";
     let (before, mut values) = compare_position(dialect, "<", (key, seq));
     let past = format!(
         "SELECT e.conversation_key, e.seq FROM events e {index} WHERE {before} ORDER BY {order} LIMIT 1 OFFSET {EVENTS_PER_SCAN}"

@@ -26,7 +26,8 @@ pub async fn events_at(
     let rows = EventRow::read(conn, Vec::from_iter(places)).await?;
     let edited = EditedMessages::read(conn, rows.iter()).await?;
     let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.place(), row)).collect();
-    let (mut sound, mut faulty) = (Vec::new(), Vec::new());
+    let mut sound = Vec::new();
+    let mut faulty = Vec::new();
     for reference in references {
         let row = reference.log_position().and_then(|place| rows.remove(&place)).ok_or_else(not_logged);
         match row.and_then(|row| row.into_event(&edited, signer)) {
@@ -80,7 +81,8 @@ pub async fn addressed_events(
         withheld.sort_unstable();
         Ok(AddressedEvent { event: row.event.into_event(&edited, signer)?, recipients, withheld })
     };
-    let (mut sound, mut faulty) = (Vec::new(), Vec::new());
+    let mut sound = Vec::new();
+    let mut faulty = Vec::new();
     for (reference, place) in logged() {
         match address(place) {
             Ok(addressed) => sound.push(addressed),

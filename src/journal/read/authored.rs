@@ -49,13 +49,15 @@ pub async fn sent_by(
         let Some(next) = walk_past(conn, user, walk.conversation).await? else { return Ok(None) };
         *walk = next;
     }
-    let (key, count) = (walk.conversation, Limit::MAX.count() as usize);
+    let key = walk.conversation;
+    let count = Limit::MAX.count() as usize;
     // The `+ 0` keeps SQLite to the primary key.
     let index = conn.dialect().by_primary_key();
     let messages =
         format!("SELECT seq FROM events {index} WHERE conversation_key = ? AND type + 0 = {MESSAGE}");
     let seqs: Vec<Seq> = if walk.listed.is_empty() {
-        let (first, end) = (walk.unread.start, walk.unread.end.min(walk.unread.start + EVENTS_PER_SCAN));
+        let first = walk.unread.start;
+        let end = walk.unread.end.min(walk.unread.start + EVENTS_PER_SCAN);
         let scan = sql!(
             "{messages} AND actor_key + 0 = ? AND seq >= ? AND seq < ? ORDER BY seq LIMIT {count}",
             key,

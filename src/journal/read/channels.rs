@@ -102,7 +102,8 @@ pub async fn channel_log(
         told: Option<Vec<u8>>,
         visible: bool,
     }
-    let (visible, index) = (stream_shows("?"), conn.dialect().by_primary_key());
+    let visible = stream_shows("?");
+    let index = conn.dialect().by_primary_key();
     let told =
         format!("CASE WHEN e.type = {} THEN e.recipients END", EventType::ConversationDissolved as i64);
     let query = sql!(

@@ -56,8 +56,8 @@ pub async fn searchable_messages_after(
         kind: i64,
     }
     let dialect = conn.dialect();
-    let (index, (after, mut values)) =
-        (dialect.by_primary_key(), compare_position(dialect, ">", (conversation, seq)));
+    let index = dialect.by_primary_key();
+    let (after, mut values) = compare_position(dialect, ">", (conversation, seq));
     values.push(count.into());
     let query = format!(
         "SELECT {COLUMNS}, e.type AS kind FROM events e {index} WHERE {after} ORDER BY e.conversation_key, e.seq LIMIT ?"

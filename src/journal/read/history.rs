@@ -79,7 +79,8 @@ pub async fn last_visible(
     caller: &Caller,
     spans: Vec<(ConversationKey, SeqRange)>,
 ) -> Result<Vec<LogPosition>> {
-    let (visible, index) = (caller_sees(caller), conn.dialect().by_primary_key());
+    let visible = caller_sees(caller);
+    let index = conn.dialect().by_primary_key();
     let select = format!(
         "SELECT e.conversation_key, e.seq FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
          WHERE e.conversation_key = ? AND e.seq > ? AND e.seq < ? AND e.type = {MESSAGE} AND {visible} ORDER BY e.seq DESC LIMIT 1"

@@ -32,7 +32,8 @@ pub async fn event_page(
         event: EventRow,
         visible: bool,
     }
-    let (visible, listed) = (caller_sees(caller), caller_lists(caller));
+    let visible = caller_sees(caller);
+    let listed = caller_lists(caller);
     let index = conn.dialect().by_primary_key();
     let query = sql!(
         "SELECT {COLUMNS}, {visible} AS visible FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
@@ -84,7 +85,8 @@ pub async fn earlier_sends(
     );
     let mut earlier = HashMap::new();
     for Row { event, actor_key, request_hash } in txn.rows(stored.among(places)).await? {
-        let (conversation, message) = (event.conversation_key, event.into_message(signer)?);
+        let conversation = event.conversation_key;
+        let message = event.into_message(signer)?;
         let key = message.client_id.clone().map(|client_id| (actor_key, conversation, client_id));
         earlier.extend(key.map(|key| (key, EarlierSend { request_hash, message })));
     }

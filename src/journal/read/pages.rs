@@ -43,7 +43,9 @@ pub async fn message_page(
     mut span: SeqRange,
     limit: Limit,
 ) -> Result<SeqPage<Message>> {
-    let (wanted, mut found, mut is_first_read) = (limit.probe() as usize, Vec::new(), true);
+    let wanted = limit.probe() as usize;
+    let mut found = Vec::new();
+    let mut is_first_read = true;
     while found.len() < wanted && !span.is_empty() {
         let (sources, count): (&[AccessPath], _) = match among {
             MessageSet::All if is_first_read => (&[AccessPath::Log], EVENTS_PER_SCAN),
@@ -52,7 +54,8 @@ pub async fn message_page(
             MessageSet::Thread(root) => (&[AccessPath::Thread(root)], i64::MAX),
             MessageSet::Pinned => (&[AccessPath::Pins], i64::MAX),
         };
-        let ((near, far), mut rows) = (span.split(count), Vec::<EventRow>::new());
+        let (near, far) = span.split(count);
+        let mut rows = Vec::<EventRow>::new();
         for &source in sources {
             rows.extend(conn.rows(select(conn, caller, conversation, source, near, limit)).await?);
         }
@@ -77,18 +80,17 @@ fn select(
     limit: Limit,
 ) -> Sql {
     let dialect = conn.dialect();
-    let (visible, order) = (caller_sees(caller), if span.forwards { "ASC" } else { "DESC" });
+    let visible = caller_sees(caller);
+    let order = if span.forwards { "ASC" } else { "DESC" };
     let through = |table: &str, index: &str| {
         let join = dialect.join_in_order();
         format!(
             "{table} x {index} {join} events e ON e.conversation_key = x.conversation_key AND e.seq = x.seq"
         )
     };
-    let (primary, by_type, by_seq) = (
-        dialect.by_primary_key(),
-        dialect.by_index("events_by_type"),
-        dialect.by_index("thread_replies_by_seq"),
-    );
+    let primary = dialect.by_primary_key();
+    let by_type = dialect.by_index("events_by_type");
+    let by_seq = dialect.by_index("thread_replies_by_seq");
     // The `+ 0` keeps SQLite from taking the index on the type, which would have to sort.
     let (from, lead, condition, root) = match source {
         AccessPath::Log => (format!("events e {primary}"), "e", format!("e.type + 0 = {MESSAGE}"), None),

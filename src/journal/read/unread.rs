@@ -89,9 +89,13 @@ async fn by_block(
     user: UserKey,
     stretches: &[Stretch<'_>],
 ) -> Result<Vec<(ConversationKey, i64)>> {
-    let (mut hidden, mut whole, mut blocks) = (Vec::new(), Vec::new(), Vec::new());
+    let mut hidden = Vec::new();
+    let mut whole = Vec::new();
+    let mut blocks = Vec::new();
     for &Stretch { tail, after, through } in stretches {
-        let (key, first, open) = (tail.conversation_key, block_start(Seq(after)), block_start(tail.last_seq));
+        let key = tail.conversation_key;
+        let first = block_start(Seq(after));
+        let open = block_start(tail.last_seq);
         hidden.push([user.0, key.0, after, through]);
         whole.extend((first < open).then_some([key.0, first.0, through.min(open.0)]));
         blocks.push((key, open, tail.senders.clone()));
@@ -126,7 +130,8 @@ async fn mentions(
     marks: &[(&LogTail, Seq)],
 ) -> Result<Vec<(ConversationKey, i64)>> {
     const RANGE: &str = "n.conversation_key = ? AND n.user_key = ? AND n.seq > ? AND n.seq <= ?";
-    let (index, join) = (conn.dialect().by_primary_key(), conn.dialect().join_in_order());
+    let index = conn.dialect().by_primary_key();
+    let join = conn.dialect().join_in_order();
     let count = |range: &str| {
         format!(
             "SELECT conversation_key, COUNT(*) AS mentions FROM (SELECT n.conversation_key FROM mentions n {index} \

@@ -66,14 +66,16 @@ impl Timelines {
     }
 
     async fn read(&mut self, txn: &Txn, users: &[UserKey]) -> Result<()> {
-        let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
+        let index = txn.dialect().by_primary_key();
+        let lock = txn.dialect().for_update();
         let query = sql!(
             "SELECT user_key, head, tail FROM timeline_heads {index} WHERE user_key IN (..) ORDER BY user_key {lock}"
         );
         for (user, head, tail) in
             txn.tuples::<(_, UserSeq, Vec<u8>)>(query.among(users.iter().copied())).await?
         {
-            let (mut tail, length) = (entries_of(&tail), (head.0 % BLOCK_ENTRIES) as usize);
+            let mut tail = entries_of(&tail);
+            let length = (head.0 % BLOCK_ENTRIES) as usize;
             if tail.len() > length {
                 return Err(Error::store(StoreFailure::Duplicate, "a timeline has entries past its head"));
             }

@@ -116,7 +116,8 @@ async fn write(
     // Read under the locks, so that times follow the order of numbers.
     let at = Timestamp::now();
     let active_at = micros();
-    let (mut events, mut event_rows) = (Vec::new(), Vec::new());
+    let mut events = Vec::new();
+    let mut event_rows = Vec::new();
     for (index, entry) in (0..).zip(entries) {
         let seq = heads.next_seq(entry.conversation);
         let head = heads.0.get_mut(&entry.conversation).expect("the caller locked this conversation");
@@ -157,7 +158,9 @@ async fn write(
 
 /// Records mentions and replies. A batch of plain messages runs no statement here.
 fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[AddressedEvent]) {
-    let (mut mentions, mut replies, mut roots) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let mut mentions = Vec::new();
+    let mut replies = Vec::new();
+    let mut roots = BTreeMap::new();
     for (entry, addressed) in entries.iter().zip(events) {
         let EventContent::Message(message, links) = &entry.content else { continue };
         let Some((conversation, seq)) = addressed.event.id.log_position() else { continue };

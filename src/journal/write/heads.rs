@@ -113,7 +113,8 @@ pub fn micros() -> i64 {
 ///
 /// Every member has a timeline, since joining wrote to it.
 pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<HashSet<UserKey>> {
-    let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update_skip_locked());
+    let index = txn.dialect().by_primary_key();
+    let lock = txn.dialect().for_update_skip_locked();
     let query =
         sql!("SELECT user_key FROM timeline_heads {index} WHERE user_key IN (..) ORDER BY user_key {lock}");
     Ok(txn.tuples(query.among(users)).await?.into_iter().collect())

@@ -40,7 +40,8 @@ impl MemberCache {
 
     /// Call it before the transaction changes any member, since what it reads is cached.
     pub async fn lock(&self, txn: &Txn, involved: &Involved, wait: LockWaiting) -> Result<Locked> {
-        let (mut known, mut unknown) = (Vec::new(), Vec::new());
+        let mut known = Vec::new();
+        let mut unknown = Vec::new();
         for id in involved.keys().cloned() {
             match self.local.get(&id) {
                 Some(cached) => known.push((id, cached.key, Some(cached))),
@@ -54,7 +55,8 @@ impl MemberCache {
 
         let keys: Vec<_> = known.iter().map(|(_, key, _)| *key).collect();
         let heads = Heads::lock(txn, keys, wait).await?;
-        let (mut snapshots, mut stale) = (HashMap::new(), Vec::new());
+        let mut snapshots = HashMap::new();
+        let mut stale = Vec::new();
         for (id, key, cached) in known {
             match (heads.member_version(key), cached) {
                 (None, _) if wait == LockWaiting::Never => drop(snapshots.insert(id, None)),

@@ -76,7 +76,8 @@ mod tests {
 
     #[test]
     fn a_version_never_falls() {
-        let (cache, id) = (LocalCache::default(), Snapshot::example(0).id);
+        let cache = LocalCache::default();
+        let id = Snapshot::example(0).id;
         let fill = |version| cache.fill(&Arc::new(Snapshot::example(version)));
         let cached = || cache.get(&id).map(|snapshot| snapshot.version.0);
         fill(2);

@@ -69,7 +69,8 @@ mod tests {
     #[ignore = "needs Redis"]
     async fn a_version_never_falls_and_a_late_repair_spares_a_newer_snapshot() {
         for (redis, _link) in each_redis().await {
-            let (shared, example) = (RedisCache(redis), Snapshot::example(0));
+            let shared = RedisCache(redis);
+            let example = Snapshot::example(0);
             let at = |version| LatestVersion {
                 id: example.id.clone(),
                 key: example.key,

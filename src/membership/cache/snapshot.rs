@@ -210,7 +210,9 @@ impl Snapshot {
             Standing { role: Role::Owner, silenced_until: None },
             Standing { role: Role::Member, silenced_until: Some(Timestamp::from_millis(9)) },
         ];
-        let (key, id, users) = (ConversationKey(1), "c".parse().unwrap(), vec![UserKey(1), UserKey(300)]);
+        let key = ConversationKey(1);
+        let id = "c".parse().unwrap();
+        let users = vec![UserKey(1), UserKey(300)];
         Self {
             key,
             id,
@@ -232,6 +234,6 @@ mod tests {
     /// Replicas of different versions read each other's snapshots.
     #[test]
     fn the_packed_form_never_changes() {
-        assert_eq!(super::Snapshot::example(3).pack(), [1, 1, 6, 1, 1, 0, 1, 2, 2, 2, 0, 0xD8, 4, 0, 1, 18]);
+        assert_eq!(Snapshot::example(3).pack(), [1, 1, 6, 1, 1, 0, 1, 2, 2, 2, 0, 0xD8, 4, 0, 1, 18]);
     }
 }

@@ -43,8 +43,8 @@ impl CacheWarmer {
     pub async fn warm(&self, mut ids: BTreeSet<&ConversationId>) {
         let Some(shared) = &self.shared else { return };
         ids.retain(|id| self.local.get(id).is_none());
-        let (wanted, is_skipped) =
-            (ids.len(), self.timed_out_at.lock().is_some_and(|at| at.elapsed() < SKIP_AFTER_TIMEOUT));
+        let wanted = ids.len();
+        let is_skipped = self.timed_out_at.lock().is_some_and(|at| at.elapsed() < SKIP_AFTER_TIMEOUT);
         if wanted == 0 || is_skipped || !shared.is_up() {
             return metric::FALLBACKS.add(wanted);
         }
@@ -102,8 +102,9 @@ impl RunningFills {
         ids: BTreeSet<&ConversationId>,
         fill: impl FnOnce(Vec<ConversationId>) -> F,
     ) {
-        let (mut fill_in_progress, mut others) =
-            (RunningFill { fills: self, ids: Vec::new(), finished: CancellationToken::new() }, Vec::new());
+        let mut fill_in_progress =
+            RunningFill { fills: self, ids: Vec::new(), finished: CancellationToken::new() };
+        let mut others = Vec::new();
         {
             let mut fills = self.0.lock();
             for id in ids {
@@ -132,7 +133,8 @@ mod tests {
     #[tokio::test]
     async fn each_list_is_filled_by_one_caller_and_the_others_wait_even_if_it_gives_up() {
         let [a, b, c] = ["a", "b", "c"].map(|id| id.parse::<ConversationId>().unwrap());
-        let (fills, filled) = (RunningFills::default(), Mutex::new(Vec::new()));
+        let fills = RunningFills::default();
+        let filled = Mutex::new(Vec::new());
         let mut first = Box::pin(fills.share([&a, &b].into(), |ids| {
             filled.lock().push(ids);
             std::future::pending::<()>()

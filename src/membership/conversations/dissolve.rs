@@ -48,7 +48,8 @@ impl Dissolver {
             .edit(caller, id, &[], |editing| async move {
                 editing.require(Role::Owner, "only the owner may dissolve the conversation")?;
                 editing.charge(Charge::UserOnly, 0)?;
-                let (txn, key) = (&editing.txn, editing.members.key);
+                let txn = &editing.txn;
+                let key = editing.members.key;
                 let told = former_group_members(&editing).await?;
                 let dissolved = conversation::ActiveModel {
                     dissolved_at: Set(Some(Timestamp::now())),
@@ -126,7 +127,8 @@ async fn clear_some(txn: &Txn, key: ConversationKey, release: ReleaseFiles) -> R
 /// The members who were there when a group became this channel. A device of theirs that has been away since then
 /// does not know of the channel, so it would not miss it from its list: it needs the event in its timeline.
 async fn former_group_members(editing: &Editing<'_>) -> Result<Vec<UserKey>> {
-    let (txn, key) = (&editing.txn, editing.members.key);
+    let txn = &editing.txn;
+    let key = editing.members.key;
     let row = conversation::Entity::find_by_id(key).one(txn).await?;
     let conversion = row.and_then(|row| row.channel_since).filter(|since| *since > Seq(1));
     let Some(conversion) = conversion else { return Ok(Vec::new()) };

@@ -59,7 +59,8 @@ impl ConversationUpdater {
         if let Patch::Set(name) = &update.name {
             check_size("name", name.len(), limits.name_bytes.get())?;
         }
-        let (metadata, update) = (&update.metadata.clone().try_map(|raw| raw.check(limits))?, &update);
+        let metadata = &update.metadata.clone().try_map(|raw| raw.check(limits))?;
+        let update = &update;
         self.editor
             .edit(caller, id, &[], |editing| async move {
                 editing.require(Role::Admin, "only an admin may change the conversation")?;

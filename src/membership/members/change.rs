@@ -149,7 +149,8 @@ impl Members {
         update: MemberUpdate,
     ) -> Result<MemberItem> {
         let conversation = access(&self.database, caller, id).await?.conversation;
-        let (user, update) = (&self.identity.get(user).await?, &update);
+        let user = &self.identity.get(user).await?;
+        let update = &update;
         self.editor
             .edit(caller, id, std::slice::from_ref(user), |editing| async move {
                 let before = standing_of(&editing, user)?;
@@ -184,7 +185,8 @@ impl Members {
 }
 
 pub async fn take_out(editing: Editing<'_>, user: &User, standing: Standing) -> Result<Staged> {
-    let (key, member_count) = (editing.members.key, editing.conversation.member_count - 1);
+    let key = editing.members.key;
+    let member_count = editing.conversation.member_count - 1;
     member::Entity::delete_by_id((key, user.key)).exec(&editing.txn).await?;
     keep_silence(&editing.txn, key, user.key, standing.silenced_until);
     store_count(&editing, member_count).await?;

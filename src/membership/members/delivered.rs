@@ -11,7 +11,8 @@ use crate::{
 pub fn note_delivered(txn: &Txn, conversation: ConversationKey, last_delivered: &BTreeMap<UserKey, Seq>) {
     let mut by_seq = BTreeMap::<_, Vec<_>>::new();
     last_delivered.iter().for_each(|(user, seq)| by_seq.entry(*seq).or_default().push(*user));
-    let (index, greatest) = (txn.dialect().by_primary_key(), txn.dialect().greatest());
+    let index = txn.dialect().by_primary_key();
+    let greatest = txn.dialect().greatest();
     for (seq, users) in by_seq {
         // What a member has read counts as delivered anyway.
         let raise = sql!(

@@ -63,7 +63,8 @@ pub async fn member_previews(
     caller: &Caller,
     conversations: Vec<ConversationKey>,
 ) -> Result<HashMap<ConversationKey, Vec<Profile>>> {
-    let (index, join) = (conn.dialect().by_primary_key(), conn.dialect().join_in_order());
+    let index = conn.dialect().by_primary_key();
+    let join = conn.dialect().join_in_order();
     // In a correlated or lateral subquery, MySQL would sort all of a channel's members.
     let first = format!(
         "SELECT m.conversation_key, u.user_id FROM members m {index} {join} users u {index} ON u.user_key = m.user_key \

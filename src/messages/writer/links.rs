@@ -48,7 +48,8 @@ impl Referents {
                     .insert((conversation, seq));
             }
         }
-        let (mut visible, mut reply_counts) = (HashSet::new(), HashMap::new());
+        let mut visible = HashSet::new();
+        let mut reply_counts = HashMap::new();
         for (caller, places) in by_caller.into_values() {
             for (place, message) in messages_at(txn, signer, caller, Vec::from_iter(places)).await? {
                 visible.insert((caller.key(), place));

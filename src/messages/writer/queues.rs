@@ -231,7 +231,8 @@ mod tests {
     #[test]
     fn a_busy_conversation_that_turns_out_large_changes_lanes_without_reordering() {
         let queues = SendQueues::new(2);
-        let (mut small, mut large) = (queues.receiver(QueueKind::Small), queues.receiver(QueueKind::Large));
+        let mut small = queues.receiver(QueueKind::Small);
+        let mut large = queues.receiver(QueueKind::Large);
         for (members, text) in [(None, "a"), (Some(500), "b"), (None, "c")] {
             queues.push(members, send(text)).unwrap();
         }

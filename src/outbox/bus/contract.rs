@@ -29,8 +29,10 @@ async fn until(mut holds: impl AsyncFnMut() -> bool) {
 }
 
 pub async fn check(bus: &dyn Bus) {
-    let (push, membership) = (Destination::Push, Destination::Membership);
-    let (results, stop) = (ResultBatcher::default(), CancellationToken::new());
+    let push = Destination::Push;
+    let membership = Destination::Membership;
+    let results = ResultBatcher::default();
+    let stop = CancellationToken::new();
     let cases = async {
         until(async || bus.check().is_ok()).await;
         assert!(bus.try_receive(push).await.is_none());

@@ -139,7 +139,8 @@ pub async fn discard_jobs(database: &Database, jobs: &BTreeSet<JobId>) -> Result
 type LockedJobs = BTreeMap<JobId, (JobState, usize)>;
 
 async fn lock(txn: &Txn, jobs: &BTreeSet<JobId>) -> Result<LockedJobs> {
-    let (index, lock) = (txn.dialect().by_primary_key(), txn.dialect().for_update());
+    let index = txn.dialect().by_primary_key();
+    let lock = txn.dialect().for_update();
     let query = sql!("SELECT job_id, state, events FROM outbox {index} WHERE job_id IN (..) {lock}");
     let rows: Vec<(JobId, JobState, Vec<u8>)> = txn.tuples(query.among(jobs.iter().copied())).await?;
     let count = |events: &[u8]| unpack_events(events).map_or(0, |events| events.len());
@@ -151,7 +152,8 @@ fn tally(found: &LockedJobs) -> Tally {
 }
 
 async fn make_due(txn: &Txn, jobs: impl IntoIterator<Item = JobId>) -> Result<()> {
-    let (now, index) = (txn.dialect().now(), txn.dialect().by_primary_key());
+    let now = txn.dialect().now();
+    let index = txn.dialect().by_primary_key();
     // A webhook's jobs go dead by their age, so that starts again.
     let age = format!("created_at = CASE WHEN destination LIKE 'webhook:%' THEN {now} ELSE created_at END");
     let update = sql!(

@@ -33,7 +33,8 @@ fn clipped(error: &str) -> &str {
 }
 
 pub fn insert_leased(txn: &Txn, job: &Job, commit: CommitId, lease_time: Duration) {
-    let (now, lease) = (txn.dialect().now(), &job.lease);
+    let now = txn.dialect().now();
+    let lease = &job.lease;
     let insert = sql!(
         "INSERT INTO outbox (job_id, commit_id, destination, state, events, messages, traceparent, attempts, lease_owner, \
          due_at, created_at) VALUES (?, ?, ?, {PENDING}, ?, ?, ?, ?, ?, {now} + ?, {now})",
@@ -72,7 +73,8 @@ pub fn insert_delayed(
 
 /// Those that have a job, set up or not. It steps through the index, and passes over a newer release's names.
 pub async fn stored_destinations(conn: &Conn) -> Result<BTreeSet<Destination>> {
-    let (mut found, mut last) = (BTreeSet::new(), String::new());
+    let mut found = BTreeSet::new();
+    let mut last = String::new();
     let next = |last: String| {
         job::Entity::find()
             .select_only()
@@ -118,7 +120,8 @@ pub async fn claim_due(
     owner: &ReplicaId,
     lease_time: Duration,
 ) -> Result<(Vec<Claimed>, usize)> {
-    let (now, lock) = (txn.dialect().now(), txn.dialect().for_update_skip_locked());
+    let now = txn.dialect().now();
+    let lock = txn.dialect().for_update_skip_locked();
     let mut jobs: Vec<JobId> = Vec::new();
     // What the broker lost goes first. From the index alone and in its order, or MySQL locks the backlog to sort it.
     for state in [PUBLISHED, PENDING] {
@@ -176,7 +179,8 @@ pub async fn record(
     result: &JobResult,
     lease_time: Duration,
 ) -> Result<Recorded> {
-    let (now, index) = (txn.dialect().now(), txn.dialect().by_primary_key());
+    let now = txn.dialect().now();
+    let index = txn.dialect().by_primary_key();
     let ended = format!("lease_owner = NULL, due_at = {now}");
     let (change, values) = match result {
         JobResult::Done => (format!("state = {DONE}, messages = 0, {ended}"), vec![]),
@@ -196,10 +200,11 @@ pub async fn record(
     for lease in leases {
         by_fence.entry((&lease.owner, lease.attempt)).or_default().insert(lease.job);
     }
-    let (mut recorded, lock) = (Recorded::default(), txn.dialect().for_update());
+    let mut recorded = Recorded::default();
+    let lock = txn.dialect().for_update();
     for ((owner, attempt), jobs) in by_fence {
-        let (held, fence) =
-            ("lease_owner = ? AND attempts = ? AND job_id IN (..)", [owner.clone().into(), attempt.into()]);
+        let held = "lease_owner = ? AND attempts = ? AND job_id IN (..)";
+        let fence = [owner.clone().into(), attempt.into()];
         if *result == JobResult::Done {
             let messages =
                 Sql::new(format!("SELECT messages FROM outbox {index} WHERE {held} {lock}"), fence.to_vec());
@@ -209,7 +214,8 @@ pub async fn record(
             format!("UPDATE outbox {index} SET {change} WHERE {held}"),
             [&values[..], &fence].concat(),
         );
-        let (asked, matched) = (jobs.len() as u64, txn.execute(update.among(jobs)).await?);
+        let asked = jobs.len() as u64;
+        let matched = txn.execute(update.among(jobs)).await?;
         // A confirm often comes after its job is done.
         if *result != JobResult::Published {
             recorded.fenced += asked - matched;
@@ -264,7 +270,8 @@ pub async fn split_job(
     Job { lease, events, .. }: &Job,
     parts: &[(Vec<EventRef>, RetryPlan<'_>)],
 ) -> Result<Recorded> {
-    let (now, lock) = (txn.dialect().now(), txn.dialect().for_update());
+    let now = txn.dialect().now();
+    let lock = txn.dialect().for_update();
     let held = sql!(
         "SELECT commit_id, messages, traceparent, created_at, {now} FROM outbox WHERE job_id = ? AND lease_owner = ? AND attempts = ? {lock}",
         lease.job,

@@ -83,7 +83,8 @@ impl Claimer {
             claim_due(&txn, destination, limit, &self.replica, self.lane.lease_time).await
         };
         let (claimed, taken_over) = self.database.transaction(claim).await?;
-        let (count, mut all_events) = (claimed.len(), 0);
+        let count = claimed.len();
+        let mut all_events = 0;
         metric::CLAIMS.add_to([destination.kind()], count);
         metric::TAKEOVERS.add_to([destination.kind()], taken_over);
         for Claimed { job_id, events, attempts, failures, takeovers, traceparent } in claimed {

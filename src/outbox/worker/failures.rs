@@ -93,7 +93,9 @@ impl FailureRecorder {
             metric::FENCED.add(1);
             return Ok(());
         }
-        let (job, destination, cause) = (lease.job.0, lease.destination.kind(), plan.error);
+        let job = lease.job.0;
+        let destination = lease.destination.kind();
+        let cause = plan.error;
         if plan.retry_in.is_some() {
             metric::RETRIES.add_to([destination, "rejected"], 1);
             tracing::debug!(job, destination, cause, "a job will be tried again");

@@ -69,7 +69,8 @@ impl Worker {
             if jobs.len() == 1 || !self.work_together(jobs).await {
                 for job in jobs {
                     if let Err(error) = self.work(job).await {
-                        let (job, cause) = (job.lease.job.0, error.cause());
+                        let job = job.lease.job.0;
+                        let cause = error.cause();
                         tracing::warn!(
                             job,
                             cause,

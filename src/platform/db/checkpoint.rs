@@ -48,7 +48,9 @@ impl Database {
     /// Holds writers back until the reads under way have ended.
     async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
         if self.log_bytes() > bytes {
-            let (own, for_clients, fence) = (self.writes.clone(), self.writes.clone(), self.fence.clone());
+            let own = self.writes.clone();
+            let for_clients = self.writes.clone();
+            let fence = self.fence.clone();
             let writer =
                 Conn::new(Dialect::Sqlite, Target::Pools(ReadPools { own, for_clients, fence }.into()));
             if writer

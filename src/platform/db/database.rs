@@ -73,10 +73,11 @@ impl Database {
 
     fn mysql(url: &str, connections: u32) -> anyhow::Result<Self> {
         let options = mysql_url::parse(url)?;
-        let (name, fence) = (options.get_database().unwrap_or_default(), Arc::<Fence>::default());
+        let name = options.get_database().unwrap_or_default();
+        let fence = Arc::<Fence>::default();
         let pool = |purpose, connections| pools::mysql(options.clone(), purpose, connections, fence.clone());
-        let (own, for_clients) =
-            (pool(PoolPurpose::Reads, connections), pool(PoolPurpose::ClientReads, connections));
+        let own = pool(PoolPurpose::Reads, connections);
+        let for_clients = pool(PoolPurpose::ClientReads, connections);
         Ok(Self {
             location: format!("MySQL at {}:{}/{name}", options.get_host(), options.get_port()).into(),
             reads: Conn::new(

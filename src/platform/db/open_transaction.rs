@@ -138,7 +138,8 @@ impl OpenTransaction {
             self.deferred.lock().push(match self.dialect {
                 Dialect::Sqlite => (text, values),
                 Dialect::MySql => {
-                    let (mut filled, mut values) = (String::new(), values.iter());
+                    let mut filled = String::new();
+                    let mut values = values.iter();
                     for part in text.split('?') {
                         filled.push_str(part);
                         values.next().inspect(|value| mysql_literal(value, &mut filled));

@@ -101,7 +101,8 @@ pub fn mysql(
         // Or a read that we have given up on would run on, and the pool would not bound the load.
         // MySQL reads the first comment, and MariaDB the second.
         PoolPurpose::Reads | PoolPurpose::ClientReads => {
-            let (millis, seconds) = (TIME_LIMIT.as_millis(), TIME_LIMIT.as_secs());
+            let millis = TIME_LIMIT.as_millis();
+            let seconds = TIME_LIMIT.as_secs();
             session += &format!(
                 " /*!80000 , max_execution_time = {millis} */ /*M! , max_statement_time = {seconds} */"
             );
@@ -120,7 +121,8 @@ pub fn mysql(
         .max_connections(connections)
         .test_before_acquire(false)
         .after_connect(move |connection, _| {
-            let (session, fence) = (AssertSqlSafe(session.clone()), fence_for_new.clone());
+            let session = AssertSqlSafe(session.clone());
+            let fence = fence_for_new.clone();
             Box::pin(async move {
                 connection.execute(session).await?;
                 check_server(connection, &fence).await

@@ -95,7 +95,8 @@ impl Sql {
             }
         };
         let for_chunk = |chunk: &[Vec<Value>]| {
-            let (count, width) = (chunk.len().next_power_of_two(), chunk[0].len());
+            let count = chunk.len().next_power_of_two();
+            let width = chunk[0].len();
             let list = match (width, dialect) {
                 (1, _) => placeholders(1, count),
                 (_, Dialect::MySql) => format!("({})", placeholders(count, width)),

@@ -126,8 +126,8 @@ mod tests {
     #[tokio::test]
     async fn deferred_writes_keep_their_order_and_their_text_and_fail_the_commit() {
         let (database, _folder) = testing::database().await;
-        let (text, read) =
-            ("?'; --\\", || sql!("SELECT value FROM server_state WHERE name LIKE 'n%' ORDER BY name"));
+        let text = "?'; --\\";
+        let read = || sql!("SELECT value FROM server_state WHERE name LIKE 'n%' ORDER BY name");
         let write = |txn: Txn| async move {
             txn.defer_rows(STATE, ["n1", "n2", "n3"].map(|name| [name.into(), text.into()]), "");
             txn.defer(sql!(

@@ -82,7 +82,8 @@ impl CursorWriter {
             self.database.transaction(|txn: Txn| async move { raise_cursors(&txn, cursors).await }).await?;
             fault_point!("cursor.before_clear");
             {
-                let (mut unstored, mut uncleared) = (self.unstored.lock(), self.uncleared.lock());
+                let mut unstored = self.unstored.lock();
+                let mut uncleared = self.uncleared.lock();
                 for (device, cursor) in cursors {
                     if unstored.get(device) == Some(cursor) {
                         unstored.remove(device);

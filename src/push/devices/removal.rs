@@ -33,8 +33,8 @@ impl DeviceRemover {
 
     /// Forgets every device of a user who is being erased.
     pub async fn remove_all(&self, user: UserKey) -> Result<()> {
-        let (online, all) =
-            (self.publisher.online(user).await, devices_of(&self.database, vec![user]).await?);
+        let online = self.publisher.online(user).await;
+        let all = devices_of(&self.database, vec![user]).await?;
         let keys = &Vec::from_iter(all.iter().map(|device| device.device_key));
         self.database.transaction(|txn: Txn| async move { delete_devices(&txn, keys).await }).await?;
         for &device in keys {

@@ -90,7 +90,8 @@ impl DeviceReports {
 
         let routes =
             self.routes.lookup(&[user]).await.ok().map(|mut all| all.remove(&user).unwrap_or_default());
-        let (head, mut items) = (last_user_seq(&self.database, user).await?, Vec::new());
+        let head = last_user_seq(&self.database, user).await?;
+        let mut items = Vec::new();
         for device in page.items {
             let route =
                 routes.as_ref().map(|routes| routes.iter().find(|route| route.device == device.device_key));

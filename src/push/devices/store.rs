@@ -126,7 +126,8 @@ pub async fn delete_devices(txn: &Txn, devices: &[DeviceKey]) -> Result<()> {
 
 /// Never lowers a cursor, and never brings back a device that has been deleted. Give them in key order.
 pub async fn raise_cursors(txn: &Txn, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
-    let (greatest, index) = (txn.dialect().greatest(), txn.dialect().by_primary_key());
+    let greatest = txn.dialect().greatest();
+    let index = txn.dialect().by_primary_key();
     for chunk in cursors.chunks(128) {
         // Padded like the key list, to keep the shapes few. A repeated WHEN is never reached.
         let count = chunk.len().next_power_of_two();

@@ -72,7 +72,8 @@ impl DeviceLedgers {
 #[async_trait]
 impl Ledger for MemoryLedger {
     async fn record(&self, recordings: &[Recording]) -> Result<Vec<UserSeq>> {
-        let (mut ledgers, now) = (self.ledgers.lock(), Instant::now());
+        let mut ledgers = self.ledgers.lock();
+        let now = Instant::now();
         let record = |recording: &Recording| {
             let ledger = ledgers.open(recording.device, recording.cursor, self.limits, now);
             let end = ledger.mark.plus(self.limits.window);
@@ -89,7 +90,8 @@ impl Ledger for MemoryLedger {
     }
 
     async fn clear(&self, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
-        let (mut ledgers, now) = (self.ledgers.lock(), Instant::now());
+        let mut ledgers = self.ledgers.lock();
+        let now = Instant::now();
         for &(device, cursor) in cursors {
             ledgers.open(device, cursor, self.limits, now);
         }
@@ -97,7 +99,8 @@ impl Ledger for MemoryLedger {
     }
 
     async fn reconcile(&self, device: DeviceKey, cursor: UserSeq) -> Result<Option<UserSeq>> {
-        let (mut ledgers, now) = (self.ledgers.lock(), Instant::now());
+        let mut ledgers = self.ledgers.lock();
+        let now = Instant::now();
         let mut entries = ledgers.open(device, cursor, self.limits, now).entries.iter();
         let overdue = entries.rfind(|(_, (_, recorded_at))| *recorded_at + self.limits.due_after <= now);
         Ok(overdue.map(|(user_seq, _)| *user_seq))

@@ -84,7 +84,8 @@ impl RedisLedger {
     }
 
     async fn has_one(&self, device: DeviceKey, user_seq: UserSeq) -> Result<bool> {
-        let ([_, events], fields) = (self.keys(device), vec!["mark".to_owned(), user_seq.0.to_string()]);
+        let [_, events] = self.keys(device);
+        let fields = vec!["mark".to_owned(), user_seq.0.to_string()];
         let (mark, event): (Option<i64>, Option<String>) =
             self.redis.call(async |client| client.hmget(events, fields).await).await?;
         Ok(event.is_some() || mark >= Some(user_seq.0))

@@ -93,7 +93,8 @@ impl Routes for RedisRoutes {
     }
 
     async fn renew(&self) -> Result<bool> {
-        let (generation, millis) = (self.redis.generation()?, self.lease_time.as_millis() as i64);
+        let generation = self.redis.generation()?;
+        let millis = self.lease_time.as_millis() as i64;
         let key = self.lease_key(&self.replica);
         // Unlike SET, this works when Redis is out of memory.
         let held: bool = self.redis.call(async |client| client.pexpire(&key, millis, None).await).await?;
@@ -147,7 +148,8 @@ mod tests {
     #[ignore = "needs Redis"]
     async fn a_route_counts_only_while_its_replica_has_a_lease_and_goes_once_it_has_expired() {
         for (redis, _link) in each_redis().await {
-            let (owner, ann) = (replica(&redis), UserKey(1));
+            let owner = replica(&redis);
+            let ann = UserKey(1);
             let route = Route {
                 device: DeviceKey(1),
                 connection: ConnectionNumber(1),

@@ -90,7 +90,8 @@ impl Session {
             for signal in self.mailbox.take_signals() {
                 let _ = frames.send(signal.to_string()).await;
             }
-            let (marks, now) = (self.mailbox.marks(), Instant::now());
+            let marks = self.mailbox.marks();
+            let now = Instant::now();
             if marks.replaced {
                 return SessionEnd::Replaced;
             }

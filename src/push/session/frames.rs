@@ -12,7 +12,8 @@ const NUMBER_BYTES: usize = 32;
 
 /// A frame of the first of `events`, and how many it took. `parts` gives an event's number and its JSON.
 pub fn events_frame<T>(events: &[T], parts: impl Fn(&T) -> (Option<UserSeq>, &str)) -> (String, usize) {
-    let (mut bytes, mut count) = (START.len() + 2, 0);
+    let mut bytes = START.len() + 2;
+    let mut count = 0;
     while count < events.len() && bytes < FRAME_BYTES {
         bytes += NUMBER_BYTES + parts(&events[count]).1.len();
         count += 1;

@@ -113,7 +113,8 @@ impl Connector {
                 mailbox.deliver(head);
                 // A reset starts at `head` by contract, even if an event has come since it was decided.
                 let head = if reset { after } else { head };
-                let (epoch, channels) = (self.resume.epoch().clone(), position.last_seqs());
+                let epoch = self.resume.epoch().clone();
+                let channels = position.last_seqs();
                 Ok((session, Ready { device, after, after_id, head, epoch, reset, channels }))
             }
             Err(error) => {
@@ -143,7 +144,8 @@ impl Connector {
         let same_epoch = self.resume.is_of_this_epoch(resume, known.as_ref());
         let was_ahead = same_epoch && resume.is_ahead(&txn, user).await?;
         let start = resume.after.or(cursor).filter(|after| same_epoch && !was_ahead && kept.contains(after));
-        let (after, reset) = (start.unwrap_or(*kept.end()), start.is_none());
+        let after = start.unwrap_or(*kept.end());
+        let reset = start.is_none();
         let stored = after.max(cursor.unwrap_or_default());
 
         let (device, connection, evicted) = match known {

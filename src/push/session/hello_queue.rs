@@ -56,7 +56,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_hello_waits_longer_in_a_queue_that_moves_but_not_for_ever() {
-        let (turns, start) = (HelloQueue::default(), Instant::now());
+        let turns = HelloQueue::default();
+        let start = Instant::now();
         let _held = turns.permits.acquire_many(AT_ONCE as u32).await;
         assert!(turns.take().await.is_err() && start.elapsed() == WAIT);
         let succeed = async {

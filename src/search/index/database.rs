@@ -17,8 +17,9 @@ pub struct DatabaseIndex(pub Database);
 impl Index for DatabaseIndex {
     async fn write(&self, entries: &[IndexEntry]) -> Result<Vec<(LogPosition, String)>> {
         let row = |IndexEntry { document, terms }: &IndexEntry| {
-            let (conversation, seq, version) =
-                (document.conversation.into(), document.seq.into(), document.version.into());
+            let conversation = document.conversation.into();
+            let seq = document.seq.into();
+            let version = document.version.into();
             [
                 conversation,
                 seq,

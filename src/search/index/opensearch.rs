@@ -78,7 +78,8 @@ impl OpenSearchIndex {
             "settings": {"auto_expand_replicas": "0-1"},
             "mappings": {"dynamic": "strict", "_source": {"enabled": false}, "properties": fields},
         });
-        let (indices, name) = (self.client.indices(), format!("{}-1", self.alias));
+        let indices = self.client.indices();
+        let name = format!("{}-1", self.alias);
         let created = answer(
             indices.create(IndicesCreateParts::Index(&name)).body(body).send().await,
             "resource_already_exists_exception",
@@ -114,10 +115,12 @@ impl OpenSearchIndex {
     /// One result for each entry.
     async fn bulk(&self, entries: &[IndexEntry]) -> Result<Vec<Value>> {
         let lines = entries.iter().flat_map(|IndexEntry { document, terms }| {
-            let (conversation, seq) = (document.conversation.0, document.seq.0);
+            let conversation = document.conversation.0;
+            let seq = document.seq.0;
             // An equal version is written again, so that a reindex mends a damaged entry.
             let action = json!({"_id": id_of((document.conversation, document.seq)), "version": document.version, "version_type": "external_gte"});
-            let (at, sender) = (document.created_at.millis(), document.sender.0);
+            let at = document.created_at.millis();
+            let sender = document.sender.0;
             [json!({"index": action}), json!({"terms": terms, "at": at, "conversation": conversation, "seq": seq, "sender": sender})]
         });
         let bulk = self

@@ -39,7 +39,8 @@ struct UnscannedRange {
 }
 
 pub async fn scan(conn: &Conn, question: &IndexQuery<'_>) -> Result<FoundHits> {
-    let (mut unread, mut hits) = (BinaryHeap::from(sources(conn, question).await?), Vec::<Hit>::new());
+    let mut unread = BinaryHeap::from(sources(conn, question).await?);
+    let mut hits = Vec::<Hit>::new();
     while let Some(next) = unread.peek() {
         // Every document from here on has been read, so the hits among them are final.
         let reached = Hit::start_of(next.until.saturating_add(1));
@@ -51,7 +52,8 @@ pub async fn scan(conn: &Conn, question: &IndexQuery<'_>) -> Result<FoundHits> {
             hits.truncate(settled);
             return Ok(FoundHits { hits, rest: Some(reached) });
         }
-        let (mut batch, mut documents) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut documents = 0;
         while batch.len() < Sql::SETS_PER_STATEMENT
             && documents < DOCUMENTS_PER_READ
             && let Some(source) = unread.pop()
@@ -79,7 +81,8 @@ async fn sources(conn: &Conn, question: &IndexQuery<'_>) -> Result<Vec<Unscanned
         by_seq: false,
     };
     let Some(reader) = question.reader else { return Ok(vec![whole]) };
-    let (index, join) = (conn.dialect().by_index(BY_CONVERSATION), conn.dialect().join_in_order());
+    let index = conn.dialect().by_index(BY_CONVERSATION);
+    let join = conn.dialect().join_in_order();
     let only = if conversation.is_some() { "AND m.conversation_key = ?" } else { "" };
     // MySQL reads the end of the index, and does not sort, only if the order names the conversation too.
     let query = format!(
@@ -91,7 +94,8 @@ async fn sources(conn: &Conn, question: &IndexQuery<'_>) -> Result<Vec<Unscanned
     );
     let values = [reader.0].into_iter().chain(conversation).map(Value::from).collect();
     let source = |(key, first, cleared, last, newest): (i64, Seq, Seq, i64, Option<i64>)| {
-        let (floor, until) = (floor(first, cleared).0, newest?.min(whole.until));
+        let floor = floor(first, cleared).0;
+        let until = newest?.min(whole.until);
         (last > floor).then_some(UnscannedRange {
             until,
             conversation: Some(key),
@@ -111,7 +115,9 @@ async fn read(
 ) -> Result<(Vec<Hit>, Vec<UnscannedRange>)> {
     let (by_seq, large): (Vec<_>, Vec<_>) =
         batch.into_iter().partition(|source| source.by_seq || source.size <= source.stretch);
-    let (ends, mut by_time, mut left) = (stretch_ends(conn, &large).await?, Vec::new(), Vec::new());
+    let ends = stretch_ends(conn, &large).await?;
+    let mut by_time = Vec::new();
+    let mut left = Vec::new();
     for source in large {
         match ends.iter().find(|end| source.conversation.is_none_or(|key| key == end.conversation.0)) {
             // Reading on by time would cost what the caller may not see.
@@ -130,7 +136,8 @@ async fn read(
         }
     }
     // Each `+ 0` keeps SQLite from the other index.
-    let (dialect, mut hits) = (conn.dialect(), Vec::new());
+    let dialect = conn.dialect();
+    let mut hits = Vec::new();
     let mut stretches = Vec::new();
     for source in by_seq {
         let size = (source.size - source.stretch).max(0);
@@ -190,7 +197,8 @@ async fn matches<const N: usize>(
     stretches: Vec<[i64; N]>,
 ) -> Result<Vec<Hit>> {
     // Padded, like the stretches, to keep the prepared shapes few.
-    let (terms, count) = (question.terms.len().next_power_of_two(), Limit::MAX.probe());
+    let terms = question.terms.len().next_power_of_two();
+    let count = Limit::MAX.probe();
     let has_term = conn
         .dialect()
         .pick("INSTR(' ' || terms || ' ', ?)", "INSTR(CAST(CONCAT(' ', terms, ' ') AS BINARY), ?)");

@@ -88,7 +88,8 @@ impl Table {
         through: Option<&TableRow>,
         limit: usize,
     ) -> String {
-        let (all, key) = (self.names(self.columns.len()), self.names(self.key_length));
+        let all = self.names(self.columns.len());
+        let key = self.names(self.key_length);
         format!("SELECT {all} FROM {} ORDER BY {key} LIMIT {limit}", self.stretch(dialect, after, through))
     }
 

@@ -125,7 +125,8 @@ impl TableCopier {
 async fn read_stretch(source: &SqliteFile, table: &Table, after: Option<&TableRow>) -> Result<Vec<TableRow>> {
     let select = table.select(Dialect::Sqlite, after, None, ROWS_PER_STRETCH);
     let mut found = sqlx::query(AssertSqlSafe(select)).persistent(false).fetch(&source.0);
-    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut bytes = 0;
     while bytes < BYTES_PER_STRETCH
         && let Some(row) = found.try_next().await?
     {

@@ -32,8 +32,8 @@ impl RestoreGuard<'_> {
             self.add_to_mark(&format!("replaced-{}", Timestamp::now().millis()))?;
         }
         let mark = fs::read_to_string(mark)?;
-        let (aside, is_repeat) =
-            (self.0.path().join(mark.trim_end_matches(SET_ASIDE)), mark.ends_with(SET_ASIDE));
+        let aside = self.0.path().join(mark.trim_end_matches(SET_ASIDE));
+        let is_repeat = mark.ends_with(SET_ASIDE);
         let database = [DataDir::DATABASE, "tidings.db-wal", "tidings.db-shm"];
         for name in database.iter().chain(secrets).chain(&["files"]) {
             // What the restore before had got to. Its log would wreck the database that was set aside.

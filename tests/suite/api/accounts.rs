@@ -88,14 +88,16 @@ async fn a_refresh_token_that_is_used_twice_ends_its_login_and_no_other() {
 async fn a_login_ends_by_logout_by_revocation_by_age_and_to_make_room() {
     let server = Server::alone(&[ON, ("LIMITS__USER_DEVICES", "2")]).await;
     let log_in = async || ask(&server, "login", "ann", PASSWORD).await;
-    let (oldest, left, aged) =
-        (ask(&server, "register", "ann", PASSWORD).await.ok(), log_in().await.ok(), log_in().await.ok());
+    let oldest = ask(&server, "register", "ann", PASSWORD).await.ok();
+    let left = log_in().await.ok();
+    let aged = log_in().await.ok();
     for _ in 0..2 {
         present(&server, "logout", &left).await.expect(204);
     }
     server.store.execute("UPDATE logins SET expires_at = 1").await;
     present(&server, "refresh", &aged).await.refused(401, "token_expired");
-    let (revoked, user) = (log_in().await.ok(), format!("/v1/users/{}", oldest["user"].as_str().unwrap()));
+    let revoked = log_in().await.ok();
+    let user = format!("/v1/users/{}", oldest["user"].as_str().unwrap());
     for login in [&oldest, &left] {
         present(&server, "refresh", login).await.refused(401, "unauthenticated");
     }

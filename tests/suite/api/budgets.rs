@@ -38,7 +38,8 @@ async fn dial(server: &Server, bytes: &[u8]) -> TcpStream {
 /// Reads no more of the answer than its status.
 async fn get_unread(server: &Server, path: &str, token: &str) -> (u16, TcpStream) {
     let request = format!("GET {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n\r\n");
-    let (mut stream, mut start) = (dial(server, request.as_bytes()).await, [0; 12]);
+    let mut stream = dial(server, request.as_bytes()).await;
+    let mut start = [0; 12];
     within("the status", stream.read_exact(&mut start)).await.unwrap();
     (str::from_utf8(&start[9..]).unwrap().parse().unwrap(), stream)
 }
@@ -80,7 +81,8 @@ async fn a_socket_gets_very_little_before_its_hello_but_enough_for_the_longest_t
 #[tokio::test]
 async fn frames_that_do_no_work_are_read_at_a_limited_pace() {
     let server = Server::alone(&[]).await;
-    let (mut socket, started) = (server.user("ann").await.connect("phone").await, Instant::now());
+    let mut socket = server.user("ann").await.connect("phone").await;
+    let started = Instant::now();
     for _ in 0..1200 {
         socket.send_raw(Message::Ping(vec![0; 8].into())).await;
     }
@@ -103,7 +105,8 @@ async fn a_message_cannot_go_on_for_ever_in_empty_fragments() {
 async fn connections_that_say_nothing_make_room_for_newcomers_and_cost_a_user_nothing() {
     let server = Server::alone(&[("LIMITS__HTTP_CONNECTIONS", "16")]).await;
     let (ann, bo, chat) = server.chatting().await;
-    let (mut socket, page) = (bo.connect("phone").await, format!("{chat}/messages"));
+    let mut socket = bo.connect("phone").await;
+    let page = format!("{chat}/messages");
     let (_, mut kept) = get_unread(&server, &page, &bo.token).await;
     let mut silent = Vec::new();
     for _ in 0..100 {
@@ -163,7 +166,8 @@ async fn downloads_that_are_not_read_are_limited_for_their_file_and_not_for_thei
     let server = Server::alone(&[("LIMITS__FILE_DOWNLOADS", "20")]).await;
     let (ann, _, chat) = server.chatting().await;
     let large = ann.upload(&chat, "large", "text/plain", "x".repeat(4 << 20)).await.expect(201);
-    let (url, mut unread) = (large["url"].as_str().unwrap(), Vec::new());
+    let url = large["url"].as_str().unwrap();
+    let mut unread = Vec::new();
     while unread.last().is_none_or(|(status, _)| *status == 200) {
         assert!(unread.len() < 80, "none was refused");
         unread.push(get_unread(&server, &url[url.find("/v1/").unwrap()..], "").await);
@@ -198,7 +202,8 @@ async fn reads_are_limited_for_each_user_and_a_large_answer_costs_more() {
         Server::alone(&[RATE, ("LIMITS__READS_PER_SECOND", "1"), ("LIMITS__READS_BURST", "50")]).await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let chat = long_messages(&server, &ann).await;
-    let (page, mut answered) = (format!("{chat}/messages?limit=200"), 0);
+    let page = format!("{chat}/messages?limit=200");
+    let mut answered = 0;
     while ann.get(&page).await.status == 200 {
         answered += 1;
         assert!(answered <= 5, "each costs at least 17 of 50");
@@ -231,7 +236,8 @@ async fn an_app_that_asks_for_hundreds_of_things_at_once_gets_them_all() {
 async fn changes_pay_for_the_members_that_they_reach() {
     let budget = [("LIMITS__CHANGE_ROWS_PER_SECOND", "1"), ("LIMITS__CHANGE_ROWS_BURST", "250")];
     let server = Server::alone(&[RATE, budget[0], budget[1]]).await;
-    let ([ann, bo, cy], system) = (server.users(["ann", "bo", "cy"]).await, server.system());
+    let [ann, bo, cy] = server.users(["ann", "bo", "cy"]).await;
+    let system = server.system();
     let members = Vec::from_iter((0..98).map(|n| format!("u{n}")).chain(["bo".to_owned()]));
     let chat = system.create(json!({"kind": "group", "owner": "ann", "members": members})).await;
     for name in ["one", "two", "two"] {

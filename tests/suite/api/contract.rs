@@ -49,14 +49,16 @@ async fn the_openapi_document_is_unchanged() {
 
 #[tokio::test]
 async fn every_frame_is_unchanged() {
-    let (server, mut said) = (Server::alone(&[]).await, Transcript::default());
+    let server = Server::alone(&[]).await;
+    let mut said = Transcript::default();
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let chat = server
         .system()
         .create(json!({"kind": "channel", "id": "news", "owner": "ann", "members": ["bo"]}))
         .await;
     let team = server.system().create(json!({"kind": "group", "id": "team", "members": ["ann", "bo"]})).await;
-    let (epoch, socket) = (server.status().await["epoch"].take(), &mut ann.open().await);
+    let epoch = server.status().await["epoch"].take();
+    let socket = &mut ann.open().await;
     let send =
         json!({"type": "send", "ref": "1", "conversation_id": chat.id, "text": "hi", "client_id": "k"});
     for frame in [
@@ -95,7 +97,8 @@ async fn every_frame_is_unchanged() {
 
 #[tokio::test]
 async fn every_type_of_event_is_unchanged() {
-    let (server, mut said) = (Server::start().await, Transcript::default());
+    let server = Server::start().await;
+    let mut said = Transcript::default();
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let chat =
         server.system().create(json!({"kind": "group", "id": "team", "owner": "ann", "name": "Team"})).await;

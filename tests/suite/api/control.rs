@@ -6,7 +6,8 @@ use crate::support::*;
 async fn a_block_stops_direct_messages_both_ways_at_once_and_nothing_else() {
     let server = Server::with(&[("LIMITS__USER_BLOCKS", "2")]).await;
     let [ann, bo, cy, _] = server.users(["ann", "bo", "cy", "di"]).await;
-    let (direct, group) = (ann.direct(&bo).await, ann.group(&[&bo]).await);
+    let direct = ann.direct(&bo).await;
+    let group = ann.group(&[&bo]).await;
     let block = async |user: &str| ann.put(&format!("/v1/blocks/{user}"), json!({})).await;
     for sender in [&ann, &bo] {
         sender.say(&direct, "this warms the cache").await;
@@ -43,12 +44,14 @@ async fn a_block_stops_direct_messages_both_ways_at_once_and_nothing_else() {
 #[tokio::test]
 async fn a_ban_closes_sockets_refuses_everything_survives_a_restart_and_ends() {
     let mut server = Server::start().await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
     let chat = ann.direct(&bo).await;
     bo.put("/v1/users/bo", json!({"name": "Bo"})).await.ok();
-    let (sockets, mut bystander) =
-        ([bo.connect("phone").await, bo.connect("laptop").await], ann.connect("phone").await);
-    let (route, ban) = ("/v1/users/bo", json!({"banned_until": "2999-01-01T00:00:00.000Z"}));
+    let sockets = [bo.connect("phone").await, bo.connect("laptop").await];
+    let mut bystander = ann.connect("phone").await;
+    let route = "/v1/users/bo";
+    let ban = json!({"banned_until": "2999-01-01T00:00:00.000Z"});
     bo.put(route, json!({"banned_until": null})).await.forbidden("role");
     assert_has(
         &system.put(route, ban.clone()).await.ok(),

@@ -35,7 +35,8 @@ async fn a_group_is_created_with_one_event_and_its_caller_owns_it() {
 #[tokio::test]
 async fn the_same_pair_id_or_client_id_gives_the_same_conversation_even_in_a_race() {
     let server = Server::start().await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
     let direct = |other| json!({"kind": "direct", "members": [other]});
     let (by_key, by_id) =
         (json!({"kind": "group", "client_id": "k"}), json!({"kind": "group", "id": "order-17"}));
@@ -116,7 +117,8 @@ async fn patch_leaves_absent_fields_clears_null_ones_and_makes_no_event_for_no_c
 #[tokio::test]
 async fn the_list_has_the_latest_message_first_and_pages_without_loss() {
     let server = Server::start().await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
     let mut chats = Vec::new();
     for id in ["b", "a", "C", "d"] {
         chats.push(system.create(json!({"kind": "group", "id": id, "members": ["ann"]})).await);
@@ -138,7 +140,8 @@ async fn the_list_has_the_latest_message_first_and_pages_without_loss() {
 #[tokio::test]
 async fn dissolving_ends_a_conversation_for_everyone_and_its_id_is_never_reused() {
     let server = Server::start().await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
     let body = json!({"kind": "group", "id": "g", "owner": "ann", "members": ["bo"]});
     let chat = system.create(body.clone()).await;
     bo.say(&chat, "hello").await;

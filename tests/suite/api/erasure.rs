@@ -74,7 +74,8 @@ async fn assert_gone(server: &Server, Scene { bo, chats, file, .. }: &Scene) {
         assert_eq!((&history[0]["text"], &history[0]["reactions"]), (&json!("kept"), &reactions));
         assert!(history[1..].iter().all(|message| message["recalled_at"].is_string()));
         assert_eq!(pluck(&bo.get(&format!("{chat}/members")).await.items(), "/user"), json!(["bo"]));
-        let (log, view) = (bo.events(chat).await, bo.get(chat).await.ok());
+        let log = bo.events(chat).await;
+        let view = bo.get(chat).await.ok();
         assert_eq!(pluck(&log, "/seq"), Value::from_iter(1..=log.len()));
         assert_has(&view, json!({"member_count": 1, "last_seq": log.len(), "me": {"unread_count": 0}}));
     }
@@ -88,7 +89,8 @@ async fn assert_gone(server: &Server, Scene { bo, chats, file, .. }: &Scene) {
 async fn the_export_has_all_that_the_erasure_then_leaves_nowhere() {
     let server = Server::with(&[SEARCH]).await;
     let scene = plant(&server).await;
-    let (ann, system) = (&scene.ann, server.system());
+    let ann = &scene.ann;
+    let system = server.system();
     ann.get("/v1/users/ann/export").await.forbidden("role");
     ann.delete("/v1/users/ann").await.forbidden("role");
     system.delete("/v1/users/nobody").await.refused(404, "user_not_found");
@@ -110,7 +112,8 @@ async fn the_export_has_all_that_the_erasure_then_leaves_nowhere() {
     assert_eq!(system.download(of("file")[0]).await.text, MARKER);
     assert!(!export.text.contains("kept") && !server.store.places_with(MARKER).await.is_empty());
 
-    let (mut theirs, mut others) = (ann.connect("phone").await, scene.bo.connect("phone").await);
+    let mut theirs = ann.connect("phone").await;
+    let mut others = scene.bo.connect("phone").await;
     scene.bo.put("/v1/blocks/ann", json!({})).await.expect(204);
     system.delete("/v1/users/ann").await.expect(202);
     theirs.refused(4401, "token_revoked").await;
@@ -128,10 +131,9 @@ async fn the_export_has_all_that_the_erasure_then_leaves_nowhere() {
 async fn an_erasure_goes_on_after_a_crash_at_any_step_and_the_id_can_then_start_afresh() {
     let mut server = Server::alone(&[SEARCH, ("OUTBOX__LEASE_SECONDS", "2")]).await;
     let scene = plant(&server).await;
-    let (system, points) = (
-        server.system(),
-        ["change.after_commit", "erasure.after_recall", "file.after_delete", "erasure.before_finish"],
-    );
+    let system = server.system();
+    let points =
+        ["change.after_commit", "erasure.after_recall", "file.after_delete", "erasure.before_finish"];
     let mut armed = Vec::from(points.map(|point| server.arm(point, Fault::Pause)));
     system.delete("/v1/users/ann").await.expect(202);
     while !armed.is_empty() {
@@ -152,7 +154,8 @@ async fn an_erasure_goes_on_after_a_crash_at_any_step_and_the_id_can_then_start_
     let ann = server.client(token.as_str().unwrap());
     assert_has(&ann.get("/v1/me").await.ok(), json!({"id": "ann", "name": null, "metadata": {}}));
     assert!(ann.get("/v1/conversations").await.items().is_empty());
-    let (mut socket, chat) = (ann.connect("phone").await, ann.direct(&scene.bo).await);
+    let mut socket = ann.connect("phone").await;
+    let chat = ann.direct(&scene.bo).await;
     assert_eq!(socket.event().await["conversation_id"], chat.id);
     scene.ann.get("/v1/me").await.refused(401, "token_revoked");
 }
@@ -178,8 +181,9 @@ async fn many_pages_are_exported_and_erased_while_the_user_is_still_sending() {
 async fn a_send_in_the_users_name_that_was_queued_before_their_erasure_is_refused() {
     let server = Server::alone(&[]).await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (chat, system, paused) =
-        (ann.group(&[&bo]).await, server.system(), server.arm("send.before_write", Fault::Pause));
+    let chat = ann.group(&[&bo]).await;
+    let system = server.system();
+    let paused = server.arm("send.before_write", Fault::Pause);
     let erase = async {
         paused.reached().await;
         system.delete("/v1/users/ann").await.expect(202);
@@ -193,7 +197,8 @@ async fn a_send_in_the_users_name_that_was_queued_before_their_erasure_is_refuse
 #[tokio::test]
 #[ignore = "needs MySQL, Redis and OpenSearch"]
 async fn an_erasure_waits_for_opensearch_and_leaves_nothing_there_or_in_redis() {
-    let (redis, opensearch) = (Service::redis().await, service_url("OPENSEARCH_URL"));
+    let redis = Service::redis().await;
+    let opensearch = service_url("OPENSEARCH_URL");
     let network = Proxy::to(opensearch.trim_start_matches("http://")).await;
     let server = Server::with(&[
         SEARCH,

@@ -154,15 +154,15 @@ async fn a_file_goes_with_its_message_on_every_path_and_only_to_those_who_may_se
 
     let mut draft = attaching(&[&file, &file]);
     draft["client_id"] = json!("k");
-    let (sent, repeated) =
-        (ann.send(&chat, draft.clone()).await.expect(201), ann.send(&chat, draft).await.ok());
+    let sent = ann.send(&chat, draft.clone()).await.expect(201);
+    let repeated = ann.send(&chat, draft).await.ok();
     ann.send(&chat, json!({"client_id": "k", "attachments": [{"id": "other"}]}))
         .await
         .refused(409, "idempotency_conflict");
     ann.patch(&format!("{chat}/messages/2"), json!({"text": "a caption"})).await.ok();
     let edited = ann.patch(&format!("{chat}/messages/2"), json!({"text": null})).await.ok();
-    let (pushed, synced) =
-        (socket.event().await["data"]["message"].take(), bo.timeline().await[1]["data"]["message"].clone());
+    let pushed = socket.event().await["data"]["message"].take();
+    let synced = bo.timeline().await[1]["data"]["message"].clone();
     for message in [
         sent,
         repeated,
@@ -197,8 +197,8 @@ async fn a_file_goes_with_its_message_on_every_path_and_only_to_those_who_may_se
 async fn a_file_is_sent_once_by_its_uploader_in_its_own_conversation() {
     let server = Server::with(&[("LIMITS__ATTACHMENTS", "2")]).await;
     let (ann, bo, chat) = server.chatting().await;
-    let (file, unknown) =
-        (ann.upload(&chat, "a", "text/plain", "a").await.expect(201), json!({"id": "../../tidings.db"}));
+    let file = ann.upload(&chat, "a", "text/plain", "a").await.expect(201);
+    let unknown = json!({"id": "../../tidings.db"});
     bo.send(&chat, attaching(&[&file])).await.refused(404, "not_found");
     ann.send(&ann.direct(&bo).await, attaching(&[&file])).await.refused(404, "not_found");
     ann.send(&chat, attaching(&[&file, &unknown])).await.refused(404, "not_found");
@@ -295,7 +295,8 @@ async fn uploads_under_way_are_limited_and_what_a_crash_leaves_is_collected() {
     let (ann, bo, chat) = server.chatting().await;
     let kept = ann.share(&chat, "kept").await["attachments"][0].take();
     let unsent = ann.upload(&chat, "a", "a/b", "unsent").await.expect(201);
-    let (paused, (chunks, body)) = (server.arm("file.after_store", Fault::Pause), trickle());
+    let paused = server.arm("file.after_store", Fault::Pause);
+    let (chunks, body) = trickle();
     chunks.send(Ok(vec![0; 2 * MEBIBYTE])).unwrap();
     for (client, body) in [(&ann, body), (&bo, "whole".into())] {
         tokio::spawn(client.request(reqwest::Method::POST, &format!("{chat}/files")).body(body).send());
@@ -372,10 +373,8 @@ async fn a_form_with_one_file_stores_that_file_and_any_other_form_stores_nothing
         format!("----b\r\nContent-Disposition: form-data; {disposition}\r\n\r\n{content}\r\n")
     };
     let content = "a line\r\n---b\r\n".repeat(200_000);
-    let (file, caption) = (
-        part("name=\"up\"; filename=\"кот.txt\"\r\nContent-Type: text/plain", &content),
-        part("name=\"caption\"", "hi"),
-    );
+    let file = part("name=\"up\"; filename=\"кот.txt\"\r\nContent-Type: text/plain", &content);
+    let caption = part("name=\"caption\"", "hi");
     let post = async |content_type: &str, body: String| {
         let request = ann.request(reqwest::Method::POST, &format!("{chat}/files"));
         Answer::of(request.header("content-type", content_type).body(body)).await

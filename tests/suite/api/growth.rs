@@ -8,11 +8,10 @@ const OFTEN: (&str, &str) = ("RETENTION__INTERVAL_SECONDS", "0.1");
 
 /// Appends events of this type by the user with this key, to the first conversation. They go into no timeline.
 async fn append(store: &Store, count: usize, kind: i64, actor: i64) {
-    let (last, numbers) = (
-        store.number("SELECT last_seq FROM conversation_heads WHERE conversation_key = 1").await,
-        Store::numbers(count),
-    );
-    let (seq, end) = (format!("{last} + 1 + n"), last + count as i64);
+    let last = store.number("SELECT last_seq FROM conversation_heads WHERE conversation_key = 1").await;
+    let numbers = Store::numbers(count);
+    let seq = format!("{last} + 1 + n");
+    let end = last + count as i64;
     let (about, data, last_message) = if kind == 1 {
         (&*seq, "NULL", end.to_string())
     } else {
@@ -31,7 +30,8 @@ async fn append(store: &Store, count: usize, kind: i64, actor: i64) {
 async fn a_large_channel_is_dissolved_at_once_and_cleared_away_through_a_crash() {
     let mut server =
         Server::alone(&[OFTEN, ("SEARCH__ENABLED", "true"), ("LIMITS__USER_CHANNELS", "1")]).await;
-    let ([ann, bo], store) = (server.users(["ann", "bo"]).await, server.store.clone());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let store = server.store.clone();
     let chat = ann.create(json!({"kind": "channel", "members": ["bo"]})).await;
     ann.say(&chat, "secret").await;
     let file = ann.share(&chat, "a file").await["attachments"][0].take();
@@ -118,8 +118,8 @@ async fn an_export_has_each_message_once_and_in_order_however_many_lack_a_client
 #[tokio::test]
 async fn recipients_and_skips_go_with_the_timelines_through_a_crash_and_receipts_stay() {
     let mut server = Server::alone(&[OFTEN]).await;
-    let ([ann, bo, cy, di, late], store) =
-        (server.users(["ann", "bo", "cy", "di", "late"]).await, server.store.clone());
+    let [ann, bo, cy, di, late] = server.users(["ann", "bo", "cy", "di", "late"]).await;
+    let store = server.store.clone();
     let mut bos = bo.connect("phone").await;
     let chat = ann.group(&[&bo, &cy, &di]).await;
     for _ in 0..130 {
@@ -176,7 +176,8 @@ async fn a_device_that_is_reset_again_and_again_keeps_few_skips_and_claims_no_de
 #[tokio::test]
 async fn a_search_pages_through_long_histories_in_order_whatever_the_clocks_did() {
     let server = Server::with(&[("SEARCH__ENABLED", "true")]).await;
-    let ([ann, bo, outsider], store) = (server.users(["ann", "bo", "outsider"]).await, &server.store);
+    let [ann, bo, outsider] = server.users(["ann", "bo", "outsider"]).await;
+    let store = &server.store;
     let chat = ann.group(&[&bo]).await;
     append(store, 30_016, 1, 1).await;
     let small = ann.direct(&bo).await;

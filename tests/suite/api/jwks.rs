@@ -142,7 +142,9 @@ async fn each_algorithm_signs_in_and_only_for_this_issuer_and_audience() {
 
 #[tokio::test]
 async fn keys_rotate_with_no_restart_and_outlast_an_outage() {
-    let (old, new, next) = (Key::ed("old"), Key::ec("new"), Key::ed("next"));
+    let old = Key::ed("old");
+    let new = Key::ec("new");
+    let next = Key::ed("next");
     let provider = Provider::with(&[&old]).await;
     let server = provider.server(&[("JWKS__REFETCH_SECONDS", "0.01")]).await;
     let mut socket = server.client(&old.token(json!({}))).connect("phone").await;

@@ -109,7 +109,8 @@ async fn posting_and_silence_stop_new_messages_but_not_the_answer_to_a_repeat() 
     let server = Server::start().await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let chat = ann.group(&[&bo]).await;
-    let (stored, new) = (json!({"text": "a", "client_id": "k"}), json!({"text": "b"}));
+    let stored = json!({"text": "a", "client_id": "k"});
+    let new = json!({"text": "b"});
     bo.send(&chat, stored.clone()).await.expect(201);
 
     let of_bo = format!("{chat}/members/bo");
@@ -133,7 +134,8 @@ async fn posting_and_silence_stop_new_messages_but_not_the_answer_to_a_repeat() 
 #[tokio::test]
 async fn limits_on_members_and_conversations_hold_in_a_race() {
     let server = Server::with(&[("LIMITS__GROUP_MEMBERS", "3"), ("LIMITS__USER_CONVERSATIONS", "2")]).await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
     let too_many = json!({"kind": "group", "members": ["a", "b", "c", "d"]});
     system.post("/v1/conversations", too_many).await.refused(409, "limit_reached").naming("3 members");
     system.get("/v1/users/a").await.refused(404, "user_not_found");

@@ -85,8 +85,10 @@ async fn a_repeat_gives_the_first_message_in_parallel_after_a_crash_and_with_a_n
 #[tokio::test]
 async fn a_client_id_belongs_to_one_sender_in_one_conversation_and_never_swallows_a_message() {
     let server = Server::start().await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
-    let (chat, other) = (ann.direct(&bo).await, ann.group(&[]).await);
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
+    let chat = ann.direct(&bo).await;
+    let other = ann.group(&[]).await;
     let with = |text, key| json!({"text": text, "client_id": key});
 
     ann.send(&chat, with("a", "k")).await.expect(201);
@@ -109,7 +111,8 @@ async fn a_client_id_belongs_to_one_sender_in_one_conversation_and_never_swallow
 #[tokio::test]
 async fn the_system_speaks_for_itself_or_for_a_user_and_users_only_for_themselves() {
     let server = Server::start().await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
     let chat = ann.group(&[]).await;
     assert_has(&system.say(&chat, "notice").await, json!({"kind": "system", "sender": null}));
     let as_bot = system.send(&chat, json!({"text": "beep", "sender": "bot"})).await.expect(201);
@@ -212,7 +215,8 @@ async fn rate_limits_refuse_a_user_and_a_busy_conversation_but_never_the_system(
         ("LIMITS__CONVERSATION_ROWS_BURST", "60"),
     ])
     .await;
-    let ([ann, bo], system) = (server.users(["ann", "bo"]).await, server.system());
+    let [ann, bo] = server.users(["ann", "bo"]).await;
+    let system = server.system();
     let chat = system.create(json!({"kind": "group", "members": ["ann", "bo"]})).await;
     let mut socket = ann.connect("phone").await;
 

@@ -33,7 +33,8 @@ async fn pages_come_under_a_strict_policy_and_are_not_sent_twice() {
 #[tokio::test]
 async fn the_console_moves_with_the_admin_routes_and_the_chat_can_be_turned_off() {
     let server = Server::with(&[("ADMIN_LISTEN", "127.0.0.1:0"), ("WEB_CHAT", "false")]).await;
-    let (first, second) = (server.client(""), server.client("").at(server.banner_address("  admin  ")));
+    let first = server.client("");
+    let second = server.client("").at(server.banner_address("  admin  "));
     for (path, statuses) in [
         ("/", [404, 404]),
         ("/chat/main.js", [404, 404]),

@@ -70,7 +70,8 @@ async fn a_blocked_user_cannot_put_the_blocker_in_any_conversation() {
 async fn opening_a_conversation_with_a_stranger_shows_their_presence_only_once_they_take_part() {
     let server = Server::start().await;
     let [ann, reader, writer, joiner] = server.users(["ann", "reader", "writer", "joiner"]).await;
-    let (direct, group) = (ann.direct(&reader).await, ann.group(&[&writer]).await);
+    let direct = ann.direct(&reader).await;
+    let group = ann.group(&[&writer]).await;
     let backends = server.system().create(json!({"kind": "group", "owner": "ann"})).await;
     ann.add(&backends, &joiner).await.expect(204);
     ann.say(&direct, "hello").await;
@@ -95,7 +96,8 @@ async fn opening_a_conversation_with_a_stranger_shows_their_presence_only_once_t
 #[tokio::test]
 async fn a_silence_outlasts_leaving_until_it_is_lifted_or_its_user_is_erased() {
     let mut server = Server::start().await;
-    let ([ann, bo, cy], system) = (server.users(["ann", "bo", "cy"]).await, server.system());
+    let [ann, bo, cy] = server.users(["ann", "bo", "cy"]).await;
+    let system = server.system();
     for kind in ["group", "channel"] {
         let chat = ann.create(json!({"kind": kind, "members": ["bo", "cy"]})).await;
         let silence = async |until: Value| {

@@ -60,7 +60,8 @@ async fn send_hundreds(user: &Client, chat: &Conversation, hundreds: usize, body
 async fn unread_is_counted_up_to_a_thousand_in_each_conversation() {
     let server = Server::start().await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (chat, other) = (ann.direct(&bo).await, ann.group(&[&bo]).await);
+    let chat = ann.direct(&bo).await;
+    let other = ann.group(&[&bo]).await;
     let mention = json!({"text": "x", "mentions": ["bo"]});
     send_hundreds(&ann, &chat, 11, mention.clone()).await;
     ann.send(&other, mention).await.expect(201);
@@ -111,7 +112,8 @@ async fn unread_is_found_behind_thousands_of_ones_own_messages_and_in_many_conve
 async fn a_repeated_send_shows_the_senders_own_reactions() {
     let server = Server::start().await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (chat, body) = (ann.direct(&bo).await, json!({"text": "x", "client_id": "k"}));
+    let chat = ann.direct(&bo).await;
+    let body = json!({"text": "x", "client_id": "k"});
     ann.send(&chat, body.clone()).await.expect(201);
     for (user, emoji) in [(&ann, "a"), (&bo, "b")] {
         user.put(&format!("{chat}/messages/2/reactions/{emoji}"), json!({})).await.expect(204);
@@ -126,14 +128,17 @@ async fn a_repeated_send_shows_the_senders_own_reactions() {
 async fn settings_are_each_members_own_and_shape_their_list_and_their_totals() {
     let server = Server::with(&[("LIMITS__TEXT_BYTES", "9")]).await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (loud, muted, quiet) = (ann.direct(&bo).await, ann.group(&[&bo]).await, ann.group(&[&bo]).await);
+    let loud = ann.direct(&bo).await;
+    let muted = ann.group(&[&bo]).await;
+    let quiet = ann.group(&[&bo]).await;
     for chat in [&loud, &loud, &muted] {
         ann.send(chat, json!({"text": "x", "mentions": ["bo"]})).await.expect(201);
     }
     bo.say(&quiet, "own").await;
     assert_eq!(bo.get("/v1/me/unread").await.ok(), json!({"messages": 3, "mentions": 3, "conversations": 2}));
 
-    let (mut socket, route) = (bo.connect("laptop").await, format!("{muted}/settings"));
+    let mut socket = bo.connect("laptop").await;
+    let route = format!("{muted}/settings");
     let me = bo.patch(&route, json!({"muted": true, "archived": true, "draft": "so 🙂"})).await.ok();
     assert_has(
         &me,
@@ -247,7 +252,8 @@ async fn receipts_tell_who_has_a_message_and_who_has_read_it() {
 #[tokio::test]
 async fn each_listed_conversation_has_a_preview_of_up_to_five_members() {
     let server = Server::start().await;
-    let (ann, system) = (server.user("ann").await, server.system());
+    let ann = server.user("ann").await;
+    let system = server.system();
     ann.put("/v1/users/ann", json!({"name": "Ann"})).await.ok();
     system.put("/v1/users/u0", json!({"banned_until": "2999-01-01T00:00:00Z"})).await.ok();
     for others in [1, 7, 0] {

@@ -16,9 +16,10 @@ async fn fresh(server: &Server, user: &str) -> Client {
 #[tokio::test]
 async fn every_earlier_token_fails_and_its_socket_closes_and_a_later_one_works_at_once() {
     let mut server = Server::start().await;
-    let ([ann, undated], dated) = (server.users(["ann", "bo"]).await, fresh(&server, "bo").await);
-    let (mut other, sockets) =
-        (ann.connect("phone").await, [undated.connect("a").await, dated.connect("b").await]);
+    let [ann, undated] = server.users(["ann", "bo"]).await;
+    let dated = fresh(&server, "bo").await;
+    let mut other = ann.connect("phone").await;
+    let sockets = [undated.connect("a").await, dated.connect("b").await];
     ann.post("/v1/users/bo/revoke", json!({})).await.forbidden("role");
     dated.post("/v1/users/bo/revoke", json!({})).await.expect(204);
     let later = fresh(&server, "bo").await;
@@ -69,7 +70,8 @@ async fn revocations_and_bans_reach_another_replicas_sockets_with_redis_down() {
     let Pair { first, second, ann, bo, mut phone, .. } = Pair::with(&[("REDIS_URL", &redis.url())]).await;
     let mut laptop = ann.connect("laptop").await;
     redis.freeze();
-    let (system, closed) = (first.system(), timeout(PROMISED, phone.refused(4401, "token_revoked")));
+    let system = first.system();
+    let closed = timeout(PROMISED, phone.refused(4401, "token_revoked"));
     let (revoked, closed) = tokio::join!(system.post("/v1/users/bo/revoke", json!({})), closed);
     assert_eq!((revoked.status, closed), (204, Ok(())));
     redis.kill().await;

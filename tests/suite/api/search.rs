@@ -89,7 +89,8 @@ async fn check_words(server: &Server) {
 }
 
 async fn check_rights_and_changes(server: &Server) {
-    let ([bo, cy, di], system) = (server.users(["bo", "cy", "di"]).await, server.system());
+    let [bo, cy, di] = server.users(["bo", "cy", "di"]).await;
+    let system = server.system();
     let group = bo.create(json!({"kind": "group", "members": ["cy"], "history": "since_joined"})).await;
     let direct = bo.direct(&di).await;
     let sends = [
@@ -201,7 +202,8 @@ async fn an_older_version_never_replaces_a_newer_one_in_the_databases_index() {
 #[tokio::test]
 async fn with_search_off_there_are_no_jobs_and_a_reindex_catches_up_later_even_through_a_crash() {
     let mut server = Server::start().await;
-    let (ann, system) = (server.user("ann").await, server.system());
+    let ann = server.user("ann").await;
+    let system = server.system();
     ann.say(&ann.group(&[]).await, "early").await;
     ann.get(&route("early")).await.forbidden("setting");
     assert!(server.run("reindex").await.unwrap_err().contains("search is turned off"));
@@ -279,7 +281,8 @@ async fn with_opensearch_down_chat_is_untouched_search_is_unavailable_and_the_in
 async fn an_entry_that_opensearch_refuses_dies_alone_and_a_closed_index_kills_none() {
     let server =
         Server::with(&[ON, ("OPENSEARCH_URL", &service_url("OPENSEARCH_URL")), ("OUTBOX__TRIES", "2")]).await;
-    let (ann, system) = (server.user("ann").await, server.system());
+    let ann = server.user("ann").await;
+    let system = server.system();
     let chat = ann.group(&[]).await;
     ann.say(&chat, "first").await;
     await_indexed(&ann, "first").await;

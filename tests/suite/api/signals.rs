@@ -16,7 +16,8 @@ async fn next_presence(socket: &mut Socket) -> Value {
 #[tokio::test]
 async fn a_signal_goes_in_order_to_the_other_members_who_are_online_and_is_never_stored() {
     let server = Server::start().await;
-    let ([ann, bo, cy], system) = (server.users(["ann", "bo", "cy"]).await, server.system());
+    let [ann, bo, cy] = server.users(["ann", "bo", "cy"]).await;
+    let system = server.system();
     let chat = ann.group(&[&bo, &cy]).await;
     let route = format!("{chat}/signals");
     let (mut anns, mut bos, mut cys) =
@@ -55,8 +56,9 @@ async fn in_a_channel_only_admins_signal_and_read_marks_do_not() {
     let server = Server::start().await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let chat = ann.create(json!({"kind": "channel", "members": ["bo"]})).await;
-    let (mut anns, mut bos, route) =
-        (ann.connect("phone").await, bo.connect("phone").await, format!("{chat}/signals"));
+    let mut anns = ann.connect("phone").await;
+    let mut bos = bo.connect("phone").await;
+    let route = format!("{chat}/signals");
     bo.post(&route, json!({"name": "typing"})).await.forbidden("role");
     ann.say(&chat, "x").await;
     bo.mark_read(&chat, 2).await.expect(204);
@@ -148,7 +150,8 @@ async fn a_removed_member_gets_no_signal_of_a_channel_even_while_the_removal_wai
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let new = json!({"kind": "channel", "members": ["bo"]});
     let mut socket = bo.connect("phone").await;
-    let (left, kept) = (ann.create(new.clone()).await, ann.create(new).await);
+    let left = ann.create(new.clone()).await;
+    let kept = ann.create(new).await;
     socket.events(2).await;
     ann.remove(&left, &bo).await.expect(204);
     server.await_drained().await;

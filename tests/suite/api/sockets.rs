@@ -28,7 +28,8 @@ async fn ready_says_where_the_connection_stands() {
 async fn pipelined_sends_keep_their_order_and_each_gets_its_own_answer() {
     let server = Server::start().await;
     let ann = server.user("ann").await;
-    let (chat, nowhere) = (ann.group(&[]).await, Conversation { id: "nowhere".into() });
+    let chat = ann.group(&[]).await;
+    let nowhere = Conversation { id: "nowhere".into() };
     let mut socket = ann.connect("phone").await;
     for n in 0..600 {
         let body = json!({"text": n.to_string(), "client_id": (n - n % 3 / 2 * 2).to_string()});

@@ -9,7 +9,8 @@ async fn a_timeline_numbers_all_conversations_together_and_pages() {
     let empty = bo.get("/v1/sync?after=0").await.ok();
     assert_has(&empty, json!({"items": [], "has_more": false, "head": 0, "channels": {}}));
 
-    let (direct, group) = (ann.direct(&bo).await, ann.group(&[&bo]).await);
+    let direct = ann.direct(&bo).await;
+    let group = ann.group(&[&bo]).await;
     for chat in [&direct, &group, &direct] {
         ann.say(chat, "x").await;
     }

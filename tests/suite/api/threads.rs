@@ -105,7 +105,8 @@ async fn a_device_that_was_away_while_a_reply_was_sent_and_hidden_learns_the_thr
     ann.say(&chat, "root").await;
     ann.send(&chat, json!({"text": "reply", "thread": 2})).await.expect(201);
     bo.hide(&chat, &[3]).await.expect(204);
-    let (timeline, root) = (bo.timeline().await, bo.get(&format!("{chat}/messages/2")).await.ok());
+    let timeline = bo.timeline().await;
+    let root = bo.get(&format!("{chat}/messages/2")).await.ok();
     assert_eq!((&timeline[2]["data"], &root["reply_count"]), (&json!({}), &json!(1)));
     let threads = json!([{"message_seq": 2, "reply_count": 1, "updated_seq": root["updated_seq"]}]);
     assert_eq!(timeline[3]["data"], json!({"seqs": [3], "threads": threads}));

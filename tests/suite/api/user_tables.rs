@@ -85,7 +85,8 @@ async fn busy_user(server: &Server) -> Client {
 #[tokio::test]
 async fn every_table_with_a_users_data_is_exported_and_erased() {
     let server = Server::with(&[("SEARCH__ENABLED", "true"), ("ACCOUNTS__ENABLED", "true")]).await;
-    let (store, system) = (&server.store, server.system());
+    let store = &server.store;
+    let system = server.system();
     let tables = store.pick(
         "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%'",
         "SELECT CAST(table_name AS CHAR) FROM information_schema.tables WHERE table_schema = DATABASE()",

@@ -81,7 +81,8 @@ async fn profiles_need_a_shared_conversation_unless_users_may_search() {
 async fn what_users_may_not_do_the_system_still_can() {
     let off = ["CREATE", "ADD_MEMBERS", "LEAVE", "EDIT_PROFILE"].map(|name| format!("USERS_MAY__{name}"));
     let server = Server::with(&off.each_ref().map(|name| (name.as_str(), "false"))).await;
-    let ([ann, bo, cy], system) = (server.users(["ann", "bo", "cy"]).await, server.system());
+    let [ann, bo, cy] = server.users(["ann", "bo", "cy"]).await;
+    let system = server.system();
     let chat = system.create(json!({"kind": "group", "owner": "ann", "members": ["bo"]})).await;
 
     ann.post("/v1/conversations", json!({"kind": "group"})).await.forbidden("setting");

@@ -6,7 +6,8 @@ use crate::support::*;
 async fn a_member_removed_under_traffic_gets_the_removal_and_nothing_after_it() {
     let server = Server::start().await;
     let [ann, cy] = server.users(["ann", "cy"]).await;
-    let (chat, aside) = (ann.group(&[&cy]).await, ann.direct(&cy).await);
+    let chat = ann.group(&[&cy]).await;
+    let aside = ann.direct(&cy).await;
     let mut socket = cy.connect("phone").await;
     let traffic = async {
         let mut stored = Vec::new();

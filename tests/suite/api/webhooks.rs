@@ -224,7 +224,8 @@ async fn a_backlog_of_small_jobs_goes_in_batches_and_one_that_is_never_tried_die
 async fn a_large_job_goes_in_requests_that_a_web_framework_takes() {
     let hooks = Hooks::start().await;
     let mut server = Server::start().await;
-    let ((ann, _, chat), text) = (server.chatting().await, "x".repeat(16_000));
+    let (ann, _, chat) = server.chatting().await;
+    let text = "x".repeat(16_000);
     join_all((0..50).map(|_| ann.say(&chat, &text))).await;
     server.stop().await;
     server.set("WEBHOOKS", &json!([hooks.setting("app", CREATED)]).to_string());
@@ -258,7 +259,8 @@ async fn jobs_of_a_webhook_that_was_removed_stay_in_sight_and_go_dead() {
 
 #[tokio::test]
 async fn a_bad_webhook_stops_the_start_and_is_named_without_its_secret() {
-    let (store, good) = (Store::sqlite(), Hooks::start().await.setting("app", &[]));
+    let store = Store::sqlite();
+    let good = Hooks::start().await.setting("app", &[]);
     for (field, value, cause) in [
         ("secret", json!("whsec_planted"), "whsec_"),
         ("name", json!("a b"), "`name`"),
@@ -289,7 +291,8 @@ async fn a_notice_names_the_members_whom_no_device_acknowledged_and_survives_a_c
     .await;
     let [ann, acks, deaf, away, reset, left] =
         server.users(["ann", "acks", "deaf", "away", "reset", "left"]).await;
-    let (chat, pair) = (ann.group(&[&acks, &deaf, &away, &reset, &left]).await, ann.direct(&acks).await);
+    let chat = ann.group(&[&acks, &deaf, &away, &reset, &left]).await;
+    let pair = ann.direct(&acks).await;
     let (mut acking, _deaf) = (acks.connect("phone").await, deaf.connect("phone").await);
     away.patch(&format!("{chat}/settings"), json!({"muted": true})).await.ok();
     let message = ann.send(&chat, json!({"text": "hi", "mentions": ["deaf"]})).await.expect(201);
@@ -347,7 +350,8 @@ async fn a_crash_right_after_the_commit_or_the_request_loses_neither_event_nor_n
 #[ignore = "needs RabbitMQ"]
 async fn a_plain_consumer_reads_the_feed_by_type_and_an_outage_of_the_broker_loses_nothing() {
     let port = url::Url::parse(&service_url("AMQP_URL")).unwrap().port().unwrap();
-    let (network, hooks) = (Proxy::to(format!("127.0.0.1:{port}")).await, Hooks::start().await);
+    let network = Proxy::to(format!("127.0.0.1:{port}")).await;
+    let hooks = Hooks::start().await;
     let url = format!("amqp://{}", network.address);
     let server = serve(
         json!([hooks.setting("app", &[])]),

@@ -22,7 +22,9 @@ struct Cluster {
 
 impl Cluster {
     async fn start(settings: &[(&str, &str)]) -> Self {
-        let (store, redis, first) = (Store::mysql().await, service_url("REDIS_URL"), free_port());
+        let store = Store::mysql().await;
+        let redis = service_url("REDIS_URL");
+        let first = free_port();
         let ports = Vec::from_iter(first..first + 3);
         let start = async |port| {
             let listen = format!("127.0.0.1:{port}");
@@ -57,11 +59,13 @@ async fn restarting_replicas_one_by_one_under_load_loses_nothing_and_one_retry_i
     // The notice is that of config/compose.yaml.
     let mut cluster =
         Cluster::start(&[("SHUTDOWN__NOTICE_SECONDS", "3"), ("OUTBOX__LEASE_SECONDS", "2")]).await;
-    let (address, ids) = (cluster.address, Vec::from_iter((0..6).map(|n| format!("u{n}"))));
+    let address = cluster.address;
+    let ids = Vec::from_iter((0..6).map(|n| format!("u{n}")));
     let users = Vec::from_iter(ids.iter().map(|id| cluster.replicas[0].client_for(id, 3600.0).at(address)));
     let chat = cluster.replicas[0].system().create(json!({"kind": "group", "members": ids})).await;
 
-    let (answered, stopping) = (RefCell::new(Vec::new()), Cell::new(false));
+    let answered = RefCell::new(Vec::new());
+    let stopping = Cell::new(false);
     let send = async |user: &Client| {
         for n in (0..).take_while(|_| !stopping.get()) {
             let body = json!({"text": format!("{} {n}", user.id), "client_id": n.to_string()});
@@ -79,7 +83,8 @@ async fn restarting_replicas_one_by_one_under_load_loses_nothing_and_one_retry_i
         }
     };
     let follow = async |user: &Client| {
-        let (mut heard, mut connections) = (Vec::new(), 1);
+        let mut heard = Vec::new();
+        let mut connections = 1;
         let hello = |after| json!({"type": "hello", "token": user.token, "device": "phone", "after": after});
         while listen(address, &hello(heard.len()), &mut heard).await.is_none() {
             connections += 1;

@@ -139,8 +139,8 @@ async fn an_older_copy_is_noticed_before_anything_is_served_from_it() {
                 .into_iter()
                 .map(async |bo| first_answer(|| bo.request(Method::GET, "/v1/sync")).await["epoch"].take()),
         );
-        let (dan, new) =
-            (site.replicas[0].client_for("dan", 3600.0), json!({"kind": "group", "client_id": "own"}));
+        let dan = site.replicas[0].client_for("dan", 3600.0);
+        let new = json!({"kind": "group", "client_id": "own"});
         let created = first_answer(|| dan.request(Method::POST, "/v1/conversations").json(&new));
         let (epochs, created) = tokio::join!(first_epochs, created);
         assert!(epochs.iter().all(|epoch| *epoch == epochs[0] && *epoch != site.epoch), "{}", site.name);

@@ -100,7 +100,8 @@ async fn listen(address: SocketAddr, user: &Client, epoch: &Value, heard: &mut V
 
 /// Takes the primary away, waits until sends work again, and makes the group whole.
 async fn fail_over(group: &mut Group, load: &Load, store: &Store, loss: Loss) {
-    let (old, bystander) = (group.primary, Session::at(&group.balancer).await);
+    let old = group.primary;
+    let bystander = Session::at(&group.balancer).await;
     let mut sessions = join_all(group.secondaries().map(|member| group.session(member))).await;
     if let Loss::KillWithBacklog = loss {
         let database = store.tuples::<String>("SELECT DATABASE()").await.remove(0);
@@ -185,7 +186,8 @@ async fn assert_a_lone_member_is_not_served(mut group: Group) {
 #[ignore = "needs MySQL 8.4, Redis and HAProxy, and takes minutes"]
 async fn losing_the_primary_under_load_loses_nothing() {
     let (mut group, redis) = tokio::join!(Group::start(), Service::redis());
-    let (store, redis_url) = (Store::mysql_at(&group.url()).await, redis.url());
+    let store = Store::mysql_at(&group.url()).await;
+    let redis_url = redis.url();
     let settings = [("REDIS_URL", &*redis_url)];
     let mut replicas = join_all([(); 3].map(|()| Server::on(store.clone(), &settings))).await;
     assert_replicable(&store).await;

@@ -21,7 +21,9 @@ async fn roll_back(store: &Store) {
 #[tokio::test]
 #[ignore = "needs MySQL, Redis, RabbitMQ and the previous release"]
 async fn both_versions_serve_side_by_side_and_the_older_goes_on_after_a_rollback() {
-    let (store, redis, rabbitmq) = (Store::mysql().await, service_url("REDIS_URL"), service_url("AMQP_URL"));
+    let store = Store::mysql().await;
+    let redis = service_url("REDIS_URL");
+    let rabbitmq = service_url("AMQP_URL");
     let settings = [("REDIS_URL", &*redis), ("AMQP_URL", &*rabbitmq)];
     let mut old = previous(store.clone(), &settings).await;
     let (ann, bo, chat) = old.chatting().await;

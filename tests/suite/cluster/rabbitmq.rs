@@ -82,7 +82,8 @@ async fn repeated_and_reordered_jobs_have_no_second_effect_and_only_nonsense_is_
     pair.first.await_device("bo", "phone", "unacked", json!(1)).await;
     pair.await_drained().await;
     let jobs = async || pair.first.system().get("/admin/v1/outbox?destination=push").await.items();
-    let (before, owner) = (jobs().await, pair.first.status().await["replica"].take());
+    let before = jobs().await;
+    let owner = pair.first.status().await["replica"].take();
 
     let tap = Tap::on(&pair.first).await;
     for job in before.iter().rev().chain(&before) {
@@ -169,7 +170,8 @@ async fn jobs_wait_while_the_broker_is_hung() {
 async fn replicas_start_with_the_broker_down_and_the_sweep_carries_chat_on() {
     let network = Proxy::to(format!("127.0.0.1:{}", shared_port())).await;
     network.cut();
-    let (redis, amqp) = (service_url("REDIS_URL"), format!("amqp://{}", network.address));
+    let redis = service_url("REDIS_URL");
+    let amqp = format!("amqp://{}", network.address);
     let settings = [
         ("REDIS_URL", &*redis),
         ("AMQP_URL", &*amqp),

@@ -175,7 +175,8 @@ pub async fn turn_on_and_off(name: &str, url: &str, network: &Proxy, others: &[(
     let [ann, bo] = replicas[0].users(["ann", "bo"]).await;
     let chat = ann.direct(&bo).await;
     for (turn, value) in [url, url, "", ""].into_iter().enumerate() {
-        let (changing, staying) = (turn % 2, (turn + 1) % 2);
+        let changing = turn % 2;
+        let staying = (turn + 1) % 2;
         // A replica that has the service cannot finish these jobs, and takes them to its grave.
         network.freeze();
         for replica in &replicas {

@@ -72,7 +72,8 @@ async fn replicas_without_redis_say_that_they_need_it_and_sweep_faster() {
 
 /// The first replica holds jobs that it cannot finish, and a device on the second is waiting for their events.
 async fn with_jobs_in_hand(redis: &Service) -> (Server, Server, Conversation, Socket, Proxy) {
-    let (store, network) = (Store::mysql().await, Proxy::to(format!("127.0.0.1:{}", redis.port)).await);
+    let store = Store::mysql().await;
+    let network = Proxy::to(format!("127.0.0.1:{}", redis.port)).await;
     let holder = Server::on(store.clone(), &[("REDIS_URL", &format!("redis://{}", network.address))]).await;
     let other = Server::on(store, &[("REDIS_URL", &redis.url())]).await;
     holder.await_sound().await;

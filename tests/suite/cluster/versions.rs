@@ -83,7 +83,8 @@ async fn events_of_a_later_version_pass_through_blank_and_stand_in_the_way_of_a_
 
 #[tokio::test]
 async fn going_down_gives_the_earlier_schema_and_coming_back_loses_nothing() {
-    let (hooks, store) = (Hooks::start().await, Store::new().await);
+    let hooks = Hooks::start().await;
+    let store = Store::new().await;
     assert!(migrate_to(&store, "0.1.0").await.unwrap_err().contains("there is no data"));
     let mut server = Server::on(store.clone(), &Scene::settings(&Scene::webhooks(&hooks))).await;
     let (scene, held) = Scene::plant(&server, &hooks).await;
@@ -118,7 +119,8 @@ async fn going_down_gives_the_earlier_schema_and_coming_back_loses_nothing() {
 async fn a_rollback_on_mysql_that_is_killed_half_way_can_be_finished_or_turned_round() {
     let mut server = Server::on(Store::mysql().await, &[]).await;
     server.stop().await;
-    let (store, latest) = (server.store.clone(), schema(&server.store).await);
+    let store = server.store.clone();
+    let latest = schema(&server.store).await;
     for (kills, then) in [(1, "3"), (5, "3"), (9, "3"), (1, "1")] {
         for _ in 0..kills {
             let _abort = server.arm("migrate.after_undoing_a_statement", Fault::Abort);
@@ -136,7 +138,8 @@ async fn a_rollback_on_mysql_that_is_killed_half_way_can_be_finished_or_turned_r
 #[ignore = "needs MySQL"]
 async fn a_replica_that_was_frozen_through_a_rollback_exits_and_undoes_nothing() {
     let mut server = Server::on(Store::mysql().await, &[("OUTBOX__LEASE_SECONDS", "1")]).await;
-    let (store, epoch) = (server.store.clone(), server.status().await["epoch"].take());
+    let store = server.store.clone();
+    let epoch = server.status().await["epoch"].take();
     server.signal(Signal::SIGSTOP);
     eventually("its lease to run out", async || migrate_to(&store, "0.1.0").await.is_ok()).await;
     server.signal(Signal::SIGCONT);

@@ -107,7 +107,8 @@ async fn many_senders_give_every_connection_one_gapless_order_even_one_that_is_s
 async fn under_traffic_a_join_comes_first_and_once_and_a_removal_comes_last() {
     let server = Server::start().await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (chat, marker) = (channel(&ann, &[]).await, ann.direct(&bo).await);
+    let chat = channel(&ann, &[]).await;
+    let marker = ann.direct(&bo).await;
     let mut socket = bo.connect("phone").await;
     for _ in 0..3 {
         under_traffic(&ann, &chat, async { drop(ann.add(&chat, &bo).await.expect(204)) }).await;
@@ -130,7 +131,8 @@ async fn under_traffic_a_join_comes_first_and_once_and_a_removal_comes_last() {
 async fn a_group_becomes_a_channel_under_traffic_and_no_event_is_missed() {
     let server = Server::start().await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (chat, direct) = (ann.group(&[&bo]).await, ann.direct(&bo).await);
+    let chat = ann.group(&[&bo]).await;
+    let direct = ann.direct(&bo).await;
     let mut socket = bo.connect("phone").await;
     bo.patch(&chat, json!({"kind": "channel"})).await.forbidden("role");
     under_traffic(&ann, &chat, async { drop(ann.patch(&chat, json!({"kind": "channel"})).await.ok()) }).await;

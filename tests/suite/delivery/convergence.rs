@@ -25,7 +25,8 @@ async fn old_state_plus_events_is_a_fresh_fetch_unread_is_a_recount_and_nothing_
 
 async fn run(mut random: StdRng) {
     let server = Server::start().await;
-    let (users, system) = (server.users(USERS).await, server.system());
+    let users = server.users(USERS).await;
+    let system = server.system();
     let chat = system.create(json!({"kind": "group", "members": USERS})).await;
     let mut model = Model::of(&USERS);
     let mut devices = Vec::new();
@@ -69,11 +70,13 @@ async fn operate(
     chat: &Conversation,
     model: &mut Model,
 ) {
-    let (id, target) = (&*user.id, model.recent_messages().choose(random).unwrap_or(1));
+    let id = &*user.id;
+    let target = model.recent_messages().choose(random).unwrap_or(1);
     let route = format!("{chat}/messages/{target}");
     let mentions = USERS.into_iter().choose_multiple(random, 1);
     let body = json!({"text": random.random::<u32>().to_string(), "mentions": mentions});
-    let (method, emoji) = (if random.random_bool(0.7) { "PUT" } else { "DELETE" }, random.random_range(0..2));
+    let method = if random.random_bool(0.7) { "PUT" } else { "DELETE" };
+    let emoji = random.random_range(0..2);
     let toggle = async |client: &Client, route: String| {
         Answer::of(client.request(method.parse().unwrap(), &route)).await
     };

@@ -7,7 +7,8 @@ const RUN_AGAIN: &str = "UPDATE outbox SET state = 1, due_at = 0 WHERE destinati
 #[tokio::test]
 async fn each_commit_has_a_job_that_names_its_events_and_holds_no_content() {
     let server = Server::start().await;
-    let (ann, system) = (server.user("ann").await, server.system());
+    let ann = server.user("ann").await;
+    let system = server.system();
     let chat = ann.group(&[]).await;
     ann.say(&chat, "private words").await;
     server.await_drained().await;
@@ -36,7 +37,8 @@ async fn each_commit_has_a_job_that_names_its_events_and_holds_no_content() {
 #[tokio::test]
 async fn a_job_under_anothers_lease_shows_as_pending_until_it_is_taken_over() {
     let server = Server::start().await;
-    let (ann, system) = (server.user("ann").await, server.system());
+    let ann = server.user("ann").await;
+    let system = server.system();
     ann.group(&[]).await;
     server.await_drained().await;
     let lease = "UPDATE outbox SET state = 2, lease_owner = 'gone', due_at = due_at + 3600000, created_at = created_at - 60000";
@@ -55,7 +57,8 @@ async fn a_job_under_anothers_lease_shows_as_pending_until_it_is_taken_over() {
 #[tokio::test]
 async fn damaged_events_and_jobs_go_dead_visibly_and_outlive_retention() {
     let mut server = Server::with(&[("OUTBOX__TRIES", "2")]).await;
-    let (ann, system) = (server.user("ann").await, server.system());
+    let ann = server.user("ann").await;
+    let system = server.system();
     let chat = ann.group(&[]).await;
     ann.say(&chat, "damaged").await;
     ann.say(&chat, "sound").await;

@@ -167,7 +167,9 @@ async fn a_client_that_never_reads_is_dropped_with_its_cursor_where_it_was() {
 #[tokio::test]
 async fn each_event_is_resent_on_its_own_time_and_not_whenever_a_later_one_is() {
     let (_server, ann, bo, chat) = pair(&[("PUSH__RESEND_SECONDS", "1")]).await;
-    let (mut socket, started, mut repeats) = (bo.connect("phone").await, Instant::now(), 0);
+    let mut socket = bo.connect("phone").await;
+    let started = Instant::now();
+    let mut repeats = 0;
     // Each turn waits for a new event, so flights keep starting until the first has come round three times.
     while repeats < 3 {
         let newest = ann.say(&chat, "x").await["seq"].clone();
@@ -227,7 +229,8 @@ async fn no_event_falls_between_a_hello_and_its_route() {
 #[tokio::test]
 async fn a_crowd_that_returns_at_once_all_catch_up_while_a_sender_goes_on() {
     let server = Server::start().await;
-    let (system, ids) = (server.system(), Vec::from_iter((0..150).map(|n| format!("u{n}"))));
+    let system = server.system();
+    let ids = Vec::from_iter((0..150).map(|n| format!("u{n}")));
     let chat = system.create(json!({"kind": "group", "members": ids})).await;
     let returning = ids.iter().map(async |id| {
         let client = server.client(&token_for(id, 600.0));

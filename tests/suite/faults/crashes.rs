@@ -9,14 +9,16 @@ use crate::support::*;
 #[tokio::test]
 async fn every_answered_send_survives_kills_and_an_outage_once_at_its_seq_and_reaches_each_device() {
     let mut server = Server::with(&[("OUTBOX__LEASE_SECONDS", "2"), ("SEARCH__ENABLED", "true")]).await;
-    let (system, store) = (server.system(), server.store.clone());
+    let system = server.system();
+    let store = server.store.clone();
     let ids: Vec<_> = (0..20).map(|n| format!("u{n}")).collect();
     let chat = system.create(json!({"kind": "group", "owner": "reader", "members": ids})).await;
     let reader = server.user("reader").await;
     drop((reader.connect("phone").await, reader.connect("laptop").await));
     let senders = join_all(ids.iter().map(|id| server.user(id))).await;
 
-    let (answered, stopping) = (RefCell::new(Vec::new()), RefCell::new(false));
+    let answered = RefCell::new(Vec::new());
+    let stopping = RefCell::new(false);
     let send = senders.iter().map(async |sender| {
         for n in (0..).take_while(|_| !*stopping.borrow()) {
             let body = json!({"text": format!("{} {n}", sender.id), "client_id": n.to_string()});
@@ -42,7 +44,8 @@ async fn every_answered_send_survives_kills_and_an_outage_once_at_its_seq_and_re
             server.crash_and_restart().await;
         }
         progress().await;
-        let (outage, logged) = (store.cut().await, server.log().len());
+        let outage = store.cut().await;
+        let logged = server.log().len();
         eventually("a send to fail", async || server.log()[logged..].contains(r#""code":"unavailable""#))
             .await;
         server.kill().await;
@@ -73,7 +76,8 @@ async fn a_socket_that_died_silently_loses_nothing_and_its_sibling_gets_nothing_
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let chat = ann.direct(&bo).await;
     let network = Proxy::to(server.address()).await;
-    let (_phone, mut laptop) = (bo.at(network.address).connect("phone").await, bo.connect("laptop").await);
+    let _phone = bo.at(network.address).connect("phone").await;
+    let mut laptop = bo.connect("laptop").await;
     network.freeze();
     for n in 0..5 {
         ann.say(&chat, &n.to_string()).await;

@@ -68,7 +68,8 @@ async fn with_the_database_away_readiness_fails_reads_fail_closed_and_status_say
     ann.say(&chat, "this warms the cache").await;
 
     let outage = server.store.cut().await;
-    let (anyone, system) = (server.client(""), server.system());
+    let anyone = server.client("");
+    let system = server.system();
     let messages = format!("{chat}/messages");
     let (ready, history, status) =
         tokio::join!(anyone.get("/readyz"), ann.get(&messages), system.get("/admin/v1/status"));
@@ -91,7 +92,8 @@ async fn with_the_database_away_readiness_fails_reads_fail_closed_and_status_say
 async fn a_row_that_somebody_holds_fails_only_the_sends_that_need_it() {
     let server = Server::on(Store::mysql().await, &[]).await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (held, free) = (ann.group(&[&bo]).await, ann.group(&[]).await);
+    let held = ann.group(&[&bo]).await;
+    let free = ann.group(&[]).await;
     let mut socket = ann.connect("phone").await;
     for lock in [
         "UPDATE conversation_heads SET last_seq = last_seq WHERE conversation_key = 1",

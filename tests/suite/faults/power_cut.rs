@@ -58,7 +58,9 @@ impl<'a> Promises<'a> {
 
     /// The kinds of promise, of those made by that moment, that this server does not keep.
     async fn broken(&self, server: &Server, by: Moment) -> Vec<&'static str> {
-        let (system, made, mut broken) = (server.system(), self.made.take(), BTreeSet::new());
+        let system = server.system();
+        let made = self.made.take();
+        let mut broken = BTreeSet::new();
         let history = system.history(&self.chat).await;
         // A file's URL is signed afresh on each read.
         let gist = |message: &Value| {
@@ -114,7 +116,8 @@ async fn all_that_was_answered_under_load_survives_and_what_was_erased_stays_gon
     let early = Vec::from_iter(promises.made.borrow().iter().step_by(13).map(|(at, _)| *at));
 
     eventually("the erasure", async || server.log().contains("erased a user")).await;
-    let (erased, goal) = (disk.now(), promises.count() + 20);
+    let erased = disk.now();
+    let goal = promises.count() + 20;
     let kill = async {
         eventually("more answers", async || promises.count() >= goal).await;
         server.kill().await;
@@ -143,7 +146,8 @@ async fn all_that_was_answered_under_load_survives_and_what_was_erased_stays_gon
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 async fn a_new_data_folder_and_its_secrets_survive_from_the_first_answer() {
     let nested = |store: &Store| store.data_dir().join("in/here");
-    let (disk, generated) = (Disk::new().await, [("ADMIN_KEY", ""), ("JWT_SECRET", "")]);
+    let disk = Disk::new().await;
+    let generated = [("ADMIN_KEY", ""), ("JWT_SECRET", "")];
     let folder = nested(&disk.store);
     let server = disk.serve(&[&generated[..], &[("DATA_DIR", folder.to_str().unwrap())]].concat()).await;
     let key = fs::read_to_string(folder.join("admin_key")).unwrap();
@@ -182,7 +186,8 @@ async fn a_disk_that_ignores_flushes_is_caught_and_unflushed_writes_are_dropped(
     let disk = Disk::new().await;
     let server = disk.serve(&DEFAULTS).await;
     let (ann, _, chat) = server.chatting().await;
-    let (promises, last_honoured) = (Promises::new(&disk, chat), disk.now());
+    let promises = Promises::new(&disk, chat);
+    let last_honoured = disk.now();
     let folder = disk.store.data_dir();
     // The upload flushes the data folder, and with it the first name but not the second.
     fs::write(folder.join("named"), "unflushed").unwrap();

@@ -149,7 +149,8 @@ async fn ghosts_and_orphans_in_redis_are_named_and_a_redis_that_is_away_is_skipp
 async fn a_job_that_is_still_to_run_is_no_damage() {
     let server = Server::with(&[SEARCH, ("OUTBOX__LEASE_SECONDS", "600")]).await;
     let ann = server.user("ann").await;
-    let (chat, indexing) = (ann.group(&[]).await, server.arm("job.before_work.search", Fault::Pause));
+    let chat = ann.group(&[]).await;
+    let indexing = server.arm("job.before_work.search", Fault::Pause);
     ann.say(&chat, "late").await;
     indexing.reached().await;
     assert_eq!(json!(server.audit().await), json!([]));
@@ -162,7 +163,8 @@ async fn traffic_and_retention_raise_no_alarm() {
     let retention = [("RETENTION__TIMELINE_SECONDS", "0.3"), ("RETENTION__INTERVAL_SECONDS", "0.05"), SEARCH];
     let server = Server::with(&retention).await;
     let [ann, bo] = server.users(["ann", "bo"]).await;
-    let (chat, done) = (ann.group(&[&bo]).await, Cell::new(false));
+    let chat = ann.group(&[&bo]).await;
+    let done = Cell::new(false);
     let traffic = async {
         for _ in 0..60 {
             let mut phone = bo.connect("phone").await;
@@ -203,7 +205,8 @@ async fn an_audit_in_parts_checks_what_a_whole_one_does() {
         (&json!(101 + 10_100), json!([101, 101]))
     );
 
-    let (mut parts, mut query) = (Vec::new(), "limit=1".to_owned());
+    let mut parts = Vec::new();
+    let mut query = "limit=1".to_owned();
     loop {
         parts.push(system.post(&format!("/admin/v1/audit?{query}"), json!({})).await.ok());
         let Some(cursor) = parts.last().unwrap()["next"].as_str() else { break };

@@ -149,7 +149,8 @@ async fn a_damaged_backup_is_refused_before_anything_is_touched() {
     abort.reached().await;
     assert!(run(&server, "restore --replace", "killed").await.unwrap_err().contains("has finished"));
 
-    let (before, good) = (files_in(&server.store.data_dir()), beside(&server, "good"));
+    let before = files_in(&server.store.data_dir());
+    let good = beside(&server, "good");
     assert_eq!(
         files_in(&good).len(),
         5,
@@ -201,7 +202,8 @@ async fn no_server_starts_on_half_a_restore_and_a_second_try_keeps_what_was_set_
 #[tokio::test]
 async fn uploads_on_a_disk_of_their_own_stay_on_it() {
     let mut server = embedded().await;
-    let (files, disk) = (server.store.data_dir().join("files"), beside(&server, "disk"));
+    let files = server.store.data_dir().join("files");
+    let disk = beside(&server, "disk");
     let (ann, bo, chat) = server.chatting().await;
     let file = ann.share(&chat, "kept").await["attachments"][0].take();
     server.stop().await;

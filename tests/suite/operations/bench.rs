@@ -22,7 +22,8 @@ async fn stored(server: &Server) -> i64 {
 
 #[tokio::test]
 async fn each_workload_counts_what_the_database_holds() {
-    let (server, mut total) = (Server::start().await, 0);
+    let server = Server::start().await;
+    let mut total = 0;
     let second_url = format!("direct --deaf 1 --warmup 0 --url http://{}", server.address());
     for (workload, expected) in [
         (&*second_url, json!({"connections": 5, "offered_per_second": null})),

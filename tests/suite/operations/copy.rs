@@ -54,7 +54,8 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
 #[tokio::test]
 #[ignore = "needs MySQL"]
 async fn a_source_that_served_on_after_half_a_copy_is_copied_as_it_now_is() {
-    let (mut server, target) = (Server::on(Store::sqlite(), &[]).await, Store::mysql().await);
+    let mut server = Server::on(Store::sqlite(), &[]).await;
+    let target = Store::mysql().await;
     let (ann, bo, chat) = server.chatting().await;
     let file = ann.share(&chat, "stays in the folder").await["attachments"][0].take();
     ann.say(&chat, "zebramarker").await;
@@ -94,7 +95,8 @@ async fn a_source_that_served_on_after_half_a_copy_is_copied_as_it_now_is() {
 async fn a_copy_overwrites_no_other_data_fails_if_it_differs_and_leaves_one_history_to_an_epoch() {
     let (mut server, mut other) =
         tokio::join!(Server::on(Store::sqlite(), &[]), Server::on(Store::sqlite(), &[]));
-    let (target, used) = (Store::mysql().await, Server::on(Store::mysql().await, &[]).await);
+    let target = Store::mysql().await;
+    let used = Server::on(Store::mysql().await, &[]).await;
     let (ann, _, chat) = server.chatting().await;
     let epoch = server.status().await["epoch"].take();
     tokio::join!(server.stop(), other.stop());
@@ -109,7 +111,8 @@ async fn a_copy_overwrites_no_other_data_fails_if_it_differs_and_leaves_one_hist
     let error = tokio::join!(copy(&server, &target), meddle).0.unwrap_err();
     assert!(error.contains("members") && error.contains("differs from the source"), "{error}");
     assert!(copy(&other, &target).await.unwrap_err().contains("other data"));
-    let (abandoned, folder) = (Store::mysql().await, server.store.folder.path().to_owned());
+    let abandoned = Store::mysql().await;
+    let folder = server.store.folder.path().to_owned();
     killed_at("copy.after_events", &server, &abandoned).await;
     let run =
         async |command: &str| finish(server.command().current_dir(&folder).args(command.split(' '))).await;

@@ -117,8 +117,8 @@ async fn with_the_database_hung_a_snapshot_still_comes_and_says_what_it_could_no
     let server = Server::on(Store::mysql().await, &[]).await;
     let _outage = server.store.hang().await;
     let snapshot = server.system().get("/admin/v1/diagnostics").await.ok();
-    let (unreadable, database) =
-        (json!({"unreadable": "timed_out"}), json!({"state": "down", "trouble": "timed_out"}));
+    let unreadable = json!({"unreadable": "timed_out"});
+    let database = json!({"state": "down", "trouble": "timed_out"});
     assert_has(
         &snapshot,
         json!({"replicas": unreadable, "outbox": unreadable, "dependencies": {"database": database}}),
@@ -180,7 +180,8 @@ async fn a_failed_test_names_its_request_and_is_photographed_before_its_servers_
 #[tokio::test]
 async fn a_failed_test_restores_the_dependency_that_it_broke() {
     let server = Server::alone(&[]).await;
-    let (ann, store) = (server.user("ann").await, server.store.clone());
+    let ann = server.user("ann").await;
+    let store = server.store.clone();
     let (failed_at, when) = std::sync::mpsc::channel();
     failing(async move || {
         let _bystander = Server::on(Store::sqlite(), &[]).await;
@@ -195,7 +196,8 @@ async fn a_failed_test_restores_the_dependency_that_it_broke() {
 
 #[tokio::test]
 async fn a_request_that_gets_no_answer_is_not_repeated() {
-    let (server, listener) = (Server::alone(&[]).await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let server = Server::alone(&[]).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let client = server.system().at(listener.local_addr().unwrap());
     let request = Answer::try_of(client.request(reqwest::Method::GET, "/v1/users/planted"));
     let hang_up = async {

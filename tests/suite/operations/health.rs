@@ -11,8 +11,8 @@ async fn a_shutdown_answers_what_it_took_closes_with_1012_and_leaves_no_lease_or
     let [ann, bo] = server.users(["ann", "bo"]).await;
     let chat = ann.direct(&bo).await;
     let idle = server.user("idle").await;
-    let (mut socket, mut unnamed) =
-        (ann.hello(json!({"device": "phone", "after": 0})).await, ann.open().await);
+    let mut socket = ann.hello(json!({"device": "phone", "after": 0})).await;
+    let mut unnamed = ann.open().await;
     socket.event().await;
 
     let shut_down = async {
@@ -91,7 +91,8 @@ async fn logs_are_json_with_the_trace_id_of_the_answer_and_hold_no_text_or_token
 #[tokio::test]
 async fn a_second_address_takes_the_admin_routes_and_serves_metrics_without_a_key() {
     let server = Server::with(&[("ADMIN_LISTEN", "127.0.0.1:0")]).await;
-    let (system, second) = (server.system(), server.banner_address("  admin  "));
+    let system = server.system();
+    let second = server.banner_address("  admin  ");
     for route in ["/admin/v1/status", "/metrics"] {
         system.get(route).await.refused(404, "not_found");
         system.at(second).get(route).await.ok();

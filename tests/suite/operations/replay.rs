@@ -151,7 +151,8 @@ async fn a_period_is_found_in_every_conversation_with_both_ends_included() {
 #[tokio::test]
 async fn a_replay_shows_a_removed_member_nothing_of_what_they_missed() {
     let (server, chat, _, _) = with_dead_jobs().await;
-    let (system, bo) = (server.system(), server.user("bo").await);
+    let system = server.system();
+    let bo = server.user("bo").await;
     system.remove(&chat, &bo).await.expect(204);
     eventually("the removal's jobs", async || server.status().await["outbox"]["push"]["pending"] == 0).await;
     server.store.execute("UPDATE timeline_heads SET head = 1").await;
@@ -166,7 +167,8 @@ async fn a_replay_shows_a_removed_member_nothing_of_what_they_missed() {
 #[tokio::test]
 async fn a_replay_that_is_unclear_is_refused_with_the_reason() {
     let server = Server::start().await;
-    let (system, now) = (server.system(), "2030-01-31T09:00:00Z");
+    let system = server.system();
+    let now = "2030-01-31T09:00:00Z";
     for (body, cause) in [
         (json!({}), "exactly one"),
         (json!({"destination": "push"}), "exactly one"),

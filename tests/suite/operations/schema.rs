@@ -40,7 +40,8 @@ fn both_dialects_define_the_same_columns() {
         let mut files: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
         files.retain(|file| !file.to_string_lossy().ends_with(".down.sql"));
         let text: String = files.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect();
-        let (mut table, mut columns) = ("", BTreeSet::new());
+        let mut table = "";
+        let mut columns = BTreeSet::new();
         for line in text.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["CREATE" | "ALTER", "TABLE", name, ..] => table = name,

@@ -13,7 +13,8 @@ async fn assert_says(command: &mut Command, words: &[&str]) {
 
 #[tokio::test]
 async fn a_taken_port_an_unwritable_folder_and_a_weak_key_each_get_advice() {
-    let (store, occupant) = (Store::sqlite(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let store = Store::sqlite();
+    let occupant = TcpListener::bind("127.0.0.1:0").unwrap();
     let taken = occupant.local_addr().unwrap().to_string();
     assert_says(store.command().args(["--listen", &taken]), &[&taken, "choose another with --listen"]).await;
     assert_says(store.command().env("TIDINGS_ADMIN_LISTEN", &taken), &[&taken, "with `admin_listen`"]).await;
@@ -40,7 +41,8 @@ async fn a_taken_port_an_unwritable_folder_and_a_weak_key_each_get_advice() {
 async fn a_wrong_password_and_a_missing_database_each_get_advice() {
     let store = Store::mysql().await;
     let url = url::Url::parse(&store.database_url().unwrap()).unwrap();
-    let (mut wrong, mut missing) = (url.clone(), url);
+    let mut wrong = url.clone();
+    let mut missing = url;
     wrong.set_password(Some("planted")).unwrap();
     missing.set_path("never_created");
     for (url, advice) in [(wrong, "check the user and the password"), (missing, "create that database")] {

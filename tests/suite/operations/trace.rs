@@ -5,7 +5,8 @@ use crate::support::*;
 #[tokio::test]
 async fn a_message_is_found_by_its_client_id_and_traced_to_each_device() {
     let server = Server::start().await;
-    let ([ann, bo, cy], system) = (server.users(["ann", "bo", "cy/é"]).await, server.system());
+    let [ann, bo, cy] = server.users(["ann", "bo", "cy/é"]).await;
+    let system = server.system();
     let chat = ann.group(&[&bo, &cy]).await;
     let (mut online, mut silent) = (bo.connect("online").await, bo.connect("silent").await);
     drop(bo.connect("offline").await);
@@ -77,7 +78,8 @@ cy/é  2         -        has no device
 #[tokio::test]
 async fn a_lookup_combines_its_filters_and_pages_newest_first() {
     let server = Server::start().await;
-    let ([ann, bo, cy], system) = (server.users(["ann", "bo", "cy"]).await, server.system());
+    let [ann, bo, cy] = server.users(["ann", "bo", "cy"]).await;
+    let system = server.system();
     let (with_bo, with_cy) = (ann.direct(&bo).await, ann.direct(&cy).await);
     let sends = [
         (&ann, &with_bo, "a"),
@@ -117,7 +119,8 @@ async fn a_lookup_combines_its_filters_and_pages_newest_first() {
 #[tokio::test]
 async fn a_lookup_that_no_index_helps_reads_a_stretch_of_the_log_for_each_page() {
     let server = Server::start().await;
-    let (ann, system) = (server.user("ann").await, server.system());
+    let ann = server.user("ann").await;
+    let system = server.system();
     let chat = ann.group(&[]).await;
     ann.say(&chat, "x").await;
     // 65,536 events. One stretch ends with 15,537, and the next begins with 15,536.

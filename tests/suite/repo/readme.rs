@@ -34,8 +34,8 @@ async fn follow(guide: &str) -> String {
         let other = std::iter::repeat_with(|| rand::random_range(30_100..32_000)).find(free).unwrap();
         script = script.replace(port, &other.to_string());
     }
-    let (folder, programs) =
-        (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_BIN_EXE_tidings")).parent().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let programs = Path::new(env!("CARGO_BIN_EXE_tidings")).parent().unwrap();
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
     shell
@@ -100,7 +100,8 @@ async fn the_tour_shows_that_a_kill_loses_nothing() {
 
     // The secrets are left to be generated, as they are for a new user. The proxy stands for port 8080.
     let mut server = Server::on(Store::sqlite(), &[("ADMIN_KEY", ""), ("JWT_SECRET", "")]).await;
-    let (port, folder) = (Proxy::to(server.address()).await, server.store.folder.path().to_owned());
+    let port = Proxy::to(server.address()).await;
+    let folder = server.store.folder.path().to_owned();
     fs::create_dir_all(folder.join("target/release")).unwrap();
     symlink(env!("CARGO_BIN_EXE_tidings"), folder.join("target/release/tidings")).unwrap();
     let shell = |script: String| {

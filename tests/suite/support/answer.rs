@@ -38,7 +38,8 @@ impl Answer {
         let route = format!("{} {}", request.method(), without_ids(request.url().path()));
         let failed = |error: reqwest::Error| format!("{route} got no answer: {:?}", error.without_url());
         let response = client.execute(request).await.map_err(failed)?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let text = response.text().await.map_err(failed)?;
         Ok(Self { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text, route })
     }

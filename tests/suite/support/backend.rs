@@ -65,7 +65,8 @@ impl Hooks {
             Webhook::new(SECRET).unwrap().verify(body.as_bytes(), &headers).unwrap();
             assert_eq!(headers["content-type"], "application/json");
             let items = serde_json::from_str::<Value>(&body).unwrap()["items"].as_array().unwrap().clone();
-            let (id, mut seen) = (headers["webhook-id"].to_str().unwrap().to_owned(), seen.lock());
+            let id = headers["webhook-id"].to_str().unwrap().to_owned();
+            let mut seen = seen.lock();
             let status = (seen.answer)(&body);
             seen.requests.push(Request { id, items, bytes: body.len(), status });
             (StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")]).into_response()
@@ -90,8 +91,8 @@ impl Hooks {
 
     /// Each event once, in the order of arrival.
     pub fn taken(&self) -> Vec<Value> {
-        let (mut ids, taken) =
-            (BTreeSet::new(), self.requests().into_iter().filter(|request| request.status < 300));
+        let mut ids = BTreeSet::new();
+        let taken = self.requests().into_iter().filter(|request| request.status < 300);
         taken.flat_map(|request| request.items).filter(|event| ids.insert(event["id"].to_string())).collect()
     }
 

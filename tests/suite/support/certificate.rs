@@ -9,15 +9,15 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn generate() -> Self {
-        let (folder, made) =
-            (TempDir::new().unwrap(), rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+        let folder = TempDir::new().unwrap();
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let save = |name, pem: String| {
             let path = folder.path().join(name);
             std::fs::write(&path, pem).unwrap();
             path.display().to_string()
         };
-        let (file, key_file) =
-            (save("certificate.pem", made.cert.pem()), save("key.pem", made.signing_key.serialize_pem()));
+        let file = save("certificate.pem", made.cert.pem());
+        let key_file = save("key.pem", made.signing_key.serialize_pem());
         Self { file, key_file, _folder: folder }
     }
 }

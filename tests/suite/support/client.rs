@@ -190,7 +190,8 @@ impl Client {
     }
 
     async fn pages(&self, path: &str, number: &str) -> Vec<Value> {
-        let (mut items, mut epoch) = (Vec::<Value>::new(), String::new());
+        let mut items = Vec::<Value>::new();
+        let mut epoch = String::new();
         loop {
             let after = items.last().map_or(json!(0), |item| item[number].clone());
             let page = self.get(&format!("{path}?limit=200&after={after}{epoch}")).await;

@@ -32,7 +32,8 @@ impl Server {
 
     /// The violations that a whole audit finds. It must skip nothing.
     pub async fn audit(&self) -> Vec<Value> {
-        let (mut route, mut violations) = ("/admin/v1/audit".to_owned(), Vec::new());
+        let mut route = "/admin/v1/audit".to_owned();
+        let mut violations = Vec::new();
         loop {
             let part = self.system().post(&route, json!({})).await.ok();
             assert_eq!(part["skipped"], json!({}));
@@ -54,7 +55,8 @@ impl Server {
 
     /// Each series as Prometheus writes it, summed over the replicas.
     pub async fn metrics(&self) -> BTreeMap<String, f64> {
-        let (addresses, mut sums) = (self.addresses(), BTreeMap::new());
+        let addresses = self.addresses();
+        let mut sums = BTreeMap::new();
         for address in addresses {
             let scrape = self.system().at(address).get("/metrics").await;
             scrape.ok();

@@ -73,7 +73,8 @@ async fn relay(mut client: TcpStream, mut state: watch::Receiver<(Mode, String)>
     let mut server = TcpStream::connect(target).await.ok()?;
     client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let (up, down) = (pass(from_client, to_server), pass(from_server, to_client));
+    let up = pass(from_client, to_server);
+    let down = pass(from_server, to_client);
     tokio::pin!(up, down);
     let (mut up_ended, mut down_ended) = (None, None);
     while up_ended.and(down_ended).is_none() {

@@ -40,7 +40,9 @@ impl Scene {
 
     /// The last message's push, search and webhook jobs stay unfinished for as long as the faults are kept and `hooks` is used.
     pub async fn plant(server: &Server, hooks: &Hooks) -> (Self, [Armed; 2]) {
-        let ([ann, bo], system, chat) = (server.users(["ann", "bo"]).await, server.system(), team());
+        let [ann, bo] = server.users(["ann", "bo"]).await;
+        let system = server.system();
+        let chat = team();
         let login = server
             .client("")
             .post("/v1/auth/register", json!({"username": "cy", "password": PASSWORD}))
@@ -98,7 +100,8 @@ impl Scene {
     /// `hooks` must be others than the scene was planted with.
     pub async fn assert_whole(&self, server: &Server, hooks: &Hooks) {
         assert_has(&look(server).await, self.seen.clone());
-        let (ann, anyone) = (server.user("ann").await, server.client(""));
+        let ann = server.user("ann").await;
+        let anyone = server.client("");
         let last = ann.send(&team(), last_words()).await.expect(200);
         eventually("the search job", async || ann.get("/v1/search?q=last").await.items().len() == 1).await;
         eventually("the webhook's job", async || {
@@ -143,7 +146,8 @@ async fn look(server: &Server) -> Value {
         }
         for id in pluck(&user.get("/v1/conversations").await.items(), "/id").as_array().unwrap() {
             let chat = Conversation { id: id.as_str().unwrap().to_owned() };
-            let (history, mut files) = (user.history(&chat).await, Vec::new());
+            let history = user.history(&chat).await;
+            let mut files = Vec::new();
             for file in history.iter().filter_map(|message| message.pointer("/attachments/0")) {
                 files.push(user.download(file).await.text);
             }

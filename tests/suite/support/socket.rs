@@ -100,7 +100,8 @@ impl Socket {
 
     /// The first deliveries of the next `count` events, acknowledging as it goes and asserting their order.
     pub async fn follow(&mut self, count: usize) -> Vec<Value> {
-        let (mut seen, mut events) = (self.ready["after"].as_u64().unwrap(), Vec::new());
+        let mut seen = self.ready["after"].as_u64().unwrap();
+        let mut events = Vec::new();
         while events.len() < count {
             let event = self.event().await;
             if event["user_seq"].as_u64().unwrap() > seen {

@@ -52,7 +52,8 @@ impl Store {
 
     pub async fn mysql_at(url: &str) -> Arc<Self> {
         snapshot::begin();
-        let (mut url, name) = (Url::parse(url).unwrap(), format!("suite_{:x}", rand::random::<u64>()));
+        let mut url = Url::parse(url).unwrap();
+        let name = format!("suite_{:x}", rand::random::<u64>());
         // The least helpful default: no emoji, and blind to case, accents and trailing spaces.
         let create = format!("CREATE DATABASE {name} CHARACTER SET latin1 COLLATE latin1_swedish_ci");
         connect(url.as_str()).await.execute_unprepared(&create).await.unwrap();
@@ -186,8 +187,10 @@ impl Store {
             "user_key, user_seq FROM private_events",
         ]
         .map(async |pairs| BTreeSet::<(i64, i64)>::from_iter(self.tuples(&format!("SELECT {pairs}")).await));
-        let (heads, events, private, entries) =
-            (heads.await, events.await, private.await, self.entries().await);
+        let heads = heads.await;
+        let events = events.await;
+        let private = private.await;
+        let entries = self.entries().await;
         let expected =
             heads.into_iter().flat_map(|(user, head)| (1..=head).map(move |user_seq| (user, user_seq)));
         assert!(entries.keys().copied().eq(expected), "a timeline does not match its head");

@@ -61,7 +61,8 @@ pub async fn upload_file(
     body: Body,
 ) -> Result<(StatusCode, Json<SignedFile>)> {
     let content_type = headers.get(header::CONTENT_TYPE).map(|given| given.to_str().unwrap_or_default());
-    let (size, limits) = (body.size_hint().exact(), &settings.limits);
+    let size = body.size_hint().exact();
+    let limits = &settings.limits;
     let describe = |name: Option<String>, content_type: Option<&str>, size| Upload {
         name: query.name.or(name).unwrap_or_else(|| "file".to_owned()),
         content_type: content_type.unwrap_or("application/octet-stream").to_owned(),
@@ -88,7 +89,8 @@ pub async fn upload_file(
 
 /// Or a client that is still writing would see a reset, and not the refusal.
 async fn discard(mut body: FileContent, bytes_max: usize, time_limit: Duration) {
-    let (mut seen, pause) = (0, time_limit.min(Duration::from_secs(1)));
+    let mut seen = 0;
+    let pause = time_limit.min(Duration::from_secs(1));
     let read = async {
         while seen <= bytes_max
             && let Ok(Some(Ok(bytes))) = timeout(pause, body.next()).await

@@ -132,7 +132,8 @@ pub async fn export_user(
     _: System,
     Path(id): Path<UserId>,
 ) -> Result<impl IntoResponse> {
-    let (user, (pages, mut written)) = (identity.get(id).await?, mpsc::channel(1));
+    let user = identity.get(id).await?;
+    let (pages, mut written) = mpsc::channel(1);
     // Apart from the response, or a client that stops reading could leave a query open.
     lifecycle.connections.spawn(async move {
         if let Err(error) = exporter.export(&user, &pages).await {

@@ -16,12 +16,14 @@ pub fn parse(text: &str) -> Result<OpenConnectionArguments> {
     let expected = "expected amqp://USER:PASSWORD@HOST:PORT/VHOST, percent-encoded, or amqps for TLS";
     let url =
         Url::parse(text).ok().filter(|url| matches!(url.scheme(), "amqp" | "amqps")).context(expected)?;
-    let (host, secure) = (url.host_str().context(expected)?, url.scheme() == "amqps");
+    let host = url.host_str().context(expected)?;
+    let secure = url.scheme() == "amqps";
     let decode = |part: &str, default: &str| {
         let part = percent_decode_str(if part.is_empty() { default } else { part }).decode_utf8();
         part.map(String::from).ok().filter(|part| part.len() <= 255).context(expected)
     };
-    let (user, password) = (decode(url.username(), "guest")?, decode(url.password().unwrap_or(""), "guest")?);
+    let user = decode(url.username(), "guest")?;
+    let password = decode(url.password().unwrap_or(""), "guest")?;
     let port = url.port().unwrap_or(if secure { 5671 } else { 5672 });
 
     let mut address = OpenConnectionArguments::new(host, port, &user, &password);

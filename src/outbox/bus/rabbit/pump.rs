@@ -168,9 +168,11 @@ impl Pump {
     }
 
     async fn publish(&mut self, job: Job, buffers: &BrokerBuffers) -> Result<()> {
-        let (body, queue) = (envelope::seal(&job), buffers.topology.queue(job.lease.destination));
+        let body = envelope::seal(&job);
+        let queue = buffers.topology.queue(job.lease.destination);
         self.published += 1;
-        let (messages, span) = (job.new_messages(), child_span!("publish", job.trace));
+        let messages = job.new_messages();
+        let span = child_span!("publish", job.trace);
         let headers = envelope::headers(TraceParent::of(&span).or(job.trace));
         self.unconfirmed
             .insert(self.published, Unconfirmed { lease: job.lease, since: Instant::now(), messages, span });

@@ -22,7 +22,8 @@ pub struct BrokerConnection {
 
 impl Drop for BrokerConnection {
     fn drop(&mut self) {
-        let (connection, channels) = (self.connection.clone(), (self.jobs.clone(), self.questions.clone()));
+        let connection = self.connection.clone();
+        let channels = (self.jobs.clone(), self.questions.clone());
         // With a hung broker, the heartbeat is what ends this.
         tokio::spawn(async move {
             let _ = connection.close().await;

@@ -136,8 +136,10 @@ impl CounterUse {
             let (id, count) = self.counters.take();
             (id, count, count)
         });
-        let (commits, messages) = (before.commits + 1, before.messages + self.messages.len() as i64);
-        let (more_commits, more_messages) = (commits - sent.commits, messages - sent.messages);
+        let commits = before.commits + 1;
+        let messages = before.messages + self.messages.len() as i64;
+        let more_commits = commits - sent.commits;
+        let more_messages = messages - sent.messages;
         if (more_commits, more_messages) == (0, 0) {
             return None;
         }

@@ -59,7 +59,8 @@ impl Fence {
         if self.is_passable() {
             return Ok(());
         }
-        let (asked_at, mut states) = (Instant::now(), self.0.subscribe());
+        let asked_at = Instant::now();
+        let mut states = self.0.subscribe();
         loop {
             match &*states.borrow_and_update() {
                 state if state.is_passable() => return Ok(()),

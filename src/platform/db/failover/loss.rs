@@ -44,7 +44,8 @@ impl Loss {
                 None if stored.may_have_pruned(&count) => return None,
                 None => (0, 0),
             };
-            let (commits, messages) = (count.commits - commits_kept, (count.messages - messages_kept).max(0));
+            let commits = count.commits - commits_kept;
+            let messages = (count.messages - messages_kept).max(0);
             let last_lost_at = count.committed_at;
             (commits > 0).then_some((id, Shortfall { commits_kept, commits, messages, last_lost_at, is_own }))
         };
@@ -75,7 +76,8 @@ impl Loss {
             conversations.entry(conversation).or_default().push(seq.0);
         }
         for (conversation, seqs) in conversations.iter().take(CONVERSATIONS_LOGGED) {
-            let (first_seq, last_seq) = (seqs.iter().min(), seqs.iter().max());
+            let first_seq = seqs.iter().min();
+            let last_seq = seqs.iter().max();
             tracing::warn!(%conversation, messages = seqs.len(), first_seq, last_seq, "acknowledged messages are lost");
         }
         let named: usize = conversations.values().take(CONVERSATIONS_LOGGED).map(Vec::len).sum();

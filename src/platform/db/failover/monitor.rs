@@ -87,7 +87,8 @@ impl Monitor {
     }
 
     async fn watch(&mut self) -> Interruption {
-        let (mut was_open, mut last_failure) = (false, None);
+        let mut was_open = false;
+        let mut last_failure = None;
         loop {
             let tried_at = Instant::now();
             match self.verify().await {
@@ -118,7 +119,8 @@ impl Monitor {
     async fn verify(&mut self) -> Result<Option<Interruption>> {
         self.observer = None;
         self.observer = Some(in_time(Observer::connect(&self.database)).await?);
-        let (mut unsettled, mut waiting_since) = (None::<(Option<Loss>, Instant)>, None);
+        let mut unsettled = None::<(Option<Loss>, Instant)>;
+        let mut waiting_since = None;
         loop {
             let check = self.check().await?;
             if check.observation.is_rolled_back {
@@ -172,7 +174,8 @@ impl Monitor {
     }
 
     async fn check(&mut self) -> Result<Check> {
-        let (began_at, known) = (Instant::now(), self.database.counters.known());
+        let began_at = Instant::now();
+        let known = self.database.counters.known();
         let observation = in_time(self.observer().observe()).await?;
         let check = Check {
             began_at,

@@ -76,7 +76,8 @@ impl Observer {
 
     /// Fails on a server that is read-only, since that may be a former primary.
     pub async fn observe(&mut self) -> Result<Observation> {
-        let (mut verified_by, mut risk) = (Vec::new(), None);
+        let mut verified_by = Vec::new();
+        let mut risk = None;
         if let MonitorSession::MySql(connection) = &mut self.session {
             let settings = ServerSettings::read(connection).await?;
             settings.check_writable()?;

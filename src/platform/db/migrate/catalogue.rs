@@ -135,7 +135,8 @@ pub fn obstacle(feature: &str, target: SchemaVersion) -> Error {
 
 /// A rollback runs this first. A replica that was only frozen then exits, and those that start agree on a level again.
 pub fn note_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
-    let (level, rollback) = (StateKey::FeatureLevel.name(), StateKey::RolledBackTo.name());
+    let level = StateKey::FeatureLevel.name();
+    let rollback = StateKey::RolledBackTo.name();
     AssertSqlSafe(format!(
         "REPLACE INTO server_state (name, value) VALUES ('{rollback}', '{target}'); \
          DELETE FROM server_state WHERE name = '{level}'"

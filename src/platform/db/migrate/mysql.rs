@@ -89,7 +89,8 @@ async fn apply(
     migration: &Migration,
     stopped_at: Option<i64>,
 ) -> Result<()> {
-    let (statements, first) = (migration.up.mysql_statements(), stopped_at.unwrap_or(0));
+    let statements = migration.up.mysql_statements();
+    let first = stopped_at.unwrap_or(0);
     record(connection, version, first, false).await?;
     for (index, statement) in (0..).zip(&statements).skip(first as usize) {
         let outcome = run(connection, statement, stopped_at == Some(index)).await;

@@ -78,7 +78,8 @@ async fn a_replica_stores_a_loss_and_goes_on_though_a_later_version_has_migrated
 #[tokio::test]
 async fn a_replica_that_cannot_store_a_loss_yet_serves_nothing_and_can_be_scraped() {
     let server = Server::alone(&[]).await;
-    let (ann, epoch) = (server.user("ann").await, server.status().await["epoch"].take());
+    let ann = server.user("ann").await;
+    let epoch = server.status().await["epoch"].take();
     server.store.execute("ALTER TABLE lost_commits RENAME TO away").await;
     server.store.execute("DELETE FROM commit_counters").await;
     eventually("a failed try", async || server.log().contains("cannot start again")).await;

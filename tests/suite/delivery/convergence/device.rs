@@ -118,7 +118,8 @@ impl Device {
 
 impl State {
     fn apply(&mut self, kind: &str, event: &Value) {
-        let (data, number) = (&event["data"], |value: &Value| value.as_u64().unwrap());
+        let data = &event["data"];
+        let number = |value: &Value| value.as_u64().unwrap();
         match kind {
             "message.created" | "message.edited" => {
                 let message = &data["message"];

@@ -51,7 +51,8 @@ impl Cast {
         let ids = Vec::from_iter((0..6).map(|n| format!("u{n}")));
         // Long enough for a run of any length.
         let users: Vec<_> = ids.iter().map(|id| server.client_for(id, 1e8)).collect();
-        let (mut history, mut chats) = (History::default(), Vec::new());
+        let mut history = History::default();
+        let mut chats = Vec::new();
         for (kind, members) in
             [("group", &ids[..]), ("group", &ids[..4]), ("group", &ids[..2]), ("channel", &ids[..])]
         {
@@ -97,7 +98,8 @@ impl Cast {
     pub async fn talk(&self, user: usize, mut rng: StdRng) {
         let user = &self.users[user];
         for n in (0..).take_while(|_| !self.calm.get()) {
-            let (chat, text) = (self.chats.choose(&mut rng).unwrap(), format!("{}x{n}", user.id));
+            let chat = self.chats.choose(&mut rng).unwrap();
+            let text = format!("{}x{n}", user.id);
             // Now and then twice, as after an answer that was lost on its way.
             for _ in 0..if rng.random_ratio(1, 10) { 2 } else { 1 } {
                 self.say(user, chat, &text, &mut rng).await;
@@ -109,14 +111,15 @@ impl Cast {
     /// Adds and removes members.
     pub async fn reshuffle(&self, mut rng: StdRng) {
         for n in (0..).take_while(|_| !self.calm.get()) {
-            let (chat, user) =
-                (self.chats.choose(&mut rng).unwrap(), self.users[1..].choose(&mut rng).unwrap());
+            let chat = self.chats.choose(&mut rng).unwrap();
+            let user = self.users[1..].choose(&mut rng).unwrap();
             let (caller, method, route) = match rng.random_range(0..5) {
                 0 => (&self.users[0], Method::DELETE, format!("{chat}/members/{}", user.id)),
                 1 => (user, Method::DELETE, format!("{chat}/members/{}", user.id)),
                 _ => (&self.users[0], Method::POST, format!("{chat}/members")),
             };
-            let (is_member, before) = (method == Method::POST, self.last_receipt(chat));
+            let is_member = method == Method::POST;
+            let before = self.last_receipt(chat);
             let survives = self.losses.watch();
             let answer = self.insist(caller, method, &route, &json!({"users": [user.id]}), &mut rng).await;
             assert!(matches!(answer.status, 204 | 404), "{answer:?}");
@@ -203,7 +206,8 @@ impl Cast {
 
     /// One connection, until it breaks or the device drops it.
     async fn connect(&self, device: usize, rng: &mut StdRng) -> Option<()> {
-        let (position, address) = (&self.positions[device], self.addresses.choose(rng).unwrap().get());
+        let position = &self.positions[device];
+        let address = self.addresses.choose(rng).unwrap().get();
         let survives = self.losses.watch();
         let mut hello =
             json!({"type": "hello", "token": self.users[device / 2].token, "device": format!("d{device}")});

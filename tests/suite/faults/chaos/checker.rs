@@ -46,7 +46,8 @@ struct Facts<'a> {
 }
 
 pub fn check(history: &History) -> Verdict {
-    let (mut verdict, mut facts) = (Verdict::default(), Facts::default());
+    let mut verdict = Verdict::default();
+    let mut facts = Facts::default();
     for (chat, log) in &history.logs {
         check_log(chat, log, &mut facts, &mut verdict);
     }
@@ -70,13 +71,16 @@ pub fn check(history: &History) -> Verdict {
 }
 
 fn check_log<'a>(chat: &'a String, log: &'a Log, facts: &mut Facts<'a>, verdict: &mut Verdict) {
-    let (mut members, mut texts, mut last) = (BTreeSet::from_iter(&log.founders), BTreeSet::new(), 0);
+    let mut members = BTreeSet::from_iter(&log.founders);
+    let mut texts = BTreeSet::new();
+    let mut last = 0;
     for &(seq, ref happened) in &log.events {
         if seq != last + 1 {
             verdict.out_of_order.push(format!("in the log of {chat}, {seq} follows {last}"));
         }
         last = seq;
-        let (mut said, mut audience) = (None, members.clone());
+        let mut said = None;
+        let mut audience = members.clone();
         match happened {
             Happened::Said { sender, text } => {
                 said = Some(text);
@@ -105,7 +109,9 @@ fn check_log<'a>(chat: &'a String, log: &'a Log, facts: &mut Facts<'a>, verdict:
 
 /// An event may come again. The first time on a connection it must come in its turn, and always at one place.
 fn check_order(device: &Device, verdict: &mut Verdict) {
-    let (user, mut timeline, mut cursor) = (&device.user, BTreeMap::new(), 0);
+    let user = &device.user;
+    let mut timeline = BTreeMap::new();
+    let mut cursor = 0;
     for connection in &device.connections {
         if connection.from_cursor && connection.after < cursor {
             verdict
@@ -122,7 +128,8 @@ fn check_order(device: &Device, verdict: &mut Verdict) {
             highest = highest.max(user_seq);
         }
     }
-    let (mut places, mut latest) = (BTreeSet::new(), BTreeMap::new());
+    let mut places = BTreeSet::new();
+    let mut latest = BTreeMap::new();
     for (user_seq, (chat, seq)) in timeline {
         if !places.insert((chat, seq)) {
             verdict.stored_twice.push(format!("{user} has {seq} of {chat} again at {user_seq}"));
@@ -134,7 +141,8 @@ fn check_order(device: &Device, verdict: &mut Verdict) {
 
 /// A channel's events follow `ready`, or the member's own joining, with no gap or repeat, up to the log's end.
 fn check_channels(device: &Device, history: &History, facts: &Facts<'_>, verdict: &mut Verdict) {
-    let (user, mut reached) = (&device.user, BTreeMap::new());
+    let user = &device.user;
+    let mut reached = BTreeMap::new();
     for connection in &device.connections {
         reached.clone_from(&connection.channels);
         for event in &connection.events {
@@ -205,7 +213,8 @@ mod tests {
             founders: vec!["ann".into(), "bo".into()],
             events: (1..).zip(events).collect(),
         };
-        let (left, joined) = (Happened::Left("bo".into()), Happened::Joined("bo".into()));
+        let left = Happened::Left("bo".into());
+        let joined = Happened::Joined("bo".into());
         let group =
             vec![Happened::Other, said("ann", "a"), left.clone(), said("ann", "b"), joined, said("bo", "c")];
         let channel = vec![Happened::Other, said("ann", "x"), said("ann", "y"), left, said("ann", "z")];

@@ -119,7 +119,9 @@ impl World {
 
     /// Deals faults from a shuffled deck of all of them, two at a time. Heals each pair, and returns the count.
     pub async fn rage(&mut self, length: Duration, mut rng: StdRng) -> usize {
-        let (started, mut deck, mut count) = (Instant::now(), Vec::new(), 0);
+        let started = Instant::now();
+        let mut deck = Vec::new();
+        let mut count = 0;
         while started.elapsed() < length {
             sleep(Duration::from_millis(rng.random_range(500..3000))).await;
             if deck.is_empty() {

@@ -49,8 +49,8 @@ impl Change {
     async fn assert_binds(self, bo: &Client, chat: &Conversation, replicas: &[&Server]) {
         for replica in replicas {
             let bo = bo.at(replica.address());
-            let (read, sent) =
-                (bo.get(&format!("{chat}/messages")).await, bo.send(chat, json!({"text": "x"})).await);
+            let read = bo.get(&format!("{chat}/messages")).await;
+            let sent = bo.send(chat, json!({"text": "x"})).await;
             let expected = match self {
                 Self::Add => (200, 201),
                 Self::Demote => (200, 403),
@@ -72,11 +72,12 @@ async fn pending_repairs(rig: &Rig) -> i64 {
 #[tokio::test]
 async fn rl_cache_01_each_change_binds_while_its_repair_is_held_up() {
     let (rig, _phone) = Rig::alone(&[LONG_LEASE]).await;
-    let (Rig { ann, bo, near, .. }, replicas) = (&rig, [&rig.near]);
+    let Rig { ann, bo, near, .. } = &rig;
+    let replicas = [&rig.near];
     for change in Change::ALL {
         let chat = change.prepare(ann, bo, &replicas).await;
-        let (repair, stale) =
-            (near.arm("job.before_work.membership", Fault::Pause), count(near, "cache_stale").await);
+        let repair = near.arm("job.before_work.membership", Fault::Pause);
+        let stale = count(near, "cache_stale").await;
         change.make(ann, bo, &chat, near).await;
         repair.reached().await;
         change.assert_binds(bo, &chat, &replicas).await;
@@ -104,11 +105,12 @@ async fn linked(redis: &Service) -> (Rig, Socket, [Proxy; 2]) {
 async fn rl_cache_01_redis_fails_right_after_each_change_and_no_warm_cache_grants_anything() {
     let redis = Service::redis().await;
     let (rig, mut phone, links) = linked(&redis).await;
-    let (Rig { ann, bo, near, .. }, replicas) = (&rig, [rig.holder(), &rig.near]);
+    let Rig { ann, bo, near, .. } = &rig;
+    let replicas = [rig.holder(), &rig.near];
     for (key, change) in (2..).zip(Change::ALL) {
         let chat = change.prepare(ann, bo, &replicas).await;
-        let (committed, stale) =
-            (near.arm("change.after_commit", Fault::Pause), count(rig.holder(), "cache_stale").await);
+        let committed = near.arm("change.after_commit", Fault::Pause);
+        let stale = count(rig.holder(), "cache_stale").await;
         let strike = async {
             committed.reached().await;
             // First, since a replica that loses Redis empties its own cache.
@@ -141,7 +143,8 @@ async fn rl_cache_01_redis_fails_right_after_each_change_and_no_warm_cache_grant
 async fn rl_cache_01_a_warm_cache_converges_though_the_replica_that_made_the_change_has_lost_redis() {
     let redis = Service::redis().await;
     let (rig, _phone, [link, _far_link]) = linked(&redis).await;
-    let (Rig { ann, bo, near, .. }, far) = (&rig, rig.holder());
+    let Rig { ann, bo, near, .. } = &rig;
+    let far = rig.holder();
     for change in Change::ALL {
         let chat = change.prepare(ann, bo, &[far, near]).await;
         let (drops, stale) = (count(far, "cache_drops").await, count(far, "cache_stale").await);

@@ -68,7 +68,8 @@ async fn rl_message_02_a_paused_writer_answers_nothing_and_its_answer_can_be_act
     let mut phone = bo.connect("phone").await;
     for point in ["send.before_write", "send.before_commit"] {
         let seq = bo.events(&chat).await.len() + 1;
-        let (paused, route) = (server.arm(point, Fault::Pause), format!("{chat}/messages/{seq}"));
+        let paused = server.arm(point, Fault::Pause);
+        let route = format!("{chat}/messages/{seq}");
         let mut send = pin!(ann.say(&chat, "slow"));
         let meanwhile = async {
             paused.reached().await;

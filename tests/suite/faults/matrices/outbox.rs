@@ -47,7 +47,8 @@ async fn die_at_each_point(
             rig.holder().await_dependency("rabbitmq", "down").await;
         }
         let word = format!("word{seq}x");
-        let (armed, body) = (rig.near.arm(point, Fault::Abort), json!({"text": word, "client_id": point}));
+        let armed = rig.near.arm(point, Fault::Abort);
+        let body = json!({"text": word, "client_id": point});
         let first = rig.ann.try_send(&rig.chat, &body).await;
         rig.near.aborted().await;
         drop(armed);
@@ -95,7 +96,7 @@ async fn rl_outbox_01_a_replica_dies_at_each_step_and_another_takes_over() {
 async fn rl_outbox_01_a_replica_dies_at_each_step_through_rabbitmq_and_another_takes_over() {
     let broker = service_url("AMQP_URL");
     let link = Proxy::to(format!("127.0.0.1:{}", Url::parse(&broker).unwrap().port().unwrap())).await;
-    let (near, far) =
-        ([SEARCH, ("AMQP_URL", &broker)], [SEARCH, ("AMQP_URL", &format!("amqp://{}", link.address))]);
+    let near = [SEARCH, ("AMQP_URL", &broker)];
+    let far = [SEARCH, ("AMQP_URL", &format!("amqp://{}", link.address))];
     die_at_each_point(Rig::pair(&service_url("REDIS_URL"), &near, &far).await, true, Some(&link)).await;
 }

@@ -11,7 +11,9 @@ async fn rl_redis_01_jobs_wait_behind_the_breaker_and_then_deliver_with_no_numbe
     let mut redis = Service::redis().await;
     let settings = unforgiving(&[("OUTBOX__LEASE_SECONDS", "10")]);
     let (rig, mut phone) = Rig::pair(&redis.url(), &settings, &settings).await;
-    let (system, stranger, mut last) = (rig.near.system(), rig.near.user("cy").await, 1);
+    let system = rig.near.system();
+    let stranger = rig.near.user("cy").await;
+    let mut last = 1;
     for outage in ["stopped", "hung", "restarted empty"] {
         println!("Redis is {outage}");
         match outage {
@@ -23,7 +25,8 @@ async fn rl_redis_01_jobs_wait_behind_the_breaker_and_then_deliver_with_no_numbe
         }
         // A job that the open breaker turns away is put back without a try.
         let tries = async || rig.near.metric(TRIES).await + rig.holder().metric(TRIES).await;
-        let (tried_before, mut owed) = (tries().await, Vec::new());
+        let tried_before = tries().await;
+        let mut owed = Vec::new();
         eventually("the breaker to open", async || {
             for _ in 0..10 {
                 owed.push(last + 1 + owed.len() as i64);

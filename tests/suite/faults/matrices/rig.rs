@@ -41,7 +41,8 @@ impl Rig {
     }
 
     async fn of(near: Server, far: Option<Server>, redis: Option<String>) -> (Self, Socket) {
-        let (ann, bo) = (near.user("ann").await, far.as_ref().unwrap_or(&near).user("bo").await);
+        let ann = near.user("ann").await;
+        let bo = far.as_ref().unwrap_or(&near).user("bo").await;
         let chat = ann.direct(&bo).await;
         let keys = format!("tidings:{}:ledger:{{1}}", near.status().await["epoch"].as_str().unwrap());
         let rig =

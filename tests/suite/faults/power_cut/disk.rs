@@ -38,7 +38,8 @@ impl Disk {
 
     /// Only one server may ever run on it, since the recorder starts with an empty disk.
     pub async fn serve(&self, settings: &[(&str, &str)]) -> Server {
-        let (recorder, record) = (self.recorder(), self.record());
+        let recorder = self.recorder();
+        let record = self.record();
         let own = [("LD_PRELOAD", recorder.to_str().unwrap()), ("FLUSH_RECORD", record.to_str().unwrap())];
         Server::on(self.store.clone(), &[&own, settings].concat()).await
     }
@@ -50,13 +51,15 @@ impl Disk {
     /// What would be left if the power had failed at that moment.
     pub fn cut_at(&self, moment: Moment) -> Arc<Store> {
         let record = fs::read(self.record()).unwrap();
-        let (mut rest, mut inodes) = (&record[..moment.0], HashMap::<_, Vec<u8>>::new());
+        let mut rest = &record[..moment.0];
+        let mut inodes = HashMap::<_, Vec<u8>>::new();
         while let Some((inode, kept, added)) = next_flush(&mut rest) {
             let bytes = inodes.entry(inode).or_default();
             bytes.truncate(kept);
             bytes.extend_from_slice(added);
         }
-        let (root, left) = (self.store.folder.path().metadata().unwrap(), Store::sqlite());
+        let root = self.store.folder.path().metadata().unwrap();
+        let left = Store::sqlite();
         write_folder(&inodes, &format!("{}:{}", root.dev(), root.ino()), left.folder.path());
         left
     }

@@ -51,14 +51,13 @@ impl Watch {
             .concat()
             .into_iter()
             .for_each(|(series, by)| *wanted.entry(series.to_owned()).or_default() += by);
-        let (mut now, mut moved) = (BTreeMap::new(), BTreeMap::new());
+        let mut now = BTreeMap::new();
+        let mut moved = BTreeMap::new();
         eventually(&format!("{wanted:?}"), async || {
             now = self.server.metrics().await;
             let changes = now.iter().filter_map(|(series, value)| {
-                let (by, series) = (
-                    (value - self.last.get(series).unwrap_or(&0.0)) as u64,
-                    series.strip_prefix("tidings_")?,
-                );
+                let by = (value - self.last.get(series).unwrap_or(&0.0)) as u64;
+                let series = series.strip_prefix("tidings_")?;
                 let is_count = series.contains("_total") || series.ends_with("_count");
                 (by > 0 && is_count && FUNNEL.iter().any(|family| series.starts_with(family)))
                     .then(|| (series.to_owned(), by))
@@ -73,7 +72,8 @@ impl Watch {
 
     /// `None` is absent.
     async fn await_gauge(&self, series: &str, value: impl Into<Option<f64>>) {
-        let (series, value) = (format!("tidings_{series}"), value.into());
+        let series = format!("tidings_{series}");
+        let value = value.into();
         eventually(&format!("{series} to be {value:?}"), async || {
             self.server.metrics().await.get(&series).copied() == value
         })
@@ -88,7 +88,9 @@ impl Watch {
 #[tokio::test]
 async fn each_stage_counts_a_message_once_whatever_is_repeated() {
     let mut watch = Watch::on(Server::alone(&QUIET).await).await;
-    let (ann, bo, chat) = (watch.ann.clone(), watch.bo.clone(), watch.chat.clone());
+    let ann = watch.ann.clone();
+    let bo = watch.bo.clone();
+    let chat = watch.chat.clone();
     let body = json!({"text": "x", "client_id": "k"});
     ann.send(&chat, body.clone()).await.expect(201);
     watch.phone.event().await;
@@ -194,7 +196,8 @@ async fn a_stalled_worker_shows_in_its_gauges_and_its_late_result_is_fenced() {
 #[ignore = "needs MySQL"]
 async fn with_the_database_away_a_scrape_answers_and_its_gauges_are_absent() {
     let mut watch = Watch::on(Server::on(Store::mysql().await, &QUIET).await).await;
-    let (store, pending) = (watch.server.store.clone(), r#"outbox_pending{destination="push"}"#);
+    let store = watch.server.store.clone();
+    let pending = r#"outbox_pending{destination="push"}"#;
     watch.await_gauge(pending, 0.0).await;
     let outage = store.hang().await;
     watch.ann.send(&watch.chat, json!({"text": "x"})).await.refused(503, "unavailable");

@@ -28,9 +28,10 @@ struct Collector {
 
 impl Collector {
     async fn start() -> Self {
-        let (listener, exports) =
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Mutex::new(Vec::new())));
-        let (url, received) = (format!("http://{}", listener.local_addr().unwrap()), exports.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let exports = Arc::new(Mutex::new(Vec::new()));
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let received = exports.clone();
         let receive =
             async move |Path(signal), headers, body| received.lock().push(Export { signal, headers, body });
         let serve = axum::serve(listener, Router::new().route("/v1/{signal}", post(receive)));
@@ -124,8 +125,9 @@ async fn a_sampled_request_is_followed_to_the_socket_and_no_other_is() {
 #[tokio::test]
 #[ignore = "needs MySQL, Redis and RabbitMQ"]
 async fn a_trace_crosses_the_broker_and_the_replicas() {
-    let (collector, redis, amqp) =
-        (Collector::start().await, service_url("REDIS_URL"), service_url("AMQP_URL"));
+    let collector = Collector::start().await;
+    let redis = service_url("REDIS_URL");
+    let amqp = service_url("AMQP_URL");
     let pair =
         Pair::with(&[&collector.settings()[..], &[("REDIS_URL", &redis), ("AMQP_URL", &amqp)]].concat())
             .await;
@@ -141,7 +143,8 @@ async fn a_batch_links_its_other_sends_and_a_job_from_the_table_keeps_its_trace(
     let collector = Collector::start().await;
     let server = Server::alone(&collector.settings()).await;
     let ann = server.user("ann").await;
-    let (chat, paused) = (ann.group(&[]).await, server.arm("send.before_write", Fault::Pause));
+    let chat = ann.group(&[]).await;
+    let paused = server.arm("send.before_write", Fault::Pause);
     let traces = [1, 2].map(trace_id);
     let batch = async {
         paused.reached().await;
@@ -186,7 +189,8 @@ async fn both_signals_go_as_protobuf_by_default_with_the_given_headers_and_are_f
     ];
     let mut server = Server::alone(&settings).await;
     let ann = server.user("ann").await;
-    let (chat, mut socket) = (ann.group(&[]).await, ann.connect("phone").await);
+    let chat = ann.group(&[]).await;
+    let mut socket = ann.connect("phone").await;
     socket.post(&chat, "r", json!({"text": "x"})).await;
     socket.frame().await;
     drop(socket);
