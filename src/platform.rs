@@ -1,6 +1,7 @@
-//! What every module stands on: the database, Redis, the data folder, rate limits and periodic tasks.
+//! The infrastructure that other modules build on: the database, Redis, the data folder, rate limits and periodic
+//! tasks. Start at [`Database`] and [`Redis`].
 //!
-//! It knows the two SQL dialects and nothing about chat.
+//! This module knows the two SQL dialects, and has no chat logic.
 
 mod breaker;
 mod data_dir;

@@ -1,13 +1,15 @@
+//! A circuit breaker.
+
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
 const FAILURES_TO_OPEN: u32 = 3;
 const OPEN_FOR: Duration = Duration::from_secs(1);
-/// Longer than a trial that hangs, with the wait before it.
+/// How long [`Breaker::is_tripped`] stays true after a failure. It covers the wait for a trial plus a trial that hangs.
 const TRIPPED_FOR: Duration = Duration::from_secs(15);
 
-/// Stops work that keeps failing, but for one trial a second.
+/// Opens after three failures in a row, and then allows a trial one second after each failure.
 #[derive(Default)]
 pub struct Breaker {
     failures: u32,
@@ -17,9 +19,9 @@ pub struct Breaker {
 #[derive(Debug, PartialEq)]
 pub enum Gate {
     Closed,
-    /// One try may show whether the trouble is over.
+    /// Half-open: one attempt may test whether the dependency has recovered.
     Trial,
-    /// With the cause of the last failure.
+    /// Attempts are refused. The string is the cause of the last failure.
     Open(Arc<str>),
 }
 
@@ -32,12 +34,13 @@ impl Breaker {
         }
     }
 
-    /// Whether the last try failed, recently enough that the next trial may not have ended yet.
+    /// Whether the last attempt failed, recently enough that the next trial may not have finished yet.
     pub fn is_failing(&self) -> bool {
         self.last_failure.as_ref().is_some_and(|(at, _)| at.elapsed() < 3 * OPEN_FOR)
     }
 
-    /// Open or on trial. With no work it would stay on trial for ever, so this ends by itself.
+    /// Whether the breaker is open or half-open. This expires after [`TRIPPED_FOR`], because a breaker that gets no
+    /// work would stay half-open for ever.
     pub fn is_tripped(&self) -> bool {
         self.failures >= FAILURES_TO_OPEN
             && self.last_failure.as_ref().is_some_and(|(at, _)| at.elapsed() < TRIPPED_FOR)

@@ -1,4 +1,4 @@
-//! The folder that holds everything on SQLite: the database, its lock and the generated secrets.
+//! The data folder of a server on SQLite, which holds the database, the lock file and the generated secrets.
 
 use std::{
     fs::{self, File, OpenOptions, TryLockError},
@@ -19,16 +19,16 @@ pub struct DataDir(PathBuf);
 impl DataDir {
     pub const DATABASE: &str = "tidings.db";
 
-    /// This file exists from the first change that a restore makes until its last.
+    /// A marker file that exists while a restore is changing the folder.
     pub const RESTORING: &str = "restore-unfinished";
 
-    /// Creates the folder, for its owner only, if it is missing.
+    /// Opens the folder. If it is missing, it is created with access for its owner only.
     pub fn open(path: &Path) -> Result<Self> {
         Self::create(path)
             .map_err(|error| anyhow!("cannot create the data folder {}: {error}; {WRITABLE}", path.display()))
     }
 
-    /// Likewise, for any folder that will hold the data.
+    /// Like [`DataDir::open`], but returns the plain I/O error, for other folders such as a backup's.
     pub fn create(path: &Path) -> io::Result<Self> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
@@ -37,13 +37,13 @@ impl DataDir {
         let whole = std::path::absolute(Path::new(".").join(path))?;
         let missing = whole.ancestors().take_while(|folder| !folder.exists()).count();
         builder.recursive(true).create(path)?;
-        // A power cut takes a folder, with all that is in it, until the one above it is flushed. One that exists
-        // may be just as new, if a script made it or a server died here.
+        // A power cut can lose a new folder, with all its contents, until its parent is fsynced. The parent of an
+        // existing folder is fsynced too, since a script or a crashed server may have only just created the folder.
         whole.ancestors().skip(1).take(missing.max(1)).try_for_each(Self::flush_if_able)?;
         Ok(Self(path.to_owned()))
     }
 
-    /// Makes any folder's list of files durable, unless this user may not read it or its file system cannot.
+    /// Fsyncs a folder. Does nothing if this user may not read the folder, or if its file system does not support that.
     pub fn flush_if_able(folder: &Path) -> io::Result<()> {
         use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
         if !cfg!(unix) {
@@ -55,7 +55,7 @@ impl DataDir {
         })
     }
 
-    /// The database of a folder that a server has used. Nothing is created.
+    /// Returns the path of the database in `folder`, or an error if there is none. Nothing is created.
     pub fn existing_database(folder: &Path) -> Result<PathBuf> {
         let path = folder.join(Self::DATABASE);
         Self(folder.to_owned()).check_not_being_restored()?;
@@ -74,12 +74,12 @@ impl DataDir {
         Ok(())
     }
 
-    /// Holds the folder against other servers until the file is dropped or the process dies.
-    /// The file names its holder; it is the lock, not the name, that counts.
+    /// Locks the folder against other servers, until the returned file is dropped or the process dies. The process id
+    /// in the file is only for error messages.
     pub async fn lock(&self) -> Result<File> {
         let path = self.0.join("tidings.pid");
         let file = open_private(&path)?;
-        // A server killed a moment ago keeps its lock until the kernel has cleared the process away.
+        // Retry briefly, since a server that was just killed keeps its lock until the kernel has cleaned it up.
         let patience = ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(20);
         match (|| async { file.try_lock() }).retry(patience).await {
             Ok(()) => {
@@ -97,7 +97,8 @@ impl DataDir {
         }
     }
 
-    /// Creates the file first, since SQLite would let everyone read it. Its journal takes the same mode.
+    /// Returns the database's path, after creating the file with access for its owner only. SQLite would make it
+    /// world-readable. The journal inherits the file's mode.
     pub fn database_file(&self) -> Result<PathBuf> {
         let path = self.0.join(Self::DATABASE);
         open_private(&path)?;
@@ -120,7 +121,7 @@ impl DataDir {
         Ok(Secret::new(text.to_owned()))
     }
 
-    /// An empty file for its owner only, in place of any that has this name.
+    /// Creates an empty file with access for its owner only, or truncates the file if it exists.
     pub fn fresh_file(&self, name: &str) -> Result<PathBuf> {
         let path = self.0.join(name);
         open_private(&path)?.set_len(0)?;
@@ -138,7 +139,7 @@ impl DataDir {
         copy().with_context(|| format!("cannot copy {} to {}", from.display(), self.0.display()))
     }
 
-    /// Makes the folder's list of files durable.
+    /// Fsyncs the folder, which makes its directory entries durable.
     pub fn flush(&self) -> Result<()> {
         if cfg!(unix) {
             File::open(&self.0)?.sync_all()?;
@@ -146,7 +147,8 @@ impl DataDir {
         Ok(())
     }
 
-    /// Links a finished file into place: a crash leaves no half secret, and of two racers one wins.
+    /// Writes a new secret to a temporary file and hard-links it into place. A crash cannot leave a partial secret, and
+    /// if two processes race, only one wins.
     fn generate(&self, path: &Path) -> Result<()> {
         let draft = self.0.join(format!(".{}.tmp", random_token(8)));
         let mut file = open_private(&draft)?;
@@ -156,7 +158,7 @@ impl DataDir {
         fs::remove_file(&draft)?;
         match linked {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
-            // Or a power cut would bring a new secret, and end every token that this one has signed.
+            // Without the fsync, a power cut could lose the secret and so invalidate every token signed with it.
             _ => Ok(Self::flush_if_able(&self.0)?),
         }
     }

@@ -1,6 +1,6 @@
-//! Admits work so that one user's backlog waits behind their own work, and not in front of others'.
+//! Per-user admission control, so that one user's backlog delays only that user.
 //!
-//! A user first waits for one of their own few places, and only then joins the queue that all share.
+//! A request first waits for one of its user's few permits, and only then joins the queue that all users share.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::model::{Error, Result};
 
-/// Of one user. It is well above what an app asks for at once when it starts.
+/// How many requests one user may have waiting. It is well above what an app requests at once when it starts.
 const WAITING_MAX: usize = 512;
 
 pub struct FairQueue(Arc<WaitingByClient>);
@@ -21,11 +21,11 @@ struct WaitingByClient {
     per_user: usize,
     wait: Duration,
     shared: Option<Arc<Semaphore>>,
-    /// Each user's places, and how many turns of theirs are waiting or under way.
+    /// Each user's semaphore, and how many of their requests are waiting or running.
     users: Mutex<HashMap<i64, (Arc<Semaphore>, usize)>>,
 }
 
-/// Lasts until it is dropped.
+/// Permission to run one request. Dropping it admits the next.
 pub struct FairPermit {
     queue: Arc<WaitingByClient>,
     user: i64,
@@ -33,7 +33,8 @@ pub struct FairPermit {
 }
 
 impl FairQueue {
-    /// `in_all` limits the turns of all users together. `wait` is the longest that one may wait.
+    /// `per_user` limits the concurrent requests of one user, and `in_all` those of all users together. `wait` is the
+    /// longest that a request may wait.
     pub fn new(per_user: usize, in_all: Option<usize>, wait: Duration) -> Self {
         let shared = in_all.map(|count| Arc::new(Semaphore::new(count)));
         Self(Arc::new(WaitingByClient { per_user, wait, shared, users: Mutex::default() }))

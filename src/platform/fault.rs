@@ -1,7 +1,8 @@
-//! Named points at which a test can make the server abort, pause or fail. A release build has none of this.
+//! Fault injection: named points at which a test can make the server abort, pause or fail. Release builds omit them.
 //!
-//! A test arms a point by putting a file of that name in the folder `FAULT_POINTS_DIR`, holding `abort`, `pause` or
-//! `fail`. The first task to reach the point adds `.reached` to the name. A pause lasts until that file is deleted.
+//! A test arms a point by creating a file with the point's name in the folder `FAULT_POINTS_DIR`, containing `abort`,
+//! `pause` or `fail`. The first task to reach the point appends `.reached` to the file's name. A pause lasts until that
+//! file is deleted.
 
 /// `fault_point!(name)` can abort or pause. With `or fail`, it can also return an error from its function.
 macro_rules! fault_point {
@@ -21,7 +22,7 @@ macro_rules! fault_point {
 }
 pub(crate) use fault_point;
 
-/// True if the caller is to fail.
+/// Performs the action that is armed for `name`, if any. Returns true if the caller should fail.
 #[cfg(debug_assertions)]
 pub async fn reach(name: &str) -> bool {
     use std::{fs, path::PathBuf, sync::LazyLock, time::Duration};

@@ -1,11 +1,11 @@
-//! What the calls to an app's own servers have in common.
+//! The HTTP client for calls to the app's own servers: webhooks and JWKS.
 
 use std::time::Duration;
 
 use anyhow::Context;
 use reqwest::{Client, redirect::Policy};
 
-/// It follows no redirect, so that only what the operator named is ever asked.
+/// Builds a client that follows no redirects, so that it only ever requests URLs that the operator configured.
 pub fn http_client(time_limit: Duration) -> anyhow::Result<Client> {
     Client::builder()
         .user_agent(concat!("tidings/", env!("CARGO_PKG_VERSION")))
@@ -16,7 +16,7 @@ pub fn http_client(time_limit: Duration) -> anyhow::Result<Client> {
         .context("cannot make an HTTP client; it needs CA certificates, even for http")
 }
 
-/// Leaves out the URL, which may hold a secret.
+/// Describes the error without its URL, which may contain a secret.
 pub fn http_cause(error: reqwest::Error) -> String {
     match error.is_timeout() {
         true => "it did not answer in time".to_owned(),

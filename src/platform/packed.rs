@@ -1,4 +1,4 @@
-//! The stored form of a list of tuples: a format byte, then the list as postcard writes it.
+//! The binary encoding of a list in one column: a format byte, followed by the list in postcard's format.
 
 use serde::{Serialize, de::DeserializeOwned};
 

@@ -1,3 +1,5 @@
+//! Helpers for periodic tasks and timers.
+
 use std::{sync::LazyLock, time::Duration};
 
 use tokio::time::Instant;
@@ -5,9 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::model::Result;
 
-/// Runs `pass` at once and then after each `pause`, until `stop`. A pass under way is never cut short.
+/// Runs `pass` at once and then after each `pause`, until `stop`. A running pass is never cancelled.
 ///
-/// A run of failures is logged once, so an outage does not flood the log.
+/// Consecutive failures are logged once, so an outage does not flood the log.
 pub async fn every<F>(pause: Duration, name: &str, stop: &CancellationToken, mut pass: impl FnMut() -> F)
 where
     F: Future<Output = Result<()>>,
@@ -27,7 +29,8 @@ where
     }
 }
 
-/// About `pause` from now, on a tenth of a second, so that the timers of many idle connections share one wake.
+/// Returns the instant `pause` from now, rounded down to 100 ms so that the timers of many idle connections fire in one
+/// wake-up.
 pub fn coarsely_after(pause: Duration) -> Instant {
     const STEP_NANOS: u128 = 100_000_000;
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);

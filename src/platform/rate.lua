@@ -1,8 +1,8 @@
--- Adds what one replica spent to the buckets that all share. A bucket is the time when it will be full again.
+-- Adds what one replica spent to the shared buckets. A bucket is stored as the time at which it will be full again.
 --
 -- KEYS    the buckets
--- ARGV    for each, the microseconds that the spent tokens take to come back
--- Result  for each, the microseconds until it is full
+-- ARGV    for each bucket, the microseconds that it takes to refill the spent tokens
+-- Result  for each bucket, the microseconds until it is full
 
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]

@@ -1,7 +1,8 @@
-//! Rate limits. Each is decided in this process; with Redis, replicas tell each other afterwards what they spent.
+//! Rate limits. Each decision is made locally. With Redis, replicas report what they spent to each other afterwards.
 //!
-//! A key's bucket is one number: when it will be full again. Unlike a count of tokens that can go into debt,
-//! which is how spending that is learnt of late still gets paid for.
+//! The algorithm is GCRA: a key's bucket is stored as the time at which it will be full again. Other replicas' spending
+//! arrives late and must still be paid for, so a bucket has to be able to go into debt. The usual rate-limiting crates
+//! do not allow that.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -22,7 +23,7 @@ use crate::{
 
 script!(SPEND, "rate.lua");
 
-/// Buckets that are full again are forgotten this often, which bounds the memory.
+/// Full buckets are removed this often, which bounds memory use.
 const CLEANUP_PAUSE: Duration = Duration::from_secs(10);
 const SHARE_PAUSE: Duration = Duration::from_millis(50);
 const TIME_PER_TOKEN: Duration = Duration::from_millis(5);
@@ -30,11 +31,11 @@ const KEYS_PER_CALL: usize = 256;
 
 pub struct RateLimit {
     enabled: bool,
-    /// The time in which one token comes back.
+    /// The time that it takes to refill one token.
     token: Duration,
     burst: u32,
     what: &'static str,
-    /// In metrics and in Redis. One without a name is neither counted nor shared.
+    /// The limit's name in metrics and in Redis keys. A limit without a name has no metrics and is not shared.
     name: Option<&'static str>,
     buckets: Mutex<Buckets>,
 }
@@ -48,15 +49,15 @@ enum Taking {
 
 struct Buckets {
     full_at: HashMap<i64, Instant>,
-    /// Spent since Redis was last told. `None` if the limit is not shared.
+    /// What each key has spent since the last report to Redis. `None` if the limit is not shared.
     untold: Option<HashMap<i64, Duration>>,
-    /// Redis was there at the last round.
+    /// Whether Redis was available for the last report.
     is_shared: bool,
     cleanup_at: Instant,
 }
 
 impl RateLimit {
-    /// `what` tells a refused caller which limit they met.
+    /// `what` is the error message that tells a refused caller which limit they hit.
     pub fn new(enabled: bool, per_second: Count, burst: Count, what: &'static str) -> Self {
         let buckets =
             Buckets { full_at: HashMap::new(), untold: None, is_shared: false, cleanup_at: Instant::now() };
@@ -64,7 +65,7 @@ impl RateLimit {
         Self { enabled, token, burst: burst.nonzero().get(), what, name: None, buckets: Mutex::new(buckets) }
     }
 
-    /// All of a minute's worth may be spent at once.
+    /// A limit of `count` per minute, all of which may be spent in one burst.
     pub fn per_minute(enabled: bool, count: Count, what: &'static str) -> Self {
         Self {
             token: Duration::from_secs(60) / count.nonzero().get(),
@@ -72,7 +73,7 @@ impl RateLimit {
         }
     }
 
-    /// For reads. Each costs a token, and more by [`RateLimit::charge_time`].
+    /// The limit on reads. Each read costs a token, and a slow one costs more through [`RateLimit::charge_time`].
     pub fn of_reads(limits: &Limits) -> Self {
         Self::new(
             limits.rate,
@@ -86,7 +87,8 @@ impl RateLimit {
         Self { name: Some(name), ..self }
     }
 
-    /// A cost above the burst empties the bucket; it could otherwise never pass.
+    /// Spends `cost` tokens, or fails and spends none. The cost is capped at the burst, since a larger one could never
+    /// pass.
     pub fn spend(&self, key: i64, cost: usize) -> Result<()> {
         self.refuse_debt(self.take(key, cost, Taking::IfAffordable))
     }
@@ -103,12 +105,12 @@ impl RateLimit {
         }
     }
 
-    /// For work that is already done, so the bucket may go into debt. Returns how long that debt takes to pay off.
+    /// Charges for work that is already done, so the bucket may go into debt. Returns how long the debt takes to repay.
     pub fn charge(&self, key: i64, cost: usize) -> Duration {
         self.take(key, cost, Taking::Always)
     }
 
-    /// Charges for the time that a read held its turn.
+    /// Charges for the time that a read took, at one token per [`TIME_PER_TOKEN`].
     pub fn charge_time(&self, key: i64, time: Duration) {
         if let cost @ 1.. = time.as_micros() / TIME_PER_TOKEN.as_micros() {
             self.charge(key, cost as usize);
@@ -149,7 +151,7 @@ impl RateLimit {
     pub async fn run_sharing(&self, redis: &Redis, stop: &CancellationToken) {
         let name = self.name.expect("a limit that is shared has a name");
         every(SHARE_PAUSE, "rate limits", stop, || async {
-            // While Redis is away each replica counts alone, and what it could not tell is forgiven.
+            // While Redis is unavailable, each replica enforces the limit alone, and unreported spending is dropped.
             let shared = self.share(redis, name).await.and(redis.generation());
             self.buckets.lock().is_shared = shared.is_ok();
             Ok(())

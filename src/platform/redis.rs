@@ -1,7 +1,7 @@
-//! Calls to Redis, behind a breaker. Start at [`Redis::call`].
+//! Calls to Redis, behind a circuit breaker. Start at [`Redis::call`].
 //!
-//! The first call that times out or loses its connection opens the breaker. From then on every call fails at
-//! once, until [`Redis::run`] has connected afresh. No command is ever queued for later or sent twice.
+//! The first call that times out or loses its connection opens the breaker. From then on every call fails at once,
+//! until [`Redis::run`] has reconnected. No command is ever queued for later or sent twice.
 
 mod connection;
 
@@ -23,9 +23,9 @@ use crate::{
     telemetry::metric,
 };
 
-/// Calls of one [`Redis::each`] that are on the wire together.
+/// How many calls of one [`Redis::each`] may be in flight at once.
 const PIPELINE_DEPTH: usize = 512;
-/// Redis does nothing else while a script runs, so one should take about a millisecond.
+/// The batch size for scripts. Redis does nothing else while a script runs, so one should take about a millisecond.
 const ITEMS_PER_SCRIPT: usize = 64;
 
 /// Declares a Lua script from the file beside its adapter.
@@ -43,7 +43,8 @@ pub struct Redis(Arc<RedisInner>);
 
 struct RedisInner {
     config: Config,
-    /// Holds the epoch, so that neither a restored database nor another installation meets these keys.
+    /// The prefix of every key. It contains the epoch, so that a restored database or another installation uses
+    /// different keys.
     prefix: String,
     link: watch::Sender<ConnectionState>,
 }
@@ -77,17 +78,18 @@ impl Redis {
         format!("{}{name}", self.0.prefix)
     }
 
-    /// Rises with each new connection. Across a rise, published messages and stored keys may have been lost.
+    /// Returns a number that rises with each new connection, or fails while disconnected. When it changes, published
+    /// messages and stored keys may have been lost.
     pub fn generation(&self) -> Result<u64> {
         self.current().map(|(_, generation)| generation)
     }
 
-    /// Resolves once the first attempt to connect has ended, either way.
+    /// Resolves once the first attempt to connect has succeeded or failed.
     pub async fn tried(&self) {
         let _ = self.0.link.subscribe().wait_for(|link| !matches!(link, ConnectionState::Untried)).await;
     }
 
-    /// After an error, the command may or may not have run.
+    /// Runs `command`, or fails at once if the breaker is open. After an error, the command may or may not have run.
     pub async fn call<T, F>(&self, command: impl FnOnce(Client) -> F) -> Result<T>
     where
         F: Future<Output = FredResult<T>>,
@@ -105,9 +107,10 @@ impl Redis {
         run.await.inspect_err(|_| metric::DEPENDENCY_FAILURES.add_to(["redis"], 1))
     }
 
-    /// Runs `call` on `items`, as many at a time as one script may take, and joins the answers.
+    /// Runs `call` on `items` in batches of [`ITEMS_PER_SCRIPT`], and concatenates the results.
     ///
-    /// A call costs more than the work on one key. But on a cluster, items with different keys must go singly.
+    /// Batching pays because a call costs more than the work on one key. On a Redis Cluster the items' keys are in
+    /// different slots, so each item gets its own call.
     pub async fn in_batches<'a, I, T, F>(
         &self,
         items: &'a [I],
@@ -120,7 +123,7 @@ impl Redis {
         Ok(Self::each(items.chunks(size).map(call).collect()).await?.into_iter().flatten().collect())
     }
 
-    /// On a cluster, `keys` must share a hash tag.
+    /// Runs a Lua script. On a cluster, `keys` must share a hash tag.
     pub async fn eval<T: FromValue>(
         &self,
         script: &Script,
@@ -129,7 +132,7 @@ impl Redis {
     ) -> Result<T> {
         self.call(async |client| {
             match client.evalsha(script.sha1().clone(), keys.clone(), values.clone()).await {
-                // Unlike SCRIPT LOAD, this needs only the node that has the keys.
+                // EVAL also caches the script, and unlike SCRIPT LOAD it needs only the node that has the keys.
                 Err(error) if error.details().starts_with("NOSCRIPT") => {
                     client.eval(script.lua().expect("it was made from its text").clone(), keys, values).await
                 }
@@ -139,12 +142,12 @@ impl Redis {
         .await
     }
 
-    /// At most once: a replica that is not subscribed at this moment never hears it.
+    /// Publishes with at-most-once delivery: a replica that is not subscribed at this moment never gets the message.
     pub async fn publish(&self, channel: &str, message: Vec<u8>) -> Result<()> {
         self.call(async |client| client.spublish(self.key(channel), Value::Bytes(message.into())).await).await
     }
 
-    /// Runs many calls as one pipeline. The answers keep their order, and the first failure ends it.
+    /// Runs many calls as one pipeline. The results keep their order, and the first failure ends the pipeline.
     pub async fn each<T>(calls: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
         stream::iter(calls).buffered(PIPELINE_DEPTH).try_collect().await
     }
@@ -157,7 +160,7 @@ impl Redis {
         }
     }
 
-    /// A late failure of an earlier connection leaves the present one alone.
+    /// Opens the breaker if `failed` is the current generation. A late failure of an earlier connection is ignored.
     fn trip(&self, failed: u64, cause: &Arc<str>) {
         self.0.link.send_if_modified(|link| {
             let current = matches!(link, ConnectionState::Up { generation, .. } if *generation == failed);
@@ -176,7 +179,7 @@ fn unavailable(cause: Arc<str>) -> Error {
 fn describe(error: &fred::error::Error) -> Arc<str> {
     // fred's two ways of saying that the connection's task has ended.
     let lost = error.is_canceled() || error.details() == "channel closed";
-    // It gives an I/O error in its debugging form.
+    // fred formats an I/O error with `Debug`, so extract the message from that.
     let told = error.details().split_once("message: \"").and_then(|(_, rest)| rest.split('"').next());
     match told {
         _ if lost => "the connection was lost".into(),
@@ -188,7 +191,8 @@ fn describe(error: &fred::error::Error) -> Arc<str> {
     }
 }
 
-/// A refusal, as for want of memory, shows that Redis is there. One that has been demoted is the wrong Redis.
+/// Whether the error calls for a new connection. An error reply, such as out of memory, shows that Redis is reachable.
+/// The exception is `READONLY`, which means that this server is no longer the primary.
 fn breaks_the_link(error: &fred::error::Error) -> bool {
     use ErrorKind::{Auth, Canceled, Cluster, IO, Protocol, Routing, Timeout};
     matches!(error.kind(), Auth | Canceled | Cluster | IO | Protocol | Routing | Timeout)

@@ -1,4 +1,4 @@
-//! Real services for the tests that sit beside the code. `scripts/test-services` starts them.
+//! Connects unit tests to real services, which `scripts/test-services` starts.
 
 use fred::{
     prelude::{ClientLike, FromValue},
@@ -18,7 +18,7 @@ use crate::{
     model::{Epoch, random_token},
 };
 
-/// Runs `work`, and gives the database's plan for each statement that it read with.
+/// Runs `work`, and returns the database's plan for each query that it ran.
 pub async fn plans(database: &Database, work: impl Future) -> Vec<String> {
     let reads = reads_of(work).await;
     let (explain, column) = database.dialect().pick(("EXPLAIN QUERY PLAN", 3), ("EXPLAIN FORMAT=TREE", 0));
@@ -32,7 +32,8 @@ pub async fn plans(database: &Database, work: impl Future) -> Vec<String> {
     plans
 }
 
-/// MySQL if `TEST_MYSQL_URL` is set, else SQLite. It lasts as long as the folder is kept.
+/// Creates a migrated database: on MySQL if `TEST_MYSQL_URL` is set, and otherwise on SQLite. Keep the folder for as
+/// long as the database is in use.
 pub async fn database() -> (Database, TempDir) {
     let folder = TempDir::new().unwrap();
     let mut settings = Settings { data_dir: folder.path().to_owned(), ..Settings::default() };
@@ -54,7 +55,8 @@ pub fn service_url(variable: &str) -> String {
         .unwrap_or_else(|_| panic!("this test needs {variable}: run scripts/test-services"))
 }
 
-/// A single server and a cluster of three, under a fresh epoch. Each stays connected while its handle is kept.
+/// Connects to a single Redis server and to a cluster of three, each under a new epoch. A connection lasts until its
+/// handle is dropped.
 pub async fn each_redis() -> Vec<(Redis, AbortOnDropHandle<()>)> {
     let mut connected = Vec::new();
     for variable in ["TEST_REDIS_URL", "TEST_REDIS_CLUSTER_URL"] {

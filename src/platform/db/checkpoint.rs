@@ -1,5 +1,5 @@
-//! Bounds SQLite's write-ahead log. SQLite restarts the log only at a moment when nobody is reading it,
-//! and under steady reads and writes that moment may never come.
+//! Bounds the size of SQLite's write-ahead log. SQLite restarts the log only when no reader is using it, which may
+//! never happen under steady reads and writes.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// Each try beside a long read, such as a backup's, holds sends back for a second.
+/// The pause after a failed checkpoint. During a long read, such as a backup, each attempt blocks sends for a second.
 const LONG_READ_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(FromQueryResult)]
@@ -28,7 +28,7 @@ struct Checkpoint {
 }
 
 impl Database {
-    /// For SQLite only.
+    /// Truncates the write-ahead log whenever it has grown too large, until `stop`. Call it only on SQLite.
     pub async fn run_checkpoints(&self, stop: &CancellationToken) {
         every(PAUSE, "checkpoint", stop, || async {
             let outcome = self.restart_log_beyond(2 * LOG_BYTES_KEPT).await;
@@ -40,12 +40,13 @@ impl Database {
         .await;
     }
 
-    /// Leaves no earlier version of any row in SQLite's files.
+    /// Truncates SQLite's write-ahead log, so that no old version of any row remains in its files.
     pub async fn drop_old_versions(&self) -> Result<()> {
         if self.dialect() == Dialect::Sqlite { self.restart_log_beyond(0).await } else { Ok(()) }
     }
 
-    /// Holds writers back until the reads under way have ended.
+    /// Checkpoints and truncates the log if it is larger than `bytes`. This blocks writers while it waits for the reads
+    /// in progress.
     async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
         if self.log_bytes() > bytes {
             let own = self.writes.clone();

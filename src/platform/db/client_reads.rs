@@ -1,5 +1,5 @@
-//! Marks a task's reads as done for a client. They have connections of their own, so that delivery and health checks
-//! never wait behind them, and they stop once the client has gone.
+//! Marks a task's reads as made on behalf of a client. Such reads use a separate connection pool, so that delivery and
+//! health checks never wait behind them, and they stop once the client has disconnected.
 
 use tokio_util::sync::CancellationToken;
 
@@ -9,12 +9,12 @@ tokio::task_local! {
     static ABANDONED: CancellationToken;
 }
 
-/// Once `abandoned` is cancelled, `work` fails at its next statement.
+/// Runs `work` with its reads marked as a client's. Once `abandoned` is cancelled, its next read from the pool fails.
 pub async fn for_client<T>(abandoned: CancellationToken, work: impl Future<Output = T>) -> T {
     ABANDONED.scope(abandoned, work).await
 }
 
-/// Fails if the client has gone.
+/// Whether the current task is inside [`for_client`]. Fails if that client has disconnected.
 pub fn is_for_client() -> Result<bool> {
     match ABANDONED.try_with(CancellationToken::is_cancelled) {
         Ok(true) => Err(Error::invalid("the client has gone")),
@@ -36,7 +36,7 @@ mod tests {
             "WITH RECURSIVE up (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up) SELECT COUNT(*) FROM up",
             "SELECT SLEEP(600)",
         );
-        // As many as there are connections.
+        // Start one slow read for each connection in the pool.
         let reads = join_all((0..8).map(|_| database.tuple::<i64>(sql!("{endless}"))));
         let mut reads = Box::pin(for_client(CancellationToken::new(), reads));
         tokio::select! {

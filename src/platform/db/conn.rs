@@ -1,4 +1,5 @@
-//! Runs statements on the pools or in a transaction, under the fence and the time limit.
+//! Runs statements on the read pools or in a transaction. Reads on the pools wait for the failover fence, and have a
+//! time limit.
 
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ pub enum Target {
     Transaction(Arc<OpenTransaction>),
 }
 
-/// Something to read from: the pools, where each statement sees the latest commit, or a transaction.
+/// A handle for queries. It uses either the read pools, where each statement sees the latest commit, or a transaction.
 #[derive(Clone)]
 pub struct Conn {
     dialect: Dialect,
@@ -74,7 +75,8 @@ impl Conn {
     }
 
     async fn query(&self, mut statement: Statement) -> Result<Vec<QueryResult>> {
-        // SQLite plans a statement anew each time that a bare LIMIT parameter is bound. The `+` hides it from the planner.
+        // SQLite replans a statement whenever a bare LIMIT parameter is bound. The `+` hides the parameter from the
+        // planner.
         if self.dialect == Dialect::Sqlite && statement.sql.contains("LIMIT ?") {
             statement.sql = statement.sql.replace("LIMIT ?", "LIMIT +?");
         }

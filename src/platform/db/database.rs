@@ -1,4 +1,4 @@
-//! The database as modules see it: reads, and transactions that end in bounded time.
+//! The handle through which modules read the database and run transactions, both with time limits.
 
 use std::{fs::File, ops::Deref, path::Path, sync::Arc, time::Duration};
 
@@ -28,30 +28,32 @@ use crate::{
     schema::server_state,
 };
 
-/// Two writers, each with a spare while its last connection is being reset.
+/// Two connections for each of the two batch writers, so that a writer has a spare while the pool resets the connection
+/// that it last used.
 const SEND_CONNECTIONS: u32 = 4;
-/// Apart from a transaction's own time limit, so that overload refuses work and does not cut it short.
+/// How long a transaction may wait for a write permit. This is separate from the transaction's own time limit, so that
+/// under overload work is refused before it starts instead of timing out half way.
 const TURN_WAIT: Duration = Duration::from_millis(1500);
 
-/// Cheap to clone. Used directly, as a [`Conn`], it reads; all writing goes through [`Database::transaction`].
+/// Cheap to clone. It derefs to a [`Conn`] for reads, and all writes go through [`Database::transaction`].
 #[derive(Clone)]
 pub struct Database {
     reads: Conn,
     pub(super) writes: DatabaseConnection,
     sends: DatabaseConnection,
-    /// One for each of the `writes` connections. On SQLite, where sends share the only one, it also means
-    /// that a send waits behind one other transaction at most.
+    /// One permit for each connection in `writes`. On SQLite, where sends share the only write connection, this also
+    /// means that a send waits behind at most one other transaction.
     turns: Arc<Semaphore>,
     location: Arc<str>,
     pub(super) fence: Arc<Fence>,
     pub(super) counters: Arc<CommitCounters>,
-    /// As the monitor last found it.
+    /// The result of the monitor's last check for [`Database::durability_risk`].
     pub(super) risk: Arc<Mutex<Option<String>>>,
     folder_lock: Option<Arc<File>>,
 }
 
 impl Database {
-    /// Nothing is migrated, and MySQL is not contacted yet.
+    /// Opens the database without migrating it. MySQL is not contacted until it is first used.
     pub async fn open(settings: &Settings) -> anyhow::Result<Self> {
         let connections = settings.database.connections.nonzero().get();
         match &settings.database_url {
@@ -60,12 +62,13 @@ impl Database {
         }
     }
 
-    /// The same database with new connections and a new fence, for a replica that starts again.
+    /// Opens the same database with new connections and a new fence, for an in-process restart.
     pub async fn reopen(&self, settings: &Settings) -> anyhow::Result<Self> {
         if self.folder_lock.is_none() {
             return Self::open(settings).await;
         }
-        // Only SQLite may open the file now. Closing any other handle of it would drop this process's locks on it.
+        // Only SQLite may open the file from now on. Closing any other descriptor for it would release this process's
+        // POSIX locks on it.
         let file = self.writes.get_sqlite_connection_pool().connect_options().get_filename().to_owned();
         let reopened = Self::sqlite_in(&file, settings.database.connections.nonzero().get()).await?;
         Ok(Self { folder_lock: self.folder_lock.clone(), ..reopened })
@@ -101,13 +104,14 @@ impl Database {
         Ok(Self { folder_lock: Some(Arc::new(lock)), ..Self::sqlite_under_lock(&folder, connections).await? })
     }
 
-    /// For a caller that holds the folder's lock itself.
+    /// Opens the SQLite database for a caller that already holds the folder's lock.
     pub async fn sqlite_under_lock(folder: &DataDir, connections: u32) -> anyhow::Result<Self> {
         Self::sqlite_in(&folder.database_file()?, connections).await
     }
 
     async fn sqlite_in(file: &Path, connections: u32) -> anyhow::Result<Self> {
-        // SQLite has one writer. A pool of one queues them fairly, where its busy handler would poll.
+        // SQLite allows one writer at a time. A pool of one connection queues writers fairly, whereas SQLite's busy
+        // handler would poll.
         let writes = pools::sqlite(file, PoolPurpose::Writes, 1).await?;
         let fence = Arc::<Fence>::default();
         let own = pools::sqlite(file, PoolPurpose::Reads, connections).await?;
@@ -138,12 +142,12 @@ impl Database {
         self.dialect() == Dialect::Sqlite
     }
 
-    /// Whether the database has just been found to hold every commit that this replica knows of.
+    /// Whether the monitor has recently verified that the database holds every commit that this replica knows of.
     pub fn is_verified(&self) -> bool {
         self.fence.is_passable()
     }
 
-    /// Names the setting of the server, if any, under which a crash loses commits.
+    /// Describes the MySQL setting, if any, under which a crash can lose commits.
     pub fn durability_risk(&self) -> Option<String> {
         self.risk.lock().clone()
     }
@@ -156,16 +160,16 @@ impl Database {
         self.reads.pools().expect("a database reads from pools")
     }
 
-    /// The same database, writing on connections that nothing but sends may use.
+    /// Returns a handle whose transactions have their own permits and, on MySQL, connections reserved for sends.
     pub fn for_sends(&self) -> Self {
         let turns = Arc::new(Semaphore::new(SEND_CONNECTIONS as usize));
         Self { writes: self.sends.clone(), turns, ..self.clone() }
     }
 
-    /// Commits what `work` did if it returns `Ok`, and nothing otherwise.
+    /// Runs `work` in a transaction, and commits only if it returns `Ok`.
     ///
-    /// `work` runs again after a deadlock or a duplicate key, so it must have no other effects.
-    /// After [`StoreFailure::Unavailable`] the commit may or may not have happened.
+    /// `work` runs again after a deadlock or a duplicate key, so it must have no other side effects. After
+    /// [`StoreFailure::Unavailable`] the commit may or may not have happened.
     pub async fn transaction<T, F>(&self, work: impl Fn(Txn) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -182,7 +186,8 @@ impl Database {
     where
         F: Future<Output = Result<T>>,
     {
-        // A deferred SQLite transaction that reads and then writes fails at once on contention.
+        // Use BEGIN IMMEDIATE, since a deferred SQLite transaction that reads and then writes fails at once on
+        // contention.
         let options = TransactionOptions {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..TransactionOptions::default()
@@ -195,7 +200,7 @@ impl Database {
         open.commit().await.map(|()| value)
     }
 
-    /// Deletes the user's rows of a table whose primary key starts with `user_key`, a few hundred to a transaction.
+    /// Deletes a user's rows from a table whose primary key starts with `user_key`, a few hundred per transaction.
     pub async fn delete_rows_of<E: EntityTrait>(&self, user: UserKey, entity: E) -> Result<()> {
         let table = entity.table_name();
         let key = Vec::from_iter(E::PrimaryKey::iter().map(|column| column.as_str())).join(", ");
@@ -218,7 +223,7 @@ impl Database {
         &self.writes
     }
 
-    /// Readers go first, so that SQLite's last connection is the one that can fold its log into the file.
+    /// Closes the read pools first, so that SQLite's last connection is the writer, which can checkpoint the log.
     pub async fn close(&self) {
         for pool in [&self.read_pools().for_clients, self.reads(), &self.writes, &self.sends] {
             let _ = in_time(async { Ok(pool.close_by_ref().await?) }).await;

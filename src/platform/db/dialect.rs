@@ -52,12 +52,12 @@ impl Dialect {
         self.pick("", "FOR UPDATE SKIP LOCKED")
     }
 
-    /// Left to itself, MySQL scans a small table and so waits for rows that were not asked for.
+    /// An index hint for locking reads. Without it, MySQL scans a small table and waits for locks on unrelated rows.
     pub fn by_primary_key(self) -> &'static str {
         self.pick("", "FORCE INDEX (PRIMARY)")
     }
 
-    /// Follows a table's name, and holds the planner to one of its other indexes.
+    /// An index hint that goes after a table's name, and forces the planner to use the index `name`.
     pub fn by_index(self, name: &str) -> String {
         self.pick(format!("INDEXED BY {name}"), format!("FORCE INDEX ({name})"))
     }
@@ -67,12 +67,12 @@ impl Dialect {
         self.pick("MAX", "GREATEST")
     }
 
-    /// An inner join that the planner does not turn round.
+    /// An inner join whose tables the planner may not reorder.
     pub fn join_in_order(self) -> &'static str {
         self.pick("CROSS JOIN", "STRAIGHT_JOIN")
     }
 
-    /// Ends an INSERT: on a clash, do `assignments`, in which `new(column)` is the value that was offered.
+    /// The upsert clause of an INSERT. In `assignments`, `new(column)` is the value that was to be inserted.
     pub fn on_conflict(self, assignments: &str) -> String {
         match self {
             Self::Sqlite => {
@@ -83,7 +83,7 @@ impl Dialect {
     }
 }
 
-/// Tables hold times in milliseconds.
+/// Converts a duration to milliseconds, the unit in which tables store times.
 pub fn millis(time: Duration) -> i64 {
     time.as_millis().try_into().unwrap_or(i64::MAX)
 }

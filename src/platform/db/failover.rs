@@ -1,11 +1,17 @@
-//! Finds out whether the database still holds every commit, before anything is read from it. Start at [`Monitor`].
+//! Detects that the database has lost commits, as it can in a failover, before anything is read from it. Start at
+//! [`Monitor`].
 //!
-//! Each transaction raises a counter in the database, and each replica remembers the counters. Its monitor compares
-//! the two on a connection of its own, several times a second and after every break. While the answer is not known,
-//! the fence holds back every read and write.
+//! Each write transaction increments a counter in the database, and each replica remembers the counters' values. The
+//! replica's monitor compares the two on its own connection, several times a second and after every disconnection.
+//! Until the monitor has verified the database, the [`Fence`] blocks every read and write.
 //!
-//! Nothing here depends on a server's identity or its binary log, so it sees a promoted copy, a disk snapshot and a
-//! crash that lost its last writes in the same way.
+//! Counters detect a promoted standby, a restored disk snapshot and a crash that lost its last writes in the same way.
+//! MySQL's own identifiers would not: a disk snapshot keeps `server_uuid`, and GTIDs need a binary log and differ
+//! between servers.
+//!
+//! A named lock ties the connection pools to the verified server. The monitor holds the lock, and a new connection is
+//! used only if it can see it. No copy or restart of the server has that lock. With a second named lock, each replica
+//! tells the others that it has found no loss on that server.
 
 mod counters;
 mod fence;

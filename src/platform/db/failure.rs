@@ -1,4 +1,4 @@
-//! Sorts the drivers' errors by what can be done about them.
+//! Classifies the database drivers' errors as [`StoreFailure`]s, and applies the time limit on database calls.
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +25,8 @@ impl From<DbErr> for Error {
     }
 }
 
-/// Carries one of our errors through sea-orm, in the one variant of its error that holds any source.
+/// Wraps one of our errors so that it can pass through sea-orm. `TryIntoErr` is the only variant of `DbErr` that can
+/// hold an arbitrary source.
 pub fn through_sea_orm(error: Error) -> DbErr {
     DbErr::TryIntoErr { from: "a statement", into: "its result", source: Arc::new(error) }
 }
@@ -43,8 +44,9 @@ fn from_driver(error: DbErr) -> Error {
     Error::store(failure, error)
 }
 
-/// For a call that is harmless to repeat. After a break the pool can hold several dead connections, and each
-/// shows itself only by failing once; the caller should not hear of that when the database is back.
+/// Runs `call`, which must be safe to repeat, and retries at once if its connection was dead. After an outage the pool
+/// can hold several dead connections, and each is discovered only by failing once. The caller should not see those
+/// failures when the database is back.
 pub async fn on_a_live_connection<T, F>(call: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, DbErr>>,
@@ -67,7 +69,7 @@ pub fn mysql_number(error: &sqlx::Error) -> Option<u16> {
 }
 
 pub fn is_missing_table(error: &sqlx::Error) -> bool {
-    // SQLite has no code for it.
+    // SQLite has no specific error code for a missing table.
     let says_so = error.as_database_error().is_some_and(|cause| cause.message().starts_with("no such table"));
     says_so || mysql_number(error) == Some(1146)
 }
@@ -87,16 +89,18 @@ fn classify(error: &sqlx::Error) -> StoreFailure {
     }
 }
 
-/// MySQL has hundreds of ways to be unwell, so the short list is of what is our own fault.
+/// MySQL has hundreds of errors for an unhealthy server, so this lists our own faults and treats the rest as outages.
 fn classify_mysql(number: u16, sql_state: &str) -> StoreFailure {
     match (number, sql_state.get(..2)) {
         (1205, _) => StoreFailure::LockWait,
         (1213, _) => StoreFailure::Deadlock,
-        // Out of connections or prepared statements, or privileges withdrawn: filed under syntax, but cured by others.
+        // Too many connections or prepared statements, or privileges revoked. Their SQLSTATE says syntax error, but
+        // they can clear without a change to the statement.
         (1044 | 1142 | 1143 | 1203 | 1226 | 1461, _) => StoreFailure::Unavailable,
-        // A packet too large, a value cut short, missing or malformed, a CHECK: data errors filed elsewhere.
+        // A packet that is too large, a truncated, missing or malformed value, or a failed CHECK. These are data
+        // errors, although their SQLSTATE does not say so.
         (1153 | 1265 | 1364 | 1366 | 3819, _) => StoreFailure::Fault,
-        // Cardinality, data, constraints, syntax, a trigger's signal.
+        // The SQLSTATE classes for cardinality, data, constraints, syntax, and a signal from a trigger.
         (_, Some("21" | "22" | "23" | "42" | "45")) => StoreFailure::Fault,
         _ => StoreFailure::Unavailable,
     }

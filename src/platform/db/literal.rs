@@ -1,4 +1,4 @@
-//! Writes a value into the text of a statement. MySQL takes several statements at once only without parameters.
+//! Formats values as SQL literals. MySQL accepts several statements in one round trip only if they have no parameters.
 
 use std::fmt::Write;
 
@@ -7,7 +7,8 @@ use sea_orm::{
     sea_query::{MysqlQueryBuilder, QueryBuilder},
 };
 
-/// Text is written as hex, which no content or SQL mode can escape.
+/// Appends `value` to `out`. Text is written as hex, which rules out SQL injection whatever the content or the SQL
+/// mode.
 pub fn mysql_literal(value: &Value, out: &mut String) {
     match value {
         Value::BigInt(Some(number)) => write!(out, "{number}").expect("a String takes any write"),

@@ -1,4 +1,7 @@
-//! Moves the schema up or down through `migrations/`, safely when replicas start together or die half way.
+//! Migrates the schema up or down through `migrations/`, safely even if replicas start together or die half way.
+//!
+//! Tidings has its own small runner because sea-orm's takes no lock, and MySQL cannot roll DDL back. On MySQL this one
+//! holds a named lock on the session that runs the DDL, and records its progress after each statement.
 
 mod catalogue;
 mod mysql;
@@ -18,7 +21,8 @@ pub async fn migrate(database: &Database) -> Result<()> {
     migrate_to(database, SchemaVersion::LATEST).await
 }
 
-/// For a replica that was serving. It may go on beside a later version that has migrated further.
+/// Migrates only if the schema is older than this build's. It is for an in-process restart, where the replica may keep
+/// running beside a newer version that has migrated further.
 pub async fn migrate_if_behind(database: &Database) -> Result<()> {
     let finished =
         database.tuple(sql!("SELECT MAX(version) FROM tidings_migrations WHERE finished = 1")).await;
@@ -32,7 +36,7 @@ pub async fn migrate_to(database: &Database, target: SchemaVersion) -> Result<()
         Dialect::MySql => {
             let mut connection = connect_alone(database).await?;
             let outcome = mysql::migrate(&mut connection, target).await;
-            // Ending the session is what releases the lock.
+            // Closing the session releases the migration lock.
             let _ = connection.close().await;
             outcome
         }
@@ -40,7 +44,7 @@ pub async fn migrate_to(database: &Database, target: SchemaVersion) -> Result<()
     .with_context(|| format!("cannot prepare {}", database.location()))
 }
 
-/// Refuses a database that Tidings has never used.
+/// Opens the database, or fails if Tidings has never used it.
 pub async fn open_existing(settings: &Settings) -> Result<Database> {
     if settings.database_url.is_none() {
         DataDir::existing_database(&settings.data_dir)?;

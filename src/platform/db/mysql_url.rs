@@ -1,5 +1,5 @@
-//! Reads `database_url`. The driver passes over a parameter that it does not know, so a URL that asks for TLS in
-//! another driver's words would connect unverified.
+//! Parses `database_url`, and rejects unknown TLS parameters. sqlx ignores parameters that it does not know, so a URL
+//! that asks for TLS in another driver's syntax would otherwise connect without verification.
 
 use anyhow::{Context, Result, bail};
 use sqlx::{
@@ -11,7 +11,7 @@ use url::Url;
 const MODE: [&str; 2] = ["ssl-mode", "sslmode"];
 const AUTHORITY: [&str; 2] = ["ssl-ca", "sslca"];
 const OTHER_TLS: [&str; 5] = ["ssl-cert", "sslcert", "ssl-key", "sslkey", "tls-sni-servername"];
-/// Parts of the names that drivers give their TLS parameters.
+/// Substrings that identify other drivers' TLS parameters.
 const TLS_WORDS: [&str; 8] = ["ssl", "tls", "cert", "verify", "trust", "encrypt", "secure", "keystore"];
 
 pub fn parse(text: &str) -> Result<MySqlConnectOptions> {
@@ -24,7 +24,7 @@ pub fn parse(text: &str) -> Result<MySqlConnectOptions> {
     read().context("bad setting `database_url`")
 }
 
-/// `parsed` is the driver's reading of the URL.
+/// Chooses the TLS mode. `parsed` is the mode that sqlx read from the URL.
 fn tls_mode(url: &Url, parsed: MySqlSslMode) -> Result<MySqlSslMode> {
     let names = Vec::from_iter(url.query_pairs().map(|(name, _)| name));
     let has = |known: &[&str]| names.iter().any(|name| known.contains(&&**name));
@@ -43,7 +43,7 @@ fn tls_mode(url: &Url, parsed: MySqlSslMode) -> Result<MySqlSslMode> {
         (true, true) if !verifies => {
             bail!("`ssl-ca` is used only with `ssl-mode=VERIFY_IDENTITY` or `VERIFY_CA`")
         }
-        // As MySQL's own client does.
+        // A CA without a mode implies verification, as it does in MySQL's own client.
         (false, true) => Ok(MySqlSslMode::VerifyCa),
         // A client certificate makes no sense on a connection that may fall back to plain text.
         (false, false) if has(&OTHER_TLS) => Ok(MySqlSslMode::Required),

@@ -1,8 +1,8 @@
-//! A transaction's connection, and the writes that it defers.
+//! A transaction's connection, and its deferred writes.
 //!
-//! A round trip wakes two threads or crosses the network, which costs more than writing a few rows does. So writes that
-//! need no answer wait for the next read or the commit, and then go together. A send on MySQL takes six round trips:
-//! begin, three reads, the writes with the commit counter, and commit.
+//! A round trip wakes two threads or crosses the network, which costs more than writing a few rows. So writes whose
+//! result is not needed are buffered until the next read or the commit, and then sent together. A send on MySQL takes
+//! six round trips: begin, three reads, the writes with the commit counter, and commit.
 
 use std::sync::{
     Arc,
@@ -20,20 +20,21 @@ use super::{
 };
 use crate::model::{ConversationId, Error, Result, Seq, StoreFailure};
 
-/// MySQL 8 takes packets of 64 MiB unless told otherwise.
+/// The approximate size limit of one round trip. It is well below MySQL 8's default packet limit of 64 MiB.
 const MYSQL_TRIP_BYTES: usize = 1 << 20;
 
-/// SQLite prepares each combination of statements anew, so only those of a message or two are joined.
+/// On SQLite, deferred statements are joined only if they have at most this many values, which is enough for a message
+/// or two. Each new combination of statements has to be prepared again.
 const SQLITE_JOINED_VALUES: usize = 80;
 
 pub struct OpenTransaction {
     pub dialect: Dialect,
     transaction: DatabaseTransaction,
-    /// On MySQL they have their values written in.
+    /// The deferred statements and their values. On MySQL the values are already inlined in the text.
     deferred: Mutex<Vec<(String, Vec<Value>)>>,
     /// Whether it has run a write that was not deferred.
     has_executed: AtomicBool,
-    /// `None` outside a server.
+    /// The commit counter. `None` in commands, which do not count their commits.
     tally: Mutex<Option<CounterUse>>,
 }
 
@@ -43,9 +44,9 @@ impl OpenTransaction {
         Arc::new(Self { dialect, transaction, deferred, has_executed, tally: Mutex::new(tally) })
     }
 
-    /// The transaction, once it has run every deferred write.
+    /// Runs every deferred write, and returns the underlying transaction.
     pub async fn flushed(&self) -> Result<&DatabaseTransaction> {
-        // The commit counter goes along with other writes, and so costs a send no trip of its own.
+        // The commit counter is updated along with the other writes, so it costs a send no extra round trip.
         if !self.deferred.lock().is_empty() {
             self.raise_counter();
         }
@@ -97,14 +98,15 @@ impl OpenTransaction {
         let mut deferred = self.deferred.lock();
         while rows.len() > 0 {
             let (list, values) = match self.dialect {
-                // A few prepared sizes are the cheapest way here.
+                // Batch sizes are powers of two, so that SQLite can reuse a few prepared statements.
                 Dialect::Sqlite => {
                     let count = 1 << rows.len().min(ROWS_PER_STATEMENT).ilog2();
                     (placeholders(count, N), rows.by_ref().take(count).flatten().collect())
                 }
                 Dialect::MySql => (mysql_rows(&mut rows), Vec::new()),
             };
-            // A failure ends the whole transaction, so SQLite need keep nothing to undo this statement alone.
+            // Any failure aborts the whole transaction, so `OR FAIL` spares SQLite the journal for undoing one
+            // statement.
             let insert = self.dialect.pick("INSERT OR FAIL", "INSERT");
             deferred.push((format!("{insert} INTO {target} VALUES {list} {tail}"), values));
         }
@@ -121,7 +123,8 @@ impl OpenTransaction {
         Ok(())
     }
 
-    /// Call it when the transaction fails before its commit. Dropping it then rolls it back.
+    /// Call this when the transaction fails before its commit, and then drop the transaction to roll it back. The
+    /// commit counter is freed for reuse, unless the database was unavailable.
     pub fn abandon(&self, error: &Error) {
         let is_reachable = error.failure() != Some(StoreFailure::Unavailable);
         self.tally.lock().take().into_iter().filter(|_| is_reachable).for_each(CounterUse::rolled_back);
@@ -151,7 +154,7 @@ impl OpenTransaction {
     }
 }
 
-/// Takes as many rows as fit in one statement.
+/// Formats as many of `rows` as fit in one statement as a VALUES list.
 fn mysql_rows<const N: usize>(rows: &mut impl Iterator<Item = [Value; N]>) -> String {
     let mut out = String::new();
     while out.len() < MYSQL_TRIP_BYTES

@@ -1,4 +1,8 @@
-//! Opens connections with the settings that durability and the time limits depend on.
+//! Opens connection pools with the settings that durability and the time limits depend on.
+//!
+//! Every MySQL connection is checked when it returns to its pool, because a call that timed out can leave a transaction
+//! open, which would silently swallow the next writes. The check costs a round trip, but runs after the caller has its
+//! result.
 
 use std::{
     path::Path,
@@ -18,15 +22,15 @@ use tokio::time::timeout;
 
 use super::{failover::Fence, failure::TIME_LIMIT};
 
-/// How long a statement waits for another transaction's lock. MySQL allows no less.
+/// How long a statement waits for another transaction's lock. One second is MySQL's minimum.
 const LOCK_WAIT: Duration = Duration::from_secs(1);
-/// How long a connection may take to show that it is alive.
+/// The timeout of a connection's health check, and the idle time after which a connection is pinged before use.
 const PROBE: Duration = Duration::from_secs(1);
-/// MySQL ends a write session that is silent for this long, so a frozen replica lets go of its locks.
-/// With the statement that it left running, that is within ten seconds.
+/// MySQL closes a write session that is idle for this long, which releases the locks of a frozen replica. Including a
+/// statement that the replica left running, the locks are released within ten seconds.
 pub const SESSION_IDLE: Duration = Duration::from_secs(8);
 
-/// SQLite cuts its log file back to this whenever it restarts the log.
+/// SQLite truncates its write-ahead log to this size whenever it restarts the log.
 pub const LOG_BYTES_KEPT: u64 = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,13 +53,13 @@ pub async fn sqlite(file: &Path, purpose: PoolPurpose, connections: u32) -> Resu
         PoolPurpose::Writes => options
             .journal_mode(SqliteJournalMode::Wal)
             .pragma("cache_size", "-65536")
-            // Without it, macOS leaves a commit in the drive's cache.
+            // Without `fullfsync`, macOS leaves a commit in the drive's cache.
             .pragma("fullfsync", "ON")
-            // Or recalled text would stay in the file's free space.
+            // Without `secure_delete`, recalled text would stay in the file's free space.
             .pragma("secure_delete", "ON")
-            // Or a statement of many rows would write its undo log to a file, page by page.
+            // Otherwise a statement that changes many rows would write its undo log to a file, page by page.
             .pragma("temp_store", "MEMORY")
-            // Busy pages are rewritten by every commit; a longer log copies each back less often.
+            // Every commit rewrites the same hot pages. A longer log copies them back to the database less often.
             .pragma("wal_autocheckpoint", "8192")
             .pragma("journal_size_limit", LOG_BYTES_KEPT.to_string()),
     };
@@ -76,7 +80,8 @@ pub async fn sqlite(file: &Path, purpose: PoolPurpose, connections: u32) -> Resu
     Ok(SqlxSqliteConnector::from_sqlx_sqlite_pool(pool))
 }
 
-/// SQLite has no time limit of its own, so a read that we have given up on would run on.
+/// Interrupts the connection's statements after [`TIME_LIMIT`]. SQLite has no statement timeout, so a read that the
+/// caller has given up on would otherwise keep running.
 async fn limit_time(connection: &mut SqliteConnection) -> sqlx::Result<()> {
     const STEPS_PER_CHECK: i32 = 10_000;
     let deadline = Instant::now() + TIME_LIMIT;
@@ -84,7 +89,8 @@ async fn limit_time(connection: &mut SqliteConnection) -> sqlx::Result<()> {
     Ok(())
 }
 
-/// Connects on first use, and again whenever a connection is lost. Every connection leads to the verified server.
+/// Creates a pool that connects on first use, and again whenever a connection is lost. The pool hands out only
+/// connections to the server that the monitor has verified.
 pub fn mysql(
     options: MySqlConnectOptions,
     purpose: PoolPurpose,
@@ -98,8 +104,8 @@ pub fn mysql(
     );
     let mut pool = MySqlPoolOptions::new();
     match purpose {
-        // Or a read that we have given up on would run on, and the pool would not bound the load.
-        // MySQL reads the first comment, and MariaDB the second.
+        // Without a timeout on the server, an abandoned read would keep running, and the pool would not bound the load.
+        // MySQL executes the first SQL comment, and MariaDB the second.
         PoolPurpose::Reads | PoolPurpose::ClientReads => {
             let millis = TIME_LIMIT.as_millis();
             let seconds = TIME_LIMIT.as_secs();
@@ -108,11 +114,12 @@ pub fn mysql(
             );
         }
         PoolPurpose::Writes => {
-            // Between statements, in the middle of sending one, and in the middle of its answer.
+            // These cover a client that stalls between statements, while sending one, and while reading its result.
             for silence in ["wait_timeout", "net_read_timeout", "net_write_timeout"] {
                 session += &format!(", {silence} = {}", SESSION_IDLE.as_secs());
             }
-            // The pool looks once in each period, so a connection can stay for twice this.
+            // The pool checks for idle connections once per timeout, so a connection can stay idle for twice as long.
+            // That must still be less than `SESSION_IDLE`.
             pool = pool.idle_timeout(SESSION_IDLE * 2 / 5);
         }
     }
@@ -143,7 +150,8 @@ pub fn mysql(
     SqlxMySqlConnector::from_sqlx_mysql_pool(pool)
 }
 
-/// A new connection may be the first to reach a new primary. It then has the monitor verify that one, and waits.
+/// Checks that a new connection has reached the verified server. It may be the first to reach a new primary, in which
+/// case this closes the fence and waits for the monitor to verify again.
 async fn check_server(connection: &mut MySqlConnection, fence: &Fence) -> sqlx::Result<()> {
     if !fence.is_monitored() {
         return Ok(());
@@ -152,7 +160,8 @@ async fn check_server(connection: &mut MySqlConnection, fence: &Fence) -> sqlx::
         fence.pass().await.map_err(|error| sqlx::Error::Protocol(error.cause()))?;
         let Some(lock) = fence.lock() else { continue };
         let is_there = sqlx::query("SELECT 1 FROM DUAL WHERE IS_USED_LOCK(?) IS NOT NULL").bind(&*lock);
-        // A former primary that had stalled may answer after the fence has opened on its successor.
+        // Read the fence's lock again, since a stalled former primary may answer after the fence has opened on its
+        // successor.
         if is_there.fetch_optional(&mut *connection).await?.is_some() && fence.lock().as_ref() == Some(&lock)
         {
             return Ok(());
@@ -164,13 +173,15 @@ async fn check_server(connection: &mut MySqlConnection, fence: &Fence) -> sqlx::
     Err(sqlx::Error::Protocol("connections to `database_url` reach more than one server".to_owned()))
 }
 
-/// An error makes the pool drop the socket, which frees the slot of a connection to a hung server.
+/// Runs a health check with a timeout. An error makes the pool drop the socket, which frees the slot of a connection to
+/// a hung server.
 async fn probe(check: impl Future<Output = sqlx::Result<()>>) -> sqlx::Result<bool> {
     timeout(PROBE, check).await.map_err(|_| sqlx::Error::PoolTimedOut)?.map(|()| true)
 }
 
-/// A call that timed out can leave a transaction open, or its answer unread. The first would swallow the
-/// next user's writes; the second would pass for the answer to their COMMIT. The echo rules that out.
+/// Cleans up a connection that returns to the pool. A call that timed out can leave a transaction open, which would
+/// swallow the next caller's writes, so write connections roll back. It can also leave a response unread, which would
+/// be mistaken for the response to the next COMMIT. Echoing a nonce rules that out.
 async fn reset(connection: &mut MySqlConnection, purpose: PoolPurpose) -> sqlx::Result<()> {
     let nonce = i64::from(rand::random::<u32>());
     let rollback = if purpose == PoolPurpose::Writes { "ROLLBACK; " } else { "" };

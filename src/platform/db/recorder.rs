@@ -1,4 +1,4 @@
-//! Records the statements that a test's work reads with, so that the test can look at their plans.
+//! Records the queries that a test runs, so that the test can inspect their plans.
 
 use std::cell::RefCell;
 

@@ -1,4 +1,5 @@
-//! What the guarantees need of a MySQL server. Other servers speak its protocol, so locks are tried and not assumed.
+//! Startup checks that a MySQL server is durable and has working row locks. Other databases also speak MySQL's
+//! protocol, so the locks are tested rather than assumed.
 
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ pub struct ServerSettings {
 
 impl ServerSettings {
     pub async fn read(connection: &mut MySqlConnection) -> Result<Self> {
-        // MariaDB 12 gives `read_only` as a word.
+        // MariaDB 12 reports `read_only` as a word, such as `OFF`.
         let settings = "SELECT CAST(CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only AS SIGNED), \
                         CAST(@@innodb_flush_log_at_trx_commit AS SIGNED), CAST(@@log_bin AS SIGNED), \
                         CAST(@@sync_binlog AS SIGNED)";
@@ -37,11 +38,11 @@ impl ServerSettings {
     /// Names the setting, if any, under which a crash of the server loses commits.
     pub fn risk(&self) -> Option<String> {
         let (name, value) = match *self {
-            // MariaDB's 3 flushes more often than 1 does.
+            // MariaDB's value 3 is safe too, since it flushes more often than 1 does.
             Self { flush_log, .. } if ![1, 3].contains(&flush_log) => {
                 ("innodb_flush_log_at_trx_commit", flush_log)
             }
-            // Recovery rolls back a commit that the binary log lacks.
+            // Crash recovery rolls back a commit that is missing from the binary log.
             Self { log_bin: 1, sync_binlog, .. } if sync_binlog != 1 => ("sync_binlog", sync_binlog),
             _ => return None,
         };
@@ -49,7 +50,7 @@ impl ServerSettings {
     }
 }
 
-/// Call it before the migration, so that a server which is refused is not touched.
+/// Checks that the server is writable and durable. Call it before migrating, so that a rejected server is not modified.
 pub async fn check_settings(database: &Database, accept_commit_loss: bool) -> Result<()> {
     if database.dialect() == Dialect::Sqlite {
         return Ok(());
@@ -68,7 +69,7 @@ pub async fn check_settings(database: &Database, accept_commit_loss: bool) -> Re
     refusing(database, check).await
 }
 
-/// Call it after the migration, since it uses Tidings' own tables.
+/// Checks that the tables use InnoDB and that row locks work. Call it after migrating, since it uses Tidings' tables.
 pub async fn check_locks(database: &Database) -> Result<()> {
     if database.dialect() == Dialect::Sqlite {
         return Ok(());
@@ -84,7 +85,7 @@ pub async fn check_locks(database: &Database) -> Result<()> {
                 "its table {table} uses {engine}, and only InnoDB has the row locks and transactions that Tidings needs"
             );
         }
-        // Nothing but letters and digits, so it can stand in the statements.
+        // The token has only letters and digits, so it is safe to inline in the statements.
         let name = format!("probe {}", random_token(12));
         let insert = format!("INSERT INTO leases (name, owner, expires_at) VALUES ('{name}', '', 0)");
         run(&mut holder, &format!("SET SESSION autocommit = 1; {insert}")).await?;
@@ -96,7 +97,7 @@ pub async fn check_locks(database: &Database) -> Result<()> {
     refusing(database, check).await
 }
 
-/// Takes the row in each way that Tidings does, and has a second connection try to take it too.
+/// Locks the row in each way that Tidings does, and checks that a second connection cannot lock it too.
 async fn probe_row_locks(
     holder: &mut MySqlConnection,
     rival: &mut MySqlConnection,

@@ -1,7 +1,8 @@
-//! Raw statements, and lists of keys for any statement.
+//! Raw SQL statements, and lists of keys for any statement.
 //!
-//! Each length of a list would be prepared anew and push another statement out of the connection's cache, and MySQL
-//! limits prepared statements for the whole server. So lists of keys are padded to a power of two.
+//! Each distinct length of a list needs its own prepared statement, which evicts another from the connection's cache,
+//! and MySQL limits the number of prepared statements for the whole server. So lists of keys are padded to a power of
+//! two.
 
 use sea_orm::{
     DbErr, QueryTrait, Statement, Value,
@@ -12,7 +13,7 @@ use super::dialect::Dialect;
 use crate::model::Result;
 
 pub const ROWS_PER_STATEMENT: usize = 256;
-/// Stands for the list in [`Sql::among`], or the conditions in [`Sql::for_any`].
+/// The placeholder for the list in [`Sql::among`], or for the conditions in [`Sql::for_any`].
 const KEY_LIST: &str = "(..)";
 
 /// A statement and its values. Build one with [`sql!`].
@@ -29,7 +30,8 @@ enum Spread {
     ForEach(Vec<Vec<Value>>),
 }
 
-/// `sql!("SELECT {columns} FROM t WHERE a = ?", a)`. Braces take constants only; anything else is a `?`.
+/// Builds a statement, as in `sql!("SELECT {columns} FROM t WHERE a = ?", a)`. Use braces only for constants, and bind
+/// every other value with `?`.
 macro_rules! sql {
     ($text:literal $(, $value:expr)* $(,)?) => {
         $crate::platform::Sql::new(format!($text), vec![$($value.into()),*])
@@ -38,25 +40,25 @@ macro_rules! sql {
 pub(crate) use sql;
 
 impl Sql {
-    /// For [`Sql::for_any`] and [`Sql::for_each`], whose cost grows faster than their length.
+    /// The batch size of [`Sql::for_any`] and [`Sql::for_each`], whose cost grows faster than the number of sets.
     pub const SETS_PER_STATEMENT: usize = 64;
 
     pub fn new(text: String, values: Vec<Value>) -> Self {
         Self { text, values, spread: Spread::Once }
     }
 
-    /// Fills `IN (..)`, which must follow every `?`, with distinct values or tuples.
+    /// Fills `IN (..)` with `keys`, which are distinct values or tuples. The `(..)` must come after every `?`.
     ///
-    /// A long list runs as several statements, in the order given; an empty one runs none.
+    /// A long list runs as several statements, in the order given. An empty list runs no statement.
     pub fn among<K: IntoValueTuple>(self, keys: impl IntoIterator<Item = K>) -> Self {
         let keys = keys.into_iter().map(|key| key.into_value_tuple().into_iter().collect()).collect();
         Self { spread: Spread::Among(keys), ..self }
     }
 
-    /// Fills `(..)` with `condition` for each set of values, joined by OR.
+    /// Fills `(..)` with a copy of `condition` for each set of values, joined by OR.
     ///
-    /// It is for a range under each of many keys, which MySQL reads as a range only if both ends are constants.
-    /// The sets are padded with zeros, which must match no row.
+    /// Use it to read a range under each of many keys. MySQL uses a range scan only if both bounds are constants. The
+    /// sets are padded with zeros, which must match no row.
     pub fn for_any<const N: usize>(select: String, condition: &'static str, sets: Vec<[i64; N]>) -> Self {
         Self { text: select, values: Vec::new(), spread: Spread::ForAny(condition, values_of(sets)) }
     }
@@ -115,7 +117,7 @@ fn values_of<const N: usize>(sets: Vec<[i64; N]>) -> Vec<Vec<Value>> {
     sets.into_iter().map(|set| set.map(Value::from).into()).collect()
 }
 
-/// `(?,?),(?,?)`
+/// Returns a list of placeholders, such as `(?,?),(?,?)` for two rows of width two.
 pub fn placeholders(rows: usize, width: usize) -> String {
     vec![format!("({})", vec!["?"; width].join(",")); rows].join(",")
 }
@@ -137,7 +139,8 @@ impl<Q: QueryTrait> IntoStatements for Q {
     }
 }
 
-/// Splits keys into lists for `is_in`, each padded with repeats to a power of two. No keys give no list.
+/// Splits keys into lists for `is_in`, each padded with repeats to a power of two. Returns no list if there are no
+/// keys.
 pub fn key_lists<K: Clone>(keys: impl IntoIterator<Item = K>) -> Vec<Vec<K>> {
     let padded = |keys: &[K]| keys.iter().cycle().take(keys.len().next_power_of_two()).cloned().collect();
     Vec::from_iter(keys).chunks(ROWS_PER_STATEMENT).map(padded).collect()

@@ -15,21 +15,21 @@ pub enum StateKey {
     Epoch,
     /// When the epoch was last renewed, in milliseconds.
     RestoredAt,
-    /// On an unfinished copy to MySQL: the epoch of its source.
+    /// Set on an unfinished copy to MySQL. The value is the epoch of the source.
     CopyingFrom,
-    /// On the source of a finished copy to MySQL: where the copy is.
+    /// Set on the source of a finished copy to MySQL. The value is the location of the copy.
     MovedTo,
-    /// Commit counters that last moved before this time, in milliseconds, may have been deleted.
+    /// Commit counters that were last updated before this time, in milliseconds, may have been deleted.
     PrunedBefore,
     /// The feature level that every replica must have.
     FeatureLevel,
     /// The last epoch for which a reindex was started.
     IndexedEpoch,
-    /// How far the running reindex has come.
+    /// The progress of the running reindex.
     Reindex,
     /// The schema version that `tidings migrate --to` went back to, until the next migration.
     RolledBackTo,
-    /// The number of the last ban, revocation or erasure.
+    /// The serial number of the latest ban, revocation or erasure.
     Restrictions,
     /// The name of the empty object that ties the database to its file store.
     FileStore,
@@ -76,7 +76,7 @@ impl StateKey {
         txn.defer(server_state::Entity::delete_many().filter(server_state::Column::Name.eq(self.name())));
     }
 
-    /// Raises a number that never falls, and returns it as it then stands.
+    /// Raises the stored number to `number` if it is lower, and returns the resulting value.
     pub async fn raise(self, txn: &Txn, number: i64) -> Result<i64> {
         match self.lock::<i64>(txn).await? {
             Some(stored) if stored >= number => return Ok(stored),

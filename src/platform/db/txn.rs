@@ -1,4 +1,4 @@
-//! A transaction as modules see it.
+//! The handle through which modules read and write inside a transaction.
 
 use std::{ops::Deref, sync::Arc};
 
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::{ConversationId, Result, Seq};
 
-/// A [`Conn`] inside a transaction. Functions that lock or write ask for this.
+/// A [`Conn`] inside a transaction. Functions that lock or write rows take this type.
 pub struct Txn {
     conn: Conn,
     open: Arc<OpenTransaction>,
@@ -31,9 +31,9 @@ impl Txn {
         Ok(matched)
     }
 
-    /// Holds a write back until the next statement, [`Txn::flush`] or the commit, which is where it can fail.
+    /// Buffers a write until the next statement, [`Txn::flush`] or the commit. Any error from it is returned there.
     ///
-    /// The statement's text may have no `?` but for its values.
+    /// Every `?` in the statement's text must be a placeholder, even inside a string literal.
     pub fn defer(&self, write: impl IntoStatements) {
         self.open.defer(write);
     }
@@ -55,8 +55,8 @@ impl Txn {
         }
     }
 
-    /// Defers `INSERT INTO {target} VALUES … {tail}`. It is for the rows that every send writes, since it builds no
-    /// query tree.
+    /// Defers `INSERT INTO {target} VALUES … {tail}`. Use it for the rows that every send writes, since it avoids the
+    /// cost of the query builder.
     pub fn defer_rows<const N: usize>(
         &self,
         target: &str,
@@ -66,9 +66,9 @@ impl Txn {
         self.open.defer_rows(target, Vec::from_iter(rows), tail);
     }
 
-    /// Has the replica remember a new message, so that it can name it if the database loses this commit.
+    /// Remembers a new message, so that the replica can log it if the database loses this commit.
     ///
-    /// Call it before the last of the deferred writes has gone.
+    /// Call it before the last deferred writes are flushed, since the commit counter is updated along with them.
     pub fn note_message(&self, conversation: &ConversationId, seq: Seq) {
         self.open.note_message(conversation, seq);
     }

@@ -1,7 +1,8 @@
-//! Keeps a connection for commands and one for subscriptions, and replaces both when either fails.
+//! Maintains one connection for commands and one for subscriptions, and replaces both when either fails.
 //!
-//! fred's own reconnection is left off. It would hold commands back and repeat them, and would hide the gap
-//! in which published messages were lost. A fresh client also asks Sentinel, or the cluster, anew.
+//! fred's own reconnection is turned off. It would queue commands and repeat them, and would hide the gap in which
+//! published messages were lost. Here each disconnection and each new connection is announced to the subscribers, since
+//! they may have missed messages. A new client also asks Sentinel, or the cluster, for the current topology.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,19 +21,20 @@ use super::{ConnectionState, Redis, describe};
 const CALL_TIME_LIMIT: Duration = Duration::from_secs(1);
 const CONNECT_TIME_LIMIT: Duration = Duration::from_secs(3);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
-/// An empty message goes to each channel this often. A subscription can end in silence, as when its slot moves.
+/// An empty message is published to each channel this often. A subscription can end without an error, for example when
+/// its slot moves to another node.
 const PROBE_PAUSE: Duration = Duration::from_secs(1);
 const SILENCE_MAX: Duration = Duration::from_secs(3);
 const COMMANDS_QUEUED_MAX: usize = 16_384;
 const MESSAGES_QUEUED_MAX: usize = 4096;
 
-/// A module's ear on one channel.
+/// A pub/sub channel, and the callback for its messages.
 pub struct Subscription {
     pub channel: String,
     pub hear: Box<Hear>,
 }
 
-/// Must not wait. `None` says that messages may be, or may have been, missed.
+/// The callback must not block. It is called with `None` when messages may have been missed, or may be from now on.
 type Hear = dyn Fn(Option<&[u8]>) + Send + Sync;
 
 struct OpenClient {
@@ -80,7 +82,7 @@ impl Redis {
         subscriptions: &[Subscription],
     ) -> FredResult<(OpenClient, OpenClient)> {
         let mut config = self.0.config.clone();
-        // fred asks only the first host that accepts a connection, and that one may be hung.
+        // Rotate the hosts, because fred asks only the first one that accepts a connection, and that one may be hung.
         if let ServerConfig::Sentinel { hosts, .. } | ServerConfig::Clustered { hosts, .. } =
             &mut config.server
         {
@@ -89,9 +91,10 @@ impl Redis {
         }
         let connect = async {
             let (commands, subscriber) = tokio::try_join!(open(config.clone()), open(config))?;
-            // A standby refuses this, and a primary that is out of memory does not.
+            // Check that this is the primary. A standby rejects DEL, while a primary accepts it even when out of
+            // memory.
             let () = commands.client.del(self.key("nothing")).await?;
-            // One by one, since on a cluster they belong to different nodes.
+            // Subscribe to one channel at a time, since on a cluster they can belong to different nodes.
             for subscription in subscriptions {
                 subscriber.client.ssubscribe(self.key(&subscription.channel)).await?;
             }
@@ -102,7 +105,7 @@ impl Redis {
         timeout(CONNECT_TIME_LIMIT, connect).await.unwrap_or_else(late)
     }
 
-    /// Returns why the link ended.
+    /// Closes the breaker and dispatches messages until a connection fails. Returns the cause.
     async fn serve(
         &self,
         generation: u64,
@@ -120,7 +123,8 @@ impl Redis {
             loop {
                 let probes =
                     subscriptions.iter().map(|subscription| self.publish(&subscription.channel, Vec::new()));
-                // A failure shows as an open breaker, or as silence.
+                // The error can be ignored, since a failure either opens the breaker or is detected as a silent
+                // channel.
                 let _ = Self::each(probes.collect()).await;
                 sleep(PROBE_PAUSE).await;
             }
@@ -160,7 +164,7 @@ async fn open(config: Config) -> FredResult<OpenClient> {
         .with_connection_config(|config| {
             config.tcp.nodelay = Some(true);
             config.max_command_buffer_len = COMMANDS_QUEUED_MAX;
-            // So that one dead Sentinel or cluster node leaves the time to try the next.
+            // These timeouts are short, so that one dead Sentinel or cluster node leaves time to try the next.
             (config.connection_timeout, config.internal_command_timeout) = (CALL_TIME_LIMIT, CALL_TIME_LIMIT);
         })
         .with_performance_config(|config| {
@@ -168,7 +172,8 @@ async fn open(config: Config) -> FredResult<OpenClient> {
             config.broadcast_channel_capacity = MESSAGES_QUEUED_MAX;
         })
         .build()?;
-    // `init` would leave its task running if it were given up on. The wait must begin before the task does.
+    // `Client::init` would leak its task if it were cancelled, so the task is started by hand. The wait must begin
+    // before the task starts.
     let mut task = None;
     let (connected, ()) = tokio::join!(biased; client.wait_for_connect(), async {
         task = Some(AbortOnDropHandle::new(client.connect()));

@@ -1,6 +1,7 @@
-//! The commit counters as this replica knows them: its own exactly, and the others' as it last read them.
+//! The commit counters as this replica knows them: its own exactly, and those of other replicas as it last read them.
 //!
-//! A counter serves one transaction at a time, so writers never wait for each other's.
+//! A counter is used by one transaction at a time, so writers never wait for its row lock. A counter whose transaction
+//! has an unknown outcome is never used again, and one that has been idle for an hour is deleted.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -18,9 +19,9 @@ use crate::{
     },
 };
 
-/// How many of its latest messages a replica can name after a loss. They take about 4 MB.
+/// How many of its latest messages a replica remembers, so that it can log which were lost. They take about 4 MB.
 const MESSAGES_REMEMBERED: usize = 100_000;
-/// A replica stops using an idle counter well before the counter is deleted.
+/// A counter that has been idle for this long is not used again. This is well before pruning deletes it.
 const IDLE_COUNTER_USED: Duration = Duration::from_secs(600);
 
 pub type CounterId = i64;
@@ -42,7 +43,7 @@ pub struct KnownCount {
 #[derive(Default)]
 pub struct StoredCounts {
     pub counts: HashMap<CounterId, CounterValue>,
-    /// Counters that last moved before this may have been deleted.
+    /// Counters that were last updated before this time may have been deleted.
     pub pruned_before: Option<Timestamp>,
 }
 
@@ -54,7 +55,7 @@ impl StoredCounts {
 
 #[derive(Default)]
 pub struct CommitCounters {
-    /// Set by the monitor. Commands have none, and count nothing.
+    /// Set by the monitor. Commands run without a monitor, so their commits are not counted.
     pub(super) owner: OnceLock<ReplicaId>,
     inner: Mutex<Inner>,
 }
@@ -62,14 +63,15 @@ pub struct CommitCounters {
 #[derive(Default)]
 struct Inner {
     known: HashMap<CounterId, KnownCount>,
-    /// Own counters that no transaction has. The last is taken first, so that few are in use.
+    /// This replica's counters that no transaction is using. It is a stack, which keeps the number in use small.
     free: Vec<(CounterId, CounterValue)>,
-    /// Each with its counter, and that counter's `commits` after it.
+    /// The latest messages, each with the counter of its transaction and that counter's `commits` after the commit.
     messages: VecDeque<(CounterId, i64, ConversationId, Seq)>,
 }
 
 impl CommitCounters {
-    /// Take it before reading the stored counters, which can then be lower only if commits were lost.
+    /// Returns a snapshot of the known counts. Take it before reading the stored counters, so that a stored count can
+    /// be lower only if commits were lost.
     pub(super) fn known(&self) -> HashMap<CounterId, KnownCount> {
         self.inner.lock().known.clone()
     }
@@ -85,14 +87,15 @@ impl CommitCounters {
         }
     }
 
-    /// The remembered messages of those commits for which `is_lost` holds.
+    /// Returns the remembered messages for whose counter and commit number `is_lost` returns true.
     pub(super) fn messages_of(&self, is_lost: impl Fn(CounterId, i64) -> bool) -> Vec<(ConversationId, Seq)> {
         let inner = self.inner.lock();
         let lost = inner.messages.iter().filter(|(id, commit, ..)| is_lost(*id, *commit));
         lost.map(|(_, _, conversation, seq)| (conversation.clone(), *seq)).collect()
     }
 
-    /// For a replica that starts again in the same epoch, and must still notice a loss of its earlier commits.
+    /// Copies what `earlier` knew, so that a replica that restarts in the same epoch still detects a loss of its
+    /// earlier commits.
     pub(super) fn inherit(&self, earlier: &Self) {
         let earlier = earlier.inner.lock();
         let mut inner = self.inner.lock();
@@ -112,11 +115,13 @@ impl CommitCounters {
     }
 }
 
-/// One transaction's share of a counter. Dropping it retires the counter, as is right when the outcome is unknown:
-/// a session that nobody can reach may still commit, or hold the row's lock.
+/// One transaction's exclusive use of a counter.
+///
+/// Dropping it without calling `committed` or `rolled_back` retires the counter. That is needed when the outcome is
+/// unknown, because an unreachable session may still commit, or hold the row's lock.
 pub struct CounterUse {
     counters: Arc<CommitCounters>,
-    /// The counter, with its count before this transaction and as this transaction has raised it.
+    /// The counter's id, its value before this transaction, and the value that this transaction has raised it to.
     raised: Option<(CounterId, CounterValue, CounterValue)>,
     messages: Vec<(ConversationId, Seq)>,
 }
@@ -130,7 +135,7 @@ impl CounterUse {
         self.messages.push((conversation, seq));
     }
 
-    /// The statement that brings the counter up to date with this transaction, unless it is already.
+    /// Returns the statement that adds this transaction to the counter, or `None` if there is nothing left to add.
     pub fn raise(&mut self, dialect: Dialect) -> Option<Sql> {
         let (id, before, sent) = self.raised.get_or_insert_with(|| {
             let (id, count) = self.counters.take();
@@ -144,7 +149,7 @@ impl CounterUse {
             return None;
         }
         *sent = CounterValue { commits, messages, committed_at: Timestamp::now().max(before.committed_at) };
-        // It adds, since setting the count would hide a loss that the monitor has yet to see.
+        // Add to the stored count. Overwriting it would hide a loss that the monitor has not seen yet.
         let add = dialect.on_conflict(
             "commits = commits + new(commits), messages = messages + new(messages), committed_at = new(committed_at)",
         );
@@ -193,7 +198,7 @@ mod tests {
         },
     };
 
-    /// It counts as a server's does, though its fence is opened by hand.
+    /// Returns a database that counts commits as a server's does. The test opens its fence, in place of a monitor.
     async fn counting() -> (Database, Observer, tempfile::TempDir) {
         let (database, folder) = testing::database().await;
         let observer = Observer::connect(&database).await.unwrap();

@@ -1,4 +1,4 @@
-//! Holds reads and writes back until the monitor has verified the database that they would reach.
+//! The fence, which blocks reads and writes until the monitor has verified the database server that they would reach.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +9,7 @@ use crate::{
     telemetry::metric,
 };
 
-/// A verification is good for this long, so a replica that wakes from a freeze waits for a new one.
+/// A verification expires after this long, so a replica that resumes after being frozen waits for a new one.
 pub const VERIFIED_FOR: Duration = Duration::from_millis(2500);
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Fence(watch::Sender<FenceState>);
 
 #[derive(Default)]
 enum FenceState {
-    /// Commands have no monitor, and neither has a server until it has migrated.
+    /// Everything passes. Commands have no monitor, and a server has none until it has migrated.
     #[default]
     Unmonitored,
     Open {
@@ -27,10 +27,10 @@ enum FenceState {
         verified_at: Instant,
     },
     Closed {
-        /// When the monitor's last failed try began, and why it failed.
+        /// When the monitor's last failed attempt began, and why it failed.
         failure: Option<(Instant, Arc<str>)>,
     },
-    /// The process starts again with another fence.
+    /// Closed for good. A replica that restarts gets a new fence.
     Sealed,
 }
 
@@ -53,8 +53,8 @@ impl Fence {
         !matches!(*self.0.borrow(), FenceState::Unmonitored)
     }
 
-    /// Waits for the outcome of a try that begins after this call, so it never fails on a database that is back.
-    /// The caller sets the time limit.
+    /// Waits until the fence is open. A closed fence fails the call only when a verification that began after the call
+    /// fails, so a stale failure is never reported for a database that has recovered. The caller sets the time limit.
     pub async fn pass(&self) -> Result<()> {
         if self.is_passable() {
             return Ok(());
@@ -77,7 +77,7 @@ impl Fence {
         }
     }
 
-    /// The lock by which a new connection shows that it has reached the verified server.
+    /// The name of the monitor's lock, if the fence is open. A connection that sees it has reached the verified server.
     pub fn lock(&self) -> Option<Arc<str>> {
         match &*self.0.borrow() {
             FenceState::Open { lock, .. } => Some(lock.clone()),
@@ -85,7 +85,8 @@ impl Fence {
         }
     }
 
-    /// A connection from before the last opening may lead to a former primary.
+    /// Whether a pooled connection of this age may be used. One that was made before the fence last opened may lead to
+    /// a former primary.
     pub fn admits_connection_aged(&self, age: Duration) -> bool {
         match &*self.0.borrow() {
             FenceState::Unmonitored => true,
@@ -94,7 +95,7 @@ impl Fence {
         }
     }
 
-    /// Closes the fence if it is open under this lock, which has the monitor connect again.
+    /// Closes the fence if it is still open under the lock `suspect`, which makes the monitor reconnect.
     pub fn close_if_under(&self, suspect: &str) {
         self.0.send_if_modified(|state| {
             let is_current = matches!(state, FenceState::Open { lock, .. } if **lock == *suspect);

@@ -1,4 +1,4 @@
-//! What a database has lost: worked out from the commit counters, logged, and stored for the status.
+//! Works out from the commit counters what the database has lost, logs it, and stores it for the status report.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -19,7 +19,8 @@ use crate::{
 /// The log names the lost messages of this many conversations.
 const CONVERSATIONS_LOGGED: usize = 1000;
 
-/// A lower bound: a replica knows the others' commits only up to its last reading.
+/// The commits that the database has lost. This is a lower bound, since a replica knows other replicas' commits only up
+/// to its last check.
 #[derive(PartialEq)]
 pub struct Loss {
     shortfalls: BTreeMap<CounterId, Shortfall>,
@@ -50,12 +51,12 @@ impl Loss {
             (commits > 0).then_some((id, Shortfall { commits_kept, commits, messages, last_lost_at, is_own }))
         };
         let shortfalls = BTreeMap::from_iter(known.iter().filter_map(shortfall));
-        // A counter that is not known belongs to a replica that has already started on the new history.
+        // Ignore unknown counters. They belong to replicas that have already written to the new history.
         let last_kept_at = known.keys().filter_map(|id| Some(stored.counts.get(id)?.committed_at)).max();
         (!shortfalls.is_empty()).then_some(Self { shortfalls, last_kept_at })
     }
 
-    /// Logs and counts it. Each replica names the messages that it acknowledged itself.
+    /// Logs the loss and updates the metrics. Each replica lists only the lost messages that it acknowledged itself.
     pub(super) fn report(&self, counters: &CommitCounters) {
         let all = || self.shortfalls.values();
         let own_messages: i64 = all().filter(|lost| lost.is_own).map(|lost| lost.messages).sum();
@@ -89,7 +90,8 @@ impl Loss {
         }
     }
 
-    /// Every replica adds what it knows, and the highest figure for each counter stands.
+    /// Stores the loss in `lost_commits`. Every replica writes what it knows, and each counter keeps the highest
+    /// figures.
     pub fn record(&self, txn: &Txn) {
         let found_at = Timestamp::now();
         let rows = self.shortfalls.iter().map(|(&id, lost)| {

@@ -1,4 +1,4 @@
-//! Keeps the fence open while the database is the writable primary and holds every commit that is known.
+//! The monitor, which keeps the fence open while the database is the writable primary and holds every known commit.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -19,21 +19,24 @@ use crate::{
 
 const CHECK_PAUSE: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// For a connection, or a check. One of each can hang in a failover, and both together stay under five seconds.
+/// The timeout for connecting, and for a check. One of each can hang in a failover, and together they must stay under
+/// five seconds.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
-/// A new primary may still be applying its backlog, so a loss counts once it has stayed the same for this long.
+/// A new primary may still be applying its backlog, so a loss is reported only after it has stayed the same for this
+/// long.
 const SETTLING_TIME: Duration = Duration::from_millis(500);
-/// A peer can commit for a moment after its own monitor has lost its connection.
+/// How long a peer is remembered after its lock disappears. It can still commit for a moment after its monitor has lost
+/// its connection.
 const PEER_REMEMBERED_FOR: Duration = Duration::from_secs(2);
 
-/// Why a replica must drop all that it holds in memory, and start again.
+/// Why a replica must discard its in-memory state and restart.
 pub enum Interruption {
     Loss(Loss),
     /// Another replica found a loss first, or an operator renewed the epoch.
     NewEpoch,
-    /// A peer has not come back to say whether its last commits survived, and this replica may have cached them.
+    /// A peer has not reconnected to confirm that its last commits survived, and this replica may have cached them.
     AbsentPeer,
-    /// The schema was taken down while this replica was frozen or cut off. It must not start again.
+    /// The schema was rolled back while this replica was frozen or disconnected. The replica must exit, not restart.
     Rollback,
 }
 
@@ -42,7 +45,7 @@ pub struct Monitor {
     replica: ReplicaId,
     epoch: Epoch,
     observer: Option<Observer>,
-    /// The replicas that shared the last verified server, and when each was last seen there.
+    /// The other replicas that were on the last verified server, and when each was last seen there.
     peers: HashMap<String, Instant>,
 }
 
@@ -68,7 +71,8 @@ impl Monitor {
         Self { database, replica, epoch, observer: None, peers: HashMap::new() }
     }
 
-    /// Once this has returned, the database serves nothing more. It gives `None` if it was stopped.
+    /// Monitors the database until an interruption, or returns `None` if it is stopped first. Either way it seals the
+    /// fence, so this [`Database`] serves nothing more.
     pub async fn run(mut self, stop: CancellationToken) -> Option<Interruption> {
         let interruption = stop.run_until_cancelled(self.watch()).await;
         self.database.fence.seal();
@@ -115,7 +119,8 @@ impl Monitor {
         }
     }
 
-    /// Connects anew, which reaches the present primary, and opens the fence unless it finds a reason not to.
+    /// Opens a new connection, which reaches the current primary, and verifies that server. Either opens the fence and
+    /// returns `None`, or returns the reason to restart.
     async fn verify(&mut self) -> Result<Option<Interruption>> {
         self.observer = None;
         self.observer = Some(in_time(Observer::connect(&self.database)).await?);
@@ -127,7 +132,8 @@ impl Monitor {
                 return Ok(Some(Interruption::Rollback));
             }
             if check.is_clean() {
-                // A peer that has found a loss never announces itself. It renews the epoch.
+                // Wait for every peer to announce that it found no loss. A peer that finds one never announces itself,
+                // and renews the epoch instead.
                 let present = &check.observation.verified_by;
                 if self.peers.keys().all(|peer| present.contains(peer)) {
                     self.accept(&check);
@@ -135,7 +141,8 @@ impl Monitor {
                     self.database.fence.open(lock, check.began_at);
                     return Ok(None);
                 }
-                // By then an absent peer's fence has closed, so it passes on nothing from the old history.
+                // After `VERIFIED_FOR` an absent peer's fence has closed, so it can no longer pass on data from the old
+                // history.
                 if waiting_since.get_or_insert_with(Instant::now).elapsed() > VERIFIED_FOR {
                     return Ok(Some(Interruption::AbsentPeer));
                 }
@@ -156,7 +163,7 @@ impl Monitor {
         }
     }
 
-    /// Returns why the server can no longer be trusted.
+    /// Keeps checking the verified server, and returns the reason once it can no longer be trusted.
     async fn follow(&mut self) -> Error {
         loop {
             if timeout(CHECK_PAUSE, self.database.fence.closed()).await.is_ok() {

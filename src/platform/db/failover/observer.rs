@@ -1,4 +1,4 @@
-//! The monitor's own connection, and what it reads there.
+//! The monitor's dedicated database connection, and the queries that it runs.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -14,11 +14,12 @@ use crate::{
     },
 };
 
-/// With its id, the name of the lock that a replica holds on a MySQL server in which it has found no loss.
+/// The prefix of the named lock that a replica holds on a MySQL server where it has found no loss. The replica's id
+/// follows it.
 const VERIFIED_LOCK: &str = "tidings.verified.";
 
 pub struct Observer {
-    /// Held from the start of the session, and never taken again.
+    /// The named lock that identifies this server. It is held for the whole session, and its name is never reused.
     pub lock: Arc<str>,
     session: MonitorSession,
     has_announced: bool,
@@ -36,11 +37,11 @@ pub struct Observation {
     pub is_rolled_back: bool,
     /// The replicas that have found no loss in this server.
     pub verified_by: Vec<String>,
-    /// A setting under which the server can lose commits.
+    /// Describes the setting, if any, under which the server can lose commits.
     pub risk: Option<String>,
 }
 
-/// Reads the same statement on either kind of session.
+/// Runs a query on either kind of session, and returns all its rows.
 macro_rules! rows {
     ($session:expr, $query:expr) => {
         match $session {
@@ -60,7 +61,7 @@ impl Observer {
             Dialect::MySql => {
                 let mut connection =
                     database.reads().get_mysql_connection_pool().connect_options().connect().await?;
-                // The timeout frees the locks of a replica that is frozen or cut off.
+                // `wait_timeout` releases the locks of a replica that is frozen or disconnected.
                 let settings = format!(
                     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
                      SET SESSION autocommit = 1, lock_wait_timeout = 1, wait_timeout = {}",
@@ -74,7 +75,7 @@ impl Observer {
         Ok(Self { lock: lock.into(), session, has_announced: false })
     }
 
-    /// Fails on a server that is read-only, since that may be a former primary.
+    /// Reads the counters and the server state. Fails on a read-only server, since that may be a former primary.
     pub async fn observe(&mut self) -> Result<Observation> {
         let mut verified_by = Vec::new();
         let mut risk = None;
@@ -88,7 +89,7 @@ impl Observer {
                 sqlx::query_scalar(holders).bind(VERIFIED_LOCK).fetch_all(connection).await?;
             verified_by = holders.into_iter().map(String::from_utf8).collect::<Result<_, _>>()?;
         }
-        // The counters come first, so that the note covers whatever had been pruned when they were read.
+        // Read the counters first, so that `PrunedBefore` covers every counter that was pruned before that read.
         let counts = self.counts().await?;
         let notes: Vec<(Vec<u8>, Vec<u8>)> =
             rows!(&mut self.session, "SELECT name, value FROM server_state")?;
@@ -99,7 +100,7 @@ impl Observer {
         let rolled_back_to: Option<i64> = note(StateKey::RolledBackTo.name()).map(str::parse).transpose()?;
         Ok(Observation {
             is_rolled_back: rolled_back_to.is_some_and(|version| version < SchemaVersion::LATEST.0),
-            // A restore from a dump empties the table for a moment.
+            // A restore from a dump empties `server_state` for a moment, so a missing epoch only fails this check.
             epoch: note(StateKey::Epoch.name()).context("it has no epoch")?.to_owned(),
             counters: StoredCounts { counts, pruned_before: pruned_before.map(Timestamp::from_millis) },
             verified_by,
@@ -107,9 +108,9 @@ impl Observer {
         })
     }
 
-    /// Tells the other replicas that this one has found no loss here.
+    /// Tells the other replicas that this one has found no loss on this server, by taking its named lock.
     ///
-    /// An earlier session of this replica may hold the lock until it times out, which tells them the same.
+    /// An earlier session of this replica may hold the lock until it times out, which tells them the same thing.
     pub async fn announce(&mut self, replica: &ReplicaId) -> Result<()> {
         if let (MonitorSession::MySql(connection), false) = (&mut self.session, self.has_announced) {
             self.has_announced = try_lock(connection, &format!("{VERIFIED_LOCK}{replica}")).await?;
@@ -117,7 +118,8 @@ impl Observer {
         Ok(())
     }
 
-    /// A former primary that wakes from a freeze calls itself writable and lacks the latest commits, but cannot commit.
+    /// Makes a test write. A former primary that resumes after a freeze claims to be writable and lacks the latest
+    /// commits, which looks like a loss, but it cannot commit.
     pub async fn prove_it_commits(&mut self) -> Result<()> {
         if let MonitorSession::MySql(connection) = &mut self.session {
             let write = "REPLACE INTO leases (name, owner, expires_at) VALUES ('monitor', ?, 0)";
@@ -136,7 +138,7 @@ impl Observer {
     async fn counts(&mut self) -> Result<HashMap<i64, CounterValue>> {
         let all = "SELECT counter_id, commits, messages, committed_at FROM commit_counters";
         let rows: Vec<(i64, i64, i64, i64)> = match rows!(&mut self.session, all) {
-            // The database has gone back to before the migration.
+            // The database has gone back to before the migration that created this table.
             Err(error) if is_missing_table(&error) => Vec::new(),
             rows => rows?,
         };

@@ -1,4 +1,4 @@
-//! Carries commit counters over a restart, and deletes those that are idle.
+//! Carries commit counters over an in-process restart, and deletes idle counters.
 
 use std::time::Duration;
 
@@ -15,16 +15,16 @@ use crate::{
     schema::{commit_counter, replica},
 };
 
-/// A counter that has not moved for this long is deleted.
+/// A counter that has not been updated for this long is deleted.
 const IDLE_COUNTER_KEPT: Duration = Duration::from_secs(3600);
 
-/// Lets a replica that starts again in the same epoch notice a loss of its earlier commits.
+/// Lets a replica that restarts in the same epoch detect a loss of its earlier commits.
 pub fn inherit_commit_counters(database: &Database, earlier: &Database) {
     database.counters.inherit(&earlier.counters);
 }
 
-/// Deletes this replica's idle counters, and those of replicas that have gone. Another live replica's counters are
-/// left to it, since only its own clock tells which of them it may still use.
+/// Deletes the idle counters of this replica and of replicas that are no longer registered. Other replicas prune their
+/// own, since only a replica's own clock tells which counters it may still use.
 pub async fn prune_commit_counters(database: &Database) -> Result<()> {
     let before = Timestamp::now().minus(IDLE_COUNTER_KEPT);
     let is_idle = || commit_counter::Column::CommittedAt.lt(before);

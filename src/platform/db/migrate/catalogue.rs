@@ -1,4 +1,4 @@
-//! Every migration, with its way down and what can stand in that way.
+//! The list of migrations, each with its up and down scripts and the data that would block rolling it back.
 
 use std::{fmt, str::FromStr};
 
@@ -8,12 +8,13 @@ use sqlx::AssertSqlSafe;
 use crate::platform::db::state::StateKey;
 
 pub struct Migration {
-    /// The first release that has it.
+    /// The first release that includes this migration.
     release: &'static str,
     pub up: Scripts,
     /// On MySQL, its statements undo those of `up` one for one, from the last to the first.
     pub down: Scripts,
-    /// Features that the version before could not honour, each with a query that finds a row if it is in use.
+    /// Features that the previous version cannot handle, and that therefore block a rollback. Each has a query that
+    /// returns a row if the feature is in use.
     pub obstacles: &'static [(&'static str, &'static str)],
 }
 
@@ -78,7 +79,7 @@ impl SchemaVersion {
         (finished + 1..=self.0).map(numbered)
     }
 
-    /// Likewise, those to undo.
+    /// The migrations to undo on a schema at version `begun`, newest first and with their versions.
     pub(super) fn downs(self, begun: i64) -> impl Iterator<Item = (i64, &'static Migration)> {
         (self.0 + 1..=begun).rev().map(numbered)
     }
@@ -88,13 +89,14 @@ fn numbered(version: i64) -> (i64, &'static Migration) {
     (version, &MIGRATIONS[version as usize - 1])
 }
 
-/// From a release such as `0.1.0`, or from the number itself.
+/// Parses a release such as `0.1.0`, or a schema version number.
 impl FromStr for SchemaVersion {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim().trim_start_matches('v');
-        // A patch release has no migration of its own, and another release can have several.
+        // Match on major and minor only, since a patch release has no migrations. A release can have several, so take
+        // the last.
         let series = |release: &str| Vec::from_iter(release.split('.').take(2).map(str::to_owned));
         let by_release = MIGRATIONS.iter().rposition(|migration| series(migration.release) == series(text));
         let by_number = text.parse().ok().filter(|number| (1..=Self::LATEST.0).contains(number));
@@ -133,7 +135,8 @@ pub fn obstacle(feature: &str, target: SchemaVersion) -> Error {
     )
 }
 
-/// A rollback runs this first. A replica that was only frozen then exits, and those that start agree on a level again.
+/// The statements that a rollback runs first. They record the rollback, so that a newer replica that was only frozen
+/// exits, and they clear the feature level, so that the replicas that start next agree on it again.
 pub fn note_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
     let level = StateKey::FeatureLevel.name();
     let rollback = StateKey::RolledBackTo.name();
@@ -143,7 +146,8 @@ pub fn note_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
     ))
 }
 
-/// Every migration ends with this, since a rollback to another version than `target` has then been overtaken.
+/// The statement that ends every migration run. It deletes the record of a rollback to any version other than `target`,
+/// which this run has superseded.
 pub fn forget_rollback(target: SchemaVersion) -> AssertSqlSafe<String> {
     let rollback = StateKey::RolledBackTo.name();
     AssertSqlSafe(format!("DELETE FROM server_state WHERE name = '{rollback}' AND value <> '{target}'"))

@@ -1,5 +1,5 @@
-//! MySQL commits each DDL statement on its own. So a named lock admits one migrator at a time, and progress is
-//! recorded after every statement. Either direction can carry on from wherever the other stopped.
+//! Migrations on MySQL, which commits each DDL statement on its own. A named lock admits one migrator at a time, and
+//! progress is recorded after every statement. An interrupted migration can be resumed in either direction.
 
 use std::time::Duration;
 
@@ -15,7 +15,8 @@ use crate::platform::{
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const LOCK_WAIT_SECONDS: i64 = 600;
 
-/// A connection to MySQL outside the pools, and so without their time limits. A failure says what to do about it.
+/// Opens a MySQL connection outside the pools, and so without their time limits. Its errors tell the operator what to
+/// check.
 pub async fn connect_alone(database: &Database) -> Result<MySqlConnection> {
     let options = database.writes.get_mysql_connection_pool().connect_options();
     let connected = tokio::time::timeout(CONNECT_LIMIT, options.connect()).await;
@@ -42,8 +43,8 @@ pub async fn connect_alone(database: &Database) -> Result<MySqlConnection> {
 }
 
 pub async fn migrate(connection: &mut MySqlConnection, target: SchemaVersion) -> Result<()> {
-    // The lock and the DDL share a session: a dead replica's last statement runs on, and keeps the lock.
-    // The timeout ends the session of a frozen one.
+    // The lock and the DDL share a session, so the lock stays held while a dead replica's last statement is still
+    // running. `wait_timeout` ends the session of a frozen replica.
     sqlx::raw_sql("SET SESSION autocommit = 1, wait_timeout = 10").execute(&mut *connection).await?;
     let database: String = sqlx::query_scalar("SELECT DATABASE()").fetch_one(&mut *connection).await?;
     let name: String = format!("tidings:{database}").chars().take(64).collect();
@@ -51,7 +52,7 @@ pub async fn migrate(connection: &mut MySqlConnection, target: SchemaVersion) ->
     let locked: Option<i64> = lock.fetch_one(&mut *connection).await?;
     ensure!(locked == Some(1), "another replica has been migrating for {LOCK_WAIT_SECONDS} s");
 
-    // Another program's `users` table would otherwise pass for a step that ran before a crash.
+    // Without this check, another program's `users` table could be mistaken for a step that ran before a crash.
     let (count, is_ours) = tables(connection).await?;
     ensure!(count == 0 || is_ours, "it holds another program's tables; give Tidings an empty database");
 
@@ -71,7 +72,8 @@ pub async fn migrate(connection: &mut MySqlConnection, target: SchemaVersion) ->
         apply(connection, version, migration, stopped_at(version)).await?;
     }
     if begun > target.0 {
-        // An unfinished migration may lack the tables that the checks read, and no replica of its version has run.
+        // Skip the checks of an unfinished migration. The tables that they read may not exist, and no replica of that
+        // version has run.
         check_way_down(connection, target, if finished { begun } else { begun - 1 }).await?;
         sqlx::raw_sql(note_rollback(target)).execute(&mut *connection).await?;
     }
@@ -82,7 +84,8 @@ pub async fn migrate(connection: &mut MySqlConnection, target: SchemaVersion) ->
     Ok(())
 }
 
-/// The statement at `stopped_at` may have run just before a crash. Those before it have.
+/// Applies a migration, resuming at the statement `stopped_at` if it was interrupted. That statement may already have
+/// run, and those before it certainly have.
 async fn apply(
     connection: &mut MySqlConnection,
     version: i64,
@@ -155,7 +158,7 @@ async fn run(
     }
 }
 
-/// How many there are, and whether Tidings made them.
+/// Returns how many tables the database has, and whether Tidings created them.
 pub async fn tables(connection: &mut MySqlConnection) -> Result<(i64, bool)> {
     let tables = "SELECT COUNT(*), COUNT(CASE WHEN table_name = 'tidings_migrations' THEN 1 END) \
                   FROM information_schema.tables WHERE table_schema = DATABASE()";
@@ -168,7 +171,7 @@ async fn record(connection: &mut MySqlConnection, version: i64, steps: i64, fini
     Ok(())
 }
 
-/// The table, column or index is there already, or what was to be dropped is gone.
+/// Whether the error shows that the statement has already run: what it creates exists, or what it drops is gone.
 fn was_done_before(error: &sqlx::Error) -> bool {
     matches!(mysql_number(error), Some(1050 | 1051 | 1060 | 1061 | 1091))
 }

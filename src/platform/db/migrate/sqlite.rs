@@ -1,4 +1,4 @@
-//! On SQLite, the whole way from one version to another is one transaction.
+//! Migrations on SQLite, where the whole run from one version to another is a single transaction.
 
 use anyhow::{Context, Result};
 use sqlx::SqlitePool;
