@@ -1,4 +1,10 @@
-//! Starts a server, starts it again in place when the database's history changes, and stops it in order.
+//! The server's lifecycle: it chooses the adapters, builds the modules, supervises their tasks, and shuts them down in
+//! order. Start at [`App`].
+//!
+//! When the database loses commits or changes its epoch, the replica restarts inside the same process. Such a database
+//! gives out the same keys a second time, so any cache or queue could mistake one user or conversation for another.
+//! Rebuilding every module cannot miss one of them, as clearing them one by one could. Unlike exiting, it needs no
+//! supervisor, and keeps the port open and the metrics that alerts depend on.
 
 mod adapters;
 mod background;
@@ -31,7 +37,7 @@ use crate::{
 };
 
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
-/// After this many failures the process exits with the cause, and is left to its supervisor.
+/// After this many failed retries of a restart, the process exits with the cause and leaves the rest to its supervisor.
 const RESTART_TRIES: usize = 20;
 
 const STOPPED_EARLY: &str =
@@ -47,7 +53,7 @@ impl App {
     pub async fn start(settings: Settings, id: ReplicaId, telemetry: Telemetry) -> Result<Self> {
         let telemetry = Arc::new(telemetry);
         let database = Database::open(&settings).await?;
-        // Before the migration, so that a port in use is reported without touching the data.
+        // Bind before migrating, so that a port in use is reported without touching the data.
         let listener = Listener::bind(settings.listen, "--listen (`listen`)")?;
         let admin_listener =
             settings.admin_listen.map(|address| Listener::bind(address, "`admin_listen`")).transpose()?;
@@ -95,7 +101,7 @@ impl App {
             tokio::select! {
                 restarted = &mut restart => restarted?,
                 () = &mut stop => {
-                    // The restart is what stores a loss, so it gets its time.
+                    // The restart is what records a loss of commits in the database, so give it time to finish.
                     let restarted = timeout(process.settings.shutdown.deadline_seconds.get(), restart).await;
                     break restarted.context(STOPPED_EARLY)?;
                 }
@@ -119,10 +125,10 @@ impl App {
 }
 
 impl Process {
-    /// Replaces every module, since a database that has gone back gives its keys out again, and any cache or queue
-    /// could then mistake one user or conversation for another.
+    /// Replaces `replica` with a new one whose modules are all built afresh.
     ///
-    /// Until then the old ones go on answering `/healthz` and `/metrics`. Their fence is sealed, so they serve no data.
+    /// Until the new replica is ready, the old one keeps answering `/healthz` and `/metrics`. Its fence is sealed, so
+    /// it serves no data.
     async fn restart(&self, replica: &mut RunningReplica, interruption: Interruption) -> Result<()> {
         if matches!(interruption, Interruption::Rollback) {
             bail!("`tidings migrate --to` has taken the schema below this version's; run the older version");
@@ -141,7 +147,7 @@ impl Process {
             Ok((database, current))
         };
         let start = || async {
-            // With no limit, since this process may be the only one that knows of the loss.
+            // Retry without limit, since this process may be the only one that knows about the lost commits.
             let (database, current) = settle.retry(pause.without_max_times()).notify(warn).await?;
             check_may_serve(&database).await?;
             RunningReplica::start(self, ReplicaId::generate(), database, current, Some(ended.id())).await

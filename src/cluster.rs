@@ -1,5 +1,5 @@
-//! What replicas agree on through the database: who is running, who runs each background task, the epoch, and the
-//! feature level that all of them share.
+//! Coordination between replicas through the database: which replicas are alive, which one runs each background task,
+//! the epoch, and the shared feature level. Start at [`Registry`].
 //!
 //! Leases use the database's clock, so the replicas' own clocks need not agree.
 

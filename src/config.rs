@@ -1,6 +1,6 @@
-//! Settings: their names, types and defaults. `config/tidings.toml` explains each one.
+//! Settings: their names, types and defaults. Start at [`Settings`]. `config/tidings.toml` explains each one.
 //!
-//! [`load`] layers defaults, a file and the environment; the command line goes on top.
+//! [`load`] applies the defaults, then a file, then the environment. Command-line flags override all three.
 
 mod load;
 mod rules;
@@ -71,7 +71,7 @@ table! {
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
     pub name: Option<String>,
-    /// It may hold a password or a token.
+    /// A secret, because the URL may contain a password or a token.
     pub url: Secret,
     pub secret: Secret,
     pub types: Option<Vec<String>>,

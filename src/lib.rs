@@ -1,7 +1,7 @@
 //! Tidings: a self-hosted chat backend that never loses an acknowledged message.
 //!
-//! The product is the `tidings` binary and its HTTP and WebSocket API; `docs/architecture.md` is the map.
-//! Each module below uses only those that come after it.
+//! The product is the `tidings` binary and its HTTP and WebSocket API. `docs/architecture.md` gives an overview. The
+//! modules below are listed from the top layer down, and each uses only those that come after it.
 
 mod cli;
 

@@ -1,4 +1,4 @@
-//! Chooses between the in-process stand-ins and Redis, RabbitMQ and OpenSearch. Nothing is contacted yet.
+//! Chooses between the built-in adapters and those for Redis, RabbitMQ and OpenSearch, without connecting to them.
 
 use std::sync::Arc;
 

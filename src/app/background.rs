@@ -1,4 +1,4 @@
-//! Starts every long-lived task of a replica, each in the stage at which it must stop.
+//! Starts a replica's background tasks, and assigns each to the [`Stage`] of the shutdown in which it stops.
 
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ fn spawn_writers_and_workers(tasks: &mut Tasks, services: &Arc<Services>) {
         let worker = Worker { lane: lanes.of(destination).clone(), consumer, failures: failures.clone() };
         tasks.spawn(Stage::Consumers, services, async move |_, stop| worker.run(&stop).await);
     }
-    // A shutdown does not wait for an app's endpoint.
+    // Webhook workers are cancelled outright, so that a shutdown does not wait for the app's endpoint.
     for webhook in &services.webhooks {
         tasks.spawn(Stage::Consumers, webhook, async |webhook, stop| {
             stop.run_until_cancelled(webhook.run()).await;
@@ -99,7 +99,7 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
         tasks.spawn(Stage::Consumers, services, async |all, stop| all.database.run_checkpoints(&stop).await);
     }
 
-    // Work that is stored in SQL until it is done.
+    // Resumable tasks, whose pending work is stored in SQL.
     let pause = services.settings.retention.interval_seconds.get();
     tasks.spawn(Stage::Producers, services, async |all, stop| {
         run_task(&all.eraser, Eraser::schedule(&all.settings), &all.leases, &stop).await

@@ -1,11 +1,11 @@
-//! A listening socket. It outlives a restart inside the process, so connections wait and are not refused.
+//! A listening socket that outlives an in-process restart, so that new connections wait instead of being refused.
 
 use std::{io::ErrorKind, net::SocketAddr};
 
 use anyhow::{Result, anyhow};
 use tokio::net::{TcpListener, TcpSocket};
 
-/// Deep enough for a crowd that reconnects at once. The kernel may lower it.
+/// Large enough for many clients that reconnect at once. The kernel may lower it.
 const ACCEPT_BACKLOG: u32 = 4096;
 
 pub struct Listener {
@@ -17,7 +17,8 @@ impl Listener {
     pub fn bind(address: SocketAddr, setting: &str) -> Result<Self> {
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            // Lets a restarted server have its port back at once. On Windows it would let anyone take it.
+            // `SO_REUSEADDR` lets a restarted server bind its port again at once. On Windows it would let any program
+            // take over the port.
             socket.set_reuseaddr(cfg!(unix))?;
             socket.bind(address)?;
             socket.listen(ACCEPT_BACKLOG)?.into_std()
@@ -33,7 +34,7 @@ impl Listener {
         Ok(Self { address: socket.local_addr()?, socket })
     }
 
-    /// The port stays open until this listener and all its handles are dropped.
+    /// Returns another handle to the socket. The port stays open until this listener and all its handles are dropped.
     pub fn handle(&self) -> Result<TcpListener> {
         let socket = self.socket.try_clone()?;
         socket.set_nonblocking(true)?;

@@ -1,4 +1,4 @@
-//! What lasts as long as the process does, through any restart of its replica.
+//! The state that lasts for the whole process, across in-process restarts of its replica.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Connects the parts of `push`.
+//! Builds the components of `push` and wires them together.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Holds the reads that clients make most to plans whose cost does not grow with what is stored.
+//! Tests that the most frequent client reads have query plans whose cost does not grow with the amount of data.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// A table that is nearly always empty, and what the statements call their own intermediate results.
+/// Names that a plan may scan: a table that is nearly always empty, and the statements' intermediate results.
 const DERIVED: [&str; 7] = ["dissolutions", "page", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
 
 fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
@@ -34,7 +34,8 @@ fn chat(number: usize) -> ConversationId {
     format!("c{number}").parse().unwrap()
 }
 
-/// Ann is in one conversation of every ten, and they hold most messages. A planner would scan smaller tables.
+/// Creates enough data that the planner uses indexes, since it would scan small tables. Ann is in every tenth
+/// conversation, and those hold the messages.
 async fn fill(services: &HandlerServices) {
     for number in 0..300 {
         let mut members = Vec::from_iter((0..8).map(|member| format!("u{number}-{member}")));

@@ -1,4 +1,4 @@
-//! One life of a replica: its modules, caches and tasks, which all belong to one history of the database.
+//! A replica from its start until it shuts down or is restarted. Its modules, caches and tasks belong to one epoch.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +21,7 @@ use crate::{
     platform::{Database, Interruption, Monitor},
 };
 
-/// How long the start waits for Redis and RabbitMQ, so that the first requests do not find them missing.
+/// How long startup waits for Redis and RabbitMQ, so that the first requests do not find them unavailable.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
 
 pub struct RunningReplica {
@@ -33,7 +33,8 @@ pub struct RunningReplica {
 }
 
 impl RunningReplica {
-    /// `predecessor` is this process's earlier life, whose leases and jobs need not run out first.
+    /// `predecessor` is the replica that this process ran before a restart. Its leases and jobs are released at once,
+    /// without waiting for them to expire.
     pub async fn start(
         process: &Process,
         id: ReplicaId,
@@ -41,7 +42,7 @@ impl RunningReplica {
         current: CurrentEpoch,
         predecessor: Option<&ReplicaId>,
     ) -> Result<Self> {
-        // First, so that nothing is cached from a server that has not been verified.
+        // The monitor starts first, so that nothing is cached from a database that has not been verified.
         let monitor = Monitor::new(database.clone(), id.clone(), current.epoch.clone());
         let stop_monitor = CancellationToken::new();
         let monitor = AbortOnDropHandle::new(tokio::spawn(monitor.run(stop_monitor.clone())));
@@ -91,7 +92,7 @@ impl RunningReplica {
         self.services.registry.id()
     }
 
-    /// Resolves when the monitor ends this life, or with an error when a task fails.
+    /// Resolves when the monitor calls for a restart, or with an error when a task fails.
     pub async fn interrupted(&mut self) -> Result<Interruption> {
         tokio::select! {
             failure = self.tasks.first_failure() => Err(failure),
@@ -99,7 +100,7 @@ impl RunningReplica {
         }
     }
 
-    /// Finishes what is under way, and gives up its leases.
+    /// Finishes the work in progress, releases this replica's leases, and closes the database.
     pub async fn shut_down(mut self) -> Result<()> {
         self.services.handlers.0.lifecycle.close().await;
         let outcome = self.tasks.stop().await;
@@ -114,7 +115,7 @@ impl RunningReplica {
         outcome
     }
 
-    /// Records the results that are waiting, and gives up every lease. The workers must have stopped.
+    /// Records the pending job results and releases every lease. The workers must have stopped.
     async fn leave(&self) -> Result<(), Error> {
         let Services { database, settings, results, registry, .. } = &*self.services;
         results.flush(database, settings.outbox.lease_seconds.get()).await?;
@@ -122,7 +123,8 @@ impl RunningReplica {
         registry.leave().await
     }
 
-    /// Ends a life that was interrupted, in the background. Nothing that it has queued passes its sealed fence.
+    /// Stops an interrupted replica in the background. Its fence is sealed, so none of its queued work reaches the
+    /// database.
     pub fn discard(mut self, time_limit: Duration) {
         self.services.handlers.0.lifecycle.begin_closing();
         tokio::spawn(timeout(time_limit, async move {

@@ -34,7 +34,7 @@ use crate::{
     webhooks::{Endpoint, EventSource, WebhookWorker},
 };
 
-/// The parts that background tasks run, and those that handlers take.
+/// A replica's components: those that background tasks run, and in `handlers` those that serve requests.
 pub struct Services {
     pub settings: Arc<Settings>,
     pub database: Database,
@@ -150,7 +150,7 @@ impl Services {
         let collector = Arc::new(FileCollector { database: database.clone(), store: store.clone() });
         let index = adapters.index.clone();
         let indexer = Arc::new(Indexer { database: database.clone(), index: index.clone() });
-        // OpenSearch has an index for each epoch, and that of a renewed epoch starts empty.
+        // OpenSearch has one index per epoch, so after a renewal the index is empty and needs a reindex.
         let to_fill =
             current.restored_at.and(settings.opensearch_url.as_ref()).map(|_| current.epoch.clone());
 

@@ -1,4 +1,4 @@
-//! Owns every long-lived task. None may end before it is told to.
+//! Supervises the long-lived tasks. A task that ends before it is told to stop is a failure, and shuts the server down.
 
 use std::sync::Arc;
 
@@ -6,13 +6,13 @@ use anyhow::{Error, Result, anyhow};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-/// Stages stop in this order, so that each can finish what the one before gave it.
+/// Stages stop in this order, so that each can finish the work that the previous one handed to it.
 #[derive(Clone, Copy)]
 pub enum Stage {
     Listeners,
     Producers,
     Consumers,
-    /// What the consumers need to the last: Redis, RabbitMQ, the result batcher and the lease.
+    /// What the consumers need until they have stopped: Redis, RabbitMQ, the result batcher and the replica's lease.
     Links,
 }
 

@@ -1,4 +1,4 @@
-//! The epoch: a random name for this history of the database, which a restore or a loss of commits renews.
+//! The epoch: a random name for the database's current history. A restore or a loss of commits renews it.
 
 use anyhow::Context;
 use sea_orm::EntityTrait;
@@ -9,21 +9,21 @@ use crate::{
     schema::lost_commit,
 };
 
-/// Which history of the database this is.
+/// The epoch as stored in the database.
 #[derive(Clone)]
 pub struct CurrentEpoch {
     pub epoch: Epoch,
-    /// When it began, unless it is the first. It rises with each renewal.
+    /// When the epoch began, or `None` for the first epoch. Each renewal stores a later time, which orders the epochs.
     pub restored_at: Option<Timestamp>,
 }
 
-/// The first server to ask creates it.
+/// Reads the epoch, creating it if the database has none yet.
 pub async fn current_epoch(database: &Database) -> anyhow::Result<CurrentEpoch> {
     let read = database.transaction(|txn| async move { lock(&txn).await }).await;
     read.context("cannot read the epoch")
 }
 
-/// Begins a new history, in which no client's numbers hold.
+/// Starts a new epoch, which invalidates the sequence numbers that clients hold.
 pub async fn renew_epoch(database: &Database) -> anyhow::Result<Epoch> {
     let renew = |txn: Txn| async move {
         StateKey::MovedTo.remove(&txn);
@@ -32,7 +32,8 @@ pub async fn renew_epoch(database: &Database) -> anyhow::Result<Epoch> {
     database.transaction(renew).await.context("cannot renew the epoch")
 }
 
-/// The current in which a replica goes on. Of several that find one loss, the first renews the epoch for all.
+/// Returns the epoch in which an interrupted replica restarts. If several replicas detect the same loss, the first
+/// renews the epoch and the others adopt it.
 pub async fn epoch_after(
     database: &Database,
     ended: &CurrentEpoch,
@@ -41,7 +42,8 @@ pub async fn epoch_after(
     let loss = if let Interruption::Loss(loss) = interruption { Some(loss) } else { None };
     let settle = |txn: Txn| async move {
         let stored = lock(&txn).await?;
-        // Another epoch that is not newer has come back with old data, and clients may remember it.
+        // A different epoch that is not newer than ours came back with old data. Clients may still remember it, so it
+        // must be renewed too.
         let holds =
             if stored.epoch == ended.epoch { loss.is_none() } else { stored.restored_at > ended.restored_at };
         let current = if holds { stored } else { renew(&txn, stored.restored_at.max(ended.restored_at)) };
@@ -56,7 +58,7 @@ async fn lock(txn: &Txn) -> Result<CurrentEpoch> {
         Some(epoch) => epoch,
         None => {
             let epoch = Epoch::generate();
-            // A plain insert, so that of two first servers one fails and reads the other's.
+            // A plain insert, so that if two new servers race, one fails, retries and reads the other's epoch.
             StateKey::Epoch.insert(txn, &epoch);
             epoch
         }

@@ -1,7 +1,7 @@
-//! Holds a feature back until every live replica can read and enforce it.
+//! Keeps a feature off until every live replica can read and enforce it.
 //!
-//! Each replica publishes its feature level with its lease. The installation's level is the lowest that the live
-//! replicas have had, and only `tidings migrate --to` lowers it.
+//! Each replica publishes its feature level with its lease. The installation's level rises to the lowest level among
+//! the live replicas, and only `tidings migrate --to` lowers it.
 
 use std::{
     sync::atomic::{AtomicI64, Ordering},
@@ -16,7 +16,8 @@ use crate::{
     schema::replica,
 };
 
-/// A feature that older replicas would misread comes with a migration, so the two numbers are one.
+/// This build's feature level. It equals the schema version, because every feature that older replicas would misread
+/// comes with a migration.
 pub const FEATURE_LEVEL: i64 = SchemaVersion::LATEST.0;
 
 /// The installation's level, as this replica last read it.
@@ -28,7 +29,8 @@ impl FeatureGate {
         self.0.load(Ordering::Relaxed)
     }
 
-    /// Call it before writing anything that a replica below `level` would misread or ignore.
+    /// Fails if the installation is below `level`. Call it before writing anything that an older replica would misread
+    /// or ignore.
     pub fn require(&self, level: i64, feature: impl ToString) -> Result<()> {
         if self.level() < level { Err(Error::OlderReplica(feature.to_string())) } else { Ok(()) }
     }
@@ -38,10 +40,10 @@ impl FeatureGate {
     }
 }
 
-/// Raises the stored level as far as the replicas allow, and returns it.
+/// Raises the stored level to the lowest level among the replicas, and returns the stored level.
 ///
-/// After an outage of the database every lease has run out, though its holder may be alive. So a lease that has
-/// run out still counts, unless `expiry_means_gone`.
+/// After a database outage every lease has expired, even those of live replicas. So a replica with an expired lease
+/// still counts, unless `expiry_means_gone` is set.
 pub async fn raise_level(txn: &Txn, expiry_means_gone: bool) -> Result<i64> {
     let is_live = replica::Column::ExpiresAt.into_expr().gt(txn.dialect().now_plus(Duration::ZERO));
     let counted = replica::Entity::find().apply_if(expiry_means_gone.then_some(is_live), QueryFilter::filter);

@@ -1,6 +1,7 @@
 //! Named leases, which let one replica at a time run a background task.
 //!
-//! A lease only saves work. A replica can be frozen past the end of its lease, so a task must be safe to run twice at once.
+//! A lease only avoids duplicate work. A replica can be frozen past the end of its lease, so a task must be safe to run
+//! on two replicas at once.
 
 use std::time::Duration;
 
@@ -13,10 +14,10 @@ use crate::{
     schema::lease,
 };
 
-/// The lease of a periodic task outlasts the task's pause by this much, which covers the pass itself.
+/// A periodic task's lease lasts for its pause plus this long, which allows for the time that one pass takes.
 pub const PASS_ALLOWANCE: Duration = Duration::from_secs(30);
 
-/// Cheap to clone.
+/// Takes leases on behalf of one replica. Cheap to clone.
 #[derive(Clone)]
 pub struct Leases {
     pub database: Database,
@@ -51,7 +52,7 @@ impl Leases {
 
     /// Runs `pass` after each `pause`, on whichever replica holds the lease called `name`.
     ///
-    /// At `stop` a pass is dropped, so it must be safe to drop at any point.
+    /// `stop` cancels a running pass, so the pass must be cancel-safe.
     pub async fn run_periodic<F>(
         &self,
         name: &str,

@@ -1,4 +1,4 @@
-//! This replica's row in `replicas`, which is its lease on being counted as alive.
+//! Tracks which replicas are alive. Each replica keeps renewing the lease on its own row in `replicas`.
 
 use std::{
     sync::{
@@ -39,7 +39,8 @@ pub struct Replica {
     expires_at: Timestamp,
 }
 
-/// What to tell the operator if these replicas can reach each other's devices only through the sweep.
+/// Returns a warning for the operator if there are several replicas and one is not configured for Redis. Events then
+/// reach the devices on another replica only through the sweep.
 pub fn needs_redis(replicas: &[Replica]) -> Option<&'static str> {
     (replicas.len() > 1 && replicas.iter().any(|replica| !replica.redis)).then_some(
         "several replicas share this database, and each needs Redis (`redis_url`). Nothing is lost, \
@@ -52,7 +53,7 @@ pub struct Registry {
     settings: Arc<Settings>,
     id: ReplicaId,
     features: Arc<FeatureGate>,
-    /// What [`needs_redis`] found at the last renewal.
+    /// Whether [`needs_redis`] returned a warning at the last renewal.
     lacks_redis: AtomicBool,
 }
 
@@ -74,7 +75,8 @@ impl Registry {
         self.features.level()
     }
 
-    /// Call it before serving. `predecessor` is a replica that is known to have ended without leaving.
+    /// Registers this replica. Call it before serving. `predecessor` is a replica that is known to have stopped without
+    /// calling [`Registry::leave`].
     pub async fn join(&self, predecessor: Option<&ReplicaId>) -> Result<()> {
         if self.database.is_exclusive() {
             // This process holds the data folder's lock, so whoever held these leases is dead.
@@ -91,10 +93,11 @@ impl Registry {
         self.check_level()
     }
 
-    /// Ends by itself if the other replicas have gone on to features that this one lacks.
+    /// Keeps renewing this replica's lease. Returns early, which shuts the server down, if the installation's feature
+    /// level has risen above this build's.
     pub async fn run_renewal(&self, stop: &CancellationToken) {
         let stop = &stop.child_token();
-        // The first and the last of an unbroken run of renewals.
+        // The times of the first and the latest renewal since the lease last lapsed.
         let run = &Mutex::new((Instant::now(), Instant::now()));
         every(self.lease_time() / 3, "replica lease", stop, || async {
             let now = Instant::now();
@@ -120,7 +123,7 @@ impl Registry {
         Ok(())
     }
 
-    /// Whether there are replicas that this one cannot reach, or be reached by, through Redis.
+    /// Whether there are several live replicas and at least one of them is not configured for Redis.
     pub fn lacks_redis(&self) -> bool {
         self.lacks_redis.load(Ordering::Relaxed)
     }
@@ -161,7 +164,8 @@ impl Registry {
         self.database.transaction(delete).await.map(drop)
     }
 
-    /// `is_steady` says that the database has taken renewals for a whole lease, so every live replica has one.
+    /// Renews this replica's lease and refreshes the feature level. `is_steady` means that renewals have succeeded for
+    /// a whole lease period, so every live replica has had time to renew its own lease.
     pub async fn renew(&self, is_steady: bool) -> Result<()> {
         let renew = |txn: Txn| async move {
             let now = txn.dialect().now();
@@ -192,7 +196,8 @@ impl Registry {
 
     async fn check_redis(&self) -> Result<()> {
         let mut replicas = self.replicas().await?;
-        // One that has not renewed since this one started may be the crashed run that this one replaces.
+        // Ignore replicas that have not renewed since this one started. One may be the crashed process that this one
+        // replaces.
         let started = replicas.iter().find(|replica| replica.id == self.id).map(|me| me.started_at);
         replicas
             .retain(|replica| started.is_some_and(|at| replica.expires_at.since(at) >= self.lease_time()));

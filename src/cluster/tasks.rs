@@ -20,7 +20,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 
 #[async_trait]
 pub trait ResumableTask: Send + Sync {
-    /// The name of its lease, and of the task in the log.
+    /// The name of the task's lease, which also identifies the task in logs.
     const NAME: &str;
 
     /// One piece of work, such as one user's erasure.
@@ -31,16 +31,16 @@ pub trait ResumableTask: Send + Sync {
 
     /// Does the work in short steps, and calls [`TaskLease::renew`] between them.
     ///
-    /// It can be dropped at any point and called again on any replica, so each step must be safe to repeat.
+    /// The call can be cancelled at any point and made again on any replica, so each step must be idempotent.
     async fn resume(&self, work: &Self::Work, lease: &TaskLease<'_>) -> Result<()>;
 }
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
-    /// The pause between two looks for pending work.
+    /// The pause between polls for pending work.
     pub poll: Duration,
     pub lease_time: Duration,
-    /// The pause before work that has failed is tried again doubles up to this.
+    /// The cap on the exponential backoff for work that has failed.
     pub longest_retry: Duration,
 }
 
@@ -68,7 +68,8 @@ struct Retry {
     pause: Duration,
 }
 
-/// Work that fails is retried later, and does not hold up the task's other work.
+/// Polls for the task's pending work and runs it under the lease, until `stop`. Work that fails is retried with
+/// backoff, and does not hold up the task's other work.
 pub async fn run_task<T: ResumableTask>(
     task: &T,
     schedule: Schedule,

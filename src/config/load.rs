@@ -1,4 +1,4 @@
-//! Layers the sources of settings, and names the key and the source of whatever is wrong.
+//! Merges the defaults, the settings file and the environment. Errors name the bad key and where it was set.
 
 use std::{collections::BTreeMap, ffi::OsString, fs, io::Read, path::Path};
 
@@ -19,17 +19,18 @@ const SECRETS: [&str; 9] = [
     "s3.access_key",
     "s3.secret_key",
 ];
-/// Read by the command line, not from here.
+/// Variables that the command-line parser reads. They are not settings.
 const OTHER_VARIABLES: [&str; 3] = ["TIDINGS_CONFIG", "TIDINGS_URL", "TIDINGS_TOKEN"];
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
 pub struct Loaded {
     pub settings: Settings,
-    /// `TIDINGS_*` variables that are not settings. They cannot be errors: Kubernetes makes some up.
+    /// `TIDINGS_*` variables that are not settings. They cannot be errors, because Kubernetes sets such variables for a
+    /// service called `tidings`.
     pub unknown_variables: Vec<String>,
 }
 
-/// Defaults, then `file`, then `environment`.
+/// Loads the settings. `file` overrides the defaults, and `environment` overrides both.
 pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, OsString)>) -> Result<Loaded> {
     let mut tree = serde_json::to_value(Settings::default())?;
     let mut sources = BTreeMap::new();
@@ -48,7 +49,7 @@ pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, Os
     let settings: Settings = serde_path_to_error::deserialize(tree).map_err(|error| {
         let path = error.path().to_string();
         let key = path.split('[').next().unwrap_or(&path);
-        // serde's message would quote the value.
+        // serde's message quotes the value, so it is replaced where the value may be a secret.
         match error.inner().to_string() {
             _ if SECRETS.contains(&key) => blame(key, "expected quoted text"),
             problem if key == "webhooks" && problem.starts_with("invalid type") => {
@@ -136,7 +137,7 @@ fn from_file(path: &Path, defaults: &Value) -> Result<Vec<Assignment>> {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
         let line = before.iter().filter(|&&byte| byte == b'\n').count();
         let key = text.lines().nth(line).and_then(|line| line.split_once('=')).map(|(key, _)| key.trim());
-        // What stands before an `=` can also be a secret, on a line of a list.
+        // Name the key only if it is a known setting. In a multi-line list, the text before an `=` can be a secret.
         let is_setting = |key: &&str| {
             let key = secret_in_file(key).unwrap_or(key);
             defaults.get(key).is_some()
@@ -175,7 +176,7 @@ fn from_environment(
         let text = text.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
         // An env file saved on Windows leaves a carriage return on every value.
         let text = text.trim();
-        // The default's type says how to read the text, so a secret made of digits stays text.
+        // The type of the default decides how the text is parsed, so a secret made of digits stays a string.
         let value = match defaults.pointer(&pointer(&key)) {
             Some(Value::Bool(_) | Value::Number(_)) => {
                 serde_json::from_str(&text.to_lowercase()).unwrap_or_else(|_| text.into())

@@ -1,4 +1,4 @@
-//! What must hold among the settings, beyond their types.
+//! Validation of the settings beyond their types, including the rules that involve several settings.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::Settings;
 
 const SECRET_BYTES_MIN: usize = 32;
 
-/// A key, and what is wrong with it.
+/// Returns the key of the first invalid setting, and what is wrong with it.
 pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)> {
     let long = |secret: &super::Secret| secret.expose().len() >= SECRET_BYTES_MIN;
     let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
@@ -112,7 +112,7 @@ fn is_plain(name: &str) -> bool {
 }
 
 fn is_origin(text: &str) -> bool {
-    // Apps' own schemes, such as capacitor://localhost, have no origin in the URL standard.
+    // Compare by hand, because the URL standard gives no origin to custom schemes such as capacitor://localhost.
     let exact = |url: url::Url| {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         url.host_str().is_some_and(|host| format!("{}://{host}{port}", url.scheme()) == text)

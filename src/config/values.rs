@@ -1,4 +1,4 @@
-//! The types of settings, each refusing the values that would make no sense.
+//! The value types of settings, which reject invalid values when they are deserialised.
 
 use std::{fmt, net::IpAddr, num::NonZeroU32, time::Duration};
 
