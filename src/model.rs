@@ -1,6 +1,6 @@
-//! The vocabulary that every module shares: ids, the objects of the API, and errors.
+//! The types that every module shares: ids, the objects of the API, and errors. Start at [`Event`] and [`Error`].
 //!
-//! Nothing here does I/O. A value that came from outside is checked once, when it is built.
+//! Nothing here does I/O. A value that comes from outside is validated once, when it is constructed.
 
 mod column;
 mod conversation;

@@ -1,8 +1,11 @@
 //! A sea-orm entity for each table. The files in `migrations/` create the tables and explain their columns.
 //!
-//! Plain queries use these entities and the query builder. Raw SQL is for statements whose locks, index or exact form
-//! matter: appending events, the visibility rule, and claiming jobs. `platform/db/tests.rs` compares the entities
-//! with the migrated schema.
+//! Plain queries use these entities and the query builder. Raw SQL is for statements that depend on locks, an index or
+//! a multi-row form that the entities cannot express: appending events, the visibility rule, and claiming jobs.
+//! `platform/db/tests.rs` compares the entities with the migrated schema.
+//!
+//! On MySQL, text is stored in binary columns so that it compares byte for byte. The default collation treats `Bob` and
+//! `bób` as equal, and even `utf8mb4_bin` ignores trailing spaces.
 
 pub mod account;
 pub mod block;

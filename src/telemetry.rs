@@ -1,6 +1,6 @@
-//! Logs, metrics and traces. Start at [`metric`], which has every metric, or at [`TraceParent`].
+//! Logs, metrics and traces. Start at [`metric`], which declares every metric, or at [`TraceParent`] for tracing.
 //!
-//! Logs hold no message text and no token. Metrics, traces and diagnostics hold no ids either.
+//! Logs never contain message text or tokens. Metrics, traces and diagnostics contain no ids either.
 
 mod export;
 mod instruments;

@@ -1,4 +1,4 @@
-//! Macros that let the types of this module stand in entities and statements.
+//! Macros that let this module's types be used as columns of sea-orm entities and as values in statements.
 
 /// Lets a newtype be bound to a statement and read from a row as its inner value.
 macro_rules! column_type {
@@ -61,9 +61,9 @@ macro_rules! column_type {
 }
 pub(crate) use column_type;
 
-/// An enum that is stored as a small integer. The integers are part of the data format.
+/// Declares an enum that is stored as a small integer. The integers are part of the data format.
 ///
-/// An integer that is not listed is an error, unless `else` names the variant that stands for it.
+/// Reading an integer that is not listed is an error, unless `else` names a fallback variant.
 macro_rules! stored_enum {
     ($(#[$outer:meta])* pub enum $name:ident { $($(#[$inner:meta])* $variant:ident = $code:literal,)+ } $(else $other:ident)?) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]

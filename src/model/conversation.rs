@@ -1,3 +1,5 @@
+//! Conversations and their members, as they appear in events.
+
 use sea_orm::FromQueryResult;
 use serde::Serialize;
 use utoipa::ToSchema;

@@ -1,4 +1,4 @@
-//! What an audit can find.
+//! The kinds of inconsistency that an audit can find.
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -25,7 +25,7 @@ pub enum Damage {
     IndexWrong,
 }
 
-/// One piece of damage, with as much of where it lies as applies.
+/// One inconsistency, with whichever parts of its location apply.
 pub struct Finding {
     pub damage: Damage,
     pub event: Option<LogPosition>,
@@ -33,10 +33,10 @@ pub struct Finding {
     pub device: Option<DeviceId>,
 }
 
-/// What the audit of one batch came to.
+/// The result of auditing one batch.
 #[derive(Default)]
 pub struct Findings {
-    /// Events, timeline entries, devices, ledgers and index entries that were looked at.
+    /// How many events, timeline entries, devices, ledgers and index entries were checked.
     pub checked: usize,
     pub found: Vec<Finding>,
 }
@@ -50,7 +50,7 @@ impl Damage {
         Finding { damage: self, event: None, entry: Some(entry), device: None }
     }
 
-    /// Whether it is in what only SQL has, and so cannot be rebuilt.
+    /// Whether the damaged data exists only in SQL, and so cannot be rebuilt.
     pub fn is_loss(self) -> bool {
         matches!(
             self,

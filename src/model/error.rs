@@ -1,4 +1,4 @@
-//! Every way that a request can fail, by what the caller would do about it.
+//! Every way that a request can fail, grouped by what the caller should do about it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -53,13 +53,13 @@ pub enum Error {
     /// A write may or may not have happened.
     #[error("{0}")]
     Unavailable(&'static str),
-    /// Holds the name of the feature.
+    /// A feature is off until the upgrade finishes. The string names the feature.
     #[error("{0} cannot be used while a replica of an older version is running; finish the upgrade")]
     OlderReplica(String),
     /// A service other than the database failed, and a write to it may or may not have happened.
     #[error("{service} is not answering")]
     ServiceUnavailable { service: &'static str, source: Cause },
-    /// The source is for the log alone.
+    /// The database failed. `source` is logged, and never shown to the caller.
     #[error("{}", .failure.describe())]
     Store { failure: StoreFailure, source: Cause },
 }
@@ -78,13 +78,13 @@ pub enum Reason {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoreFailure {
-    /// Unreachable, hung, full or read-only. A write's outcome is unknown.
+    /// The database is unreachable, hung, full or read-only. A write's outcome is unknown.
     Unavailable,
     /// Another transaction held a lock for too long. Nothing was written.
     LockWait,
     /// The transaction lost to a deadlock and can be run again.
     Deadlock,
-    /// A unique key refused a row; a second run will see the row that came first.
+    /// A row violated a unique key. A retry of the transaction will see the row that came first.
     Duplicate,
     /// A statement or a stored value is wrong, so trying again will not help.
     Fault,
@@ -113,7 +113,7 @@ impl Error {
         Self::ServiceUnavailable { service, source: cause.into().into() }
     }
 
-    /// Stored data, or our own code, is not as it must be.
+    /// An internal error: the stored data is corrupt, or the code has a bug.
     pub fn fault(cause: impl Into<AnyError>) -> Self {
         Self::store(StoreFailure::Fault, cause)
     }
@@ -125,13 +125,13 @@ impl Error {
         }
     }
 
-    /// Whether waiting, rather than changing the request or the data, will cure this.
+    /// Whether the error is temporary, so that the same request can succeed later.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::OlderReplica(_) | Self::ServiceUnavailable { .. })
             || self.failure().is_some_and(|kind| kind != StoreFailure::Fault)
     }
 
-    /// What an operator needs to know.
+    /// Describes the error for an operator, including the underlying cause that callers are not shown.
     pub fn cause(&self) -> String {
         match self {
             Self::Store { source, .. } => source.to_string(),

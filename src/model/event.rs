@@ -1,3 +1,5 @@
+//! Events, their types, and their recipients.
+
 use std::{fmt, sync::Arc};
 
 use serde::Serialize;
@@ -93,7 +95,7 @@ stored_enum! {
     } else Unknown
 }
 
-/// The type of the event that only webhooks and the feed get. It is in no log.
+/// The event type of an offline notice. Only webhooks and the feed get it, and it is not stored in any log.
 pub const NOTICE_TYPE: &str = "message.notify";
 
 impl EventType {
@@ -104,7 +106,8 @@ impl EventType {
         )
     }
 
-    /// The feature level from which replicas can read it. A new type takes that of the migration that brings it.
+    /// The feature level from which replicas can read this type. A new type takes the version of the migration that
+    /// introduces it.
     pub fn feature_level(self) -> i64 {
         use EventType::*;
         match self {
@@ -129,7 +132,7 @@ impl EventType {
         }
     }
 
-    /// Whether it raises the conversation's `member_version`.
+    /// Whether an event of this type raises the conversation's `member_version`.
     pub fn changes_membership(self) -> bool {
         use EventType::*;
         matches!(
@@ -150,15 +153,17 @@ impl fmt::Display for EventType {
     }
 }
 
-/// A fan-out to more members or readers than this is large. It has its own queues, so that it does not slow the others.
+/// A fan-out to more members or readers than this counts as large. Large fan-outs have their own queues, so that they
+/// do not slow down small ones.
 pub const LARGE_FAN_OUT: usize = 32;
 
-/// An event with the timelines that it went into.
+/// An event with its position in each recipient's timeline.
 #[derive(Debug)]
 pub struct AddressedEvent {
     pub event: Event,
     pub recipients: Vec<TimelinePosition>,
-    /// Recipients, in key order, who must not be shown `event` on this evidence.
+    /// The recipients, sorted by key, who were not confirmed as allowed to see the event. They must not be given this
+    /// copy of it, and read it from their own timelines under the visibility rule.
     pub withheld: Vec<UserKey>,
 }
 

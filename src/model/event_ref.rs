@@ -9,16 +9,17 @@ use super::{
     time::Timestamp,
 };
 
-/// Points at an event without holding any of it. Its text form is the event's public id.
+/// Identifies an event without holding its content. Its text form is the event's public id.
 ///
-/// The time keeps ids distinct when a restore from backup gives the same sequence number out again.
+/// The timestamp keeps ids distinct when a sequence number is given out again after a restore from backup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum EventRef {
     /// An event that only one user gets. It is in that user's timeline, and in no log.
     Private(TimelinePosition, Timestamp),
     /// An event in a conversation's log.
     Logged(LogPosition, Timestamp),
-    /// The `message.notify` event about the message at this position. It is made when it is sent, and never stored.
+    /// The offline notice (`message.notify`) for the message at this position. It is built when it is sent, and never
+    /// stored.
     Notice(LogPosition, Timestamp),
 }
 

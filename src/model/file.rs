@@ -1,4 +1,8 @@
-//! A file as clients see it, and the signing of its URL.
+//! A file as clients see it, and the signing of its download URL.
+//!
+//! Signed URLs expire, so they are never stored. A URL is signed each time a stored file is turned into a
+//! [`SignedFile`]. Messages are written out on a dozen code paths, and since a message can hold only signed files, none
+//! of them can forget to sign.
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,7 +36,7 @@ pub struct SignedFile {
     url_expires_at: Timestamp,
 }
 
-/// Cheap to clone. Whatever reads a message or a file takes one, so no message can leave with an unsigned URL.
+/// Signs and verifies download URLs. All code that reads a message or a file needs one. Cheap to clone.
 #[derive(Clone)]
 pub struct UrlSigner {
     key: Arc<hmac::Key>,
@@ -47,7 +51,7 @@ impl UrlSigner {
     }
 
     pub fn sign(&self, facts: FileFacts) -> SignedFile {
-        // The expiry is rounded up, so that reads in a row give one URL, which a browser can cache.
+        // The expiry is rounded up, so that consecutive reads give the same URL, which a browser can cache.
         let step = (self.lifetime.as_secs() as i64 / 4).max(1);
         let expires = (Timestamp::now().plus(self.lifetime).millis() / 1000 / step + 1) * step;
         let signature =
@@ -57,7 +61,7 @@ impl UrlSigner {
         SignedFile { facts, url, url_expires_at: Timestamp::from_millis(expires * 1000) }
     }
 
-    /// `expires` is in seconds since 1970.
+    /// Verifies a URL's signature and expiry. `expires` is a Unix time in seconds.
     pub fn check(&self, id: &FileId, expires: i64, signature: &str) -> Result<()> {
         let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap_or_default();
         if hmac::verify(&self.key, &signed_text(id, expires), &signature).is_err() {

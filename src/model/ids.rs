@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::column::column_type;
 
-/// Who is asking.
+/// Who is making a request.
 #[derive(Clone, Debug)]
 pub enum Caller {
     /// The app's backend, holding the admin key.
@@ -71,7 +71,7 @@ integer_id! {
     UserSeq;
 }
 
-/// As text, since the number is too large for JavaScript.
+/// Job ids are sent as strings, since they are too large for JavaScript's numbers.
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
@@ -207,7 +207,7 @@ fn check_text(what: &str, text: &str) -> Result<(), InvalidId> {
     Ok(())
 }
 
-/// For ids that appear in paths, where clients and proxies would resolve `.` and `..` away.
+/// Validates an id that appears in URL paths, where clients and proxies would normalise `.` and `..` away.
 fn check_segment(what: &str, text: &str) -> Result<(), InvalidId> {
     if matches!(text, "." | "..") {
         return Err(InvalidId(format!("{what} cannot be \".\" or \"..\"")));
@@ -216,7 +216,7 @@ fn check_segment(what: &str, text: &str) -> Result<(), InvalidId> {
 }
 
 impl ConversationId {
-    /// The `~` is outside the alphabet of chosen ids, so the two kinds cannot collide.
+    /// An id that a caller chooses cannot contain `~`, so it cannot collide with a generated one.
     pub fn generate() -> Self {
         Self(format!("c~{}", random_token(20)).into())
     }
@@ -237,7 +237,7 @@ impl UserId {
 }
 
 impl FileId {
-    /// In lower case, since some file systems do not tell the cases apart.
+    /// The id is in lower case, since some file systems are case-insensitive.
     pub fn generate() -> Self {
         Self(random_token(28).to_lowercase().into())
     }
@@ -255,7 +255,7 @@ impl ReplicaId {
     }
 }
 
-/// Letters and digits from a cryptographic generator: nearly six bits each.
+/// Returns random letters and digits from a cryptographic generator. Each has nearly six bits of entropy.
 pub fn random_token(length: usize) -> String {
     Alphanumeric.sample_string(&mut rand::rng(), length)
 }

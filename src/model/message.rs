@@ -1,3 +1,5 @@
+//! A message as the API returns it.
+
 use std::{collections::BTreeMap, ops::Not};
 
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! The app's own JSON. It is kept as text, so that numbers keep their digits.
+//! Metadata: arbitrary JSON that the app attaches. It is kept as text, so that numbers lose no precision.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,8 @@ column_type!(Metadata, String, |json| json.0.get().to_owned(), |text| RawValue::
     .map(Metadata));
 
 impl RawMetadata {
-    /// The size counts without white space or needless escapes, so it does not depend on the client's encoder.
+    /// Validates and compacts the metadata. The size limit applies without white space or needless escapes, so it does
+    /// not depend on the client's encoder.
     pub fn check(&self, limits: &Limits) -> Result<Metadata> {
         let bytes_max = limits.metadata_bytes.get();
         let levels_max = limits.metadata_levels.get();
@@ -54,7 +55,7 @@ impl Metadata {
         self.0.get() == "{}"
     }
 
-    /// The same text for the same object, whichever order a client's map wrote its keys in.
+    /// Returns the JSON with sorted keys, so that equal objects give the same text whatever order the client used.
     pub fn canonical(&self) -> String {
         let mut text = String::new();
         write_compact(&self.0, KeyOrder::Sorted, usize::MAX, &mut text).expect("metadata was checked");
@@ -88,7 +89,7 @@ enum Flaw {
     Json(#[from] serde_json::Error),
 }
 
-/// Decoding each string is what finds lone surrogates: `RawValue` lets them through.
+/// Writes `value` without white space. Each string is decoded to reject lone surrogates, which `RawValue` accepts.
 fn write_compact(value: &RawValue, keys: KeyOrder, levels: usize, out: &mut String) -> Result<(), Flaw> {
     let json = value.get();
     match json.as_bytes().first() {

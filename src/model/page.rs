@@ -1,4 +1,4 @@
-//! The two shapes of a list, and what a client passes to page through them.
+//! Pagination: pages by cursor and by sequence number, and the `cursor` and `limit` parameters.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::{
@@ -71,12 +71,12 @@ impl Limit {
         self.0.into()
     }
 
-    /// One row more than the page holds, which tells whether another page follows.
+    /// The number of rows to query: one more than the page holds, which shows whether another page follows.
     pub fn probe(self) -> i64 {
         self.count() + 1
     }
 
-    /// Drops the probe row, and says whether there was one.
+    /// Truncates `rows` to the page size, and returns whether there were more.
     pub fn cut<T>(self, rows: &mut Vec<T>) -> bool {
         let more = rows.len() > self.0 as usize;
         rows.truncate(self.0 as usize);

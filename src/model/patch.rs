@@ -1,3 +1,5 @@
+//! Fields of `PATCH` requests, in which an absent field differs from `null`.
+
 use serde::{Deserialize, Deserializer};
 
 /// One field of a `PATCH` body: absent keeps, `null` clears, a value sets. Needs `#[serde(default)]`.

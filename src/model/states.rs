@@ -1,4 +1,4 @@
-//! The states of jobs and of files, as their rows hold them.
+//! The states of jobs and of files, as stored in their rows.
 
 use super::column::stored_enum;
 

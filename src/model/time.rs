@@ -1,3 +1,5 @@
+//! Timestamps, which are stored as Unix milliseconds and shown as RFC 3339.
+
 use std::{fmt, time::Duration};
 
 use chrono::{DateTime, Datelike, SecondsFormat, Utc};

@@ -1,4 +1,4 @@
-//! A counter that transactions raise. One that falls shows that commits were lost.
+//! A counter that write transactions increment. If it goes down, the database has lost commits.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! A range of a timeline that a reset moved a device's cursor over, unsent.
+//! A range of a timeline that was never sent to a device, because a reset moved its cursor past it.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! A dissolved conversation whose members or files have not all been cleared away yet.
+//! A dissolved conversation whose members or files have not all been deleted yet.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! A silence that was running when its member left. It applies again if they come back.
+//! A silence that was still in force when the member left. It applies again if they rejoin.
 
 use sea_orm::entity::prelude::*;
 

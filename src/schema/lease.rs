@@ -1,4 +1,4 @@
-//! Names the replica that runs a task which only one may run.
+//! A lease on a background task, which names the one replica that may run it.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! How far a commit counter fell in the loss that began this epoch.
+//! How many commits one commit counter lost, in the loss that began the current epoch.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! A user's membership of a conversation, with their own marks and settings.
+//! A user's membership of a conversation, with their read mark and personal settings.
 
 use sea_orm::entity::prelude::*;
 

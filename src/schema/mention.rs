@@ -1,4 +1,4 @@
-//! Leads from a user to a message that mentions them.
+//! An index from a user to the messages that mention them.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! A server process, with the end of its lease.
+//! A server process, and when its lease expires.
 
 use sea_orm::entity::prelude::*;
 

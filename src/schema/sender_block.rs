@@ -1,4 +1,4 @@
-//! The senders of 64 events of a log, which unread counts read in place of the events.
+//! A block of the sender index: the senders of 64 consecutive events. Unread counts read it instead of the events.
 
 use sea_orm::entity::prelude::*;
 

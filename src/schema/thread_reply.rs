@@ -1,4 +1,4 @@
-//! Leads from the root of a thread to one of its replies.
+//! An index from the root of a thread to its replies.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! 32 entries of a user's timeline.
+//! A block of 32 consecutive entries of a user's timeline.
 
 use sea_orm::entity::prelude::*;
 

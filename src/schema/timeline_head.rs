@@ -1,4 +1,4 @@
-//! The end of a user's timeline, with the entries that do not yet fill a block.
+//! The head of a user's timeline, with the latest entries, which do not yet fill a block.
 
 use sea_orm::entity::prelude::*;
 

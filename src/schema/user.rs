@@ -1,4 +1,4 @@
-//! A user. An erased user keeps a bare row, so that logs can name the sender and old tokens stay revoked.
+//! A user. An erased user keeps a minimal row, so that events can still name their sender and old tokens stay revoked.
 
 use sea_orm::entity::prelude::*;
 

@@ -1,4 +1,4 @@
-//! Where metrics and spans go: to `/metrics`, and by OTLP wherever the standard `OTEL_*` variables say.
+//! Exports metrics for `/metrics`, and metrics and spans by OTLP as the standard `OTEL_*` variables configure.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -25,7 +25,8 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Call it once. `instance` tells this process's exports from other replicas'.
+    /// Sets up the exporters and registers every metric. Call it once. `instance` distinguishes this process's exports
+    /// from those of other replicas.
     pub fn install(instance: String) -> Result<Self> {
         let registry = Registry::new();
         if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
@@ -52,12 +53,12 @@ impl Telemetry {
         self.tracers.as_ref().map(|tracers| tracers.tracer("tidings"))
     }
 
-    /// As Prometheus text.
+    /// Renders the metrics in Prometheus's text format.
     pub fn render(&self) -> String {
         TextEncoder::new().encode_to_string(&self.registry.gather()).expect("our instruments are well formed")
     }
 
-    /// Each series by its name, less the histograms' buckets.
+    /// Returns the value of each series by name, leaving out histogram buckets.
     pub fn values(&self) -> BTreeMap<String, f64> {
         let text = self.render();
         let samples = text.lines().filter(|line| !line.starts_with('#') && !line.contains("_bucket{"));
@@ -65,7 +66,7 @@ impl Telemetry {
         samples.filter_map(|(name, value)| Some((name.to_owned(), value.parse().ok()?))).collect()
     }
 
-    /// Exports what is left. A collector that is away does not hold the shutdown up for long.
+    /// Exports what is still buffered, with a time limit so that an unavailable collector cannot hold up the shutdown.
     pub async fn flush(&self) {
         let meters = self.meters.clone();
         let tracers = self.tracers.clone();
@@ -90,7 +91,8 @@ fn resource(instance: String) -> Resource {
         .build()
 }
 
-/// `None` if the signal is not exported. Left to itself, the library would send to localhost, and as JSON.
+/// Returns the OTLP protocol for `signal`, or `None` if the signal is not exported. The library's own defaults would
+/// send JSON to localhost.
 fn protocol_for(signal: &str) -> Result<Option<Protocol>> {
     let setting = |what: &str| {
         let names = [format!("OTEL_EXPORTER_OTLP_{signal}_{what}"), format!("OTEL_EXPORTER_OTLP_{what}")];

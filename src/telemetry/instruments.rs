@@ -1,4 +1,4 @@
-//! The three kinds of metric. Until they are registered they do nothing.
+//! Counters, histograms and gauges. They export nothing until they are registered.
 
 use std::sync::OnceLock;
 
@@ -8,12 +8,12 @@ use opentelemetry::{
 };
 use parking_lot::Mutex;
 
-/// The targets in `docs/slo.md` must be among these.
+/// The buckets of duration histograms. Each latency target in `docs/slo.md` must be one of these boundaries.
 const SECONDS: [f64; 14] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
 const COUNTS: [f64; 8] = [1.0, 2.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0];
 
-/// A name, and the values that it takes.
+/// A label's name and its possible values.
 pub type Label = (&'static str, &'static [&'static str]);
 
 pub struct Spec {
@@ -42,7 +42,7 @@ impl Counter {
         Self(spec, OnceLock::new())
     }
 
-    /// A count below zero adds nothing.
+    /// A negative count is ignored.
     pub fn add(&self, count: impl TryInto<u64>) {
         self.add_to([], count);
     }
@@ -55,7 +55,7 @@ impl Counter {
 }
 
 impl Instrument for Counter {
-    /// Every series starts at 0, since Prometheus sees no increase in a first sample.
+    /// Starts every series at 0, since Prometheus does not count a series' first sample as an increase.
     fn register(&'static self, meter: &Meter) {
         let counter =
             self.1.get_or_init(|| meter.u64_counter(self.0.name).with_description(self.0.help).build());
@@ -103,7 +103,7 @@ impl Instrument for Histogram {
     }
 }
 
-/// Holds its last readings, so that a scrape reads nothing itself.
+/// A gauge that stores its latest readings, so that a scrape never has to measure anything.
 pub struct Gauge(Spec, Mutex<Vec<(Vec<KeyValue>, f64)>>);
 
 impl Gauge {
@@ -111,12 +111,12 @@ impl Gauge {
         Self(spec, Mutex::new(Vec::new()))
     }
 
-    /// `None` makes it absent.
+    /// Sets the reading. `None` removes the series.
     pub fn set(&self, value: impl Into<Option<f64>>) {
         *self.1.lock() = value.into().map(|value| (Vec::new(), value)).into_iter().collect();
     }
 
-    /// By its one label. A series that is not given becomes absent.
+    /// Replaces all the readings of a gauge that has one label. A series that is not in `readings` is removed.
     pub fn set_all(&self, readings: impl IntoIterator<Item = (&'static str, f64)>) {
         *self.1.lock() =
             readings.into_iter().map(|(label, value)| (self.0.attributes([label]).into(), value)).collect();

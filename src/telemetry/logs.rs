@@ -1,3 +1,5 @@
+//! Sets up `tracing`: the log level and format, and the export of spans.
+
 use std::io::{self, IsTerminal};
 
 use tracing::level_filters::LevelFilter;
@@ -12,7 +14,8 @@ use crate::config::{Log, LogFormat};
 /// Sends logs to standard error, and spans to `tracer`. Call it once.
 pub fn start_logging(settings: &Log, tracer: Option<opentelemetry_sdk::trace::SdkTracer>) {
     let level: LevelFilter = settings.level.parse().expect("the level was checked with the settings");
-    // Libraries log frames and statements at their lower levels, and those hold text and tokens.
+    // Libraries may log only errors. At more verbose levels they log frames and statements, which contain message text
+    // and tokens.
     let filter = Targets::new()
         .with_target("tidings", level)
         .with_target(EXPORTED, LevelFilter::OFF)

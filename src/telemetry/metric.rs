@@ -1,6 +1,9 @@
-//! Every metric. `docs/metrics.md` lists them as Prometheus names them, and a test keeps the two in step.
+//! Declares every metric. `docs/metrics.md` lists them under their Prometheus names, and a test keeps the two in step.
 //!
-//! No label's value comes from a user, so the number of series is fixed.
+//! Metrics are declared here rather than in the modules that use them, so that every counter can be started at 0 and
+//! the catalogue can be read as a whole. No label value comes from a user, so the number of series is bounded.
+//!
+//! A message counts as fanned out when its job's row first becomes `done`, so no retry or replay counts it again.
 
 use super::instruments::{Counter, Gauge, Histogram, Instrument, Label, Spec};
 
@@ -25,7 +28,7 @@ const LIMIT: Label = (
 );
 const BUDGET: Label = ("budget", &["connections", "memory"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
-// Only a counter's values need listing, so that it can start at 0.
+// Only a counter's labels need their values listed, so that each series can start at 0. These are for a histogram.
 const ROUTE: Label = ("route", &[]);
 const METHOD: Label = ("method", &[]);
 const STATUS: Label = ("status", &[]);
@@ -38,7 +41,7 @@ macro_rules! catalogue {
 }
 
 catalogue! {
-    // The funnel
+    // A message's path, from send to ack
     ACCEPTED: Counter "tidings.messages.accepted" "" []
         "Sends that passed their checks; each ends as persisted, a duplicate or failed";
     PERSISTED: Counter "tidings.messages.persisted" "" []

@@ -1,8 +1,10 @@
+//! The resource usage of this process, read from procfs.
+
 use std::fs;
 
 use serde::Serialize;
 
-/// What this process takes of the machine.
+/// This process's memory and threads, and its limit on open files.
 #[derive(Serialize)]
 pub struct Usage {
     pub resident_bytes: u64,

@@ -1,4 +1,4 @@
-//! The latest warnings and errors, kept in memory for diagnostics. Only fields that can hold no id are taken.
+//! The latest warnings and errors, kept in memory for diagnostics. Fields that could contain an id are left out.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -14,12 +14,12 @@ use tracing_subscriber::{Layer, layer::Context};
 use super::trouble::Trouble;
 
 const KINDS_KEPT: usize = 100;
-/// Their values are constants of this program.
+/// The log fields that are safe to keep, because their values are constants in this program.
 const PLAIN_FIELDS: [&str; 4] = ["message", "code", "task", "destination"];
 
 static RECENT: Mutex<Vec<RecentError>> = Mutex::new(Vec::new());
 
-/// Log lines that are alike, as one, so that a flood of one kind does not push the others out.
+/// Similar log lines merged into one entry, so that a flood of one kind does not evict the others.
 #[derive(Clone, Serialize)]
 pub struct RecentError {
     #[serde(flatten)]
@@ -27,7 +27,7 @@ pub struct RecentError {
     count: u64,
     first_at: String,
     last_at: String,
-    /// Of the last.
+    /// The trace id of the latest occurrence.
     #[serde(skip_serializing_if = "Option::is_none")]
     trace_id: Option<String>,
 }
@@ -42,7 +42,7 @@ struct ErrorKey {
     trouble: Option<Trouble>,
 }
 
-/// The one that came last is last.
+/// Returns the entries in order of their latest occurrence, oldest first.
 pub fn recent_errors() -> Vec<RecentError> {
     RECENT.lock().clone()
 }

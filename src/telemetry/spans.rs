@@ -1,7 +1,7 @@
 //! The spans that are exported by OTLP. They are `tracing` spans with their own target, which logs leave out.
 //!
-//! A message changes tasks and replicas on its way, so each step is told its parent, as a [`TraceParent`]. A step of a
-//! trace that is not sampled makes no span.
+//! A message moves between tasks and replicas, so each step is given its parent explicitly, as a [`TraceParent`]. The
+//! steps of a trace that is not sampled create no spans.
 
 use std::fmt;
 
@@ -20,7 +20,7 @@ use super::trace_id::TraceId;
 /// The `tracing` target of every exported span.
 pub const EXPORTED: &str = "exported";
 
-/// A span with any other field is not exported. These hold only this program's own words and numbers.
+/// A span with any other field is not exported. These fields hold only constants and numbers, never user data.
 const ALLOWED_FIELDS: [&str; 9] = [
     "otel.kind",
     "otel.name",
@@ -51,8 +51,8 @@ fn is_exported(metadata: &Metadata<'_>) -> bool {
     metadata.is_span() && metadata.target() == EXPORTED && metadata.fields().iter().all(is_allowed)
 }
 
-/// `root_span!(name, caller, fields…)` starts the span of a request, at which the sampler decides.
-/// `caller` is the client's own span, if it named one.
+/// `root_span!(name, caller, fields…)` starts a request's span, which is where the sampling decision is made. `caller`
+/// is the client's own span, if it sent a `traceparent`.
 macro_rules! root_span {
     ($name:literal, $caller:expr $(, $($field:tt)+)?) => {{
         let span = tracing::info_span!(target: $crate::telemetry::EXPORTED, parent: None, $name, otel.kind = "server" $(, $($field)+)?);
@@ -82,20 +82,20 @@ pub(crate) use child_span;
 pub fn follow(span: &Span, parents: impl IntoIterator<Item = TraceParent>) {
     let mut parents = parents.into_iter();
     if let Some(first) = parents.next() {
-        // It fails only if no spans are exported.
+        // `set_parent` fails only if span export is off.
         let _ = span.set_parent(Context::new().with_remote_span_context(first.context()));
     }
     parents.for_each(|other| span.add_link(other.context()));
 }
 
-/// The status has no description, since a cause can quote anything.
+/// Marks the span as an error if `failed`. The status has no description, since a cause could quote user data.
 pub fn fail_if(span: &Span, failed: bool) {
     if failed {
         span.set_status(Status::error(""));
     }
 }
 
-/// A span that others can follow from. As text, it is a W3C `traceparent`.
+/// Identifies a span, so that other spans can use it as their parent. Its text form is a W3C `traceparent`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TraceParent {
     trace: [u8; 16],

@@ -1,9 +1,11 @@
+//! The `trace_id` that appears in responses and logs.
+
 use std::fmt;
 
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
 use serde::{Serialize, Serializer};
 
-/// Ties an answer to the log lines about it. It has the form of a W3C trace id.
+/// Links a response to the log lines about it. It has the form of a W3C trace id.
 #[derive(Clone, Copy, Debug)]
 pub struct TraceId(pub(super) opentelemetry::TraceId);
 

@@ -1,6 +1,9 @@
+//! Classifies the text of an error into a category that is safe to put in diagnostics.
+
 use serde::Serialize;
 
-/// The kind of a failure. It stands in for the cause, whose text can quote an address, an id or a statement.
+/// The category of a failure. Diagnostics show it instead of the cause, which can quote an address, an id or a
+/// statement.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trouble {
@@ -14,7 +17,7 @@ pub enum Trouble {
     Other,
 }
 
-/// The first that matches counts.
+/// The phrases that identify each category. The first match wins.
 const SIGNS: [(Trouble, &[&str]); 7] = [
     (Trouble::Certificate, &["certificate"]),
     (Trouble::Refused, &["connection refused"]),
