@@ -1,4 +1,4 @@
-//! A file store as a whole, for backups and moves. No server is involved.
+//! Copies and checks a whole file store, in a folder or an S3 bucket, without a running server.
 
 use std::{collections::HashSet, path::Path as Folder, sync::Arc};
 
@@ -17,9 +17,9 @@ use crate::{
 
 const FILES_AT_ONCE: usize = 8;
 
-/// What a database expects in its store.
+/// The objects that a database expects to find in its file store.
 pub struct Inventory {
-    /// With their sizes.
+    /// Each file's id and size.
     files: Vec<(FileId, u64)>,
     mark: Option<Path>,
 }
@@ -56,19 +56,20 @@ impl FileArchive {
         open_folder(folder).map(Self)
     }
 
-    /// For its owner only, whoever may enter `folder`.
+    /// Creates the store in `folder`, accessible only to its owner whatever the permissions of `folder` are.
     pub fn made_in(folder: &Folder) -> Result<Self> {
         DataDir::open(&folder.join("files"))?;
         Self::in_folder(folder)
     }
 
-    /// The name of the empty object that ties the database to its store, if that is not here.
+    /// Returns the name of the marker, the empty object that ties the database to its store, if this store lacks it.
     pub async fn lacking_mark<'a>(&self, inventory: &'a Inventory) -> Result<Option<&'a Path>> {
         let Some(mark) = &inventory.mark else { return Ok(None) };
         Ok((!self.has(mark, 0).await?).then_some(mark))
     }
 
-    /// Copies what `to` lacks, so it can be repeated. Returns the files that neither has whole.
+    /// Copies the files that `to` lacks, so it is safe to repeat. Returns the files of which neither store has a
+    /// complete copy.
     pub async fn copy(
         &self,
         inventory: &Inventory,
@@ -101,7 +102,7 @@ impl FileArchive {
         Ok(missing)
     }
 
-    /// The files that are absent, or of another size.
+    /// Returns the files that are missing or have the wrong size.
     pub async fn lacking(&self, inventory: &Inventory) -> Result<Vec<FileId>> {
         let checks = inventory
             .files
@@ -110,7 +111,7 @@ impl FileArchive {
         stream::iter(checks).buffered(FILES_AT_ONCE).try_filter_map(async |id| Ok(id)).try_collect().await
     }
 
-    /// Deletes the rest, which no erasure would ever find.
+    /// Deletes the files that are not in `inventory`. No row refers to them, so an erasure would never find them.
     pub async fn keep_only(&self, inventory: &Inventory) -> Result<()> {
         let kept: HashSet<_> =
             inventory.files.iter().map(|(id, _)| object_path(id)).chain(inventory.mark.clone()).collect();
@@ -127,7 +128,7 @@ impl FileArchive {
         Ok(unless_missing(self.0.head(path)).await?.is_some_and(|object| object.size == size))
     }
 
-    /// False if it is not here to be copied.
+    /// Returns false if neither store has the file at the expected size.
     async fn copy_one(&self, path: &Path, size: u64, to: &Self) -> Result<bool> {
         if to.has(path, size).await? {
             return Ok(true);

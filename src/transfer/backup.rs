@@ -1,4 +1,8 @@
-//! Copies an embedded server's data as it was at one moment, whether or not it is running.
+//! Takes a point-in-time backup of a server on SQLite, whether or not the server is running.
+//!
+//! A backup takes no lock, so it does not block the server. It snapshots the database at one commit, and then copies
+//! the files that the snapshot lists. If one of them has been deleted meanwhile, it takes a new snapshot, up to eight
+//! in all, and copies only the files that it still lacks.
 
 use std::{fs, path::Path};
 
@@ -31,7 +35,8 @@ pub async fn back_up(settings: &Settings, to: &Path, progress: ProgressFn<'_>) -
     let store = FileArchive::of_server(settings)?;
     let archive = FileArchive::made_in(to)?;
 
-    // A file that is recalled after the snapshot may be gone before it is copied. A later snapshot does not list it.
+    // A file whose message is recalled after the snapshot may be deleted before it is copied. The next snapshot will
+    // not list it.
     let mut missing = Vec::new();
     for _ in 0..SNAPSHOTS_MAX {
         progress("Copying the database", 0, 0);
@@ -41,7 +46,7 @@ pub async fn back_up(settings: &Settings, to: &Path, progress: ProgressFn<'_>) -
         snapshot.close().await;
         fault_point!("backup.after_snapshot");
         let before = std::mem::replace(&mut missing, store.copy(&inventory, &archive, progress).await?);
-        // What two snapshots list, and was missing between them, was not recalled.
+        // A file that is listed and missing twice in a row was not recalled. It is lost, and retrying will not help.
         if missing.iter().all(|file| before.contains(file)) {
             archive.keep_only(&inventory).await?;
             for secret in SECRETS.into_iter().filter(|secret| settings.data_dir.join(secret).exists()) {

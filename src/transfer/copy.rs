@@ -1,6 +1,7 @@
-//! Moves an embedded server's data to MySQL, under the same epoch, so that clients go on as they were.
+//! Copies a server's data from SQLite to MySQL. The epoch stays the same, so clients resume without a reset.
 //!
-//! The target is marked while it is partial, and the source once it is superseded. So only one of them ever serves.
+//! The target is marked while the copy is incomplete, and the source is marked once the copy has finished. A server
+//! refuses to start on a marked database, so only one of the two ever serves.
 
 mod table;
 mod tables;
@@ -22,16 +23,16 @@ use crate::{
 
 pub struct Copied {
     pub rows: u64,
-    /// Fewer, if an earlier run had got some of the way.
+    /// Less than `rows` if an earlier run had already copied some.
     pub rows_written: u64,
-    /// `None` if they stay where they are.
+    /// `None` if no bucket is configured, so that the files stay in the data folder.
     pub files: Option<Moved>,
     pub location: String,
 }
 
 pub async fn copy_to_mysql(settings: &Settings, url: Secret, progress: ProgressFn<'_>) -> Result<Copied> {
     let path = DataDir::existing_database(&settings.data_dir)?;
-    // This takes the folder's lock, so no server changes it meanwhile.
+    // Opening the source locks the data folder, so no server can change it during the copy.
     let source = Database::open(&Settings { database_url: None, ..settings.clone() }).await?;
     migrate(&source).await?;
     let target = Database::open(&Settings { database_url: Some(url), ..settings.clone() }).await?;
@@ -55,7 +56,8 @@ pub async fn copy_to_mysql(settings: &Settings, url: Secret, progress: ProgressF
     Ok(Copied { rows, rows_written, files, location })
 }
 
-/// Marks the target as this source's, unless that would destroy anything.
+/// Marks the target as an unfinished copy of this source. Fails if the source has already moved, or if the target holds
+/// other data.
 async fn claim(source: &Database, target: &Database, copier: &mut TableCopier) -> Result<()> {
     let epoch = current_epoch(source).await?.epoch.to_string();
     let location = target.location();
@@ -80,7 +82,7 @@ async fn claim(source: &Database, target: &Database, copier: &mut TableCopier) -
     write_mark(target, StateKey::CopyingFrom, Some(&epoch)).await
 }
 
-/// From the data folder to the bucket, if the settings name one.
+/// Copies the uploaded files from the data folder to the S3 bucket, if one is configured.
 async fn copy_files(
     settings: &Settings,
     source: &SqliteFile,

@@ -1,4 +1,4 @@
-//! `backup.json`, which is written last and so marks a backup as whole.
+//! The manifest, `backup.json`. It is written last, so its presence shows that a backup is complete.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +17,8 @@ use crate::{
     platform::DataDir,
 };
 
-/// Not `tidings.db`, so that no server is started on a backup without a new epoch.
+/// The snapshot is not called `tidings.db`, so that a server cannot start on a backup without a restore, which renews
+/// the epoch.
 pub const SNAPSHOT: &str = "snapshot.db";
 const NAME: &str = "backup.json";
 const FORMAT: u32 = 1;
@@ -27,7 +28,7 @@ pub struct Manifest {
     format: u32,
     version: String,
     pub taken_at: Timestamp,
-    /// Of the snapshot, and of each secret that there is.
+    /// The checksums of the snapshot and of each secret in the backup, by file name.
     sha256: BTreeMap<String, String>,
     pub lost_files: Vec<FileId>,
 }
@@ -49,7 +50,7 @@ impl Manifest {
         SECRETS.into_iter().filter(|secret| self.sha256.contains_key(*secret)).collect()
     }
 
-    /// Also checks the snapshot and the secrets against it.
+    /// Reads the manifest, and verifies the checksums of the snapshot and the secrets.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(NAME);
         let text = fs::read_to_string(&path).map_err(|error| {

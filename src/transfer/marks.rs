@@ -1,4 +1,5 @@
-//! The marks that a copy to MySQL leaves in its source and its target. If both served, one epoch would name two histories.
+//! The markers that a copy to MySQL leaves in its source and its target, so that only one of the two can serve. If both
+//! served, two diverging histories would share one epoch.
 
 use anyhow::{Context, Result, bail};
 

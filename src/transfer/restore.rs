@@ -1,4 +1,4 @@
-//! Makes a data folder what a backup says, under a new epoch.
+//! Restores a backup into a data folder, under a new epoch.
 
 mod guard;
 
@@ -24,7 +24,7 @@ use crate::{
 pub struct Restored {
     pub moved: Moved,
     pub taken_at: Timestamp,
-    /// Where the folder's earlier contents went.
+    /// The folder to which the data folder's previous contents were moved.
     pub set_aside: Option<PathBuf>,
 }
 
@@ -94,16 +94,18 @@ async fn check_target(data_dir: &Path, backup: &Path, replace: bool) -> Result<(
         "{} already holds a database; add --replace to set it aside, or choose another --data-dir",
         data_dir.display()
     );
-    // One that cannot be read is what a restore is for. One that has moved may have replicas using its files.
+    // An unreadable database may be replaced, since that is what a restore is for. A database that has moved to MySQL
+    // may not, because replicas may still be using its files.
     let Ok(database) = SqliteFile::open(&database).await else { return Ok(()) };
     let moved_to = database.state(StateKey::MovedTo).await.unwrap_or_default();
     database.close().await;
     refuse_if_moved(moved_to)
 }
 
-/// For a database that other tools have restored.
+/// Renews the epoch of a database that was restored with other tools.
 pub async fn renew_epoch(settings: &Settings) -> Result<Epoch> {
-    // The wrong place must not get a new database, or the right one would be taken for done.
+    // Never create a database here. With a wrong path or URL the command would succeed, and the operator would believe
+    // that the real database had a new epoch.
     renew(open_existing(settings).await?).await
 }
 

@@ -1,4 +1,5 @@
-//! A SQLite database read as a file: beside its server, without the folder's lock, and with no time limit.
+//! Read-only access to a SQLite database. It takes no lock on the data folder, so it works while a server is running,
+//! and its statements have no time limit.
 
 use std::{fs::File, path::Path};
 
@@ -13,7 +14,7 @@ use crate::platform::{StateKey, check_known};
 pub struct SqliteFile(pub(super) SqlitePool);
 
 impl SqliteFile {
-    /// Refuses one from a newer version.
+    /// Fails if the database's schema is newer than this build knows.
     pub async fn open(path: &Path) -> Result<Self> {
         let open = async {
             let options =
@@ -25,9 +26,9 @@ impl SqliteFile {
         open.await.with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Writes the database as of one commit into the empty file `to`, which holds no writer back.
+    /// Writes a consistent snapshot of the database into the empty file `to`, without blocking writers.
     pub async fn snapshot(&self, to: &Path) -> Result<Self> {
-        // Absolute, or a name that starts with `file:` would be read as a URI.
+        // The path is made absolute, because SQLite would read a name that starts with `file:` as a URI.
         let absolute = std::path::absolute(to)?;
         let name = absolute.to_str().context("the folder's name is not UTF-8")?;
         let written = sqlx::query("VACUUM INTO ?").bind(name).execute(&self.0).await;

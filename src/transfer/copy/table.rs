@@ -1,4 +1,5 @@
-//! Any table of the schema, and the statements that read and write a stretch of it. Every value is an integer or bytes.
+//! Describes any table of the schema, and builds the statements that read and write a key range (a "stretch") of it.
+//! Every value is handled as an integer or as bytes.
 
 use anyhow::{Context, Result};
 use sea_orm::Value;
@@ -9,12 +10,12 @@ use crate::{
     transfer::sqlite_file::SqliteFile,
 };
 
-/// These are about the database or its running servers, and not part of the data.
+/// Tables that are not copied, because they describe the database itself or its running servers.
 const LEFT_OUT: [&str; 5] = ["tidings_migrations", "replicas", "leases", "commit_counters", "lost_commits"];
 
 pub struct Table {
     pub name: String,
-    /// Those of the primary key come first.
+    /// The primary key's columns come first.
     columns: Vec<(String, ColumnKind)>,
     key_length: usize,
 }
@@ -36,7 +37,7 @@ impl TableRow {
 }
 
 impl Table {
-    /// As MySQL lists them, since SQLite has further tables of its own.
+    /// Returns the tables to copy. The list comes from MySQL, since SQLite has extra tables of its own.
     pub async fn all(source: &SqliteFile, target: &mut MySqlConnection) -> Result<Vec<Self>> {
         let columns = "SELECT CAST(c.table_name AS CHAR), CAST(c.column_name AS CHAR), CAST(k.ordinal_position AS SIGNED) \
              FROM information_schema.columns c LEFT JOIN information_schema.key_column_usage k \
@@ -93,7 +94,8 @@ impl Table {
         format!("SELECT {all} FROM {} ORDER BY {key} LIMIT {limit}", self.stretch(dialect, after, through))
     }
 
-    /// The table's name and a condition.
+    /// Returns `table WHERE condition` for the rows with keys in `(after, through]`. The copy's own markers are left
+    /// out.
     pub fn stretch(&self, dialect: Dialect, after: Option<&TableRow>, through: Option<&TableRow>) -> String {
         let own = (self.name == "server_state").then(|| {
             format!("name NOT IN ('{}', '{}')", StateKey::CopyingFrom.name(), StateKey::MovedTo.name())
@@ -106,7 +108,8 @@ impl Table {
         format!("{} WHERE {}", self.name, conditions.join(" AND "))
     }
 
-    /// A row of an earlier run that holds one of these rows' unique values gives way, and is mended in its own stretch.
+    /// Builds the statement that writes `rows`. `REPLACE` deletes any row from an earlier run that has one of their
+    /// unique values. That row is written again when the copy reaches its key range.
     pub fn replace(&self, rows: &[TableRow]) -> Option<String> {
         let list = |row: &TableRow| format!("({})", Vec::from_iter(row.0.iter().map(literal)).join(","));
         let values = Vec::from_iter(rows.iter().map(list)).join(",");
@@ -119,7 +122,8 @@ impl Table {
         Vec::from_iter(self.columns[..count].iter().map(|(name, _)| format!("`{name}`"))).join(", ")
     }
 
-    /// Compares the key with a row's, in the one form that each planner makes a range of.
+    /// Builds a comparison of the primary key with that of `row`, in the only form that the dialect's planner turns
+    /// into a range scan.
     fn compare(&self, dialect: Dialect, sign: &str, row: &TableRow) -> String {
         let key = self.columns.iter().zip(&row.0).take(self.key_length);
         if dialect == Dialect::Sqlite {
@@ -141,7 +145,7 @@ impl Table {
     }
 }
 
-/// SQLite reads the same.
+/// Formats a value as a MySQL literal, which SQLite accepts too.
 fn literal(value: &Value) -> String {
     let mut text = String::new();
     mysql_literal(value, &mut text);

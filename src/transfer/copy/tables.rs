@@ -1,7 +1,9 @@
-//! Makes a MySQL database hold exactly the rows of a SQLite one with the same schema.
+//! Makes a MySQL database hold exactly the rows of a SQLite database with the same schema.
 //!
-//! Each table is walked in key order, and a stretch is written only where the two differ. So a second run carries on
-//! from the first, even if the source has changed in between, and verifying is the same walk without the writing.
+//! The copy stores no progress. It walks each table in key order, one range of rows (a "stretch") at a time, and writes
+//! a range only if the two sides differ. So a second run resumes the first, even if the source has changed in between,
+//! and verification is the same walk without the writes. The cost is that a second run reads everything that the first
+//! one wrote.
 
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ use crate::{
 };
 
 const ROWS_PER_STRETCH: usize = 2000;
-/// It doubles as hex, and MariaDB takes packets of 16 MiB.
+/// Values double in size when written as hex, and MariaDB's default packet limit is 16 MiB.
 const BYTES_PER_STRETCH: usize = 2 << 20;
 const STRETCH_TIME_LIMIT: Duration = Duration::from_secs(300);
 
@@ -34,7 +36,7 @@ enum CopyPass {
 }
 
 impl TableCopier {
-    /// Both must have been migrated. It holds the target against any other copier.
+    /// Connects to the target and takes a named lock that keeps other copies out. Both databases must be migrated.
     pub async fn open(source: SqliteFile, target: &Database) -> Result<Self> {
         let mut target = connect_alone(target).await?;
         let session = "SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', wait_timeout = 604800";
@@ -59,7 +61,7 @@ impl TableCopier {
         Ok(rows)
     }
 
-    /// Whether it has no running server, and nothing but what a server writes at its start.
+    /// Whether the target has no running server, and no data except what a server writes when it starts.
     pub async fn is_target_unused(&mut self) -> Result<bool> {
         let running = format!("replicas WHERE expires_at > {}", Dialect::MySql.now());
         let tables = self.tables.iter().map(|table| &table.name).filter(|name| *name != "server_state");
@@ -72,10 +74,11 @@ impl TableCopier {
         Ok(true)
     }
 
-    /// Returns how many rows it wrote. `progress` is told how many it has passed.
+    /// Returns how many rows it wrote. `progress` is called with the number of rows compared so far.
     pub async fn copy(&mut self, progress: &(dyn Fn(u64) + Sync)) -> Result<u64> {
         let written = self.walk(CopyPass::Copy, progress).await?;
-        // A key that was given out and deleted may still be in Redis, or in a packed row.
+        // Carry over the auto-increment counters. The key of a deleted row must not be reused, since it may still be in
+        // Redis or in a packed column.
         for (table, last) in
             self.source.rows::<(String, i64)>("SELECT name, seq FROM sqlite_sequence".to_owned()).await?
         {
@@ -87,7 +90,7 @@ impl TableCopier {
         Ok(written)
     }
 
-    /// Reads every row of both, and fails at the first that differs.
+    /// Reads every row of both databases, and fails at the first difference.
     pub async fn verify(&mut self, progress: &(dyn Fn(u64) + Sync)) -> Result<()> {
         self.walk(CopyPass::Verify, progress).await.map(drop)
     }
@@ -113,7 +116,7 @@ impl TableCopier {
                 }
                 passed += rows.len() as u64;
                 progress(passed);
-                // The last stretch is empty, and has no end: it covers whatever else the target has.
+                // The last range is empty and has no upper bound, so it covers any extra rows in the target.
                 let Some(last) = rows.pop() else { break };
                 after = Some(last);
             }
@@ -137,7 +140,8 @@ async fn read_stretch(source: &SqliteFile, table: &Table, after: Option<&TableRo
     Ok(rows)
 }
 
-/// True if it had to write.
+/// Makes the target's key range hold exactly `rows`, and returns whether it had to write. In the verify pass, a
+/// difference is an error.
 async fn match_stretch(
     target: &mut MySqlConnection,
     table: &Table,

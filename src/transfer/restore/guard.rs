@@ -1,4 +1,4 @@
-//! Keeps servers off a data folder while it is being restored, and what it held out of harm's way.
+//! Stops servers from starting on a data folder during a restore, and moves the folder's previous contents aside.
 
 use std::{
     fs,
@@ -17,15 +17,17 @@ use crate::{
     platform::{DataDir, open_private},
 };
 
-/// Follows that name once all of it is there.
+/// The marker file holds the name of the folder for the previous contents. This is appended to the name once they have
+/// all been moved there.
 const SET_ASIDE: &str = "\n";
 
-/// A data folder that is being restored. No server starts on it from [`RestoreGuard::begin`] until [`RestoreGuard::end`].
+/// A data folder that is being restored. No server starts on it between [`RestoreGuard::begin`] and
+/// [`RestoreGuard::end`].
 pub struct RestoreGuard<'a>(pub &'a DataDir);
 
 impl RestoreGuard<'_> {
-    /// Moves the database, the uploads and these secrets into a folder inside the data folder,
-    /// which is returned if there were any. It can be repeated after a crash.
+    /// Moves the database, the uploads and `secrets` into a subfolder of the data folder. Returns the subfolder, or
+    /// `None` if there was nothing to move. It is safe to repeat after a crash.
     pub fn begin(&self, secrets: &[&str]) -> Result<Option<PathBuf>> {
         let mark = self.0.path().join(DataDir::RESTORING);
         if fs::read_to_string(&mark).unwrap_or_default().is_empty() {
@@ -36,7 +38,8 @@ impl RestoreGuard<'_> {
         let is_repeat = mark.ends_with(SET_ASIDE);
         let database = [DataDir::DATABASE, "tidings.db-wal", "tidings.db-shm"];
         for name in database.iter().chain(secrets).chain(&["files"]) {
-            // What the restore before had got to. Its log would wreck the database that was set aside.
+            // What an interrupted restore wrote is deleted, not moved. Its write-ahead log would corrupt the database
+            // that was set aside.
             let is_ours = is_repeat && (database.contains(name) || aside.join(name).exists());
             let outcome = match self.0.path().join(name) {
                 path if !path.exists() => Ok(()),
@@ -73,7 +76,7 @@ impl RestoreGuard<'_> {
     }
 }
 
-/// Uploads that are on a disk of their own, by a link or a mount, stay there as a bucket's do.
+/// Moves `path` to `to`. An uploads folder that is a symlink or a mount point stays in place, as a bucket does.
 fn set_aside(path: &Path, to: &Path) -> io::Result<()> {
     if path.is_dir() && path.is_symlink() {
         return Ok(());
