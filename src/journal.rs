@@ -1,8 +1,8 @@
 //! The log of each conversation and the timeline of each user. Start at [`Appender::append`].
 //!
-//! This is the only code that numbers events, and the only code that decides who may see one.
-//! An event, its timeline entries and its outbox jobs are written in one transaction. Callers name the
-//! recipients; nothing here knows the rules of membership, or who is online.
+//! This is the only code that numbers events, and the only code that decides who may see one. An event, its timeline
+//! entries and its outbox jobs are written in one transaction. Callers supply the recipients: this module does not know
+//! the rules of membership, or who is online.
 
 mod inspect;
 mod read;

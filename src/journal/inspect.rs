@@ -1,4 +1,4 @@
-//! Reads for an operator. They give out where and when events are, and never what the events say.
+//! Queries for operators. They return the positions and times of events, and never their content.
 
 mod audit;
 mod logged;

@@ -1,4 +1,5 @@
-//! Reads of logs. Each function that shows an event to a user applies the visibility rule in its own statement.
+//! Queries on conversation logs. Every function that returns events for a user applies the visibility rule in the
+//! statement that reads them.
 
 mod audience;
 mod authored;

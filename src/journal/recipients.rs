@@ -1,7 +1,8 @@
-//! Each event's list of recipients. It is needed only while their timelines hold the event, and is then pruned.
+//! Reads and prunes each event's list of recipients, which is needed only while their timelines retain the event.
 //!
-//! The list is packed on the event's row, so a retry can read it back without a second index on timelines, which every
-//! send would pay for.
+//! The list is packed into the event's row, so a retried job can read it back without a second index on timelines,
+//! which would slow every send. The cost is a daily pass that empties the lists that are older than timeline retention.
+//! That pass first saves on each member's row the last event that they acknowledged, so receipts survive.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::Expr};
 
@@ -12,7 +13,7 @@ use crate::{
     schema::{conversation, event},
 };
 
-/// Keys that one look for overdue conversations covers.
+/// How many conversations one call of [`overdue_conversations`] scans.
 const CONVERSATIONS_PER_SCAN: i64 = 1024;
 const EVENTS_PER_STEP: i64 = 128;
 
@@ -25,8 +26,8 @@ pub struct OverdueEvents {
     pub entries: Vec<(Seq, UserKey, UserSeq)>,
 }
 
-/// Among the next conversations past `after`, those whose first unpruned event is older than `cutoff`, each with
-/// how far it is pruned. Also returns where to go on, or `None` at the end.
+/// Scans the next conversations after `after`, and returns those whose first unpruned event is older than `cutoff`,
+/// each with its `pruned_seq`. Also returns the key to continue from. Returns `None` at the end.
 pub async fn overdue_conversations(
     conn: &Conn,
     after: ConversationKey,
@@ -43,7 +44,7 @@ pub async fn overdue_conversations(
     Ok(rows.last().map(|last| (overdue.map(|&(key, pruned, _)| (key, pruned)).collect(), last.0)))
 }
 
-/// The next events past this place that are older than `cutoff`. `None` if there are none.
+/// Returns the next events after this position that are older than `cutoff`, or `None` if there are none.
 pub async fn overdue_events(
     conn: &Conn,
     (conversation, after): LogPosition,
@@ -59,7 +60,7 @@ pub async fn overdue_events(
     let rows: Vec<(Seq, Timestamp, Vec<u8>)> = conn.tuples(query).await?;
     let mut overdue = OverdueEvents { conversation, after, through: after, entries: Vec::new() };
     for (seq, _, packed) in rows.into_iter().take_while(|(_, at, _)| *at < cutoff) {
-        // A list that is damaged goes like any other.
+        // A damaged list is pruned like any other.
         let recipients = unpack_recipients(&packed).unwrap_or_default();
         overdue.entries.extend(recipients.into_iter().map(|(user, user_seq)| (seq, user, user_seq)));
         overdue.through = seq;
@@ -67,7 +68,7 @@ pub async fn overdue_events(
     Ok((overdue.through > after).then_some(overdue))
 }
 
-/// Safe to repeat.
+/// Empties the events' recipient lists and advances the conversation's `pruned_seq`. Safe to repeat.
 pub fn prune_recipients(txn: &Txn, &OverdueEvents { conversation, after, through, .. }: &OverdueEvents) {
     let index = txn.dialect().by_primary_key();
     let nobody = pack::<TimelinePosition>([]);
@@ -87,7 +88,7 @@ pub fn prune_recipients(txn: &Txn, &OverdueEvents { conversation, after, through
     );
 }
 
-/// Empty once they are pruned, or if the list is damaged.
+/// Returns the event's recipients. The result is empty if the list has been pruned or is damaged.
 pub async fn recipients_of(conn: &Conn, (conversation, seq): LogPosition) -> Result<Vec<UserKey>> {
     let recipients =
         event::Entity::find_by_id((conversation, seq)).select_only().column(event::Column::Recipients);

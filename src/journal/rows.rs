@@ -21,11 +21,11 @@ use crate::{
 };
 
 pub const MESSAGE: i64 = EventType::MessageCreated as i64;
-/// What [`EventRow`] reads, from `events e` with [`JOIN_NAMES`].
+/// The columns of an [`EventRow`], selected from `events e` with [`JOIN_NAMES`].
 pub const COLUMNS: &str = "e.conversation_key, c.conversation_id, e.seq, e.type AS kind, u.user_id AS actor, \
     e.created_at, e.message_seq, e.updated_seq, e.client_id, e.data, e.text, e.metadata, e.mentions, e.reply_to, \
     e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, c.channel_since";
-/// Outer joins, so that neither planner starts from the wrong end.
+/// These are outer joins so that the query planners of both SQLite and MySQL start from `events`.
 pub const JOIN_NAMES: &str = "LEFT JOIN conversations c ON c.conversation_key = e.conversation_key \
                                      LEFT JOIN users u ON u.user_key = e.actor_key";
 
@@ -61,7 +61,7 @@ struct ContentColumns {
     recalled_at: Option<Timestamp>,
 }
 
-/// Keeps a column's failure with its row, so that one damaged row does not fail the others of its query.
+/// Stores a decoding error in its row, so that one damaged row does not fail the whole query.
 #[derive(Clone)]
 struct DecodedContent(Result<ContentColumns>);
 
@@ -73,8 +73,8 @@ impl FromQueryResult for DecodedContent {
     }
 }
 
-/// The messages that some `message.edited` events are about. Such an event holds no text of its own, so that
-/// a recall has one row to wipe.
+/// The messages that a set of `message.edited` events are about. Those events store no text of their own, so a recall
+/// has only one row to wipe.
 pub struct EditedMessages(HashMap<LogPosition, EventRow>);
 
 impl EditedMessages {
@@ -86,7 +86,7 @@ impl EditedMessages {
 }
 
 impl EventRow {
-    /// In no order, and whoever may see them.
+    /// Reads the rows in no particular order, with no visibility check.
     pub async fn read(conn: &Conn, places: impl IntoIterator<Item = LogPosition>) -> Result<Vec<Self>> {
         let query =
             sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
@@ -125,7 +125,7 @@ impl EventRow {
         })
     }
 
-    /// For a client, who is shown the other messages if this one is damaged.
+    /// Decodes a message for a client. A damaged message is logged and skipped, so the client still gets the others.
     pub fn into_shown_message(self, signer: &UrlSigner) -> Option<(LogPosition, Message)> {
         let place = self.place();
         let id = self.id();
@@ -135,13 +135,14 @@ impl EventRow {
             .map(|message| (place, message))
     }
 
-    /// Whoever may see it. Fails if it is damaged.
+    /// Decodes the event with no visibility check. Fails if the row is damaged.
     pub fn into_event(self, edited: &EditedMessages, signer: &UrlSigner) -> Result<Event> {
         let blank = self.blank();
         Ok(Event { data: self.into_data(edited, signer)?, ..blank })
     }
 
-    /// For a client. An invisible or damaged event keeps its numbers and its type, so that a reader sees no gap.
+    /// Decodes an event for a client. An invisible or damaged event loses its content but keeps its numbers and its
+    /// type, so that the client sees no gap.
     pub fn into_shown_event(self, visible: bool, edited: &EditedMessages, signer: &UrlSigner) -> Event {
         let blank = self.blank();
         let data = visible
@@ -171,7 +172,7 @@ impl EventRow {
     fn into_data(mut self, edited: &EditedMessages, signer: &UrlSigner) -> Result<EventData> {
         let data = self.content.0.as_mut().map(|content| content.data.take()).map_err(|error| error.clone());
         Ok(match (self.kind, self.edited().and_then(|place| edited.0.get(&place))) {
-            // Only the version that wrote it knows who may see it.
+            // Withhold the content: only the newer version that wrote the event knows who may see it.
             (EventType::Unknown, _) => EventData::Invisible {},
             (EventType::MessageCreated, _) => EventData::Message {
                 thread_reply_count: from_json(data?)?,
@@ -192,7 +193,7 @@ impl EventRow {
     }
 }
 
-/// Clients can read a damaged row as often as they like, so its log lines have an allowance.
+/// Counts and logs a damaged event. The logging is rate limited, since clients can read the row as often as they like.
 pub fn report_damage(event: EventRef, error: &Error) {
     static ALLOWANCE: LazyLock<RateLimit> =
         LazyLock::new(|| RateLimit::per_minute(true, Count::new(10), "too many log lines"));
@@ -208,7 +209,7 @@ pub fn stored_data(id: EventRef, json: String) -> Result<EventData> {
         .map_err(|_| Error::fault(format!("the data of event {id} is not JSON")))
 }
 
-/// For a column that is null when its list or map is empty.
+/// Serialises a list or a map for a column that stores an empty one as null.
 pub fn to_json(value: &impl Serialize) -> Option<String> {
     Some(serde_json::to_string(value).expect("its keys are strings"))
         .filter(|json| json != "[]" && json != "{}")
@@ -226,7 +227,8 @@ pub fn unpack_recipients(packed: &[u8]) -> Result<Vec<(UserKey, UserSeq)>> {
     unpack("the event's recipients", packed)
 }
 
-/// Compares the primary key of `e` with a place, in the one form that each planner makes a range of.
+/// Builds SQL that compares the primary key of `e` with a log position, in the form that this dialect's query planner
+/// turns into a range scan.
 pub fn compare_position(dialect: Dialect, sign: &str, (key, seq): LogPosition) -> (String, Vec<Value>) {
     match dialect {
         Dialect::Sqlite => {

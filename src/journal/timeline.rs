@@ -1,4 +1,4 @@
-//! Each user's timeline: the numbered list of the events that they are owed.
+//! Each user's timeline: the numbered list of the events that must be delivered to them.
 
 mod entries;
 mod page;

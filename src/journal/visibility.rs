@@ -1,7 +1,7 @@
 //! The visibility rule. Every path that shows an event or a message to a user takes it from here.
 //!
-//! It is SQL so that one statement reads the event and the reader's membership together:
-//! no removal can commit between the check and the read.
+//! The rule is written in SQL so that one statement reads both the event and the reader's membership. A removal
+//! therefore cannot commit between the check and the read.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select};
 
@@ -17,23 +17,24 @@ pub const MEMBER_SEES: &str = "\
             SELECT 1 FROM hidden_messages h \
             WHERE h.user_key = m.user_key AND h.conversation_key = e.conversation_key AND h.seq = e.message_seq))))";
 
-/// By [`MEMBER_SEES`], no message up to here is visible to a member, so a scan can stop at it.
+/// A member's visibility floor. [`MEMBER_SEES`] hides every message up to this `seq`, so a scan can stop there.
 pub fn floor(first_seq: Seq, cleared_seq: Seq) -> Seq {
     cleared_seq.max(Seq(first_seq.0 - 1))
 }
 
-/// For a stream of events to `user`, a column or a `?`, who also sees the event that ended their membership.
+/// The rule for an event stream, in which a user also sees the event that ended their membership. `user` is a column
+/// name or `?`.
 pub fn stream_shows(user: &str) -> String {
     let dissolved = EventType::ConversationDissolved as i64;
     format!("({MEMBER_SEES} OR e.type = {dissolved} OR COALESCE(e.removed_key, 0) = {user})")
 }
 
-/// The rule for one caller, to go with [`JOIN_READER`]. The system sees everything.
+/// The rule for one caller, for use with [`JOIN_READER`]. The system sees everything.
 pub fn caller_sees(caller: &Caller) -> &'static str {
     caller.user().map_or("(1 = 1)", |_| MEMBER_SEES)
 }
 
-/// Whether `e` is in the part of the log that the caller may list, be it visible or blank.
+/// True if `e` is in the part of the log that the caller may list, whether or not they may see its content.
 pub fn caller_lists(caller: &Caller) -> &'static str {
     caller.user().map_or("(1 = 1)", |_| "(e.seq >= m.first_seq)")
 }
@@ -47,6 +48,6 @@ pub fn live_members() -> Select<member::Entity> {
         .filter(member::Column::ConversationKey.not_in_subquery(dissolution::Entity::find().into_query()))
 }
 
-/// Binds the caller's key, and needs the event's conversation as `c`.
-/// Without the `+`, SQLite starts from `m` and pairs each conversation of a list with every `seq`.
+/// Joins the caller's member row as `m`. It takes the caller's key as a parameter, and needs the event's conversation
+/// as `c`. Without the `+`, SQLite starts from `m` and pairs each conversation in an `IN` list with every `seq`.
 pub const JOIN_READER: &str = "LEFT JOIN members m ON m.conversation_key = +e.conversation_key AND m.user_key = ? AND c.dissolved_at IS NULL";

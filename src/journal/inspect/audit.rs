@@ -1,7 +1,9 @@
-//! Checks logs and timelines against their heads and each other, a batch at a time, while both are written to.
+//! Checks logs and timelines against their heads and against each other, in batches, while the server is running.
 //!
-//! A head is read before its rows. Whatever it covers was committed with it, so a row that is missing is damage.
-//! The audit takes no snapshot, since a long read transaction would hold back SQLite's log and MySQL's purge.
+//! The audit takes no snapshot, because a long read transaction would hold back SQLite's WAL checkpoints and MySQL's
+//! purge. Instead it relies on everything that it compares only moving forwards, and reads each pair in the order in
+//! which concurrent writes cannot cause a false alarm. For example, it reads a head before the rows that the head
+//! covers. Those rows committed with the head, so a missing one is damage.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -23,17 +25,17 @@ use crate::{
 
 const HEADS_PER_BATCH: usize = Sql::SETS_PER_STATEMENT;
 const EVENTS_PER_BATCH: i64 = 256;
-/// A batch of events ends with the one whose recipients take it past this.
+/// The limit on timeline entries per batch. A batch of events ends with the event whose recipients reach it.
 const ENTRIES_PER_BATCH: usize = 4096;
 
-/// How far an audit has come: a conversation's key and a `seq`, or a user's key and a `user_seq`.
+/// An audit's progress: a conversation's key and a `seq`, or a user's key and a `user_seq`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AuditMark {
     key: i64,
     number: i64,
 }
 
-/// The numbers past `after`, up to and including `through`, of one log or one timeline.
+/// The sequence numbers in `(after, through]` of one log or one timeline.
 #[derive(Clone, Copy, Debug, PartialEq, FromQueryResult)]
 struct NumberRange {
     key: i64,
@@ -41,23 +43,23 @@ struct NumberRange {
     through: i64,
 }
 
-/// An event that the audit has passed.
+/// An event that the audit has read and found intact.
 pub struct Audited {
     pub position: LogPosition,
     pub kind: EventType,
     pub commit: CommitId,
-    /// The message that it is about.
+    /// The message that the event is about.
     pub message: Option<Seq>,
 }
 
-/// The names in SQL of the logs, or of the timelines.
+/// The table and column names of either logs or timelines, so that both can share the same queries.
 struct Series {
     owners: &'static str,
     heads: &'static str,
     rows: &'static str,
     key: &'static str,
     number: &'static str,
-    /// On a head's row: the numbers that its rows start past, and end with.
+    /// SQL that selects a head's range of sequence numbers as `after` and `through`.
     span: &'static str,
 }
 
@@ -85,7 +87,8 @@ struct AuditBatch {
 }
 
 impl AuditBatch {
-    /// Takes up to `room` numbers past `from`, out of the whole ranges of some logs or timelines. `None` if there are none.
+    /// Plans a batch of up to `room` sequence numbers after `from`. `wholes` has the full range of each log or
+    /// timeline. Returns `None` if `wholes` is empty.
     fn plan(wholes: &[NumberRange], from: AuditMark, mut room: i64) -> Option<Self> {
         let mut batch =
             Self { ranges: Vec::new(), end: AuditMark { key: wholes.last()?.key + 1, number: 0 } };
@@ -102,7 +105,7 @@ impl AuditBatch {
         Some(batch)
     }
 
-    /// The ranges that end at their heads.
+    /// The ranges that reach the head of their log or timeline in this batch.
     fn finished(&self) -> impl Iterator<Item = &NumberRange> {
         self.ranges.iter().filter(|range| range.key < self.end.key)
     }
@@ -115,7 +118,8 @@ impl AuditBatch {
     }
 }
 
-/// Checks the next events past `from`, and their recipients' entries. `None` once every log has been passed.
+/// Checks the next batch of events after `from`, and their recipients' timeline entries. Returns `None` once every log
+/// has been checked.
 pub async fn audit_logs(
     conn: &Conn,
     signer: &UrlSigner,
@@ -123,7 +127,8 @@ pub async fn audit_logs(
 ) -> Result<Option<(Findings, Vec<Audited>, AuditMark)>> {
     let Some(mut batch) = next_batch(conn, &LOGS, from, EVENTS_PER_BATCH).await? else { return Ok(None) };
     let index = conn.dialect().by_primary_key();
-    // An unknown type may be a later version's, but a message's own row can have only one.
+    // An unknown type is not damage in general, since a later version may have written it. But the row that holds a
+    // message must be `message.created`.
     let is_mistyped = format!("COALESCE(message_seq = seq AND type <> {MESSAGE}, 0)");
     let select =
         format!("SELECT conversation_key, seq, recipients, {is_mistyped} FROM events {index} WHERE (..)");
@@ -165,7 +170,7 @@ pub async fn audit_logs(
     Ok(Some((findings, events, batch.end)))
 }
 
-/// Checks the next timeline entries past `from`. `None` once every timeline has been passed.
+/// Checks the next batch of timeline entries after `from`. Returns `None` once every timeline has been checked.
 pub async fn audit_timelines(conn: &Conn, from: AuditMark) -> Result<Option<(Findings, AuditMark)>> {
     let Some(batch) = next_batch(conn, &TIMELINES, from, ENTRIES_PER_BATCH as i64).await? else {
         return Ok(None);
@@ -194,7 +199,8 @@ async fn tails_past_heads(conn: &Conn, batch: &AuditBatch) -> Result<Vec<AuditMa
     Ok(heads.into_iter().filter_map(past).collect())
 }
 
-/// From the owners, so that a head which is missing counts as 0.
+/// Plans the next batch. The query starts from `conversations` or `users`, so that a missing head row counts as a head
+/// of 0 instead of being skipped.
 async fn next_batch(conn: &Conn, series: &Series, from: AuditMark, room: i64) -> Result<Option<AuditBatch>> {
     let Series { owners, heads, key, span, .. } = series;
     let spans = sql!(
@@ -205,7 +211,8 @@ async fn next_batch(conn: &Conn, series: &Series, from: AuditMark, room: i64) ->
     Ok(AuditBatch::plan(&conn.rows(spans).await?, from, room))
 }
 
-/// The last row of each series that the batch finishes, if its head, read afterwards, does not cover it.
+/// Finds rows beyond the head of each log or timeline that the batch finishes, and returns the last such row of each.
+/// The heads are read again after the rows, so a concurrent append is not reported.
 async fn past_heads(conn: &Conn, series: &Series, batch: &AuditBatch) -> Result<Vec<AuditMark>> {
     let Series { heads, rows, key, number, span, .. } = series;
     let last = format!(
@@ -221,7 +228,8 @@ async fn past_heads(conn: &Conn, series: &Series, batch: &AuditBatch) -> Result<
     Ok(marks)
 }
 
-/// Reads events as a client's request would. One that is damaged fails them all, so then each is read alone.
+/// Decodes events as a client's request would, and returns the intact events and the positions of the damaged ones. One
+/// damaged event fails the whole read, so after a failure each event is read separately.
 async fn read_or_name(
     conn: &Conn,
     signer: &UrlSigner,
@@ -274,7 +282,8 @@ async fn not_in_timelines(
     unless_expired(conn, missing.map(finding).collect()).await
 }
 
-/// Call after reading the rows, since retention may have run meanwhile.
+/// Drops findings about timeline entries that have expired. Call it after reading the rows, since retention may have
+/// deleted some during the batch.
 async fn unless_expired(conn: &Conn, mut found: Vec<Finding>) -> Result<Vec<Finding>> {
     let users: BTreeSet<_> = found.iter().filter_map(|finding| Some(finding.entry?.0)).collect();
     let heads = read_timeline_heads(conn, Vec::from_iter(users)).await?;

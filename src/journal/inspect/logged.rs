@@ -1,4 +1,4 @@
-//! The log as an operator reads it: where and when events are, and never what they say.
+//! Reads logs for an operator: the positions and times of events, and never their content.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 
@@ -12,7 +12,7 @@ use crate::{
     schema::{conversation_head, event},
 };
 
-/// Keys that one look for an active conversation covers.
+/// How many conversation keys one call of [`next_active`] scans.
 const CONVERSATIONS_PER_SCAN: i64 = 4096;
 
 /// An event, and the transaction that wrote it.
@@ -29,11 +29,11 @@ impl LoggedEvent {
     }
 }
 
-/// What [`next_active`] came to.
+/// The result of [`next_active`].
 pub enum NextActive {
-    /// Its events from that time on all lie past this `seq`.
+    /// This conversation is active, and all its events since the given time come after this `seq`.
     Active(ConversationKey, Seq),
-    /// None up to this key is active.
+    /// No conversation up to this key is active.
     Passed(ConversationKey),
     End,
 }
@@ -57,7 +57,7 @@ pub async fn logged_events(
     Ok(events.into_tuple().all(conn).await?.into_iter().map(logged).collect())
 }
 
-/// A message, and the timelines that it went into.
+/// Returns a message's event and the timeline entries that were written for it.
 pub async fn committed_message(
     conn: &Conn,
     conversation: ConversationKey,
@@ -73,9 +73,10 @@ pub async fn committed_message(
     Ok((logged, unpack_recipients(&recipients)?))
 }
 
-/// Looks a bounded way past `after` for a conversation with an event since `since`.
+/// Scans a bounded range of keys after `after` for a conversation that has had an event since `since`.
 ///
-/// An index on time would tax every send. But times rise with `seq`, so a log can be bisected.
+/// There is no index on time, because it would slow every send. Times rise with `seq`, so a binary search finds the
+/// position in the log instead.
 pub async fn next_active(conn: &Conn, after: ConversationKey, since: Timestamp) -> Result<NextActive> {
     let through = ConversationKey(after.0.saturating_add(CONVERSATIONS_PER_SCAN));
     let active = sql!(
@@ -95,7 +96,7 @@ pub async fn next_active(conn: &Conn, after: ConversationKey, since: Timestamp) 
     };
     let mut before = 0;
     let mut within = last_seq;
-    // Reading on from a little too early costs less than the last few halvings would.
+    // Stop within 64 events: reading those costs less than the last few steps of the search would.
     while within - before > 64 {
         let middle = before.midpoint(within);
         let event = logged_events(conn, key, Seq(middle - 1), Seq(middle), 1).await?;

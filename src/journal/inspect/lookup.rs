@@ -1,4 +1,4 @@
-//! Finds messages for an operator, by whichever index the question allows. It reads no content.
+//! Finds messages for an operator, using whichever index suits the filter. It reads no message content.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ use crate::{
     platform::{Conn, Dialect, Sql},
 };
 
-/// What one page reads of the log when no index helps.
+/// The most events or timeline entries that one page scans when no index applies.
 const EVENTS_PER_SCAN: i64 = 50_000;
 const ENTRIES_PER_READ: i64 = 256;
 const SELECT: &str =
@@ -47,11 +47,11 @@ pub struct FoundMessage {
     recency: i64,
 }
 
-/// Lists go down from here: first by `recency`, and then by the position in a log.
+/// A position in the results, which descend by `recency` and then by log position.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct LookupCursor(i64, ConversationKey, Seq);
 
-/// Where to look, as SQL from the table's name to the end of a condition.
+/// The parts of a lookup's SQL. `source` is the text after `FROM`, and ends inside the `WHERE` clause.
 struct LookupQuery {
     source: String,
     values: Vec<Value>,
@@ -61,8 +61,8 @@ struct LookupQuery {
     rest: Option<LookupCursor>,
 }
 
-/// With a sender or a recipient, newest first. A timeline or the log is read a stretch at a time, so that a
-/// page may be empty and still have a `next`.
+/// Returns a page of matching messages, newest first if the filter has a sender or a recipient. Timelines and logs are
+/// scanned a bounded range at a time, so a page may be empty and still have a `next`.
 pub async fn find_messages(
     conn: &Conn,
     filter: &MessageFilter,
@@ -100,7 +100,8 @@ pub async fn find_messages(
     Ok(Page { next: page.next.or(rest.as_ref().map(Cursor::at)), ..page })
 }
 
-/// Finds only what the timeline still keeps. Also returns where to go on, if it gave up before the page was full.
+/// Searches the entries that the user's timeline still retains. Also returns a cursor to continue from, if the scan
+/// stopped before the oldest entry.
 async fn in_timeline(
     conn: &Conn,
     user: UserKey,

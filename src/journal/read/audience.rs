@@ -1,4 +1,4 @@
-//! Reads events back with their recipients, for push and notices, or without them.
+//! Reads back the events that outbox jobs refer to, with their recipients (for push and offline notices) or without.
 
 use std::collections::HashMap;
 
@@ -16,7 +16,8 @@ use crate::{
     platform::{Conn, sql},
 };
 
-/// As they now stand. One that is missing or damaged fails alone, and is returned with its fault.
+/// Reads events in their current state. A missing or damaged event is returned in the second list with its error, and
+/// does not fail the others.
 pub async fn events_at(
     conn: &Conn,
     signer: &UrlSigner,
@@ -38,7 +39,8 @@ pub async fn events_at(
     Ok((sound, faulty))
 }
 
-/// An event that is missing or damaged fails alone, and is returned with its fault.
+/// Reads events with their recipients. A missing or damaged event is returned in the second list with its error, and
+/// does not fail the others.
 pub async fn addressed_events(
     conn: &Conn,
     signer: &UrlSigner,
@@ -59,11 +61,12 @@ pub async fn addressed_events(
     );
     let rows: Vec<Row> = conn.rows(events.among(places)).await?;
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
-    // A channel's members are never listed. Its few recipients count as withheld, and read for themselves.
+    // A channel's members are never enumerated. The few recipients of a channel event are marked as withheld, so their
+    // sessions read the event from SQL themselves.
     let places: Vec<_> = rows.iter().filter(|row| !row.in_a_channel).map(|row| row.event.place()).collect();
     let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
 
-    // Read second: whoever may see an event now could also see it a moment ago.
+    // Visibility is read after the events: a user who may see an event now could also see it when it was read.
     let join = conn.dialect().join_in_order();
     let audience = sql!(
         "SELECT e.conversation_key, e.seq, m.user_key \
@@ -89,7 +92,7 @@ pub async fn addressed_events(
             Err(error) => faulty.push((*reference, error)),
         }
     }
-    // One that retention has taken is owed to nobody.
+    // A private event that retention has deleted no longer needs delivering, so it is left out without an error.
     let private = read_private(conn, references.iter().filter_map(|id| id.private_position()).collect());
     for (recipient, event) in private.await? {
         sound.push(AddressedEvent { event, recipients: vec![recipient], withheld: Vec::new() });

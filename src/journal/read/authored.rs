@@ -1,4 +1,4 @@
-//! What one user has put in the logs, for an export or an erasure.
+//! Finds one user's messages and reactions, for an export or an erasure.
 
 use std::ops::Range;
 
@@ -15,20 +15,21 @@ use crate::{
     schema::reaction,
 };
 
-/// With more events than this in one conversation, a user's messages are found by reading its log.
+/// If a user has this many events in one conversation, their messages are found by scanning its log instead of by
+/// listing them from the index.
 const LISTED_MAX: usize = 20_000;
 const EVENTS_PER_SCAN: i64 = 4096;
 
-/// How far a walk through a user's messages has come. It takes one conversation after another, each in order.
+/// The progress of an iteration over a user's messages, one conversation at a time and in `seq` order within each.
 ///
-/// The one index that starts with the sender is not in order of `seq`, and MySQL cannot resume a read of it among
-/// rows that have no `client_id`. So that index is read only once for each conversation.
+/// The only index that starts with the sender is not ordered by `seq`, and MySQL cannot resume a scan of it among rows
+/// that have no `client_id`. So the user's events are listed from that index only once for each conversation.
 #[derive(Default)]
 pub struct AuthoredWalk {
     conversation: ConversationKey,
-    /// The user's events that are still to come, the last first.
+    /// The user's remaining events in this conversation, in descending order.
     listed: Vec<Seq>,
-    /// The part of the log that is still to be read, if there were too many to list.
+    /// The range of the log that remains to be scanned, if the user had too many events to list.
     unread: Range<i64>,
 }
 
@@ -39,7 +40,8 @@ pub struct OwnReaction {
     pub created_at: Timestamp,
 }
 
-/// The user's next messages, all of one conversation, and possibly none. `None` at the end.
+/// Returns the user's next messages, which all belong to one conversation. The list may be empty before the end. `None`
+/// means the end.
 pub async fn sent_by(
     conn: &Conn,
     user: UserKey,
@@ -51,7 +53,7 @@ pub async fn sent_by(
     }
     let key = walk.conversation;
     let count = Limit::MAX.count() as usize;
-    // The `+ 0` keeps SQLite to the primary key.
+    // The `+ 0` stops SQLite from choosing any index but the primary key.
     let index = conn.dialect().by_primary_key();
     let messages =
         format!("SELECT seq FROM events {index} WHERE conversation_key = ? AND type + 0 = {MESSAGE}");
@@ -75,7 +77,7 @@ pub async fn sent_by(
     Ok(Some(seqs.into_iter().map(|seq| (key, seq)).collect()))
 }
 
-/// The start of the next conversation in which the user has an event.
+/// Starts iterating over the next conversation in which the user has an event.
 async fn walk_past(conn: &Conn, user: UserKey, after: ConversationKey) -> Result<Option<AuthoredWalk>> {
     let index = conn.dialect().by_index("events_by_client_id");
     let theirs = format!("FROM events {index} WHERE actor_key = ? AND conversation_key");
@@ -120,7 +122,7 @@ pub async fn reactions_by(
     Ok(conn.tuples(query).await?.into_iter().map(reaction).collect())
 }
 
-/// In order, whoever may see them, and in dissolved conversations too.
+/// Reads messages in log order with no visibility check, including those in dissolved conversations.
 pub async fn stored_messages(
     conn: &Conn,
     signer: &UrlSigner,

@@ -1,4 +1,4 @@
-//! What push reads of channels, whose events are in their logs and in no timelines.
+//! The queries that `push` needs for channels, whose events are read from the log instead of from timelines.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -16,7 +16,7 @@ use crate::{
     schema::conversation_head,
 };
 
-/// Where a user's timeline and each of their channels end, at one instant.
+/// The head of a user's timeline and the last `seq` of each of their channels, read at one instant.
 #[derive(Default)]
 pub struct StreamPositions {
     pub head: UserSeq,
@@ -32,13 +32,13 @@ impl StreamPositions {
 pub struct ChannelEvent {
     pub seq: Seq,
     pub event: Event,
-    /// Those whose membership it ends, and who get it through their timelines.
+    /// The users whose membership this event ends. They get it through their timelines.
     pub leavers: Vec<UserKey>,
-    /// It is about an earlier message, so being a member at its commit is not enough to see it.
+    /// True if the event is about an earlier message, so being a member when it committed is not enough to see it.
     pub looks_back: bool,
 }
 
-/// Which of some users may see the events that look back.
+/// Which of a set of users may see each event that is about an earlier message.
 #[derive(Default)]
 pub struct ChannelVisibility {
     members: HashSet<UserKey>,
@@ -52,7 +52,8 @@ impl ChannelVisibility {
     }
 }
 
-/// From one statement, so each joining and leaving is either in `channels` or past `head`.
+/// Reads the positions in one statement, so every join or leave is either reflected in `channels` or comes after `head`
+/// in the timeline.
 pub async fn stream_positions(conn: &Conn, user: UserKey) -> Result<StreamPositions> {
     let query = sql!(
         "SELECT t.head, m.conversation_key, c.conversation_id, h.last_seq FROM timeline_heads t \
@@ -86,7 +87,8 @@ pub async fn last_seqs(
     select_among(conversations, among).await
 }
 
-/// A page of the log past `after`: whole, or with what `reader` may not see now left blank.
+/// Reads a page of the channel's log after `after`. If there is a `reader`, events that they may not see now are
+/// returned without their content.
 pub async fn channel_log(
     conn: &Conn,
     signer: &UrlSigner,
@@ -137,7 +139,8 @@ pub async fn channel_visibility(
     through: Seq,
     users: Vec<UserKey>,
 ) -> Result<ChannelVisibility> {
-    // One statement, which gives each member a row for the last event, and one for each that they may not see.
+    // One statement returns both answers: a row for the last event shows that a user is a member, and there is another
+    // row for each event that they may not see.
     let join = conn.dialect().join_in_order();
     let query = sql!(
         "SELECT m.user_key, e.seq, {MEMBER_SEES} FROM events e {join} members m ON m.conversation_key = e.conversation_key \

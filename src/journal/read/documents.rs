@@ -1,4 +1,4 @@
-//! Messages as the search index reads them.
+//! Reads messages for the search indexer.
 
 use sea_orm::FromQueryResult;
 
@@ -11,7 +11,7 @@ use crate::{
 const COLUMNS: &str = "e.conversation_key AS conversation, e.seq, COALESCE(e.updated_seq, e.seq) AS version, \
                        e.actor_key AS sender, e.created_at, e.text";
 
-/// A message as it now stands. A recalled one has no text.
+/// A message in its current state. A recalled message has no text.
 #[derive(FromQueryResult)]
 pub struct SearchableMessage {
     pub conversation: ConversationKey,

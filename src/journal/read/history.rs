@@ -1,4 +1,4 @@
-//! Reads messages as they now stand, under the visibility rule.
+//! Reads messages in their current state, applying the visibility rule.
 
 use std::collections::HashMap;
 
@@ -55,7 +55,7 @@ pub async fn reactions_to(
     conn.tuples(query).await
 }
 
-/// Those of the messages that exist and that the caller may see.
+/// Returns the messages at these positions, leaving out any that do not exist or that the caller may not see.
 pub async fn messages_at(
     conn: &Conn,
     signer: &UrlSigner,
@@ -100,7 +100,7 @@ pub async fn as_seen_by(
     Ok(messages)
 }
 
-/// Gives each message the reactions of the user beside it.
+/// Fills in each message's `my_reactions` for the user that it is paired with.
 pub async fn add_own_reactions(
     conn: &Conn,
     mut messages: Vec<(UserKey, ConversationKey, &mut Message)>,

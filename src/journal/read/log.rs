@@ -16,8 +16,8 @@ use crate::{
     platform::{Conn, Txn, sql},
 };
 
-/// Every event past `after`, with those that the caller may not see left blank.
-/// `after` must not lie before the part of the log that they may list.
+/// Returns a page of events after `after`. Those that the caller may not see have no content. `after` must not be
+/// before the part of the log that the caller may list.
 pub async fn event_page(
     conn: &Conn,
     signer: &UrlSigner,
@@ -60,7 +60,8 @@ pub struct EarlierSend {
 /// A `client_id` belongs to one sender in one conversation.
 pub type SendKey = (UserKey, ConversationKey, ClientId);
 
-/// The conversations must be locked, or another send could slip in after the look.
+/// Finds the messages that are already stored under these keys. The conversations must be locked, or another send could
+/// commit after the check.
 pub async fn earlier_sends(
     txn: &Txn,
     signer: &UrlSigner,
@@ -73,7 +74,7 @@ pub async fn earlier_sends(
         actor_key: UserKey,
         request_hash: Option<Vec<u8>>,
     }
-    // Nearly always there is none, so the question that is asked of every batch is one for the index alone.
+    // Every batch runs this query and it almost never matches, so it reads only the index.
     let index = txn.dialect().pick("", "FORCE INDEX (events_by_client_id)");
     let used = sql!(
         "SELECT conversation_key, seq FROM events {index} WHERE (actor_key, conversation_key, client_id) IN (..)"

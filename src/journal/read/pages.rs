@@ -10,13 +10,14 @@ use crate::{
     platform::{Conn, Sql},
 };
 
-/// Reading the log itself is fastest, and nearly every page is full within this many events.
+/// How many events to scan before switching to the indexes. Scanning the log is fastest, and nearly always fills the
+/// page within this many events.
 const EVENTS_PER_SCAN: i64 = 2000;
 
 #[derive(Clone, Copy)]
 pub enum MessageSet {
     All,
-    /// Those that are in no thread.
+    /// Messages that are not replies in a thread.
     Roots,
     /// The replies to this root.
     Thread(Seq),
@@ -91,7 +92,7 @@ fn select(
     let primary = dialect.by_primary_key();
     let by_type = dialect.by_index("events_by_type");
     let by_seq = dialect.by_index("thread_replies_by_seq");
-    // The `+ 0` keeps SQLite from taking the index on the type, which would have to sort.
+    // The `+ 0` stops SQLite from using the index on `type`, which would need a sort.
     let (from, lead, condition, root) = match source {
         AccessPath::Log => (format!("events e {primary}"), "e", format!("e.type + 0 = {MESSAGE}"), None),
         AccessPath::Roots => {

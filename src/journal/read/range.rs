@@ -2,12 +2,12 @@
 
 use crate::model::Seq;
 
-/// A stretch of a log; both ends are exclusive.
+/// A range of a log. Both ends are exclusive.
 #[derive(Clone, Copy)]
 pub struct SeqRange {
     pub after: Seq,
     pub before: Seq,
-    /// Which end a page is taken from.
+    /// True if pages are taken from the low end, and false if from the high end.
     pub forwards: bool,
 }
 
@@ -16,12 +16,12 @@ impl SeqRange {
         self.after.0 >= self.before.0.saturating_sub(1)
     }
 
-    /// What is left once `seq` has been read.
+    /// The rest of the range after reading as far as `seq`.
     pub(in crate::journal) fn past(self, seq: Seq) -> Self {
         if self.forwards { Self { after: seq, ..self } } else { Self { before: seq, ..self } }
     }
 
-    /// Its first `count` events, and the rest.
+    /// Splits the range into its first `count` events, in reading order, and the rest.
     pub(in crate::journal) fn split(self, count: i64) -> (Self, Self) {
         if self.forwards {
             let last = Seq(self.after.0.saturating_add(count).min(self.before.0 - 1));

@@ -1,4 +1,4 @@
-//! Counts what a member has not read, from the log's sender index: no member has a counter that could drift.
+//! Counts unread messages from the log's sender index, so there is no per-member counter that could drift.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,8 +14,8 @@ use crate::{
 };
 
 const COUNT_MAX: i64 = 1000;
-/// How many events back from the last message each round reaches. Sending does not move the read mark, so
-/// without an end a member who only writes would have no bound.
+/// How far each round of counting looks back from the last message, in events. The last value bounds the work: sending
+/// does not move the read mark, so a member who only writes can be any distance behind.
 const REACHES: [i64; 3] = [1100, 4000, 20_000];
 
 /// The end of a log, from `conversation_heads`.
@@ -33,17 +33,18 @@ pub struct Unread {
     pub mentions: i64,
 }
 
-/// The visible, unrecalled messages of others past each mark, which must not be below the member's floor.
+/// Counts the messages after each read mark that the user may see, did not send, and that are not recalled. A mark must
+/// not be below the member's visibility floor.
 pub async fn unread(
     conn: &Conn,
     user: UserKey,
     marks: &[(&LogTail, Seq)],
 ) -> Result<HashMap<ConversationKey, Unread>> {
-    // Not `try_join`: in a transaction, a statement must not be dropped half way.
+    // `try_join` would cancel the other statement on an error, which is not safe inside a transaction.
     let (counts, mentions) = tokio::join!(messages(conn, user, marks), mentions(conn, user, marks));
     let mut counts = counts?;
     for (conversation, mentions) in mentions? {
-        // A mention is an unread message even if it lies beyond the last reach.
+        // A mention counts as an unread message even if it is further back than the last of `REACHES`.
         let counts = counts.entry(conversation).or_default();
         *counts = Unread { messages: counts.messages.max(mentions), mentions };
     }
@@ -83,7 +84,7 @@ struct Stretch<'a> {
     through: i64,
 }
 
-/// A count for each block that a stretch touches.
+/// Returns an unread count for each block of the sender index that overlaps one of the ranges.
 async fn by_block(
     conn: &Conn,
     user: UserKey,
@@ -147,7 +148,8 @@ async fn mentions(
     }
     let mut counts = Vec::new();
     for ranges in ranges.chunks(Sql::SETS_PER_STATEMENT) {
-        // One limit for all is far cheaper than a limit for each, and is seldom reached.
+        // One `LIMIT` for all conversations is far cheaper than one for each. It is seldom reached, and only then is
+        // each conversation counted separately.
         let mut some: Vec<(_, i64)> =
             conn.tuples(Sql::for_any(count("(..)"), RANGE, ranges.to_vec())).await?;
         if ranges.len() > 1 && some.iter().map(|(_, count)| count).sum::<i64>() >= COUNT_MAX {

@@ -1,8 +1,9 @@
-//! How timelines are stored: in blocks of entries, of which the last, unfinished one is on the user's head.
+//! Timeline storage. Entries are packed in blocks of 32, and the unfinished last block (the tail) is stored in the
+//! user's `timeline_heads` row.
 //!
-//! A commit has to lock and write that row anyway, so it touches one row for each user, however many events they get.
-//! With a row for each entry, a commit would dirty a page for each recipient. The price of blocks is a second statement
-//! to read a page, and that SQL cannot join a timeline to its events.
+//! A commit has to lock and write that row anyway, so it usually touches just one row for each user, however many
+//! events they get. With a row for each entry, a commit would dirty another database page for each recipient. The cost
+//! is that reading a page of a timeline takes a second statement, and that SQL cannot join a timeline to its events.
 
 use std::collections::BTreeSet;
 
@@ -19,13 +20,13 @@ use crate::{
 };
 
 const BLOCK_ENTRIES: i64 = 32;
-/// In place of a `seq`, for the private event with the entry's own `user_seq`.
+/// The `seq` of an entry that refers to a private event. That event is stored under the entry's own `user_seq`.
 pub const PRIVATE: Seq = Seq(0);
-/// Stands for an entry that damage has taken, so that later ones keep their numbers.
+/// A placeholder for an entry lost to corruption, so that later entries keep their numbers.
 const LOST: LogPosition = (ConversationKey(0), Seq(0));
 const HEADS: &str = "timeline_heads (user_key, head, tail, kept_since)";
 
-/// The `user_seq` that the tail of a timeline with this head starts past.
+/// The `user_seq` just before the first entry of the tail, for a timeline with this head.
 fn tail_start(head: UserSeq) -> UserSeq {
     head.plus(-(head.0 % BLOCK_ENTRIES))
 }
@@ -35,22 +36,22 @@ fn entries_of(block: &[u8]) -> Vec<LogPosition> {
     unpack("a timeline", block).unwrap_or_default()
 }
 
-/// The `user_seq` of the last entry that is on a head's row. It is the head, unless the row is damaged.
+/// The `user_seq` of the last entry in the tail. It equals `head` unless the row is damaged.
 pub fn tail_end(head: UserSeq, tail: &[u8]) -> UserSeq {
     tail_start(head).plus(entries_of(tail).len() as i64)
 }
 
-/// Timelines that this transaction has locked. Every event in them so far has committed and no other can, so
-/// what is counted now is what a client has after exactly those events.
+/// Timelines that this transaction has locked. All their events have committed and no other transaction can add one, so
+/// a count taken now matches a client that has applied exactly those events.
 pub struct Timelines {
     tails: HashMap<UserKey, (UserSeq, Vec<LogPosition>)>,
-    /// Blocks that have filled up, each with its last slot.
+    /// Blocks that have filled up, each with the position of its last entry.
     whole: Vec<(TimelinePosition, Vec<u8>)>,
 }
 
 impl Timelines {
-    /// Take them after the conversations' heads. Those that do not exist yet come last and so out of key order,
-    /// which at worst is a deadlock, and the transaction runs again.
+    /// Locks the users' timelines. Lock any conversation heads first. Timelines that do not exist yet are created and
+    /// locked last, out of key order. At worst that causes a deadlock, and the transaction is retried.
     pub async fn lock(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<Self> {
         let mut locked = Self { tails: HashMap::default(), whole: Vec::new() };
         let mut users = Vec::from_iter(users);
@@ -85,7 +86,7 @@ impl Timelines {
         Ok(())
     }
 
-    /// Returns the entry's number.
+    /// Appends an entry to the user's timeline, and returns its `user_seq`.
     pub fn add(&mut self, user: UserKey, entry: LogPosition) -> UserSeq {
         let (head, tail) = self.tails.get_mut(&user).expect("the caller locked this timeline");
         *head = head.plus(1);
@@ -98,7 +99,7 @@ impl Timelines {
 
     pub fn store(mut self, txn: &Txn) {
         let mut tails = Vec::from_iter(self.tails);
-        // In key order, each page is found once.
+        // Writing in key order visits each database page once.
         tails.sort_unstable_by_key(|(user, _)| *user);
         self.whole.sort_unstable_by_key(|(slot, _)| *slot);
         let heads = tails
@@ -113,16 +114,16 @@ impl Timelines {
     }
 }
 
-/// The user's slots past `after`, up to and including `through`.
+/// The user's timeline positions in `(after, through]`.
 pub fn positions_between(user: UserKey, after: UserSeq, through: UserSeq) -> Vec<TimelinePosition> {
     (after.0..through.0).map(|before| (user, UserSeq(before + 1))).collect()
 }
 
-/// What each slot points at. `None` if it has expired, or was never written.
+/// Returns the entry at each timeline position, or `None` if it has expired or was never written.
 pub async fn read_entries(conn: &Conn, slots: &[TimelinePosition]) -> Result<Vec<Option<LogPosition>>> {
     let block_of =
         |&(user, user_seq): &TimelinePosition| (user, tail_start(user_seq.plus(-1)).plus(BLOCK_ENTRIES));
-    // The heads first: what has left a tail by then is in a block, which never changes.
+    // Read the heads first. Any entry that has left a tail by then is in a full block, and those never change.
     let users = BTreeSet::from_iter(slots.iter().map(|(user, _)| *user));
     let heads = read_timeline_heads(conn, Vec::from_iter(users)).await?;
     let expired: HashMap<_, _> = heads.iter().map(|row| (row.user_key, row.expired)).collect();
@@ -145,7 +146,7 @@ pub async fn read_entries(conn: &Conn, slots: &[TimelinePosition]) -> Result<Vec
     Ok(slots.iter().map(entry).collect())
 }
 
-/// When each entry's event happened. `None` if there is no entry, or it points at nothing.
+/// Returns the time of each entry's event, or `None` if the entry or its event is missing.
 pub async fn entry_times(
     conn: &Conn,
     slots: &[TimelinePosition],

@@ -40,7 +40,7 @@ pub async fn last_user_seqs(conn: &Conn, users: Vec<UserKey>) -> Result<HashMap<
 
 /// The first events past `after`, up to and including `through`, which must not be past the head.
 ///
-/// They start at `after + 1` and have no gap, or else the answer is [`Error::CursorExpired`].
+/// The events start at `after + 1` and have no gaps. If any is missing, the result is [`Error::CursorExpired`].
 pub async fn timeline_page(
     conn: &Conn,
     signer: &UrlSigner,
@@ -81,7 +81,7 @@ pub async fn timeline_page(
     entries.into_iter().map(event).collect()
 }
 
-/// The id of the event at this place in the user's timeline. `None` if it has expired, or was never written.
+/// The id of the event at this position in the user's timeline. `None` if it has expired or was never written.
 pub async fn event_id_at(conn: &Conn, user: UserKey, user_seq: UserSeq) -> Result<Option<EventRef>> {
     if user_seq == UserSeq(0) {
         return Ok(None);

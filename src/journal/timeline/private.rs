@@ -16,7 +16,8 @@ use crate::{
     platform::{Conn, sql},
 };
 
-/// Those that are still kept. One about a conversation that its user has left is blank.
+/// Reads the private events that have not expired. An event about a conversation that its user has left is returned
+/// without its content.
 pub async fn read_private(
     conn: &Conn,
     places: Vec<(UserKey, UserSeq)>,

@@ -1,4 +1,4 @@
-//! Shortens timelines from their old end. Conversations' logs are kept whole.
+//! Timeline retention: deletes the oldest entries. Conversation logs are never shortened.
 
 use std::time::Duration;
 
@@ -18,10 +18,12 @@ const USERS_PER_SCAN: i64 = 500;
 /// Small enough that a send never waits long behind one deletion.
 const ENTRIES_PER_DELETE: i64 = 1000;
 
-/// Expires the entries that are older than `kept`. It walks the users' heads, since an index on time would tax every send.
+/// Expires the entries that are older than `kept`. It scans every user's head, because an index on time would slow
+/// every send.
 pub async fn shorten_timelines(database: &Database, kept: Duration) -> Result<()> {
     let cutoff = Timestamp::now().minus(kept);
-    // With some slack, an active user costs a commit a day and not one for each pass.
+    // Let entries run over by a thirtieth of `kept` (a day by default), so that an active user costs one commit in that
+    // time instead of one on every pass.
     let overdue = cutoff.minus(kept / 30);
     let mut after = UserKey::SYSTEM;
     loop {
@@ -41,7 +43,7 @@ pub async fn shorten_timelines(database: &Database, kept: Duration) -> Result<()
     }
 }
 
-/// Empties the user's timeline with its private events, and forgets which messages they hid. Their numbers go on.
+/// Deletes the user's timeline entries, private events and hidden-message records. Their `user_seq` is not reset.
 pub async fn erase_timeline(database: &Database, user: UserKey) -> Result<()> {
     let (mut expired, head) = kept_range(database, user).await?.into_inner();
     while expired < head {
@@ -51,7 +53,8 @@ pub async fn erase_timeline(database: &Database, user: UserKey) -> Result<()> {
     database.delete_rows_of(user, hidden_message::Entity).await
 }
 
-/// Takes only a prefix, even where replicas' clocks disagreed. Returns the new `expired` and `kept_since`.
+/// Expires the entries in `(after, through]` up to the first that is not older than `cutoff`, so it removes only a
+/// prefix even if replicas' clocks disagreed. Returns the new `expired` and `kept_since`.
 async fn shorten(
     database: &Database,
     user: UserKey,
@@ -76,7 +79,7 @@ async fn shorten(
         blocks.filter(timeline_block::Column::ThroughSeq.lte(expired)).exec(&txn).await?;
         let private = private_event::Entity::delete_many().filter(private_event::Column::UserKey.eq(user));
         private.filter(private_event::Column::UserSeq.lte(expired)).exec(&txn).await?;
-        // The head comes last, since a send to this user waits for that row.
+        // Update the head last to hold its lock briefly, since sends to this user wait for that row.
         let head = timeline_head::Entity::update_many()
             .set(timeline_head::ActiveModel {
                 expired: Set(expired),

@@ -1,6 +1,8 @@
-//! Changes a stored message. The caller holds its conversation, and appends the event in the same transaction.
+//! Changes a stored message. The caller must hold the conversation's lock, and append the event in the same
+//! transaction.
 //!
-//! A message has one row. An edit rewrites it and `message.edited` reads it, so a recall has one place to wipe.
+//! A message has one row. An edit overwrites that row and `message.edited` events read their content from it, so a
+//! recall has only one place to wipe. The cost is that earlier versions of the text are not kept.
 
 use std::collections::BTreeSet;
 
@@ -17,11 +19,11 @@ use crate::{
 };
 
 pub enum Amendment<'a> {
-    /// With the keys of those whom it mentions.
+    /// The new body, and the keys of the users that it mentions.
     Edit(MessageBody, &'a [UserKey]),
     Recall,
     Pin(bool),
-    /// Adds the user's reaction, which they do not have, or takes away one that they do.
+    /// Adds or removes a reaction. The caller must have checked that the user lacks it or has it, respectively.
     React {
         user: UserKey,
         emoji: &'a Emoji,
@@ -30,7 +32,8 @@ pub enum Amendment<'a> {
 }
 
 impl Amendment<'_> {
-    /// `message` is as it stands, and `seq` the number that the returned change will get.
+    /// Updates the message's rows and returns the change to append. `message` is the current state, and `seq` is the
+    /// number that the change will get.
     pub async fn apply(
         self,
         txn: &Txn,
@@ -173,7 +176,8 @@ pub async fn hide(
     Ok(new)
 }
 
-/// A recall leaves these, so that a late repeat stores nothing. But one is the sender's text, and the other its hash.
+/// Clears the messages' `client_id` and `request_hash`, for an erasure. A recall keeps them so that a late retry stores
+/// nothing, but the `client_id` is text that the sender chose and the hash is derived from the content.
 pub fn forget_requests(txn: &Txn, places: &[LogPosition]) {
     let forget =
         sql!("UPDATE events SET client_id = NULL, request_hash = NULL WHERE (conversation_key, seq) IN (..)");

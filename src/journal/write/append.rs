@@ -45,7 +45,8 @@ pub struct Appender {
 }
 
 impl Appender {
-    /// Writes `entries`, in order, to their conversations and their recipients' timelines, with their jobs.
+    /// Appends `entries`, in order, to their conversations' logs and their recipients' timelines, and stages their
+    /// outbox jobs.
     pub async fn append(&self, txn: &Txn, heads: Heads, entries: &[NewEvent<'_>]) -> Result<Appended> {
         if entries.is_empty() {
             return Ok(Appended { events: Arc::new([]), jobs: Staged::default() });
@@ -63,7 +64,8 @@ impl Appender {
         let noticeable =
             noticeable.filter(|event| event.kind == EventType::MessageCreated && !event.in_channel);
         self.outbox.stage_notices(txn, commit, noticeable.map(|event| event.id));
-        // A new message is visible to all who were members at its commit, so push need not read it back.
+        // A new message is visible to everyone who was a member when it committed, so it can travel with its job in
+        // memory and `push` need not read it back.
         let payloads = entries
             .iter()
             .all(|entry| matches!(entry.content, EventContent::Message(..)))
@@ -113,7 +115,7 @@ async fn write(
     let users = Vec::from_iter(entries.iter().flat_map(|entry| entry.recipients).copied());
     let mut timelines = Timelines::lock(txn, users).await?;
 
-    // Read under the locks, so that times follow the order of numbers.
+    // Read the clock under the locks, so that timestamps follow the order of sequence numbers.
     let at = Timestamp::now();
     let active_at = micros();
     let mut events = Vec::new();
@@ -248,7 +250,7 @@ impl NewEvent<'_> {
         }
     }
 
-    /// In the order of [`EVENTS`].
+    /// Returns the event's column values, in the order of [`EVENTS`].
     fn row(&self, seq: Seq, addressed: &AddressedEvent, commit: CommitId) -> [Value; 18] {
         let event = &addressed.event;
         let (message, change, data, files) = match &self.content {

@@ -1,4 +1,5 @@
-//! The conversations' counters. They move only under their row locks, which are taken in key order, before timelines'.
+//! Each conversation's counters (its head). They change only under the head's row lock. To avoid deadlocks, heads are
+//! locked in key order and before any timeline.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -26,18 +27,18 @@ pub struct Head {
 }
 
 impl Head {
-    /// A version is a time, so that a database that has gone back never gives one out again for other members
-    /// while Redis still holds the first.
+    /// The version is a timestamp rather than a counter. After the database lost commits, a counter would reuse a
+    /// version for a different member list while Redis still held the old list under it.
     pub fn raise_member_version(&mut self, now: Timestamp) {
         self.member_version = MemberVersion(now.millis().max(self.member_version.0 + 1));
     }
 }
 
-/// What to do about a row that another transaction holds.
+/// What to do when another transaction has locked a row.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LockWaiting {
     Briefly,
-    /// Leave it out.
+    /// Skip the row (`SKIP LOCKED`).
     Never,
 }
 
@@ -109,7 +110,8 @@ pub fn micros() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
 }
 
-/// Locks those of the users' timelines that nobody else holds, and returns them.
+/// Locks the users' timelines, skipping any that another transaction holds. Returns the users whose timelines it
+/// locked.
 ///
 /// Every member has a timeline, since joining wrote to it.
 pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<HashSet<UserKey>> {
@@ -120,7 +122,8 @@ pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<
     Ok(txn.tuples(query.among(users)).await?.into_iter().collect())
 }
 
-/// For a change that is no event, and that every writer must still see at once.
+/// Invalidates cached member lists after a change that has no event, such as a block, but that every writer must see at
+/// once.
 pub async fn raise_member_version(txn: &Txn, conversation: ConversationKey) -> Result<()> {
     let greatest = txn.dialect().greatest();
     let raise = sql!(

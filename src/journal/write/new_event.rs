@@ -1,4 +1,4 @@
-//! What callers give to be appended to a log.
+//! The types in which callers describe an event to be appended.
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -25,10 +25,10 @@ pub enum EventContent<'a> {
     Change(Change),
 }
 
-/// A message that is within every limit.
+/// A message that has passed the size limits.
 pub struct NewMessage {
     pub client_id: Option<ClientId>,
-    /// Tells a repeat of the request from a different one under the same `client_id`.
+    /// Distinguishes a retry from a different request that reuses the `client_id`.
     pub request_hash: Option<Vec<u8>>,
     pub body: MessageBody,
     pub attachments: Vec<FileId>,
@@ -36,7 +36,7 @@ pub struct NewMessage {
     pub thread: Option<Seq>,
 }
 
-/// What an author wrote, within every limit.
+/// The editable content of a message, already checked against the limits.
 #[derive(Default, PartialEq)]
 pub struct MessageBody {
     pub text: Option<String>,
@@ -44,12 +44,12 @@ pub struct MessageBody {
     pub mentions: Vec<UserId>,
 }
 
-/// What a new message's references came to, under its conversation's lock.
+/// What a new message refers to, resolved under its conversation's lock.
 #[derive(Default)]
 pub struct MessageLinks {
     pub mentioned: Vec<UserKey>,
     pub files: Vec<FileFacts>,
-    /// Of its thread, with it.
+    /// The number of replies in the message's thread, including this one.
     pub thread_reply_count: Option<i64>,
 }
 
@@ -59,7 +59,7 @@ pub struct Change {
     pub data: Box<RawValue>,
     /// The event is visible only to those who may see this message.
     pub about: Option<Seq>,
-    /// Set by a removal: this user may always see it.
+    /// The user that this event removes from the conversation. They may always see the event.
     pub removed: Option<UserKey>,
 }
 

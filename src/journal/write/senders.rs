@@ -1,8 +1,10 @@
-//! The sender index of each log: who sent every message that has not been recalled. Unread counts read it in blocks
-//! of 64 events, since a page of 50 conversations can have 50,000 unread messages, and MySQL takes over 200 ms to count
-//! that many rows. It is written with the events, and is the same for every member.
+//! The sender index, which records who sent each message that has not been recalled, 64 events to a row.
 //!
-//! The last, unfinished block is on the conversation's head, which a send writes anyway.
+//! Unread counts read this index instead of `events`, because a page of 50 conversations can have 50,000 unread
+//! messages, and MySQL takes over 200 ms to count that many rows. The index is the same for every member. The cost is
+//! that it must be written with every event.
+//!
+//! The unfinished last block is stored in the conversation's head row, which a send writes anyway.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Expr};
 
@@ -14,11 +16,11 @@ use crate::{
 };
 
 pub const BLOCK_EVENTS: i64 = 64;
-/// In place of a sender, for a recalled message and for any other event.
+/// The sender that is recorded for a recalled message, and for any event that is not a message.
 pub const NOBODY: i64 = -1;
 const BLOCKS: &str = "sender_blocks (conversation_key, after_seq, senders)";
 
-/// The `seq` that the block with the event after `seq` starts past.
+/// The `after_seq` of the block that holds event `seq + 1`.
 pub fn block_start(seq: Seq) -> Seq {
     Seq(seq.0 - seq.0 % BLOCK_EVENTS)
 }
@@ -28,7 +30,7 @@ pub fn unpack_senders(packed: &[u8]) -> Result<Vec<i64>> {
 }
 
 impl Heads {
-    /// Adds new events, in order, each with its actor. The heads are still to be stored.
+    /// Adds new events to the index, in order, each with its actor. The caller must store the heads afterwards.
     pub(super) fn index_senders(&mut self, txn: &Txn, events: Vec<(&Event, UserKey)>) -> Result<()> {
         let mut whole = Vec::new();
         for (Event { id, kind, .. }, actor) in events {
