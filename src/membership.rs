@@ -1,8 +1,9 @@
-//! Conversations, who is in them, and what each may do.
+//! Conversations, their members, and what each member may do. Start at [`Editor::edit`], which runs every change to an
+//! existing conversation.
 //!
-//! Every change is an event, raises the conversation's `member_version` and writes a repair job, all in one
-//! transaction. The cache of member lists only saves work: writers compare its version under the
-//! conversation's lock ([`MemberCache::lock`]), and readers ask SQL. A stale cache grants nothing.
+//! A membership change appends an event, raises the conversation's `member_version` and writes a cache repair job, all
+//! in one transaction. The cache of member lists is only an optimisation: writers check its version under the
+//! conversation's lock ([`MemberCache::lock`]), and readers query SQL. So a stale cache never grants access.
 
 mod access;
 mod blocks;

@@ -1,4 +1,4 @@
-//! Finds a conversation for a caller. It asks SQL whether the caller is a member, and never the cache.
+//! Looks up a conversation on behalf of a caller. Membership is always checked in SQL, never in the cache.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,11 +13,12 @@ use crate::{
 
 pub const JOIN_HEAD: &str = "JOIN conversation_heads h ON h.conversation_key = c.conversation_key";
 
-/// Binds the caller's key, the id, and whether the caller is the system.
+/// Selects one conversation if the caller may read it. Its parameters are the caller's key, the conversation's id, and
+/// whether the caller is the system.
 pub const ONE_CONVERSATION: &str = "LEFT JOIN members m ON m.conversation_key = c.conversation_key AND m.user_key = ? \
                                 WHERE c.conversation_id = ? AND c.dissolved_at IS NULL AND (? OR m.user_key IS NOT NULL)";
 
-/// Shows that the caller could read a conversation a moment ago.
+/// Evidence that the caller could read a conversation at the time of the query. It holds no lock.
 #[derive(FromQueryResult)]
 pub struct Access {
     pub conversation: ConversationKey,
@@ -33,7 +34,7 @@ impl Access {
         floor(self.first_seq, self.cleared_seq)
     }
 
-    /// Every message lay before this.
+    /// One past the `seq` of the last message, at the time of the query.
     pub fn end(&self) -> Seq {
         Seq(self.last_message_seq.0 + 1)
     }
@@ -51,7 +52,7 @@ pub async fn access(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result
     conn.row(query).await?.ok_or(Error::ConversationNotFound)
 }
 
-/// For an operator, to whom a dissolved conversation still exists.
+/// Looks up a conversation for an operator, with no membership check. It also finds dissolved conversations.
 pub async fn conversation_key(conn: &Conn, id: &ConversationId) -> Result<ConversationKey> {
     let found = conversation::Entity::find()
         .filter(conversation::Column::ConversationId.eq(id.clone()))

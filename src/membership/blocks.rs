@@ -1,8 +1,9 @@
-//! A block stops direct messages both ways. It is part of the pair's snapshot, so a send pays nothing for it.
-//! It also hides the blocker's activity from the blocked user, who cannot add them to any conversation.
+//! Blocks between users. A block stops direct messages in both directions, hides the blocker's activity from the
+//! blocked user, and stops that user from adding the blocker to any conversation. It is cached in the snapshot of the
+//! pair's direct conversation, so checking it costs a send nothing.
 //!
-//! A block raises `member_version` without an event or a repair job. The other user must not be told, and the writer's
-//! comparison of versions under the lock is what makes the block take effect.
+//! A block raises `member_version` without an event or a repair job, because the other user must not be told. It takes
+//! effect because writers compare that version under the conversation's lock.
 
 use std::sync::Arc;
 
@@ -49,9 +50,9 @@ impl Blocks {
         Ok(Page::from_probe(blocks, limit, |block| block.blocked_key))
     }
 
-    /// Safe to repeat. It is no event, since the other user must not be told.
+    /// Blocks or unblocks `other`. Safe to repeat. It creates no event, since the other user must not be told.
     pub async fn set(&self, user: &User, other: UserId, blocked: bool) -> Result<()> {
-        // A block outlives its target's erasure, and must still be able to go.
+        // A block survives the erasure of the blocked user, so unblocking must work for an erased user too.
         let known =
             if blocked { None } else { user_keys(&self.database, vec![other.clone()]).await?.remove(&other) };
         let (user, other) = match known {
@@ -62,7 +63,8 @@ impl Blocks {
             return Err(Error::invalid("you cannot block yourself"));
         }
         let set = |txn: Txn| async move {
-            // Creating their conversation takes these locks too, so it is either found below or comes later.
+            // Creating the pair's direct conversation locks the same users. So either the query below finds it, or it
+            // is created after this commits.
             let erased = erased_among(&txn, [other].into()).await?;
             lock_users(&txn, [user, other].into_iter().filter(|key| !erased.contains(key))).await?;
             if blocked {
@@ -96,14 +98,16 @@ impl Blocks {
     }
 }
 
-/// For a user who starts a direct conversation with a name or metadata, which would reach the other.
+/// Fails if either user has blocked the other. Used when a user starts a direct conversation with a name or metadata,
+/// since that text would reach the other user.
 pub async fn check_not_blocked(txn: &Txn, (one, other): (UserKey, UserKey)) -> Result<()> {
     let blocks = sql!("SELECT user_key FROM blocks WHERE (user_key, blocked_key) IN (..)");
     let blocks = txn.tuples::<UserKey>(blocks.among([(one, other), (other, one)])).await?;
     if blocks.is_empty() { Ok(()) } else { Err(BLOCKED) }
 }
 
-/// For a user who puts others in a group or a channel. The others must be locked, as setting a block locks them.
+/// Fails if any of `others` has blocked the user who is adding them to a group or a channel. The caller must have
+/// locked `others`, which excludes a concurrent block.
 pub async fn check_may_add(txn: &Txn, adder: UserKey, others: &[UserKey]) -> Result<()> {
     let among = |others| {
         block::Entity::find()

@@ -1,5 +1,5 @@
-//! Limits on the timeline entries that users cause. An event writes one for each member, so in a large group a
-//! few requests a second are enough to slow everyone's sends.
+//! Rate limits on the timeline entries that users cause. An event writes one entry for each member, so in a large group
+//! a few requests a second are enough to slow everyone's sends.
 
 use crate::{
     config::Limits,
@@ -8,17 +8,17 @@ use crate::{
 };
 
 pub struct RowBudgets {
-    /// For messages and changes alike.
+    /// The limit for each conversation, which covers both messages and changes.
     pub by_conversation: RateLimit,
-    /// For changes. Unlike sends, each is a transaction of its own.
+    /// The limit for each user. It covers only changes, which unlike sends take one transaction each.
     pub by_user: RateLimit,
 }
 
-/// Whose budget a change comes out of.
+/// Which budgets a change is charged to.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Charge {
     Both,
-    /// For leaving and for moderation, which a flood in the conversation must not hold up.
+    /// Used for leaving and for moderation, which must still work when a flood has used up the conversation's budget.
     UserOnly,
 }
 
@@ -48,7 +48,7 @@ impl RowBudgets {
         conversation: Option<ConversationKey>,
         rows: usize,
     ) -> Result<()> {
-        // A change that either refuses costs the other nothing.
+        // Check before charging, so that a change that one budget refuses costs the other nothing.
         self.by_user.check(user.0, rows)?;
         conversation.map_or(Ok(()), |key| self.by_conversation.spend(key.0, rows))?;
         self.by_user.charge(user.0, rows);

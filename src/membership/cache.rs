@@ -1,8 +1,9 @@
-//! The cache of member lists, in this process and in Redis. It only saves work, and a stale entry grants nothing.
+//! A two-level cache of member lists, in this process and in Redis. Start at [`MemberCache`]. The cache is only an
+//! optimisation, and a stale entry never grants access.
 //!
 //! Each list has a `member_version`, which a writer compares with SQL under the conversation's lock. The version is a
-//! time and not a count. After a loss of commits that no replica saw, a count would repeat while Redis still held
-//! another list under it.
+//! timestamp rather than a counter: if the database lost commits and no replica noticed, a counter would repeat a
+//! version while Redis still held a different list under it.
 
 mod current;
 mod local;

@@ -1,4 +1,4 @@
-//! The life of a conversation: creating it, changing it, and dissolving it.
+//! Creating, updating and dissolving (deleting) conversations.
 
 mod create;
 mod dissolve;

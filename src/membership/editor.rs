@@ -1,4 +1,5 @@
-//! The frame of every change: lock, admit the caller, change, record the event, hand over its jobs.
+//! The steps that all changes to a conversation share: lock it, authorise the caller, apply the change, append the
+//! event, and hand its jobs to the outbox.
 
 use std::sync::{
     Arc,
@@ -23,19 +24,19 @@ use crate::{
     schema::conversation,
 };
 
-/// A locked conversation that the caller has a right to be in.
+/// A change in progress: the conversation is locked, and the caller is a member or the system.
 pub struct Editing<'a> {
     pub txn: Txn,
     pub heads: Heads,
     pub members: Arc<Snapshot>,
-    /// As it was before the change.
+    /// The conversation as it was before the change.
     pub conversation: Conversation,
-    /// `None` is the system.
+    /// The caller's role, or `None` for the system.
     pub role: Option<Role>,
     caller: &'a Caller,
     appender: &'a Appender,
     budgets: &'a RowBudgets,
-    /// Shared by the tries of one transaction.
+    /// Shared by all attempts of one transaction, so that a retry is not charged again.
     charged: Arc<AtomicBool>,
 }
 
@@ -61,12 +62,13 @@ pub struct Editor {
 }
 
 impl Editor {
-    /// How many members the conversation had when it was last cached. It is good only for guessing a cost.
+    /// How many members the conversation had when it was last cached. Use it only to estimate a cost.
     pub fn size_hint(&self, id: &ConversationId) -> Option<usize> {
         self.members.size_hint(id)
     }
 
-    /// `others` are those besides the caller whose standing `change` asks for. It returns no jobs if it found nothing to change.
+    /// Runs `change` in a transaction with the conversation locked. `others` are the users, besides the caller, whose
+    /// standing `change` needs. `change` returns no jobs if there was nothing to change.
     pub async fn edit<'a, F>(
         &'a self,
         caller: &'a Caller,
@@ -80,7 +82,7 @@ impl Editor {
         self.edit_if(caller, id, others, |members| members.admit(caller), change).await
     }
 
-    /// As the system, and even if the conversation has been dissolved.
+    /// Like [`Self::edit`], but runs as the system and also accepts a dissolved conversation.
     pub async fn edit_for_erasure<'a, F>(
         &'a self,
         id: &ConversationId,
@@ -163,12 +165,12 @@ impl Editing<'_> {
         Ok(())
     }
 
-    /// For what adds to the conversation without being a new message. The system always may.
+    /// Checks a posting rule against the caller, for changes such as edits and reactions. The system always passes.
     pub fn check(&self, rule: fn(&Snapshot, Standing) -> Result<()>) -> Result<()> {
         self.members.admit(self.caller)?.map_or(Ok(()), |standing| rule(&self.members, standing))
     }
 
-    /// Pays for an entry in the timeline of each member, and for `more` rows. Call it before the work.
+    /// Charges the rate limits for one timeline entry per member, plus `more` rows. Call it before doing the work.
     pub fn charge(&self, charge: Charge, more: usize) -> Result<()> {
         let Some(user) = self.caller.user() else { return Ok(()) };
         if self.charged.swap(true, Ordering::Relaxed) {
@@ -178,14 +180,14 @@ impl Editing<'_> {
         self.budgets.spend(user.key, conversation, (self.members.users().len() + more).max(1))
     }
 
-    /// The event goes to those who were members before the change, and to `newcomers`. In a channel it goes
-    /// only to the timelines of those who join or leave.
+    /// Appends the change's event for those who were members before it, and for `newcomers`. In a channel, only the
+    /// users who join or leave get a timeline entry.
     pub async fn record(self, change: Change, newcomers: &[UserKey]) -> Result<Staged> {
         let leaving = change.removed.filter(|_| self.members.is_channel());
         self.record_all(vec![change], &[newcomers, leaving.as_slice()].concat()).await
     }
 
-    /// Changes of one type, for the members and for `others`.
+    /// Appends several changes of one type, with timeline entries for the members and for `others`.
     pub async fn record_all(self, changes: Vec<Change>, others: &[UserKey]) -> Result<Staged> {
         let recipients = &[self.members.users(), others].concat();
         let entry = |change| NewEvent {

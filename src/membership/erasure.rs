@@ -25,7 +25,7 @@ pub async fn leave_next_conversation(editor: &Editor, user: &User) -> Result<boo
                 member::Entity::delete_by_id((editing.members.key, user.key)).exec(&editing.txn).await?;
                 return Ok(Staged::default());
             }
-            // The other user keeps a direct conversation, and the two ids may start a new one.
+            // The other user keeps the direct conversation. Clearing the pair lets the two user ids start a new one.
             editing
                 .update_row(conversation::ActiveModel {
                     pair_low: Set(None),
@@ -39,7 +39,8 @@ pub async fn leave_next_conversation(editor: &Editor, user: &User) -> Result<boo
     Ok(true)
 }
 
-/// Erases what outlives a membership. Other users' blocks of this user are theirs, and stay.
+/// Erases the user's records that remain after their memberships are gone. Blocks that other users placed on this user
+/// belong to those users, and are kept.
 pub async fn erase_membership_records(database: &Database, user: UserKey) -> Result<()> {
     database.delete_rows_of(user, block::Entity).await?;
     database.delete_rows_of(user, cleared_history::Entity).await?;

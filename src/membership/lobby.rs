@@ -1,4 +1,4 @@
-//! The group that a demo puts every newcomer in.
+//! The lobby: the group that every new user joins in demo mode.
 
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ pub struct Lobby {
 }
 
 impl Lobby {
-    /// Does nothing outside a demo. A lobby that is full or dissolved is no reason to turn a newcomer away.
+    /// Adds a new user to the lobby, in demo mode only. Errors are only logged, since a full or dissolved lobby is no
+    /// reason to reject the user.
     pub async fn welcome(&self, newcomer: &UserId) {
         if self.is_demo
             && let Err(error) = self.join_lobby(newcomer).await
@@ -26,7 +27,7 @@ impl Lobby {
         }
     }
 
-    /// The first to come owns it.
+    /// Creates the lobby if necessary, so the first user becomes its owner.
     async fn join_lobby(&self, newcomer: &UserId) -> Result<()> {
         let lobby = NewConversation::group(ID.parse::<ConversationId>()?, "Lobby", newcomer.clone());
         let (id, _) = self.creator.create(&Caller::System, lobby).await?;

@@ -1,4 +1,4 @@
-//! The queue in front of changes. Unlike sends, each change is a transaction of its own.
+//! Admission control for changes. Unlike sends, which are batched, each change takes a transaction of its own.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::{
     platform::{FairPermit, FairQueue},
 };
 
-/// One user has only so many changes in the queue for the database, so that a burst of theirs delays others little.
+/// How many of one user's changes may run at once, so that a burst from one user barely delays the others.
 const CHANGES_PER_USER: usize = 2;
 
 const TURN_WAIT: Duration = Duration::from_secs(3);

@@ -5,7 +5,7 @@ use crate::{
     model::{Caller, Error, Reason, Result},
 };
 
-/// The `users_may` settings bind users, never the system.
+/// Enforces a `users_may` setting. Those settings restrict users, and never the system.
 pub fn check_setting(caller: &Caller, users_may: bool, refusal: &'static str) -> Result<()> {
     if caller.user().is_some() && !users_may {
         return Err(Error::Forbidden(Reason::Setting, refusal));

@@ -1,4 +1,4 @@
-//! Whose profile and whose presence a user may see.
+//! Decides whose profile and whose presence a user may see.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -13,7 +13,7 @@ use crate::{
 const SHARED: &str =
     "SELECT 1 FROM members m JOIN members other ON other.conversation_key = m.conversation_key";
 
-/// The one user in a question about presence. The others have the opposite part.
+/// The fixed user in a presence check. If this user is the watcher then the others are watched, and vice versa.
 #[derive(Clone, Copy)]
 pub enum Party {
     Watcher(UserKey),
@@ -34,7 +34,7 @@ impl UserVisibility {
             .ok_or(Error::UserNotFound(id))
     }
 
-    /// In order of id, leaving out those who do not exist or whom the caller may not see.
+    /// Returns profiles in order of id, leaving out users who do not exist or whom the caller may not see.
     pub async fn visible_profiles(&self, caller: &Caller, ids: BTreeSet<UserId>) -> Result<Vec<Profile>> {
         let mut profiles = identity::profiles(&self.database, caller, Vec::from_iter(ids)).await?;
         if let Some(user) = caller.user().filter(|_| !self.is_public) {
@@ -51,10 +51,10 @@ impl UserVisibility {
         Ok(profiles)
     }
 
-    /// Those of `others` between whom and `party` presence may pass.
+    /// Returns the users among `others` for whom the watcher may see the watched user's presence.
     ///
-    /// A user can open a conversation with anyone, so sharing one is not enough. The system must have brought in the
-    /// later of the two, or the watched user must have read or written there.
+    /// Sharing a conversation is not enough, because a user can open one with anyone. Either the system must have added
+    /// whichever of the two joined later, or the watched user must have read or written there.
     pub async fn presence_allowed(
         &self,
         party: Party,

@@ -1,4 +1,4 @@
-//! How a writer gets a conversation's current members.
+//! Gives writers a conversation's current members, from the cache if its version matches SQL.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -16,13 +16,13 @@ use crate::{
     telemetry::metric,
 };
 
-/// Conversations, and for each the users whose standing in it will be asked for.
+/// The conversations to lock, each with the users whose [`Standing`] in it will be needed.
 pub type Involved = BTreeMap<ConversationId, BTreeSet<UserKey>>;
 
-/// Conversations that a transaction holds, with their members as they are now.
+/// Conversations that a transaction has locked, with their current members.
 pub struct Locked {
     pub heads: Heads,
-    /// No entry: there is no such conversation. `None`: another transaction holds it.
+    /// A conversation that does not exist has no entry. `None` means that another transaction holds its lock.
     pub snapshots: HashMap<ConversationId, Option<Arc<Snapshot>>>,
 }
 
@@ -33,12 +33,13 @@ pub struct MemberCache {
 }
 
 impl MemberCache {
-    /// How many members the conversation had when it was last cached. Good only for guessing a cost.
+    /// How many members the conversation had when it was last cached. Use it only to estimate a cost.
     pub fn size_hint(&self, id: &ConversationId) -> Option<usize> {
         self.local.get(id).map(|snapshot| snapshot.users.len())
     }
 
-    /// Call it before the transaction changes any member, since what it reads is cached.
+    /// Locks the conversations and returns their members, reloading stale lists from SQL. Call it before the
+    /// transaction changes any member, or uncommitted members would be cached.
     pub async fn lock(&self, txn: &Txn, involved: &Involved, wait: LockWaiting) -> Result<Locked> {
         let mut known = Vec::new();
         let mut unknown = Vec::new();
@@ -80,7 +81,8 @@ impl MemberCache {
         Ok(Locked { heads, snapshots })
     }
 
-    /// As it is now, with no lock, if the caller has a right to be in it.
+    /// Returns the current snapshot and the caller's standing without taking a lock. Fails unless the caller is a
+    /// member or the system.
     pub async fn current(
         &self,
         caller: &Caller,
@@ -110,7 +112,8 @@ impl MemberCache {
     }
 }
 
-/// Replaces each channel's snapshot with a copy that has those of the involved who are members.
+/// A channel's members are not cached, so this replaces each channel's snapshot with a copy that lists the involved
+/// users who are members.
 async fn add_standings(
     conn: &Conn,
     mut snapshots: Vec<&mut Arc<Snapshot>>,

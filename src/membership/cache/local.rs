@@ -10,14 +10,15 @@ use crate::{
     telemetry::metric,
 };
 
-/// In members, of about 32 bytes each.
+/// The cache's capacity, counted in members of about 32 bytes each.
 const WEIGHT_MAX: u64 = 2_000_000;
-/// What an entry weighs before its first member.
+/// The fixed overhead of an entry, in the same unit.
 const ENTRY_WEIGHT: u32 = 16;
 
 pub struct LocalCache(Cache<ConversationId, CachedVersion>);
 
-/// Without a snapshot it is a floor, which stops a slow fill from bringing back what a repair dropped.
+/// An entry with no snapshot is a tombstone. Its version stops a slow fill from restoring a list that a repair has
+/// invalidated.
 #[derive(Clone)]
 struct CachedVersion {
     version: MemberVersion,
@@ -54,7 +55,7 @@ impl LocalCache {
         });
     }
 
-    /// Drops a snapshot that is older than `version`, and spares any other.
+    /// Invalidates the cached snapshot if it is older than `version`.
     pub fn raise(&self, id: &ConversationId, version: MemberVersion) {
         self.0.entry_by_ref(id).and_compute_with(|known| match known {
             Some(known) if known.value().version >= version => Op::Nop,

@@ -1,5 +1,5 @@
--- Raises a conversation's version, with or without its snapshot. Fills and repairs come late, twice and in any
--- order, so the version never falls, and a snapshot goes only for a higher one.
+-- Raises a conversation's cached version, and stores a snapshot if one is given. Fills and repairs can arrive late,
+-- twice or out of order, so the version never falls, and only a higher version invalidates a snapshot.
 --
 -- KEYS    the conversation's HASH of 'version' and 'snapshot'
 -- ARGV    the version, the lifetime in seconds, and for a fill the snapshot

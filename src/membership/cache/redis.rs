@@ -1,4 +1,5 @@
-//! The second level of the cache: snapshots in Redis, and the channel on which repairs reach every replica.
+//! The second level of the cache: snapshots in Redis, and the pub/sub channel that sends invalidations to every
+//! replica.
 
 use fred::prelude::{HashesInterface, Value};
 
@@ -11,7 +12,7 @@ use crate::{
 script!(RAISE, "raise.lua");
 
 pub const REPAIRS: &str = "repairs";
-/// What [`REPAIRS`] carries, in a packed list.
+/// One invalidation. Each message on [`REPAIRS`] is a packed list of these.
 pub type Repaired = (ConversationId, MemberVersion);
 
 const LIFETIME_SECONDS: i64 = 3600;
@@ -24,7 +25,7 @@ impl RedisCache {
         self.0.generation().is_ok()
     }
 
-    /// Only a snapshot of exactly this version.
+    /// Returns the cached snapshot only if it has exactly the wanted version.
     pub(super) async fn get(&self, wanted: &LatestVersion) -> Result<Option<Snapshot>> {
         let stored: Value =
             self.0.call(async |client| client.hget(self.key(wanted.key), "snapshot").await).await?;
@@ -35,7 +36,8 @@ impl RedisCache {
         self.raise(snapshot.key, snapshot.version, Some(snapshot.pack())).await
     }
 
-    /// Redis first, so that no replica which hears of the change can then find the old snapshot there.
+    /// Invalidates older snapshots in Redis and then notifies the replicas. In that order, a notified replica cannot
+    /// find the old snapshot in Redis.
     pub(super) async fn repair(&self, versions: &[LatestVersion]) -> Result<()> {
         Redis::each(versions.iter().map(|latest| self.raise(latest.key, latest.version, None)).collect())
             .await?;

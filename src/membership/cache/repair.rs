@@ -1,6 +1,6 @@
-//! The consumer of `membership` jobs: drops, on every replica, cached member lists that a change has overtaken.
+//! The consumer of `membership` jobs, which invalidates outdated member lists in Redis and on every replica.
 //!
-//! It reads the version as it is now, so a job that is late or repeated does what a new one would.
+//! It reads the current version from SQL, so a late or repeated job has the same effect as a new one.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -36,7 +36,7 @@ impl CacheRepair {
         let hear =
             move |message: Option<&[u8]>| match message.map(|bytes| unpack::<Repaired>("a repair", bytes)) {
                 Some(Ok(repaired)) => repaired.iter().for_each(|(id, version)| local.raise(id, *version)),
-                // There is no telling which repairs were missed.
+                // After a gap in the subscription or an unreadable message, any invalidation may have been missed.
                 _ => local.clear(),
             };
         Subscription { channel: REPAIRS.to_owned(), hear: Box::new(hear) }

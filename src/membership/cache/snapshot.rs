@@ -14,7 +14,7 @@ use crate::{
     telemetry::metric,
 };
 
-/// Reads [`LatestVersion`]s, once a condition is added.
+/// A query for [`LatestVersion`] rows. The caller appends the condition.
 pub const VERSIONS: &str = "SELECT c.conversation_id AS id, c.conversation_key AS `key`, h.member_version AS version \
     FROM conversations c JOIN conversation_heads h ON h.conversation_key = c.conversation_key WHERE";
 
@@ -26,7 +26,8 @@ pub struct LatestVersion {
     pub version: MemberVersion,
 }
 
-/// A snapshot as Redis holds it. Replicas of different versions read it, so its fields and their order cannot change.
+/// A snapshot as stored in Redis. Replicas that run different releases share it, so its fields and their order cannot
+/// change.
 #[derive(Serialize, Deserialize)]
 struct PackedSnapshot {
     version: MemberVersion,
@@ -54,9 +55,10 @@ pub struct Snapshot {
     kind: Kind,
     posting: Posting,
     dissolved: bool,
-    /// It is direct, and one of the two has blocked the other.
+    /// True if this is a direct conversation and one of its users has blocked the other.
     blocked: bool,
-    /// In key order. Of a channel none are cached, and a writer gets only those whom it asks about.
+    /// The members, in key order. A channel's members are not cached, so there this has only the members that the
+    /// writer asked about.
     pub(super) users: Vec<UserKey>,
     /// One for each of `users`.
     pub(super) standings: Vec<Standing>,
@@ -69,7 +71,7 @@ pub struct Standing {
 }
 
 impl Snapshot {
-    /// Those whose timelines get its events: nobody, in a channel.
+    /// The users whose timelines get the conversation's events. Empty for a channel.
     pub fn users(&self) -> &[UserKey] {
         if self.is_channel() { &[] } else { &self.users }
     }
@@ -86,7 +88,8 @@ impl Snapshot {
         self.users.binary_search(&user).ok().map(|index| self.standings[index])
     }
 
-    /// The caller's standing, or `None` for the system. To anyone else the conversation does not exist.
+    /// Returns the caller's standing, or `None` for the system. A non-member gets "not found", and so does everyone
+    /// once the conversation is dissolved.
     pub fn admit(&self, caller: &Caller) -> Result<Option<Standing>> {
         if self.dissolved {
             return Err(Error::ConversationNotFound);
@@ -155,7 +158,7 @@ impl Snapshot {
     }
 }
 
-/// A version and its members come from one statement, so they belong together.
+/// Loads snapshots from SQL. One statement reads both the version and the members, so they are consistent.
 pub async fn load_snapshots(conn: &Conn, keys: Vec<ConversationKey>) -> Result<Vec<Arc<Snapshot>>> {
     #[derive(FromQueryResult)]
     struct Row {
@@ -231,7 +234,7 @@ impl Snapshot {
 mod tests {
     use super::*;
 
-    /// Replicas of different versions read each other's snapshots.
+    /// Replicas that run different releases read each other's snapshots.
     #[test]
     fn the_packed_form_never_changes() {
         assert_eq!(Snapshot::example(3).pack(), [1, 1, 6, 1, 1, 0, 1, 2, 2, 2, 0, 0xD8, 4, 0, 1, 18]);

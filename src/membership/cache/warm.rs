@@ -1,4 +1,9 @@
-//! Fills the first level of the cache from the second, or both from SQL, before a writer takes its locks.
+//! Warms the in-process cache from Redis, or both levels from SQL, before a writer starts its transaction.
+//!
+//! Redis is read only here, so no transaction ever waits for it. Warming gets 100 ms, is skipped for 5 s after a
+//! timeout, and accepts a list only at the version that SQL has. Under the lock the writer compares versions again, and
+//! reloads a missing or stale list from SQL. That reload is the whole cost of a miss, and all that a repair job can
+//! save.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -25,7 +30,7 @@ use crate::{
 const TIME_LIMIT: Duration = Duration::from_millis(100);
 const SKIP_AFTER_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// It never lets a transaction wait on Redis: a writer calls it first, and compares versions again under its lock.
+/// Loads the member lists that a writer is about to need.
 pub struct CacheWarmer {
     database: Database,
     local: Arc<LocalCache>,
@@ -39,7 +44,7 @@ impl CacheWarmer {
         Self { database, local, shared, fills: RunningFills::default(), timed_out_at: Mutex::default() }
     }
 
-    /// Only saves work: whatever it leaves out, [`MemberCache::lock`] reads for itself.
+    /// Best effort: [`MemberCache::lock`](super::MemberCache::lock) loads from SQL any list that this leaves out.
     pub async fn warm(&self, mut ids: BTreeSet<&ConversationId>) {
         let Some(shared) = &self.shared else { return };
         ids.retain(|id| self.local.get(id).is_none());
@@ -77,11 +82,12 @@ impl CacheWarmer {
     }
 }
 
-/// The fills under way. moka's own single flight takes one key at a time, which would be a query for each.
+/// The fills in progress, so that concurrent misses share one load. moka can coalesce loads too, but only one key at a
+/// time, which would cost a query for each.
 #[derive(Default)]
 pub struct RunningFills(Mutex<HashMap<ConversationId, CancellationToken>>);
 
-/// Lets the waiters go however the fill ends.
+/// A guard that wakes the waiters when the fill succeeds, fails or is cancelled.
 struct RunningFill<'a> {
     fills: &'a RunningFills,
     ids: Vec<ConversationId>,

@@ -150,7 +150,8 @@ impl ConversationCreator {
         Ok(Founding { caller, conversation, client_id: new.client_id, founders, owner, pair })
     }
 
-    /// Of two requests that race, a unique key stops the second, whose transaction then runs again.
+    /// Inserts the conversation, its members and its first event. If two requests race, a unique key fails the second,
+    /// whose transaction is retried and then finds the first one's conversation.
     async fn found(&self, txn: &Txn, founding: &Founding<'_>) -> Result<Staged> {
         let Founding { caller, conversation, founders, .. } = founding;
         let in_channel = conversation.kind == Kind::Channel;
@@ -199,7 +200,7 @@ impl ConversationCreator {
     }
 }
 
-/// The conversation with the same id, the same `client_id` from the same caller, or the same pair.
+/// Finds an existing conversation with the same id, the same caller and `client_id`, or the same pair of users.
 async fn earlier(txn: &Txn, founding: &Founding<'_>) -> Result<Option<ConversationId>> {
     let by_id = conversation::Entity::find()
         .filter(conversation::Column::ConversationId.eq(founding.conversation.id.clone()));

@@ -1,7 +1,8 @@
-//! Dissolves a conversation of any size in one short transaction.
+//! Dissolves (deletes) a conversation of any size in one short transaction.
 //!
-//! What does not fit in it is cleared away afterwards. Until then the conversation is listed in `dissolutions`,
-//! and readers pass over its leftover members and files.
+//! A large channel's members, or a large number of files, do not fit in one transaction, so a background task deletes
+//! the rest. Until it finishes, the conversation is listed in `dissolutions`. The cost is that every read of `members`
+//! or `files` must either join the conversation or exclude the conversations in that table.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,27 +23,28 @@ use crate::{
     schema::{conversation, dissolution, member},
 };
 
-/// Of members, and again of files.
+/// The most members, and separately the most files, that one step removes.
 const ROWS_PER_STEP: usize = 2000;
 const DISSOLUTIONS_PER_PASS: u64 = 10_000;
-/// Between two steps, which leaves the database to sends.
+/// The pause between steps, which gives sends a turn at the database.
 const PAUSE: Duration = Duration::from_millis(20);
-/// Replicas below it would take leftover members for real ones.
+/// Replicas below this feature level would treat leftover members as real ones.
 const FEATURE_LEVEL: i64 = 3;
 
-/// Lets go of up to so many of a conversation's files, and returns how many.
+/// Marks up to the given number of a conversation's files for deletion, and returns how many it marked.
 pub type ReleaseFiles = for<'t> fn(&'t Txn, ConversationKey, usize) -> BoxFuture<'t, Result<usize>>;
 
 pub struct Dissolver {
     pub database: Database,
     pub editor: Arc<Editor>,
     pub features: Arc<FeatureGate>,
-    /// The files go too, since nobody could ever read them again.
+    /// The conversation's files are deleted too, since nobody could read them again.
     pub release_files: ReleaseFiles,
 }
 
 impl Dissolver {
-    /// The log stays and the id stays taken. The pair of a direct conversation may start a new one.
+    /// Dissolves the conversation. Its log is kept and its id cannot be reused. The two users of a direct conversation
+    /// may start a new one.
     pub async fn dissolve(&self, caller: &Caller, id: &ConversationId) -> Result<()> {
         self.editor
             .edit(caller, id, &[], |editing| async move {
@@ -60,7 +62,8 @@ impl Dissolver {
                 };
                 editing.update_row(dissolved).await?;
                 if !editing.members.is_channel() {
-                    // A group's size is limited, and the event writes a row for each member anyway.
+                    // Deleting all members at once is affordable: a group's size is limited, and the event writes a row
+                    // for each member anyway.
                     member::Entity::delete_many()
                         .filter(member::Column::ConversationKey.eq(key))
                         .exec(txn)
@@ -111,7 +114,7 @@ impl ResumableTask for Dissolver {
     }
 }
 
-/// True if nothing is left.
+/// Removes one step's worth of members and files. Returns true if none are left.
 async fn clear_some(txn: &Txn, key: ConversationKey, release: ReleaseFiles) -> Result<bool> {
     let index = txn.dialect().by_primary_key();
     let first_left = sql!(
@@ -124,8 +127,9 @@ async fn clear_some(txn: &Txn, key: ConversationKey, release: ReleaseFiles) -> R
     Ok(release(txn, key, ROWS_PER_STEP).await? < ROWS_PER_STEP && first_left.is_none())
 }
 
-/// The members who were there when a group became this channel. A device of theirs that has been away since then
-/// does not know of the channel, so it would not miss it from its list: it needs the event in its timeline.
+/// Returns the members who were present when this channel was converted from a group. A device that has been offline
+/// since then does not know that it is a channel, and would not notice it missing from the list of channels. So these
+/// users need the event in their timelines.
 async fn former_group_members(editing: &Editing<'_>) -> Result<Vec<UserKey>> {
     let txn = &editing.txn;
     let key = editing.members.key;

@@ -104,7 +104,8 @@ impl ConversationUpdater {
             .await
     }
 
-    /// The event that says so is the last to go into every member's timeline.
+    /// Converts a group to a channel. The event that announces this is the last to be written to every member's
+    /// timeline.
     async fn make_channel(&self, editing: &Editing<'_>) -> Result<()> {
         let key = editing.members.key;
         check_room(

@@ -70,7 +70,7 @@ impl Members {
     }
 
     pub async fn add(&self, caller: &Caller, id: &ConversationId, new: NewMembers) -> Result<()> {
-        // First, so that a request which is bound to fail neither creates users nor tells who exists.
+        // Check access first, so that a non-member's request can neither create users nor reveal which users exist.
         access(&self.database, caller, id).await?;
         check_setting(
             caller,
@@ -111,7 +111,7 @@ impl Members {
             .await
     }
 
-    /// Removing oneself is quitting.
+    /// Removes a member. Callers leave a conversation by removing themselves.
     pub async fn remove(&self, caller: &Caller, id: &ConversationId, user: UserId) -> Result<()> {
         access(&self.database, caller, id).await?;
         let user = &self.identity.get(user).await?;
@@ -156,7 +156,7 @@ impl Members {
                 let before = standing_of(&editing, user)?;
                 check_may_update(&editing, before, update)?;
                 let role = update.role.unwrap_or(before.role);
-                // No member outranks the owner, so none could lift a silence that a new owner brought along.
+                // Becoming the owner lifts a silence, because no member outranks the owner and could lift it later.
                 let kept_silence =
                     before.silenced_until.filter(|_| role != Role::Owner || before.role == Role::Owner);
                 let after =

@@ -1,4 +1,4 @@
-//! Keeps receipts after retention has pruned the recipients of an event.
+//! Preserves delivery receipts when retention prunes an event's list of recipients.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,14 @@ use crate::{
     platform::{Txn, sql},
 };
 
-/// Raises each member's `delivered_seq` to the number beside them.
+/// Raises each member's `delivered_seq` to their value in `last_delivered`.
 pub fn note_delivered(txn: &Txn, conversation: ConversationKey, last_delivered: &BTreeMap<UserKey, Seq>) {
     let mut by_seq = BTreeMap::<_, Vec<_>>::new();
     last_delivered.iter().for_each(|(user, seq)| by_seq.entry(*seq).or_default().push(*user));
     let index = txn.dialect().by_primary_key();
     let greatest = txn.dialect().greatest();
     for (seq, users) in by_seq {
-        // What a member has read counts as delivered anyway.
+        // Skip members who have read this far, since a read message already counts as delivered.
         let raise = sql!(
             "UPDATE members {index} SET delivered_seq = ? \
              WHERE conversation_key = ? AND {greatest}(delivered_seq, read_seq) < ? AND user_key IN (..)",

@@ -18,15 +18,15 @@ use crate::{
 pub struct Joining<'a> {
     pub conversation: ConversationKey,
     pub in_channel: bool,
-    /// Of the event that makes them members.
+    /// The `seq` of the event that makes them members.
     pub seq: Seq,
     pub first_seq: Seq,
     pub owner: Option<&'a UserId>,
-    /// The user whom those who join must not have blocked.
+    /// The user who is adding them. The join fails if any of them has blocked this user.
     pub adder: Option<UserKey>,
 }
 
-/// A limit on what one user is a member of.
+/// Which per-user membership limit to check.
 #[derive(Clone, Copy)]
 pub enum MemberLimit {
     Conversations,
@@ -76,7 +76,7 @@ pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[Use
     Ok(users.iter().map(|user| describe_member(&user.id, standing(user))).collect())
 }
 
-/// Fails unless each user can be in one more. The answer holds until the transaction ends.
+/// Fails if any of the users has reached the limit. It locks the users, so the result holds until the transaction ends.
 pub async fn check_room(txn: &Txn, limits: &Limits, users: Vec<UserKey>, room: MemberLimit) -> Result<()> {
     let (limit, in_channel, what) = match room {
         MemberLimit::Conversations => (limits.user_conversations.signed(), None, "conversations"),

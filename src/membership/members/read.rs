@@ -1,4 +1,4 @@
-//! Reads of members, and of their profiles. Each asks SQL whether the caller is a member; none trusts the cache.
+//! Reads members and their profiles. Everything here comes from SQL, never from the cache.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -17,7 +17,8 @@ use crate::{
 };
 
 const PREVIEW_MEMBERS: usize = 5;
-/// Binds the caller's key and the conversation's. A member who has blocked the caller seems to have read nothing.
+/// The parameters are the caller's key and the conversation's key. A member who has blocked the caller appears to have
+/// read nothing since joining.
 const MEMBERS: &str = "SELECT m.user_key, u.user_id AS user, m.role, m.silenced_until, m.delivered_seq, \
     CASE WHEN b.user_key IS NULL THEN m.read_seq ELSE m.joined_seq END AS read_seq, b.user_key IS NOT NULL AS blocks_caller \
     FROM members m LEFT JOIN users u ON u.user_key = m.user_key \
@@ -57,7 +58,7 @@ pub async fn member_page(
     Ok(Page::from_probe(conn.rows(query).await?, limit, |item: &MemberItem| item.user_key.0))
 }
 
-/// The first few members of each conversation, which the caller must have a right to be in.
+/// Returns the first few members of each conversation. The caller's access must already have been checked.
 pub async fn member_previews(
     conn: &Conn,
     caller: &Caller,
@@ -95,7 +96,7 @@ pub async fn members_among(
     .await
 }
 
-/// The first `count` members past `after` who have been members since before this event.
+/// Returns the first `count` members after the key `after` who joined before this event.
 pub async fn members_since(
     conn: &Conn,
     caller: &Caller,

@@ -1,4 +1,4 @@
-//! A silence outlives its member's row, so that leaving and being added again does not lift it.
+//! Keeps a member's silence after they leave, so that leaving and being added again does not lift it.
 
 use std::collections::HashMap;
 
@@ -41,7 +41,7 @@ pub async fn kept_silences(
     Ok(Page::from_probe(silences, Limit::MAX, |silence| silence.conversation_key))
 }
 
-/// Deletes those that have ended.
+/// Deletes the kept silences that have expired.
 pub async fn prune_silences(database: &Database) -> Result<()> {
     let now = Timestamp::now();
     loop {
@@ -62,7 +62,7 @@ pub async fn prune_silences(database: &Database) -> Result<()> {
     }
 }
 
-/// For a member who leaves.
+/// Saves the silence of a member who is leaving, unless it has expired.
 pub fn keep_silence(txn: &Txn, conversation: ConversationKey, user: UserKey, until: Option<Timestamp>) {
     txn.defer(delete_silences(conversation, vec![user]));
     let row = |until| kept_silence::ActiveModel {
@@ -73,7 +73,7 @@ pub fn keep_silence(txn: &Txn, conversation: ConversationKey, user: UserKey, unt
     txn.defer_inserts(until.filter(|until| *until > Timestamp::now()).map(row), None);
 }
 
-/// For users who join. Their member rows take over the silences that are still running.
+/// Deletes the kept silences of users who are joining, and returns the unexpired ones for their new member rows.
 pub async fn take_silences(
     txn: &Txn,
     conversation: ConversationKey,
