@@ -1,7 +1,8 @@
-//! Takes messages in and reads them back. Start at [`Sender::send`].
+//! Sending, changing and reading messages. Start at [`Sender::send`].
 //!
-//! A receipt follows the commit, so it means that the message is stored and will be pushed. Repeating a
-//! `client_id` gives the first message again. Nothing here knows who is online: `push` hears from the outbox.
+//! A send is answered only after its commit, so success means that the message is stored and will be pushed. A retry
+//! with the same `client_id` returns the original message. This module does not know who is online: `push` learns of
+//! new messages through the outbox.
 
 mod amend;
 mod draft;

@@ -48,7 +48,7 @@ impl Amending<'_> {
     pub async fn record(self, amendment: Amendment<'_>) -> Result<Staged> {
         let Self { editing, message } = self;
         let conversation = editing.members.key;
-        // A recall is charged by its own rule.
+        // Recalls are charged in `Amender::recall`, under a different rule.
         if !matches!(amendment, Amendment::Recall) {
             editing.charge(Charge::Both, 0)?;
         }
@@ -58,7 +58,7 @@ impl Amending<'_> {
         editing.record(change, &[]).await
     }
 
-    /// The system counts as everyone.
+    /// True if the caller wrote the message. The system counts as the author of every message.
     fn is_by(&self, caller: &Caller) -> bool {
         caller.user().is_none_or(|user| self.message.sender.as_ref() == Some(&user.id))
     }
@@ -75,7 +75,7 @@ pub struct Amender {
 impl Amender {
     pub async fn edit(&self, caller: &Caller, id: &ConversationId, seq: Seq, edit: Edit) -> Result<Message> {
         let limits = &self.settings.limits;
-        // First, so that a request which is bound to fail neither creates users nor tells who exists.
+        // Check access first, so that a non-member's request can neither create users nor reveal which users exist.
         access(&self.database, caller, id).await?;
         check_setting(caller, self.settings.users_may.edit, "this app does not let users edit messages")?;
         if let Patch::Set(mentions) = &edit.mentions {
@@ -112,7 +112,8 @@ impl Amender {
         visible_message(&self.database, &self.signer, caller, (conversation, seq)).await
     }
 
-    /// Wipes its content for everyone. The message stays, with its place in its thread, its reactions and its pin.
+    /// Recalls a message, which deletes its content for everyone. The message keeps its place in its thread, its
+    /// reactions and its pin.
     pub async fn recall(&self, caller: &Caller, id: &ConversationId, seq: Seq) -> Result<()> {
         let window = Duration::from_secs(self.settings.limits.recall_seconds.into());
         self.amend(caller, id, seq, |amending| async move {
@@ -138,7 +139,8 @@ impl Amender {
                     "the time to recall this message has passed",
                 ));
             }
-            // A flood must not stop a moderator from recalling it, and its sends have paid for that.
+            // Recalling someone else's message is free, so that rate limits cannot stop a moderator from cleaning up a
+            // flood. The flood's sends have already been charged.
             if amending.is_by(caller) {
                 amending.editing.charge(Charge::UserOnly, 0)?;
             }
@@ -210,7 +212,8 @@ impl Amender {
         .await
     }
 
-    /// `change` returns no jobs if it found nothing to change.
+    /// Runs `change` on a message that the caller may see, with the conversation locked. `change` returns no jobs if
+    /// there was nothing to change.
     async fn amend<'a, F>(
         &'a self,
         caller: &'a Caller,

@@ -57,7 +57,7 @@ impl Draft {
     }
 }
 
-/// For a new message and for an edited one. It drops empty metadata and repeated mentions.
+/// Validates the body of a new or edited message, and drops empty metadata and duplicate mentions.
 pub fn check_body(mut body: MessageBody, has_files: bool, limits: &Limits) -> Result<MessageBody> {
     let text = body.text.as_deref().unwrap_or_default();
     check_size("text", text.len(), limits.text_bytes.get())?;
@@ -79,7 +79,7 @@ pub fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()> {
     Ok(())
 }
 
-/// Drops repeats.
+/// Drops duplicate attachments and checks their number.
 fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<FileId>> {
     let files: IndexSet<_> = given.into_iter().map(|attachment| attachment.id).collect();
     let count = files.len();
@@ -90,14 +90,15 @@ fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<File
     Ok(Vec::from_iter(files))
 }
 
-/// Hashes are stored. Empty fields add nothing, so a field that comes later changes no existing hash.
+/// Hashes a request, to tell a retry from a reused `client_id`. Hashes are stored, so this must stay stable. Empty
+/// fields are skipped, so adding a field later changes no existing hash.
 fn request_hash(NewMessage { body, attachments, reply_to, thread, .. }: &NewMessage) -> Vec<u8> {
     let number = |seq: &Option<Seq>| seq.map(|seq| seq.0.to_string()).unwrap_or_default();
     let mut hash = Context::new(&SHA256);
     for (tag, field) in [
         (b't', body.text.as_deref().unwrap_or_default()),
         (b'm', &body.metadata.as_ref().map(Metadata::canonical).unwrap_or_default()),
-        // No id holds a control character.
+        // A newline is a safe separator, since ids cannot contain control characters.
         (b'@', &body.mentions.iter().map(|user| format!("{user}\n")).collect::<String>()),
         (b'q', &number(reply_to)),
         (b'r', &number(thread)),

@@ -1,4 +1,5 @@
-//! Takes back what an erased user sent. Each change is an event, so clients and webhooks drop their copies too.
+//! Recalls an erased user's messages and removes their reactions. Each change is an event, so clients and webhook
+//! consumers can delete their copies too.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::{
     platform::Database,
 };
 
-/// Timeline entries in one transaction, so that a send never waits long behind it.
+/// The most timeline entries to write in one transaction, so that a send never waits long behind it.
 const ENTRIES_PER_COMMIT: usize = 2048;
 const RECALLS_PER_COMMIT: usize = 32;
 
@@ -22,7 +23,7 @@ pub struct MessageEraser {
 }
 
 impl MessageEraser {
-    /// The messages must be of one conversation. Safe to repeat.
+    /// Recalls the messages, which must all be in one conversation. Safe to repeat.
     pub async fn erase_messages(&self, places: &[LogPosition]) -> Result<()> {
         let mut places = &not_yet_erased(&self.database, places).await?[..];
         let Some(&(conversation, _)) = places.first() else { return Ok(()) };

@@ -45,7 +45,8 @@ pub struct HistoryQuery {
     limit: Limit,
 }
 
-/// The form decoder takes `seqs=` for absent, which would give the latest page to a client that asked for none.
+/// Treats an empty parameter as present. By default `seqs=` decodes as absent, so a client that asked for no messages
+/// would get the latest page.
 fn even_if_empty<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Option<T>, D::Error> {
     T::deserialize(value).map(Some)
 }
@@ -108,7 +109,7 @@ impl HistoryReader {
         Ok(self.locate(caller, id, seq).await?.1)
     }
 
-    /// In order of `seq`.
+    /// Returns a page of the pinned messages, in order of `seq`.
     pub async fn pins(
         &self,
         caller: &Caller,
@@ -187,7 +188,7 @@ impl HistoryReader {
         })
     }
 
-    /// Half from each side. What one side lacks, the other makes up.
+    /// Returns a page centred on `middle`. If one side has too few messages, the other side fills the page.
     async fn around(
         &self,
         caller: &Caller,

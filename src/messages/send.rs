@@ -40,7 +40,7 @@ impl Sender {
                 let deadline = Instant::now() + SEND_TIME_LIMIT;
                 let sender = draft.sender.clone();
                 let message = draft.check(&self.settings.limits)?;
-                // Whomever the system names comes to exist.
+                // Users that the system names are created if they do not exist.
                 let ids = sender.iter().chain(&message.body.mentions).cloned().collect();
                 let named = timeout_at(deadline, self.identity.named_by(&caller, &ids))
                     .await

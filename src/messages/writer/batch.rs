@@ -1,4 +1,5 @@
-//! One transaction of sends: lock, authorise, settle duplicates, append. Each send gets its own verdict.
+//! Commits a batch of sends in one transaction: locks the conversations, authorises the senders, detects duplicates and
+//! appends the messages. Each send gets its own [`Verdict`].
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -23,25 +24,25 @@ use crate::{
 
 pub enum Verdict {
     Answer(Result<SendReceipt>),
-    /// The batch was full.
+    /// The batch was full, so the send waits for the next one.
     Deferred {
         rows: usize,
     },
-    /// Another transaction holds its conversation, or the timeline of a member.
+    /// Another transaction has locked the send's conversation, or the timeline of a member.
     Blocked,
 }
 
 /// What is known of a send before the append.
 enum SendPlan {
     Settled(Verdict),
-    /// It is answered with the message of this entry.
+    /// The send is answered with the message that `entries[index]` creates.
     NewEvent {
         index: usize,
         duplicate: bool,
     },
 }
 
-/// The entries that the batch has so far.
+/// Decides what to do with each send, and collects the events to append.
 struct Planner<'a> {
     committer: &'a Committer,
     stored: HashMap<SendKey, EarlierSend>,
@@ -52,7 +53,7 @@ struct Planner<'a> {
 }
 
 pub struct Committer {
-    /// Its transactions run on the connections that are kept for sends.
+    /// A handle whose transactions use the connections that are reserved for sends.
     pub database: Database,
     pub members: Arc<MemberCache>,
     pub appender: Arc<Appender>,
@@ -144,7 +145,8 @@ impl<'a> Planner<'a> {
     fn plan(&mut self, send: &'a QueuedSend, snapshot: &'a Snapshot) -> Result<SendPlan> {
         let standing = snapshot.admit(&send.caller)?;
         let key = send_key(send, snapshot);
-        // Before the right to post: who was silenced since must still learn that their message is stored.
+        // Check for a retry before checking the right to post. A sender who has since been silenced must still learn
+        // that their message was stored.
         if let Some(repeat) = key.as_ref().and_then(|key| self.repeat(key, send)) {
             return repeat;
         }
@@ -178,7 +180,8 @@ impl<'a> Planner<'a> {
         Ok(SendPlan::NewEvent { index, duplicate: false })
     }
 
-    /// `None` if this is the first use of the key, in the log or in this batch.
+    /// Plans the answer to a send whose key has already been used, in the log or in this batch. Returns `None` for a
+    /// new key.
     fn repeat(&self, key: &SendKey, send: &QueuedSend) -> Option<Result<SendPlan>> {
         let (first_hash, plan) = if let Some(earlier) = self.stored.get(key) {
             let receipt = SendReceipt { message: Arc::new(earlier.message.clone()), duplicate: true };

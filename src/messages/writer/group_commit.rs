@@ -1,8 +1,9 @@
-//! Group commit. A writer takes whatever is waiting and commits it together; with no timer, a lone message
-//! commits at once, and batches grow by themselves under load.
+//! Group commit. A writer takes all the sends that are waiting and commits them together. There is no timer, so a
+//! single message commits at once and batches grow naturally under load.
 //!
-//! Sends whose conversation is locked are skipped, and not found by splitting the batch, which would cost a lock timeout
-//! for each such conversation. After one timeout the writer uses `SKIP LOCKED` for a while, and keeps trying those sends.
+//! Sends that are blocked by another transaction's lock are skipped. Finding them by splitting the batch would cost a
+//! lock timeout for each blocked conversation. Instead, after one timeout the writer uses `SKIP LOCKED` for 10 s, and
+//! keeps retrying the blocked sends.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,19 +25,21 @@ use crate::{
     telemetry::{child_span, fail_if, metric},
 };
 
-/// After a lock timeout, the writer steps around held rows for as long as a frozen replica can hold them.
-/// Only a timeout renews this: in this mode a writer never queues for a lock, so on a busy database it could starve.
+/// How long the writer skips locked rows after a lock timeout. This is as long as a frozen replica can hold them. Only
+/// another timeout renews the period, because a writer in this mode never queues for a lock and could starve on a busy
+/// database.
 const SKIP_LOCKED_FOR: Duration = Duration::from_secs(10);
-/// How often sends that are blocked try again when no new send comes.
+/// How often blocked sends are retried when no new send arrives.
 const BLOCKED_RETRY: Duration = Duration::from_millis(25);
 
 pub struct BatchWriter {
     committer: Arc<Committer>,
     warmer: Arc<CacheWarmer>,
     queue: mpsc::Receiver<Ticket>,
-    /// Sends that the last batch did not settle, in order. They go before any new one.
+    /// Sends that the last batch deferred or found blocked, in order. They go ahead of any new send.
     held: Vec<Ticket>,
-    /// The rows of those among `held` that only need room. Blocked ones cost the next batch nothing.
+    /// The total rows of the sends in `held` that were deferred for lack of room. Blocked sends do not count towards
+    /// the next batch's size.
     deferred_rows: usize,
     skip_locked_until: Instant,
 }
@@ -59,7 +62,7 @@ impl BatchWriter {
         }
     }
 
-    /// After `stop` it still settles everything that was queued.
+    /// Commits batches until `stop` is cancelled, and then finishes the sends that are already queued.
     pub async fn run(mut self, stop: &CancellationToken) {
         while let Some(batch) = self.next_batch(stop).await {
             self.settle(batch).await;
@@ -97,7 +100,7 @@ impl BatchWriter {
     }
 
     async fn settle(&mut self, batch: Vec<Ticket>) {
-        // One send that the database refuses must not take its neighbours with it.
+        // If the database rejected the batch, retry each send alone, so that one bad send does not fail the others.
         for ticket in self.commit(batch).await {
             let conversation = &ticket.send.conversation;
             if self.held.iter().any(|earlier| earlier.send.conversation == *conversation) {
@@ -108,7 +111,8 @@ impl BatchWriter {
         }
     }
 
-    /// Answers or holds every send, unless one of several is faulty: then it returns them all.
+    /// Tries to commit the batch, and answers or holds each send. If the database rejects a batch of several sends, it
+    /// returns them all to be retried one at a time.
     async fn commit(&mut self, mut batch: Vec<Ticket>) -> Vec<Ticket> {
         self.warmer.warm(batch.iter().map(|ticket| &ticket.send.conversation).collect()).await;
         let now = Instant::now();

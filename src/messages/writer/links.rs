@@ -1,4 +1,5 @@
-//! Checks what the sends of a batch refer to: the users whom they mention, their files, and the messages that they answer.
+//! Resolves and checks what a batch of sends refers to: mentioned users, attached files, quoted messages and thread
+//! roots.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -14,11 +15,13 @@ use crate::{
 pub struct Referents {
     users: BTreeMap<UserId, UserKey>,
     files: Unsent,
-    /// Of those whom the system speaks for. They need be no members, so nothing else would stop them.
+    /// The erased users among those in whose name the system is sending. Such senders need not be members, so no other
+    /// check would stop them.
     erased: Vec<UserKey>,
     /// Which caller may see which message.
     visible: HashSet<(UserKey, LogPosition)>,
-    /// Of those that are in no thread, and so can be a root. It counts this batch's replies too.
+    /// The reply count of each referenced message that can be a thread root, which is any that is not itself in a
+    /// thread. It includes this batch's replies.
     reply_counts: HashMap<LogPosition, i64>,
 }
 
@@ -60,7 +63,8 @@ impl Referents {
         Ok(Self { users: user_keys(txn, Vec::from_iter(ids)).await?, files, erased, visible, reply_counts })
     }
 
-    /// Call it last for a send, since it counts a reply as made and its files as taken.
+    /// Resolves one send's references. It must be the send's last check, because it counts the reply and takes the
+    /// files.
     pub fn link(&mut self, send: &QueuedSend, conversation: ConversationKey) -> Result<MessageLinks> {
         if self.erased.contains(&send.sender_key()) {
             return Err(BEING_ERASED);

@@ -1,4 +1,5 @@
-//! The queues in front of the writers. Large groups have their own, so that they do not slow small talk.
+//! The two bounded send queues, one for each writer. Conversations of more than 32 members have their own queue, so
+//! that they do not slow the small ones.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -18,11 +19,11 @@ use crate::{
     telemetry::{TraceParent, metric},
 };
 
-/// Leaves a second of the five within which a sender is promised an answer.
+/// Senders are promised an answer within 5 s, and this leaves a second to spare.
 pub const SEND_TIME_LIMIT: Duration = Duration::from_secs(4);
 pub const NOT_IN_TIME: Error = Error::Unavailable("the database did not take the message in time");
 
-/// Content counts towards a batch's limit too, at this many bytes to the row.
+/// A message's content counts towards the batch's row limit, as one row for every this many bytes.
 const BYTES_PER_ROW: usize = 512;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +35,7 @@ pub enum QueueKind {
 #[derive(Clone)]
 pub struct SendReceipt {
     pub message: Arc<Message>,
-    /// An earlier request stored it.
+    /// True if an earlier request had already stored the message.
     pub duplicate: bool,
 }
 
@@ -43,12 +44,12 @@ type Reply = oneshot::Sender<Result<SendReceipt>>;
 /// A send that has not been answered.
 pub struct QueuedSend {
     pub caller: Caller,
-    /// The caller, or whom the system speaks for.
+    /// The caller, or the user in whose name the system is sending.
     pub sender: Option<User>,
     pub conversation: ConversationId,
     pub message: NewMessage,
     pub deadline: Instant,
-    /// Its conversation's budget has paid for it, so a transaction that runs again must not charge twice.
+    /// Set once the conversation's budget has been charged, so that a retried transaction does not charge it twice.
     pub charged: AtomicBool,
     pub trace: Option<TraceParent>,
     pub reply: Reply,
@@ -59,7 +60,7 @@ impl QueuedSend {
         self.sender.as_ref().map_or(UserKey::SYSTEM, |user| user.key)
     }
 
-    /// What it takes of a batch, in a conversation of this size.
+    /// How many rows the send counts as in a batch, for a conversation of this size.
     pub fn rows(&self, members: usize) -> usize {
         let MessageBody { text, metadata, mentions } = &self.message.body;
         let bytes = text.as_ref().map_or(0, String::len) + metadata.as_ref().map_or(0, Metadata::bytes);
@@ -70,7 +71,7 @@ impl QueuedSend {
 /// A send in its queue.
 pub struct Ticket {
     pub send: QueuedSend,
-    /// A guess at the rows that it will write.
+    /// An estimate of the rows that the send will write.
     pub rows: usize,
     _guard: BusyGuard,
 }
@@ -91,7 +92,7 @@ impl Ticket {
                 metric::IDEMPOTENCY_CONFLICTS.add(matches!(refusal, Error::IdempotencyConflict));
             }
         }
-        // The caller may have gone; the message stands all the same.
+        // The caller may have stopped waiting, which does not undo the send.
         let _ = self.send.reply.send(answer);
     }
 
@@ -100,7 +101,7 @@ impl Ticket {
     }
 }
 
-/// Call once for each send that gets it.
+/// Builds the overload error and counts it in the metrics, so call it once for each rejected send.
 fn overloaded() -> Error {
     metric::SENDS_FAILED.add_to(["overloaded"], 1);
     Error::Unavailable("too many sends are waiting")
@@ -114,15 +115,15 @@ pub struct SendQueues {
 struct Traffic {
     senders: [mpsc::Sender<Ticket>; 2],
     busy: HashMap<ConversationId, Busy>,
-    /// The length of every `Busy::changing` together.
+    /// The total length of all the `Busy::changing` lists.
     changing: usize,
 }
 
-/// A conversation with sends under way. They are all in one queue, or one could overtake another.
+/// A conversation with sends in progress. They must all be in the same queue, or one could overtake another.
 struct Busy {
     queue: QueueKind,
     tickets: usize,
-    /// Later sends, with their rows, that go to the other queue as soon as `tickets` have been answered.
+    /// Later sends, with their row estimates, that move to the other queue once all `tickets` have been answered.
     changing: Vec<(QueuedSend, usize)>,
 }
 
@@ -133,9 +134,9 @@ impl SendQueues {
         Self { traffic: Arc::new(Mutex::new(traffic)), receivers: Mutex::new([Some(small.1), Some(large.1)]) }
     }
 
-    /// `members` is `None` for a conversation that is not cached. The first batch finds its size out.
+    /// Queues a send. `members` is `None` if the conversation is not cached, in which case its first batch caches it.
     pub(in crate::messages) fn push(&self, members: Option<usize>, send: QueuedSend) -> Result<()> {
-        // The guess is high, since such a conversation's member list has to be read.
+        // Estimate high for an uncached conversation, since its member list has to be read too.
         let rows = send.rows(members.unwrap_or(LARGE_FAN_OUT));
         let wanted =
             members.map(|members| if members > LARGE_FAN_OUT { QueueKind::Large } else { QueueKind::Small });
@@ -161,7 +162,8 @@ impl SendQueues {
 }
 
 impl Traffic {
-    /// If the queue has no room, gives back the way to answer. No ticket may be dropped under the lock.
+    /// Puts a send in a queue, or returns its reply channel if the queue is full. A ticket must not be dropped while
+    /// `Traffic` is locked, because its guard takes the same lock.
     fn enter(
         &mut self,
         this: &Arc<Mutex<Self>>,
