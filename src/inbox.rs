@@ -1,6 +1,7 @@
-//! Conversations as each user has them: the list, unread counts, read marks, drafts and hidden messages.
+//! Each user's own view of their conversations: the list, unread counts, read marks, drafts and hidden messages. Start
+//! at [`Inbox`] for reads and [`OwnChanges`] for writes.
 //!
-//! No member has a counter that could drift. Unread counts are worked out from the log whenever they are asked for.
+//! Unread counts are computed from the log on every request, so there is no per-member counter that could drift.
 
 mod list;
 mod own_changes;

@@ -1,4 +1,4 @@
-//! Conversations as a client lists them: the caller's view of each, with its last message and first members.
+//! The conversation list: the caller's view of each conversation, with its last message and first few members.
 
 use std::collections::HashMap;
 

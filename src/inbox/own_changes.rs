@@ -1,8 +1,9 @@
-//! What a member changes for themselves alone. Each change is a private event, so all their devices learn of it.
+//! Changes that affect only the member who makes them: read marks, settings, and hiding or clearing messages. Each
+//! change is a private event, so all of the member's devices learn of it.
 //!
-//! It locks the member's row and their timeline, and not the conversation. A send to them waits for that timeline,
-//! so no event can slip in while unread messages are counted. A channel's sends do not wait, which is why `read.updated`
-//! names the `last_seq` that it counted to.
+//! A change locks the member's row and their timeline, but not the conversation, so no event can enter the timeline
+//! while unread messages are counted. The cost is that a send to that member waits for the count. Sends to a channel
+//! write no timelines and do not wait, so `read.updated` includes the `last_seq` that the count covers.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -78,7 +79,7 @@ pub struct OwnChanges {
 }
 
 impl OwnChanges {
-    /// Also tells the other members who are connected, if the mark has moved.
+    /// Advances the read mark. If it moved, the other members who are connected get a signal.
     pub async fn mark_read(&self, user: User, id: &ConversationId, mark: ReadMark) -> Result<()> {
         let seq = mark.seq;
         if self.change(user.clone(), id, &OwnChange::Read(mark)).await? {
@@ -146,7 +147,7 @@ impl OwnChanges {
     }
 }
 
-/// Returns the event's type and data.
+/// Applies the change, and returns the type and data of its event, or `None` if nothing changed.
 async fn apply(
     txn: &Txn,
     signer: &UrlSigner,
@@ -199,7 +200,7 @@ async fn apply(
     store(txn, caller, &view, &me).await?;
     view.me = Some(me);
     View::count_unread(txn, caller.key(), std::slice::from_mut(&mut view)).await?;
-    // A channel's events have no place in the timeline, so only this tells which of them the counts cover.
+    // A channel's events are not in the timeline, so clients need `last_seq` to tell which of them the counts cover.
     let last_seq = view.tail.last_seq;
     let data = |me: Me| match kind {
         EventType::ReadUpdated => json!({
@@ -241,7 +242,8 @@ async fn hide_visible(
     if new.len() != visible.len() {
         return Err(Error::MessageNotFound);
     }
-    // A device that was away gets a hidden reply's event blank, and so would not learn its thread's count.
+    // Include the threads' reply counts. A device that was offline gets a hidden reply's event without its content, so
+    // it would not otherwise learn the count.
     let roots =
         BTreeSet::from_iter(visible.iter().filter_map(|((key, _), reply)| Some((*key, reply.thread?))));
     let roots = BTreeMap::from_iter(messages_at(txn, signer, caller, Vec::from_iter(roots)).await?);

@@ -1,4 +1,4 @@
-//! Conversations as one caller has them, with what they have not read. Each read asks SQL who is a member.
+//! Reads conversations as one caller sees them, with unread counts. Membership is checked in SQL, not in the cache.
 
 use std::time::Duration;
 
@@ -17,17 +17,17 @@ use crate::{
     platform::{Conn, Sql, sql},
 };
 
-/// The totals take many statements, whose own limits would add up.
+/// An overall timeout for the unread totals. They take many statements, whose separate timeouts would add up.
 const TOTALS_TIME_LIMIT: Duration = Duration::from_secs(4);
-/// What [`Conversation`] reads from `conversations c`.
+/// The columns of `conversations c` that make up a [`Conversation`].
 const CONVERSATION: &str =
     "c.conversation_id AS id, c.kind, c.name, c.metadata, c.history, c.posting, c.member_count, c.created_at";
-/// What [`View`] reads besides, with its [`LogTail`], from `conversation_heads h` and `members m`.
+/// The columns of `conversation_heads h` and `members m` that a [`View`] needs besides its [`LogTail`].
 const VIEW: &str = "h.active_at, m.role, m.first_seq, m.read_seq, m.cleared_seq, m.silenced_until, m.muted, \
                     m.pinned, m.archived, m.draft";
 const TAIL: &str = "h.conversation_key, h.last_seq, h.last_message_seq, h.senders";
 
-/// A conversation as one caller has it, from one statement.
+/// A conversation as one caller sees it. It is read in one statement, so its fields are consistent.
 #[derive(FromQueryResult)]
 pub struct View {
     #[sea_orm(nested)]
@@ -103,7 +103,7 @@ pub struct UnreadTotals {
 }
 
 impl View {
-    /// Where its messages can lie, for this caller.
+    /// The range of the log that can hold messages visible to this caller.
     pub fn span(&self) -> SeqRange {
         let after = self.me.as_ref().map_or(Seq(0), |me| floor(me.first_seq, me.cleared_seq));
         SeqRange { after, before: Seq(self.tail.last_message_seq.0 + 1), forwards: false }
@@ -119,7 +119,7 @@ impl View {
         conn.row(query).await?.ok_or(Error::ConversationNotFound)
     }
 
-    /// Fills in each `me`'s counts, up to the message that the view ends with.
+    /// Fills in the unread counts of each view's `me`, counting up to the view's last message.
     pub(super) async fn count_unread(conn: &Conn, user: UserKey, views: &mut [Self]) -> Result<()> {
         let marks = views
             .iter()
@@ -140,7 +140,8 @@ pub async fn read_view(conn: &Conn, caller: &Caller, id: &ConversationId) -> Res
     Ok(view)
 }
 
-/// The user's conversations. With `unread`, a page may be short and not the last.
+/// Returns a page of the user's conversations. The `unread` filter is applied after paging, so a short page is not
+/// necessarily the last.
 pub async fn view_page(conn: &Conn, user: &User, listing: &Listing) -> Result<Page<View>> {
     let mut page = page_of_views(conn, user, listing).await?;
     View::count_unread(conn, user.key, &mut page.items).await?;
@@ -174,7 +175,8 @@ pub async fn unread_totals(conn: &Conn, user: &User) -> Result<UnreadTotals> {
     })
 }
 
-/// The sort is bounded by `limits.user_conversations`. It moves only keys, and reads only what it must.
+/// Reads a page of views without unread counts. `limits.user_conversations` bounds the sort. To keep it cheap, the
+/// subquery sorts only keys and joins only the tables that it needs.
 async fn page_of_views(conn: &Conn, user: &User, listing: &Listing) -> Result<Page<View>> {
     let join = conn.dialect().join_in_order();
     let cursor = listing.cursor.as_ref();
