@@ -1,10 +1,11 @@
-//! Finds messages by their words. Start at [`Search::find`].
+//! Full-text search of messages: terms, the indexer, queries and reindexing. Start at [`Search::find`].
 //!
-//! Text is cut into terms here and not by the index, so every index gives the same results. An index only
-//! proposes: each hit is read again from SQL, under the visibility rule, and checked against its present text.
+//! An index only supplies candidates. Each hit is read again from SQL under the visibility rule, and checked against
+//! the message's current text.
 //!
-//! Three engines' tokenisers would disagree about accents, short words and CJK. Given plain ASCII terms they cannot, and no
-//! query text reaches them as syntax.
+//! Tidings tokenises text itself, because the tokenisers of SQLite, MySQL and OpenSearch disagree about accents, short
+//! words and CJK. With plain ASCII terms every index gives the same results, and no query text reaches an engine as
+//! syntax. The cost is that any change to the tokeniser needs a reindex.
 
 mod audit;
 mod find;

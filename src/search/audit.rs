@@ -17,13 +17,14 @@ pub struct IndexAudit {
 }
 
 impl IndexAudit {
-    /// Passes over events whose jobs are still to run.
+    /// Checks the index entries for these events, skipping events whose search jobs have not finished.
     pub async fn audit(&self, events: &[Audited]) -> Result<Findings> {
         let Some(index) = self.index.get() else { return Ok(Findings::default()) };
         if reindex_progress(&self.database).await?.is_some() {
             return Err(Error::Unavailable("a reindex is under way"));
         }
-        // Jobs, then the index, then the messages: each can only be ahead of what was read before it.
+        // Read the jobs, then the index, then the messages. Each is then at least as new as the one read before it, so
+        // concurrent writes cannot cause a false alarm.
         let mut due: Vec<_> = events.iter().filter(|event| Interest::Content.covers(event.kind)).collect();
         let commits = due.iter().map(|event| event.commit).collect();
         let unfinished = self.jobs.unfinished(Destination::Search, commits).await?;
@@ -39,7 +40,7 @@ impl IndexAudit {
             let place = (message.conversation, message.seq);
             let damage = match indexed.get(&place) {
                 Some(entry) if entry.version < event.position.1 => Damage::IndexStale,
-                // What holds for the message as a whole is said once.
+                // Report a problem with the message as a whole only once, at its `message.created` event.
                 _ if event.kind != EventType::MessageCreated => return None,
                 None => Damage::NotIndexed,
                 Some(entry) if entry.version > message.version => Damage::IndexWrong,

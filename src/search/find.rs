@@ -18,9 +18,10 @@ use crate::{
     platform::Database,
 };
 
-/// After this many pages of hits that did not hold, a short page is given, and the client goes on from there.
+/// The most pages of hits to check for one request. If too many hits fail the check, the client gets a short page and
+/// continues from its cursor.
 const ROUNDS_MAX: usize = 5;
-/// Likewise after this long.
+/// After this long, the client likewise gets a short page and a cursor.
 const TIME_ALLOWED: Duration = Duration::from_secs(2);
 
 pub struct Search {
@@ -44,7 +45,7 @@ pub struct SearchQuery {
 }
 
 impl Search {
-    /// Newest first.
+    /// Returns a page of matching messages, newest first.
     pub async fn find(&self, caller: &Caller, query: SearchQuery) -> Result<Page<Message>> {
         let index = self.index.required()?;
         let needle = Needle::parse(&query.q)?;
@@ -55,7 +56,7 @@ impl Search {
         };
         let mut page = Page { items: Vec::new(), next: None };
         let sender = match query.sender {
-            // To say that there is no such user would tell who exists.
+            // Return an empty page for an unknown sender, since an error would reveal which users exist.
             Some(id) => match self.identity.get(id).await {
                 Err(Error::UserNotFound(_)) => return Ok(page),
                 user => Some(user?.key),

@@ -1,4 +1,5 @@
-//! Where terms are kept. The suite's `search` tests hold every index to the same results.
+//! The [`Index`] trait and its types. The suite's `search` tests check that every implementation gives the same
+//! results.
 
 mod database;
 mod opensearch;
@@ -23,19 +24,19 @@ use crate::{
 };
 
 pub struct IndexEntry {
-    /// Its text is not read.
+    /// The message. Indexes ignore its `text` and store `terms` instead.
     pub document: SearchableMessage,
     pub terms: String,
 }
 
-/// An entry as an index has it.
+/// An entry as read back from an index.
 pub struct Indexed {
     pub version: Seq,
-    /// `None` if the index cannot give them back.
+    /// `None` if the index cannot return an entry's terms.
     pub terms: Option<String>,
 }
 
-/// A message's time in milliseconds, its conversation and `seq`. Hits come in falling order of these.
+/// A message's time in milliseconds, its conversation and its `seq`. Hits are returned in descending order of these.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "(i64, ConversationKey, Seq)", into = "(i64, ConversationKey, Seq)")]
 pub struct Hit {
@@ -72,36 +73,38 @@ impl From<Hit> for (i64, ConversationKey, Seq) {
 pub struct IndexQuery<'a> {
     /// Not empty.
     pub terms: &'a [Term],
-    /// Only in this user's conversations, past their `first_seq` and what they cleared. Were those left to the
-    /// later check, a page's cursor would tell that an invisible message has a word.
+    /// Restricts the search to this user's conversations, from their `first_seq` and after any history that they
+    /// cleared. If this were left to the later SQL check, a page's cursor could reveal that an invisible message
+    /// contains a word.
     pub reader: Option<UserKey>,
     pub conversation: Option<ConversationKey>,
     pub sender: Option<UserKey>,
     pub before: Hit,
     pub count: i64,
-    /// From then on, an index that can give part of the answer does so.
+    /// After this time, an index that can return partial results does so.
     pub deadline: Instant,
 }
 
 pub struct FoundHits {
     pub hits: Vec<Hit>,
-    /// Where to go on, if the deadline came before there were enough hits.
+    /// Where to continue, if the deadline passed before there were enough hits.
     pub rest: Option<Hit>,
 }
 
 #[async_trait]
 pub trait Index: Send + Sync {
-    /// May be repeated, and in any order: an entry never replaces one of a higher version. A recalled message is
-    /// written with no terms, since a deletion would forget its version. Returns the entries that were refused.
+    /// Writes entries, and returns those that the index rejected. Writes may be repeated or reordered, because an entry
+    /// never replaces one with a higher version. A recalled message is written with no terms, since deleting its entry
+    /// would lose the version.
     async fn write(&self, entries: &[IndexEntry]) -> Result<Vec<(LogPosition, String)>>;
 
-    /// Sees every write that has returned, and leaves out messages that have no entry.
+    /// Reads entries back, leaving out messages that have none. It sees every write that has completed.
     async fn read(&self, messages: BTreeSet<LogPosition>) -> Result<HashMap<LogPosition, Indexed>>;
 
     /// May lag behind writes by a second or so.
     async fn find(&self, question: &IndexQuery<'_>) -> Result<FoundHits>;
 
-    /// `None` if it has no health apart from the database's.
+    /// Checks the index's health. Returns `None` if the index is part of the database and needs no check of its own.
     async fn check(&self) -> Option<Result<()>>;
 }
 

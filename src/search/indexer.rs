@@ -1,4 +1,4 @@
-//! The consumer of `search` jobs. It writes each message as it now stands, so jobs need no order.
+//! The consumer of `search` jobs. It indexes the current state of each message, so jobs can run in any order.
 
 use async_trait::async_trait;
 
@@ -14,7 +14,7 @@ use crate::{
     telemetry::metric,
 };
 
-/// Of text in one write, which keeps it well within its time limit.
+/// Roughly how much text goes in one write to the index, which keeps the write well within its timeout.
 const WRITE_BYTES: usize = 128 << 10;
 
 pub struct Indexer {
@@ -30,7 +30,8 @@ impl Consumer for Indexer {
 }
 
 impl Indexer {
-    /// Returns only once neither the index in use nor the database's has the words of these messages, which must have been recalled.
+    /// Removes the terms of these messages from both the index in use and the database's index before returning. The
+    /// messages must already have been recalled.
     pub async fn forget(&self, places: &[LogPosition]) -> Result<()> {
         if let Some(index) = self.index.get() {
             let documents = searchable_messages(&self.database, places.to_vec()).await?;
@@ -42,7 +43,7 @@ impl Indexer {
                 return Err(Error::fault(cause));
             }
         }
-        // The database's own may be left from before search was turned off, or moved.
+        // The database's index may still have terms from before search was turned off or moved to OpenSearch.
         let blank = |txn: Txn| async move {
             let update = sql!(
                 "UPDATE search_documents SET terms = '' WHERE terms <> '' AND (conversation_key, seq) IN (..)"
@@ -53,7 +54,7 @@ impl Indexer {
     }
 
     async fn index_job(&self, job: &Job) -> Result<Outcome> {
-        // Turning search on again takes a reindex anyway.
+        // With search off the job can be dropped, since turning it on again needs a reindex anyway.
         let Some(index) = self.index.get() else { return Ok(Outcome::Done) };
         let (events, documents): (Vec<LogPosition>, Vec<SearchableMessage>) = searchable_messages(
             &self.database,
@@ -73,7 +74,7 @@ impl Indexer {
     }
 }
 
-/// Returns the messages that the index refused.
+/// Indexes the messages, and returns those that the index rejected.
 pub async fn write_to_index(
     index: &dyn Index,
     mut documents: Vec<SearchableMessage>,

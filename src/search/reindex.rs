@@ -1,6 +1,6 @@
-//! Writes every message to the index again, in place, so that search goes on meanwhile.
+//! Writes every message to the index again, in place, so that search keeps working during a reindex.
 //!
-//! How far it has come is a row in SQL. Whichever replica holds the lease carries on from there.
+//! Progress is stored in SQL, and whichever replica holds the lease continues from there.
 
 use std::time::Duration;
 
@@ -28,8 +28,8 @@ pub struct Progress {
     total: i64,
 }
 
-/// Where a reindex has come to. It is stored as a JSON array: the last position read, the events read, and how many
-/// events there were at the start.
+/// The progress of a reindex, stored as a JSON array: the last position read, the number of events read, and the number
+/// of events at the start.
 #[derive(Serialize, Deserialize)]
 struct ReindexMark(ConversationKey, Seq, i64, i64);
 
@@ -54,7 +54,7 @@ pub async fn reindex_progress(conn: &Conn) -> Result<Option<Progress>> {
 pub struct Reindex {
     database: Database,
     index: OptionalIndex,
-    /// An epoch whose index began empty, though the database did not.
+    /// Set if this epoch's index started empty although the database already had messages, so it needs a reindex.
     to_fill: Option<Epoch>,
     filling: OnceCell<()>,
 }
@@ -66,7 +66,7 @@ impl Reindex {
         Self { database, index, to_fill, filling: OnceCell::new() }
     }
 
-    /// One that is under way starts again.
+    /// Starts a reindex. If one is already running, it restarts from the beginning.
     pub async fn start(&self) -> Result<Progress> {
         self.index.required()?;
         let total = event_count(&self.database).await?;

@@ -1,7 +1,7 @@
-//! Cuts text into terms that every index treats alike: lower-case ASCII, too long to be dropped as short, and
-//! never a stopword or an operator. Two words may share a term, since hits are checked against the text.
+//! Tokenises text into terms that every index treats alike: lower-case ASCII, too long to be dropped as a short word,
+//! and never a stopword or an operator. Two words may share a term, since hits are checked against the text.
 //!
-//! Indexes store these, so a change here needs a reindex.
+//! Indexes store these terms, so a change here needs a reindex.
 
 use std::collections::BTreeSet;
 
@@ -10,15 +10,15 @@ use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 use crate::model::{Error, Result, check_size};
 
 const QUERY_BYTES_MAX: usize = 512;
-/// Further ones would narrow the hits little more, and are checked against the text all the same.
+/// More terms would barely narrow the hits. The whole query is still checked against each hit's text.
 const QUERY_TERMS_MAX: usize = 16;
 const TERM_BYTES_MAX: usize = 24;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Piece {
-    /// Found by its start.
+    /// A word, which is matched by prefix.
     Word(String),
-    /// Of a script that puts no spaces between words. Found by any part.
+    /// A run of characters in a script that has no spaces between words. It is matched by substring.
     Run(Vec<char>),
 }
 
@@ -28,7 +28,7 @@ pub struct Term {
     pub is_prefix: bool,
 }
 
-/// What a user is looking for.
+/// A parsed search query.
 pub struct Needle(BTreeSet<Piece>);
 
 impl Needle {
@@ -40,7 +40,7 @@ impl Needle {
         Ok(Self(pieces(query).into_iter().collect()))
     }
 
-    /// A text that it is in has all of these. Empty if it is only punctuation.
+    /// Returns terms that every matching text has. Empty if the query is only punctuation.
     pub fn terms(&self) -> Vec<Term> {
         let mut terms = BTreeSet::new();
         for piece in &self.0 {
@@ -113,10 +113,10 @@ fn pieces(text: &str) -> Vec<Piece> {
     pieces
 }
 
-/// Drops case, width and accents. Marks that make another letter, as in kana and Devanagari, stay.
+/// Folds case, width and accents. Marks that form a different letter, as in kana and Devanagari, are kept.
 fn fold(text: &str) -> impl Iterator<Item = char> {
     let is_accent = |letter: &char| matches!(u32::from(*letter), 0x300..=0x36F | 0x591..=0x5BD | 0x64B..=0x652 | 0x1DC0..=0x1DFF | 0x20E3 | 0xFE00..=0xFE0F);
-    // Through upper case, which also turns ß into ss and a final sigma into the usual one.
+    // Going through upper case also turns ß into ss, and a final sigma into an ordinary one.
     let caseless =
         text.nfkd().flat_map(char::to_lowercase).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
     let unstroked = |letter| match letter {

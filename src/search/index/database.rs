@@ -1,3 +1,5 @@
+//! The search index that is stored in the main database. Its queries are in the `scan` module.
+
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;

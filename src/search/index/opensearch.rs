@@ -1,3 +1,5 @@
+//! The search index on OpenSearch, for histories that are too long for the database's scan.
+
 use std::{
     collections::{BTreeSet, HashMap},
     time::Duration,
@@ -30,27 +32,27 @@ use crate::{
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(4);
-/// OpenSearch stops a search by itself before we stop waiting for it.
+/// Shorter than [`TIME_LIMIT`], so that OpenSearch stops a search before the client gives up on it.
 const SEARCH_TIME_LIMIT: &str = "3s";
 const NO_INDEX: &str = "index_not_found_exception";
 const SHORT_ANSWER: &str = "it did not answer for every entry";
 
 pub struct OpenSearchIndex {
     client: OpenSearch,
-    /// Written to instead of the index: OpenSearch would make a missing index by itself, with the wrong mapping.
+    /// Writes go through this alias. If they named a missing index, OpenSearch would create it with the wrong mapping.
     alias: String,
     database: Database,
 }
 
 impl OpenSearchIndex {
-    /// Checks the URL, and contacts nothing.
+    /// Validates the URL without connecting.
     pub fn new(url: &str, epoch: &Epoch, database: Database) -> anyhow::Result<Self> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url =
             url.context("bad setting `opensearch_url`: expected https://USER:PASSWORD@HOST:PORT, or http")?;
         let [user, password] = [url.username(), url.password().unwrap_or("")]
             .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
-        // Errors quote the URL.
+        // Remove the credentials, since error messages quote the URL.
         let _ = url.set_username("").and(url.set_password(None));
         let transport =
             TransportBuilder::new(SingleNodeConnectionPool::new(url)).disable_proxy().timeout(TIME_LIMIT);
@@ -68,7 +70,8 @@ impl OpenSearchIndex {
 
     async fn create(&self) -> Result<()> {
         let number = json!({"type": "long"});
-        // A short prefix is then one term, and not the union of thousands. Each term starts with two letters of ours.
+        // Index short prefixes, so that searching for one reads one term instead of the union of thousands. The lengths
+        // include the two-letter marker that starts every term.
         let prefixes = json!({"min_chars": 3, "max_chars": 5});
         let terms = json!({"type": "text", "analyzer": "whitespace", "index_options": "docs", "norms": false, "index_prefixes": prefixes});
         let fields =
@@ -93,8 +96,8 @@ impl OpenSearchIndex {
         Ok(())
     }
 
-    /// A script, since a range for each conversation could pass the limit on a query's clauses.
-    /// `None` if the user is in no conversation.
+    /// Builds the filters that restrict a search to what the user may read, or `None` if they are in no conversation.
+    /// It uses a script, since a range for each conversation could exceed the limit on a query's clauses.
     async fn readable_by(&self, user: UserKey) -> Result<Option<[Value; 2]>> {
         let members = live_members()
             .select_only()
@@ -112,12 +115,12 @@ impl OpenSearchIndex {
         }))
     }
 
-    /// One result for each entry.
+    /// Writes the entries in one bulk request, and returns a result for each.
     async fn bulk(&self, entries: &[IndexEntry]) -> Result<Vec<Value>> {
         let lines = entries.iter().flat_map(|IndexEntry { document, terms }| {
             let conversation = document.conversation.0;
             let seq = document.seq.0;
-            // An equal version is written again, so that a reindex mends a damaged entry.
+            // `external_gte` overwrites an equal version, so that a reindex repairs a damaged entry.
             let action = json!({"_id": id_of((document.conversation, document.seq)), "version": document.version, "version_type": "external_gte"});
             let at = document.created_at.millis();
             let sender = document.sender.0;
@@ -148,10 +151,10 @@ impl Index for OpenSearchIndex {
         }
         let mut refused = Vec::new();
         for (IndexEntry { document, .. }, result) in entries.iter().zip(results) {
-            // The type alone, since the reason can quote the terms.
+            // Use only the error's type, since its reason can quote the message's terms.
             let cause = result["error"]["type"].as_str().unwrap_or("an unknown error");
             match result["status"].as_u64() {
-                // A conflict is a newer version.
+                // 409 means that the index already has a newer version.
                 Some(200 | 201 | 409) => {}
                 Some(400) if cause != "index_closed_exception" => refused
                     .push(((document.conversation, document.seq), format!("OpenSearch refused it: {cause}"))),
@@ -226,7 +229,8 @@ fn id_of((conversation, seq): LogPosition) -> String {
     format!("{}-{}", conversation.0, seq.0)
 }
 
-/// `None` for an error of the `harmless` type. The client itself takes any status for success.
+/// Returns the response's JSON, or `None` for an error of the type `harmless`. The status is checked here because the
+/// client library treats every status as success.
 async fn answer(sent: Result<Response, opensearch::Error>, harmless: &str) -> Result<Option<Value>> {
     let response = sent.map_err(|error| unavailable(format!("{:#}", anyhow::Error::new(error))))?;
     let status = response.status_code();

@@ -1,7 +1,9 @@
 //! Searches the database's index by reading the documents that the caller may see, newest first.
 //!
-//! A full-text index would gather the matches of the whole installation first, and MySQL's cannot be interrupted.
-//! Here each statement reads a bounded stretch of each conversation, and the conversations are merged by time.
+//! This is a scan because a full-text index would collect matches from the whole installation before it could filter by
+//! visibility, and MySQL's cannot be interrupted. Each statement reads a bounded range (a stretch) of each of the
+//! caller's conversations, and the results are merged by time, so the search can stop after any statement. The cost
+//! grows with the length of the history, so long histories need OpenSearch.
 
 use std::collections::BinaryHeap;
 
@@ -15,26 +17,27 @@ use crate::{
     platform::{Conn, Sql},
 };
 
-/// A conversation's stretches start short, for a common word, and grow, for a rare one.
+/// The size of a conversation's first stretch. Stretches start short, which suits a common word, and grow for a rare
+/// one.
 const STRETCH_FIRST: i64 = 256;
-/// Of one statement, which then takes some milliseconds.
+/// Roughly how many documents one statement reads, which takes a few milliseconds.
 const DOCUMENTS_PER_READ: i64 = 8192;
 const BY_CONVERSATION: &str = "search_documents_by_conversation";
 const BY_TIME: &str = "search_documents_by_time";
 
-/// What is still to be read of one conversation. The greatest is the one to read next.
+/// The part of one conversation that has not been scanned. The range with the latest `until` is read next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct UnscannedRange {
-    /// The time of its newest document is no later than this.
+    /// An upper bound on the time of the newest unscanned document.
     until: i64,
     /// `None` stands for all conversations, which only the system may search at once.
     conversation: Option<i64>,
     /// The caller may see only documents past this `seq`.
     floor: i64,
-    /// Its unread documents are among this many events past `floor`.
+    /// The unscanned documents are within this many events after `floor`.
     size: i64,
     stretch: i64,
-    /// It is read in order of `seq`, and `until` stays where it is to the end.
+    /// True if the range is scanned by `seq` instead of by time. `until` then stays fixed until the range is finished.
     by_seq: bool,
 }
 
@@ -42,7 +45,7 @@ pub async fn scan(conn: &Conn, question: &IndexQuery<'_>) -> Result<FoundHits> {
     let mut unread = BinaryHeap::from(sources(conn, question).await?);
     let mut hits = Vec::<Hit>::new();
     while let Some(next) = unread.peek() {
-        // Every document from here on has been read, so the hits among them are final.
+        // Every document from `reached` onwards has been scanned, so the hits among them are final.
         let reached = Hit::start_of(next.until.saturating_add(1));
         let settled = hits.partition_point(|hit| *hit >= reached);
         if settled as i64 >= question.count {
@@ -84,7 +87,7 @@ async fn sources(conn: &Conn, question: &IndexQuery<'_>) -> Result<Vec<Unscanned
     let index = conn.dialect().by_index(BY_CONVERSATION);
     let join = conn.dialect().join_in_order();
     let only = if conversation.is_some() { "AND m.conversation_key = ?" } else { "" };
-    // MySQL reads the end of the index, and does not sort, only if the order names the conversation too.
+    // MySQL reads the end of the index instead of sorting only if `ORDER BY` includes the conversation.
     let query = format!(
         "SELECT m.conversation_key, m.first_seq, m.cleared_seq, h.last_message_seq, ( \
              SELECT d.created_at FROM search_documents d {index} WHERE d.conversation_key = m.conversation_key \
@@ -107,7 +110,7 @@ async fn sources(conn: &Conn, question: &IndexQuery<'_>) -> Result<Vec<Unscanned
     Ok(conn.tuples(Sql::new(query, values)).await?.into_iter().filter_map(source).collect())
 }
 
-/// Reads the next stretch of each. Returns the newest hits, and what is then left.
+/// Scans the next stretch of each range. Returns the newest hits and the ranges that remain.
 async fn read(
     conn: &Conn,
     question: &IndexQuery<'_>,
@@ -120,7 +123,7 @@ async fn read(
     let mut left = Vec::new();
     for source in large {
         match ends.iter().find(|end| source.conversation.is_none_or(|key| key == end.conversation.0)) {
-            // Reading on by time would cost what the caller may not see.
+            // Switch to `seq` order: continuing by time would scan documents that the caller may not see.
             Some(&Hit { seq, .. }) if seq.0 <= source.floor => {
                 left.push(UnscannedRange { by_seq: true, stretch: DOCUMENTS_PER_READ, ..source })
             }
@@ -135,7 +138,7 @@ async fn read(
             None => by_time.push((source, i64::MIN)),
         }
     }
-    // Each `+ 0` keeps SQLite from the other index.
+    // Each `+ 0` stops SQLite from choosing the other index.
     let dialect = conn.dialect();
     let mut hits = Vec::new();
     let mut stretches = Vec::new();
@@ -165,7 +168,7 @@ async fn read(
     Ok((hits, left))
 }
 
-/// The document at which each one's next stretch ends. One that has too few documents left gives none.
+/// Returns the document at which each range's next stretch ends. A range with too few documents left has no result.
 async fn stretch_ends(conn: &Conn, sources: &[UnscannedRange]) -> Result<Vec<Hit>> {
     let select = |index, condition| {
         let index = conn.dialect().by_index(index);
@@ -196,7 +199,7 @@ async fn matches<const N: usize>(
     stretch: &'static str,
     stretches: Vec<[i64; N]>,
 ) -> Result<Vec<Hit>> {
-    // Padded, like the stretches, to keep the prepared shapes few.
+    // Pad the list of terms, like the list of stretches, to limit the number of distinct prepared statements.
     let terms = question.terms.len().next_power_of_two();
     let count = Limit::MAX.probe();
     let has_term = conn
