@@ -1,11 +1,11 @@
-//! Uploads: their rows in SQL, and their bytes in the data folder or a bucket. Start at [`Uploads::upload`].
+//! File uploads: their rows in SQL, and their bytes in the data folder or an S3 bucket. Start at [`Uploads::upload`].
 //!
 //! ```text
 //! uploading ─► stored ─► attached to one message
 //!     └───────────┴── left unsent, recalled, dissolved or erased ─► pending deletion ─► collected
 //! ```
 //!
-//! A row is written before its first byte and deleted after its last, so no crash leaves bytes that nobody knows of.
+//! A file's row is written before its bytes and deleted after them, so a crash cannot leave orphaned bytes.
 
 mod attach;
 mod collect;

@@ -1,4 +1,4 @@
-//! Ties files to messages and lets them go, inside the transaction that sends or recalls.
+//! Attaches files to messages and releases them, inside the transaction that sends or recalls the message.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -15,11 +15,11 @@ use crate::{
     schema::file,
 };
 
-/// Files that a batch of sends names, held against the collector.
+/// The files that a batch of sends wants to attach. Their rows are locked, so the collector cannot delete them.
 pub struct Unsent(HashMap<FileId, file::Model>);
 
 impl Unsent {
-    /// With no files it runs no statement.
+    /// Locks the rows of the stored files among `ids`. Runs no statement if `ids` is empty.
     pub async fn lock(txn: &Txn, ids: BTreeSet<FileId>) -> Result<Self> {
         let index = txn.dialect().by_primary_key();
         let lock = txn.dialect().for_update();
@@ -29,7 +29,8 @@ impl Unsent {
         Ok(Self(rows.into_iter().map(|row| (row.file_id.clone(), row)).collect()))
     }
 
-    /// All of them or none. To anyone but `uploaders`, a file does not exist.
+    /// Takes the files for one message, either all of them or none. A file that none of `uploaders` uploaded to this
+    /// conversation is reported as not found.
     pub fn take(
         &mut self,
         ids: &[FileId],
@@ -56,12 +57,12 @@ impl Unsent {
     }
 }
 
-/// For a new message whose files came from [`Unsent::take`].
+/// Attaches a new message's files to it. The files must have come from [`Unsent::take`].
 pub fn attach_files(txn: &Txn, event: &Event) {
     if let EventData::Message { message, .. } = &event.data
         && !message.attachments.is_empty()
     {
-        // What the system sends in a user's name is theirs, to export and to erase.
+        // A file that the system sends in a user's name becomes that user's, so their export and erasure cover it.
         let update = sql!(
             "UPDATE files SET uploader_key = (SELECT actor_key FROM events WHERE conversation_key = ? AND seq = ?), \
              message_seq = ?, collect_at = NULL WHERE file_id IN (..)",
@@ -73,14 +74,14 @@ pub fn attach_files(txn: &Txn, event: &Event) {
     }
 }
 
-/// From the commit on, its files' URLs no longer work.
+/// Marks the message's files for deletion. Their URLs stop working when the transaction commits.
 pub fn release_files(txn: &Txn, message: &Message) {
     for ids in key_lists(message.attachments.iter().map(|file| file.facts.id.clone())) {
         txn.defer(deletion_at(Timestamp::from_millis(0)).filter(file::Column::FileId.is_in(ids)));
     }
 }
 
-/// Dooms up to `count` files of a dissolved conversation, and returns how many.
+/// Marks up to `count` files of a dissolved conversation for deletion, and returns how many it marked.
 pub fn release_conversation_files(
     txn: &Txn,
     conversation: ConversationKey,
@@ -93,7 +94,7 @@ pub fn release_conversation_files(
             .filter(file::Column::ConversationKey.eq(conversation));
         let some: Vec<FileId> = some.limit(count as u64).into_tuple().all(txn).await?;
         for ids in key_lists(some.clone()) {
-            // They leave the conversation, so that the next call does not read them again.
+            // Detach the files from the conversation, so that the next call does not select them again.
             let update =
                 mark_for_deletion().col_expr(file::Column::ConversationKey, Expr::value(ConversationKey(0)));
             txn.defer(update.filter(file::Column::FileId.is_in(ids)));

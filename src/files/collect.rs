@@ -1,4 +1,5 @@
-//! Deletes the files that no message carries. Each is marked first, so that no send can take it up half way.
+//! Garbage collection of files that belong to no message. Each file is marked as pending deletion first, so that no
+//! send can attach it while its bytes are being deleted.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,7 +18,7 @@ use crate::{
 
 const FILES_PER_STEP: usize = 64;
 const DELETES_AT_ONCE: usize = 8;
-/// A file that was not deleted steps back for this long, so that it holds up no other.
+/// How long to wait before retrying a failed deletion, so that one file cannot hold up the others.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 pub struct FileCollector {
@@ -26,13 +27,14 @@ pub struct FileCollector {
 }
 
 impl FileCollector {
-    /// All that are due.
+    /// Deletes every file that is due for deletion.
     pub async fn collect(&self) -> Result<()> {
         while self.collect_some(None).await? {}
         Ok(())
     }
 
-    /// False if none was due. Safe to run on two replicas at once, and to drop at any point.
+    /// Deletes one batch of files that are due, and returns false if there were none. It is safe to run on two replicas
+    /// at once, and to cancel at any point.
     pub async fn collect_some(&self, uploader: Option<UserKey>) -> Result<bool> {
         let now = Timestamp::now();
         let due = file::Entity::find()

@@ -1,4 +1,5 @@
-//! Gives files out. A caller's rights are checked when a URL is signed, and only the file itself when it is used.
+//! Serves downloads. The caller's permissions are checked when a URL is signed. When the URL is used, the only check
+//! here is that the file is still available.
 
 use std::{ops::Range, sync::Arc};
 
@@ -23,7 +24,8 @@ pub struct Downloads {
 }
 
 impl Downloads {
-    /// A file is as visible as its message. Until it has one, it is its uploader's alone.
+    /// Returns the file with a signed URL. Anyone who may see a message may see its files. An unsent file is visible
+    /// only to its uploader and to the system.
     pub async fn get(&self, caller: &Caller, id: FileId) -> Result<SignedFile> {
         let row = self.stored(id).await?;
         let visible = match (caller.user(), row.message_seq) {
@@ -43,7 +45,7 @@ impl Downloads {
         visible.then(|| self.signer.sign(row.into())).ok_or_else(not_found)
     }
 
-    /// For a caller who has shown a valid URL of it.
+    /// Looks up a file without checking permissions. The caller must already have verified a signed URL for it.
     pub async fn find(&self, id: FileId) -> Result<FileFacts> {
         self.stored(id).await.map(FileFacts::from)
     }
@@ -51,12 +53,12 @@ impl Downloads {
     pub async fn content(&self, file: &FileFacts, range: Option<Range<u64>>) -> Result<FileContent> {
         match self.store.read(&file.id, range).await {
             Ok(content) => Ok(content),
-            // It may have been collected just now.
+            // If the file has just been collected, report "not found" instead of the store's error.
             Err(error) => self.stored(file.id.clone()).await.and(Err(error)),
         }
     }
 
-    /// A page of the user's own, in order of id.
+    /// Returns a page of the user's own files, in order of id.
     pub async fn uploaded_by(&self, user: UserKey, after: Option<FileId>) -> Result<Vec<SignedFile>> {
         let files = available_files()
             .filter(file::Column::UploaderKey.eq(user))

@@ -1,4 +1,4 @@
-//! What the parts of this module share about the `files` table.
+//! Shared queries and updates on the `files` table.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select, Set, sea_query::Expr};
 
@@ -20,7 +20,8 @@ pub fn available_files() -> Select<file::Entity> {
         .filter(file::Column::ConversationKey.not_in_subquery(dissolution::Entity::find().into_query()))
 }
 
-/// Marks files for deletion now. One that is still uploading keeps its time, or its last bytes could land after the deletion.
+/// Marks files for immediate deletion. A file that is uploading or already marked keeps its `collect_at`, because
+/// otherwise an upload's last bytes could arrive after the deletion.
 pub fn mark_for_deletion() -> sea_orm::UpdateMany<file::Entity> {
     let keeps_its_time = file::Column::State.is_in([FileState::Uploading, FileState::PendingDeletion]);
     let collect_at = Expr::case(keeps_its_time, Expr::col(file::Column::CollectAt)).finally(0_i64);

@@ -1,4 +1,5 @@
-//! Where the bytes are. Every call has a time limit, and holds no more than a part or two in memory.
+//! Stores file contents in the data folder or an S3 bucket. Every call has a timeout, and holds at most a part or two
+//! of a file in memory.
 
 use std::{
     fs::File,
@@ -32,10 +33,10 @@ use crate::{
     telemetry::metric,
 };
 
-/// S3 takes no smaller parts.
+/// The smallest part that S3 accepts in a multipart upload.
 pub const S3_PART_BYTES: usize = 5 << 20;
 const FOLDER_PART_BYTES: usize = 512 << 10;
-/// Of a download from the data folder.
+/// The size of each read when a download is served from the data folder.
 const CHUNK_BYTES: u64 = 64 << 10;
 const DISK_READS_AT_ONCE: usize = 8;
 const CALL_TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -57,7 +58,7 @@ enum StoreLocation {
 
 pub struct PartWriter {
     parts: BufWriter,
-    /// `files/`, unless the store is a bucket.
+    /// The `files/` folder, or `None` if the store is a bucket.
     top_folder: Option<PathBuf>,
 }
 
@@ -81,7 +82,7 @@ impl FileStore {
         Ok(PartWriter { parts: parts.with_max_concurrency(1), top_folder })
     }
 
-    /// All of it, without a range.
+    /// Streams a range of the file, or the whole file if `range` is `None`.
     pub async fn read(&self, id: &FileId, range: Option<Range<u64>>) -> Result<FileContent> {
         let path = object_path(id);
         let options = GetOptions { range: range.map(Into::into), ..GetOptions::default() };
@@ -99,14 +100,14 @@ impl FileStore {
         let path = object_path(id);
         within(CALL_TIME_LIMIT, unless_missing(self.objects().await?.delete(&path))).await?;
         let StoreLocation::DataFolder(folder) = &self.place else { return Ok(()) };
-        // What a crash left half written has this name, which the library cannot be asked to delete.
+        // A crash during an upload leaves a temporary file with this name, which `object_store` cannot delete.
         let mut draft = folder.join(format!("{path}#1"));
         if let Err(error) = tokio::fs::remove_file(&draft).await
             && error.kind() != ErrorKind::NotFound
         {
             return Err(unavailable(error));
         }
-        // The library flushes no deletion, so a power cut would bring back bytes that no row leads to.
+        // `object_store` does not fsync after a deletion, so a power cut could bring back a file that has no row.
         draft.pop();
         within(CALL_TIME_LIMIT, flush(draft)).await
     }
@@ -126,8 +127,9 @@ impl FileStore {
         opened.map_err(|_| unavailable("it did not open in time"))?
     }
 
-    /// The database names an empty object in the store that was used first. In any other store, such as another replica's
-    /// own folder, a deletion would find nothing and pass for done.
+    /// Checks that this store is the one that holds this database's files. The first store to be used gets an empty
+    /// marker object, whose name is saved in the database. In any other store, such as another replica's own folder, a
+    /// deletion would find nothing and wrongly count as done.
     async fn check_is_ours(&self, objects: &dyn ObjectStore) -> Result<()> {
         let named = || StateKey::FileStore.get::<String>(&self.database);
         if named().await?.is_none() {
@@ -156,12 +158,12 @@ impl PartWriter {
         within(PART_TIME_LIMIT, self.parts.write_all(bytes)).await
     }
 
-    /// Only then is it durable, and readable.
+    /// Completes the upload. The file is neither durable nor readable until this returns.
     pub async fn finish(mut self) -> Result<()> {
         let finish = async {
             self.parts.shutdown().await?;
-            // The library flushes the name of the file's folder only if this upload made it. Another may have
-            // made it a moment ago, and not have got that far.
+            // `object_store` fsyncs the directory entry of the file's folder only if this upload created the folder.
+            // Another upload may have just created it and not synced it yet.
             let Some(folder) = self.top_folder else { return Ok(()) };
             flush(folder).await
         };
@@ -173,7 +175,8 @@ impl PartWriter {
     }
 }
 
-/// The library would read 8 KiB at a time, and take a thread for each download that is under way.
+/// Streams a range of a local file. `object_store`'s own stream would read 8 KiB at a time, and use a thread for each
+/// download in progress.
 fn read_in_chunks(file: File, range: Range<u64>) -> FileContent {
     static READERS: Semaphore = Semaphore::const_new(DISK_READS_AT_ONCE);
     let next = async |(mut file, range): (File, Range<u64>)| {
@@ -193,7 +196,7 @@ fn read_in_chunks(file: File, range: Range<u64>) -> FileContent {
     stream::try_unfold((file, range), next).boxed()
 }
 
-/// An upload that failed early may never have made its folder.
+/// Fsyncs a folder. A missing folder is not an error, since an upload that failed early may not have created it.
 async fn flush(folder: PathBuf) -> io::Result<()> {
     match tokio::task::spawn_blocking(move || DataDir::flush_if_able(&folder)).await? {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -202,15 +205,15 @@ async fn flush(folder: PathBuf) -> io::Result<()> {
 }
 
 pub fn open_folder(folder: &std::path::Path) -> anyhow::Result<Arc<dyn ObjectStore>> {
-    // By default it leaves a finished file in the page cache.
+    // By default `object_store` does not fsync a finished file.
     Ok(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true)))
 }
 
-/// With keys that are given, so that it never asks the machine's metadata service for any.
+/// Opens a bucket. Both keys are required, so that the client never asks the instance metadata service for credentials.
 pub fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn ObjectStore>> {
     let (access_key, secret_key) =
         settings.access_key.as_ref().zip(settings.secret_key.as_ref()).context("it needs both keys")?;
-    // The default limit is on a whole request, which would cut a slow download short.
+    // The default timeout covers the whole request, so it would cut off a slow download.
     let client = ClientOptions::new()
         .with_allow_http(true)
         .with_timeout_disabled()
@@ -229,7 +232,8 @@ pub fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dy
     Ok(Arc::new(builder.build()?))
 }
 
-/// Spread over folders. An id is our own making by the time that it comes here.
+/// Returns `files/XX/ID`, where the id's first two characters spread the files over folders. The id is safe to use in a
+/// path, because only ids that the server generated reach this function.
 pub fn object_path(id: &FileId) -> Path {
     let id = id.to_string();
     Path::from_iter(["files", &id[..id.floor_char_boundary(2)], &id])

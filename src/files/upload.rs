@@ -1,4 +1,4 @@
-//! Takes a file in: reserves its share of the quota, streams it to the store, and only then calls it stored.
+//! Accepts an upload: reserves quota for it, streams it to the store, and only then marks it as stored.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -26,17 +26,17 @@ use crate::{
 
 /// The width of `files.content_type`.
 const CONTENT_TYPE_BYTES_MAX: usize = 255;
-/// A write that we have given up on may still land this much later.
+/// How long after timing out a write may still reach the store.
 const LATE_WRITE: Duration = PART_TIME_LIMIT.saturating_mul(3);
 
-/// What the request says before its body.
+/// The details of an upload that are known before its body is read.
 pub struct Upload {
     pub name: String,
     pub content_type: String,
     pub size: Option<u64>,
 }
 
-/// Counts an upload for as long as it exists.
+/// A guard that counts one upload towards the concurrency limits until it is dropped.
 struct UploadSlot<'a>(&'a Uploads, UserKey);
 
 pub struct Uploads {
@@ -78,13 +78,13 @@ impl Uploads {
         };
         let stored = stored.await;
         if let Err(error) = &stored {
-            // Should this fail too, the row's own time brings the collector.
+            // If this fails too, the collector still deletes the file at the row's `collect_at`.
             let _ = self.discard(&wanted.id, error).await;
         }
         stored
     }
 
-    /// Returns the most that the file may turn out to be.
+    /// Validates the upload, and returns its declared size, or the size limit if it declared none.
     fn check(&self, Upload { name, content_type, size }: &Upload) -> Result<i64> {
         let limits = &self.settings.limits;
         check_size("name", name.len(), limits.name_bytes.get())?;
@@ -114,7 +114,8 @@ impl Uploads {
         Ok(UploadSlot(self, uploader))
     }
 
-    /// Returns the bytes that it may take, which for a file of unknown size can be less than it asks.
+    /// Inserts the file's row, and returns the number of bytes reserved for it. If the size is not known in advance,
+    /// that can be less than `file.size`.
     async fn reserve(
         &self,
         txn: &Txn,
@@ -235,7 +236,7 @@ impl Uploads {
                 .filter(file::Column::State.eq(FileState::Uploading));
             Ok(update.exec(&txn).await?.rows_affected)
         };
-        // Otherwise its conversation was dissolved meanwhile, or its uploader erased.
+        // If no row matched, the conversation was dissolved or the uploader was erased during the upload.
         if self.database.transaction(mark).await? == 1 { Ok(()) } else { Err(Error::ConversationNotFound) }
     }
 
