@@ -1,4 +1,4 @@
-//! Gets events to devices, and keeps track of what each has acknowledged. Start at [`Connector::connect`].
+//! Delivers events to connected devices, and tracks what each has acknowledged. Start at [`Connector::connect`].
 //!
 //! ```text
 //! job ─► router ─► routes (who is connected) ─► ledger ─► (relay) ─► mailbox ─► session ─► frames
@@ -6,10 +6,12 @@
 //! ack ─► mailbox ─► cursor in SQL ─► clear ────────┘        sweep: compare with SQL
 //! ```
 //!
-//! A channel's job only says how far its log has come: each replica's feed reads it, once for all its sessions.
+//! Channels take another path. A channel's job only announces the end of its log, and each replica then reads the new
+//! events once for all its sessions.
 //!
-//! An event with a `user_seq` is in the device's ledger before it is in a frame, and leaves it only when the stored cursor
-//! covers it. Routes, ledger and mailboxes may all be lost: the timeline and the cursor are the truth.
+//! An event with a `user_seq` is recorded in the device's ledger before it is sent, and is removed only when the stored
+//! cursor covers it. Routes, ledgers and mailboxes may all be lost, because the timeline and the cursor in SQL are the
+//! source of truth.
 
 mod catch_ups;
 mod channel_feeds;

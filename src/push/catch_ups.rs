@@ -1,4 +1,4 @@
-//! Admits the reads with which devices catch up, on a socket or through `/v1/sync`.
+//! Admission control for the database reads with which devices catch up, on a socket or through `/v1/sync`.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{
 
 const AT_ONCE: usize = 8;
 const PER_USER: usize = 2;
-/// Long, since a session that gives up its turn goes to the back of the queue.
+/// The wait is long because a session that times out has to start again at the back of the queue.
 const TURN_WAIT: Duration = Duration::from_secs(30);
 
 pub struct CatchUps {
@@ -25,7 +25,8 @@ impl CatchUps {
         Self { queue: FairQueue::new(PER_USER, Some(AT_ONCE), TURN_WAIT), time: RateLimit::of_reads(limits) }
     }
 
-    /// A user whose devices have read too much is slowed and not refused, since they are owed these events.
+    /// Runs `read` once it is admitted. A user who is over their budget of read time is delayed rather than refused,
+    /// because these events must still be delivered.
     pub async fn run<T>(&self, user: UserKey, read: impl Future<Output = Result<T>>) -> Result<T> {
         let debt = self.time.charge(user.0, 0);
         if !debt.is_zero() {

@@ -1,7 +1,11 @@
-//! The channels that this replica's sessions follow. Each one's log is read in order, once for all of them.
+//! Reads the log of each channel that this replica's sessions follow, in order and once for all of them.
 //!
-//! Jobs and the sweep say that a log has grown, and a job's payloads count only if they follow on without a gap. So it
-//! does not matter how late or how often either comes.
+//! Jobs and the sweep only announce how far a log has grown. The feed reads on from its own position and caches the
+//! rendered events for 2 s, so announcements may be late, repeated or out of order without leaving a gap. A session
+//! that is further behind than the cache reads the log itself.
+//!
+//! The replica that wrote a message skips the read and uses the job's cached payload, but only if that message is the
+//! next one in the feed.
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -31,13 +35,13 @@ use crate::{
     platform::{Database, every},
 };
 
-/// A session that is further behind than this reads the log itself, with its rights as they then are.
+/// How long events stay cached. A session that is further behind reads the log itself, with its current permissions.
 const KEPT_FOR: Duration = Duration::from_secs(2);
 const KEPT_MAX: usize = 1024;
 const READS_AT_ONCE: usize = 4;
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
-/// An event as one reader gets it.
+/// A channel event as one particular reader may see it.
 #[derive(Clone)]
 pub struct FeedItem {
     pub seq: Seq,
@@ -59,13 +63,13 @@ impl From<&ChannelEvent> for FeedItem {
 
 struct KeptEvent {
     item: FeedItem,
-    /// If not every member may see it: who may, and what the others get.
+    /// Set if the event is hidden from some members: who may see it, and the placeholder that the others get.
     guard: Option<(Arc<ChannelVisibility>, RenderedEvent)>,
     read_at: Instant,
 }
 
 struct ChannelFeed {
-    /// The last event read, with which `kept` ends.
+    /// The `seq` of the last event read, which is also the last one in `kept`.
     read: Seq,
     kept: VecDeque<KeptEvent>,
     followers: HashMap<ConnectionId, Arc<Mailbox>>,
@@ -89,7 +93,8 @@ impl ChannelFeed {
         fresh.map_while(for_reader).collect()
     }
 
-    /// After a gap, which in a log is damage, what was kept goes: followers that are behind read the log themselves.
+    /// Appends an event. A gap in `seq` means that the log is damaged. The cache is then emptied, so followers that are
+    /// behind read the log themselves.
     fn push(&mut self, kept: KeptEvent) {
         if kept.item.seq.0 > self.read.0 + 1 {
             self.kept.clear();
@@ -99,7 +104,8 @@ impl ChannelFeed {
         self.kept.drain(..self.kept.len().saturating_sub(KEPT_MAX));
     }
 
-    /// Takes only a prefix, since events are found by their position and their times need not be in order.
+    /// Drops stale events from the front only, because events are looked up by position and their `read_at` times may
+    /// be out of order.
     fn trim(&mut self) {
         while self.kept.pop_front_if(|kept| kept.read_at.elapsed() >= KEPT_FOR).is_some() {}
     }
@@ -126,7 +132,8 @@ impl ChannelFeeds {
         }
     }
 
-    /// The log may have grown unheard just before this, so tell [`ChannelFeeds::announce`] where it ends afterwards.
+    /// Adds a follower. An announcement made just before this call is missed, so the caller must afterwards pass the
+    /// end of the log to [`ChannelFeeds::announce`].
     pub fn follow(&self, channel: ConversationKey, mailbox: &Arc<Mailbox>, sent: Seq) {
         let mut feeds = self.feeds.lock();
         let feed = feeds.entry(channel).or_insert_with(|| ChannelFeed {
@@ -149,7 +156,7 @@ impl ChannelFeeds {
         }
     }
 
-    /// Says that each log reaches at least so far.
+    /// Announces that each channel's log has reached at least the given `seq`.
     pub fn announce(&self, ends: impl IntoIterator<Item = (ConversationKey, Seq)>) {
         let feeds = self.feeds.lock();
         for (channel, end) in ends {
@@ -172,7 +179,8 @@ impl ChannelFeeds {
             .unwrap_or_default()
     }
 
-    /// What is kept for this reader from just past `after`, and how far the log is known to reach.
+    /// Returns the cached events that follow `after`, as `reader` may see them, and the last `seq` that the feed has
+    /// read.
     pub fn after(&self, channel: ConversationKey, after: Seq, reader: UserKey) -> (Vec<FeedItem>, Seq) {
         let feeds = self.feeds.lock();
         let Some(feed) = feeds.get(&channel) else { return (Vec::new(), after) };
@@ -200,14 +208,15 @@ impl ChannelFeeds {
 
     async fn advance(&self, channel: ConversationKey) -> Result<()> {
         let read = self.read_on(channel).await;
-        // Any other failure waits for the next job or sweep, so that it does not slow the other channels.
+        // Read again after a full page or an outage. Any other failure waits for the next job or sweep, so that it does
+        // not slow the other channels.
         if read.as_ref().map_or_else(Error::is_outage, |count| *count >= Limit::MAX.count() as usize) {
             self.announce([(channel, Seq(i64::MAX))]);
         }
         read.map(drop)
     }
 
-    /// Returns how many events it read.
+    /// Reads the next page of the channel's log into its feed, and returns the number of events read.
     async fn read_on(&self, channel: ConversationKey) -> Result<usize> {
         let Some(after) = self.feeds.lock().get(&channel).map(|feed| feed.read) else { return Ok(0) };
         let read_at = Instant::now();
@@ -234,7 +243,7 @@ impl ChannelFeeds {
         Ok(events.len())
     }
 
-    /// Saves the read, for new messages of one channel that this replica has just committed.
+    /// Adds messages that this replica has just committed to the channel's feed, which saves reading them back.
     pub fn add_committed(&self, channel: ConversationKey, messages: &[(Seq, &Event)]) {
         if self.feeds.lock().contains_key(&channel) {
             let read_at = Instant::now();
@@ -246,7 +255,7 @@ impl ChannelFeeds {
         }
     }
 
-    /// Takes each event whose `seq` comes next after where the feed then stands, and tells the followers.
+    /// Appends each event for which `is_next(seq, feed.read)` holds, and wakes the followers.
     fn keep(&self, channel: ConversationKey, events: Vec<KeptEvent>, is_next: fn(Seq, Seq) -> bool) {
         let mut feeds = self.feeds.lock();
         let Some(feed) = feeds.get_mut(&channel) else { return };

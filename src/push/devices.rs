@@ -1,4 +1,5 @@
-//! What is stored of each device: its cursor, and the ranges that a reset made it skip.
+//! The stored state of each device: its cursor, and the ranges of events that a reset made it skip. Start at
+//! [`CursorWriter`].
 
 mod acks;
 mod audit;

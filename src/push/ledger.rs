@@ -1,4 +1,5 @@
-//! The write-ahead ledger: for each device, the events that are owed to it and not yet acknowledged.
+//! The write-ahead ledger: for each device, the events that have been routed or sent to it and not yet acknowledged.
+//! Start at [`Ledger`].
 
 #[cfg(test)]
 mod contract;
@@ -19,7 +20,7 @@ use crate::{
 
 pub struct Recording {
     pub device: DeviceKey,
-    /// The device's stored cursor if the caller knows it, else 0. The ledger is cleared to it first.
+    /// The device's stored cursor if the caller knows it, and otherwise 0. The ledger is first cleared up to it.
     pub cursor: UserSeq,
     pub entries: Vec<(UserSeq, EventRef)>,
 }
@@ -27,49 +28,50 @@ pub struct Recording {
 #[derive(Debug, Default, PartialEq)]
 pub struct Owed {
     pub count: usize,
-    /// Since the oldest entry was first recorded.
+    /// The time since the oldest entry was first recorded.
     pub oldest: Option<Duration>,
 }
 
-/// A ledger as it lies, whatever state it is in.
+/// The raw contents of a ledger, including any damage.
 #[derive(Debug, Default, PartialEq)]
 pub struct LedgerContents {
     pub mark: UserSeq,
-    /// In order.
+    /// The complete entries, in ascending order.
     pub entries: Vec<UserSeq>,
-    /// Entries of which a part is missing.
+    /// Entries that are in only one of the ledger's two Redis keys.
     pub orphans: Vec<UserSeq>,
 }
 
-/// A device's ledger has a *mark*, the highest stored cursor that it has been told, and holds entries only
-/// from just past the mark to one window past it. Recording anything else does nothing, so a fast ack or a
-/// repeated job leaves no ghost, and the timeline covers what lies beyond.
+/// A device's ledger has a *mark*, which is the highest stored cursor that it has been given. It only holds entries in
+/// `(mark, mark + window]`, and ignores attempts to record any others. A fast ack or a repeated job therefore leaves no
+/// stale entry behind. Events beyond the window are read from the timeline later.
 ///
-/// Each call is atomic for one device and may be repeated. After an error it may or may not have happened.
-/// A ledger that is not written to for its lifetime disappears, mark and all.
+/// Each call is atomic for one device, and idempotent. A call that returns an error may still have taken effect. A
+/// ledger that is not written to for its lifetime expires, together with its mark.
 #[async_trait]
 pub trait Ledger: Send + Sync {
-    /// Returns the end of each device's window: its entries up to there are recorded or acknowledged.
+    /// Records entries, and returns the end of each device's window. The given entries up to that point are now either
+    /// recorded or already acknowledged.
     async fn record(&self, recordings: &[Recording]) -> Result<Vec<UserSeq>>;
 
-    /// Call only with cursors that SQL has stored.
+    /// Removes each device's entries up to its cursor. The cursors must already be stored in SQL.
     async fn clear(&self, cursors: &[(DeviceKey, UserSeq)]) -> Result<()>;
 
-    /// Clears to the stored `cursor`, mends what is damaged, and returns the last entry that is overdue.
+    /// Clears the ledger up to the stored `cursor`, repairs any damage, and returns the last overdue entry.
     async fn reconcile(&self, device: DeviceKey, cursor: UserSeq) -> Result<Option<UserSeq>>;
 
     async fn owed(&self, device: DeviceKey) -> Result<Owed>;
 
-    /// For each, whether the entry is there or its mark has passed it.
+    /// Returns, for each entry, whether the ledger holds it or the mark has passed it.
     async fn has_recorded(&self, entries: &[(DeviceKey, UserSeq)]) -> Result<Vec<bool>>;
 
-    /// Each is read at one instant, and is neither mended nor renewed.
+    /// Reads each ledger atomically, without repairing it or extending its lifetime.
     async fn contents(&self, devices: &[DeviceKey]) -> Result<Vec<LedgerContents>>;
 
     async fn forget(&self, device: DeviceKey) -> Result<()>;
 }
 
-/// The numbers that every ledger works with.
+/// The settings that apply to every ledger.
 #[derive(Clone, Copy)]
 pub struct LedgerLimits {
     pub window: i64,

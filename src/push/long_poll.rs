@@ -1,4 +1,5 @@
-//! A timeline over plain HTTP, with a long poll. The client keeps the cursor, so there is no ledger.
+//! Serves a timeline over plain HTTP (`/v1/sync`), with long polling. The client keeps the cursor, so there is no
+//! ledger.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -56,7 +57,7 @@ pub struct SyncPage {
     channels: BTreeMap<ConversationId, Seq>,
 }
 
-/// The users who have a long poll waiting, each with the highest head announced since.
+/// The users who have a long poll waiting, each with the highest timeline head announced during the wait.
 #[derive(Default)]
 pub struct Polls(Mutex<HashMap<UserKey, watch::Sender<UserSeq>>>);
 
@@ -120,12 +121,12 @@ pub struct LongPolls {
     pub signer: UrlSigner,
     pub polls: Arc<Polls>,
     pub resume: Arc<ResumeCheck>,
-    /// It is apart from the queue of sessions, so that delivery never waits behind a request.
+    /// Separate from the sessions' queue, so that delivery on a socket never waits behind an HTTP request.
     pub reads: CatchUps,
 }
 
 impl LongPolls {
-    /// `stop` ends the wait early, with whatever there is.
+    /// Returns the next page of the timeline, and waits for one if asked to. `stop` ends the wait early.
     pub async fn sync(&self, user: UserKey, request: SyncRequest, stop: impl Future) -> Result<SyncPage> {
         let longest = self.settings.limits.long_poll_seconds.get();
         let wait = match request.wait.unwrap_or(0.0) {
@@ -141,7 +142,7 @@ impl LongPolls {
         let Some(after) = after.filter(|_| !wait.is_zero()) else {
             return first_look.await;
         };
-        // Before the first look, so that an event cannot fall between the look and the wait.
+        // Subscribe before the first read runs, so that an event between the read and the wait is not missed.
         let mut watch = self.polls.watch(user, self.settings.limits.user_long_polls.get())?;
         let page = first_look.await?;
         if !page.items.is_empty() {

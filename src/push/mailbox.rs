@@ -1,9 +1,10 @@
-//! How the router, the sweep, the cursor writer and the socket reach a session. None of them ever waits.
+//! A session's mailbox, through which the router, the sweep, the cursor writer and the socket reach the session without
+//! ever waiting for it.
 //!
 //! New messages travel with their job in memory, as cached payloads, so the router needs no read and renders each event
-//! once for all its recipients. That is sound because whoever gets a message was a member at its commit. The router uses
-//! a payload for at most half a second, and a session for one more. After that, and for every other kind of event, the
-//! event is read from SQL under the visibility rule.
+//! once for all its recipients. That is safe because every recipient was a member when the message committed. The
+//! router uses a payload for at most 0.5 s, and a session for a further 1 s. After that, and for every other kind of
+//! event, the event is read from SQL under the visibility rule.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -26,18 +27,18 @@ use crate::{
     telemetry::{TraceParent, child_span, metric},
 };
 
-/// A copy that has waited this long is dropped, and read again with the reader's rights as they then are.
+/// A cached payload that has waited this long is dropped, and the event is read with the user's current permissions.
 const PAYLOAD_GOOD_FOR: Duration = Duration::from_secs(1);
 
-/// For a reader that is this far behind, further signals are dropped.
+/// Once this many signals are waiting for a slow client, further ones are dropped.
 const SIGNALS_MAX: usize = 256;
 const SPANS_MAX: usize = 16;
 
-/// An event's JSON without its `user_seq`, made once for all its recipients.
+/// An event's JSON without its `user_seq`, rendered once for all its recipients.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RenderedEvent {
     pub json: Arc<str>,
-    /// Of its commit, in milliseconds.
+    /// The time of the event's commit, in milliseconds.
     pub at: i64,
 }
 
@@ -57,13 +58,13 @@ pub struct Mailbox {
     pub route: Route,
     state: Mutex<MailboxState>,
     pub changed: Notify,
-    /// It is waiting its turn to be woken.
+    /// Whether the session is in the queue of the `PacedWaker`.
     pub is_queued_to_wake: AtomicBool,
-    /// Of the events that the session is writing.
+    /// The size of the events that the session has taken and is still writing.
     bytes_in_hand: AtomicUsize,
 }
 
-/// Counts events as in a session's hands until it is dropped.
+/// A guard that counts the events being written towards the session's backlog until it is dropped.
 pub struct InHand<'a>(&'a AtomicUsize);
 
 impl Drop for InHand<'_> {
@@ -72,12 +73,12 @@ impl Drop for InHand<'_> {
     }
 }
 
-/// A text that many connections have is in memory once, so each is charged its part.
+/// One connection's share of a payload's size. Connections share one allocation, so each is charged a fraction.
 fn share(text: &Arc<str>) -> usize {
     text.len() / Arc::strong_count(text)
 }
 
-/// Where a connection stands: `acked <= sent <= head`.
+/// A connection's positions in the timeline, where `acked <= sent <= head`.
 #[derive(Clone, Copy)]
 pub struct SessionMarks {
     /// The highest event known to exist.
@@ -88,12 +89,13 @@ pub struct SessionMarks {
     pub acked_at: Instant,
     /// The device's cursor in SQL. It is above `acked` if the client asked to start lower.
     pub stored: UserSeq,
-    /// Another connection has taken the device's place.
+    /// Whether the session must end, because the device has connected again or has been removed.
     pub replaced: bool,
 }
 
 impl SessionMarks {
-    /// The window starts at the stored cursor, since that is where the ledger's starts.
+    /// The last `user_seq` that may be sent. The window starts no later than the stored cursor, because that is where
+    /// the ledger's window starts.
     pub fn window_end(&self, window: i64) -> UserSeq {
         self.acked.min(self.stored).plus(window)
     }
@@ -101,15 +103,15 @@ impl SessionMarks {
 
 struct MailboxState {
     marks: SessionMarks,
-    /// Unsent events that are already in the ledger, which is what bounds them.
+    /// Cached payloads of unsent events. They are all in the ledger already, so its window bounds their number.
     payloads: BTreeMap<UserSeq, (RenderedEvent, Instant)>,
     /// Channels that may have something new.
     dirty_channels: IndexSet<ConversationKey, RandomState>,
-    /// Whole frames.
+    /// Signals, each already rendered as a whole frame.
     signals: Vec<Arc<str>>,
-    /// The last event of each frame that is unacknowledged, and when it left.
+    /// For each unacknowledged frame, its last event and the time at which it was sent.
     frames: VecDeque<(UserSeq, Instant)>,
-    /// Each ends when its event leaves.
+    /// Tracing spans, each of which ends when its event is sent.
     spans: Vec<(UserSeq, tracing::Span)>,
 }
 
@@ -144,14 +146,15 @@ impl Mailbox {
         self.state.lock().marks
     }
 
-    /// Says that the timeline reaches `head`, and wakes the session to read it.
+    /// Tells the session that the timeline has reached `head`, and wakes it to read the new events.
     pub fn deliver(&self, head: UserSeq) {
         if self.put(head, []) {
             self.changed.notify_one();
         }
     }
 
-    /// Likewise, with payloads that save the read, but wakes nobody. True if the session has work to do.
+    /// Like [`Self::deliver`], but adds payloads that save the read, and does not wake the session. Returns whether the
+    /// session has events to send.
     pub fn put(&self, head: UserSeq, payloads: impl IntoIterator<Item = (UserSeq, RenderedEvent)>) -> bool {
         let mut state = self.state.lock();
         let now = Instant::now();
@@ -164,7 +167,7 @@ impl Mailbox {
         head > sent
     }
 
-    /// The fresh payloads that follow on from what was sent without a gap, up to `through`.
+    /// Takes the fresh payloads that directly follow the last event sent, stopping at a gap or at `through`.
     pub fn take_payloads(&self, through: UserSeq) -> Vec<(UserSeq, RenderedEvent)> {
         let mut state = self.state.lock();
         let mut next = state.marks.sent.plus(1);
@@ -185,7 +188,7 @@ impl Mailbox {
         InHand(&self.bytes_in_hand)
     }
 
-    /// Call before the frame leaves, or the ack could arrive first and be refused.
+    /// Call this before the frame is sent, or the client's ack could arrive first and be rejected.
     pub fn mark_sent(&self, through: UserSeq) {
         let mut state = self.state.lock();
         if through > state.marks.sent {
@@ -195,7 +198,7 @@ impl Mailbox {
         }
     }
 
-    /// Carries a trace on until this event leaves.
+    /// Continues a trace with a span that lasts until this event is sent.
     pub fn trace(&self, user_seq: UserSeq, parent: TraceParent) {
         let mut state = self.state.lock();
         if user_seq > state.marks.sent && state.spans.len() < SPANS_MAX {
@@ -203,7 +206,7 @@ impl Mailbox {
         }
     }
 
-    /// The events that were sent and that the stored cursor does not cover, and when the oldest unacknowledged left.
+    /// Returns the number of sent events past the stored cursor, and when the oldest unacknowledged frame was sent.
     pub fn owed(&self) -> (i64, Option<Instant>) {
         let state = self.state.lock();
         ((state.marks.sent.0 - state.marks.stored.0).max(0), state.frames.front().map(|(_, at)| *at))
@@ -217,12 +220,12 @@ impl Mailbox {
         }
     }
 
-    /// Says that the channel may have something new, and wakes nobody.
+    /// Notes that the channel may have new events, without waking the session.
     pub fn mark_dirty(&self, channel: ConversationKey) {
         self.state.lock().dirty_channels.insert(channel);
     }
 
-    /// The one that has waited longest.
+    /// Takes the dirty channel that has waited longest.
     pub fn take_dirty_channel(&self) -> Option<ConversationKey> {
         self.state.lock().dirty_channels.shift_remove_index(0)
     }
@@ -239,7 +242,7 @@ impl Mailbox {
         std::mem::take(&mut self.state.lock().signals)
     }
 
-    /// Tells this connection from the device's others.
+    /// Distinguishes this connection from other connections of the same device.
     pub fn id(&self) -> ConnectionId {
         (self.route.device, self.route.connection)
     }
@@ -285,7 +288,8 @@ impl Mailbox {
 pub struct Mailboxes(RwLock<HashMap<DeviceKey, Arc<Mailbox>>>);
 
 impl Mailboxes {
-    /// Of two connections of one device, the one with the lower number is replaced, whichever came here first.
+    /// Registers a session. If the device has two connections, the one with the lower number is replaced, whichever was
+    /// registered first.
     pub fn add(&self, mailbox: &Arc<Mailbox>) {
         let mut all = self.0.write();
         let current = all.entry(mailbox.route.device).or_insert_with(|| mailbox.clone());
@@ -315,7 +319,7 @@ impl Mailboxes {
         self.0.read().values().cloned().collect()
     }
 
-    /// In key order, so that their rows are neighbours.
+    /// Returns the connected devices in key order, so that a batch of them reads neighbouring rows.
     pub fn devices(&self) -> Vec<DeviceKey> {
         let mut devices = Vec::from_iter(self.0.read().keys().copied());
         devices.sort_unstable();

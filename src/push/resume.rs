@@ -1,4 +1,4 @@
-//! Where a client says that it is, and whether that place is in this history of the database.
+//! Checks that the position from which a client resumes belongs to the database's current history.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::{
     telemetry::metric,
 };
 
-/// What the client remembers.
+/// The position that the client has saved.
 pub struct Resume {
     pub(in crate::push) after: Option<UserSeq>,
     after_id: Option<EventId>,
@@ -28,8 +28,8 @@ impl Resume {
         Ok(Self { after, after_id, epoch })
     }
 
-    /// Whether the client has seen an event that its timeline does not hold. That happens when an older copy of
-    /// the database is put back while no replica runs, so that the epoch stays and numbers are given out again.
+    /// Whether the client has seen an event that its timeline does not hold. That happens when an older copy of the
+    /// database is put back while no replica is running: the epoch stays the same, and sequence numbers are reused.
     pub(in crate::push) async fn is_ahead(&self, conn: &Conn, user: UserKey) -> Result<bool> {
         let (Some(after), Some(claimed)) = (self.after, &self.after_id) else { return Ok(false) };
         Ok(match event_id_at(conn, user, after).await? {
@@ -41,7 +41,8 @@ impl Resume {
 
 pub struct ResumeCheck {
     current: CurrentEpoch,
-    /// The users who were lately found ahead. Any client can claim to be, so each counts once, and none renews the epoch.
+    /// The users whose clients were recently ahead of the database. Any client can make that claim, so each user is
+    /// reported only once, and a report never starts a new epoch.
     users_ahead: Cache<UserKey, ()>,
 }
 
@@ -56,7 +57,8 @@ impl ResumeCheck {
         &self.current.epoch
     }
 
-    /// A client that names no epoch may be ahead of a restored database, until it has been told to reload once.
+    /// Whether the client's position belongs to the current epoch. After a restore, a client that gives no epoch is
+    /// trusted only if it starts from 0, or if its device has connected since and so has already been told to reload.
     pub(in crate::push) fn is_of_this_epoch(&self, resume: &Resume, known: Option<&device::Model>) -> bool {
         match (&resume.epoch, self.current.restored_at) {
             (Some(epoch), _) => *epoch == self.current.epoch,

@@ -1,7 +1,9 @@
-//! Publishes this replica's routes again after a gap, since the route store may have come back empty.
+//! Publishes this replica's routes again before they expire, and after any gap in the link to the route store, which
+//! may have come back empty.
 //!
-//! For each session it does what a hello does, at the sweep's pace: it sets the ledger's mark, publishes the route, and
-//! only then looks at the timeline. So a job that finished while the route was missing loses nothing.
+//! For each session it repeats the steps of a hello, at the sweep's pace: it sets the ledger's mark, publishes the
+//! route, and only then reads the timeline's head. So the events of a job that finished while the route was missing are
+//! still delivered.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -51,13 +53,13 @@ impl RouteRefresh {
     }
 
     async fn publish_again(&self, mailboxes: Vec<Arc<Mailbox>>) -> Result<()> {
-        // The marks first, or the jobs that have waited would record what has since been acknowledged.
+        // Set the ledgers' marks first, or delayed jobs would record events that have since been acknowledged.
         let marks: Vec<_> =
             mailboxes.iter().map(|mailbox| (mailbox.route.device, mailbox.marks().stored)).collect();
         self.ledger.clear(&marks).await?;
         let announcements: Vec<_> = mailboxes.iter().map(|mailbox| self.publisher.publish(mailbox)).collect();
         let announced = try_join_all(announcements).await;
-        // A session that ended meanwhile may have withdrawn its route just before it was published.
+        // A session that ended meanwhile may have withdrawn its route just before this call published it again.
         for ended in mailboxes.iter().filter(|mailbox| !self.mailboxes.holds(mailbox)) {
             self.keeper.withdraw_later(ended.user, ended.route.clone());
         }

@@ -1,4 +1,4 @@
-//! Which devices are connected, and to which replica.
+//! The route store: which devices are connected, and to which replica. Start at [`Routes`].
 
 #[cfg(test)]
 mod contract;
@@ -21,24 +21,26 @@ pub const ROUTE_LIFETIME: Duration = Duration::from_secs(3600);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
     pub device: DeviceKey,
-    /// Raised in SQL by each hello of the device, so that the later connection can be told from the earlier.
+    /// Each hello of the device increments this in SQL, so a later connection has a higher number.
     pub connection: ConnectionNumber,
     pub replica: ReplicaId,
 }
 
-/// A device has at most one route, and no call touches a route with a higher connection number.
-/// Every call may be repeated. After an error, a write may or may not have happened.
+/// A device has at most one route, and no call overwrites or removes a route with a higher connection number. Every
+/// call is idempotent. A write that returns an error may still have taken effect.
 #[async_trait]
 pub trait Routes: Send + Sync {
-    /// Returns the route of another connection that the device had: the one displaced, or a later one that stays.
+    /// Publishes a route. If the device had a route for another connection, returns it: either an older one that was
+    /// displaced, or a newer one that stays.
     async fn publish(&self, user: UserKey, route: &Route) -> Result<Option<Route>>;
 
-    /// Extends this replica's lease, without which others pass over its routes. False if routes, or events
+    /// Extends this replica's lease, without which other replicas ignore its routes. Returns false if routes, or events
     /// sent along them, may have been lost since the last call.
     async fn renew(&self) -> Result<bool>;
 
     async fn withdraw(&self, user: UserKey, route: &Route) -> Result<()>;
 
-    /// Has every route whose `publish` returned before this call began. Users with none are left out.
+    /// The result includes every route whose `publish` returned before this call began. Users without a route are left
+    /// out.
     async fn lookup(&self, users: &[UserKey]) -> Result<HashMap<UserKey, Vec<Route>>>;
 }

@@ -1,4 +1,4 @@
-//! One connection's deliveries, from its hello to its close. Start at [`Connector::connect`].
+//! A session delivers events to one connection, from its hello to its close. Start at [`Connector::connect`].
 
 mod context;
 mod delivery;

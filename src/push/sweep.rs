@@ -1,5 +1,8 @@
-//! The safety net. It compares this replica's sessions, long polls and channels with SQL, so that an event or a kick
-//! whose job or hand-over went astray is late, not lost.
+//! The sweep periodically compares this replica's sessions, long polls and channels with SQL. If a job or a relay
+//! message is lost, the sweep still delivers its events, or ends the replaced connection.
+//!
+//! Unless the replica is degraded, the sweep waits half a second before it tells a session to read what it found. Under
+//! load nearly all of those events are already on their way, and the wait saves reading them.
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -28,18 +31,18 @@ use crate::{
     telemetry::metric,
 };
 
-/// Rows in one query. Between queries the sweep rests for as long as its budget requires.
+/// The number of rows in one query. Between queries the sweep sleeps for as long as its budget requires.
 const BATCH: usize = 256;
-/// The pause while the sweep is the only way that events arrive.
+/// The interval between passes while the replica is degraded, when the sweep may be the only way that events arrive.
 const DEGRADED_PAUSE: Duration = Duration::from_secs(1);
-/// And the budget then, in multiples of the usual one.
+/// The budget of rows is multiplied by this while the replica is degraded.
 const DEGRADED_BUDGET: usize = 10;
-/// An event that SQL has and a session has not is nearly always on its way, and cheaper that way than by a read.
+/// How long the sweep waits for a missing event to arrive through its job, which is cheaper than reading it.
 const GRACE: Duration = Duration::from_millis(500);
-/// How soon a change between the two paces takes effect.
+/// How often the sweep checks whether to switch between the normal and the degraded interval.
 const TICK: Duration = Duration::from_millis(100);
 
-/// Tells whether events may be failing to reach this replica's sessions by their jobs.
+/// Reports whether this replica is degraded, which means that jobs may be failing to reach its sessions.
 pub struct DeliveryHealth {
     pub route_keeper: Arc<RouteKeeper>,
     pub push_lane: Arc<Lane>,
@@ -67,7 +70,7 @@ impl Sweep {
         let began = Mutex::new(Instant::now());
         every(TICK.min(usual), "sweep", stop, || async {
             let pause = || if self.health.is_degraded() { DEGRADED_PAUSE.min(usual) } else { usual };
-            // From the start of the last pass, so that a long one is not followed by a full pause.
+            // The interval runs from the start of the last pass, so that a long pass is not followed by a full pause.
             while began.lock().elapsed() < pause() && !stop.is_cancelled() {
                 sleep(TICK.min(usual)).await;
             }
@@ -77,7 +80,7 @@ impl Sweep {
         .await;
     }
 
-    /// One pass, within the budget. `prepare` sees each batch of sessions before it is compared.
+    /// Runs one pass, within the budget. `prepare` is called on each batch of sessions before it is compared.
     pub(super) async fn pass<F>(
         &self,
         stop: &CancellationToken,
@@ -113,7 +116,7 @@ impl Sweep {
         let mut behind = VecDeque::new();
         let mut outcome = Ok(());
         for devices in self.mailboxes.devices().chunks(BATCH) {
-            // Taken before the reads, so that SQL is never older than a session that it is compared with.
+            // Collect the sessions before reading SQL, so that the rows are never older than the sessions.
             let mailboxes: Vec<_> = devices.iter().filter_map(|device| self.mailboxes.get(*device)).collect();
             let batch = async {
                 prepare(mailboxes.clone()).await?;

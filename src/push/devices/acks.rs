@@ -1,4 +1,4 @@
-//! What users' devices have acknowledged, by the cursors in SQL.
+//! Determines from the cursors in SQL which events users' devices have acknowledged.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,7 +13,7 @@ const SKIPS_PER_SCAN: i64 = 1024;
 
 pub struct Acknowledgements {
     pub(super) devices: HashMap<UserKey, Vec<device::Model>>,
-    /// The numbers after and through which a reset moved a cursor.
+    /// The ranges `(after, through]` that a reset moved each cursor over without delivering them.
     skips: HashMap<DeviceKey, Vec<(UserSeq, UserSeq)>>,
 }
 
@@ -46,7 +46,7 @@ impl Acknowledgements {
     }
 }
 
-/// Deletes the skips of which their timelines keep nothing.
+/// Deletes the skipped ranges whose events have all expired from the timeline.
 pub async fn prune_skips(database: &Database) -> Result<()> {
     let mut from = DeviceKey(0);
     loop {
@@ -64,7 +64,7 @@ pub async fn prune_skips(database: &Database) -> Result<()> {
             let delete = |txn: Txn| async move { txn.execute(delete().among(expired.clone())).await };
             database.transaction(delete).await?;
         }
-        // The page may have ended among the skips of its last device.
+        // The next page starts at this page's last device, which may have more skipped ranges.
         let Some(&(last, ..)) = skips.get(SKIPS_PER_SCAN as usize - 1) else { return Ok(()) };
         from = DeviceKey(last.0.max(from.0 + 1));
     }

@@ -1,6 +1,7 @@
-//! Checks cursors against heads, and ledgers against both.
+//! Audits devices' cursors against timeline heads, and their ledgers against both.
 //!
-//! A ledger follows its cursor, and a cursor its head. Read in that order, none may be ahead of the next.
+//! A ledger's mark never passes the cursor, and the cursor never passes the head. All three only rise, so reading them
+//! in that order means that concurrent traffic cannot cause a false alarm.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -24,7 +25,8 @@ pub struct DeviceAudit {
 }
 
 impl DeviceAudit {
-    /// Checks the next devices past `after`, and returns the last. `None` once all have been passed.
+    /// Checks the cursors of the next batch of devices past `after`. Returns the findings and the last device checked,
+    /// or `None` if no devices are left.
     pub async fn audit_cursors(&self, after: DeviceKey) -> Result<Option<(Findings, DeviceKey)>> {
         let (devices, heads) = self.with_heads(after).await?;
         let Some(last) = devices.last() else { return Ok(None) };
@@ -33,7 +35,8 @@ impl DeviceAudit {
         Ok(Some((Findings { checked: devices.len(), found }, last.device_key)))
     }
 
-    /// Likewise for their ledgers. One that is behind its cursor is sound: it is cleared afterwards.
+    /// Like [`Self::audit_cursors`], but checks ledgers. A ledger that lags behind its cursor is not damaged, because
+    /// it is cleared only after the cursor is stored.
     pub async fn audit_ledgers(&self, after: DeviceKey) -> Result<Option<(Findings, DeviceKey)>> {
         let listed = devices_after(&self.database, after, DEVICES_PER_BATCH).await?;
         let keys: Vec<_> = listed.iter().map(|device| device.device_key).collect();

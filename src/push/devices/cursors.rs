@@ -1,4 +1,4 @@
-//! Gathers acks, writes them to the devices' cursors in SQL, and only then clears the ledger.
+//! Batches acks, writes them to the devices' cursors in SQL, and only then clears them from the ledgers.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -13,21 +13,21 @@ use crate::{
     push::{ledger::Ledger, mailbox::Mailboxes},
 };
 
-/// Acks are gathered for this long unless a window is about to close.
+/// Acks are batched for this long, unless one is urgent because its window is filling up or its session has closed.
 const GATHER: Duration = Duration::from_secs(1);
-/// The least time between two rounds, so that urgent acks cannot waker sends out of the database.
+/// The minimum time between two writes, so that urgent acks cannot starve sends of database time.
 const PAUSE: Duration = Duration::from_millis(10);
 const DEVICES_PER_TRANSACTION: usize = 2048;
-/// A ledger that does not fit is cleared by its device's next hello or heartbeat, or expires.
+/// Past this limit, a ledger is left to be cleared by its device's next hello or heartbeat, or to expire.
 const UNCLEARED_MAX: usize = 200_000;
 
 pub struct CursorWriter {
     database: Database,
     ledger: Arc<dyn Ledger>,
     mailboxes: Arc<Mailboxes>,
-    /// At most one entry for each device that has connected. It stays until SQL has it.
+    /// The highest ack of each device that has not been written to SQL yet.
     unstored: Mutex<BTreeMap<DeviceKey, UserSeq>>,
-    /// Cursors that SQL has and the ledger has not. They gather while the ledger is away.
+    /// Cursors that are stored in SQL but not yet cleared from the ledger. They accumulate while it is unavailable.
     uncleared: Mutex<BTreeMap<DeviceKey, UserSeq>>,
     urgent: Notify,
 }
@@ -53,12 +53,12 @@ impl CursorWriter {
         }
     }
 
-    /// 0 if SQL has every ack of the device.
+    /// Returns the device's ack that is waiting to be written to SQL, or 0 if there is none.
     pub fn unstored(&self, device: DeviceKey) -> UserSeq {
         self.unstored.lock().get(&device).copied().unwrap_or_default()
     }
 
-    /// Its last round comes after `stop`, so a clean shutdown loses no ack.
+    /// Writes cursors until `stop` and once more after it, so that a clean shutdown loses no ack.
     pub async fn run(&self, stop: &CancellationToken) {
         every(PAUSE, "cursors", stop, || async {
             stop.run_until_cancelled(timeout(GATHER, self.urgent.notified())).await;
@@ -103,7 +103,7 @@ impl CursorWriter {
         Ok(())
     }
 
-    /// What fails is kept for the next round.
+    /// Clears ledgers up to their stored cursors. After a failure, the remaining ones are kept for the next call.
     async fn clear_ledgers(&self) {
         let uncleared = &self.uncleared;
         loop {

@@ -1,4 +1,4 @@
-//! Tells who has received and who has read a message.
+//! Delivery and read receipts: who has received a message, and who has read it.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +29,7 @@ pub struct Receipts {
 }
 
 impl Receipts {
-    /// Lists those to whom the message went and who are still members, but for its sender.
+    /// Lists a receipt for each recipient of the message who is still a member, except its sender.
     pub async fn list(
         &self,
         caller: &Caller,
@@ -47,7 +47,7 @@ impl Receipts {
         let message = visible_message(database, &self.signer, caller, (conversation, seq)).await?;
         let recipients = BTreeMap::from_iter(committed_message(database, conversation, seq).await?.1);
         let mut members = if recipients.is_empty() {
-            // Retention has pruned the recipients. One more is read than a page needs, since the sender may be among them.
+            // Retention has pruned the recipient list. Read one extra member, because the sender may be among them.
             members_since(database, caller, (conversation, seq), after, limit.probe() + 1).await?
         } else {
             let later = recipients.keys().copied().filter(|user| *user > after).collect();

@@ -18,7 +18,7 @@ pub struct DeviceRemover {
 }
 
 impl DeviceRemover {
-    /// Forgets a device and ends its connection. If it says hello again, it is new.
+    /// Deletes a device and ends its connection. If it connects again, it counts as a new device.
     pub async fn remove(&self, user: UserKey, id: &DeviceId) -> Result<()> {
         let remove = |txn: Txn| async move {
             lock_users(&txn, [user]).await?;
@@ -31,7 +31,7 @@ impl DeviceRemover {
         Ok(())
     }
 
-    /// Forgets every device of a user who is being erased.
+    /// Deletes every device of a user who is being erased.
     pub async fn remove_all(&self, user: UserKey) -> Result<()> {
         let online = self.publisher.online(user).await;
         let all = devices_of(&self.database, vec![user]).await?;
@@ -43,7 +43,8 @@ impl DeviceRemover {
         Ok(())
     }
 
-    /// Should it fail, the sweep ends the connection and the ledger expires.
+    /// Ends a deleted device's connection and drops its ledger. Callers may ignore a failure, because the sweep then
+    /// ends the connection and the ledger expires.
     pub(in crate::push) async fn evict(&self, device: DeviceKey, online: &[Route]) -> Result<()> {
         self.mailboxes.get(device).inspect(|mailbox| mailbox.replace());
         if let Some(route) = online.iter().find(|route| route.device == device) {

@@ -1,4 +1,5 @@
-//! Devices as an operator or their own user sees them. These answer with Redis away too, from what SQL knows.
+//! Reports on devices, for operators and for their own users. While Redis is unavailable, the reports still give what
+//! SQL knows.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -95,7 +96,8 @@ impl DeviceReports {
         for device in page.items {
             let route =
                 routes.as_ref().map(|routes| routes.iter().find(|route| route.device == device.device_key));
-            // Among replicas that share no Redis, a device that is not here may be on another.
+            // If the replicas share no Redis, a device that is not connected here may be connected to another replica,
+            // so its state is unknown.
             let elsewhere = self.registry.lacks_redis() && route.flatten().is_none();
             let route = route.filter(|_| !elsewhere);
             let owed = self.ledger.owed(device.device_key).await.ok().filter(|_| !elsewhere);
@@ -115,8 +117,8 @@ impl DeviceReports {
         Ok(Page { items, next: page.next })
     }
 
-    /// Where each user's devices stand with the event at that `user_seq`. If the ledger could not be read, its
-    /// error comes too, and what is `unacked` shows as `waiting`.
+    /// Reports, for each user's devices, the delivery state of the event at the given `user_seq`. If the ledger cannot
+    /// be read, its error is returned too, and `unacked` devices show as `waiting`.
     pub async fn progress(
         &self,
         places: &HashMap<UserKey, UserSeq>,

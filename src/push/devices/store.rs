@@ -1,4 +1,5 @@
-//! The `devices` table: each device's cursor and connection number.
+//! Queries on the `devices` and `device_skips` tables, which hold each device's cursor, connection number and skipped
+//! ranges.
 
 use std::collections::HashMap;
 
@@ -10,10 +11,10 @@ use crate::{
     schema::{device, device_skip},
 };
 
-/// Of one device.
+/// The most skipped ranges that are stored for one device.
 const SKIPS_MAX: usize = 64;
 
-/// Bounded by `limits.user_devices` for each user.
+/// Returns all devices of these users. Each user has at most `limits.user_devices`.
 pub async fn devices_of(conn: &Conn, users: Vec<UserKey>) -> Result<Vec<device::Model>> {
     select_among(users, |users| device::Entity::find().filter(device::Column::UserKey.is_in(users)).all(conn))
         .await
@@ -25,7 +26,7 @@ pub async fn devices_after(conn: &Conn, after: DeviceKey, count: u64) -> Result<
     Ok(later.order_by_asc(device::Column::DeviceKey).limit(count).all(conn).await?)
 }
 
-/// It waits for a cursor that is being stored, so the row that it reads is the latest.
+/// Locks and reads a device's row. The lock waits for any cursor update in progress, so the row is the latest.
 pub async fn lock_device(txn: &Txn, user: UserKey, id: &DeviceId) -> Result<Option<device::Model>> {
     let device = device::Entity::find()
         .filter(device::Column::UserKey.eq(user))
@@ -47,7 +48,8 @@ pub async fn insert_device(txn: &Txn, user: UserKey, id: &DeviceId, cursor: User
     Ok(device::Entity::insert(row).exec(txn).await?.last_insert_id)
 }
 
-/// The row must be locked, and `cursor` no lower than it has, unless that is past the head.
+/// Stores a reconnecting device's cursor and connection number. The row must be locked. `cursor` must not be lower than
+/// the stored one, unless the stored one is past the timeline's head.
 pub async fn note_reconnect(
     txn: &Txn,
     device: DeviceKey,
@@ -64,7 +66,7 @@ pub async fn note_reconnect(
     Ok(())
 }
 
-/// Notes that the cursor passed these events without their being sent.
+/// Records that a reset moved the cursor over the events in `(after, through]` without sending them.
 pub async fn note_skip(txn: &Txn, device: DeviceKey, after: UserSeq, through: UserSeq) -> Result<()> {
     let skip = |after, through| {
         let row = device_skip::ActiveModel {
@@ -81,7 +83,8 @@ pub async fn note_skip(txn: &Txn, device: DeviceKey, after: UserSeq, through: Us
     let mut all = skips_of(txn, vec![device]).await?;
     all.sort_by_key(|skip| skip.through_seq);
     if let Some(excess @ 1..) = all.len().checked_sub(SKIPS_MAX) {
-        // The oldest become one. What lay between them then counts as skipped, which claims no false delivery.
+        // Merge the oldest ranges into one. The events between them then count as skipped, which can hide a delivery
+        // but never reports a false one.
         let start = all[..=excess].iter().map(|skip| skip.after_seq).min().unwrap_or_default();
         let through = all[excess].through_seq;
         let merged = device_skip::Entity::delete_many().filter(device_skip::Column::DeviceKey.eq(device));
@@ -91,7 +94,7 @@ pub async fn note_skip(txn: &Txn, device: DeviceKey, after: UserSeq, through: Us
     Ok(())
 }
 
-/// Leaves out users who have no device.
+/// Returns when any device of each user was last seen. Users without a device are left out.
 pub async fn last_seen_times(conn: &Conn, users: Vec<UserKey>) -> Result<HashMap<UserKey, Timestamp>> {
     let among = |users| {
         device::Entity::find()
@@ -124,12 +127,13 @@ pub async fn delete_devices(txn: &Txn, devices: &[DeviceKey]) -> Result<()> {
     Ok(())
 }
 
-/// Never lowers a cursor, and never brings back a device that has been deleted. Give them in key order.
+/// Raises cursors. It never lowers one, and never recreates a deleted device. `cursors` must be in key order.
 pub async fn raise_cursors(txn: &Txn, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
     let greatest = txn.dialect().greatest();
     let index = txn.dialect().by_primary_key();
     for chunk in cursors.chunks(128) {
-        // Padded like the key list, to keep the shapes few. A repeated WHEN is never reached.
+        // Pad the cases to a power of two, like the key list, to limit the number of distinct prepared statements. A
+        // repeated WHEN is never reached.
         let count = chunk.len().next_power_of_two();
         let cases = "WHEN ? THEN ? ".repeat(count);
         let mut values = vec![Timestamp::now().into()];

@@ -1,4 +1,4 @@
-//! Acts on a relay message in this replica, whether it came from here or from another.
+//! Handles a relay message on this replica, whether it was sent by this replica or by another.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -14,7 +14,8 @@ use crate::{
     push::{channel_feeds::ChannelFeeds, long_poll::Polls, mailbox::Mailboxes, routes::Route},
 };
 
-/// Older payloads, as a frozen replica finds on waking, are read again with the reader's rights as they then are.
+/// Payloads older than this, such as those that a frozen replica receives when it resumes, are dropped. The session
+/// then reads the events from SQL, with its user's current permissions.
 const PAYLOADS_GOOD_FOR: Duration = Duration::from_millis(500);
 
 pub struct LocalDelivery {
@@ -66,7 +67,8 @@ impl LocalDelivery {
         let mut to_wake = Vec::with_capacity(deliveries.len());
         let copy = |(user_seq, index): (UserSeq, usize)| Some((user_seq, events.get(index)?.clone()?));
         for DeviceDelivery { user, device, connection, head, payloads } in deliveries {
-            // A route can outlive a database that has gone back and given the device's key to another user.
+            // Check the user too: after a database rollback, an old route may name a device key that now belongs to
+            // another user.
             match self.mailboxes.get(device).filter(|mailbox| mailbox.user == user) {
                 Some(mailbox) => {
                     trace.inspect(|trace| mailbox.trace(head, *trace));
@@ -74,7 +76,7 @@ impl LocalDelivery {
                         to_wake.push(mailbox);
                     }
                 }
-                // A Redis that returns to an earlier state brings back routes that were withdrawn.
+                // The route is stale. A Redis that is rolled back brings back routes that were withdrawn.
                 None if self.route_keeper.is_shared => {
                     let route = Route { device, connection, replica: self.replica.clone() };
                     self.route_keeper.withdraw_later(user, route);
@@ -86,12 +88,12 @@ impl LocalDelivery {
     }
 }
 
-/// The users who have connected or disconnected, on any replica, since presence last asked.
+/// The users who have connected or disconnected, on any replica, since the presence tracker last took the set.
 #[derive(Default)]
 pub struct PresenceChanges(Mutex<BTreeSet<UserKey>>);
 
 impl PresenceChanges {
-    /// Past this, a change is left to the periodic look at everyone who is watched.
+    /// Past this limit a change is dropped, and the periodic check of all watched users finds it instead.
     const USERS_MAX: usize = 100_000;
 
     fn add(&self, user: UserKey) {

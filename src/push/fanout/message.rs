@@ -1,4 +1,4 @@
-//! What replicas tell each other about sessions, long polls, channels and presence.
+//! The messages that replicas send each other about sessions, long polls, channels and presence.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use crate::{
     telemetry::TraceParent,
 };
 
-/// Replicas of different versions read these, so a variant may be added before `Unknown` and none may change.
+/// Replicas of different versions exchange these messages. A variant may be added just before `Unknown`, but existing
+/// variants must not change.
 #[derive(Serialize, Deserialize)]
 pub enum RelayMessage {
     HandOver {
@@ -22,9 +23,9 @@ pub enum RelayMessage {
         device: DeviceKey,
         connection: ConnectionNumber,
     },
-    /// Users and their timelines' heads.
+    /// The new heads of users' timelines, which wake long polls.
     Heads(Vec<TimelinePosition>),
-    /// Channels, and how far their logs have come.
+    /// The new ends of channels' logs.
     Grown(Vec<LogPosition>),
     Signal {
         devices: Vec<DeviceKey>,
@@ -37,7 +38,7 @@ pub enum RelayMessage {
     },
     /// One of this user's connections has begun or ended.
     Presence(UserKey),
-    /// A later version's message. It stays last, and is never sent.
+    /// A message from a newer version. This variant must stay last, and is never sent.
     #[serde(other)]
     Unknown,
 }
@@ -45,11 +46,11 @@ pub enum RelayMessage {
 /// One job's events for the sessions of one replica.
 #[derive(Serialize, Deserialize)]
 pub struct HandOver {
-    /// By the event's place in its job. `None` if no session here gets a copy.
+    /// Indexed by the event's position in its job. An entry is `None` if no session on the replica needs its payload.
     pub events: Vec<Option<RenderedEvent>>,
     pub deliveries: Vec<DeviceDelivery>,
     pub trace: Option<TraceParent>,
-    /// Some event has a waker of recipients.
+    /// Whether any of the events is a large fan-out, in which case the sessions are woken a few at a time.
     pub is_large: bool,
 }
 
@@ -59,17 +60,17 @@ pub struct DeviceDelivery {
     pub device: DeviceKey,
     pub connection: ConnectionNumber,
     pub head: UserSeq,
-    /// With the place of each in `events`.
+    /// The `user_seq` of each payload for this device, with its index in [`HandOver::events`].
     pub payloads: Vec<(UserSeq, usize)>,
 }
 
-/// On the wire, a message follows the id of the replica that sent it.
+/// Serialises a message. On the wire, each message is preceded by the id of the replica that sent it.
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(message).expect("a message can always be written to memory")
 }
 
 impl RelayMessage {
-    /// Leaves only what prompts a session to read the database.
+    /// Strips payloads and signals, leaving only the parts that prompt a read of the database.
     pub fn without_content(self) -> Self {
         match self {
             Self::HandOver { sent_at, hand_over } => {

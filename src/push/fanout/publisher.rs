@@ -22,7 +22,7 @@ impl RoutePublisher {
         self.routes.lookup(&[user]).await.unwrap_or_default().remove(&user).unwrap_or_default()
     }
 
-    /// Publishes a session's route. Of two connections of one device the older ends, wherever it is.
+    /// Publishes a session's route. If the device has two connections, the older one is ended, on whichever replica.
     pub async fn publish(&self, mailbox: &Mailbox) -> Result<()> {
         match self.routes.publish(mailbox.user, &mailbox.route).await? {
             Some(rival) if rival.connection > mailbox.route.connection => mailbox.replace(),

@@ -1,7 +1,7 @@
-//! Carries messages to the replica that has a session, over Redis channels.
+//! Carries messages between replicas over Redis pub/sub.
 //!
-//! A message may be lost. Its events are in the ledger before it is sent, and a replica whose subscription broke compares
-//! all its sessions with SQL.
+//! A message may be lost. That is safe because its events are recorded in the ledger before it is sent, and a replica
+//! whose subscription broke compares all its sessions with SQL.
 //!
 //! Long polls and channels have no routes, which would cost two writes for each poll, and for each channel of each
 //! connection. Instead each job tells every replica which timelines and channels grew, at a few bytes each.
@@ -18,13 +18,14 @@ use crate::{
     telemetry::metric,
 };
 
-/// For what has no route: long polls, channels and watches.
+/// The broadcast channel, for receivers that have no route: long polls, channel followers and presence watches.
 const EVERY_REPLICA: &str = "replicas";
-/// Redis drops a subscriber that falls a few MiB behind. Past this, the sessions read the events themselves.
+/// Redis disconnects a subscriber that falls a few MiB behind. Payloads that total more than this are therefore left
+/// out, and the sessions read the events from SQL.
 const MESSAGE_BYTES_MAX: usize = 1 << 20;
 
 pub struct Relay {
-    /// `None` if routes never lead to another replica.
+    /// `None` without Redis, when every route leads to this replica.
     pub redis: Option<Redis>,
     pub database: Database,
     pub local: LocalDelivery,
@@ -38,7 +39,8 @@ impl Relay {
     pub fn subscriptions(self: &Arc<Self>) -> [Subscription; 2] {
         [channel_of(&self.local.replica), EVERY_REPLICA.to_owned()].map(|channel| {
             let relay = self.clone();
-            // The routes' next renewal reports a gap, and by then it is safe to publish them again.
+            // A gap in the subscription is ignored here. The next renewal of the route lease reports it, and by then it
+            // is safe to publish the routes again.
             Subscription {
                 channel,
                 hear: Box::new(move |message| message.into_iter().for_each(|bytes| relay.hear(bytes))),
@@ -65,7 +67,7 @@ impl Relay {
         redis.publish(&channel_of(replica), encode(&(&self.local.replica, message))).await
     }
 
-    /// This replica hears it at once, even with Redis away.
+    /// Broadcasts a message. This replica handles it at once, even while Redis is unavailable.
     pub async fn tell_all(&self, message: RelayMessage) -> Result<()> {
         let relayed = self.redis.as_ref().map(|redis| (redis, encode(&(&self.local.replica, &message))));
         self.local.act_on(message);
@@ -75,7 +77,7 @@ impl Relay {
         }
     }
 
-    /// Prompts every replica's presence to look at this user. The periodic look makes up for a prompt that is lost.
+    /// Asks every replica to check this user's presence. If the message is lost, the periodic check finds the change.
     pub async fn tell_presence(&self, user: UserKey) {
         let _ = self.tell_all(RelayMessage::Presence(user)).await;
     }
@@ -87,7 +89,8 @@ impl Relay {
     fn hear(&self, bytes: &[u8]) {
         match postcard::from_bytes::<(ReplicaId, RelayMessage)>(bytes) {
             Ok((sender, _)) if sender == self.local.replica => {}
-            // The sender may have gone on to a history in which the same keys are other users'.
+            // Until the database is verified, ignore content: the sender may already be in a new epoch, in which the
+            // same keys belong to other users.
             Ok((_, message)) if !self.database.is_verified() => self.local.act_on(message.without_content()),
             Ok((_, message)) => self.local.act_on(message),
             Err(_) => self.local.route_keeper.ask_for_refresh(),

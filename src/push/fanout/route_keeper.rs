@@ -1,4 +1,4 @@
-//! Keeps this replica's lease in the route store, and knows whether its routes there can be trusted.
+//! Renews this replica's lease in the route store, and tracks whether its routes need to be published again.
 
 use std::{
     sync::{
@@ -19,20 +19,20 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// A route that does not fit stays until its device returns, or it expires.
+/// Past this limit a stale route is not queued for withdrawal. It stays until its device reconnects or it expires.
 const LEFTOVERS_MAX: usize = 100_000;
 const LEFTOVERS_PER_ROUND: usize = 512;
 
 pub struct RouteKeeper {
     routes: Arc<dyn Routes>,
-    /// The store outlives this process.
+    /// Whether the route store is shared between replicas, and so outlives this process.
     pub is_shared: bool,
-    /// The last renewal failed.
+    /// Whether the last renewal of the lease failed.
     pub(in crate::push) is_unavailable: AtomicBool,
-    /// Refreshes asked for, and how many of those requests a finished one has covered.
+    /// `asked` counts requests for a route refresh. `covered` is its value when the last completed refresh began.
     pub(in crate::push) asked: AtomicU64,
     pub(in crate::push) covered: AtomicU64,
-    /// Routes of sessions that ended while the store was unavailable.
+    /// Stale routes that are waiting to be withdrawn, such as those of sessions that ended during an outage.
     leftovers: Mutex<Vec<(UserKey, Route)>>,
 }
 
@@ -58,7 +58,8 @@ impl RouteKeeper {
         !self.is_unavailable.load(Relaxed) && self.covered.load(Relaxed) == self.asked.load(Relaxed)
     }
 
-    /// It runs apart from the route refresh, which on a full replica takes longer than the lease.
+    /// Renews the lease and withdraws stale routes. This is a separate task from the route refresh, because on a full
+    /// replica a refresh takes longer than the lease lasts.
     pub async fn run(&self, lease_time: Duration, stop: &CancellationToken) {
         every(PAUSE.min(lease_time / 3), "route lease", stop, || async {
             let renewed = self.routes.renew().await;

@@ -1,4 +1,5 @@
-//! The consumer of `push` jobs: finds the recipients' connected devices, records, and only then hands over.
+//! The consumer of `push` jobs. It finds the recipients' connected devices, records the events in their ledgers, and
+//! only then hands the events to their sessions.
 //!
 //! A device that is not connected costs nothing here. It finds the events in its timeline when it returns.
 
@@ -27,7 +28,8 @@ use crate::{
     telemetry::{TraceParent, child_span, fail_if},
 };
 
-/// The first sessions of a large job write while the rest is routed, and other jobs' calls to Redis go in between.
+/// A large job is routed in slices of this size, so that its first sessions can write while the rest is routed, and
+/// other jobs' Redis calls can run in between.
 const USERS_PER_SLICE: usize = 128;
 
 /// One user's `user_seq`s, with the index of each one's event.
@@ -71,7 +73,7 @@ impl FanOut {
         };
         let rejected = Vec::from_iter(faulty.into_iter().map(|(event, error)| (event, error.cause())));
         let events = payloads.unwrap_or_else(|| read.iter().collect());
-        // Both are begun, so that what needs no Redis happens even while it is away.
+        // Run both to completion, so that the local work, which needs no Redis, is done even if Redis is unavailable.
         let (fanned_out, announced) =
             tokio::join!(self.fan_out(&events), self.announce_channels(&events, are_cached));
         fanned_out.and(announced)?;
@@ -94,7 +96,8 @@ impl FanOut {
     }
 
     async fn fan_out(&self, events: &[&AddressedEvent]) -> Result<()> {
-        // In the order of the events, so that one conversation has its message before the next is begun.
+        // Users stay in the order of the events, so that one conversation's recipients are served before the next
+        // one's.
         let mut by_user = IndexMap::<UserKey, UserEvents, RandomState>::default();
         for (index, addressed) in events.iter().enumerate() {
             for &(user, user_seq) in &addressed.recipients {
@@ -138,7 +141,8 @@ impl FanOut {
 
         let mut by_replica = HashMap::<_, HandOver>::default();
         for ((user, owed, route), window_end) in targets.into_iter().zip(window_ends) {
-            // The session reads the rest from the timeline, under the full visibility rule.
+            // Attach payloads only for events that are in the window and not withheld from this user. The session reads
+            // the others from the timeline, under the full visibility rule.
             let mut payloads = owed.clone();
             payloads.retain(|&(user_seq, index)| {
                 user_seq <= window_end && events[index].withheld.binary_search(&user).is_err()

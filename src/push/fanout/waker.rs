@@ -1,7 +1,7 @@
 //! Wakes the sessions of a large fan-out a few at a time.
 //!
-//! Woken all at once they would fill the runtime's queues, and every step of every other message would wait behind
-//! them. A session that is still waiting its turn also gathers later events, and sends them in one frame.
+//! If they were all woken at once, they would fill the runtime's queues, and every step of every other message would
+//! wait behind them. A session that is still waiting to be woken collects later events, and sends them in one frame.
 
 use std::{
     collections::VecDeque,
@@ -18,13 +18,13 @@ const WAKES_PER_THREAD: usize = 8;
 
 #[derive(Default)]
 pub struct PacedWaker {
-    /// Each session at most once.
+    /// The sessions that are waiting to be woken. Each appears at most once.
     waiting: Mutex<VecDeque<Arc<Mailbox>>>,
     grown: Notify,
 }
 
 impl PacedWaker {
-    /// At once, unless they are `is_large`.
+    /// Wakes the sessions at once, or queues them if they belong to a large fan-out.
     pub fn wake(&self, mailboxes: impl IntoIterator<Item = Arc<Mailbox>>, is_large: bool) {
         if !is_large {
             return mailboxes.into_iter().for_each(|mailbox| mailbox.changed.notify_one());
@@ -35,7 +35,7 @@ impl PacedWaker {
         self.grown.notify_one();
     }
 
-    /// False if nobody is left waiting.
+    /// Wakes the next `count` sessions, and returns whether any are still waiting.
     fn wake_next(&self, count: usize) -> bool {
         let mut waiting = self.waiting.lock();
         let count = count.min(waiting.len());
@@ -50,7 +50,7 @@ impl PacedWaker {
         let count = WAKES_PER_THREAD * Handle::current().metrics().num_workers();
         while stop.run_until_cancelled(self.grown.notified()).await.is_some() {
             while self.wake_next(count) {
-                // This returns once the thread has run its other tasks and looked at its sockets.
+                // This returns once the worker thread has run its other tasks and polled for I/O.
                 yield_now().await;
             }
         }

@@ -1,4 +1,4 @@
--- Reads both halves of a ledger at one instant.
+-- Reads both keys of a ledger atomically.
 --
 -- KEYS    the ledger's ZSET and HASH
 -- Result  the mark, the members of the ZSET, and the fields of the HASH

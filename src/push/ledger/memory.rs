@@ -1,3 +1,5 @@
+//! The in-memory [`Ledger`], for a server without Redis.
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
@@ -11,7 +13,7 @@ use crate::{
     telemetry::metric,
 };
 
-/// The ledgers of this process alone. They fill up and expire as the contract says.
+/// The ledgers of this process only. They have the same window and expiry as those in Redis.
 pub struct MemoryLedger {
     limits: LedgerLimits,
     ledgers: Mutex<DeviceLedgers>,
@@ -24,7 +26,7 @@ struct DeviceLedgers {
 
 struct DeviceLedger {
     mark: UserSeq,
-    /// With the time that each was first recorded.
+    /// Each entry has the time at which it was first recorded.
     entries: BTreeMap<UserSeq, (EventRef, Instant)>,
     expires_at: Instant,
 }
@@ -43,7 +45,7 @@ impl DeviceLedgers {
         self.by_device.get(&device).filter(|ledger| ledger.expires_at > Instant::now())
     }
 
-    /// The device's ledger, renewed and cleared to `cursor`.
+    /// Returns the device's ledger, after extending its lifetime and clearing it up to `cursor`.
     fn open(
         &mut self,
         device: DeviceKey,

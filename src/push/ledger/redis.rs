@@ -1,3 +1,8 @@
+//! The [`Ledger`] in Redis, which all replicas share.
+//!
+//! One script call writes up to 64 devices, because a call costs more than the work on one key. On a Redis Cluster the
+//! devices' keys are in different slots, so each device needs its own call.
+
 use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
@@ -15,7 +20,7 @@ script!(WRITE, "write.lua");
 script!(OWED, "owed.lua");
 script!(CONTENTS, "contents.lua");
 
-/// The ledgers that all replicas share. `write.lua` has the layout.
+/// `write.lua` describes the layout of the keys.
 pub struct RedisLedger {
     redis: Redis,
     limits: LedgerLimits,
@@ -31,7 +36,7 @@ impl RedisLedger {
         Self { redis, limits }
     }
 
-    /// The ZSET and the HASH. The braces keep them in one slot.
+    /// The names of the device's ZSET and HASH. The braces are a hash tag, which keeps both in one cluster slot.
     fn keys(&self, device: DeviceKey) -> [String; 2] {
         ["due", "events"].map(|part| self.redis.key(format_args!("ledger:{{{}}}:{part}", device.0)))
     }
@@ -40,7 +45,7 @@ impl RedisLedger {
         let LedgerLimits { window, due_after, lifetime } = self.limits;
         let limits = [window, due_after.as_millis() as i64, lifetime.as_millis() as i64, mend.into()];
         let mut values = Vec::from(limits.map(Value::Integer));
-        // The devices of a batch mostly get the same events, and a clone shares its text.
+        // The devices of a batch mostly get the same events, so each id is formatted once. Its clones share the text.
         let mut ids = HashMap::<EventRef, Value>::default();
         for Recording { cursor, entries, .. } in recordings {
             values.extend([cursor.0, entries.len() as i64].map(Value::Integer));
@@ -71,7 +76,7 @@ impl RedisLedger {
     async fn contents_of(&self, device: DeviceKey) -> Result<LedgerContents> {
         let (mark, due, events): (i64, Vec<String>, Vec<String>) =
             self.redis.eval(&CONTENTS, self.keys(device).into(), Vec::new()).await?;
-        // What is no number counts as 0, which no ledger may hold.
+        // A name that is not a number is reported as entry 0, which is never valid, so the audit flags it.
         let [due, events] = [due, events].map(|names| {
             let entries = names.iter().filter(|name| *name != "mark");
             entries.map(|name| UserSeq(name.parse().unwrap_or(0))).collect::<BTreeSet<_>>()

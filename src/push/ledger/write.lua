@@ -1,5 +1,5 @@
--- The only code that changes ledgers: clears each to a cursor, records entries, renews its lifetime, and on
--- request mends it. As one script, an ack cannot fall between the look at the mark and the record.
+-- Clears each ledger up to a cursor, records entries, extends its lifetime, and optionally repairs it. Every update of
+-- a ledger goes through this one script, so an ack cannot land between reading the mark and recording an entry.
 --
 -- KEYS    for each device, a ZSET of user_seq by the time it falls due; a HASH of user_seq to event id, and 'mark'
 -- ARGV    the window, ms until due, ms of lifetime, 1 to mend; then for each device its stored cursor, how many
@@ -7,7 +7,7 @@
 -- Result  for each device the mark, the entries that were new, and after mending the last overdue user_seq (0 if
 --         none) and the orphans mended
 --
--- Numbers are written as the strings that they came as, since Lua would print only 14 digits.
+-- Numbers are written back as the strings that they arrived as, because Lua formats only 14 significant digits.
 
 local call, tonumber, ARGV = redis.call, tonumber, ARGV
 local window, lifetime, mend = tonumber(ARGV[1]), ARGV[3], ARGV[4] == '1'
@@ -15,7 +15,7 @@ local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local due_at = string.format('%d', now + ARGV[2])
 
--- `unpack` takes only so many values. Gives the sum of the answers.
+-- Runs a command on chunks of `values`, because `unpack` takes a limited number. Returns the sum of the replies.
 local function in_chunks(command, key, values, option)
   local sum = 0
   for first = 1, #values, 1000 do
@@ -34,8 +34,9 @@ local function in_window(user_seq, mark)
   return number and number > mark and number <= mark + window
 end
 
--- Half an entry is what eviction of one key leaves. With its event it falls due now. Without, it goes, but is
--- reported as overdue this once, so that the session looks at the timeline.
+-- Repairs orphans: entries that are in only one of the two keys, as after Redis evicts the other. An orphan in the HASH
+-- becomes due now. An orphan in the ZSET is removed, but is reported as overdue this once, so that the session checks
+-- the timeline.
 local function mend_orphans(due, events, mark)
   local overdue, mended, scheduled = 0, 0, {}
   local members = call('ZRANGE', due, 0, -1, 'WITHSCORES')
@@ -61,9 +62,10 @@ local function mend_orphans(due, events, mark)
   return overdue, mended
 end
 
--- All deleting comes first, since a Redis that is full refuses a script that begins by adding.
+-- All deletions come first, because a Redis that is out of memory refuses a script whose first write adds data.
 --
--- A script that fails keeps its earlier writes. So no key is written before the other is known to be of its type.
+-- A script that fails keeps its earlier writes, so neither key is written until the other is known to have the right
+-- type. That is what the ZCARD is for.
 local marks, at = {}, 5
 for device = 1, #KEYS / 2 do
   local due, events, cursor = KEYS[2 * device - 1], KEYS[2 * device], tonumber(ARGV[at])
@@ -97,7 +99,7 @@ for device, mark in ipairs(marks) do
       count = count + 2
     end
   end
-  -- NX: a repeat keeps its due time.
+  -- With NX, an entry that is recorded again keeps its due time.
   local added, overdue, mended = in_chunks('ZADD', due, scores, 'NX'), 0, 0
   in_chunks('HSET', events, fields)
   if mend then overdue, mended = mend_orphans(due, events, mark) end

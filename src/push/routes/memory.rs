@@ -1,3 +1,5 @@
+//! The in-memory [`Routes`], for a server without Redis.
+
 use std::cmp::Ordering;
 
 use async_trait::async_trait;
@@ -7,7 +9,7 @@ use parking_lot::RwLock;
 use super::{Route, Routes};
 use crate::model::{Result, UserKey};
 
-/// The routes of this process alone. They end with it, so they need no expiry.
+/// The routes of this process only. They disappear with the process, so they need no expiry.
 #[derive(Default)]
 pub struct MemoryRoutes(RwLock<HashMap<UserKey, Vec<Route>>>);
 

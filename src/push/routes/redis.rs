@@ -1,3 +1,8 @@
+//! The [`Routes`] in Redis, which all replicas share.
+//!
+//! One script call looks up as many as 64 users, because a call costs more than the work on one key. On a Redis Cluster
+//! the users' keys are in different slots, so each user needs its own call.
+
 use std::{
     sync::atomic::{AtomicU64, Ordering},
     time::Duration,
@@ -17,15 +22,16 @@ use crate::{
 script!(WRITE, "write.lua");
 script!(READ, "read.lua");
 
-/// Only a lease that is there is remembered: a replica that has just come back must be routed to at once.
+/// How long another replica's lease is cached as live. A missing lease is never cached, because a replica that has just
+/// come back must be routed to at once.
 const LEASE_TRUSTED_FOR: Duration = Duration::from_secs(1);
 
-/// The routes that all replicas share: a HASH for each user, and a key for each replica's lease.
+/// Stores a HASH of routes for each user, and a key for each replica's lease.
 pub struct RedisRoutes {
     redis: Redis,
     replica: ReplicaId,
     lease_time: Duration,
-    /// Of the link to Redis, at the last renewal.
+    /// The generation of the Redis connection at the last renewal. A change means that messages may have been lost.
     generation: AtomicU64,
     alive: Cache<ReplicaId, ()>,
 }
@@ -63,7 +69,7 @@ impl RedisRoutes {
         Ok(stored.iter().map(routes).collect())
     }
 
-    /// The replica, if its lease has ended.
+    /// Returns the replica if its lease has expired.
     async fn lapsed(&self, replica: ReplicaId) -> Result<Option<ReplicaId>> {
         if replica == self.replica || self.alive.contains_key(&replica) {
             return Ok(None);
@@ -96,7 +102,7 @@ impl Routes for RedisRoutes {
         let generation = self.redis.generation()?;
         let millis = self.lease_time.as_millis() as i64;
         let key = self.lease_key(&self.replica);
-        // Unlike SET, this works when Redis is out of memory.
+        // Unlike SET, PEXPIRE works when Redis is out of memory.
         let held: bool = self.redis.call(async |client| client.pexpire(&key, millis, None).await).await?;
         if !held {
             let expiry = Some(Expiration::PX(millis));

@@ -1,4 +1,4 @@
-//! The parts that every session of this replica uses.
+//! The dependencies that all sessions of this replica share.
 
 use std::sync::Arc;
 

@@ -1,9 +1,11 @@
-//! One connection's deliveries: in `user_seq` order with no gap, within the window, again when overdue.
+//! The delivery loop of one connection. It sends events in `user_seq` order, without gaps and within the window, and
+//! resends those whose ack is overdue.
 //!
-//! It knows no socket. It puts finished `events` frames on a channel, and a slow reader only blocks that.
+//! A session knows nothing about sockets. It puts finished `events` frames on an mpsc channel, so a slow client blocks
+//! only its own session.
 //!
 //! The window starts at the stored cursor and not at the last ack. A ledger holds one window past that cursor, so this
-//! keeps every sent event in it. A fast reader's acks are stored early to make up for it.
+//! keeps every sent event in the ledger. To avoid stalling a fast client, its acks are stored early.
 
 use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
@@ -45,13 +47,13 @@ pub enum SessionEnd {
 pub struct Session {
     context: Arc<SessionContext>,
     mailbox: Arc<Mailbox>,
-    /// What is unacknowledged, oldest first.
+    /// The ranges that have been sent and not acknowledged, oldest first.
     unacked: VecDeque<SentRange>,
     following: Following,
     pub(super) funnel: Funnel,
 }
 
-/// Events that were first sent at about the same time, and fall due together.
+/// Events that were first sent at about the same time, and are resent together.
 struct SentRange {
     after: UserSeq,
     through: UserSeq,
@@ -70,7 +72,7 @@ impl Session {
         }
     }
 
-    /// Call once the route is published.
+    /// Starts following the user's channels, and returns the current positions. Call this after publishing the route.
     pub(super) async fn begin_following(&mut self) -> Result<StreamPositions> {
         self.following.begin().await
     }
@@ -79,7 +81,7 @@ impl Session {
         SessionHandle { context: self.context.clone(), mailbox: self.mailbox.clone() }
     }
 
-    /// May be dropped at any point, after which the session is only good for closing.
+    /// Runs the session. The future may be dropped at any point, but the session can then only be closed.
     pub async fn run(&mut self, frames: &mpsc::Sender<String>) -> SessionEnd {
         let all = self.context.settings.clone();
         let settings = &all.push;
@@ -105,7 +107,7 @@ impl Session {
                 self.funnel.untimed_through = marks.head;
             }
 
-            // Reads are boxed, so that an idle connection does not hold the room that they need.
+            // The futures that read are boxed, so that an idle connection does not hold the memory that they need.
             let step = if give_up.is_some_and(|at| at <= now) {
                 metric::DELIVERIES_FAILED
                     .add_to(["ack_overdue"], marks.sent.0 - marks.acked.max(self.funnel.repeats_through).0);
@@ -121,7 +123,8 @@ impl Session {
                 self.following.send_more(channel, frames).await
             } else {
                 let wake = [give_up, resend].into_iter().flatten().fold(next_beat, Instant::min);
-                // An alarm that is early costs one change of this loop, which is less than setting it for each frame.
+                // The timer is never postponed while it is pending. Firing early costs one iteration of this loop,
+                // which is cheaper than resetting it for each frame.
                 if wake < alarm.deadline() || alarm.deadline() <= now {
                     alarm.as_mut().reset(wake);
                 }
@@ -143,7 +146,8 @@ impl Session {
 
     pub async fn close(self) {
         self.context.mailboxes.remove(&self.mailbox);
-        // At once, since it may say hello to another replica next. This also stores when it was last seen.
+        // Store the cursor at once, because the device may connect to another replica next. This also updates its
+        // `last_seen_at`.
         self.context.cursors.note(self.mailbox.route.device, self.mailbox.marks().stored, true);
         self.context.route_keeper.withdraw(self.mailbox.user, self.mailbox.route.clone()).await;
         self.context.relay.tell_presence(self.mailbox.user).await;
@@ -156,7 +160,7 @@ impl Session {
         frames: &mpsc::Sender<String>,
     ) -> Result<()> {
         let mut events = self.mailbox.take_payloads(through);
-        // Joining or leaving a channel never comes as a copy, so only what is read here can be a change.
+        // A channel join or leave never arrives as a cached payload, so only events read from SQL can contain one.
         let mut change = None;
         if events.is_empty() {
             let mut read = Box::pin(self.read(marks.sent, through)).await?;
@@ -172,7 +176,8 @@ impl Session {
         }
         self.funnel.count_sent(&events);
         let now = Instant::now();
-        // Joining recent unacked keeps a resend to one read for many events, and at most a tenth late.
+        // Merging into a recent range lets one read serve the resend of many events. It delays a resend by at most a
+        // tenth of the resend interval.
         let recent = self.context.settings.push.resend_seconds.get() / 10;
         match self.unacked.back_mut().filter(|range| now - range.first_sent < recent) {
             Some(range) => (range.through, range.last_sent) = (last, now),
@@ -186,7 +191,7 @@ impl Session {
         Ok(())
     }
 
-    /// Sends what is unacknowledged of the range that has waited longest, read afresh.
+    /// Resends the unacknowledged events of the range that has waited longest, reading them again from SQL.
     async fn resend(&mut self, frames: &mpsc::Sender<String>) -> Result<()> {
         let oldest = self.unacked.iter().enumerate().min_by_key(|(_, range)| range.last_sent);
         let Some((index, &SentRange { mut after, through, .. })) = oldest else { return Ok(()) };
@@ -199,11 +204,12 @@ impl Session {
         Ok(())
     }
 
-    /// An overdue entry that was never sent is a hand-over that got lost.
+    /// Checks the ledger for an overdue entry that this session was never told about, which means that a hand-over from
+    /// the router was lost.
     async fn reconcile(&self, marks: SessionMarks) -> Result<()> {
         let overdue = self.context.ledger.reconcile(self.mailbox.route.device, marks.stored).await;
         if overdue.is_ok_and(|last| last > Some(marks.head)) {
-            // The ledger only prompts the look. What exists is for SQL to say.
+            // The ledger is only a hint. The real head comes from SQL.
             self.mailbox.deliver(last_user_seq(&self.context.database, self.mailbox.user).await?);
         }
         Ok(())
@@ -232,7 +238,7 @@ impl Session {
         let recording =
             Recording { device: self.mailbox.route.device, cursor: self.mailbox.marks().stored, entries };
         fault_point!("session.before_record");
-        // With the ledger away, chat goes on: the timeline and the cursor still stand for these events.
+        // If the ledger is unavailable, send anyway: the timeline and the cursor are enough to redeliver these events.
         if self.context.ledger.record(&[recording]).await.is_err() {
             let repeats_through = self.mailbox.marks().sent.max(self.funnel.repeats_through);
             metric::UNRECORDED.add(events.iter().filter(|(user_seq, _)| *user_seq > repeats_through).count());
@@ -241,7 +247,7 @@ impl Session {
         Ok(events)
     }
 
-    /// Returns the last `user_seq`.
+    /// Sends the events in one or more frames, and returns the last `user_seq`.
     async fn write(&self, mut events: &[(UserSeq, RenderedEvent)], frames: &mpsc::Sender<String>) -> UserSeq {
         let mut last = UserSeq(0);
         let _in_hand = self.mailbox.note_in_hand(events.iter().map(|(_, event)| event));

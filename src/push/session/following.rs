@@ -1,7 +1,7 @@
-//! One session's place in each of its user's channels. Their events have no `user_seq`, no ledger and no ack:
-//! a client that reconnects reads what it missed from the log.
+//! Tracks one session's position in each of its user's channels. Channel events have no `user_seq`, no ledger entry and
+//! no ack, so a client that reconnects reads what it missed from the channel's log.
 //!
-//! The user's own joining and leaving come by the timeline, and are what starts and ends the following.
+//! The user's own join and leave events arrive through the timeline, and they start and end the following.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -20,7 +20,7 @@ const END: Seq = Seq(i64::MAX);
 pub struct Following {
     context: Arc<SessionContext>,
     mailbox: Arc<Mailbox>,
-    /// The timeline's head at the hello. What it holds up to there is history, and changes nothing here.
+    /// The timeline's head at the hello. Joins and leaves up to it are already reflected in `sent`, and are ignored.
     since: UserSeq,
     sent: BTreeMap<ConversationKey, Seq>,
 }
@@ -57,13 +57,14 @@ impl Following {
         (at == 0).then(|| change(channel, seq))
     }
 
-    /// Call once the event at `seq` has been written.
+    /// Starts following a channel. Call this after the join event at `seq` has been written.
     pub fn join(&mut self, channel: ConversationKey, seq: Seq) {
         self.follow(channel, seq);
         self.context.feeds.announce([(channel, END)]);
     }
 
-    /// Sends what lies before the removal at `seq`, so that it is the last event and follows no gap.
+    /// Sends the channel's events that precede the removal at `seq`, and stops following. The client therefore gets the
+    /// removal last, with no gap before it.
     pub async fn leave(
         &mut self,
         channel: ConversationKey,
@@ -75,7 +76,7 @@ impl Following {
         Ok(())
     }
 
-    /// Sends one page, and comes back for more when the session's other work has had its change.
+    /// Sends one page. If there is more, it marks the channel dirty again, so that the session's other work runs first.
     pub async fn send_more(&mut self, channel: ConversationKey, frames: &mpsc::Sender<String>) -> Result<()> {
         let progress = self.send_page(channel, Seq(0), frames).await;
         if !matches!(progress, Ok(false)) {
@@ -84,7 +85,8 @@ impl Following {
         progress.map(drop)
     }
 
-    /// `known` is a `seq` that the log has reached, whether or not the feed has. True if there is more.
+    /// Sends the next page of a channel, and returns whether there is more. `known` is a `seq` that the log is known to
+    /// have reached, even if the feed has not.
     async fn send_page(
         &mut self,
         channel: ConversationKey,
@@ -104,7 +106,8 @@ impl Following {
             });
             items = read.await?.iter().map(FeedItem::from).collect();
         }
-        // The removal itself comes by the timeline, which may be far behind, and signals must stop before then.
+        // Stop following as soon as the log shows the user's removal. The removal event itself is delivered through the
+        // timeline, which may be far behind, and signals must stop before then.
         let removal = items.iter().position(|item| item.leavers.contains(&user));
         items.truncate(removal.unwrap_or(items.len()));
         if let Some(last) = items.last() {

@@ -4,13 +4,15 @@ use std::fmt::Write;
 
 use crate::model::UserSeq;
 
-/// A frame ends with the event that takes it past this. Socket buffers grow to fit a frame and never shrink.
+/// A frame ends with the event that takes it past this size. Frames are kept small because socket buffers grow to fit a
+/// frame and never shrink.
 const FRAME_BYTES: usize = 32 << 10;
 const START: &str = r#"{"type":"events","items":["#;
-/// At most what an event's `user_seq` and its comma add.
+/// An upper bound on the bytes that the `user_seq` field and its comma add to an event.
 const NUMBER_BYTES: usize = 32;
 
-/// A frame of the first of `events`, and how many it took. `parts` gives an event's number and its JSON.
+/// Builds one frame from the start of `events`, and returns it with the number of events used. `parts` gives an event's
+/// `user_seq` and its JSON.
 pub fn events_frame<T>(events: &[T], parts: impl Fn(&T) -> (Option<UserSeq>, &str)) -> (String, usize) {
     let mut bytes = START.len() + 2;
     let mut count = 0;

@@ -1,4 +1,5 @@
-//! Counts one connection's deliveries so that neither a repeat nor an absence distorts a ratio.
+//! Records one connection's delivery metrics, so that resends do not count as new deliveries, and time spent waiting
+//! for the device does not count as push latency.
 
 use crate::{
     model::{Timestamp, UserSeq},
@@ -8,14 +9,14 @@ use crate::{
 
 #[derive(Default)]
 pub struct Funnel {
-    /// Up to here, events were an earlier connection's.
+    /// Events up to here belong to an earlier connection of the device, and count as resent.
     pub repeats_through: UserSeq,
-    /// Up to here, events have waited for the device: it was away, or its window was full.
+    /// Events up to here are left out of the latency metric, because the device was offline or its window was full.
     pub untimed_through: UserSeq,
 }
 
 impl Funnel {
-    /// For events that are new to the connection.
+    /// Counts events that this connection sends for the first time.
     pub fn count_sent(&self, events: &[(UserSeq, RenderedEvent)]) {
         let repeats = events.iter().filter(|(user_seq, _)| *user_seq <= self.repeats_through).count();
         metric::RESENT.add(repeats);

@@ -1,4 +1,4 @@
-//! What a socket holds of its session while the session runs.
+//! The handle through which a socket reaches its running session.
 
 use std::sync::Arc;
 
@@ -9,14 +9,14 @@ use crate::{
     telemetry::metric,
 };
 
-/// Takes the acks of one connection, and of no other.
+/// Accepts the acks of one connection only.
 pub struct SessionHandle {
     pub mailbox: Arc<Mailbox>,
     pub(super) context: Arc<SessionContext>,
 }
 
 impl SessionHandle {
-    /// Acks are cumulative. Returns false for one that is no higher than an earlier one, and so does nothing.
+    /// Applies a cumulative ack. Returns false, and does nothing, if an earlier ack was at least as high.
     pub fn ack(&self, through: UserSeq) -> Result<bool> {
         let Some(before) = self.mailbox.mark_acked(through)? else { return Ok(false) };
         metric::ACKED.add(through.0 - before.acked.max(before.stored).0);
@@ -25,7 +25,7 @@ impl SessionHandle {
             self.mailbox.changed.notify_one();
         }
         if through > before.stored {
-            // Only a stored cursor moves the window on, so a fast reader's ack cannot wait for the next round.
+            // Only the stored cursor advances the window, so a fast client's ack cannot wait for the next batch.
             let urgent = through.0 - before.stored.0 >= window / 2;
             self.context.cursors.note(self.mailbox.route.device, through, urgent);
         }

@@ -1,5 +1,5 @@
-//! Opens a session: decides where delivery starts, stores that, publishes the route, and only then looks
-//! at the timeline. An event is therefore either seen by that look or routed to the session.
+//! Opens a session. It decides where delivery starts, stores that, publishes the route, and only then reads the
+//! timeline's head. Every event is therefore either seen by that read or routed to the session.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -42,7 +42,7 @@ pub struct Ready {
 struct Registered {
     route: Route,
     after: UserSeq,
-    /// The cursor before this hello, and after it.
+    /// The device's cursor before this hello. `stored` is the cursor after it.
     cursor: UserSeq,
     stored: UserSeq,
     reset: bool,
@@ -60,10 +60,10 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// The caller must see this through and then [`Session::close`] the session.
+    /// Opens a session. The caller must not cancel this future, and must end the session with [`Session::close`].
     pub async fn connect(&self, user: UserKey, device: DeviceId, resume: Resume) -> Result<(Session, Ready)> {
         let _turn = self.hellos.take().await?;
-        // A hello needs only the database. What Redis does not take now, the route refresh gives it later.
+        // A hello needs only the database. If a Redis call below fails, the route refresh makes up for it later.
         let online = self.publisher.online(user).await;
         let Registered { route, after, cursor, stored, reset, was_ahead, evicted } = self
             .context
@@ -83,7 +83,8 @@ impl Connector {
         let mut session = Session::new(self.context.clone(), mailbox.clone());
         session.funnel.repeats_through = stored;
         let routed = async {
-            // An earlier connection left these. Its device acknowledges some by where it starts, and gets the rest again.
+            // These entries remain from an earlier connection. For the metrics, those up to the starting point count as
+            // acknowledged, and the rest as resent.
             let left = self
                 .context
                 .ledger
@@ -111,7 +112,8 @@ impl Connector {
                 let head = position.head;
                 session.funnel.untimed_through = head;
                 mailbox.deliver(head);
-                // A reset starts at `head` by contract, even if an event has come since it was decided.
+                // The protocol says that a reset starts at `head`, even if an event has arrived since the reset was
+                // decided.
                 let head = if reset { after } else { head };
                 let epoch = self.resume.epoch().clone();
                 let channels = position.last_seqs();
@@ -134,10 +136,10 @@ impl Connector {
     ) -> Result<Registered> {
         lock_users(&txn, [user]).await?;
         let known = lock_device(&txn, user, id).await?;
-        // An ack from the device's last connection counts even if its round has not come yet.
+        // An ack from the device's previous connection counts even if it has not been written to SQL yet.
         let cursor =
             known.as_ref().map(|device| device.acked.max(self.context.cursors.unstored(device.device_key)));
-        // Read after the cursor, which is therefore past the head only if the database has lost commits.
+        // The timeline is read after the cursor, so the cursor can be past the head only if the database lost commits.
         let kept = kept_range(&txn, user).await?;
         metric::REGRESSIONS.add(cursor.as_ref() > Some(kept.end()));
         let cursor = cursor.filter(|cursor| cursor <= kept.end());
@@ -165,7 +167,7 @@ impl Connector {
         Ok(Registered { route, after, cursor: cursor.unwrap_or_default(), stored, reset, was_ahead, evicted })
     }
 
-    /// Deletes the devices longest unseen. One that is connected is being seen now.
+    /// Makes room for a new device by deleting the least recently seen ones. Connected devices are deleted last.
     async fn make_room(&self, txn: &Txn, user: UserKey, online: &[Route]) -> Result<Vec<DeviceKey>> {
         let mut others = devices_of(txn, vec![user]).await?;
         let excess = (others.len() + 1).saturating_sub(self.context.settings.limits.user_devices.get());

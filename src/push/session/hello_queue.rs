@@ -1,4 +1,4 @@
-//! The queue in front of hellos.
+//! Limits how many hellos are processed at once.
 
 use std::{
     pin::pin,
@@ -15,7 +15,8 @@ use crate::model::{Error, Result};
 
 const AT_ONCE: usize = 16;
 const WAIT: Duration = Duration::from_secs(2);
-/// While others succeed, a hello waits this many times as long: sent away, it would cost a new connection.
+/// While other hellos are succeeding, a hello waits up to this many times [`WAIT`], because refusing it would cost a
+/// new connection.
 const WAITS_MAX: usize = 5;
 
 pub struct HelloQueue {
