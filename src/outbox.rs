@@ -1,8 +1,8 @@
-//! The work that must follow a commit. Start at [`Outbox::stage`].
+//! The transactional outbox, which runs the work that must follow a commit. Start at [`Outbox::stage`].
 //!
-//! A job is written in the same transaction as its events and holds only references to them. It starts out
-//! leased to this replica and put straight on the bus; if anything goes wrong, the lease runs out and any
-//! replica claims it. Only its consumer's result finishes it, and an outage never makes it dead.
+//! A job is written in the same transaction as its events, and holds only references to them. It starts out leased to
+//! this replica and goes straight onto the bus. If anything goes wrong, the lease expires and any replica can claim it.
+//! Only its consumer's result finishes a job, and an outage never makes it dead.
 //!
 //! ```text
 //! stage ─ commit ─ hand_over ─► bus ─► worker ─► Consumer ─► results ─► done, later, split or dead

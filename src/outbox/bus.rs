@@ -1,4 +1,4 @@
-//! What carries a leased job from where it was written or claimed to a worker.
+//! The bus, which carries a leased job from the replica that wrote or claimed it to a worker. Start at [`Bus`].
 
 #[cfg(test)]
 mod contract;
@@ -16,30 +16,31 @@ use crate::model::{Error, Result};
 
 const FULL: Error = Error::Unavailable("the bus was full");
 
-/// A bus may lose a job, repeat it or reorder it. The table is what is durable: a job whose result does not
-/// come is claimed again when its lease ends. Each destination has its own lane.
+/// A bus may lose, repeat or reorder jobs. Only the table is durable: a job without a result is claimed again when its
+/// lease expires. Each destination has its own queue on the bus.
 #[async_trait]
 pub trait Bus: Send + Sync {
-    /// Sends a new job to any replica's worker. Never waits, and a job that is refused has not been sent.
+    /// Sends a new job to any replica's worker, without waiting. On an error, the job has not been sent.
     fn offer(&self, job: Job) -> Result<()>;
 
-    /// Likewise, but to this replica's own worker. It is for a job that this replica claimed because it is
-    /// well and has room, neither of which need be true of another.
+    /// Like [`Bus::offer`], but sends a claimed job to this replica's own worker. This replica claimed the job because
+    /// it is healthy and has room, which may not be true of another.
     fn keep(&self, job: Job) -> Result<()>;
 
-    /// Fails while the bus is away.
+    /// Fails while the bus is unavailable.
     fn check(&self) -> Result<()>;
 
     /// How many jobs are waiting for this replica's worker.
     fn waiting(&self, destination: Destination) -> usize;
 
-    /// A new job before one that was kept, so that a backlog does not delay live events.
-    /// May be dropped without losing a job.
+    /// Waits for a job. New jobs come before claimed ones, so that a backlog does not delay live events. The future can
+    /// be cancelled without losing a job.
     async fn receive(&self, destination: Destination) -> Job;
 
-    /// A job that is already in this process.
+    /// Returns a job that has already reached this process, if there is one.
     async fn try_receive(&self, destination: Destination) -> Option<Job>;
 
-    /// Moves jobs until `stop`, and tells `results` what becomes of them on the way.
+    /// Transports jobs until `stop`, and reports to `results` those that are confirmed, released or abandoned on the
+    /// way.
     async fn run(&self, results: &ResultBatcher, stop: &CancellationToken);
 }

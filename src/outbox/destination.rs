@@ -1,4 +1,4 @@
-//! Where jobs go, and which events each place wants.
+//! The destinations of jobs, and the events that each one wants.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -27,10 +27,11 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// Those that are part of Tidings. Only their jobs travel by the broker.
+    /// The destinations that are part of Tidings. Only their jobs go through the broker.
     pub const INTERNAL: [Self; 3] = [Self::Push, Self::Membership, Self::Search];
 
-    /// Without a name it is known by its URL, so that reordering the list cannot send one's events to another.
+    /// A webhook without a name is identified by a hash of its URL, so that reordering the configured list cannot send
+    /// one webhook's events to another.
     pub fn of_webhook(webhook: &config::Webhook) -> anyhow::Result<Self> {
         let hash = digest(&SHA256, webhook.url.expose().as_bytes());
         let by_url = || hash.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect();
@@ -42,7 +43,7 @@ impl Destination {
         Self::INTERNAL.contains(&self)
     }
 
-    /// For metrics, in which all webhooks are one.
+    /// The label for metrics, which all webhooks share.
     pub fn kind(self) -> &'static str {
         match self {
             Self::Push => "push",
@@ -53,7 +54,7 @@ impl Destination {
         }
     }
 
-    /// Makes one reading of those for each kind.
+    /// Combines readings for each destination into one reading for each [`Self::kind`].
     pub fn by_kind(
         readings: impl IntoIterator<Item = (Self, f64)>,
         combine: fn(f64, f64) -> f64,
@@ -79,7 +80,7 @@ pub enum Interest {
 }
 
 impl Interest {
-    /// Of every destination that this replica is set up for.
+    /// Returns the interest of every destination that is configured on this replica.
     pub(super) fn configured(settings: &Settings) -> anyhow::Result<BTreeMap<Destination, Self>> {
         let mut all = BTreeMap::from_iter(Destination::INTERNAL.into_iter().zip([
             Self::All,
@@ -124,7 +125,7 @@ impl Interest {
         }
     }
 
-    /// For a destination that is not our own.
+    /// Whether the destination wants offline notices. This is meaningful only for an external destination.
     pub fn covers_notices(&self) -> bool {
         matches!(self, Self::All | Self::Listed { notices: true, .. })
     }

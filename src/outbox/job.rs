@@ -1,4 +1,4 @@
-//! A job, and what is asked of the code that does it.
+//! A job, its lease and its results, and the [`Consumer`] trait that runs it.
 
 use std::{
     collections::BTreeSet,
@@ -19,12 +19,12 @@ use crate::{
 };
 
 const LOW_BITS: u32 = 20;
-/// Past this, who may see an event, and what it says, must be read again.
+/// Cached payloads older than this are not used, because an event's content or visibility may have changed.
 const PAYLOADS_GOOD_FOR: Duration = Duration::from_millis(500);
 
-/// Does the jobs of one destination.
+/// Runs the jobs of one destination.
 ///
-/// A job can come more than once, in any order, and to two replicas at a time.
+/// A job can be delivered more than once, in any order, and to two replicas at the same time.
 #[async_trait]
 pub trait Consumer: Send + Sync {
     async fn consume(&self, job: &Job) -> Outcome;
@@ -33,7 +33,7 @@ pub trait Consumer: Send + Sync {
 #[derive(Debug)]
 pub enum Outcome {
     Done,
-    /// A dependency failed. The whole job comes again, for as long as it takes.
+    /// A dependency failed. The whole job is retried, with no limit on the number of tries.
     Unavailable(String),
     /// These events are at fault, and the rest are done.
     Rejected(Vec<(EventRef, String)>),
@@ -50,13 +50,13 @@ impl From<Error> for Outcome {
 pub struct Job {
     pub lease: JobLease,
     pub(super) leased_at: Instant,
-    /// Its leases keep running out, so it may be what kills its worker.
+    /// Whether the job has been taken over repeatedly, and so may be what crashes its workers.
     pub(super) suspect: bool,
     pub events: Vec<EventRef>,
-    /// Of each commit that it covers, or none.
+    /// The cached events of every commit that the job covers, or empty if they must be read from SQL.
     pub(super) payloads: Vec<Arc<[AddressedEvent]>>,
     pub(super) trace: Option<TraceParent>,
-    /// Dropped with the job, which is how a broker learns that the worker has finished with it.
+    /// Dropping this with the job acknowledges the delivery to the broker.
     pub(super) _broker_ack: Option<Box<dyn Send + Sync>>,
 }
 
@@ -73,32 +73,33 @@ impl Job {
         }
     }
 
-    /// Of a push job that has just been written: how many new messages it holds.
+    /// The number of new messages in a push job that has just been written. It is 0 for any other job.
     pub(super) fn new_messages(&self) -> usize {
         if self.lease.destination == Destination::Push { self.cached().count() } else { 0 }
     }
 
-    /// The events as they were committed, if that was a moment ago in this process.
+    /// Returns the cached events, if this process committed them recently enough.
     pub fn fresh_payloads(&self) -> Option<Vec<&AddressedEvent>> {
         (!self.payloads.is_empty() && self.leased_at.elapsed() < PAYLOADS_GOOD_FOR)
             .then(|| self.cached().collect())
     }
 
-    /// Whether it is known to be a push to many.
+    /// Whether this is a push job with a large fan-out. Only a job with cached payloads can tell.
     pub(super) fn is_large_fan_out(&self) -> bool {
         self.lease.destination == Destination::Push && self.cached().any(AddressedEvent::is_large_fan_out)
     }
 
-    /// One that has a bad record must be judged alone, and one that is traced must have its own span.
+    /// Whether two jobs may run as one. A job that is suspect or has failed must run alone, so that a failure can be
+    /// attributed to it, and a traced job needs its own span.
     pub(super) fn may_join(&self, other: &Self) -> bool {
         let is_plain = |job: &Self| !job.suspect && job.lease.failures == 0 && job.trace.is_none();
         is_plain(self) && is_plain(other) && self.payloads.is_empty() == other.payloads.is_empty()
     }
 
-    /// Stands for `jobs` before a consumer. It has the lease that ends first.
+    /// Merges `jobs` into one job for a consumer. The merged job has the lease that expires first.
     pub fn joined(jobs: &[Self]) -> Option<Self> {
         let oldest = jobs.iter().min_by_key(|job| job.leased_at)?;
-        // A replay may repeat another job's events.
+        // Remove duplicates, because a replay may repeat another job's events.
         let events: BTreeSet<_> = jobs.iter().flat_map(|job| &job.events).copied().collect();
         let payloads = jobs.iter().flat_map(|job| &job.payloads).cloned().collect();
         Some(Self { payloads, ..Self::new(oldest.lease.clone(), oldest.leased_at, Vec::from_iter(events)) })
@@ -109,7 +110,8 @@ impl Job {
     }
 }
 
-/// A replica's hold on a job, which a broker may carry to another. It is void once the job is claimed again.
+/// A replica's lease on a job, which the broker may carry to another replica. It becomes invalid once the job is
+/// claimed again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobLease {
     pub job: JobId,
@@ -129,8 +131,8 @@ pub fn next_commit_id() -> CommitId {
     CommitId(next_id())
 }
 
-/// Ids rise with time and need no shared counter. Replicas start the low bits at random;
-/// should two still meet, the primary key refuses one and its transaction runs again.
+/// Generates an id that rises with time and needs no shared counter. Each replica starts the low bits at a random
+/// value. If two ids still collide, the primary key rejects one and its transaction is retried.
 pub fn next_id() -> i64 {
     static LOW: LazyLock<AtomicI64> = LazyLock::new(|| AtomicI64::new(rand::random::<u32>().into()));
     first_id_at(Timestamp::now().millis()) | LOW.fetch_add(1, Ordering::Relaxed) & ((1 << LOW_BITS) - 1)
@@ -140,19 +142,21 @@ pub fn first_id_at(millis: i64) -> i64 {
     millis << LOW_BITS
 }
 
-/// In the order in which they are recorded. All but the last end the lease.
+/// What happened to a job. A batch of results is recorded in the order of these variants. All but `Published` end the
+/// lease.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobResult {
     Done,
-    /// Not tried, for this reason. Any replica may claim it at once.
+    /// The job was not tried, for the given reason. Any replica may claim it at once.
     Released(String),
-    /// Tried, and met an outage. That clears its record: its worker survived it, and it was not at fault.
+    /// The job was tried during an outage. Its failure and takeover counts are reset, because its worker survived and
+    /// the job was not at fault.
     Postponed {
         cause: String,
         retry_in: Duration,
     },
-    /// A worker had it and was not heard from again.
+    /// A worker received the job and never reported a result.
     Abandoned,
-    /// The broker has confirmed it.
+    /// The broker has confirmed the job.
     Published,
 }

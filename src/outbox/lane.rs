@@ -1,4 +1,9 @@
-//! Each destination's share of this replica. Lanes are separate so that trouble in one destination delays no other.
+//! A lane is one destination's queue and circuit breaker on this replica. Lanes are separate so that trouble in one
+//! destination delays no other.
+//!
+//! In an outage, jobs are released instead of being retried one by one. After three failures in a row the breaker
+//! opens. The lane's jobs then go back to the table in batches, where a healthy replica claims them at once, and this
+//! replica claims one a second until one succeeds.
 
 use std::{collections::BTreeMap, ops::Add, sync::Arc, time::Duration};
 
@@ -23,7 +28,7 @@ pub struct Lane {
     pub(super) bus: Arc<dyn Bus>,
     results: Arc<ResultBatcher>,
     breaker: Mutex<Breaker>,
-    /// For each job that the worker has taken off the bus: when it reached this replica.
+    /// For each job that the worker has taken off the bus, the time at which it reached this replica.
     in_progress: Mutex<Vec<Instant>>,
 }
 
@@ -38,12 +43,12 @@ impl Lane {
         self.put_on_bus(job, Bus::keep);
     }
 
-    /// Waits for a job. It can be dropped without losing a job.
+    /// Waits for a job. The future can be cancelled without losing a job.
     pub async fn receive(&self) -> Job {
         self.bus.receive(self.destination).await
     }
 
-    /// Adds the jobs that are waiting behind `first`. They count as in progress until [`Lane::finish`].
+    /// Returns `first` with the jobs that are waiting behind it. They count as in progress until [`Lane::finish`].
     pub async fn gather(&self, first: Job) -> Vec<Job> {
         let mut events = first.events.len();
         let mut jobs = vec![first];
@@ -71,7 +76,7 @@ impl Lane {
         self.results.add(job.lease.clone(), result);
     }
 
-    /// `None` once the job's lease has ended.
+    /// The time left on the job's lease, or `None` if it has expired.
     pub fn lease_left(&self, job: &Job) -> Option<Duration> {
         self.lease_time.checked_sub(job.leased_at.elapsed())
     }
@@ -80,8 +85,6 @@ impl Lane {
         self.bus.waiting(self.destination)
     }
 
-    /// After three failures in a row the breaker opens. The lane's jobs then go back to the table untried, where a
-    /// healthy replica can claim them, and this replica claims one a second until one succeeds.
     pub fn breaker(&self) -> MutexGuard<'_, Breaker> {
         self.breaker.lock()
     }
@@ -110,7 +113,7 @@ impl Lanes {
         results: &Arc<ResultBatcher>,
     ) -> anyhow::Result<Self> {
         let interests = Interest::configured(settings)?;
-        // Jobs that leave Tidings stay off the broker, which would only make them depend on one thing more.
+        // Jobs for external destinations bypass the broker, which would only add a dependency.
         let external = interests.keys().copied().filter(|destination| !destination.is_internal());
         let in_process: Arc<dyn Bus> =
             Arc::new(MemoryBus::for_destinations(external, settings.outbox.queue.get()));
@@ -137,7 +140,7 @@ impl Lanes {
         self.0.get(&destination)
     }
 
-    /// For a destination that this replica is known to be set up for.
+    /// Like [`Lanes::get`], but panics if the destination is not configured on this replica.
     pub fn of(&self, destination: Destination) -> &Arc<Lane> {
         &self.0[&destination]
     }

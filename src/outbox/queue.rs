@@ -1,4 +1,4 @@
-//! The `outbox` table: writing jobs, recording their results, and deleting old ones.
+//! The `outbox` table: writing jobs, recording their results, and deleting old ones. Start at [`Outbox`].
 
 mod results;
 mod retention;

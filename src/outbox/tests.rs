@@ -247,7 +247,7 @@ async fn a_confirm_only_extends_the_lease_and_only_a_crash_makes_a_suspect() {
     let (database, _folder) = testing::database().await;
     let replicas = [replica(&database), replica(&database)];
     let mut job = replicas[0].commit(&[1]).await.0.remove(0);
-    // First the broker loses it, again and again. Then two workers die of it.
+    // First the broker loses the job three times. Then it crashes two workers.
     let lost = (JobResult::Published, false);
     let died = (JobResult::Abandoned, false);
     for (turn, (result, suspect)) in
@@ -294,7 +294,7 @@ async fn an_event_that_is_rejected_or_panics_dies_alone() {
 
 #[tokio::test]
 async fn an_event_that_keeps_killing_its_process_dies_alone() {
-    /// Stands for a crash: the test drops the replica while this is running.
+    /// Simulates a crash: the test drops the replica while this consumer is running.
     struct Fatal(Arc<tokio::sync::Notify>);
 
     #[async_trait]

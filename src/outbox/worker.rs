@@ -1,4 +1,4 @@
-//! Runs jobs: claims them from the table, takes them off the bus, and decides what becomes of one that fails.
+//! Runs jobs: claims them from the table, takes them off the bus, and handles their failures. Start at [`Worker`].
 
 mod attempt;
 mod claimer;

@@ -39,7 +39,7 @@ pub async fn check(bus: &dyn Bus) {
         bus.keep(Job { suspect: true, ..job(push, 0) }).unwrap();
         assert_eq!((bus.waiting(push), bus.waiting(membership)), (1, 0));
 
-        // With no await in between, nothing has left yet.
+        // There is no await between the offers, so no job leaves the buffer meanwhile.
         let taken = (1..).take_while(|&seq| bus.offer(job(push, seq)).is_ok()).count();
         assert_eq!(taken, CAPACITY, "a full bus refuses at once");
         until(async || bus.waiting(push) > 1).await;

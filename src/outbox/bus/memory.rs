@@ -1,3 +1,5 @@
+//! The in-process [`Bus`].
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
@@ -10,13 +12,13 @@ use crate::{
     outbox::{destination::Destination, job::Job, queue::ResultBatcher},
 };
 
-/// Bounded channels in this process, so each replica does the jobs that it wrote or claimed.
+/// Bounded channels in this process, so each replica runs the jobs that it wrote or claimed.
 pub struct MemoryBus(BTreeMap<Destination, Channels>);
 
 struct Channels {
     new: mpsc::Sender<Job>,
     kept: mpsc::Sender<Job>,
-    /// For those two, in that order.
+    /// The receivers of `new` and `kept`, in that order.
     receivers: Mutex<[mpsc::Receiver<Job>; 2]>,
 }
 

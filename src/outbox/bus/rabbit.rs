@@ -1,14 +1,18 @@
-//! The bus on RabbitMQ, which shares new jobs out among all the replicas that use it.
+//! The [`Bus`] on RabbitMQ, which distributes new jobs among all the replicas that use it. Start at [`RabbitBus`].
 //!
 //! ```text
 //! offer ─► outgoing ─► exchange ─► a queue for each destination ─► any replica's incoming ─► receive
 //! ```
 //!
-//! The job stays leased to its publisher all the way, and a confirm only extends that lease. So the broker
-//! may come back empty, and replicas with and without it may run side by side.
+//! A job stays leased to its publisher throughout, and a publisher confirm only extends that lease. So the broker may
+//! lose its queues, and replicas with and without RabbitMQ may run side by side.
 //!
 //! The message carries the lease's owner and attempt, and the consumer records its result under those, so passing a job
-//! on costs no commit. A job that the broker redelivers is not run, but sent back to the table as a takeover.
+//! on costs no commit. The broker drops a job that has waited for half a lease, because its result would come too late
+//! to count.
+//!
+//! A job that the broker redelivers is not run, but returned to the table as a takeover. Otherwise a job that crashes
+//! its worker would go from replica to replica without being counted.
 
 mod address;
 mod envelope;
@@ -64,7 +68,7 @@ pub struct RabbitBus {
 
 enum BrokerState {
     Untried,
-    /// With a channel for questions, which amqprs can take only one at a time.
+    /// Holds the channel for queue-depth queries. amqprs allows only one call at a time on it.
     Up(Arc<Mutex<Channel>>),
     Down(Arc<str>),
 }
@@ -78,7 +82,7 @@ pub struct Queues {
 }
 
 impl RabbitBus {
-    /// Checks the URL. Nothing is contacted before [`Bus::run`].
+    /// Validates the URL. No connection is made before [`Bus::run`].
     pub fn new(url: &str, epoch: &Epoch, settings: &config::Outbox) -> anyhow::Result<Self> {
         Ok(Self {
             address: address::parse(url).map_err(|error| error.context("bad setting `amqp_url`"))?,
@@ -93,7 +97,7 @@ impl RabbitBus {
         })
     }
 
-    /// Resolves once the first attempt to connect has ended, either way.
+    /// Resolves once the first attempt to connect has succeeded or failed.
     pub async fn tried(&self) {
         let _ = self.link.subscribe().wait_for(|link| !matches!(link, BrokerState::Untried)).await;
     }
@@ -106,16 +110,17 @@ impl RabbitBus {
         Ok(Queues { ready, dead_letters: self.depth(self.buffers.topology.dead_letters()).await? })
     }
 
-    /// Returns once the broker has confirmed them all. One that no queue is bound for is dropped there.
+    /// Publishes events, and returns once the broker has confirmed them all. The broker drops an event that matches no
+    /// queue's binding.
     pub async fn publish_to_feed(&self, publications: Vec<Publication>) -> Result<()> {
-        // Under a broker alarm, each new connection would be left behind.
+        // Do not connect while the broker is unavailable: under a resource alarm, every new connection would leak.
         self.check()?;
         self.feed.publish(&self.address, &self.buffers.topology, publications).await
     }
 
     async fn depth(&self, queue: String) -> Result<usize> {
         let channel = self.questions()?;
-        // In a task of its own, since amqprs can panic if a call is dropped half way.
+        // The call runs in its own task, because amqprs can panic if a call is cancelled midway.
         let ask = tokio::spawn(async move {
             channel
                 .lock()
@@ -163,8 +168,8 @@ impl RabbitBus {
 
     async fn connect(&self) -> anyhow::Result<Pump> {
         let mut pump = Pump::open(&self.address, &self.buffers.topology).await?;
-        // Under an alarm the broker reads nothing more, not even a close. So this connection waits it out,
-        // where each new one would be left behind.
+        // Under a memory or disk alarm the broker stops reading from a connection, and does not even see it close. So
+        // keep this connection and wait for the alarm to end, because every reconnect would leak one.
         {
             let mut probe = pin!(pump.probe());
             if let Ok(confirmed) = timeout(ANSWER_TIME_LIMIT, &mut probe).await {

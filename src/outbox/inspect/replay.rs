@@ -1,4 +1,4 @@
-//! What an operator can do to jobs: run them again, make new ones for old events, and discard the dead.
+//! An operator's actions on jobs: running them again, creating new ones for old events, and discarding dead ones.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -36,7 +36,7 @@ impl Add for Tally {
     }
 }
 
-/// Makes the jobs due now, with their failures forgiven. One that is running is left to run.
+/// Makes the jobs due now, and resets their failure counts. A job that is leased is left alone.
 pub async fn revive_jobs(database: &Database, jobs: &BTreeSet<JobId>, dry_run: bool) -> Result<Tally> {
     let revive = |txn: Txn| async move {
         let found = lock(&txn, jobs).await?;
@@ -82,8 +82,8 @@ pub async fn revive_dead_jobs(
     Ok((database.transaction(revive).await?, next))
 }
 
-/// Gives the events of each commit a new job, as they had at first. One that an unfinished job already
-/// holds is counted and left to it, so a replay that is repeated adds nothing to the backlog.
+/// Creates one new job for the events of each commit, grouped as they originally were. An event that is already in an
+/// unfinished job is counted but not queued again, so repeating a replay adds nothing to the backlog.
 pub async fn requeue_events(
     database: &Database,
     destination: Destination,
@@ -120,7 +120,7 @@ pub async fn requeue_events(
     Ok(Tally { events: events.len(), jobs: by_commit.len() })
 }
 
-/// Deletes the jobs, unless one of them is not dead. One that has already gone is passed over.
+/// Deletes dead jobs. If any of the jobs is not dead, it fails and deletes none. Missing jobs are ignored.
 pub async fn discard_jobs(database: &Database, jobs: &BTreeSet<JobId>) -> Result<Tally> {
     let discard = |txn: Txn| async move {
         let found = lock(&txn, jobs).await?;
@@ -154,7 +154,7 @@ fn tally(found: &LockedJobs) -> Tally {
 async fn make_due(txn: &Txn, jobs: impl IntoIterator<Item = JobId>) -> Result<()> {
     let now = txn.dialect().now();
     let index = txn.dialect().by_primary_key();
-    // A webhook's jobs go dead by their age, so that starts again.
+    // A webhook's jobs are marked dead by age, so their age is reset too.
     let age = format!("created_at = CASE WHEN destination LIKE 'webhook:%' THEN {now} ELSE created_at END");
     let update = sql!(
         "UPDATE outbox {index} SET state = {PENDING}, strikes = 0, takeovers = 0, due_at = {now}, {age} \

@@ -1,4 +1,4 @@
-//! The outbox as an operator sees it.
+//! Reports on the outbox's backlogs and jobs, for operators.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -83,7 +83,8 @@ impl JobReports {
     pub async fn backlogs(&self) -> Result<BTreeMap<Destination, Backlog>> {
         let mut destinations = stored_destinations(&self.database).await?;
         destinations.extend(self.lanes.iter().map(|lane| lane.destination));
-        // The index has the ids, which rise with time, and lacks `created_at`. So a backlog's rows go unread.
+        // Find the oldest job by its id, which rises with time. The index has ids but not `created_at`, so this avoids
+        // reading the rows of a backlog.
         let groups = sql!(
             "SELECT destination, state, COUNT(*), MIN(job_id) FROM outbox \
              WHERE state IN ({PENDING}, {PUBLISHED}, {DEAD}) AND destination IN (..) GROUP BY destination, state"
@@ -111,7 +112,7 @@ impl JobReports {
         Ok(backlogs)
     }
 
-    /// Oldest first.
+    /// Lists jobs, oldest first.
     pub async fn jobs(
         &self,
         state: Option<JobFilter>,
@@ -119,7 +120,7 @@ impl JobReports {
         cursor: Option<&Cursor>,
         limit: Limit,
     ) -> Result<Page<JobReport>> {
-        // Most jobs are done, so those are best found in key order and the others by their index.
+        // Most jobs are done, so a primary-key scan finds those fastest. The other states use the index.
         let in_key_order = self.database.dialect().pick("NOT INDEXED", "FORCE INDEX (PRIMARY)").to_owned();
         let by_state = self.database.dialect().by_index("outbox_by_due");
         let (states, index) = match state {
@@ -158,7 +159,7 @@ impl JobReports {
         Ok(self.database.tuples(query.among(commits)).await?.into_iter().collect())
     }
 
-    /// The jobs that hold the event and are still kept, oldest first. Replays and notices are among them.
+    /// Returns the stored jobs that hold the event, oldest first, including replays and offline notices.
     pub async fn jobs_of(&self, commit: CommitId, event: EventRef) -> Result<Vec<JobReport>> {
         let query =
             job::Entity::find().filter(job::Column::CommitId.eq(commit)).order_by_asc(job::Column::JobId);

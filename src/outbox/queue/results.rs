@@ -1,4 +1,4 @@
-//! Records what became of jobs in batches, so that a job costs no commit of its own, even in an outage.
+//! Records jobs' results in batches, so that a job costs no commit of its own, even in an outage.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_millis(200);
-/// A result that does not fit is dropped: its lease runs out, and the job is done once more.
+/// Past this limit a result is dropped. Its job's lease then expires, and the job runs again.
 const WAITING_MAX: usize = 8192;
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl ResultBatcher {
         }
     }
 
-    /// Results of the destination's jobs that are waiting to be recorded.
+    /// The number of the destination's results that are waiting to be recorded, not counting broker confirms.
     pub fn waiting(&self, destination: Destination) -> usize {
         self.0
             .lock()
@@ -43,7 +43,7 @@ impl ResultBatcher {
         every(PAUSE, "outbox results", stop, || self.flush(database, lease_time)).await;
     }
 
-    /// Results that cannot be recorded are kept for the next call.
+    /// Records the waiting results. Any that cannot be recorded are kept for the next call.
     pub async fn flush(&self, database: &Database, lease_time: Duration) -> Result<()> {
         let mut by_result = BTreeMap::<JobResult, Vec<JobLease>>::new();
         for (lease, result) in std::mem::take(&mut *self.0.lock()) {

@@ -54,14 +54,14 @@ pub struct Hopeless {
     pub cause: DeathCause,
 }
 
-/// What becomes of a job's `last_error`.
+/// What to store as a dead job's `last_error`.
 pub enum DeathCause {
     LastError,
     LastErrorOr(&'static str),
     Always(&'static str),
 }
 
-/// A job that is running is left to run.
+/// Marks the selected jobs dead, except those that are under a live lease.
 pub async fn mark_hopeless_dead(database: &Database, jobs: &Hopeless) -> Result<()> {
     let &Hopeless { destination, created_before, failures_at_least, .. } = jobs;
     let (replacement, fallback) = match jobs.cause {
@@ -74,7 +74,7 @@ pub async fn mark_hopeless_dead(database: &Database, jobs: &Hopeless) -> Result<
         "state = {PENDING} AND created_at < ? AND strikes >= ? AND (lease_owner IS NULL OR due_at < {now})"
     );
     loop {
-        // The index has the ids, which rise with time, so a backlog of young jobs is not read.
+        // The bound on `job_id`, which rises with time, lets the index skip a backlog of young jobs.
         let old = sql!(
             "SELECT job_id FROM outbox WHERE destination = ? AND job_id < ? AND {hopeless} LIMIT {JOBS_PER_STEP}",
             destination,

@@ -1,4 +1,7 @@
 //! Writes a transaction's jobs, and puts them on the bus once it has committed.
+//!
+//! An offline notice is an ordinary job for its webhook that is not due yet. It commits with its message, so there is
+//! no timer that a crash could lose.
 
 use std::sync::Arc;
 
@@ -63,9 +66,8 @@ impl Outbox {
         Staged(destinations.iter().map(stage).collect())
     }
 
-    /// Writes the jobs that will tell webhooks who has still not acknowledged these messages a few seconds from now.
-    ///
-    /// Such a job commits with its message and is simply not yet due, so there is no timer that a crash could lose.
+    /// Writes the offline notices for these messages: delayed jobs that tell webhooks who has still not acknowledged
+    /// them a few seconds from now.
     pub fn stage_notices(
         &self,
         txn: &Txn,
@@ -83,11 +85,11 @@ impl Outbox {
         }
     }
 
-    /// It never waits: a job that the bus does not take is released to the table.
+    /// Puts committed jobs on the bus without waiting. A job that the bus refuses is released to the table.
     pub fn hand_over(&self, staged: Staged) {
         for job in staged.0 {
             let messages = job.new_messages();
-            // A broker's confirm comes later, and is counted then.
+            // Without a broker, a job counts as confirmed now. With one, it is counted when the confirm arrives.
             if self.lanes.of(job.lease.destination).offer(job) && self.settings.amqp_url.is_none() {
                 metric::BROKER_CONFIRMED.add(messages);
             }

@@ -1,4 +1,8 @@
-//! The statements that move a job from state to state. Each one that needs a lease is fenced by it.
+//! The SQL statements that move a job between states. An update that needs the lease is fenced: it matches the row only
+//! if the lease's owner and attempt are unchanged.
+//!
+//! A message counts as fanned out when its job first becomes `done`. The same update sets the job's `messages` to 0, so
+//! no retry or replay counts it again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -51,7 +55,7 @@ pub fn insert_leased(txn: &Txn, job: &Job, commit: CommitId, lease_time: Duratio
     txn.defer(insert);
 }
 
-/// For any replica to claim, once `delay` has passed.
+/// Inserts an unleased job, which any replica can claim once `delay` has passed.
 pub fn insert_delayed(
     txn: &Txn,
     destination: Destination,
@@ -71,7 +75,8 @@ pub fn insert_delayed(
     ));
 }
 
-/// Those that have a job, set up or not. It steps through the index, and passes over a newer release's names.
+/// Returns every destination that has a job, whether or not it is configured here. It makes one index seek for each
+/// destination, and skips names that only a newer release knows.
 pub async fn stored_destinations(conn: &Conn) -> Result<BTreeSet<Destination>> {
     let mut found = BTreeSet::new();
     let mut last = String::new();
@@ -99,7 +104,7 @@ pub struct Claimed {
     pub traceparent: Option<String>,
 }
 
-/// A read, so that an idle server takes no write lock.
+/// Checks for due jobs with a plain read, so that an idle server takes no write lock.
 pub async fn any_due(conn: &Conn, destination: Destination) -> Result<bool> {
     let now = conn.dialect().now();
     let query = sql!(
@@ -112,7 +117,7 @@ pub async fn any_due(conn: &Conn, destination: Destination) -> Result<bool> {
 
 /// Leases up to `limit` jobs that are due or whose lease has run out. Claimers never wait for each other.
 ///
-/// Also returns how many were of the second kind.
+/// Also returns how many of them had an expired lease.
 pub async fn claim_due(
     txn: &Txn,
     destination: Destination,
@@ -123,7 +128,8 @@ pub async fn claim_due(
     let now = txn.dialect().now();
     let lock = txn.dialect().for_update_skip_locked();
     let mut jobs: Vec<JobId> = Vec::new();
-    // What the broker lost goes first. From the index alone and in its order, or MySQL locks the backlog to sort it.
+    // Jobs that the broker lost come first. Each query reads only the index, in its order. Otherwise MySQL would lock
+    // the whole backlog to sort it.
     for state in [PUBLISHED, PENDING] {
         let due = sql!(
             "SELECT job_id FROM outbox WHERE destination = ? AND state = {state} AND due_at <= {now} \
@@ -136,7 +142,7 @@ pub async fn claim_due(
     let index = txn.dialect().by_primary_key();
     let expired = sql!("SELECT job_id FROM outbox {index} WHERE lease_owner IS NOT NULL AND job_id IN (..)");
     let expired = txn.tuples::<JobId>(expired.among(jobs.clone())).await?.len();
-    // A lease that ran out under an owner that lives on is no sign of a crash.
+    // An expired lease counts as a takeover only if its owner is gone. If the owner is alive, nothing crashed.
     let crashed = format!(
         "lease_owner <> ? AND lease_owner NOT IN (SELECT replica_id FROM replicas WHERE expires_at > {now})"
     );
@@ -155,7 +161,7 @@ pub async fn claim_due(
     Ok((txn.rows(leased.among(jobs)).await?, expired))
 }
 
-/// What a transaction's updates came to. Count it once that has committed.
+/// The metrics from a transaction's updates. Call [`Recorded::count`] once the transaction has committed.
 #[derive(Default)]
 pub struct Recorded {
     fenced: u64,
@@ -216,7 +222,7 @@ pub async fn record(
         );
         let asked = jobs.len() as u64;
         let matched = txn.execute(update.among(jobs)).await?;
-        // A confirm often comes after its job is done.
+        // A confirm often arrives after its job is done, so a confirm that matches no row does not count as fenced.
         if *result != JobResult::Published {
             recorded.fenced += asked - matched;
         }
@@ -224,9 +230,9 @@ pub async fn record(
     Ok(recorded)
 }
 
-/// What becomes of a job, or of an event split off from it, that did not succeed.
+/// What to do with a failed job, or with events that are split off from one.
 pub struct RetryPlan<'a> {
-    /// `None` is dead.
+    /// `None` marks the job dead.
     pub retry_in: Option<Duration>,
     pub failures: i64,
     pub takeovers: i64,
@@ -239,7 +245,7 @@ impl RetryPlan<'_> {
     }
 }
 
-/// False if the lease is void.
+/// Applies `plan` to the whole job. Returns false if the lease is no longer held.
 pub async fn reschedule(txn: &Txn, lease: &JobLease, plan: &RetryPlan<'_>) -> Result<bool> {
     let update = update_if_held(lease)
         .col_expr(job::Column::State, Expr::value(plan.state()))
@@ -258,13 +264,13 @@ fn update_if_held(lease: &JobLease) -> sea_orm::UpdateMany<job::Entity> {
         .filter(job::Column::Attempts.eq(lease.attempt))
 }
 
-/// Counts a try as failed before it is made. False if the lease is void.
+/// Counts a try as failed before it starts. Returns false if the lease is no longer held.
 pub async fn count_failure_ahead(txn: &Txn, lease: &JobLease) -> Result<bool> {
     let one_more = sea_orm::ExprTrait::add(job::Column::Failures.into_expr(), 1);
     Ok(update_if_held(lease).col_expr(job::Column::Failures, one_more).exec(txn).await?.rows_affected == 1)
 }
 
-/// Gives each of `parts` a job of its own and finishes the rest of the job.
+/// Creates a new job for each of `parts`, and marks the original done with the remaining events.
 pub async fn split_job(
     txn: &Txn,
     Job { lease, events, .. }: &Job,
@@ -283,7 +289,7 @@ pub async fn split_job(
     else {
         return Ok(Recorded::fenced_unless(false));
     };
-    // A job's events are all new messages, or none is.
+    // Either all of a job's events are new messages, or none is.
     let each = messages.min(1);
     let row = |(events, plan): &(Vec<EventRef>, RetryPlan<'_>)| job::ActiveModel {
         job_id: Set(JobId(next_id())),
@@ -324,7 +330,7 @@ pub async fn expire_job_leases(database: &Database) -> Result<()> {
     end_leases(database, &job::Entity::update_many().filter(job::Column::LeaseOwner.is_not_null())).await
 }
 
-/// It looks only at jobs that are not yet due, which keeps it from reading a backlog.
+/// Applies `update` and makes the jobs due now. It matches only jobs that are not due yet, to avoid reading a backlog.
 async fn end_leases(database: &Database, update: &sea_orm::UpdateMany<job::Entity>) -> Result<()> {
     let end = |txn: Txn| async move {
         let now = || txn.dialect().now_plus(Duration::ZERO);

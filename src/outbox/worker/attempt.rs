@@ -1,4 +1,4 @@
-//! One try at a job, and the pause before the next.
+//! Runs one try of a job, and computes the backoff before the next.
 
 use std::{panic::AssertUnwindSafe, time::Duration};
 
@@ -18,7 +18,7 @@ pub enum TryAborted {
     TimedOut,
 }
 
-/// One try at a job of any destination: bounded, traced and timed.
+/// Runs one try of a job with a time limit, catches a panic, and records the try's span and duration.
 pub async fn observed<T>(
     job: &Job,
     time_limit: Duration,
@@ -44,7 +44,7 @@ pub async fn observed<T>(
     outcome
 }
 
-/// Doubles with each try up to a cap. The jitter keeps jobs that failed together from returning together.
+/// Exponential backoff with a cap. The jitter keeps jobs that failed together from being retried together.
 pub fn backoff(first: Duration, longest: Duration, tries: i64) -> Duration {
     let doubled = first * (1 << (tries - 1).clamp(0, 16));
     doubled.min(longest).mul_f64(rand::random_range(0.5..=1.0))

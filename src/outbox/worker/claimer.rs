@@ -1,7 +1,8 @@
-//! Finds the jobs that the hand-over missed: released, due again, or left by a replica that died.
+//! Claims the jobs that are not on the bus: those that were released, are due for a retry, or have an expired lease.
 //!
-//! A replica runs the jobs that it claims itself, since it claims only when it is healthy and has room. Through a shared
-//! queue they would go mostly to a replica that has lost Redis, which is the quickest to hand them back.
+//! Only new jobs go through the broker. A replica runs the jobs that it claims itself, because it claims only when it
+//! is healthy and has room. A shared queue would give most of them to a replica that has lost Redis, because that
+//! replica hands jobs back fastest.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,9 +23,10 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(250);
-/// While a backlog drains, the claimer looks this often whether the workers need more.
+/// While a backlog drains, the claimer checks this often whether the worker needs more jobs.
 const DRAIN_POLL: Duration = Duration::from_millis(2);
-/// A claim aims at this many events, going by the jobs of the last, so that no lease runs out in the lane.
+/// A claim aims at this many events, estimated from the size of the previous claim's jobs, so that no lease expires
+/// while its job waits in the lane.
 const EVENTS_PER_CLAIM: usize = 2048;
 const FIRST_CLAIM_JOBS: usize = 32;
 
@@ -62,8 +64,8 @@ impl Claimer {
         .await;
     }
 
-    /// How many jobs to claim now. `None` in an outage: the backlog then costs nothing but one trial a second,
-    /// and is left to the replicas that are well.
+    /// How many jobs to claim now, or `None` during an outage. The backlog then costs this replica at most one trial
+    /// job a second, and is left to healthy replicas.
     pub(in crate::outbox) fn claim_limit(&self, wanted: usize) -> Option<usize> {
         self.lane.bus.check().ok()?;
         let limit = match self.lane.breaker().gate() {
@@ -71,7 +73,7 @@ impl Claimer {
             Gate::Trial => 1,
             Gate::Closed => wanted.min(self.batch_max),
         };
-        // Only a little ahead of the worker.
+        // Stay only a little ahead of the worker.
         Some(if self.lane.waiting() < limit { limit } else { 0 })
     }
 
@@ -97,7 +99,8 @@ impl Claimer {
             };
             match unpack_events(&events) {
                 Ok(events) => {
-                    // One that has been refused takes a try of its own, whatever its size.
+                    // A job that has failed before needs a try of its own, so it counts as a large job whatever its
+                    // size.
                     all_events +=
                         events.len().max(if failures > 0 { EVENTS_PER_CLAIM / FIRST_CLAIM_JOBS } else { 0 });
                     let suspect = takeovers >= SUSPECT_TAKEOVERS;

@@ -1,7 +1,8 @@
 //! Records the failures that are a job's own fault. An outage is not one, and never makes a job dead.
 //!
-//! A crash leaves no result. So once a job has been taken over twice in a row it is a suspect: its events run one at a
-//! time, and each try is counted before it starts.
+//! A crash leaves no result. So once a job has been taken over twice in a row, it is a *suspect*: its events run one at
+//! a time, and each try is counted before it starts. Jobs that were merely in flight beside the one that caused the
+//! crashes then succeed as usual.
 
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ pub const BACKOFF_MAX: Duration = Duration::from_secs(5);
 
 const KILLED_WORKER: &str = "its worker kept stopping before it finished";
 
-/// One takeover is any crash. A job that is in flight for two in a row may be the cause.
+/// Any crash causes one takeover. A job that was in flight during two crashes in a row may be their cause.
 pub const SUSPECT_TAKEOVERS: i64 = 2;
 
 /// Cheap to clone.
@@ -34,8 +35,8 @@ pub struct FailureRecorder {
 }
 
 impl FailureRecorder {
-    /// A crash leaves no result, so a suspect's failure is counted before it runs, and only a single event
-    /// runs: bystanders that were in flight with the culprit then come to no harm.
+    /// Returns whether a suspect job may run now. A job with several events is split into single events instead. A
+    /// single event's try is counted as a failure in advance, in case it crashes the process.
     pub async fn admit_suspect(&self, job: &Job) -> Result<bool> {
         if job.events.len() > 1 {
             let part = |event: &EventRef| {
@@ -56,7 +57,8 @@ impl FailureRecorder {
         self.database.transaction(count).await
     }
 
-    /// Gives each faulty event a job of its own, or marks a job dead that has used up its tries.
+    /// Records a failure. Each faulty event is split into a job of its own. A job that has only one event is retried
+    /// with backoff, or marked dead once it has used up its tries.
     pub async fn reject(&self, job: &Job, faulty: &[(EventRef, String)]) -> Result<()> {
         let failures = job.lease.failures + 1;
         let plan = |error, may_die: bool| {
@@ -70,7 +72,7 @@ impl FailureRecorder {
         };
         match (job.events.as_slice(), faulty) {
             ([_], [(_, error)]) => self.reschedule(&job.lease, plan(error, true)).await,
-            // An event dies only of a try that it had to itself.
+            // An event is marked dead only after it has failed in a job of its own.
             _ => {
                 self.split(
                     job,

@@ -1,7 +1,10 @@
 //! Takes a lane's jobs off the bus, and gives them to its consumer.
 //!
-//! Jobs that are waiting run as one, so a backlog of small jobs drains as fast as one of large jobs. New jobs for a large
-//! fan-out run beside the others, and not ahead of them.
+//! Waiting jobs run as one, up to 256 events, so a backlog of small jobs drains as fast as one of large jobs. Unless
+//! the combined run succeeds completely, each job gets its own try, for which half of the lease is reserved.
+//!
+//! New jobs with a large fan-out (more than 32 recipients) run concurrently with the others, so that they do not delay
+//! them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,7 +35,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// After `stop` it still finishes the jobs that have reached this replica.
+    /// Runs jobs until `stop`, and then finishes those that have already reached this replica.
     pub async fn run(&self, stop: &CancellationToken) {
         let (set_aside, mut large_jobs) = mpsc::channel(LARGE_JOBS_MAX);
         let take = async move {
@@ -49,7 +52,7 @@ impl Worker {
             while let Some(job) = stop.run_until_cancelled(self.lane.receive()).await {
                 round(job).await;
             }
-            // They are counted first, since a broker sends another job for each that is finished.
+            // Count the waiting jobs first, because the broker sends another for each one that is finished.
             let mut left = self.lane.waiting();
             while left > 0 {
                 left = left.saturating_sub(round(self.lane.receive().await).await);
@@ -83,13 +86,15 @@ impl Worker {
         }
     }
 
-    /// Shares the cost of a call among several jobs. False unless all are done: then each must have its own try.
+    /// Runs several jobs in one call to the consumer. Returns false unless all of them succeeded, and each must then be
+    /// tried separately.
     pub(super) async fn work_together(&self, jobs: &[Job]) -> bool {
         let Some(joined) = Job::joined(jobs).filter(|_| !self.lane.breaker().is_failing()) else {
             return false;
         };
         let Some(time_left) = self.lane.lease_left(&joined) else { return false };
-        // The other half is for those tries, or one job that hangs would keep the rest from ever finishing.
+        // Half of the lease is reserved for the separate tries. Otherwise one job that hangs would keep the others from
+        // ever finishing.
         let done = matches!(consume(&joined, &*self.consumer, time_left / 2).await, Outcome::Done);
         if done {
             metric::COMPLETED.add_to([joined.lease.destination.kind()], jobs.len());

@@ -8,10 +8,10 @@ use percent_encoding::percent_decode_str;
 use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use url::Url;
 
-/// Short, so that the broker soon stops giving jobs to a frozen replica.
+/// The heartbeat is short so that the broker soon stops giving jobs to a frozen replica.
 const HEARTBEAT_SECONDS: u16 = 3;
 
-/// No error quotes the URL, which holds a password.
+/// Parses the URL. Errors never quote it, because it contains a password.
 pub fn parse(text: &str) -> Result<OpenConnectionArguments> {
     let expected = "expected amqp://USER:PASSWORD@HOST:PORT/VHOST, percent-encoded, or amqps for TLS";
     let url =

@@ -1,4 +1,4 @@
-//! A new job as a message: JSON that holds its lease and references, and no content.
+//! Encodes a new job as a broker message: JSON with its lease and event references, but no message content.
 
 use amqprs::{BasicProperties, FieldName, FieldTable, FieldValue};
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use crate::{
     telemetry::TraceParent,
 };
 
-/// Replicas of different versions share the queues, so a field may be added and none may change.
+/// Replicas of different versions share the queues, so fields may be added but existing ones must not change.
 #[derive(Serialize, Deserialize)]
 struct Envelope {
     job: i64,

@@ -1,4 +1,5 @@
-//! Publishes events for other systems. It has its own connection, so that their queues cannot slow our jobs.
+//! Publishes the feed of events for other systems. The feed has its own connection, so that those systems' queues
+//! cannot slow down jobs.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -51,7 +52,7 @@ impl FeedPublisher {
             }
             anyhow::Ok(publisher)
         };
-        // In a task of its own, since amqprs can panic if a call is dropped half way.
+        // The call runs in its own task, because amqprs can panic if a call is cancelled midway.
         let published =
             async { tokio::spawn(timeout(TIME_LIMIT, publish)).await?.context("no confirm in time")? };
         *idle = Some(published.await.map_err(|error| Error::service_unavailable("RabbitMQ", error))?);

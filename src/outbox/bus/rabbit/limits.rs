@@ -1,13 +1,13 @@
-//! The bounds on a connection to the broker, and the error for one that has failed.
+//! The limits of a connection to the broker, and the error for a failed one.
 
 use std::{sync::Arc, time::Duration};
 
 use crate::model::Error;
 
-/// Jobs of one destination that the broker gives a replica ahead of its worker.
+/// How many unacknowledged jobs of one destination the broker delivers to a replica.
 pub const PREFETCH: u16 = 16;
 
-/// For a confirm or any other answer. Past it the connection is given up.
+/// The timeout for a confirm or any other reply from the broker. A late confirm for a job ends the connection.
 pub const ANSWER_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 pub fn unavailable(cause: Arc<str>) -> Error {

@@ -1,4 +1,5 @@
-//! One connection's life: publishes and awaits confirms, takes deliveries and acknowledges them.
+//! The event loop of one broker connection. It publishes jobs and awaits their confirms, and receives deliveries and
+//! acknowledges them.
 
 use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
@@ -38,7 +39,7 @@ use crate::{
     telemetry::{TraceParent, child_span, fail_if, metric},
 };
 
-/// Declaring a new quorum queue waits for its election.
+/// The limit is long because declaring a new quorum queue waits for its leader election.
 const CONNECT_TIME_LIMIT: Duration = Duration::from_secs(10);
 const LOST: &str = "the connection was lost";
 const UNCONFIRMED_MAX: usize = 256;
@@ -47,7 +48,7 @@ const CHECK_PAUSE: Duration = Duration::from_millis(100);
 /// The jobs on their way to and from the broker. They outlive each connection.
 pub struct BrokerBuffers {
     pub topology: Topology,
-    /// The broker drops a job that has waited this long, since its result would come after its lease.
+    /// The broker drops a job that has waited this long, because its result would come after its lease had expired.
     pub message_lifetime: Duration,
     pub outgoing: MemoryBus,
     pub incoming: MemoryBus,
@@ -57,7 +58,7 @@ pub struct Pump {
     wire: BrokerConnection,
     signals: mpsc::Receiver<BrokerEvent>,
     deliveries: SelectAll<BoxStream<'static, (Destination, ConsumerMessage)>>,
-    /// By delivery tag, which counts this channel's publishes from 1.
+    /// Keyed by delivery tag, which counts this channel's publishes from 1.
     unconfirmed: BTreeMap<u64, Unconfirmed>,
     published: u64,
 }
@@ -74,7 +75,7 @@ struct PendingAck(u64, mpsc::Sender<u64>);
 
 impl Drop for PendingAck {
     fn drop(&mut self) {
-        // It fails only if the connection has gone, and the tag with it.
+        // This fails only if the connection has gone, and then the tag is no longer valid anyway.
         let _ = self.1.try_send(self.0);
     }
 }
@@ -84,7 +85,7 @@ impl Pump {
         let host = format!("{}:{}", address.get_host(), address.get_port());
         let (address, topology) = (address.clone(), topology.clone());
         let (signal, mut signals) = mpsc::channel(UNCONFIRMED_MAX);
-        // In a task of its own, since amqprs can panic if a call is dropped half way.
+        // The call runs in its own task, because amqprs can panic if a call is cancelled midway.
         let open =
             tokio::spawn(timeout(
                 CONNECT_TIME_LIMIT,
@@ -98,16 +99,17 @@ impl Pump {
                 unconfirmed: BTreeMap::new(),
                 published: 0,
             }),
-            // The broker's own words, if it had any, say more than the failed call does.
+            // Prefer the broker's own error message, if it sent one, because it says more than the failed call does.
             Err(error) => match signals.try_recv() {
                 Ok(BrokerEvent::Broken(cause)) => bail!(cause),
-                // A wrong password only shows as a connection that is closed.
+                // A wrong password shows up only as a closed connection.
                 _ => bail!("cannot connect to {host}, or log in with that user, password and vhost: {error}"),
             },
         }
     }
 
-    /// Publishes to no queue, and waits for the confirm for as long as the broker's heartbeats come.
+    /// Checks that the broker accepts messages, by publishing one that is routed to no queue. It waits for the confirm
+    /// for as long as the broker's heartbeats keep coming.
     pub async fn probe(&mut self) -> Result<()> {
         let nowhere = BasicPublishArguments::new(JOBS_EXCHANGE, "");
         self.published += 1;
@@ -136,7 +138,7 @@ impl Pump {
         self.wire.questions.clone()
     }
 
-    /// Returns why the connection ended, and the jobs that the broker may not have.
+    /// Runs until the connection ends. Returns the cause, and the leases of the jobs that the broker has not confirmed.
     pub async fn run(
         mut self,
         buffers: &BrokerBuffers,
@@ -153,7 +155,7 @@ impl Pump {
             let outgoing =
                 select_all(Destination::INTERNAL.map(|destination| buffers.outgoing.receive(destination)));
             tokio::select! {
-                // Confirms first, or one that has come could be called late.
+                // Handle confirms first, or one that has already arrived could be reported as late.
                 biased;
                 Some(signal) = self.signals.recv() => self.note(signal, results).await?,
                 _ = checks.tick() => self.check()?,
@@ -241,7 +243,8 @@ impl Pump {
             ..job
         };
         if deliver.redelivered() {
-            // Run from here, a job that kills its worker would go on from replica to replica uncounted.
+            // Count this as a takeover instead of running it. Otherwise a job that crashes its worker would go from
+            // replica to replica without being counted.
             results.add(lease, JobResult::Abandoned);
         } else if let Err(refusal) = buffers.incoming.offer(job) {
             results.add(lease, JobResult::Released(refusal.cause()));

@@ -1,4 +1,4 @@
-//! The exchanges and queues, which every connection declares anew.
+//! The exchanges and queues. Every new connection declares them again.
 
 use amqprs::{
     FieldTable, FieldValue,
@@ -13,12 +13,12 @@ pub const JOBS_EXCHANGE: &str = "tidings.jobs";
 /// Routes by the type of the event, to queues that other systems bind.
 pub const FEED_EXCHANGE: &str = "tidings.events";
 const DEAD_EXCHANGE: &str = "tidings.dead";
-/// A queue's arguments cannot change once it exists, so this is no setting.
+/// This is not a setting, because a queue's arguments cannot change once the queue exists.
 const QUEUE_LENGTH_MAX: i32 = 10_000;
 
 #[derive(Clone)]
 pub struct Topology {
-    /// Holds the epoch, so that neither a restored database nor another installation meets these jobs.
+    /// The prefix contains the epoch, so that neither a restored database nor another installation receives these jobs.
     prefix: String,
 }
 
@@ -48,7 +48,8 @@ impl Topology {
             let policy = [("x-overflow", "reject-publish"), ("x-dead-letter-exchange", DEAD_EXCHANGE)];
             declare_queue(channel, &queue, &policy).await?;
             channel.queue_bind(QueueBindArguments::new(&queue, JOBS_EXCHANGE, &queue)).await?;
-            // Jobs that expire reach that exchange too. Their leases bring them back, so they are let go.
+            // Bind only rejected messages. Expired jobs reach the dead-letter exchange too, but they can be dropped,
+            // because they are claimed again when their leases expire.
             let rejected = table(&[
                 ("x-match", "all-with-x"),
                 ("x-first-death-reason", "rejected"),

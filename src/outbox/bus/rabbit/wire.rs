@@ -1,4 +1,4 @@
-//! A connection with its channels, and what the broker says on them unasked.
+//! An AMQP connection with its channels, and the notifications that the broker sends on them.
 
 use amqprs::{
     Ack, BasicProperties, Cancel, CloseChannel, Nack, Return,
@@ -12,10 +12,10 @@ use tokio::sync::mpsc;
 
 use super::{limits::PREFETCH, topology::Topology};
 
-/// Closes the connection before its channels, which would each start a handshake of their own.
+/// When dropped, it closes the connection before the channels, which would otherwise each start a close handshake.
 pub struct BrokerConnection {
     pub connection: Connection,
-    /// Its publishes are confirmed.
+    /// This channel has publisher confirms enabled.
     pub jobs: Channel,
     pub questions: Channel,
 }
@@ -24,7 +24,7 @@ impl Drop for BrokerConnection {
     fn drop(&mut self) {
         let connection = self.connection.clone();
         let channels = (self.jobs.clone(), self.questions.clone());
-        // With a hung broker, the heartbeat is what ends this.
+        // If the broker hangs, the heartbeat timeout ends this task.
         tokio::spawn(async move {
             let _ = connection.close().await;
             drop(channels);
@@ -51,12 +51,13 @@ pub async fn connect(
     }
     topology.declare(&wire.jobs).await?;
     wire.jobs.confirm_select(ConfirmSelectArguments::new(false)).await?;
-    // This is also what bounds amqprs's buffers.
+    // The prefetch limit also bounds amqprs's internal buffers.
     wire.jobs.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
     Ok(wire)
 }
 
-/// Whatever shows that the topology has gone ends the connection, since the next one declares it again.
+/// Forwards confirms. Any sign that an exchange or queue has gone ends the connection, because the next connection
+/// declares them again.
 struct ChannelListener(mpsc::Sender<BrokerEvent>);
 
 impl ChannelListener {
@@ -99,7 +100,7 @@ impl ChannelCallback for ChannelListener {
         .await;
     }
 
-    /// It comes before the job's confirm, which is therefore never counted.
+    /// A return arrives before the job's confirm and ends the connection, so that confirm is never counted.
     async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {
         self.tell(BrokerEvent::Broken("a job reached no queue".to_owned())).await;
     }
