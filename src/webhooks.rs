@@ -1,7 +1,8 @@
-//! Tells other systems what has happened: an app's endpoints by signed requests, and RabbitMQ by the feed.
+//! Sends events to other systems: to webhook endpoints as signed HTTP requests, and to RabbitMQ as the feed. Start at
+//! [`WebhookWorker`] or [`FeedConsumer`].
 //!
-//! Each is a destination of the outbox, whose jobs hold only references. Events are read when they are sent, so text
-//! that has been recalled since is never sent again.
+//! Each webhook and the feed is a destination of the outbox, whose jobs hold only references. Events are read when they
+//! are sent, so a retry never sends text that has since been recalled.
 
 mod endpoint;
 mod feed;

@@ -1,4 +1,5 @@
-//! One webhook. A try is one wave of requests, so it ends within one time limit.
+//! Posts events to one webhook's endpoint. A try sends all its requests concurrently, so it ends within one request
+//! timeout.
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ use crate::{
 };
 
 const EVENTS_PER_REQUEST: usize = 100;
-/// Web frameworks commonly refuse more than 100 kB. One event that is larger goes alone.
+/// Web frameworks commonly refuse bodies over 100 kB. A single event that exceeds this limit is sent alone.
 const REQUEST_BYTES: usize = 64 << 10;
 const REQUESTS_PER_TRY: usize = 4;
 const EVENTS_PER_TRY: usize = REQUESTS_PER_TRY * EVENTS_PER_REQUEST;
@@ -56,7 +57,7 @@ impl Endpoint {
         for (name, value) in self.signer.headers(request_id(batch), &body) {
             request = request.header(name, value);
         }
-        // The answer's body is never read: it could quote the events, or have no end.
+        // The response body is never read, because it could quote the events or be endless.
         let (kind, cause) = match request.body(body).send().await {
             Ok(answer) if answer.status().is_success() => return None,
             Ok(answer) => {
@@ -115,7 +116,7 @@ fn batches(mut items: &[OutgoingEvent]) -> Vec<&[OutgoingEvent]> {
     batches
 }
 
-/// The same whenever the same events go together.
+/// Derives the `webhook-id` from the events' ids, so a retry of the same batch has the same id.
 fn request_id(batch: &[OutgoingEvent]) -> String {
     let ids: String = batch.iter().map(|item| format!("{} ", item.id)).collect();
     format!("msg_{}", BASE64_URL_SAFE_NO_PAD.encode(&digest(&SHA256, ids.as_bytes()).as_ref()[..18]))

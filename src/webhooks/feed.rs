@@ -1,4 +1,5 @@
-//! The consumer of `feed` jobs. RabbitMQ is a dependency of our own, so its outage makes no job dead.
+//! The consumer of `feed` jobs. Unlike a webhook's endpoint, RabbitMQ is a dependency of Tidings itself, so its outage
+//! never makes a job dead.
 
 use std::sync::Arc;
 

@@ -1,7 +1,8 @@
-//! The retry policy for an app's endpoint, which may be slow, away for a day, or dislike one event.
+//! The retry policy for a webhook's endpoint, which may be slow, be down for a day, or reject one particular event.
 //!
-//! A refusal does not say which of those it is. So a refused job goes alone from then on, and is halved until each event
-//! does, while the breaker holds an endpoint that takes nothing to one try a second. Only age makes a job dead.
+//! No status code tells those cases apart reliably. So a refused job is no longer batched with others, and is halved
+//! after each refusal until every event is sent alone. In an outage that would multiply the requests, but the circuit
+//! breaker limits an endpoint that accepts nothing to one try a second. A job is marked dead only once it is old.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -19,10 +20,10 @@ const BACKOFF_FIRST: Duration = Duration::from_secs(1);
 
 const BACKOFF_MAX: Duration = Duration::from_secs(300);
 
-/// Short, since the breaker is what spares an endpoint that is away.
+/// This can be short, because the circuit breaker already protects an endpoint that is down.
 const UNREACHED_BACKOFF_MAX: Duration = Duration::from_secs(5);
 
-/// Up to this attempt, an endpoint that says that it is busy is believed.
+/// Up to this attempt, a job that gets a "busy" response is retried whole. After it, the response counts as a refusal.
 const TRUSTING_ATTEMPTS: i64 = 2;
 
 pub struct Miss {
@@ -33,19 +34,19 @@ pub struct Miss {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum MissKind {
-    /// There was too much for one try.
+    /// The events did not fit in one try, and were not sent.
     Untried,
     /// No connection was made, so no event can be at fault.
     Unreached,
-    /// It answered that it is overloaded or away.
+    /// The endpoint answered that it is overloaded or unavailable (429, 502 or 503).
     Busy,
-    /// It answered with another error, or not in time.
+    /// The endpoint answered with another error, or timed out.
     Refused,
 }
 
 pub type Parts<'a> = Vec<(Vec<EventRef>, RetryPlan<'a>)>;
 
-/// Says what becomes of the job's events that a try missed.
+/// Plans the retries of those events of `job` that are in `miss`.
 pub fn parts_of<'a>(job: &Job, miss: &'a Miss) -> Parts<'a> {
     let events = Vec::from_iter(job.events.iter().copied().filter(|event| miss.events.contains(event)));
     let part = |events: &[EventRef], retry_in, failures| {
@@ -65,9 +66,10 @@ pub fn parts_of<'a>(job: &Job, miss: &'a Miss) -> Parts<'a> {
     }
 }
 
-/// Marks the jobs dead that have failed for too long.
+/// Marks jobs dead that have been failing for too long.
 ///
-/// An unavailable endpoint gets one try a second, so most of a large backlog grows old without a try of its own.
+/// An unavailable endpoint gets one try a second, so most of a large backlog ages without ever being tried. While the
+/// breaker is open, age alone is therefore enough.
 pub async fn give_up_old_jobs(database: &Database, settings: &Settings, lanes: &Lanes) -> Result<()> {
     let created_before = Timestamp::now().minus(settings.webhook_delivery.give_up_seconds.get());
     for destination in stored_destinations(database).await? {
@@ -94,7 +96,7 @@ mod tests {
 
     #[test]
     fn a_miss_is_halved_or_waits_by_its_kind() {
-        // Each part's size, failures, and the most seconds that it may wait.
+        // `expected` has each part's size, its failure count, and its longest delay in seconds.
         for (kind, events, attempt, failures, expected) in [
             (MissKind::Untried, 5, 1, 0, vec![(5, 0, 0)]),
             (MissKind::Unreached, 5, 1, 0, vec![(5, 0, 1)]),

@@ -1,4 +1,4 @@
-//! Reads a job's events as they now stand, for an endpoint or for the feed.
+//! Reads the current state of a job's events, for a webhook or for the feed.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,6 @@ use crate::{
     push::Acknowledgements,
 };
 
-/// Reads a job's events, for whichever destination.
 pub struct EventSource {
     pub database: Database,
     pub signer: UrlSigner,
@@ -29,11 +28,11 @@ pub struct OutgoingEvent {
     pub json: String,
 }
 
-/// What is to be sent, and the events that cannot be read.
+/// The events to send, and those that could not be read.
 type LoadedEvents = (Vec<OutgoingEvent>, Vec<(EventRef, Error)>);
 
 impl EventSource {
-    /// A notice that names nobody is left out.
+    /// Reads and renders the events. An offline notice that would list no recipient is left out.
     pub async fn load(&self, references: &[EventRef]) -> Result<LoadedEvents> {
         let (notices, logged): (Vec<_>, Vec<_>) =
             references.iter().partition(|id| id.noticed_message().is_some());
@@ -51,7 +50,7 @@ impl EventSource {
         Ok((items, faulty))
     }
 }
-/// Each may have a thousand recipients.
+/// The batch is small because each notice may have a thousand recipients.
 const NOTICES_PER_READ: usize = 32;
 
 #[derive(Serialize)]
@@ -80,7 +79,7 @@ struct NoticeRecipient<'a> {
 }
 
 impl EventSource {
-    /// Makes `message.notify` events: each has a message, and the members for whom no device has acknowledged it.
+    /// Builds `message.notify` events. Each has a message, and the recipients with no device that has acknowledged it.
     async fn notices(&self, notices: &[EventRef]) -> Result<LoadedEvents> {
         let messages = Vec::from_iter(notices.iter().filter_map(|notice| notice.noticed_message()));
         let (mut messages, faulty) = addressed_events(&self.database, &self.signer, &messages).await?;

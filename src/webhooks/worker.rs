@@ -1,4 +1,5 @@
-//! Runs the jobs of one webhook, and records what its endpoint did not take.
+//! Runs the jobs of one webhook, and reschedules the events that its endpoint did not accept. These jobs never go
+//! through the broker.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,13 +18,14 @@ const TRIES_AT_ONCE: usize = 8;
 
 #[async_trait]
 pub trait WebhookTarget: Send + Sync {
-    /// Fails only if the events cannot be read.
+    /// Sends the events. It returns an error only if they cannot be read, and reports the endpoint's failures as
+    /// misses.
     async fn deliver(&self, events: &[EventRef]) -> Result<DeliveryOutcome>;
 }
 
-/// The events that are not among the misses are done.
+/// The result of one try. Events that are not in `misses` are done.
 pub struct DeliveryOutcome {
-    /// False also if there was nothing to send.
+    /// Whether the endpoint accepted any request. It is also false if there was nothing to send.
     pub any_taken: bool,
     pub misses: Vec<Miss>,
 }
@@ -37,7 +39,7 @@ pub struct WebhookWorker {
 }
 
 impl WebhookWorker {
-    /// It never ends. It may be dropped at any point, which leaves its jobs to their leases.
+    /// Runs for ever. The future may be dropped at any point, and its jobs are then retried when their leases expire.
     pub async fn run(&self) {
         loop {
             let jobs = self.lane.gather(self.lane.receive().await).await;
@@ -52,7 +54,8 @@ impl WebhookWorker {
         }
     }
 
-    /// A request that the lease aborted short would be blamed on the endpoint, and repeated though it arrived.
+    /// Whether the lease will outlast a request. Otherwise the lease could expire during the request, which would be
+    /// blamed on the endpoint and repeated even though it arrived.
     fn has_time_for(&self, job: &Job) -> bool {
         self.lane.lease_left(job) > Some(self.timeout)
     }
@@ -97,7 +100,8 @@ impl WebhookWorker {
         let mut breaker = self.lane.breaker();
         match misses.iter().find(|miss| miss.kind != MissKind::Untried) {
             _ if *any_taken => breaker.succeed(),
-            // Its own backoff paces it. Were it to count, events that are always refused would hold back the others.
+            // A single event that is refused again does not count against the breaker, because its own backoff paces
+            // it. Otherwise events that are always refused would hold back the others.
             Some(miss)
                 if miss.kind == MissKind::Refused && job.lease.failures > 0 && job.events.len() == 1 => {}
             Some(miss) => breaker.fail(&miss.cause),
