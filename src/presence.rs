@@ -1,4 +1,5 @@
-//! What connected users are told at once and is never stored: who is online, and signals such as typing.
+//! Ephemeral updates for connected users, which are never stored: who is online, and signals such as typing. Start at
+//! [`PresenceTracker`] or [`Signals`].
 
 mod signals;
 mod tracker;

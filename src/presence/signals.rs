@@ -1,4 +1,4 @@
-//! Signals go to the other members who are connected now. They are never stored, recorded or sent again.
+//! Sends signals to the other members who are connected now. A signal is never stored, put in a ledger or resent.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -77,7 +77,7 @@ impl Signals {
         };
         let frame = signal_frame(&name, Some(id), sender.as_ref().map(|user| &user.id), data);
         let sender = sender.map_or(UserKey::SYSTEM, |user| user.key);
-        // What Redis does not take is lost, as any signal may be.
+        // Signals are best effort, so a Redis failure is ignored.
         if members.is_channel() {
             let _ = self
                 .relay
@@ -89,7 +89,8 @@ impl Signals {
         Ok(())
     }
 
-    /// Tells the others that a user's read mark has moved. A channel is not told, nor is anyone whom they block.
+    /// Tells the other members that a user's read mark has moved. Nothing is sent in a channel, or to anyone whom the
+    /// user has blocked.
     pub async fn send_read(&self, user: User, id: &ConversationId, read_seq: Seq) {
         if let Ok((members, _)) = self.members.current(&Caller::User(user.clone()), id).await
             && !members.is_channel()

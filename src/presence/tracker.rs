@@ -1,6 +1,8 @@
-//! Who is online: whoever has a route. A hello or a close only prompts a look at the routes, so an old socket's
-//! end cannot mark a reconnected user offline. Every so often all who are watched get that look, which is what
-//! notices a replica that was killed.
+//! Tracks who is online, which means having a route, and notifies the connections that watch them.
+//!
+//! A hello or a close only triggers a lookup of the user's routes, so an old socket that closes cannot mark a
+//! reconnected user offline. All watched users are also looked up every 10 s, which is how the users of a killed
+//! replica are noticed.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -24,7 +26,8 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_millis(250);
-/// With a replica's lease of 10 s, this is well within the 30 s in which its users must show offline.
+/// Together with a replica's lease of 10 s, this is well within the 30 s in which a dead replica's users must show as
+/// offline.
 const FULL_LOOK_PAUSE: Duration = Duration::from_secs(10);
 const USERS_PER_LOOK: usize = 512;
 
@@ -39,7 +42,7 @@ pub struct Presence {
 #[derive(Default)]
 pub struct Watches {
     state: Mutex<WatchState>,
-    /// One look at a time, or an older answer could overwrite a newer.
+    /// Serialises lookups, so that an older result cannot overwrite a newer one.
     looking: tokio::sync::Mutex<()>,
 }
 
@@ -51,13 +54,13 @@ struct WatchState {
 
 struct Watched {
     id: UserId,
-    /// `None` until the first look, which is no change.
+    /// `None` until the first lookup, whose result is not reported as a change.
     online: Option<bool>,
     watchers: HashMap<ConnectionId, Arc<Mailbox>>,
 }
 
 impl Watches {
-    /// Returns those who have not been looked at yet.
+    /// Replaces the users whom a connection watches, and returns those whose state has not been looked up yet.
     fn replace(&self, mailbox: &Arc<Mailbox>, users: Vec<User>) -> Vec<UserKey> {
         let WatchState { watched, by_connection, .. } = &mut *self.state.lock();
         let before = by_connection.remove(&mailbox.id());
@@ -87,8 +90,9 @@ pub struct Watchlist {
 }
 
 impl Watchlist {
-    /// Replaces whose changes this connection is told of. Strangers are passed over. The full rule is applied to
-    /// each change, so a watch takes effect when its user first writes or reads.
+    /// Replaces the set of users whom this connection watches. Users whose profiles the watcher may not see are
+    /// ignored. The full presence rule is checked at each change, so a watch that it does not allow yet takes effect
+    /// once the watched user first writes or reads.
     pub async fn replace(&self, user: User, ids: BTreeSet<UserId>) -> Result<()> {
         let limit = self.tracker.watched_max;
         if ids.len() > limit {
@@ -116,7 +120,7 @@ pub struct PresenceTracker {
 }
 
 impl PresenceTracker {
-    /// Leaves out those whom the caller may not see.
+    /// Returns the users' presence, leaving out those whom the caller may not see.
     pub async fn of_users(&self, caller: &Caller, ids: BTreeSet<UserId>) -> Result<Vec<Presence>> {
         let mut users = self.known(caller, ids).await?;
         if let Some(watcher) = caller.user() {
