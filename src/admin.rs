@@ -1,4 +1,6 @@
-//! What an operator or an app's backend asks that spans modules. Only an export shows message content.
+//! The operations for operators and backends that span several modules: status, diagnostics, audit, replay, message
+//! tracing, export, erasure and pruning. Each has its own type, such as [`StatusReporter`] or [`Replayer`]. Only an
+//! export reveals message content.
 
 mod audit;
 mod diagnostics;

@@ -1,4 +1,8 @@
-//! Walks everything that is stored, in small batches that take no lock, and names what breaks an invariant.
+//! Scans everything that is stored, in small batches that take no lock, and reports violations of the invariants.
+//!
+//! The audit takes no snapshot, because a long read transaction would hold back SQLite's WAL checkpoints and MySQL's
+//! purge. Every value that it compares only moves forwards, so it reads each pair in the order in which concurrent
+//! traffic cannot cause a false alarm.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,7 +28,7 @@ use crate::{
     telemetry::metric,
 };
 
-/// A request stops after the batch that reaches either of these, and says where to go on.
+/// A request stops after the batch that reaches either of these limits, and returns a cursor to continue from.
 const TIME_PER_REQUEST: Duration = Duration::from_secs(10);
 const VIOLATIONS_MAX: usize = 1000;
 
@@ -60,7 +64,7 @@ struct Violation {
     device: Option<DeviceId>,
 }
 
-/// The passes in their order, each with how far it has come.
+/// The audit's passes in order, each with the position that it has reached.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum AuditPosition {
     Logs(AuditMark),
@@ -166,7 +170,8 @@ impl Auditor {
 }
 
 impl AuditOutcome {
-    /// Without the database there is no audit. Without anything else, the rest of it is still worth having.
+    /// Marks a part as skipped if its service is unavailable, because the rest of the audit is still useful. A database
+    /// error fails the whole audit.
     fn or_skip<T: Default>(&mut self, part: &'static str, checked: Result<T>) -> Result<T> {
         match checked {
             Err(error @ (Error::ServiceUnavailable { .. } | Error::Unavailable(_))) => {

@@ -1,7 +1,7 @@
 //! A snapshot of one replica that is safe to attach to a bug report.
 //!
-//! It is built from numbers, flags and this program's own words. No text from elsewhere is let in, so there
-//! is nothing to mask.
+//! It contains only numbers, flags and text that this program generates. No external text is included, so there is
+//! nothing to redact.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ use crate::{
     telemetry::{Telemetry, Trouble, Usage, recent_errors},
 };
 
-/// The probes run side by side, and whoever asks waits 2 s for them all.
+/// The probes run concurrently, and must finish within the 2 s that the caller waits.
 const PROBE_TIME_LIMIT: Duration = Duration::from_millis(1500);
 
 type Probed<T> = std::result::Result<T, Trouble>;
@@ -35,7 +35,7 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
-    /// Answers in time whatever is away or hung.
+    /// Returns the snapshot in time even if a dependency is unavailable or hangs.
     pub async fn diagnostics(&self) -> Value {
         let (database, replicas, outbox, queues, opensearch) = tokio::join!(
             probe(self.services.database.ping()),
@@ -94,7 +94,7 @@ fn health<T>(probed: Option<&Probed<T>>) -> Value {
     }
 }
 
-/// Every secret, address and path is text, so none is left.
+/// Keeps only the numeric and boolean settings. That removes every secret, address and path, which are all strings.
 fn numbers_and_flags(settings: Value) -> Option<Value> {
     match settings {
         Value::Number(_) | Value::Bool(_) => Some(settings),

@@ -1,6 +1,8 @@
-//! Erases users. Every step is safe to repeat, so whichever replica holds the lease just starts from the top.
+//! Erases users. An erasure stores no progress: its only state is one column of the user's row. Every step is
+//! idempotent, so whichever replica holds the lease starts from the beginning.
 //!
-//! Memberships go first: from then on the user can add nothing, so one pass over the rest is enough.
+//! Memberships are removed first. From then on the message writer's check under the conversation lock rejects the
+//! user's sends, whatever any replica has cached, so one pass over the remaining data is enough.
 
 use std::{sync::Arc, time::Duration};
 
@@ -60,7 +62,7 @@ impl ResumableTask for Eraser {
         erase_membership_records(&self.database, user.key).await?;
         erase_timeline(&self.database, user.key).await?;
 
-        // What needs another service comes late, so that its outage keeps the least.
+        // The steps that need another service come late, so that its outage leaves as little data as possible unerased.
         self.files.release_uploads(user.key).await?;
         while self.files.collect_some(Some(user.key)).await? {
             self.check_still_ours(user, lease).await?;
@@ -93,7 +95,8 @@ impl Eraser {
         }
     }
 
-    /// Another replica may have finished the erasure while this one was held up, and the id may be in use again.
+    /// Renews the lease, and checks that the erasure is still pending. Another replica may have finished it while this
+    /// one was stalled, and the user's id may be in use again.
     async fn check_still_ours(&self, user: &User, lease: &TaskLease<'_>) -> Result<()> {
         lease.renew().await?;
         if self.identity.is_being_erased(user.key).await? { Ok(()) } else { Err(TAKEN_OVER) }

@@ -1,4 +1,5 @@
-//! Writes out all that is stored of one user, a page at a time. It is no snapshot: they may go on chatting meanwhile.
+//! Exports all the data stored about one user, a page at a time. The export is not a snapshot, so it may include
+//! changes that the user makes meanwhile.
 
 use std::sync::Arc;
 
@@ -104,7 +105,8 @@ where
 }
 
 async fn write<T: Serialize>(pages: &Pages, kind: &str, items: impl IntoIterator<Item = T>) -> Result<()> {
-    // Metadata keeps the line breaks that it was sent with. In JSON, a raw one is never part of a string.
+    // Metadata keeps the line breaks that it was sent with, which would break the one-record-per-line format. Replacing
+    // them is safe, because a JSON string never contains a raw line break.
     let line =
         |data| serde_json::to_string(&Line { kind, data }).map(|json| json.replace(['\n', '\r'], " ") + "\n");
     let page = items.into_iter().map(line).collect::<Result<String, _>>().map_err(Error::fault)?;

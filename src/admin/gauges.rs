@@ -12,7 +12,7 @@ use crate::{
     telemetry::{Usage, metric},
 };
 
-/// However slow the reads were, an outage's end is seen this soon.
+/// After a slow read of the backlogs the pause grows, but only to this, so that the end of an outage is seen soon.
 const STRETCHED_PAUSE_MAX: Duration = Duration::from_secs(10);
 
 pub struct Gauges {
@@ -22,7 +22,7 @@ pub struct Gauges {
 }
 
 impl Gauges {
-    /// Each source by itself, so that one which hangs leaves the others fresh.
+    /// Polls each source in its own loop, so that one that hangs does not make the others stale.
     pub async fn run(&self, pause: Duration, stop: &CancellationToken) {
         let own = async {
             loop {

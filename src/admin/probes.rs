@@ -1,4 +1,4 @@
-//! What the status, the diagnostics and the gauges all look at.
+//! The dependencies that the status, the diagnostics and the gauges all inspect.
 
 use std::sync::Arc;
 

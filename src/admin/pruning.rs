@@ -1,6 +1,8 @@
-//! Drops the records of delivery that are older than timelines: events' recipients, and devices' skips.
+//! Prunes delivery records that are older than the timelines' retention: the recipient lists that are packed on events'
+//! rows, and devices' skipped ranges.
 //!
-//! Receipts outlive them, because each member keeps the last pruned event that they had acknowledged.
+//! Delivery receipts survive this, because the last pruned event that each member had acknowledged is saved on the
+//! member's row.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -16,11 +18,11 @@ use crate::{
     push::{Acknowledgements, prune_skips},
 };
 
-/// A pass looks at every conversation, so there are this many in the time that timelines are kept: one a day.
+/// A pass visits every conversation, so only this many run in one retention period. By default that is one a day.
 const PASSES_PER_RETENTION: u32 = 30;
-/// Replicas below it would show no receipts for a pruned message.
+/// Pruning waits for this level, because older replicas would show no receipts for a pruned message.
 const FEATURE_LEVEL: i64 = 3;
-/// Between two transactions, so that a large backlog leaves the database to sends.
+/// The pause between transactions, so that a large backlog does not starve sends of database time.
 const PAUSE: Duration = Duration::from_millis(5);
 
 pub struct Pruner {
@@ -55,7 +57,7 @@ impl Pruner {
             }
             after = last;
         }
-        // After the events, whose deliveries are judged by the skips.
+        // Skipped ranges are pruned after the events, because they are needed to tell which events were delivered.
         prune_skips(&self.database).await?;
         prune_silences(&self.database).await
     }

@@ -1,6 +1,7 @@
 //! Runs jobs again, or rebuilds them from the log, a small transaction at a time.
 //!
-//! A replay only makes jobs. Their consumers decide who sees what, as of when they run, and have no second effect.
+//! A replay only creates or revives jobs. Their consumers apply the visibility rules at the time that they run, and are
+//! idempotent.
 
 use std::{collections::BTreeSet, num::NonZeroUsize, sync::Arc, time::Duration};
 
@@ -21,10 +22,10 @@ use crate::{
 
 const IDS_MAX: usize = 1000;
 const EVENTS_PER_STEP: usize = 512;
-/// A request stops at whichever of these it reaches first, and says where to go on.
+/// A request stops at whichever of these limits it reaches first, and returns a cursor to continue from.
 const EVENTS_PER_REQUEST: usize = 100_000;
 const TIME_PER_REQUEST: Duration = Duration::from_secs(4);
-/// Replicas' clocks stamp events, so along a log the times may fall back by this much.
+/// Events are timestamped by different replicas' clocks, so times along a log may go backwards by up to this much.
 const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 /// Give `ids`; or `destination` with one of `state`, `conversation_id` and `since`.
@@ -73,7 +74,7 @@ enum Selection {
     Period { destination: Destination, since: Timestamp, until: Timestamp },
 }
 
-/// The last thing that a replay has finished with. It is the content of the replay's cursor.
+/// The last item that a replay has processed. This is what the replay's cursor encodes.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum ReplayPosition {
     Job(JobId),
@@ -107,7 +108,7 @@ impl Replayer {
                 break Ok(Replayed { tally, next: place.as_ref().map(Cursor::at) });
             }
         };
-        // One that failed half way has had its effect too.
+        // Log failures too, because a replay that failed midway has already had some effect.
         let Tally { events, jobs } = tally;
         let finished = outcome.is_ok() && place.is_none();
         tracing::info!(%asked, events, jobs, finished, "replay");
@@ -161,7 +162,7 @@ impl Replayer {
         })
     }
 
-    /// Deals with about `count` events past `place`. Returns the place reached, unless that was the end.
+    /// Processes about `count` events past `place`. Returns the position reached, or `None` at the end.
     async fn step(
         &self,
         selection: &Selection,

@@ -104,7 +104,7 @@ pub struct StatusReporter {
 }
 
 impl StatusReporter {
-    /// Answers with every dependency away: that is when it is needed most.
+    /// Returns a status even if every dependency is unavailable, because that is when it is needed most.
     pub async fn status(&self) -> Status {
         let queues = OptionFuture::from(self.services.rabbit.as_ref().map(|rabbit| rabbit.queues()));
         let (replicas, outbox, erasures, reindex, last_loss, queues, opensearch) = tokio::join!(
@@ -116,7 +116,8 @@ impl StatusReporter {
             queues,
             self.services.index.check()
         );
-        // The database counts as up only if all three were read, so that no `reindex` or `last_loss` then means none.
+        // The database counts as up only if all three reads succeeded. So while it is up, an absent `reindex` or
+        // `last_loss` means that there is none.
         let (replicas, reindex, last_loss) = match (reindex, last_loss) {
             (Ok(progress), Ok(loss)) => (replicas, progress, loss),
             (Err(error), _) | (_, Err(error)) => (Err(error), None, None),
