@@ -1,6 +1,8 @@
-//! HTTP and WebSocket, in and out. The only module that knows axum; it holds no SQL and no rules of chat.
+//! The HTTP and WebSocket server. Start at [`routers`], which builds the routes, and [`serve`], which accepts
+//! connections.
 //!
-//! A handler extracts, makes a call, and shapes the reply. Every refusal leaves through [`problem`].
+//! This is the only module that uses axum, and it holds no SQL and no chat rules. A handler extracts its arguments,
+//! calls a service and builds the response. Every error becomes a response in [`problem`].
 
 mod connection;
 mod http;

@@ -1,4 +1,8 @@
-//! What one connection holds, and whom that counts against.
+//! Tracks the memory that one connection uses, and charges it to a user or an address.
+//!
+//! Input is counted as it is read from the TCP socket, by [`Metered`]. hyper and tungstenite expose nothing of a
+//! request head or a frame until it is complete, so an unauthenticated client could otherwise pin memory with
+//! unfinished ones.
 
 use std::{
     io,
@@ -18,18 +22,18 @@ use super::limits::{Capacity, Claim, Holder};
 use crate::model::{Error, UserKey};
 
 pub const HEAD_BYTES_MAX: usize = 64 << 10;
-/// All that a socket may send before its `hello` is taken: the longest token, and a little more.
+/// The most that a WebSocket may send until its `hello` is accepted: the longest token, plus some slack.
 const GREETING_BYTES_MAX: usize = 20 << 10;
-/// About what a connection's task and first buffers take.
+/// The approximate size of a connection's task and initial buffers.
 const BASE_BYTES: usize = 16 << 10;
-/// What a signed-in socket may hold uncounted. `limits.sockets` bounds that.
+/// How much a signed-in WebSocket may buffer without being charged. `limits.sockets` bounds the total.
 const SOCKET_FREE_BYTES: usize = 32 << 10;
-/// Memory is claimed in steps, so that most reads and answers change no claim.
+/// Memory is claimed in steps of this size, so that most reads and responses do not touch the shared budget.
 const STEP_BYTES: usize = 4 << 10;
 
 pub struct Connection {
     pub(super) peer: IpAddr,
-    /// Cancelled when a budget needs its room.
+    /// Cancelled when a budget evicts this connection.
     pub(super) evicted: CancellationToken,
     body_bytes_max: usize,
     usage: Mutex<ConnectionUsage>,
@@ -37,10 +41,10 @@ pub struct Connection {
 
 #[derive(Clone, Copy, PartialEq)]
 enum ConnectionStage {
-    /// It has sent nothing, and has no buffers yet.
+    /// The client has sent nothing, so no buffers are allocated yet.
     Silent,
     Http,
-    /// A socket before its `hello`.
+    /// A WebSocket whose `hello` has not been accepted yet.
     Greeting,
     SignedIn,
 }
@@ -48,9 +52,9 @@ enum ConnectionStage {
 struct ConnectionUsage {
     stage: ConnectionStage,
     holder: Holder,
-    /// Bytes read since the last request was answered, or the last message was whole.
+    /// Bytes read since the last response, or since the last complete WebSocket message.
     input: usize,
-    /// The size to which input has made the read buffer grow. It never shrinks.
+    /// The size to which the read buffer has grown. The buffer never shrinks.
     buffer: usize,
     output: usize,
     claimed: usize,
@@ -58,7 +62,7 @@ struct ConnectionUsage {
     memory: Claim,
 }
 
-/// Output that counts against its connection until this is dropped.
+/// A guard that charges output bytes to a connection until it is dropped.
 pub struct Held {
     connection: Arc<Connection>,
     bytes: usize,
@@ -89,7 +93,7 @@ impl Connection {
         Arc::new(connection)
     }
 
-    /// Counts it against `holder` from now on, as their newest connection.
+    /// Charges the connection to `holder` from now on. It counts as their newest connection, so it is evicted last.
     pub(super) fn serve(&self, holder: Holder) {
         let usage = &mut *self.usage.lock();
         usage.holder = holder;
@@ -107,7 +111,8 @@ impl Connection {
         self.serve(Holder::User(user));
     }
 
-    /// Call when a request has been answered, or a socket's message is whole. Returns the bytes that it took.
+    /// Resets the input count and returns it. Call this when a request has been answered or a WebSocket message is
+    /// complete.
     pub(super) fn finish_input(&self) -> usize {
         self.change(|usage| {
             let buffer_max =
@@ -117,7 +122,8 @@ impl Connection {
         })
     }
 
-    /// For a ping or a pong, which may come in the middle of a message.
+    /// Subtracts a ping or a pong from the input count. These can arrive between the fragments of a message, so they
+    /// must not reset it.
     pub(super) fn discount_input(&self, bytes: usize) {
         self.change(|usage| usage.input = usage.input.saturating_sub(bytes));
     }
@@ -127,7 +133,7 @@ impl Connection {
         Held { connection: self.clone(), bytes }
     }
 
-    /// The same bytes, which count against this connection until they have been written.
+    /// Wraps `bytes` so that they are charged to this connection until they have been written.
     pub(super) fn hold_until_written(self: &Arc<Self>, bytes: Bytes) -> Bytes {
         struct Counted {
             bytes: Bytes,
@@ -153,7 +159,7 @@ impl Connection {
             ConnectionStage::Greeting if input > GREETING_BYTES_MAX => {
                 format!("a socket may send at most {GREETING_BYTES_MAX} bytes up to its `hello`")
             }
-            // The limit on a message counts only its payload.
+            // tungstenite's message size limit counts only the payload, not the headers of the fragments.
             ConnectionStage::SignedIn if input > HEAD_BYTES_MAX + 2 * self.body_bytes_max => {
                 "the message comes in too many fragments".to_owned()
             }
@@ -173,7 +179,7 @@ impl Connection {
     }
 
     fn memory_of(&self, usage: &ConnectionUsage) -> usize {
-        // Input beyond this is an upload, which is streamed, or is dropped.
+        // Input beyond this cap is not buffered: it is either a streamed upload or a body that is being discarded.
         let input = usage.buffer.max(usage.input.min(HEAD_BYTES_MAX + self.body_bytes_max));
         let bytes = match usage.stage {
             ConnectionStage::Silent => 0,
@@ -190,7 +196,8 @@ impl Drop for Held {
     }
 }
 
-/// Tells the connection what is read from it. That counts input which neither HTTP nor the socket has yet shown us.
+/// A reader that reports every byte to its [`Connection`], including input that hyper or tungstenite is still
+/// buffering.
 pub struct Metered<R>(pub R, pub Arc<Connection>);
 
 impl<R: AsyncRead + Unpin> AsyncRead for Metered<R> {

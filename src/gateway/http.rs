@@ -1,4 +1,4 @@
-//! HTTP. `stack` has every layer in the order in which a request meets it, and `routes` has the handlers.
+//! The HTTP API. Start at `stack`, which lists the middleware in request order. The handlers are in `routes`.
 
 mod address;
 mod admission;

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 
 use crate::model::{Error, Result};
 
-/// A JSON object whose values are not decoded yet. Skipping over them takes no stack, however deep they are.
+/// A JSON object whose values are not decoded yet. Skipping a value does not recurse, so deep nesting cannot overflow
+/// the stack.
 pub struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'a> Fields<'a> {
@@ -40,7 +41,7 @@ impl<'a> Fields<'a> {
 
 fn blame(path: &str, error: &serde_json::Error) -> Error {
     let message = error.to_string();
-    // The position counts from the start of the field's value, so it would only mislead.
+    // Drop the line and column. They are relative to the field's value, not to the body, so they would mislead.
     let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
     let message = match message {
         "unexpected end of hex escape" | "lone leading surrogate in hex escape" => "holds a lone surrogate",

@@ -1,4 +1,4 @@
-//! Readiness, and the order in which the gateway stops.
+//! The gateway's readiness check and graceful shutdown.
 
 use std::time::Duration;
 
@@ -10,12 +10,12 @@ use crate::{
     platform::Database,
 };
 
-/// At shutdown, a request or a socket gets this long to finish. A send is answered within it.
+/// How long a request or a WebSocket gets to finish at shutdown. It is long enough for a send to be answered.
 pub const FINISH_TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Lifecycle {
     database: Database,
-    /// When `/readyz` last heard from the database, and what it heard.
+    /// When the last database ping for `/readyz` finished, and its result.
     last_ping: tokio::sync::Mutex<Option<(Instant, Result<()>)>>,
     /// Every connection's task.
     pub(super) connections: TaskTracker,
@@ -33,7 +33,7 @@ impl Lifecycle {
         if self.draining.is_cancelled() {
             return Err(Error::Unavailable("this replica is shutting down"));
         }
-        // Anyone may ask, so those who ask at the same time share one look at the database.
+        // `/readyz` is unauthenticated, so concurrent requests share one database ping.
         let asked_at = Instant::now();
         let mut last = self.last_ping.lock().await;
         let outcome = match last.take().filter(|(ended_at, _)| *ended_at > asked_at) {
@@ -46,17 +46,17 @@ impl Lifecycle {
         last.insert(outcome).1.clone()
     }
 
-    /// Fails readiness, and goes on serving.
+    /// Makes the readiness check fail, while requests are still served.
     pub fn begin_draining(&self) {
         self.draining.cancel();
     }
 
-    /// Stops accepting, and closes each socket with 1012.
+    /// Stops accepting connections, and closes each WebSocket with code 1012.
     pub fn begin_closing(&self) {
         self.closing.cancel();
     }
 
-    /// Does what [`Lifecycle::begin_closing`] does, and waits for the requests under way.
+    /// Calls [`Lifecycle::begin_closing`], and waits for in-flight requests.
     pub async fn close(&self) {
         self.begin_closing();
         self.connections.close();

@@ -1,4 +1,5 @@
-//! What one client may hold of this replica: connections, memory, and its share of the reads.
+//! Limits what one client can use of this replica. [`Capacity`] covers connections and memory, and [`RateLimits`]
+//! covers request rates and the fair queueing of reads.
 
 mod budget;
 mod capacity;

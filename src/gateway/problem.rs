@@ -1,4 +1,4 @@
-//! The one place where an error becomes a status and a code, and where it is logged.
+//! Maps each error to an HTTP status and an error code, and logs it. No other place does either.
 
 use std::{any::Any, sync::LazyLock};
 
@@ -17,7 +17,7 @@ use crate::{
     telemetry::TraceId,
 };
 
-/// A detail can quote the request, which can be long.
+/// `detail` is truncated to this size, because it can quote a long request.
 const DETAIL_BYTES_MAX: usize = 512;
 
 /// An error, as RFC 9457 has it.
@@ -67,7 +67,7 @@ impl Problem {
     }
 }
 
-/// Each kind has an allowance, so that neither an outage nor a broken client can flood the log.
+/// Logs an error. Logging is rate limited per status, so that neither an outage nor a broken client can flood the log.
 fn log(status: StatusCode, code: &str, error: &Error, trace_id: TraceId) {
     static ALLOWANCE: LazyLock<RateLimit> =
         LazyLock::new(|| RateLimit::new(true, Count::new(20), Count::new(200), "too many log lines"));

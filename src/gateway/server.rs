@@ -1,4 +1,4 @@
-//! Accepts connections, within a bound, until the gateway closes.
+//! The accept loop, and the HTTP/1 setup of each connection.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,8 +24,8 @@ use super::{
     limits::Holder,
 };
 
-/// Covers both a slow request head and an idle connection. It is longer than balancers' usual 60 s, so that
-/// they close first and never send a request into a closing connection.
+/// The timeout for both a slow request head and an idle connection. It exceeds the usual 60 s of load balancers, so
+/// that the balancer closes first and never sends a request into a closing connection.
 const HEAD_TIME_LIMIT: Duration = Duration::from_secs(75);
 
 pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Router) {
@@ -41,8 +41,8 @@ pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Route
             let closing = lifecycle.closing.clone();
             let evicted = connection.evicted.clone();
             lifecycle.connections.spawn(evicted.run_until_cancelled_owned(async move {
-                // A connection that says nothing gets no buffers. `readable` would not do, since tokio takes a new
-                // connection to be readable until a read shows otherwise.
+                // Allocate no buffers until the client sends something. `readable` would not work here, because tokio
+                // assumes that a new connection is readable until a read shows otherwise.
                 if let Some(Ok(Ok(1))) =
                     closing.run_until_cancelled(timeout(HEAD_TIME_LIMIT, stream.peek(&mut [0]))).await
                 {
@@ -63,7 +63,7 @@ async fn converse(
 ) {
     tune(&stream);
     let (reader, writer) = stream.into_split();
-    // Or a client that asks for a long answer and never reads it would keep its slot for ever.
+    // Without a write timeout, a client that never reads a long response would keep its slot for ever.
     let mut writer = TimeoutWriter::new(writer);
     writer.set_timeout(Some(stall_limit));
     let stream = tokio::io::join(Metered(reader, connection.clone()), Box::pin(writer));
@@ -71,7 +71,8 @@ async fn converse(
     let asking = connection.clone();
     let service = router
         .map_request(move |mut request: Request<Incoming>| {
-            // A proxy's connection carries one user's request after another's.
+            // A proxy reuses one connection for many users, so each request is charged to the address until it
+            // authenticates.
             asking.serve(Holder::address(asking.peer));
             request.extensions_mut().insert(asking.clone());
             request
@@ -86,7 +87,7 @@ async fn converse(
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIME_LIMIT)
         .max_buf_size(HEAD_BYTES_MAX)
-        // Otherwise hyper may copy an answer into a buffer of its own, which nothing counts.
+        // Without vectored writes, hyper may copy a response into its own buffer, which the memory budget cannot see.
         .writev(true)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))
         .with_upgrades();
@@ -99,7 +100,8 @@ async fn converse(
 
 fn tune(stream: &TcpStream) {
     let _ = stream.set_nodelay(true);
-    // Linux would take megabytes for a client that does not read. This limits only what it has not yet sent.
+    // Linux would buffer megabytes for a client that does not read. This option limits only unsent bytes, not those in
+    // flight.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(32 << 10);
 }

@@ -1,5 +1,7 @@
-//! `GET /v1/ws`. One task runs a socket's three loops side by side: it reads frames, lets the session
-//! deliver, and writes what those two queue. Whichever ends first gives the close code.
+//! The WebSocket endpoint, `GET /v1/ws`. Start at [`open_socket`].
+//!
+//! One task runs three loops for each socket: the reader handles client frames, the session delivers events, and the
+//! writer sends what those two queue. The first loop to end determines the close code.
 
 mod close;
 mod frames;
@@ -46,7 +48,7 @@ pub async fn open_socket(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
     let bytes_max = services.settings.limits.body_bytes.get();
-    // Taken now, so that a shutdown waits for a socket that is still being upgraded.
+    // The token is taken before the upgrade, so that shutdown also waits for a socket that is still upgrading.
     let tracked = services.lifecycle.connections.token();
     Ok(upgrade
         .map_err(|rejection| Error::invalid(rejection.body_text()))?
@@ -54,7 +56,7 @@ pub async fn open_socket(
         .write_buffer_size(WRITE_BUFFER_BYTES)
         .max_message_size(bytes_max)
         .max_frame_size(bytes_max)
-        // Split here, which moves the socket to the heap: an async function would keep room for it twice.
+        // Splitting moves the socket to the heap. Passed whole, it would take up space twice in the future of `run`.
         .on_upgrade(move |socket| run(services, connection, socket.split(), tracked)))
 }
 
@@ -82,12 +84,12 @@ async fn converse(
     stream: &mut SplitStream<WebSocket>,
     writer: &mut SocketWriter,
 ) -> Result<Close, Close> {
-    // Boxed, as are the other steps that come once: an idle connection should not hold their room.
+    // Steps that run only once are boxed, so that they do not enlarge the future of an idle connection.
     let Greeted { signed_in, mut session, ready, slot: _slot } =
         Box::pin(greeting::greet(services, connection, stream, writer)).await?;
     writer.watch_backlog(session.handle().mailbox);
     queue.try_send(ready).expect("the queue is empty");
-    // That of the latest token, since a revocation spares those that came after it.
+    // `pass` tracks the latest token, because a revocation does not affect tokens that were issued after it.
     let user = signed_in.user.clone();
     let pass = Mutex::new(signed_in.pass);
     let mut reader = SocketReader::new(services, connection, signed_in, &pass, session.handle(), queue);
@@ -96,15 +98,15 @@ async fn converse(
             services.lifecycle.closing.child_token().cancelled_owned().await;
             Box::pin(sleep(FINISH_TIME_LIMIT)).await;
         });
-        // Apart from the reader, which a client can hold up by not reading.
+        // This runs separately from the reader, which a client can block by not reading its replies.
         let refused = pin!(services.identity.until_refused(&user, &pass));
         let evicted = pin!(connection.evicted.cancelled());
         let delivering = pin!(session.run(queue));
         let reading = pin!(reader.run(stream));
         let writing = pin!(writer.run());
         tokio::select! {
-            // The session early: it can hold a shared permit, and a flood of frames must not starve it.
-            // The writer last, so that what the others queue leaves in the same poll.
+            // The session is polled before the reader, because it can hold a shared permit and a flood of frames must
+            // not starve it. The writer is polled last, so that what the others queue is written in the same poll.
             biased;
             refusal = when_woken(refused) => refusal.into(),
             () = when_woken(evicted) => Close::evicted(),

@@ -1,4 +1,4 @@
-//! Gives each request a trace id, which its span, its log lines and its error share, and times it.
+//! Times each request, and gives it a trace id that its span, its log lines and its error response share.
 
 use std::sync::Arc;
 
@@ -12,14 +12,14 @@ use tracing::Instrument;
 
 use crate::telemetry::{TraceId, TraceParent, fail_if, metric, root_span};
 
-/// Any other would let a client make up a label.
+/// Other methods are labelled `other`, so that a client cannot create new metric labels.
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 
 tokio::task_local! {
     static TRACE_ID: TraceId;
 }
 
-/// The id of the request being handled.
+/// The trace id of the request being handled.
 pub fn current() -> TraceId {
     TRACE_ID.try_with(|id| *id).unwrap_or_else(|_| TraceId::generate())
 }
@@ -27,7 +27,7 @@ pub fn current() -> TraceId {
 pub async fn traced(request: Request, next: Next) -> Response {
     let given = request.headers().get("traceparent").and_then(|header| header.to_str().ok());
     let caller = given.and_then(TraceParent::parse);
-    // The route's template, not the path: a path holds the app's ids.
+    // Use the route template, because the actual path contains the app's ids.
     let route: Arc<str> =
         request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).into();
     let method = METHODS.into_iter().find(|method| request.method() == *method).unwrap_or("other");
@@ -40,7 +40,7 @@ pub async fn traced(request: Request, next: Next) -> Response {
         http.response.status_code = tracing::field::Empty
     );
     let trace_id = TraceParent::of(&span).or(caller).map_or_else(TraceId::generate, TraceParent::trace_id);
-    // At the level of errors, so that no log level keeps a line and drops its context.
+    // The span is at error level, so that every line that is logged has its context, whatever the log level.
     let logged = tracing::error_span!("request", %trace_id, method, route = &*route);
     let handle = async {
         let started = Instant::now();

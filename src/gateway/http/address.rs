@@ -1,4 +1,4 @@
-//! Which address a request comes from. Only a configured proxy is believed about that.
+//! Determines the client's IP address. `X-Forwarded-For` is trusted only from a configured proxy.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -25,7 +25,8 @@ impl FromRequestParts<RouterState> for ClientAddress {
     }
 }
 
-/// Each proxy appends its own peer. So the list is read from its end, and all before the first stranger is their own word.
+/// Each proxy appends its peer's address, so the list is read from the end, up to the first address that is not a
+/// trusted proxy. The entries before that one come from the client and may be forged.
 fn client_address(peer: IpAddr, headers: &HeaderMap, proxies: &[Network]) -> IpAddr {
     let lines = headers.get_all("x-forwarded-for").into_iter().rev();
     let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b',')).map_while(parse);
@@ -38,7 +39,7 @@ fn client_address(peer: IpAddr, headers: &HeaderMap, proxies: &[Network]) -> IpA
     address
 }
 
-/// Some proxies add the port.
+/// Parses one entry of `X-Forwarded-For`. Some proxies include the port.
 fn parse(hop: &[u8]) -> Option<IpAddr> {
     let hop = str::from_utf8(hop).ok()?.trim();
     hop.parse().or_else(|_| hop.parse::<SocketAddr>().map(|address| address.ip())).ok()

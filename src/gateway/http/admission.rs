@@ -1,5 +1,5 @@
-//! The layers in front of the routes that need a caller: who it is, whether they are within their rate, and when
-//! their read gets its turn. They run in that order.
+//! Middleware that admits requests: authentication, rate limiting and fair queueing of reads, in that order. It also
+//! decides what happens to a request whose client disconnects.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,9 +26,9 @@ use crate::{
     platform::for_client,
 };
 
-/// A read costs one more token for each so many bytes of its answer.
+/// A read costs one extra rate limit token for each this many bytes of its response.
 const BYTES_PER_TOKEN: u64 = 64 << 10;
-/// A client that repeats a refused read at once would otherwise keep a core busy with refusals.
+/// Delays the refusal of a read. A client that retries in a tight loop would otherwise keep a core busy.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(25);
 
 pub async fn identify(
@@ -66,11 +66,12 @@ pub async fn limit_rate(
     Ok(response)
 }
 
-/// Cancelled when the client has gone.
+/// A request extension whose token is cancelled when the client disconnects.
 #[derive(Clone)]
 pub struct Abandoned(pub CancellationToken);
 
-/// For a long poll, which must not keep a turn while it waits, and so takes one for each look by itself.
+/// Replaces [`take_turns`] for long polls. A long poll must not hold a permit while it waits, so it takes its own for
+/// each query.
 pub async fn mark_as_client_read(mut request: Request, next: Next) -> Response {
     Abandonable::new(|abandoned| {
         request.extensions_mut().insert(Abandoned(abandoned.clone()));
@@ -93,7 +94,7 @@ pub async fn take_turns(
     Abandonable::new(|abandoned| async move {
         let Some(user) = caller.user() else { return Ok(for_client(abandoned, next.run(request)).await) };
         let read = async {
-            // Again, since the user's other reads have been answered while this one waited.
+            // Check again, because the user's other reads may have buffered responses while this one was queued.
             capacity.check_room(user.key)?;
             Ok(next.run(request).await)
         };
@@ -102,8 +103,8 @@ pub async fn take_turns(
     .await
 }
 
-/// A client that goes away cancels its read, which frees a long poll. A write runs on in a task of its own:
-/// cut short after its commit, it would leave its jobs to wait out their lease.
+/// Runs each write in its own task, so that a disconnect cannot cancel it. If a write were cancelled after its commit,
+/// its jobs would wait until their lease expired. Reads stay cancellable, which is how an abandoned long poll ends.
 pub async fn see_writes_through(
     State(lifecycle): State<Arc<Lifecycle>>,
     request: Request,

@@ -1,4 +1,5 @@
-//! The headers of a download. What a user uploaded must never run in our origin, or break out of a header.
+//! Response headers and range handling for downloads. An uploaded file must never run as script in our origin, and its
+//! name must never break out of a header.
 
 use std::ops::Range;
 
@@ -7,7 +8,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::FileFacts;
 
-/// Types that a browser shows and cannot run. Any other is served as plain bytes, to be saved.
+/// Types that a browser displays and cannot execute, which are served inline. Any other type is served as an
+/// attachment.
 const SHOWN: [&str; 20] = [
     "audio/aac",
     "audio/flac",
@@ -30,7 +32,7 @@ const SHOWN: [&str; 20] = [
     "video/quicktime",
     "video/webm",
 ];
-/// These keep their type, and are still saved.
+/// Attachments of these types keep their `Content-Type`. The rest become `application/octet-stream`.
 const SAVED: [&str; 5] = ["application/json", "application/pdf", "application/zip", "text/csv", "text/plain"];
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
@@ -48,7 +50,7 @@ pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
         essence if SAVED.contains(&essence) => ("attachment", essence),
         _ => ("attachment", "application/octet-stream"),
     };
-    // Marks of direction can disguise an extension.
+    // Unicode bidirectional controls can disguise a file's extension.
     let is_unsafe = |c: char| {
         c.is_control() || matches!(c, '/' | '\\' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
@@ -69,7 +71,7 @@ pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
     ]
 }
 
-/// Several ranges, or one that cannot be read, get the whole file, as RFC 9110 allows.
+/// Interprets the `Range` header. Multiple ranges or a malformed range get the whole file, as RFC 9110 allows.
 pub fn wanted(request: &HeaderMap, file: &FileFacts) -> Wanted {
     let is_same = request.get(header::IF_RANGE).is_none_or(|known| *known == etag(file));
     let range = request.get(header::RANGE).filter(|_| is_same).and_then(|range| range.to_str().ok());
@@ -91,7 +93,7 @@ fn parse_range(text: &str, size: u64) -> Option<Range<u64>> {
     }
 }
 
-/// A file never changes.
+/// A file never changes, so its id is a valid ETag.
 fn etag(file: &FileFacts) -> String {
     format!("\"{}\"", file.id)
 }

@@ -1,4 +1,4 @@
-//! Extractors whose rejections are our own errors.
+//! axum extractors that reject a request with our own [`Error`].
 
 use axum::{
     body::Body,
@@ -16,17 +16,17 @@ use crate::{
     model::{Caller, Error, Reason, Result, User},
 };
 
-/// An oversize body is read and dropped up to here. Closing on a client that is still writing would
-/// reset the connection, and it would never see the 413.
+/// An oversized body is read and discarded up to this size. Closing while the client is still writing would reset the
+/// connection, and the client would never see the 413.
 pub const DISCARD_BYTES_MAX: usize = 16 << 20;
 
-/// A user or the system, as the `identify` layer found.
+/// Extracts the caller that the `identify` layer authenticated, either a user or the system.
 pub struct Anyone(pub Caller);
 
-/// A user.
+/// Requires a user's token.
 pub struct SomeUser(pub User);
 
-/// The holder of the admin key.
+/// Requires the admin key.
 pub struct System;
 
 pub fn bearer(headers: &HeaderMap) -> Result<&str> {
@@ -94,7 +94,7 @@ impl<T: DeserializeOwned> FromRequestParts<RouterState> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &RouterState) -> Result<Self> {
         let query = parts.uri.query().unwrap_or_default();
-        // The form decoder would put U+FFFD in silently, and so name somebody else.
+        // The form decoder would silently replace invalid UTF-8 with U+FFFD, which could turn one id into another.
         percent_decode_str(query)
             .decode_utf8()
             .map_err(|_| Error::invalid("the query is not valid UTF-8"))?;
@@ -103,7 +103,7 @@ impl<T: DeserializeOwned> FromRequestParts<RouterState> for Query<T> {
     }
 }
 
-/// A JSON object, whatever the Content-Type says. No body is an empty object.
+/// Parses the body as a JSON object, regardless of `Content-Type`. An empty body counts as `{}`.
 pub struct JsonBody<T>(pub T);
 
 impl<T: DeserializeOwned> FromRequest<RouterState> for JsonBody<T> {
@@ -121,7 +121,7 @@ impl<T: DeserializeOwned> FromRequest<RouterState> for JsonBody<T> {
 
 async fn read(request: Request, bytes_max: usize) -> Result<Vec<u8>> {
     let too_large = || Error::TooLarge(format!("the body is larger than {bytes_max} bytes"));
-    // Such a client sends nothing until we read, so there is nothing to discard.
+    // A client that sent `Expect: 100-continue` waits until we read, so it can be refused without draining a body.
     let discard_max =
         if request.headers().contains_key(header::EXPECT) { bytes_max } else { DISCARD_BYTES_MAX };
     let mut body: Body = request.into_body();

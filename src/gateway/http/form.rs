@@ -21,7 +21,7 @@ use crate::{
     model::{Error, Result},
 };
 
-/// The parser keeps in memory whatever lies between two pieces of the file: headers, and other fields.
+/// Limits the parts of a form that are not file content (headers and other fields), because the parser buffers them.
 const OTHER_BYTES_MAX: usize = 256 << 10;
 
 pub struct FormFile<'a> {
@@ -34,7 +34,7 @@ pub fn is_form(content_type: &str) -> bool {
     content_type.split(';').next().unwrap_or_default().trim().eq_ignore_ascii_case("multipart/form-data")
 }
 
-/// The content fails at its end if the form is cut short, or holds a second file.
+/// Finds the file in a form. Its content stream ends with an error if the form is truncated or has a second file.
 pub async fn file_in<'a>(content_type: &str, body: &'a mut FileContent) -> Result<FormFile<'a>> {
     let boundary = multer::parse_boundary(content_type).map_err(|_| {
         Error::invalid("Content-Type: a form needs its `boundary`; let the HTTP library set this header")
@@ -49,8 +49,8 @@ pub async fn file_in<'a>(content_type: &str, body: &'a mut FileContent) -> Resul
             ))),
         }
     });
-    // The parser takes all that is ready before it looks at any of it, and calls a form incomplete if it meets the
-    // end that way. A pause after each chunk prevents both.
+    // multer buffers all available input before parsing any of it, and reports the form as incomplete if it reaches the
+    // end of the stream that way. Yielding after each chunk prevents both.
     let paused = counted.flat_map(|chunk| {
         stream::iter([chunk]).chain(yield_now().into_stream().filter_map(|()| ready(None)))
     });
@@ -72,7 +72,7 @@ pub async fn file_in<'a>(content_type: &str, body: &'a mut FileContent) -> Resul
     Ok(FormFile { name, content_type, content: stream::try_unfold((file, form, unused), next).boxed() })
 }
 
-/// Passes over fields that are not files.
+/// Returns the next file field, skipping other fields.
 async fn next_file<'a>(form: &mut Multipart<'a>) -> Result<Option<Field<'a>>> {
     while let Some(field) = form.next_field().await.map_err(refusal)? {
         if field.file_name().is_some() || field.name() == Some("file") {

@@ -20,7 +20,7 @@ use crate::{
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Tidings", description = "A chat backend. The frames of `/v1/ws` are in docs/protocol.md."),
-    // Types that only parameters or errors use are not collected by themselves.
+    // utoipa does not collect types that appear only in parameters or errors.
     components(schemas(Problem, Limit, UserSeq, JobFilter)),
     security(("bearer" = []))
 )]

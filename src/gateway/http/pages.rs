@@ -15,7 +15,8 @@ use rust_embed::Embed;
 use super::state::RouterState;
 use crate::gateway::problem;
 
-/// Nothing inline, nothing from elsewhere, and no string can be made into markup.
+/// The Content Security Policy: no inline code, no other origins, and Trusted Types so that no string can become
+/// markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src 'self' blob:; media-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
@@ -27,14 +28,14 @@ const TYPES: [(&str, &str); 4] = [
     (".svg", "image/svg+xml"),
 ];
 
-/// A debug build reads these from the checkout on each request, so that an edit needs no build.
+/// A debug build reads these files from the checkout on each request, so an edit needs no rebuild.
 #[derive(Embed)]
 #[folder = "static"]
 #[include = "*.{html,js,css,svg}"]
 #[exclude = "*/node_modules/*"]
 struct Static;
 
-/// The library, and what both pages share.
+/// Serves the client library, and the files that the web chat and the console share.
 pub fn common() -> Router<RouterState> {
     folder("sdk/").merge(folder("ui/"))
 }
@@ -43,13 +44,13 @@ pub fn chat() -> Router<RouterState> {
     file(folder("chat/"), "/", "chat/index.html".into())
 }
 
-/// The page itself is no secret, and asks for the admin key.
+/// Serves the console without authentication. The page holds no secrets, and prompts for the admin key.
 pub fn console() -> Router<RouterState> {
     file(folder("console/"), "/admin", "console/index.html".into())
         .route("/admin/", get(async || Redirect::permanent("../admin")))
 }
 
-/// One route for each file, so that no request ever names a path on disk.
+/// Registers one route for each file, so that a request path is never used as a path on disk.
 fn folder(prefix: &str) -> Router<RouterState> {
     let names = Static::iter().filter(|name| name.starts_with(prefix) && !name.ends_with(".html"));
     names.fold(Router::new(), |router, name| file(router, &format!("/{name}"), name))
@@ -65,7 +66,7 @@ async fn serve(name: &str, request: &HeaderMap) -> Response {
         return problem::no_route().await.into_response();
     };
     let etag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(file.metadata.sha256_hash()));
-    // A proxy that compresses makes the tag weak, and a client may list several.
+    // The ETag is matched as a substring, because a compressing proxy adds `W/` and a client may list several tags.
     let known = request.get(header::IF_NONE_MATCH).and_then(|known| known.to_str().ok());
     let headers: [(HeaderName, &str); 7] = [
         (header::CONTENT_TYPE, content_type),

@@ -1,4 +1,5 @@
-//! The table of routes. Each handler has its path and its documentation on top.
+//! The route table, grouped by the middleware that each route needs. A handler's path and OpenAPI description are
+//! declared on the handler.
 
 mod accounts;
 mod admin;
@@ -19,7 +20,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::state::RouterState;
 
-/// These need no bearer token.
+/// The routes that need no bearer token.
 pub fn for_anyone() -> OpenApiRouter<RouterState> {
     OpenApiRouter::new()
         .routes(routes!(features::get_features))

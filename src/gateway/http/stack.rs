@@ -49,7 +49,7 @@ pub fn routers(state: &RouterState) -> (Router, Option<Router>) {
         .merge(routes::for_anyone());
     let settings = &state.0.settings;
     let admin = match settings.admin_listen {
-        // The operator's routes are then served on that address alone, where the metrics need no key.
+        // The admin routes are served only on `admin_listen`, where `/metrics` needs no key.
         Some(_) => routes::for_operators().route_layer(with_a_token).merge(routes::metrics()),
         None => routes::for_operators().merge(routes::metrics()).route_layer(with_a_token),
     };
@@ -87,7 +87,7 @@ fn cors(origins: &[String]) -> CorsLayer {
     CorsLayer::new()
         .allow_origin(allowed)
         .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
-        // A wildcard would not cover Authorization.
+        // Echo the requested headers, because the `*` wildcard does not cover `Authorization`.
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([
             header::RETRY_AFTER,

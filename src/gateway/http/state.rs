@@ -26,7 +26,7 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// Cheap to clone, as axum does for each request.
+/// Cheap to clone, because axum clones it for each request.
 #[derive(Clone)]
 pub struct RouterState(pub Arc<HandlerServices>);
 

@@ -1,6 +1,8 @@
-//! Shares something scarce among clients. When it runs out, whoever holds the most loses their oldest connection.
+//! Shares a limited resource, such as memory, among clients. When it runs out, the client that holds the most has its
+//! oldest connection evicted.
 //!
-//! Refusing newcomers instead would let one client that got there first shut everyone else out.
+//! The cost is that an established connection can be closed. Refusing newcomers instead would let whoever filled the
+//! budget first lock everyone else out.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -17,10 +19,10 @@ use crate::{
     telemetry::metric,
 };
 
-/// Whom a connection counts against.
+/// The client that a connection is charged to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Holder {
-    /// One whose request had no token.
+    /// A client that has not authenticated.
     Address(IpAddr),
     User(UserKey),
     System,
@@ -29,7 +31,7 @@ pub enum Holder {
 impl Holder {
     pub fn address(address: IpAddr) -> Self {
         Self::Address(match address.to_canonical() {
-            // One client has all of a /64.
+            // One IPv6 client usually controls a whole /64.
             IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
             address => address,
         })
@@ -39,7 +41,8 @@ impl Holder {
         caller.user().map_or(Self::System, |user| Self::User(user.key))
     }
 
-    /// For rate limits and queues. Only a user's is positive.
+    /// The holder's key in rate limits and queues. Only users have positive keys, so other holders cannot collide with
+    /// them.
     pub fn key(self) -> i64 {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         match self {
@@ -50,7 +53,7 @@ impl Holder {
 }
 
 pub struct Budget {
-    /// In metrics.
+    /// The budget's label in metrics.
     name: &'static str,
     /// The most that one holder may have.
     share: Box<dyn Fn(Holder) -> usize + Send + Sync>,
@@ -69,11 +72,11 @@ struct State {
 #[derive(Default)]
 struct Holding {
     used: usize,
-    /// By ticket, so the one that has gone longest without a change comes first.
+    /// Keyed by ticket, which increases with every change, so the least recently changed claim comes first.
     claims: BTreeMap<u64, (usize, CancellationToken)>,
 }
 
-/// One connection's part of a budget. Dropping it gives that back.
+/// One connection's part of a budget, which is released on drop.
 pub struct Claim {
     budget: Arc<Budget>,
     place: Option<(Holder, u64)>,
@@ -92,12 +95,12 @@ impl Budget {
         })
     }
 
-    /// It starts with nothing.
+    /// Returns an empty claim.
     pub fn claim(self: &Arc<Self>) -> Claim {
         Claim { budget: self.clone(), place: None }
     }
 
-    /// Takes effect when a claim next changes.
+    /// Changes the size of the budget. Any evictions happen when a claim next changes.
     pub fn set_total(&self, total: usize) {
         self.state.lock().total = total;
     }
@@ -112,7 +115,8 @@ impl Budget {
 }
 
 impl Claim {
-    /// Always succeeds, by cancelling the tokens of the claims that have to make room.
+    /// Sets the claim's amount. This never fails: if a limit is exceeded, claims are evicted by cancelling their
+    /// tokens.
     pub fn set(&mut self, holder: Holder, amount: usize, evicted: &CancellationToken) {
         if self.place.is_none() && amount == 0 {
             return;
@@ -148,7 +152,7 @@ impl State {
         self.last_ticket
     }
 
-    /// `None` if it has been evicted.
+    /// Removes a claim and returns its eviction token, or `None` if it was already evicted.
     fn remove(&mut self, (holder, ticket): (Holder, u64)) -> Option<CancellationToken> {
         let holding = self.holdings.get_mut(&holder)?;
         let (amount, evicted) = holding.claims.remove(&ticket)?;
@@ -162,7 +166,8 @@ impl State {
         Some(evicted)
     }
 
-    /// A holder's only claim may pass their share, so that no answer is too large ever to be sent.
+    /// Picks the next claim to evict. A holder's only claim may exceed their share, because a response larger than the
+    /// share could otherwise never be sent.
     fn next_victim(&self, grown: Holder, share: usize) -> Option<(Holder, u64)> {
         let holder = match self.holdings.get(&grown) {
             Some(holding) if holding.used > share && holding.claims.len() > 1 => grown,

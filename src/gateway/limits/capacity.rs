@@ -14,26 +14,27 @@ use crate::{
     telemetry::metric,
 };
 
-/// File descriptors that are kept for downloads, uploads and other services, unless that is over a quarter.
+/// File descriptors reserved for downloads, uploads and connections to other services. At most a quarter of the
+/// process's limit is reserved.
 const RESERVED_FILES: usize = 2048;
-/// Sockets leave this many for HTTP.
+/// File descriptors that WebSockets must leave free for HTTP connections.
 const HTTP_CONNECTIONS_MIN: usize = 64;
 const NO_ROOM_FOR_SOCKETS: Error = Error::Unavailable("this replica has all the sockets that it may");
 
 pub struct Capacity {
-    /// Connections that are not a signed-in socket.
+    /// The budget for all connections except signed-in WebSockets.
     pub connections: Arc<Budget>,
     pub memory: Arc<Budget>,
     sockets: Semaphore,
     sockets_max: usize,
     connections_max: usize,
-    /// For sockets and other connections together.
+    /// File descriptors available to WebSockets and other connections together.
     files: usize,
     downloads: RunningDownloads,
     downloads_max: usize,
 }
 
-/// How many are under way, by address and file.
+/// The number of downloads in progress, by address and file.
 type RunningDownloads = Arc<Mutex<HashMap<(Holder, FileId), usize>>>;
 
 /// Counts a download until it is dropped.
@@ -56,7 +57,7 @@ impl Capacity {
         let sockets_max = limits.sockets.get().min(files.saturating_sub(HTTP_CONNECTIONS_MIN));
         let total = limits.memory_bytes.get();
         let per_user = limits.user_memory_bytes.get();
-        // An address can stand for everyone, as that of a proxy does.
+        // An address gets a large share, because all clients may be behind one proxy.
         let share = move |holder| match holder {
             Holder::User(_) => per_user,
             Holder::Address(_) => total / 2,
@@ -75,7 +76,8 @@ impl Capacity {
         }
     }
 
-    /// Call before each new connection. Out of file descriptors, the replica could accept nobody, not even to refuse them.
+    /// Fits the connection budget to the file descriptors that WebSockets leave free. Call this before each new
+    /// connection: a replica that runs out of descriptors cannot accept a client, even to refuse it.
     pub fn fit_connections(&self) {
         let sockets = self.sockets_max - self.sockets.available_permits();
         self.connections.set_total(self.connections_max.min(self.files - sockets));
@@ -93,7 +95,8 @@ impl Capacity {
         self.sockets.try_acquire().or(Err(NO_ROOM_FOR_SOCKETS))
     }
 
-    /// A signed URL names no user. Counting by file too keeps one client from using up an address that many share.
+    /// Limits concurrent downloads by address, because a signed URL does not identify a user. The count is also per
+    /// file, so that one client cannot use up the limit of an address that many share.
     pub fn begin_download(&self, address: Holder, file: FileId) -> Result<Download> {
         let key = (address, file);
         let mut downloads = self.downloads.lock();
@@ -107,7 +110,8 @@ impl Capacity {
         Ok(Download(self.downloads.clone(), key))
     }
 
-    /// Refuses a user further answers well before their connections would have to be closed.
+    /// Refuses a user's reads once they hold half of their memory share, well before their connections would be
+    /// evicted.
     pub fn check_room(&self, user: UserKey) -> Result<()> {
         if !self.memory.is_half_spent_by(Holder::User(user)) {
             return Ok(());

@@ -13,7 +13,7 @@ const IDLE_FRAMES_BURST: Count = Count::new(1000);
 pub struct RateLimits {
     pub writes: RateLimit,
     pub reads: Reads,
-    /// For frames that do no work, such as pings and those that are refused.
+    /// Limits frames that no other limit counts, such as pings and refused frames.
     pub(in crate::gateway) idle_frames: RateLimit,
 }
 
@@ -29,7 +29,7 @@ impl RateLimits {
             )
             .named("writes"),
             reads: Reads::new(settings, database),
-            // It is always on, because it also bounds the pongs that wait for a client which does not read.
+            // This limit is always on, because it also bounds the pongs queued for a client that does not read.
             idle_frames: RateLimit::new(true, IDLE_FRAMES_PER_SECOND, IDLE_FRAMES_BURST, "too many frames"),
         }
     }

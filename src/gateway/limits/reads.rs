@@ -1,4 +1,7 @@
-//! Admits clients' reads fairly, on database connections that nothing else uses, and charges for their time.
+//! Admission control for clients' reads. Reads are queued fairly between users, run on database connections reserved
+//! for them, and are charged to the rate limit by the time that they take.
+//!
+//! A read whose client disconnects keeps its permit until its current statement ends. See [`Abandonable`] for why.
 
 use std::{
     pin::Pin,
@@ -32,7 +35,7 @@ pub struct Reads {
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReadQueue {
     Plain,
-    /// A search can take seconds, or wait for another service, and must not keep the turns of plain reads meanwhile.
+    /// Searches have their own queue. They can take seconds or wait for OpenSearch, and must not hold up plain reads.
     Searches,
 }
 
@@ -46,7 +49,7 @@ impl Reads {
         Self { rate, plain, searches: FairQueue::new(1, Some(searches), TURN_WAIT), has_opensearch, database }
     }
 
-    /// For a read that is too short to be worth stopping.
+    /// Runs `read` under a permit, without cancellation. Use it for reads that are too short to be worth cancelling.
     pub(in crate::gateway) async fn in_turn<T>(
         &self,
         key: i64,
@@ -67,7 +70,8 @@ impl Reads {
         let _turn = turn.ok_or_else(|| Error::invalid("the client has gone"))??;
         let started = Instant::now();
         let outcome = for_client(abandoned, read).await;
-        // The time that an outage takes is not the client's doing, and we cannot tell OpenSearch's from a slow search.
+        // Clients are not charged for time spent in an outage. OpenSearch queries are never charged, because we cannot
+        // tell its outages from slow searches.
         if self.database.is_verified() && !(queue == ReadQueue::Searches && self.has_opensearch) {
             self.rate.charge_time(key, started.elapsed());
         }
@@ -75,10 +79,11 @@ impl Reads {
     }
 }
 
-/// If it is dropped, its work is told so and runs on to its next statement.
+/// A future that, when dropped, cancels its token and lets its work continue in the background until the next
+/// statement.
 ///
-/// Dropping the work itself would free its turn while the database is still busy with it. A client could then fill
-/// every connection by hanging up on each request.
+/// Dropping the work itself would release its permit while the database is still running its statement. A client could
+/// then occupy every database connection by disconnecting after each request.
 pub struct Abandonable<T: Send + 'static> {
     work: Option<BoxFuture<'static, T>>,
     abandoned: CancellationToken,
@@ -95,7 +100,7 @@ impl<T: Send> Future for Abandonable<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
-        // Taken out, so that work which has finished or panicked is not run on.
+        // The future is taken out while it is polled, so that `drop` does not spawn work that has finished or panicked.
         let mut work = self.work.take().expect("a future is not polled after its end");
         let outcome = work.poll_unpin(context);
         self.work = outcome.is_pending().then_some(work);

@@ -1,4 +1,4 @@
-//! Why a socket ends, and what its client is told.
+//! The reasons for closing a WebSocket, and their close codes.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::{
 pub enum Close {
     /// The client closed, or the connection broke.
     Gone,
-    /// Told in an `error` frame first.
+    /// The error is sent in an `error` frame before the close frame.
     Refused(u16, Error),
     TooSlow(&'static str),
     Replaced,
@@ -37,7 +37,7 @@ impl Close {
         Some(CloseFrame { code, reason: reason.into() })
     }
 
-    /// Whether the client's input was left unread, in the middle of a frame.
+    /// Whether reading stopped in the middle of a frame, so that no further frame can be parsed.
     pub fn broke_the_stream(&self) -> bool {
         matches!(self, Self::Refused(1002 | 1007 | 1009, _))
     }
@@ -67,7 +67,7 @@ impl From<SessionEnd> for Close {
     }
 }
 
-/// After any of these the stream cannot be read further.
+/// Maps a read error to a close reason. The stream cannot be read after any of these errors.
 impl From<axum::Error> for Close {
     fn from(error: axum::Error) -> Self {
         use tungstenite::error::{CapacityError, Error as Socket, ProtocolError};
@@ -78,7 +78,7 @@ impl From<axum::Error> for Close {
             Some(Socket::Utf8(_)) => Self::Refused(1007, Error::invalid("a text frame is not UTF-8")),
             Some(Socket::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => Self::Gone,
             Some(Socket::Protocol(breach)) => Self::Refused(1002, Error::invalid(breach.to_string())),
-            // The connection's own limit on input.
+            // `Metered` reports its input limit as an I/O error that wraps our own.
             Some(Socket::Io(failure)) => failure
                 .get_ref()
                 .and_then(|cause| cause.downcast_ref::<Error>())

@@ -1,4 +1,4 @@
-//! The frames of the protocol, but for `events` and `signal`, which the session writes itself.
+//! The frames of the WebSocket protocol, except `events` and `signal`, which the session serialises itself.
 
 use std::collections::BTreeSet;
 
@@ -31,10 +31,10 @@ pub enum ClientFrame {
     Ping,
 }
 
-/// The client's label for a frame, a string or a number. It comes back on the answer.
+/// A frame's `ref`: a string or a number that the client chooses, and that the reply echoes.
 pub type FrameRef = Option<Box<RawValue>>;
 
-/// What one read of the socket gave.
+/// The result of one read from the socket.
 pub enum Incoming {
     Frame(FrameRef, Result<ClientFrame>),
     /// A WebSocket ping or pong, which only shows that the peer is alive.
@@ -60,7 +60,8 @@ impl From<Option<Result<Packet, axum::Error>>> for Incoming {
     }
 }
 
-/// Fills in `label` as early as it can, so that an error in the rest of the frame still carries it.
+/// Parses a frame. `label` is set as early as possible, so that an error in the rest of the frame still echoes the
+/// `ref`.
 fn parse(text: &str, label: &mut FrameRef) -> Result<ClientFrame> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -122,7 +123,7 @@ pub enum ServerFrame<'a> {
 }
 
 impl ServerFrame<'_> {
-    /// Also logs the error, under a trace id of its own.
+    /// Builds an `error` frame, and logs the error under a new trace id.
     pub fn error(error: &Error) -> Self {
         Self::Error(Problem::report(error, TraceId::generate()).refusal)
     }

@@ -1,4 +1,4 @@
-//! A socket's first moments: nothing but `hello` gets it further.
+//! The WebSocket handshake: waits for `hello`, authenticates it and opens the session.
 
 use axum::extract::ws::WebSocket;
 use futures_util::{StreamExt, stream::SplitStream};
@@ -33,7 +33,8 @@ pub async fn greet<'a>(
     stream: &mut SplitStream<WebSocket>,
     writer: &mut SocketWriter,
 ) -> Result<Greeted<'a>, Close> {
-    // A full replica says so at once. But only a valid token keeps a slot, or strangers could take them all.
+    // A full replica refuses at once. The slot is only kept after authentication, or anonymous clients could take every
+    // slot.
     drop(services.capacity.take_socket()?);
     let (label, token, device, resume) = tokio::select! {
         hello = timeout(services.settings.limits.hello_seconds.get(), await_hello(stream, writer)) => {

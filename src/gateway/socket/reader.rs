@@ -1,4 +1,4 @@
-//! Handles a signed-in client's frames, and watches its token and its silence.
+//! Handles a signed-in client's frames, and closes the socket when its token expires or it misses two heartbeats.
 
 use std::{pin::pin, time::Duration};
 
@@ -30,11 +30,12 @@ use crate::{
     telemetry::{fail_if, root_span},
 };
 
-/// With this many sends unanswered, the socket is not read, and TCP holds the client back.
+/// With this many sends unanswered, the reader stops reading, so that TCP backpressure slows the client.
 const SENDS_IN_FLIGHT_MAX: usize = 256;
-/// An idle frame costs one more token for each so many bytes, as does any message for the headers of its fragments.
+/// A frame that does no work costs one extra token for each this many bytes. Other messages pay the same rate for the
+/// headers of their fragments.
 const BYTES_PER_TOKEN: usize = 4 << 10;
-/// Of a ping or a pong from a client.
+/// The header size of a client's ping or pong.
 const CONTROL_HEADER_BYTES: usize = 6;
 
 pub struct SocketReader<'a> {
@@ -74,7 +75,7 @@ impl<'a> SocketReader<'a> {
     pub async fn run(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
         let close = self.read(stream).await;
         if !matches!(close, Close::Gone) {
-            // Sends that were taken get their answers before the socket closes.
+            // Sends that were accepted are answered before the socket closes.
             while let Some(answer) = self.answers.next().await {
                 self.reply(answer).await;
             }
@@ -84,7 +85,7 @@ impl<'a> SocketReader<'a> {
 
     async fn read(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
         let mut heard = Instant::now();
-        // One timer, which is not set again for every frame.
+        // One timer covers both token expiry and silence, and is not reset for every frame.
         let mut alarm = pin!(sleep_until(heard));
         // A child token has its own lock; every socket polling the parent would contend for one.
         let closing = pin!(self.services.lifecycle.closing.child_token().cancelled_owned());
@@ -98,7 +99,7 @@ impl<'a> SocketReader<'a> {
                     Err(close) => return close,
                 },
                 Some(answer) = self.answers.next(), if !self.answers.is_empty() => {
-                    // The socket may have gone unread meanwhile, and that is not the client's silence.
+                    // Reading may have been paused for pending sends, which must not count as silence from the client.
                     heard = Instant::now();
                     self.reply(answer).await;
                 }
@@ -114,7 +115,8 @@ impl<'a> SocketReader<'a> {
                             false
                         }
                         Incoming::Frame(label, request) => self.handle(label, request).await,
-                        // Each beat's pong moves it on, so that it never wakes an idle connection by itself.
+                        // Each heartbeat's pong postpones the timer, so that the timer never wakes a healthy idle
+                        // connection.
                         Incoming::Control => match self.next_alarm(heard) {
                             Ok(at) => {
                                 alarm.as_mut().reset(at);
@@ -134,8 +136,8 @@ impl<'a> SocketReader<'a> {
         }
     }
 
-    /// Tells the connection that a packet has left its read buffer, and returns the size of its payload and
-    /// the bytes that were read for it.
+    /// Tells the connection that a packet has left its read buffer. Returns the payload size and the number of bytes
+    /// that were read for the packet.
     fn count_input(&self, packet: &Option<Result<Packet, axum::Error>>) -> (usize, usize) {
         let bytes = match packet {
             Some(Ok(Packet::Ping(payload) | Packet::Pong(payload))) => {
@@ -149,7 +151,8 @@ impl<'a> SocketReader<'a> {
         (bytes, self.connection.finish_input())
     }
 
-    /// Leaves the socket unread while its user sends too many frames that no other limit counts. TCP then holds them back.
+    /// Charges for frames that no other limit counts. While the user is over the limit, reading pauses, so that TCP
+    /// backpressure slows the client.
     async fn pace(&mut self, cost: usize) {
         let debt = self.services.rates.idle_frames.charge(self.signed_in.user.key.0, cost);
         if !debt.is_zero() {
@@ -157,7 +160,7 @@ impl<'a> SocketReader<'a> {
         }
     }
 
-    /// When the token will have expired or the client been silent for too long, unless that time has come.
+    /// Returns when to next check for token expiry and client silence, or the close reason if either has happened.
     fn next_alarm(&self, heard: Instant) -> Result<Instant, Close> {
         let patience = Duration::from_secs(2 * self.services.settings.push.heartbeat_seconds.get() as u64);
         let token_left = self.signed_in.expires_at.since(Timestamp::now());
@@ -170,7 +173,7 @@ impl<'a> SocketReader<'a> {
         }
     }
 
-    /// Returns whether the frame did work that has a limit of its own.
+    /// Handles one frame. Returns whether it did work that another limit already covers.
     async fn handle(&mut self, label: FrameRef, request: Result<ClientFrame>) -> bool {
         let services = self.services;
         let user = &self.signed_in.user;
@@ -211,7 +214,7 @@ impl<'a> SocketReader<'a> {
             Ok(did_work) => did_work,
             Err(error) => {
                 self.reply(ServerFrame::error(&error).to(label)).await;
-                // The client is not slowed for the server's own trouble.
+                // A frame that failed because of an outage is not charged to the client.
                 error.is_outage()
             }
         }
@@ -235,7 +238,8 @@ impl<'a> SocketReader<'a> {
         Ok(())
     }
 
-    /// A token that is refused ends the connection. An outage does not: the old token still holds.
+    /// Replaces the connection's token. A refused token closes the connection. An outage does not, because the old
+    /// token is still valid.
     async fn renew(&mut self, label: FrameRef, token: &str) -> Result<(), Close> {
         let reply = match self.services.identity.sign_in(token).await {
             Ok(renewed) if renewed.user == self.signed_in.user => {
@@ -250,7 +254,7 @@ impl<'a> SocketReader<'a> {
         Ok(())
     }
 
-    /// Waits while the queue is full. The writer's time limit is what bounds that.
+    /// Queues a frame, waiting while the queue is full. The writer's timeout bounds the wait.
     async fn reply(&mut self, frame: String) {
         let _ = self.queue.send(frame).await;
     }

@@ -1,4 +1,4 @@
-//! What a socket's frames can reach.
+//! The services that a WebSocket connection uses.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
-//! Lets one task run several loops, and poll only the one that was woken.
+//! Lets one task run several futures, and poll only those that were woken.
 //!
-//! `select!` polls every branch at each wake. With thousands of sockets, what those branches touch is not in the
-//! CPU's cache, and looking at it costs more than sending the frame.
+//! `select!` polls every branch on each wake-up. With thousands of sockets, the state of those branches is not in the
+//! CPU cache, and polling them costs more than sending the frame.
 
 use std::{
     future::poll_fn,

@@ -1,4 +1,4 @@
-//! Writes a socket's frames and pings, and ends it so that the client learns why.
+//! Writes a WebSocket's frames and pings, and closes it so that the client receives the reason.
 
 use std::{convert::Infallible, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
@@ -20,11 +20,11 @@ use crate::{
     push::Mailbox,
 };
 
-/// For the last frames, the close, and the client's answer to it.
+/// The timeout for writing the last frames and the close frame, and for the client's close in reply.
 const FAREWELL_TIME_LIMIT: Duration = Duration::from_secs(2);
-/// How often a write that waits has the connection's backlog counted again.
+/// How often the connection's backlog is recounted while a write is blocked.
 const BACKLOG_PAUSE: Duration = Duration::from_secs(1);
-/// About what the queue and the write buffer come to hold while a client does not read.
+/// The approximate size that the queue and the write buffer reach while a client does not read.
 const STALLED_BYTES: usize = 256 << 10;
 
 pub struct SocketWriter {
@@ -48,7 +48,7 @@ impl SocketWriter {
         Self { sink, queued, connection, mailbox: None, heartbeat, time_limit: settings.write_seconds.get() }
     }
 
-    /// From now on, what waits in this session counts against the connection whenever a write has to wait.
+    /// From now on, the events waiting in `mailbox` are charged to the connection whenever a write blocks.
     pub fn watch_backlog(&mut self, mailbox: Arc<Mailbox>) {
         self.mailbox = Some(mailbox);
     }
@@ -95,22 +95,22 @@ impl SocketWriter {
 
     pub async fn finish(&mut self, close: Close, mut stream: SplitStream<WebSocket>) {
         let farewell = async {
-            // If the client closed first, this sends the answer that tungstenite has queued.
+            // If the client closed first, this flushes the close reply that tungstenite has queued.
             let Some(frame) = close.frame() else { return self.sink.close().await };
             feed_queued(&mut self.sink, &mut self.queued).await?;
             if let Close::Refused(_, error) = &close {
                 self.sink.feed(ServerFrame::error(error).to(None).into()).await?;
             }
             self.sink.send(Message::Close(Some(frame))).await?;
-            // Closing with input unread resets the connection, which can destroy the close frame. So read
-            // on to the client's close, or if the stream has broken, give the client the time to see ours.
+            // Closing with unread input resets the connection, which can discard our close frame. So read until the
+            // client's close. If the stream cannot be read, wait out the timeout to give the client time to see ours.
             if close.broke_the_stream() {
                 std::future::pending::<()>().await;
             }
             while stream.next().await.is_some() {}
             Ok(())
         };
-        // One that is evicted gets what can be written at once, since its memory is needed now.
+        // An evicted connection gets only what can be written without waiting, because its memory is needed now.
         tokio::select! {
             biased;
             _ = timeout(FAREWELL_TIME_LIMIT, farewell) => {}
@@ -119,7 +119,8 @@ impl SocketWriter {
     }
 }
 
-/// Takes a frame only once the sink has room: dropped with one in hand, it would leave a gap.
+/// Moves the queued frames to the sink. A frame is dequeued only once the sink has room, because cancelling this future
+/// while it held a frame would lose that frame.
 async fn feed_queued(
     sink: &mut SplitSink<WebSocket, Message>,
     queued: &mut mpsc::Receiver<String>,
@@ -134,7 +135,7 @@ async fn feed_queued(
 }
 
 async fn count_backlog(connection: &Arc<Connection>, mailbox: Option<&Mailbox>) -> Infallible {
-    // Most waits are over in a moment, with the queue nearly empty.
+    // The queue is not charged at first, because most blocked writes finish quickly with the queue nearly empty.
     let mut queued = 0;
     loop {
         let _held = connection.hold(queued + mailbox.map_or(0, Mailbox::shed_backlog));

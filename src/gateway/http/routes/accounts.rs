@@ -1,3 +1,5 @@
+//! Handlers for built-in accounts: register, log in, refresh and log out.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};

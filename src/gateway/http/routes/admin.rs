@@ -1,3 +1,5 @@
+//! Handlers for the operator's API under `/admin/v1`, and for `/metrics`.
+
 use std::sync::Arc;
 
 use axum::{
@@ -144,7 +146,7 @@ pub async fn get_metrics(
     State(telemetry): State<Arc<Telemetry>>,
     system: Result<System>,
 ) -> Result<impl IntoResponse> {
-    // On a second address this route has no `identify` layer, and so no caller.
+    // On `admin_listen` this route has no `identify` layer, so there is no caller to check.
     if settings.admin_listen.is_none() {
         system?;
     }

@@ -1,3 +1,5 @@
+//! Handlers that change an existing message: edits, recalls, reactions and pins.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};

@@ -1,3 +1,5 @@
+//! Handlers that create, list, read, update and dissolve conversations.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};

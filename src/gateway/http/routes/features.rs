@@ -1,3 +1,5 @@
+//! The handler that tells clients which features and limits this server has.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State};

@@ -1,3 +1,5 @@
+//! Handlers for file uploads and downloads.
+
 use std::{sync::Arc, time::Duration};
 
 use axum::{
@@ -87,7 +89,8 @@ pub async fn upload_file(
     Ok((StatusCode::CREATED, Json(uploaded?)))
 }
 
-/// Or a client that is still writing would see a reset, and not the refusal.
+/// Drains the body of a refused upload. Otherwise a client that is still writing would see a connection reset instead
+/// of the error.
 async fn discard(mut body: FileContent, bytes_max: usize, time_limit: Duration) {
     let mut seen = 0;
     let pause = time_limit.min(Duration::from_secs(1));
@@ -139,7 +142,7 @@ pub async fn download_file(
     let address = Holder::address(from);
     Connection::of(&request).serve(address);
     let counted = capacity.begin_download(address, id.clone())?;
-    // Only the read of the database takes a turn, so that a slow file store holds up nothing else.
+    // Only the database read holds a permit, so that a slow file store does not block other reads.
     let file = rates.reads.in_turn(address.key(), downloads.find(id)).await?;
     let (size, range) = match download::wanted(&request.headers, &file) {
         Wanted::Whole => (file.size as u64, None),

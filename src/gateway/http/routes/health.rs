@@ -1,3 +1,5 @@
+//! The liveness and readiness probes.
+
 use std::sync::Arc;
 
 use axum::extract::State;

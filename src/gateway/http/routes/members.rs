@@ -1,3 +1,5 @@
+//! Handlers that list, add, update and remove a conversation's members.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};

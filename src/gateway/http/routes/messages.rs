@@ -1,3 +1,5 @@
+//! Handlers that send messages and read them back: history, the event log, `/v1/sync` and search.
+
 use std::sync::Arc;
 
 use axum::{
@@ -106,7 +108,7 @@ pub async fn sync(
 ) -> Result<Json<SyncPage>> {
     let stop = lifecycle.closing.run_until_cancelled(abandoned.cancelled());
     let page = long_polls.sync(user.key, request, stop).await?;
-    // A long poll can outlast its token.
+    // Authenticate again, because the token may have expired or been revoked during a long poll.
     identity.sign_in(bearer(&headers)?).await.map(|_| Json(page))
 }
 

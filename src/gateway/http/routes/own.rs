@@ -1,3 +1,5 @@
+//! Handlers for the calling user's devices and block list.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};

@@ -1,3 +1,5 @@
+//! Handlers for receipts and for a member's own state: read marks, unread counts, settings and hidden messages.
+
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};

@@ -1,4 +1,4 @@
-//! What several handlers have in common.
+//! Paging parameters and status codes that several handlers use.
 
 use axum::http::StatusCode;
 use serde::Deserialize;
@@ -15,7 +15,7 @@ pub struct Paging {
     pub limit: Limit,
 }
 
-/// For a write that is safe to repeat: 201 the first time, then 200.
+/// The status of an idempotent write: 201 the first time, and 200 for a repeat.
 pub fn created_or_ok(created: bool) -> StatusCode {
     if created { StatusCode::CREATED } else { StatusCode::OK }
 }

@@ -1,3 +1,5 @@
+//! Handlers for signals and presence.
+
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{Json, extract::State, http::StatusCode};

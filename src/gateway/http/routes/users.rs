@@ -1,3 +1,5 @@
+//! Handlers for users: profiles, tokens, revocation, export and erasure.
+
 use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{
@@ -134,7 +136,7 @@ pub async fn export_user(
 ) -> Result<impl IntoResponse> {
     let user = identity.get(id).await?;
     let (pages, mut written) = mpsc::channel(1);
-    // Apart from the response, or a client that stops reading could leave a query open.
+    // The export runs in its own task. If the response drove it, a client that stops reading could leave a query open.
     lifecycle.connections.spawn(async move {
         if let Err(error) = exporter.export(&user, &pages).await {
             tracing::warn!(cause = error.cause(), "an export was cut short");
