@@ -1,6 +1,7 @@
-//! Who is calling: tokens, the admin key, users and their profiles. Start at [`Identity::authenticate`].
+//! Authenticates callers, and owns users, profiles, tokens, bans and built-in accounts. Start at
+//! [`Identity::authenticate`].
 //!
-//! A user exists from their first valid token, or from when the system first names them.
+//! A user is created when they first present a valid token, or when the system first refers to their id.
 
 mod accounts;
 mod changes;
@@ -48,7 +49,7 @@ pub struct Identity {
     directory: Directory,
 }
 
-/// A user, for as long as their token lasts.
+/// An authenticated user, valid until their token expires.
 pub struct SignedIn {
     pub user: User,
     pub pass: TokenStamp,
@@ -75,7 +76,7 @@ impl Identity {
             return Err(Error::Unauthenticated("the admin key is not a user's token".to_owned()));
         }
         let Claims { user: id, name, issued_at, expires_at } = self.verify(token).await?;
-        // Before anyone is made, or an old token would bring an erased user back.
+        // Check restrictions before creating the user, or an old token would bring an erased user back.
         let pass = TokenStamp { issued_at };
         let known = self.find_any([&id]).await?.remove(&id);
         known.map_or(Ok(()), |known| known.check(pass))?;
@@ -99,7 +100,7 @@ impl Identity {
         }
     }
 
-    /// The algorithm picks the kind of key, so a public key is never taken for a secret.
+    /// Verifies a JWT. Its algorithm selects the kind of key, so a public key is never used as an HMAC secret.
     async fn verify(&self, token: &str) -> Result<Claims> {
         if token.len() > TOKEN_BYTES_MAX {
             return Err(refused("it is longer than 16 KiB"));

@@ -1,4 +1,5 @@
-//! Usernames and passwords, for an app that has no sign-in of its own. They end in the same tokens as any other.
+//! Built-in accounts with usernames and passwords, for an app that has no sign-in of its own. A login yields an
+//! ordinary user token. Start at [`Accounts`].
 
 mod logins;
 mod passwords;

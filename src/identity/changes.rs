@@ -10,7 +10,8 @@ use crate::{
 };
 
 pub async fn revoke(txn: &Txn, user: UserKey) -> Result<()> {
-    // The lock comes before the clock is read, so that no refresh can sign a later token and yet commit first.
+    // Lock before reading the clock. Otherwise a concurrent refresh could sign a later token, commit first, and survive
+    // the revocation.
     let revoked_at = lock_row(txn, user).await?.and_then(|row| row.tokens_revoked_at);
     // A replica whose clock is behind must not move the time back.
     let revoked_at = revoked_at.max(Some(Timestamp::now()));
@@ -20,7 +21,8 @@ pub async fn revoke(txn: &Txn, user: UserKey) -> Result<()> {
     Ok(())
 }
 
-/// Sets these columns, and numbers the change. The lock on the counter makes changes commit in the order of their numbers.
+/// Updates the user's row and gives the change the next number, which replicas poll for. The lock on the counter makes
+/// changes commit in numeric order.
 pub async fn restrict(txn: &Txn, user: UserKey, columns: user::ActiveModel) -> Result<()> {
     lock_row(txn, user).await?;
     let raise = txn.dialect().on_conflict("value = CAST(value AS SIGNED) + 1");

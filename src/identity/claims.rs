@@ -1,4 +1,4 @@
-//! What a token says, whoever signed it.
+//! Checks a JWT's signature and reads its claims, for both HS256 and JWKS tokens.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::model::{Error, Result, Timestamp, UserId};
 
-/// An issuer whose clock is a little ahead must not lock out the users whom it just signed in.
+/// How far `nbf` and `iat` may be in the future, so that an issuer with a fast clock does not lock out its users.
 const CLOCK_LEEWAY: Duration = Duration::from_secs(60);
 
 pub type SignedClaims = Map<String, Value>;
@@ -19,13 +19,13 @@ pub struct Claims {
     pub expires_at: Timestamp,
 }
 
-/// `None` if none of the keys signed it.
+/// Returns the token's claims, or `None` if none of `keys` signed it.
 pub fn signed_by<'a>(
     token: &str,
     algorithm: Algorithm,
     keys: impl IntoIterator<Item = &'a DecodingKey>,
 ) -> Result<Option<SignedClaims>> {
-    // The library checks the signature. Times are checked here, where they are exact to the millisecond.
+    // The library checks only the signature. `Claims::read` checks the times, to the millisecond.
     let mut validation = Validation::new(algorithm);
     validation.required_spec_claims.clear();
     (validation.validate_exp, validation.validate_aud) = (false, false);
@@ -53,7 +53,7 @@ impl Claims {
         if expires_at <= now {
             return Err(Error::TokenExpired);
         }
-        // An `iat` in milliseconds would otherwise outlast every revocation.
+        // Without this check, an `iat` given in milliseconds by mistake would be later than every revocation.
         for name in ["nbf", "iat"] {
             if time(name).is_some_and(|start| start.since(now) > CLOCK_LEEWAY) {
                 return Err(refused(&format!("its `{name}` claim, in seconds since 1970, is in the future")));
@@ -67,7 +67,7 @@ impl Claims {
     }
 }
 
-/// The values of its `aud` claim, which may be one or a list. `None` if it has no such claim.
+/// The values of the `aud` claim, which may be a string or a list. `None` if the claim is absent.
 pub fn audiences(signed: &SignedClaims) -> Option<impl Iterator<Item = &str>> {
     let claim = signed.get("aud").filter(|claim| !claim.is_null())?;
     Some(claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter().filter_map(Value::as_str))

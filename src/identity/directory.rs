@@ -1,6 +1,7 @@
-//! The users that this replica has met lately, each with their key and restrictions, so that a request costs no read.
+//! A cache of recently seen users, with their keys and restrictions, so that authentication needs no database read.
 //!
-//! It follows the database's numbered changes, and so holds nothing for users who have not been here.
+//! The cache stays current by applying the numbered changes from the database. A change updates only a user who is
+//! already cached, so other users take no memory.
 
 use moka::sync::Cache;
 use parking_lot::RwLock;
@@ -13,7 +14,7 @@ use crate::{
 };
 
 const CACHED_USERS: u64 = 200_000;
-/// A change wakes the connections of one group of users, and not all.
+/// Users are spread over this many watch channels, so that a change wakes only one group's connections.
 const WAKE_GROUPS: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -53,7 +54,7 @@ impl UserRow {
 
 pub struct Directory {
     users: Cache<UserId, KnownUser>,
-    /// The last change that every entry reflects. `None` until the first look at the database.
+    /// The number of the last change that every entry reflects. `None` until the database is first read.
     change: RwLock<Option<i64>>,
     wakers: Vec<watch::Sender<()>>,
 }
@@ -74,7 +75,8 @@ impl Directory {
         *self.change.read()
     }
 
-    /// Keeps users that were read after `change` was taken, unless a later change may have overtaken that read.
+    /// Caches `users`. `change` is the value of [`Directory::change`] from before they were read. If a change has been
+    /// applied since, the rows may be stale and are not cached.
     pub fn fill(&self, change: Option<i64>, users: &[UserRow]) {
         let current = self.change.read();
         if change.is_some() && *current == change {
@@ -82,12 +84,12 @@ impl Directory {
         }
     }
 
-    /// Where to follow on from, for a directory that is still empty.
+    /// Sets the change number from which an empty directory starts.
     pub fn start_at(&self, change: i64) {
         self.change.write().get_or_insert(change);
     }
 
-    /// Takes numbered changes in their order. Another call may have come further meanwhile.
+    /// Applies changes, which must be in numeric order. It skips those that a concurrent call has already applied.
     pub fn apply(&self, changes: impl IntoIterator<Item = UserRow>) {
         let mut current = self.change.write();
         for user in changes {
@@ -102,7 +104,8 @@ impl Directory {
         }
     }
 
-    /// Changes at least whenever the user's restrictions do.
+    /// Returns a receiver that is notified when the user's restrictions change, and also for other users in the same
+    /// group.
     pub fn subscribe(&self, user: UserKey) -> watch::Receiver<()> {
         self.waker(user).subscribe()
     }

@@ -1,4 +1,4 @@
-//! The first and the last step of erasing a user. `admin` takes those between.
+//! The steps of erasing a user that change their `users` row. `admin` deletes the rest of their data.
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Set};
 
@@ -13,11 +13,12 @@ use crate::{
     schema::{account, user},
 };
 
-/// Longer than any transaction.
+/// How long an erasure waits after it begins, so that earlier transactions have ended. No transaction lasts this long.
 const SETTLING_MILLIS: i64 = 4000;
 
 impl Identity {
-    /// From here on the user can neither sign in nor be named. Safe to repeat until the erasure has finished.
+    /// Marks the user for erasure. From then on they cannot sign in, and no request can refer to them. This is
+    /// idempotent until the erasure has finished.
     pub async fn begin_erasure(&self, id: UserId) -> Result<()> {
         let id = &id;
         let begin = |txn: Txn| async move {
@@ -40,7 +41,8 @@ impl Identity {
         self.settle_revocation().await
     }
 
-    /// The erasures that have waited longest, of those that no transaction from before their start can outlast.
+    /// Returns the users pending erasure, oldest first. It omits erasures so recent that a transaction from before
+    /// their start could still be running.
     pub async fn erasures(&self) -> Result<Vec<User>> {
         let settled = Timestamp::now().millis() - SETTLING_MILLIS;
         let users = user::Entity::find()
@@ -71,7 +73,8 @@ impl Identity {
             as i64)
     }
 
-    /// Leaves the id, the revocation and any ban, which would otherwise be lifted by asking to be erased.
+    /// Clears the profile. The id, the revocation time and any ban are kept, or a user could lift a ban by asking to be
+    /// erased.
     pub async fn blank_profile(&self, user: UserKey) -> Result<()> {
         let blank = |txn: Txn| async move {
             let blank = user::Entity::update_many()

@@ -1,4 +1,5 @@
-//! Checks tokens against the public keys of the app's identity provider. The last good set serves through an outage.
+//! Verifies tokens against the JWKS of the app's identity provider. During a provider outage, the last good key set is
+//! used.
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,7 +31,8 @@ pub struct Jwks {
     url: String,
     client: reqwest::Client,
     keys: RwLock<Arc<[PublicKey]>>,
-    /// When the last fetch for an unknown key ended, and how. Held during any fetch, so that there is one at a time.
+    /// The end time and result of the last fetch for an unknown key. Every fetch holds this lock, so only one runs at a
+    /// time.
     refetched: Mutex<Option<(Instant, Result<()>)>>,
 }
 
@@ -41,7 +43,7 @@ struct PublicKey {
 }
 
 impl Jwks {
-    /// `None` if there is no URL. Nothing is contacted yet.
+    /// Returns `None` if `jwks.url` is not set. This makes no request.
     pub fn new(settings: &config::Jwks) -> anyhow::Result<Option<Self>> {
         let Some(url) = settings.url.clone() else { return Ok(None) };
         let (keys, refetched) = Default::default();
@@ -64,7 +66,8 @@ impl Jwks {
         let signed = match self.check_signature(token, header)? {
             Some(signed) => signed,
             None => {
-                // In a task of its own, or a client that hangs up would cut it short for all who wait.
+                // The fetch runs in its own task, so that one client's disconnect does not cancel it for the others who
+                // are waiting.
                 let refetched = tokio::spawn(self.clone().refetch()).await.map_err(Error::fault)?;
                 let unknown =
                     || refetched.err().unwrap_or(refused("no key at `jwks.url` matches its signature"));
@@ -90,7 +93,8 @@ impl Jwks {
         signed_by(token, header.alg, keys.iter().filter(fits).map(|key| &key.key))
     }
 
-    /// However many tokens ask, the provider is asked once in each period, and they share its answer.
+    /// Fetches the keys again for a token with an unknown key, at most once per `jwks.refetch_seconds`. Other callers
+    /// in that period share the result.
     async fn refetch(self: Arc<Self>) -> Result<()> {
         let asked_at = Instant::now();
         let mut last = self.refetched.lock().await;
@@ -126,7 +130,7 @@ impl Jwks {
     }
 }
 
-/// Passes over keys of other kinds. A set with none that is usable is taken for the provider's mistake.
+/// Parses a key set, skipping unsupported keys. A set with no usable key is treated as a provider error.
 fn parse(document: &[u8]) -> Result<Arc<[PublicKey]>, String> {
     let document: Value = serde_json::from_slice(document.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(document))
         .map_err(|_| "its answer is not JSON".to_owned())?;

@@ -57,7 +57,7 @@ impl Keys {
         verify_slices_are_equal(bearer.as_bytes(), self.admin_key.expose().as_bytes()).is_ok()
     }
 
-    /// Signs a token, by default for a day.
+    /// Signs a token, which lasts a day by default.
     pub fn issue(&self, user: &UserId, name: Option<&str>, ttl_seconds: Option<u64>) -> Result<IssuedToken> {
         let ttl = ttl_seconds.unwrap_or(LIFETIME_DEFAULT.as_secs());
         if !(1..=LIFETIME_MAX.as_secs()).contains(&ttl) {
@@ -87,7 +87,7 @@ impl Keys {
         Claims::read(&signed, "sub")
     }
 
-    /// A key for another purpose than tokens, which is the same on every replica.
+    /// Derives a key for another purpose from the JWT secret. Every replica derives the same key.
     pub fn derive(&self, purpose: &str) -> hmac::Key {
         hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&self.root, purpose.as_bytes()).as_ref())
     }

@@ -12,8 +12,8 @@ use crate::{
 
 pub const BEING_ERASED: Error = Error::Conflict("a user who is named here is being erased");
 
-/// Makes checks of a per-user limit take turns, and stops anything new from being stored for a user who is being
-/// erased. Sends never take this lock.
+/// Locks the users' rows, which serialises checks of per-user limits. It fails if one of them is erased or being
+/// erased, so that nothing new is stored for them. Sends never take this lock.
 pub async fn lock_users(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> Result<()> {
     let index = txn.dialect().by_primary_key();
     let lock = txn.dialect().for_update();
@@ -24,7 +24,7 @@ pub async fn lock_users(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> 
     if erasures.iter().any(|at| *at > 0) { Err(BEING_ERASED) } else { Ok(()) }
 }
 
-/// Leaves out ids that are nobody's.
+/// Maps user ids to keys, omitting unknown ids.
 pub async fn user_keys(conn: &Conn, ids: Vec<UserId>) -> Result<BTreeMap<UserId, UserKey>> {
     let among = |ids| {
         let users = user::Entity::find().select_only().columns([user::Column::UserId, user::Column::UserKey]);
@@ -33,7 +33,7 @@ pub async fn user_keys(conn: &Conn, ids: Vec<UserId>) -> Result<BTreeMap<UserId,
     Ok(select_among(ids, among).await?.into_iter().collect())
 }
 
-/// Those of `users` whose erasure has begun, as the database has it now.
+/// Returns those of `users` whose erasure has begun or finished. It reads the database, not the cache.
 pub async fn erased_among(conn: &Conn, users: BTreeSet<UserKey>) -> Result<Vec<UserKey>> {
     let among = |keys| {
         let has_begun =

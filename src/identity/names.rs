@@ -1,4 +1,4 @@
-//! The form in which names are compared.
+//! Case folding of names, for case-insensitive search and comparison.
 
 use sea_orm::Set;
 
@@ -8,7 +8,8 @@ use crate::schema::user;
 pub const FOLDED_BYTES: usize = 128;
 
 pub fn fold(name: &str) -> String {
-    // Letter by letter: `str::to_lowercase` treats a final sigma differently, and a prefix would miss.
+    // Fold each character separately. `str::to_lowercase` treats a final sigma specially, which would break prefix
+    // search.
     let mut folded: String = name.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect();
     folded.truncate(folded.floor_char_boundary(FOLDED_BYTES));
     folded

@@ -1,4 +1,4 @@
-//! What users show of themselves. Who may look at whom is `membership`'s question.
+//! Reads, updates and searches user profiles. `membership` decides who may see whose profile.
 
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Set, sea_query::Expr,
@@ -63,7 +63,7 @@ impl Profile {
     }
 }
 
-/// In no set order, leaving out ids that are nobody's.
+/// Returns the profiles in no particular order, omitting unknown and erased users.
 pub async fn profiles(conn: &Conn, caller: &Caller, ids: Vec<UserId>) -> Result<Vec<Profile>> {
     let among = |ids| {
         user::Entity::find()
@@ -138,7 +138,7 @@ impl Identity {
         profiles(&self.database, caller, vec![id.clone()]).await?.pop().ok_or(Error::UserNotFound(id))
     }
 
-    /// Users whose id starts with `prefix`, or whose name does in any case, oldest first.
+    /// Finds users whose id starts with `prefix`, or whose name does when case is ignored. The oldest come first.
     pub async fn search(
         &self,
         caller: &Caller,
@@ -157,7 +157,7 @@ impl Identity {
         let matches = Condition::any()
             .add(user::Column::UserId.between(prefix.to_owned(), end(prefix)))
             .add(user::Column::NameFolded.between(fold(prefix), end(&fold(prefix))));
-        // The `+ 0` keeps both planners from walking the primary key in place of those two ranges.
+        // The `+ 0` stops both query planners from scanning the primary key instead of those two ranges.
         let key = || Expr::cust("user_key + 0");
         let users = user::Entity::find()
             .filter(matches)

@@ -1,4 +1,5 @@
-//! Bans, revocations and erasures. Each change has a number, and every replica looks for new ones every second.
+//! Applies bans, revocations and erasures on every replica. Each change has a number, and replicas poll for new ones
+//! every second.
 
 use std::time::Duration;
 
@@ -20,11 +21,12 @@ const CLOCK_SKEW: Duration = Duration::from_millis(250);
 const USERS_PER_READ: usize = 10_000;
 
 impl Identity {
-    /// For a connection that outlasts its sign-in, and may replace its pass meanwhile.
+    /// Waits until the user's token is no longer accepted, and returns the reason. This is for long-lived connections,
+    /// which may replace `pass` when they renew their token.
     pub async fn until_refused(&self, user: &User, pass: &Mutex<TokenStamp>) -> Error {
         let mut changes = self.directory.subscribe(user.key);
         loop {
-            // Boxed, so that an idle connection does not hold the room for a read.
+            // Boxed, so that the database read does not enlarge the future of an idle connection.
             match Box::pin(self.find_any([&user.id])).await.map(|mut found| found.remove(&user.id)) {
                 Ok(known) => {
                     if let Some(refusal) = known.and_then(|known| known.check(*pass.lock()).err()) {
@@ -40,12 +42,12 @@ impl Identity {
         }
     }
 
-    /// Voids every token of the user so far, and none that is signed after it returns.
+    /// Revokes all of the user's existing tokens. Tokens that are signed after this returns are valid.
     pub async fn revoke(&self, caller: &Caller, id: UserId) -> Result<()> {
         if caller.user().is_some_and(|user| user.id != id) {
             return Err(Error::Forbidden(Reason::Role, "you can revoke only your own tokens"));
         }
-        // One who has not been seen yet may hold a token all the same.
+        // A user whom we have never seen may still hold a token, so create their row to record the revocation.
         let user = match self.find_any([&id]).await?.remove(&id) {
             Some(known) => known.key,
             None => self.ensure_one(id, None).await?.key,
@@ -54,7 +56,8 @@ impl Identity {
         self.settle_revocation().await
     }
 
-    /// Call after the commit. Most issuers round `iat` down, so it waits for the next second.
+    /// Applies a committed revocation on this replica, and waits for the next second. Most issuers round `iat` down, so
+    /// a new token signed within the same second would count as revoked.
     pub(super) async fn settle_revocation(&self) -> Result<()> {
         let next_second =
             sleep(CLOCK_SKEW + Duration::from_millis(1000 - Timestamp::now().millis() as u64 % 1000));
@@ -67,7 +70,7 @@ impl Identity {
         every(PAUSE, "bans and revocations", stop, || self.refresh_restrictions()).await;
     }
 
-    /// Call before serving.
+    /// Applies new changes to the directory. Call this once before serving requests.
     pub async fn refresh_restrictions(&self) -> Result<()> {
         loop {
             let Some(known) = self.directory.change() else {

@@ -1,9 +1,9 @@
-//! What bans and revocations ask about a token.
+//! Checks a token against its user's ban, revocation and erasure.
 
 use super::directory::KnownUser;
 use crate::model::{Error, Reason, Result, Timestamp};
 
-/// What restrictions ask about a token.
+/// The part of a token that revocation depends on: its issue time.
 #[derive(Clone, Copy)]
 pub struct TokenStamp {
     pub(super) issued_at: Option<Timestamp>,

@@ -1,4 +1,4 @@
-//! Turns the ids that callers name into users.
+//! Resolves user ids to users, and creates the users that are new.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Identity {
-    /// The users whom `caller` names, once each. The system creates those who are new; a user cannot.
+    /// Resolves the ids in a request. Unknown ids are created if the caller is the system, and are an error otherwise.
     pub async fn named_by(&self, caller: &Caller, ids: &BTreeSet<UserId>) -> Result<Vec<User>> {
         let mut found = self.find(ids).await?;
         let missing: Vec<_> = ids.iter().filter(|id| !found.contains_key(id)).cloned().collect();
@@ -33,17 +33,17 @@ impl Identity {
         Ok(found.into_iter().map(|(id, key)| User { key, id }).collect())
     }
 
-    /// The user, who must exist.
+    /// Returns the user, or `UserNotFound`.
     pub async fn get(&self, id: UserId) -> Result<User> {
         let found = self.find([&id]).await?.pop_first();
         found.map(|(id, key)| User { key, id }).ok_or(Error::UserNotFound(id))
     }
 
-    /// The user, created with `name` if they are new.
+    /// Returns the user, creating them with `name` if they are new.
     pub async fn ensure_one(&self, id: UserId, name: Option<&str>) -> Result<User> {
         match self.get(id).await {
             Err(Error::UserNotFound(id)) => {
-                // A name from a token is cut to fit: refusing it would lock its owner out.
+                // A name from a token is truncated, because refusing it would lock the user out.
                 let name =
                     name.map(|name| &name[..name.floor_char_boundary(self.settings.limits.name_bytes.get())]);
                 self.create(std::slice::from_ref(&id), name).await?;
@@ -59,7 +59,7 @@ impl Identity {
         Ok(present.map(|(id, user)| (id, user.key)).collect())
     }
 
-    /// With those who are erased.
+    /// Looks users up through the cache, including those who are erased or being erased.
     pub(super) async fn find_any(
         &self,
         ids: impl IntoIterator<Item = &UserId>,
@@ -87,7 +87,7 @@ impl Identity {
         Ok(found)
     }
 
-    /// An id that was erased can be used again, and starts with nothing.
+    /// Creates the users that do not exist. An erased id can be used again, and starts with no data.
     async fn create(&self, ids: &[UserId], name: Option<&str>) -> Result<()> {
         let now = Timestamp::now();
         let row =
@@ -108,7 +108,7 @@ impl Identity {
             Ok(())
         };
         self.database.transaction(insert).await?;
-        // Also if another replica was first to bring them back.
+        // Refresh the cache if it still shows a user as erased. Another replica may have been the one to recreate them.
         if self.find(ids).await?.len() < ids.len() { self.refresh_restrictions().await } else { Ok(()) }
     }
 }

@@ -1,7 +1,8 @@
-//! Refresh tokens. Each is `FAMILY.SECRET`, and a login keeps its family for life.
+//! Refresh token rotation with reuse detection. A token is `FAMILY.SECRET`: the family identifies the login and never
+//! changes, and the secret changes on each refresh.
 //!
-//! Only a holder of one of its tokens knows a family. So with any secret but the latest it shows that a token was used
-//! twice, however long ago, and one row is enough.
+//! Only someone who has held one of a login's tokens knows its family. So a known family with any secret but the latest
+//! means that a token was reused, however old it is, and one row per login is enough to detect that.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Set, sea_query::OnConflict};
 
@@ -16,11 +17,11 @@ use crate::{
 const PART_LENGTH: usize = 32;
 
 impl Accounts {
-    /// `owner` is what [`Accounts::owner`] found.
+    /// Exchanges a refresh token for new tokens. `owner` is the result of [`Accounts::owner`].
     pub async fn refresh(&self, owner: Option<User>, given: RefreshToken) -> Result<Login> {
         let (family, secret) = parts(&given);
         let user = &owner.ok_or_else(unknown)?;
-        // The inner result is for a refusal that must still commit.
+        // The inner `Result` carries an error that must still commit: reusing a token ends the login.
         let refresh = |txn: Txn| async move {
             lock_users(&txn, [user.key]).await?;
             let login = login::Entity::find_by_id(sha256(family)).lock_exclusive().one(&txn).await?;
@@ -35,13 +36,14 @@ impl Accounts {
         self.identity.database.transaction(refresh).await?
     }
 
-    /// Safe to repeat. The last access token lasts until it expires.
+    /// Ends a login. This is idempotent. The last access token stays valid until it expires.
     pub async fn log_out(&self, given: RefreshToken) -> Result<()> {
         let (family, _) = parts(&given);
         self.identity.database.transaction(|txn: Txn| async move { end_login(&txn, family).await }).await
     }
 
-    /// Ask this first. It is a read, so a stranger's request takes no turn among the writes.
+    /// Looks up the user whom a refresh token belongs to. Call this before refreshing or logging out: it is only a
+    /// read, so an unknown token never competes with writes.
     pub async fn owner(&self, given: &RefreshToken) -> Result<Option<User>> {
         self.check_enabled()?;
         let (family, _) = parts(given);
@@ -52,7 +54,8 @@ impl Accounts {
         Ok(owner.into_tuple().one(&self.identity.database).await?.map(|(key, id)| User { key, id }))
     }
 
-    /// A user has as many logins as devices, and the one longest unused makes room.
+    /// Starts a login. A user may have `limits.user_devices` logins, and the least recently used are deleted to make
+    /// room.
     pub(super) async fn begin_login(&self, txn: &Txn, user: User) -> Result<Login> {
         lock_users(txn, [user.key]).await?;
         let others = login::Entity::find()
@@ -66,7 +69,8 @@ impl Accounts {
         self.issue(txn, user, &random_token(PART_LENGTH)).await
     }
 
-    /// The user must be locked, so that a revocation comes either before this or after its token's `iat`.
+    /// Issues an access token and a refresh token. The caller must hold the user's lock, so that a concurrent
+    /// revocation either commits first or gets a time later than the new token's `iat`.
     async fn issue(&self, txn: &Txn, user: User, family: &str) -> Result<Login> {
         check_not_banned(
             user::Entity::find_by_id(user.key).one(txn).await?.and_then(|row| row.banned_until),

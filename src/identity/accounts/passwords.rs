@@ -1,4 +1,5 @@
-//! Argon2id, off the async threads and a few at a time: each hash takes 19 MiB and all of a core.
+//! Password hashing with Argon2id. Each hash takes 19 MiB and a whole core, so only a few run at once, on blocking
+//! threads.
 
 use std::{sync::Arc, thread::available_parallelism, time::Duration};
 
@@ -17,7 +18,7 @@ const AT_ONCE_MAX: usize = 8;
 pub struct Passwords(Arc<Semaphore>);
 
 impl Default for Passwords {
-    /// Half of the cores, so that a flood of logins leaves the rest to chat.
+    /// Uses at most half of the cores, so that a flood of logins leaves the rest for chat.
     fn default() -> Self {
         let cores = available_parallelism().map_or(1, usize::from);
         Self(Arc::new(Semaphore::new((cores / 2).clamp(1, AT_ONCE_MAX))))
@@ -25,13 +26,14 @@ impl Default for Passwords {
 }
 
 impl Passwords {
-    /// The result names its own salt and costs.
+    /// Returns a PHC string, which includes the salt and the cost parameters.
     pub async fn hash(&self, password: &str) -> Result<String> {
         let hash = |password: &[u8]| Argon2::default().hash_password(password).map(|hash| hash.to_string());
         self.in_turn(password, hash).await?.map_err(Error::fault)
     }
 
-    /// With no hash it is false, after the same work.
+    /// Checks a password. Without a hash it does the same work and returns false, so timing does not reveal unknown
+    /// users.
     pub async fn verify(&self, password: &str, hash: Option<String>) -> Result<bool> {
         let Some(hash) = hash else { return self.hash(password).await.map(|_| false) };
         let hash = PasswordHash::new(&hash).map_err(Error::fault)?;
@@ -44,7 +46,7 @@ impl Passwords {
         password: &str,
         work: impl FnOnce(&[u8]) -> T + Send + 'static,
     ) -> Result<T> {
-        // Keyboards differ in how they compose an accent.
+        // Normalise to NFC, because keyboards differ in how they compose accents.
         let password: String = password.nfc().collect();
         let turn = timeout(TURN_WAIT, self.0.clone().acquire_owned()).await;
         let turn = turn.map_err(|_| Error::Unavailable("too many passwords are being checked"))?;

@@ -27,7 +27,7 @@ pub struct Accounts {
     pub(super) identity: Arc<Identity>,
     passwords: Passwords,
     pub addresses: RateLimit,
-    /// By username, whether or not it exists.
+    /// Login attempts per username, whether or not the account exists.
     pub logins: RateLimit,
     pub registrations: RateLimit,
 }
@@ -151,7 +151,7 @@ impl Accounts {
         if self.identity.settings.accounts.enabled { Ok(()) } else { Err(off) }
     }
 
-    /// Returns the username in the one form in which it is stored.
+    /// Validates the credentials' form, and returns the normalised username that is stored.
     fn check(&self, Credentials { username, password }: &Credentials) -> Result<String> {
         self.check_enabled()?;
         if password.len() > PASSWORD_BYTES_MAX {
@@ -168,12 +168,12 @@ impl Accounts {
     }
 }
 
-/// The user's name as it was registered, in lower case. `None` if they have no built-in account.
+/// The user's normalised (lower case) username, or `None` if they have no built-in account.
 pub async fn username_of(conn: &Conn, user: UserKey) -> Result<Option<String>> {
     Ok(account::Entity::find_by_id(user).one(conn).await?.map(|account| account.username))
 }
 
-/// One IPv6 customer has a whole /64.
+/// The rate limit key for an address. IPv6 addresses are grouped by /64, because one customer usually has a whole one.
 fn network_of(address: IpAddr) -> i64 {
     match address {
         IpAddr::V4(address) => address.to_bits().into(),
