@@ -1,7 +1,8 @@
-//! Drives running servers over real sockets, and checks every delivery as it goes.
+//! `tidings bench`: a load generator that drives running servers over real sockets and verifies every delivery. Start
+//! at [`run`].
 //!
-//! A message counts once its sender has the receipt and every member has the event. It leaves its users
-//! and conversations behind, under names that no other run uses.
+//! A message is complete once its sender has the receipt and every member has the event. A run does not delete its
+//! users and conversations, but their names are unique to it.
 
 mod checker;
 mod member;
@@ -108,7 +109,7 @@ async fn connect<S: Server>(server: &S, seats: &[Seat], device: &'static str) ->
     wires
 }
 
-/// A member's task ends only if it finds a fault.
+/// Starts a task for each member. A task ends only if it finds a fault.
 fn spawn<'a>(
     members: impl Iterator<Item = (&'a Seat, impl wire::Wire)>,
     board: &Arc<Scoreboard>,
@@ -120,7 +121,7 @@ fn spawn<'a>(
         let pace = match plan.rate {
             _ if seat.place >= plan.senders => Pace::Silent,
             None => Pace::OneInFlight,
-            // Neighbours in time are in different conversations, as real traffic would be.
+            // Stagger the senders so that consecutive sends go to different conversations, as in real traffic.
             Some(rate) => {
                 let [turn, turns] = [seat.place * plan.conversations + seat.conversation, plan.all_senders()]
                     .map(|count| Duration::from_secs_f64(count as f64 / f64::from(rate)));
@@ -158,7 +159,7 @@ async fn watch(board: &Scoreboard, usage: &mut ResourceUsage) -> Result<()> {
     }
 }
 
-/// The bar draws only on a terminal, so a log gets a line for each step instead.
+/// Creates a progress bar. Without a terminal, it prints one line for the step instead.
 fn progress(step: &'static str, length: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix:10} {bar:30} {pos}/{len} {msg}")
         .expect("the template is valid");

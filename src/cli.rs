@@ -1,4 +1,4 @@
-//! The command line. Results go to standard output; everything else goes to standard error.
+//! The command line. Start at [`main`]. Results go to standard output, and everything else to standard error.
 
 mod audit;
 mod diagnose;
@@ -60,7 +60,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-// What needs the settings.
+// The commands that need the settings.
 #[derive(Subcommand)]
 enum ServerCommand {
     /// Run the server (the default)
@@ -105,7 +105,7 @@ enum ServerCommand {
 pub fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader of a pipe has what it wanted, as in `tidings listen | head -1`.
+        // A closed pipe is not an error, as in `tidings listen | head -1`.
         Err(error) if error.is::<OutputClosed>() => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -118,7 +118,7 @@ fn run(mut cli: Cli) -> Result<()> {
     match cli.command.take() {
         None => run_with_settings(cli, ServerCommand::Serve(serve::Arguments::default())),
         Some(Command::Server(command)) => run_with_settings(cli, *command),
-        // These two work whatever is wrong with the settings.
+        // These two commands work even if the settings are invalid.
         Some(Command::Settings) => print(include_str!("../config/tidings.toml").trim_end()),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -143,7 +143,7 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
     for variable in loaded.unknown_variables {
         tracing::warn!(variable, "this is not a setting of this version, and has no effect");
     }
-    // The usual soft limit of 1,024 files would be the limit on connections.
+    // Raise the soft limit on open files. The usual 1,024 would cap the number of connections.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
 
     let runtime = tokio::runtime::Runtime::new()?;
@@ -171,7 +171,7 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
             ServerCommand::Bench(arguments) => print(bench::run(&settings, arguments).await?),
         }
     });
-    // Dropping it would wait for a name lookup that hangs.
+    // Dropping the runtime would wait for any DNS lookup that hangs.
     runtime.shutdown_background();
     outcome
 }

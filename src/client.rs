@@ -1,4 +1,5 @@
-//! What the commands and the load driver share as clients of a server.
+//! Client code that the commands and the benchmark share. [`Api`] calls the HTTP API, and [`connect_socket`] opens a
+//! WebSocket.
 
 mod api;
 mod connect;

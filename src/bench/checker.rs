@@ -1,12 +1,12 @@
-//! What one connection must see: no gap, no message twice, and each sender's messages in their order.
+//! Checks what one connection receives: no gaps, no duplicates, and each sender's messages in order.
 
 use anyhow::{Context, Result, ensure};
 
 const TEXT_BYTES: usize = 100;
-/// In one conversation.
+/// The most senders in one conversation.
 const SENDERS_MAX: usize = 4;
 
-/// Which message this is: the sender's place in the conversation, and their count of it from 1.
+/// Identifies a message by its sender's index in the conversation and that sender's message number, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub place: usize,
@@ -28,7 +28,7 @@ impl Stamp {
 
 pub struct Checker {
     pub user_seq: u64,
-    /// Unknown until the first message, which the scoreboard would miss if it were skipped.
+    /// The last `seq` seen. Any value is accepted for the first message, because the scoreboard detects a skipped one.
     seq: Option<u64>,
     /// The last number seen from each sender.
     numbers: [u64; SENDERS_MAX],
@@ -39,7 +39,8 @@ impl Checker {
         Self { user_seq, seq: None, numbers: [0; SENDERS_MAX] }
     }
 
-    /// Checks whichever numbers the message has. False for a resend, which the protocol allows and a client drops.
+    /// Checks the sequence numbers that the message has. Returns false for a resend, which the protocol allows and a
+    /// client drops.
     pub fn admit(&mut self, user_seq: Option<u64>, seq: Option<u64>, stamp: Stamp) -> Result<bool> {
         if let Some(user_seq) = user_seq {
             if user_seq <= self.user_seq {

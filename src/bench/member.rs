@@ -1,4 +1,4 @@
-//! One connection's part in a run: when it sends, and what it does about a refusal.
+//! One simulated member: when it sends, and how it handles a refusal.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -11,9 +11,10 @@ use super::{
     wire::{Heard, Seat, Wire},
 };
 
-/// A driver that has fallen behind reads again after this many sends.
+/// A member that has fallen behind schedule reads again after this many sends.
 const SENDS_PER_WRITE: usize = 64;
-/// An idle runtime's timer rings up to this late, which would be half of a light load's latency.
+/// An idle runtime's timer fires up to this late. The delay is not counted, because it would be half of the latency
+/// under light load.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 pub struct BenchMember<W> {
@@ -27,7 +28,7 @@ pub struct BenchMember<W> {
 
 pub enum Pace {
     Silent,
-    /// The next message goes when the last is complete, and a refused one goes again.
+    /// Closed loop: the next message is sent when the last is complete, and a refused message is retried.
     OneInFlight,
     Fixed {
         next: Instant,
@@ -40,7 +41,7 @@ impl<W: Wire> BenchMember<W> {
         Self { conversation, place, wire, board, begun: 0, to_send: Vec::new() }
     }
 
-    /// Returns only with a fault.
+    /// Runs until it finds a fault.
     pub async fn run(mut self, mut pace: Pace) -> Result<Infallible> {
         let board = self.board.clone();
         let mut heard = Vec::new();
@@ -92,7 +93,7 @@ impl<W: Wire> BenchMember<W> {
         }
     }
 
-    /// If it is late, its latency counts from `due`, so a driver that falls behind hides nothing.
+    /// Starts a message. A late message's latency counts from `due`, which avoids coordinated omission.
     fn begin(&mut self, due: Instant) {
         if due < self.board.window.end {
             let started = if due.elapsed() > TIMER_SLACK { due } else { Instant::now() };
@@ -103,7 +104,7 @@ impl<W: Wire> BenchMember<W> {
         }
     }
 
-    /// Returns when to send the last message again, if that is called for.
+    /// Records what was received. Returns when to retry the last message, if it needs a retry.
     fn note(&self, heard: Heard, pace: &Pace) -> Result<Option<Instant>> {
         let board = &self.board;
         match heard {

@@ -1,4 +1,4 @@
-//! A run's figures, for a person or as JSON.
+//! A run's results, as text or as JSON.
 
 use std::fmt;
 
@@ -22,11 +22,11 @@ pub struct BenchReport {
     offered_per_second: Option<u32>,
     messages_per_second: f64,
     deliveries_per_second: f64,
-    /// Until the last member has the message.
+    /// The time from a send until the last member has the message.
     pub latency_ms: Option<Times>,
     receipt_ms: Option<Times>,
     catch_up_ms: Option<Times>,
-    /// This and the next three include the warm-up.
+    /// This counter and the next three include the warm-up.
     messages_checked: u64,
     sends_refused: u64,
     hellos_refused: u64,
@@ -53,7 +53,7 @@ struct Cost {
 }
 
 impl BenchReport {
-    /// `memory` is the server's, before and after the connections.
+    /// `memory` is the server's resident size before and after the connections were opened.
     pub fn new(board: &Scoreboard, usage: &ResourceUsage, memory: Option<(u64, u64)>) -> Self {
         let plan = board.plan;
         let score = board.score();

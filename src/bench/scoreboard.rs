@@ -1,4 +1,4 @@
-//! Follows each message until everyone has it, and keeps the figures.
+//! Tracks each message until every member has it, and collects the run's statistics.
 
 use std::ops::Range;
 
@@ -12,27 +12,27 @@ use super::{checker::Stamp, workload::BenchPlan};
 
 pub struct Scoreboard {
     pub plan: BenchPlan,
-    /// What is measured. Sending starts before it and stops at its end.
+    /// The measurement period. Sending starts before it, for the warm-up, and stops at its end.
     pub window: Range<Instant>,
-    /// Receipts and deliveries that complete a message.
+    /// How many receipts and deliveries complete a message.
     arrivals: usize,
     score: Mutex<Score>,
-    /// For each sender: one of their messages is complete.
+    /// One for each sender, notified when one of their messages is complete.
     completions: Vec<Notify>,
 }
 
-/// Times are in microseconds.
+/// The statistics so far. Times are in microseconds.
 pub struct Score {
     flights: HashMap<(usize, Stamp), Flight>,
     given_up: HashSet<(usize, Stamp)>,
-    /// Of the messages that started within the window, however late they completed.
+    /// The latencies of the messages that started within the window, however late they completed.
     pub latencies: Histogram<u64>,
-    /// Likewise, but only until the sender has the receipt.
+    /// For the same messages, the time until the sender had the receipt.
     pub receipts: Histogram<u64>,
-    /// From the start of the window, for each member who was away.
+    /// For each member who was offline, the time from the start of the window until they caught up.
     pub catch_ups: Histogram<u64>,
     pub completed_by_second: Vec<u64>,
-    /// Senders at a fixed rate who have messages still to send, however late.
+    /// The number of fixed-rate senders that still have messages to send, including overdue ones.
     pub offering: usize,
     pub completed: u64,
     pub resent: u64,
@@ -130,7 +130,7 @@ impl Scoreboard {
         score.rate_limited |= rate_limited;
     }
 
-    /// The message is no longer awaited. It may arrive all the same, if its outcome was unknown.
+    /// Stops waiting for a refused message. It may still arrive, if the outcome of the send was unknown.
     pub fn give_up(&self, conversation: usize, stamp: Stamp) {
         let mut score = self.score();
         score.flights.remove(&(conversation, stamp));
@@ -141,7 +141,7 @@ impl Scoreboard {
         record(&mut self.score().catch_ups, self.window.start);
     }
 
-    /// Messages in flight or yet to be sent, at least, and members who have yet to catch up.
+    /// Returns a lower bound on the messages in flight or still to be sent, and the number of members yet to catch up.
     pub fn outstanding(&self) -> (usize, usize) {
         let score = self.score();
         (score.flights.len() + score.offering, self.plan.absentees() - score.catch_ups.len() as usize)

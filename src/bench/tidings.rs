@@ -1,4 +1,4 @@
-//! Makes a run's users and conversations through the API, and connects them.
+//! The Tidings adapter: creates a run's users and conversations through the API, and connects them.
 
 mod socket;
 
@@ -22,7 +22,7 @@ use crate::{
 };
 
 const REQUESTS_AT_ONCE: usize = 8;
-/// What a channel takes at a time, unless `limits.group_members` has been lowered.
+/// How many members one request can add to a channel, unless `limits.group_members` has been lowered.
 const MEMBERS_PER_REQUEST: usize = 1000;
 /// Longer than the longest run.
 const TOKEN_SECONDS: u64 = 2 * 86_400;
@@ -90,7 +90,7 @@ impl Server for Tidings {
         seats
     }
 
-    /// The members of a conversation are on different replicas, as behind a balancer.
+    /// Spreads each conversation's members over the replicas, as a load balancer would.
     async fn connect(&self, seat: &Seat, device: &'static str) -> Result<TidingsWire> {
         let replica = &self.replicas[(seat.conversation + seat.place) % self.replicas.len()];
         TidingsWire::open(&replica.root, seat, device, self.ack_delay).await

@@ -1,10 +1,10 @@
-//! What processes on this machine take of it during a run, as Linux reports it.
+//! Samples the CPU time and memory of local processes during a run, from Linux's `/proc`.
 
 use std::{fs, str::FromStr};
 
 use anyhow::{Context, Result};
 
-/// Linux counts CPU time in these, whatever its own tick is.
+/// The unit of CPU times in `/proc` (`USER_HZ`), which does not depend on the kernel's tick rate.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl WatchedProcess {
         let read = || {
             let file = |name| fs::read_to_string(format!("/proc/{}/{name}", self.id)).ok();
             let (stat, status) = (file("stat")?, file("status")?);
-            // The program's name comes first, in brackets, and may hold anything.
+            // The program's name comes first, in parentheses, and may contain any character.
             let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).map(str::parse::<f64>);
             let ticks = fields.next()?.ok()? + fields.next()?.ok()?;
             let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;

@@ -1,4 +1,4 @@
-//! What a run needs of a protocol, so that two kinds of server meet the same driver.
+//! The traits that a protocol adapter implements, so that one driver can measure both Tidings and an XMPP server.
 
 use std::time::Duration;
 
@@ -12,14 +12,14 @@ use super::{checker::Stamp, workload::BenchPlan};
 pub struct Seat {
     pub conversation: usize,
     pub place: usize,
-    /// What the user signs in with.
+    /// The user's token, or their XMPP username.
     pub login: String,
-    /// Where their messages go.
+    /// The conversation id or XMPP address that their messages go to.
     pub address: String,
 }
 
 pub enum Heard {
-    /// For the first time, and in its sender's order.
+    /// A message that arrived for the first time, and in its sender's order.
     Message {
         stamp: Stamp,
         seq: Option<u64>,
@@ -29,7 +29,7 @@ pub enum Heard {
         stamp: Stamp,
         seq: u64,
     },
-    /// For now. It may have been stored all the same.
+    /// A send failed with a retryable error. The message may still have been stored.
     Refusal {
         number: u64,
         retry_after: Duration,
@@ -45,7 +45,7 @@ pub trait Server {
     /// How many receipts and deliveries complete a message.
     fn arrivals(plan: &BenchPlan) -> usize;
 
-    /// Makes the users and conversations. The seats are in the order of conversation and place.
+    /// Creates the users and conversations. The seats are ordered by conversation, and then by place.
     async fn seat(&self, plan: &BenchPlan, bar: &ProgressBar) -> Result<Vec<Seat>>;
 
     async fn connect(&self, seat: &Seat, device: &'static str) -> Result<Self::Wire>;
@@ -55,12 +55,12 @@ pub trait Server {
 
 /// One connection.
 pub trait Wire: Sized + Send + 'static {
-    /// Waits for input or an ack's time, and adds all that has come. It may be dropped while it waits.
+    /// Waits until input arrives or an ack is due, and appends everything received to `heard`. This is cancel safe.
     fn read(&mut self, heard: &mut Vec<Heard>) -> impl Future<Output = Result<()>> + Send;
 
     /// Writes these messages, and acknowledges what has been read.
     fn write(&mut self, stamps: &[Stamp]) -> impl Future<Output = Result<()>> + Send;
 
-    /// Hangs up, and connects again at `until`. Also returns how often it was told to try later.
+    /// Disconnects, and reconnects at `until`. Also returns how many times the server told it to retry later.
     fn stay_away(self, until: Instant) -> impl Future<Output = Result<(Self, u64)>> + Send;
 }

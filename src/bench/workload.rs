@@ -1,4 +1,4 @@
-//! Who talks to whom in a run, how fast and for how long.
+//! The workloads: who sends to whom in a run, how fast and for how long.
 
 use std::time::Duration;
 
@@ -63,7 +63,7 @@ pub struct BenchPlan {
     pub kind: Kind,
     pub conversations: usize,
     pub members: usize,
-    /// The first so many members of each conversation send.
+    /// How many members of each conversation send. They are the first ones.
     pub senders: usize,
     pub deaf: usize,
     pub ack_delay: Duration,
@@ -113,7 +113,7 @@ impl BenchPlan {
         self.conversations * self.senders
     }
 
-    /// How many members are away until the measuring begins.
+    /// How many members are offline until the measurement begins.
     pub fn absentees(&self) -> usize {
         if self.workload == Workload::Storm { self.users() - self.all_senders() } else { 0 }
     }

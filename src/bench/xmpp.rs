@@ -1,7 +1,7 @@
-//! The same workloads in XMPP, over plain TCP, to measure another server with the same driver.
+//! The XMPP adapter, which runs the same workloads over plain TCP to compare another server using the same driver.
 //!
-//! It asks the least of that server: no stream management, so no receipt and no ack, and no copy to the sender
-//! of a direct message. It looks for the few tags that it needs, and parses no XML.
+//! It asks as little as possible of that server: there is no stream management, so no receipts or acks, and the sender
+//! of a direct message gets no copy. It searches for the few tags that it needs instead of parsing XML.
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -36,7 +36,7 @@ pub struct Xmpp {
 pub struct Stream {
     socket: TcpStream,
     unread: Vec<u8>,
-    /// A message's tag, as far as its id.
+    /// The start of a `<message>` tag, up to its `id` attribute.
     opening: String,
     checker: Checker,
 }
@@ -79,7 +79,7 @@ impl Server for Xmpp {
         if plan.kind == Kind::Direct { 1 } else { plan.members }
     }
 
-    /// The accounts exist, and a room is made by its first member.
+    /// Creates nothing: the accounts must already exist, and a room is created when its first member joins.
     async fn seat(&self, plan: &BenchPlan, bar: &ProgressBar) -> Result<Vec<Seat>> {
         let run = random_token(8).to_lowercase();
         let seat = |user: usize| {

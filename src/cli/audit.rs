@@ -1,3 +1,5 @@
+//! `tidings audit`: runs a server's audit page by page, and prints the violations.
+
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Map, Value, json};
@@ -5,10 +7,11 @@ use serde_json::{Map, Value, json};
 use super::operator::{Operator, cell, counted, rows, table};
 use crate::config::Settings;
 
-/// More would tell an operator nothing new, and a damaged head can stand for any number of them.
+/// The audit stops after this many violations. More would not help an operator, and one damaged head can cause any
+/// number of them.
 const VIOLATIONS_MAX: usize = 1000;
 
-/// Fails unless everything was checked and found sound.
+/// Fails unless everything was checked and no violation was found.
 pub async fn run(settings: &Settings, operator: &Operator) -> Result<()> {
     let api = operator.api(settings)?;
     let bar = ProgressBar::no_length()
@@ -22,7 +25,7 @@ pub async fn run(settings: &Settings, operator: &Operator) -> Result<()> {
         route.query_pairs_mut().extend_pairs(cursor.iter().map(|cursor| ("cursor", cursor)));
         let part = match api.post(route, &json!({})).await {
             Ok(part) => part,
-            // What it has found so far is still shown.
+            // The violations found so far are still printed.
             Err(error) if checked > 0 => break Err(error),
             Err(error) => return Err(error),
         };

@@ -1,3 +1,5 @@
+//! `tidings diagnose`: prints a server's diagnostics for a bug report.
+
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -9,7 +11,7 @@ use crate::{config::Settings, model::Timestamp, telemetry::Trouble};
 
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
-/// Prints a snapshot even if the server does not answer, and then fails.
+/// If the server does not answer, this prints a snapshot that says why, and then fails.
 pub async fn run(settings: &Settings, operator: &Operator) -> Result<()> {
     let api = operator.api(settings)?;
     let answer = timeout(TIME_LIMIT, api.get(api.route(&["admin", "v1", "diagnostics"]))).await;

@@ -1,3 +1,5 @@
+//! `tidings health`: checks a server's readiness.
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -8,10 +10,10 @@ use crate::{
     config::Settings,
 };
 
-/// The server gives its database 3 s.
+/// Longer than the server's own 3 s timeout for its database.
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 
-/// Needs no key and writes nothing, so that an image needs no other program for its health check.
+/// This needs no key and writes no files, so a container image can use it as its health check.
 pub async fn run(settings: &Settings, target: &ServerAddress) -> Result<()> {
     let root = target.url(settings.listen)?;
     let asked = api_client(&root, TIME_LIMIT)?.get(root.join("readyz")?).send().await;

@@ -1,5 +1,5 @@
-//! A model client: it prints each event once and in order, acknowledges only what it has printed,
-//! and resumes from there after any break.
+//! `tidings listen`, which is also a reference client. It prints each event once and in order, acknowledges only what
+//! it has printed, and resumes from there after a disconnect.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ pub struct Arguments {
     target: ServerAddress,
 }
 
-/// The fields that matter here, of any frame.
+/// The fields that this command reads, from any type of frame.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PrintedFrame<'a> {
@@ -60,7 +60,8 @@ struct ListeningDevice {
     root: Url,
     device: DeviceId,
     after: Option<u64>,
-    /// The id of the event at `after`, by which the server tells that its database has gone back.
+    /// The id of the event at `after`. The server uses it to detect that its database has lost commits or been
+    /// restored.
     after_id: Option<String>,
     epoch: Option<String>,
     /// Whether the current connection got as far as `ready`.
@@ -192,7 +193,7 @@ impl ListeningDevice {
         }
         for event in events {
             let Numbered { id, user_seq } = serde_json::from_str(event.get())?;
-            // Delivery is at least once, so a number that has been seen is dropped.
+            // Delivery is at least once, so an event whose `user_seq` was already seen is dropped.
             if user_seq.is_none() || user_seq > self.after {
                 print(event)?;
             }

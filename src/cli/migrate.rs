@@ -1,3 +1,5 @@
+//! `tidings migrate`: upgrades or downgrades the database schema.
+
 use anyhow::Result;
 
 use super::output::print;
@@ -15,7 +17,8 @@ pub struct Arguments {
 
 pub async fn run(settings: &Settings, Arguments { to }: Arguments) -> Result<()> {
     let version = to.unwrap_or(SchemaVersion::LATEST);
-    // The wrong place must not get a new database, or the right one would be taken for rolled back.
+    // A downgrade must not create a database. With a wrong path or URL it would succeed, and the operator would believe
+    // that the real database had been rolled back.
     let database = if version == SchemaVersion::LATEST {
         Database::open(settings).await?
     } else {

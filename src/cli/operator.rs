@@ -32,7 +32,7 @@ impl Operator {
         Api::new(self.target.url(settings.admin_listen.unwrap_or(settings.listen))?, settings)
     }
 
-    /// Prints the answer, or else the paragraphs that `describe` makes of it.
+    /// Prints the answer as JSON with `--json`, and otherwise as the paragraphs that `describe` returns.
     pub fn show(&self, answer: &Value, describe: impl FnOnce(&Value) -> Vec<String>) -> Result<()> {
         if self.json {
             return print(answer);
@@ -46,7 +46,7 @@ impl Operator {
 }
 
 impl PagingFlags {
-    /// The first page, with the later ones' items added to its `list`.
+    /// Fetches pages up to `--limit` items. Returns the last page, with the items of all pages in its `list` field.
     pub async fn fetch(
         &self,
         api: &Api,
@@ -77,7 +77,7 @@ pub fn rows(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// `if_empty` stands in for a table with no rows.
+/// Formats a table, or returns `if_empty` if there are no rows.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
@@ -91,7 +91,7 @@ pub fn table<const N: usize>(
     if table.is_empty() { if_empty.to_owned() } else { table.trim_fmt() }
 }
 
-/// A value on one line, with nothing in it that a terminal would act on.
+/// Formats a value on one line, replacing control characters so that a terminal cannot act on them.
 pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
@@ -110,7 +110,7 @@ pub fn age(seconds: &Value) -> String {
     }
 }
 
-/// `1 job`, `2 jobs`.
+/// Formats a count with its noun, as in `1 job` or `2 jobs`.
 pub fn counted(count: &Value, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

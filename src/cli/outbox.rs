@@ -1,3 +1,5 @@
+//! `tidings outbox`: lists, replays and discards jobs.
+
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Subcommand};
 use serde_json::{Value, json};
@@ -103,7 +105,7 @@ pub async fn run(settings: &Settings, Arguments { action, operator }: Arguments)
 }
 
 impl ReplayFlags {
-    /// Returns the totals.
+    /// Replays the selection for each destination, and returns the total numbers of events and jobs.
     async fn run(&self, api: &Api) -> Result<Value> {
         let destinations = match self.destination.as_deref() {
             None if self.dead => {

@@ -1,3 +1,5 @@
+//! `tidings reindex`: starts a rebuild of the search index, and shows its progress.
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,7 +12,7 @@ use crate::config::Settings;
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// The servers do the work, so it goes on if this command is stopped.
+/// The servers do the work, so the reindex continues if this command is stopped.
 pub async fn run(settings: &Settings, operator: &Operator) -> Result<()> {
     let api = operator.api(settings)?;
     let total = api.post(api.route(&["admin", "v1", "search", "reindex"]), &json!({})).await?["total"].take();

@@ -1,3 +1,5 @@
+//! `tidings serve`: starts the server, prints the banner, and runs until SIGINT or SIGTERM.
+
 use anyhow::Result;
 
 use super::output::print;
@@ -27,7 +29,7 @@ pub async fn run(
         None => format!("in {}", settings.data_dir.join("admin_key").display()),
     };
     let app = App::start(settings, replica, telemetry).await?;
-    // Before the banner: whoever has seen it may send a signal.
+    // Install the signal handlers before printing the banner, because a script may send a signal as soon as it sees it.
     let stop = stop_signal()?;
     tracing::info!(address = %app.address(), replica = %app.replica(), version = env!("CARGO_PKG_VERSION"), "serving");
 
@@ -42,7 +44,7 @@ pub async fn run(
         () if accounts => format!("\n  web chat   {url}/"),
         () => format!("\n  web chat   {url}/  (takes a token; `serve --demo` opens sign-up)"),
     };
-    // Nobody reading the banner is no reason to stop serving.
+    // The server keeps running even if standard output is closed.
     let _ = print(format_args!(
         "Tidings {version} is serving on http://{address}{admin}{chat}
   console    http://{console}/admin

@@ -1,3 +1,5 @@
+//! `tidings status`: prints a server's dependencies, backlogs and replicas.
+
 use anyhow::Result;
 use serde_json::Value;
 

@@ -1,3 +1,5 @@
+//! `tidings token`: signs a token for a user.
+
 use anyhow::Result;
 
 use super::output::print;

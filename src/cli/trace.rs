@@ -1,4 +1,4 @@
-//! The commands that answer "my message never arrived".
+//! `tidings messages`, `trace` and `devices`: the commands for investigating a message that did not arrive.
 
 use anyhow::Result;
 use serde_json::Value;

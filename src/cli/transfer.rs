@@ -1,4 +1,4 @@
-//! The commands that move the data as a whole.
+//! `tidings backup`, `restore`, `renew-epoch` and `copy`: the commands that work on a whole database.
 
 use std::{io::IsTerminal, path::PathBuf};
 
@@ -93,7 +93,7 @@ pub async fn copy(settings: &Settings, Copy { to }: Copy) -> Result<()> {
     Ok(())
 }
 
-/// Also warns of those that the source had lost.
+/// Formats the number of files, and warns about each file that was missing or incomplete in the source.
 fn files(moved: &Moved) -> String {
     for file in &moved.lost_files {
         eprintln!("warning: the database lists the file {file}, and its store did not have it whole");
@@ -101,7 +101,7 @@ fn files(moved: &Moved) -> String {
     counted(&moved.files.into(), "file")
 }
 
-/// Where there is no terminal for a bar, each stage gets a line.
+/// Runs `work` with a progress bar. Without a terminal, it prints one line for each stage instead.
 async fn with_bar<T>(work: impl AsyncFnOnce(transfer::ProgressFn<'_>) -> Result<T>) -> Result<T> {
     let counting = ProgressStyle::with_template("{msg:22} {bar:30} {human_pos}/{human_len}, {eta} left")?;
     let waiting = ProgressStyle::with_template("{msg:22} {elapsed}")?;

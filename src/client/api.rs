@@ -25,7 +25,7 @@ impl Api {
     pub fn new(root: Url, settings: &Settings) -> Result<Self> {
         let admin_key = match &settings.admin_key {
             Some(key) => key.clone(),
-            // A key generated here would be one that no server knows.
+            // Do not generate a key here, because no server would know it.
             None if !settings.data_dir.join("admin_key").exists() => bail!(
                 "there is no admin key in {}; give the server's --data-dir, or set TIDINGS_ADMIN_KEY",
                 settings.data_dir.display()
@@ -35,7 +35,7 @@ impl Api {
         Ok(Self { http: api_client(&root, TIME_LIMIT)?, root, admin_key })
     }
 
-    /// Each of `segments` is percent-encoded, so it may be any id.
+    /// Builds a URL from path segments. Each is percent-encoded, so it may be any id.
     pub fn route(&self, segments: &[&str]) -> Url {
         let mut url = self.root.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
@@ -54,7 +54,7 @@ impl Api {
         self.parse(&self.submit(url, body).await?)
     }
 
-    /// For a route whose answer may be empty.
+    /// Like `post`, but does not parse the response, which may be empty.
     pub async fn submit(&self, url: Url, body: &Value) -> Result<String> {
         self.call(self.http.post(url).json(body)).await
     }

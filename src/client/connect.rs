@@ -44,7 +44,7 @@ pub fn root(mut url: Url) -> Result<Url> {
     Ok(url)
 }
 
-/// A wildcard address can be listened on, but not connected to.
+/// Replaces a wildcard address with loopback, because a wildcard can be listened on but not connected to.
 pub fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
@@ -57,16 +57,16 @@ pub fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 pub fn api_client(root: &Url, time_limit: Duration) -> Result<reqwest::Client> {
-    // Sockets use no proxy, and these requests must reach the same server.
+    // WebSocket connections use no proxy, and these requests must reach the same server.
     let http = reqwest::Client::builder().no_proxy().timeout(time_limit);
-    // Without this, a machine with no CA certificates could not even speak plain HTTP.
+    // Skip the system's CA certificates for plain HTTP, or building the client fails on a machine that has none.
     Ok(if root.scheme() == "http" { http.tls_certs_only([]) } else { http }.build()?)
 }
 
 /// The secrets that `serve` would use with these settings.
 pub fn local_keys(settings: &Settings) -> Result<Keys> {
     if settings.jwt_secret.is_none() && !settings.data_dir.join("jwt_secret").exists() {
-        // The usual cause is the wrong folder, and then the server would refuse every token.
+        // This usually means that the data folder is wrong, in which case the server would refuse every token.
         eprintln!(
             "note: generating new secrets in {}; only a server with that data folder accepts them",
             settings.data_dir.display()
@@ -81,7 +81,7 @@ pub async fn connect_socket(root: &Url, hello: &Value) -> Result<Socket> {
     let _ = url.set_scheme(if root.scheme() == "https" { "wss" } else { "ws" });
     let config = WebSocketConfig::default().read_buffer_size(4 << 10);
     let connect = timeout(CONNECT_TIME_LIMIT, connect_async_with_config(url.as_str(), Some(config), true));
-    // tungstenite's errors repeat their source in their own text.
+    // Keep only the message, because tungstenite's errors already include their source in it.
     let connected = connect
         .await
         .context("no answer")

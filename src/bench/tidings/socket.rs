@@ -27,13 +27,13 @@ pub struct TidingsWire {
     conversation_id: String,
     checker: Checker,
     ack_delay: Duration,
-    /// If an ack is owed.
+    /// When the next ack must be sent, if there are unacknowledged events.
     ack_due: Option<Instant>,
-    /// The `head` that it was told on its return, until it has come that far.
+    /// After a reconnect, the `head` from the `ready` frame. It is cleared once the client has caught up to it.
     catching_up_to: Option<u64>,
 }
 
-/// The fields that matter here, of any frame.
+/// The fields that the benchmark reads, from any type of frame.
 #[derive(Deserialize)]
 struct ReceivedFrame<'a> {
     #[serde(rename = "type")]
@@ -166,7 +166,8 @@ impl Wire for TidingsWire {
                 .await?;
         }
         for stamp in stamps {
-            // Scattered like an app's random keys, which cost an index more than rising ones, yet the same on a retry.
+            // Scatter the ids like an app's random keys, which cost more to index than ascending ones. A retry gets the
+            // same id.
             let client_id = stamp.number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
             let frame = format!(
                 r#"{{"type":"send","ref":{},"conversation_id":"{}","client_id":"{client_id:016x}","text":"{}"}}"#,
