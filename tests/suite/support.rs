@@ -1,6 +1,7 @@
-//! What the tests are written with. The sweep and the rate limits are off unless a test turns them on,
-//! so that the safety net cannot hide a fault of the outbox or the ledger. So is search, whose jobs most tests
-//! would otherwise have to count.
+//! The test harness. Start at [`Server`], which runs the binary and creates [`Client`]s.
+//!
+//! Rate limits, search and the sweep are off unless a test turns them on. The sweep would hide faults of the outbox or
+//! the ledger, and search adds jobs that most tests would then have to count.
 
 mod answer;
 mod backend;
@@ -17,7 +18,7 @@ mod service;
 pub mod snapshot;
 mod socket;
 mod store;
-// The server's own way to tell of a failure without quoting it.
+// Reuse the server's code for classifying a failure without quoting its text.
 #[path = "../../src/telemetry/trouble.rs"]
 mod trouble;
 
@@ -42,14 +43,14 @@ pub use service::{Service, ask_redis, free_port};
 pub use socket::Socket;
 pub use store::Store;
 
-/// How long anything may take before a test calls it missing.
+/// How long a test waits for anything before it fails.
 pub const PATIENCE: Duration = Duration::from_secs(40);
 
 pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
-/// Polls for what gives no signal.
+/// Polls until `holds` is true. Use it for conditions that cannot be awaited directly.
 pub async fn eventually(what: &str, holds: impl AsyncFnMut() -> bool) {
     eventually_within(PATIENCE, what, holds).await;
 }

@@ -1,4 +1,5 @@
-//! What one client can make a replica hold and do. The timings beside such a client are in `scripts/stress`.
+//! Limits on the memory and work that one client can cost a replica. `scripts/stress` measures the effect of such a
+//! client on others' latency.
 
 use std::time::{Duration, Instant};
 

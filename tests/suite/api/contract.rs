@@ -1,4 +1,4 @@
-//! Snapshots of what programs rely on. A change that shows here may add, and must not take away or reshape.
+//! Snapshots of the public API. A change may add to them, but must not remove or reshape anything.
 
 use std::fmt::Write;
 

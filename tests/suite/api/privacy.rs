@@ -1,4 +1,4 @@
-//! What default settings keep from a blocked user, a stranger, and a member who may not speak.
+//! What the default settings withhold from a blocked user, a stranger, and a member who may not post.
 
 use crate::support::*;
 

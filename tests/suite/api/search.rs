@@ -1,4 +1,4 @@
-//! One contract for every index: the profile's database, and OpenSearch.
+//! One contract test for both search indexes: the profile's database, and OpenSearch.
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;

@@ -1,4 +1,4 @@
-//! One rule, on every path.
+//! The rule for who may see a message gives the same result on every read and delivery path.
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-//! Replicas on a Redis that is well: the ledger as it lies there, routes, rate limits, and the kinds of URL.
+//! Replicas on a healthy Redis: the stored ledger, routes, rate limits, and the kinds of Redis URL.
 
 use futures_util::future::join_all;
 

@@ -1,4 +1,4 @@
-//! Channels: no timeline rows, and yet every connected member gets every event, in order.
+//! Channels write no timeline entries, but every connected member must still get every event in order.
 
 use futures_util::future::join_all;
 

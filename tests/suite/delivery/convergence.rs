@@ -1,7 +1,7 @@
-//! Random operations by several users, whose devices come and go, against a small model. Half way through,
-//! their group becomes a channel.
+//! Model-based test: several users make random changes while their devices connect and disconnect, and each device's
+//! state must match a small model. Half way through, the group becomes a channel.
 //!
-//! `TEST_SEED` tries another history than the usual ones.
+//! Set `TEST_SEED` to try a different sequence of operations.
 
 mod device;
 mod model;

@@ -1,4 +1,4 @@
-//! Resume, the window, resends, acks and the ledger.
+//! Resuming, the send window, resends, acks and the ledger.
 
 use std::time::Instant;
 

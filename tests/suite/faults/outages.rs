@@ -1,4 +1,4 @@
-//! The database is away, hung, or held by somebody else.
+//! The database is unreachable, hung, or locked by another process.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,4 @@
-//! The power fails, so every write that was not flushed is gone. What was answered must still be there.
+//! Simulated power cuts lose every write that was not flushed. Everything that was acknowledged must survive.
 
 mod disk;
 

@@ -1,4 +1,4 @@
-//! The audit names each kind of damage, and nothing in a system that is sound.
+//! The audit reports each kind of damage, and reports nothing on a healthy system.
 
 use std::cell::Cell;
 

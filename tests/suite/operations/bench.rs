@@ -1,4 +1,4 @@
-//! `tidings bench`: that it counts truly and fails plainly. How fast anything is, is not tested.
+//! `tidings bench` counts correctly and reports failures clearly. Speed is not tested.
 
 use std::process::Stdio;
 

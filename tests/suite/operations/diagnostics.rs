@@ -1,4 +1,4 @@
-//! What a failure leaves to go by, for an operator and in this suite, and what it must never hold.
+//! The diagnostics that a failure leaves for an operator and for this suite, and what they must never contain.
 
 use std::{
     fs::{self, File},

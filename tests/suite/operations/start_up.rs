@@ -1,4 +1,4 @@
-//! Each mistake that stops a start is told with what to do about it.
+//! Each mistake that prevents start-up gives an error that says how to fix it.
 
 use std::{fs, net::TcpListener};
 

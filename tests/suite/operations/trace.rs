@@ -1,4 +1,4 @@
-//! "My message never arrived": finding it, and following it to each device.
+//! Finding a message that did not arrive, and tracing it to each device.
 
 use crate::support::*;
 

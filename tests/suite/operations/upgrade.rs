@@ -1,4 +1,4 @@
-//! The data of every release, in `tests/fixtures`, opens whole in this one.
+//! The data of every past release, in `tests/fixtures`, opens intact in this one.
 
 use std::{
     fs,

@@ -1,4 +1,5 @@
-//! Imports run one way. The order of the top modules is that of `src/lib.rs`, in which a blank line parts two layers.
+//! Checks that imports run one way. `src/lib.rs` lists the top-level modules in order, with a blank line between
+//! layers.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,4 +1,4 @@
-//! An answer to a request. One that a test did not expect is told by its status, code, route and trace id, and
+//! An HTTP response, with assertions. An unexpected response is reported by its status, code, route and trace id, and
 //! never by its token, ids or text.
 
 use std::fmt;

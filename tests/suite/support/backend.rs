@@ -1,4 +1,4 @@
-//! An app's own server, which Tidings calls for keys or with webhooks.
+//! A mock of an app's backend, which Tidings calls for JWKS keys and webhooks.
 
 use std::{collections::BTreeSet, net::SocketAddr, sync::Arc};
 
@@ -75,12 +75,12 @@ impl Hooks {
         Self { backend: Backend::serving(router).await, state }
     }
 
-    /// An entry of `webhooks`. No types is all of them.
+    /// Returns an entry for the `webhooks` setting. Empty `types` subscribes to every type.
     pub fn setting(&self, name: &str, types: &[&str]) -> Value {
         json!({"name": name, "url": self.backend.url(), "secret": SECRET, "types": (!types.is_empty()).then_some(types)})
     }
 
-    /// The status for a request with this body.
+    /// Sets the function that picks the response status from a request's body.
     pub fn answer(&self, answer: fn(&str) -> u16) {
         self.state.lock().answer = answer;
     }
@@ -89,14 +89,14 @@ impl Hooks {
         self.state.lock().requests.clone()
     }
 
-    /// Each event once, in the order of arrival.
+    /// The accepted events, without duplicates, in order of arrival.
     pub fn taken(&self) -> Vec<Value> {
         let mut ids = BTreeSet::new();
         let taken = self.requests().into_iter().filter(|request| request.status < 300);
         taken.flat_map(|request| request.items).filter(|event| ids.insert(event["id"].to_string())).collect()
     }
 
-    /// In order of `seq`.
+    /// Waits for at least `count` accepted events, and returns them in `seq` order.
     pub async fn await_taken(&self, count: usize) -> Vec<Value> {
         eventually("the webhook's events", async || self.taken().len() >= count).await;
         let mut taken = self.taken();

@@ -1,3 +1,5 @@
+//! Generates TLS certificates for tests.
+
 use tempfile::TempDir;
 
 /// A new self-signed certificate for 127.0.0.1, in files.

@@ -1,4 +1,4 @@
-//! One caller's side of the HTTP API.
+//! An HTTP client for one caller, with shortcuts for common requests.
 
 use std::{
     fmt,
@@ -23,7 +23,7 @@ pub struct Client {
     http: reqwest::Client,
 }
 
-/// Gives each request and each socket to the next replica in turn.
+/// Spreads requests and sockets over the replicas, round robin.
 #[derive(Default)]
 pub(super) struct Balancer {
     pub addresses: Mutex<Vec<SocketAddr>>,
@@ -49,7 +49,7 @@ impl fmt::Display for Conversation {
     }
 }
 
-/// It never repeats a request: a test that wants that must say so.
+/// Builds an HTTP client that never retries, so that any retry in a test is explicit.
 pub(super) fn http() -> reqwest::Client {
     let builder = reqwest::Client::builder().retry(reqwest::retry::never());
     builder.no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
@@ -170,7 +170,7 @@ impl Client {
         self.post(&format!("{chat}/hide"), json!({"seqs": seqs})).await
     }
 
-    /// The numbers of the messages that a query of the history gives, and `has_more`.
+    /// Queries the history, and returns the messages' `seq`s and `has_more`.
     pub async fn seqs(&self, chat: &Conversation, query: &str) -> (Value, bool) {
         let page = self.get(&format!("{chat}/messages?{query}")).await;
         (super::pluck(&page.items(), "/seq"), page.json["has_more"] == true)
@@ -214,12 +214,12 @@ impl Client {
         items
     }
 
-    /// A socket that has said nothing yet.
+    /// Opens a WebSocket without sending `hello`.
     pub async fn open(&self) -> Socket {
         Socket::open(self.balancer.next()).await
     }
 
-    /// Says hello with these fields besides the token, and waits for `ready`.
+    /// Sends `hello` with the token and these fields, and waits for `ready`.
     pub async fn hello(&self, mut fields: Value) -> Socket {
         (fields["type"], fields["token"]) = (json!("hello"), json!(self.token));
         let mut socket = self.open().await;
@@ -230,7 +230,7 @@ impl Client {
         socket
     }
 
-    /// From the device's cursor, or from now if it is new.
+    /// Connects, resuming from the device's cursor. A new device starts from now.
     pub async fn connect(&self, device: &str) -> Socket {
         self.hello(json!({"device": device})).await
     }

@@ -14,7 +14,7 @@ pub enum Fault {
     Fail,
 }
 
-/// It strikes once. Dropping it disarms the point, and ends a pause.
+/// An armed fault point, which fires once. Dropping this disarms the point and ends a pause.
 #[must_use]
 pub struct Armed {
     point: String,
@@ -24,7 +24,7 @@ pub struct Armed {
 impl Armed {
     pub(super) fn new(folder: &Path, point: &str, fault: Fault) -> Self {
         let files = [folder.join(point), folder.join(format!("{point}.reached"))];
-        // Moved into place, so that the server never reads half of it.
+        // Write and then rename, so that the server never reads a partial file.
         let draft = folder.join("draft");
         fs::write(&draft, format!("{fault:?}").to_lowercase()).unwrap();
         fs::rename(draft, &files[0]).unwrap();

@@ -30,7 +30,7 @@ impl Server {
         self.system().get("/admin/v1/status").await.ok()
     }
 
-    /// The violations that a whole audit finds. It must skip nothing.
+    /// Runs a full audit and returns its violations. Asserts that nothing was skipped.
     pub async fn audit(&self) -> Vec<Value> {
         let mut route = "/admin/v1/audit".to_owned();
         let mut violations = Vec::new();
@@ -48,7 +48,7 @@ impl Server {
         eventually(&what, async || self.status().await["dependencies"][name]["state"] == state).await;
     }
 
-    /// Waits until the replica has published its routes, and all its jobs can move.
+    /// Waits until the replica is not degraded: it has published its routes, and its jobs can be delivered.
     pub async fn await_sound(&self) {
         eventually("delivery to be sound", async || self.status().await["degraded"] == false).await;
     }

@@ -1,4 +1,4 @@
-//! The cast of most tests of replicas.
+//! The fixture for most multi-replica tests: two replicas with one user on each.
 
 use super::{Client, Conversation, Server, Socket};
 
@@ -19,7 +19,7 @@ impl Pair {
         pair
     }
 
-    /// For replicas that start with a service away.
+    /// Does not wait for the replicas to be healthy. Use it when they start with a service unavailable.
     pub async fn without_waiting(settings: &[(&str, &str)]) -> Self {
         let (first, second) = Server::two(settings).await;
         let (ann, bo) = (first.user("ann").await, second.user("bo").await);
@@ -28,7 +28,7 @@ impl Pair {
         Self { first, second, ann, bo, chat, phone }
     }
 
-    /// Waits until both replicas are well, and no job is pending.
+    /// Waits until neither replica is degraded and no job is pending.
     pub async fn await_drained(&self) {
         self.first.await_drained().await;
         self.first.await_sound().await;

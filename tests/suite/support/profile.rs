@@ -1,4 +1,4 @@
-//! What the suite is running on.
+//! The test profile, which selects the database and the services that the suite runs on.
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Profile {
@@ -32,7 +32,7 @@ impl Profile {
     }
 }
 
-/// From the variable `TEST_{name}`.
+/// Reads a service's URL from the environment variable `TEST_{name}`.
 pub fn service_url(name: &str) -> String {
     std::env::var(format!("TEST_{name}"))
         .unwrap_or_else(|_| panic!("this test needs TEST_{name}: run scripts/test-services"))

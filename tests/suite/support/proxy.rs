@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-/// Apart from the tests' own, which stand still while the snapshot of a failure is taken.
+/// Proxies have their own runtime, because a test's runtime is blocked while its failure snapshot is taken.
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
 

@@ -1,6 +1,6 @@
-//! An installation with some of everything, caught with work unfinished, for tests that move data or upgrade it.
+//! A data set with every kind of record and some unfinished jobs, for the backup, copy and upgrade tests.
 //!
-//! The fixtures of past releases hold a scene each. So a check may be added here only if they all pass it.
+//! The fixture of each past release holds one scene, so a check may be added here only if all those fixtures pass it.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,10 +8,10 @@ use super::{Conversation, Fault, Hooks, Server, Value, assert_has, eventually, f
 
 const A_CENTURY: &str = "3155760000";
 const PASSWORD: &str = "the password of cy";
-/// What Bo's phone has acknowledged.
+/// The `user_seq` that Bo's phone has acknowledged.
 const ACKED: usize = 40;
 
-/// What its clients know.
+/// What the clients knew when the scene was created.
 #[derive(Serialize, Deserialize)]
 pub struct Scene {
     pub epoch: Value,
@@ -20,7 +20,7 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// Nothing expires, however old the data is by now.
+    /// Settings under which nothing expires, however old the fixture is.
     pub fn settings(webhooks: &str) -> [(&str, &str); 8] {
         [
             ("WEBHOOKS", webhooks),
@@ -38,7 +38,8 @@ impl Scene {
         json!([hooks.setting("app", &["message.created"])]).to_string()
     }
 
-    /// The last message's push, search and webhook jobs stay unfinished for as long as the faults are kept and `hooks` is used.
+    /// Creates the scene. The last message's push, search and webhook jobs stay unfinished as long as the returned
+    /// faults are kept and the server uses `hooks`.
     pub async fn plant(server: &Server, hooks: &Hooks) -> (Self, [Armed; 2]) {
         let [ann, bo] = server.users(["ann", "bo"]).await;
         let system = server.system();
@@ -54,7 +55,7 @@ impl Scene {
                 json!({"kind": "group", "id": chat.id, "owner": "ann", "members": ["bo"], "name": "Tëam"}),
             )
             .await;
-        // Enough to fill a block of each kind.
+        // Enough messages to fill a timeline block and a block of the sender index.
         for n in 0..64 {
             ann.say(&chat, &n.to_string()).await;
         }
@@ -96,8 +97,8 @@ impl Scene {
         (Self { epoch: phone.ready["epoch"].take(), login, seen: look(server).await }, held)
     }
 
-    /// Asserts that everything is as it was, that the unfinished jobs finish, and that numbering goes on.
-    /// `hooks` must be others than the scene was planted with.
+    /// Asserts that the data is unchanged, that the unfinished jobs finish, and that numbering continues. `hooks` must
+    /// not be the endpoint that the scene was created with.
     pub async fn assert_whole(&self, server: &Server, hooks: &Hooks) {
         assert_has(&look(server).await, self.seen.clone());
         let ann = server.user("ann").await;
@@ -161,7 +162,7 @@ async fn look(server: &Server) -> Value {
     without_urls(seen)
 }
 
-/// They are signed afresh on each read.
+/// Removes file URLs, which are signed again on each read and so differ.
 fn without_urls(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(without_urls).collect(),

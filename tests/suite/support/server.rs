@@ -1,4 +1,5 @@
-//! The real binary, on a port of its own: one process, or the replicas of the profile taken as one.
+//! Runs the real binary on its own port. A [`Server`] is one process, or all the replicas of the profile treated as
+//! one.
 
 use std::{
     collections::BTreeMap,
@@ -81,10 +82,10 @@ pub struct Server {
     pub store: Arc<Store>,
     pub banner: String,
     program: PathBuf,
-    /// By the name of their variable, less `TIDINGS_`. An empty value unsets it.
+    /// Keyed by environment variable name, without `TIDINGS_`. An empty value unsets the variable.
     settings: BTreeMap<String, String>,
     replicas: usize,
-    /// Clients follow it across restarts.
+    /// Shared with the clients, so that they find the new ports after a restart.
     balancer: Arc<Balancer>,
     processes: Vec<Child>,
     watched: Vec<Arc<Watched>>,
@@ -111,12 +112,12 @@ impl Server {
         Self::of_program(OWN_PROGRAM.into(), store, settings).await
     }
 
-    /// Likewise, but from another build.
+    /// Like [`Server::on`], but runs another build.
     pub async fn of_program(program: PathBuf, store: Arc<Store>, settings: &[(&str, &str)]) -> Self {
         Self::new(program, store, 1, settings).await
     }
 
-    /// Two such, on one new MySQL database.
+    /// Starts two single-process servers on one new MySQL database.
     pub async fn two(settings: &[(&str, &str)]) -> (Self, Self) {
         let store = Store::mysql().await;
         tokio::join!(Self::on(store.clone(), settings), Self::on(store, settings))
@@ -187,7 +188,8 @@ impl Server {
         self.watched.clear();
         for (pid, output) in Vec::from_iter(outputs) {
             let mut lines = BufReader::new(output).lines();
-            // Nothing listens on port 0. Until the banner comes, there is only the log to go by.
+            // The address is unknown until the banner is printed. Nothing listens on port 0, so a snapshot has only the
+            // log.
             let watch = |address| {
                 snapshot::watch(Watched { name: "tidings", pid, replica: Some((address, self.log.clone())) })
             };
@@ -217,7 +219,7 @@ impl Server {
         self.balancer.addresses.lock().clone()
     }
 
-    /// Of the first replica.
+    /// The address of the first replica.
     pub fn address(&self) -> SocketAddr {
         self.addresses()[0]
     }
@@ -231,23 +233,23 @@ impl Server {
     pub async fn exited(&mut self) -> ExitStatus {
         let ends = join_all(self.processes.drain(..).map(async |mut process| process.wait().await.unwrap()));
         let statuses = within("the server to exit", ends).await;
-        // Nothing listens on port 0, whereas the old port may go to another test's server.
+        // Point the clients at port 0, where nothing listens, because another test's server may take the old port.
         self.balancer.addresses.lock().iter_mut().for_each(|address| address.set_port(0));
         assert!(statuses.iter().all(|status| *status == statuses[0]), "{statuses:?}");
         statuses[0]
     }
 
-    /// The first of its replicas to reach the point meets the fault.
+    /// Arms a fault point. The fault fires in the first replica that reaches it.
     pub fn arm(&self, point: &str, fault: Fault) -> Armed {
         Armed::new(&self.fault_points, point, fault)
     }
 
-    /// Waits for a fault point to end it.
+    /// Waits for a fault point to abort the server.
     pub async fn aborted(&mut self) {
         assert_eq!(self.exited().await.signal(), Some(Signal::SIGABRT as i32));
     }
 
-    /// Of the first replica, over its whole life.
+    /// The peak resident memory of the first replica since it started.
     #[cfg(target_os = "linux")]
     pub fn peak_resident_bytes(&self) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.processes[0].id().unwrap())).unwrap();
@@ -280,7 +282,7 @@ impl Server {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// With any bearer token, or with none if it is empty.
+    /// A client with this bearer token, or with none if it is empty.
     pub fn client(&self, bearer: &str) -> Client {
         Client::new(self.balancer.clone(), "", bearer)
     }
@@ -289,7 +291,7 @@ impl Server {
         self.client(ADMIN_KEY)
     }
 
-    /// With a token that lasts this long.
+    /// A client for the user, with a token that lasts `seconds`.
     pub fn client_for(&self, id: &str, seconds: f64) -> Client {
         Client::new(self.balancer.clone(), id, &token_for(id, seconds))
     }
@@ -319,7 +321,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         let log = self.log();
-        // Only on request, since a log may hold ids.
+        // The log is printed only on request, because it may contain ids.
         if std::env::var_os("TEST_LOGS").is_some() {
             eprintln!("a server's log:\n{log}");
         }

@@ -1,4 +1,5 @@
-//! A real Redis, RabbitMQ, MySQL, S3, HAProxy or Prometheus of a test's own, to kill, freeze and bring back empty.
+//! Runs a private Redis, RabbitMQ, MySQL, S3, HAProxy or Prometheus for one test, which can kill, freeze and restart
+//! it.
 
 use std::{
     fs::{self, File},
@@ -25,10 +26,11 @@ use super::{
     snapshot::{self, Watched},
 };
 
-/// RabbitMQ takes 8 s of a core to start, and under chaos it has a small share of one.
+/// RabbitMQ needs 8 s of CPU time to start, and gets only a small share of a core in the chaos test.
 const START_TIME_LIMIT: Duration = Duration::from_secs(120);
 
-/// With the one before it and the nine after. It is below those that the kernel gives to clients, so it is still free after a stop.
+/// Returns a free port, with the port before it and the nine after it also free. It is below the ephemeral range, so no
+/// outgoing connection takes it while a service is stopped.
 pub fn free_port() -> u16 {
     let free = |port: &u16| (port - 1..port + 10).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
     std::iter::repeat_with(|| rand::random_range(25_100..30_000)).find(free).unwrap()
@@ -56,7 +58,7 @@ impl Service {
         Self::start("mysql", |_| Vec::new()).await
     }
 
-    /// Another server, with the same `server_uuid`.
+    /// Starts another MySQL server from a snapshot, with the same `server_uuid`.
     pub async fn mysql_from(snapshot: TempDir) -> Self {
         Self::start_in(snapshot, "mysql", |_| Vec::new()).await
     }
@@ -65,7 +67,7 @@ impl Service {
         Self::start("seaweedfs", |_| Vec::new()).await
     }
 
-    /// `options` is given the port. The one before it is free too.
+    /// Starts a service. `options` receives its port, and may also use the port before that one.
     pub async fn start(name: &'static str, options: impl Fn(u16) -> Vec<String>) -> Self {
         Self::start_in(TempDir::new().unwrap(), name, options).await
     }
@@ -86,7 +88,7 @@ impl Service {
         format!("{start}127.0.0.1:{}", self.port)
     }
 
-    /// For a server that is to keep its files in this S3.
+    /// The settings for a server that stores its files in this S3.
     pub fn s3_settings(endpoint: &str) -> [(&str, &str); 4] {
         [
             ("S3__BUCKET", "tidings"),
@@ -101,7 +103,7 @@ impl Service {
         self.start_again().await;
     }
 
-    /// With what it had on disk.
+    /// Starts the service with the data that it has on disk.
     pub async fn start_again(&mut self) {
         snapshot::begin();
         let log = File::create(self.folder.path().join("log")).unwrap();
@@ -137,7 +139,7 @@ impl Service {
         self.process.take().unwrap().wait().await.unwrap();
     }
 
-    /// MySQL's files at one moment, as a disk snapshot or a lagging copy has them.
+    /// Copies MySQL's files at one moment, to simulate a disk snapshot or a lagging standby.
     pub async fn snapshot(&self) -> TempDir {
         let copy = TempDir::new().unwrap();
         self.freeze();
@@ -145,12 +147,12 @@ impl Service {
             .await
             .unwrap();
         self.thaw();
-        // It names a process that is still running, which would stop the copy from starting.
+        // The lock file names a process that is still running, which would stop the copy from starting.
         let _ = fs::remove_file(copy.path().join("data/mysql.sock.lock"));
         copy
     }
 
-    /// Crashes, unless it has, and starts at the same address from the snapshot.
+    /// Kills the service if it is running, and restarts it from the snapshot at the same address.
     pub async fn go_back_to(&mut self, snapshot: TempDir) {
         if self.process.is_some() {
             self.kill().await;

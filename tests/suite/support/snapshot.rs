@@ -1,6 +1,7 @@
-//! The state of things before the suite, and at the moment that a test fails.
+//! Saves diagnostic snapshots of the services and processes, before the suite starts and when a test fails.
 //!
-//! The second is taken in the panic hook, which runs before anything is dropped. A snapshot holds no token, id or text.
+//! A failure's snapshot is taken in the panic hook, which runs before anything is dropped. A snapshot holds no token,
+//! id or message text.
 
 use std::{
     cell::RefCell,
@@ -27,7 +28,8 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const PROBE_TIME_LIMIT: Duration = Duration::from_secs(2);
 pub const TIME_LIMIT: Duration = Duration::from_secs(20);
 const LOG_LINES: usize = 30;
-/// What each shared service answers at once. One that is hung still takes connections.
+/// The bytes that make each shared service reply at once. Connecting is not enough, because a hung service still
+/// accepts connections.
 const GREETINGS: [(&str, &[u8]); 5] = [
     ("MYSQL", b""),
     ("REDIS", b"PING\r\n"),
@@ -45,18 +47,18 @@ pub struct Watched {
 }
 
 thread_local! {
-    /// A test runs on one thread, so these are its own.
+    /// Each test runs on one thread, so these are the current test's processes.
     static WATCHED: RefCell<Vec<Weak<Watched>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Has the process in this test's snapshot for as long as the result is kept.
+/// Includes the process in this test's snapshot for as long as the result is kept.
 pub fn watch(process: Watched) -> Arc<Watched> {
     let process = Arc::new(process);
     WATCHED.with_borrow_mut(|watched| watched.push(Arc::downgrade(&process)));
     process
 }
 
-/// The first call takes the snapshot of the suite's start, and sets up those of failures.
+/// The first call takes the initial snapshot, and installs the panic hook that takes one for each failure.
 pub fn begin() {
     static BEGUN: Once = Once::new();
     BEGUN.call_once(|| {
@@ -69,7 +71,7 @@ pub fn begin() {
             let watched = WATCHED.take().iter().filter_map(Weak::upgrade).collect::<Vec<_>>();
             let snapshot = take(watched);
             let file = save(&thread::current().name().unwrap_or("test").replace("::", "."), &snapshot);
-            // The file may not outlive a CI machine.
+            // Also print a summary, because the file may be lost with the CI machine.
             eprintln!("snapshot: {}\nservices: {}", file.display(), snapshot["services"]);
             for process in snapshot["processes"].as_array().into_iter().flatten() {
                 let dependencies = &process["diagnostics"]["dependencies"];
@@ -98,7 +100,7 @@ fn save(label: &str, snapshot: &Value) -> PathBuf {
     file
 }
 
-/// On a thread of its own, since the test's runtime is stopped in the hook.
+/// Takes a snapshot on a separate thread, because the panic hook blocks the test's runtime.
 fn take(watched: Vec<Arc<Watched>>) -> Value {
     let probes = async move {
         let services = GREETINGS.map(service);
@@ -115,7 +117,7 @@ fn take(watched: Vec<Arc<Watched>>) -> Value {
     thread::spawn(run).join().ok().flatten().unwrap_or_else(|| unreadable("timed_out"))
 }
 
-/// One that the whole suite shares. `None` if this run has no such.
+/// Probes a service that the whole suite shares. Returns `None` if this run does not use it.
 async fn service((name, greeting): (&str, &[u8])) -> Option<(String, Value)> {
     let url = Url::parse(&std::env::var(format!("TEST_{name}_URL")).ok()?).ok()?;
     let connect = TcpStream::connect((url.host_str()?, url.port()?));
@@ -145,7 +147,7 @@ async fn process(watched: &Watched) -> Value {
     process
 }
 
-/// A replica that is dead or frozen cannot tell its errors, but its log can.
+/// Extracts the last warnings and errors from a log, which works even if the replica is dead or frozen.
 fn last_errors(log: &str) -> Value {
     let plain = |line: &str| {
         let Ok(line) = serde_json::from_str::<Value>(line) else {
@@ -160,7 +162,7 @@ fn last_errors(log: &str) -> Value {
     log.lines().rev().filter_map(plain).take(LOG_LINES).collect::<Vec<_>>().into_iter().rev().collect()
 }
 
-/// The file and line alone, since a panic's message can hold anything.
+/// Returns only the location of a panic, because its message could contain anything.
 pub fn panic_site(log: &str) -> Option<&str> {
     log.split_once(" panicked at ")?.1.lines().next()
 }

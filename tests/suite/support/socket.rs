@@ -1,4 +1,4 @@
-//! A client's side of the WebSocket.
+//! A WebSocket client for tests.
 
 use std::{collections::VecDeque, net::SocketAddr};
 
@@ -11,7 +11,7 @@ use super::{Conversation, Value, json, within};
 pub struct Socket {
     pub ready: Value,
     stream: WebSocketStream<MaybeTlsStream<TcpStream>>,
-    /// What came while the test was waiting for the other kind.
+    /// Events, other frames and signals are queued separately, so that a test can wait for one kind at a time.
     events: VecDeque<Value>,
     frames: VecDeque<Value>,
     signals: VecDeque<Value>,
@@ -61,7 +61,7 @@ impl Socket {
         self.round_trip().await;
     }
 
-    /// Shows that the socket is open and that no other frame was on its way, events apart.
+    /// Pings, and asserts that the socket is open and that no frame other than events or signals came before the pong.
     pub async fn round_trip(&mut self) {
         self.send(json!({"type": "ping"})).await;
         assert_eq!(self.frame().await, json!({"type": "pong"}));
@@ -85,7 +85,7 @@ impl Socket {
         self.next("a signal", |socket| &mut socket.signals).await
     }
 
-    /// Of the next event, which is a message.
+    /// The text of the next event, which must be a message.
     pub async fn text(&mut self) -> Value {
         self.event().await["data"]["message"]["text"].take()
     }
@@ -98,7 +98,7 @@ impl Socket {
         events
     }
 
-    /// The first deliveries of the next `count` events, acknowledging as it goes and asserting their order.
+    /// Returns the next `count` events without resends. It acknowledges them as it goes, and asserts their order.
     pub async fn follow(&mut self, count: usize) -> Vec<Value> {
         let mut seen = self.ready["after"].as_u64().unwrap();
         let mut events = Vec::new();
@@ -134,7 +134,7 @@ impl Socket {
         assert_eq!((closed_with, super::pluck(&frames, "/code")), (Some(close_code), json!([code])));
     }
 
-    /// The limit is on the whole wait, since the server's pings would renew one on each read.
+    /// The timeout covers the whole wait, because the server's pings would keep resetting a timeout on each read.
     async fn next(&mut self, what: &str, queue: fn(&mut Self) -> &mut VecDeque<Value>) -> Value {
         let wait = async {
             loop {

@@ -36,7 +36,7 @@ impl Drop for Outage<'_> {
 }
 
 impl Store {
-    /// Of the profile that the suite is running on.
+    /// Creates a database of the kind that the current profile uses.
     pub async fn new() -> Arc<Self> {
         if Profile::current() >= Profile::MySql { Self::mysql().await } else { Self::sqlite() }
     }
@@ -54,7 +54,8 @@ impl Store {
         snapshot::begin();
         let mut url = Url::parse(url).unwrap();
         let name = format!("suite_{:x}", rand::random::<u64>());
-        // The least helpful default: no emoji, and blind to case, accents and trailing spaces.
+        // Use the worst default, so that the schema cannot rely on it: no emoji, and comparisons that ignore case,
+        // accents and trailing spaces.
         let create = format!("CREATE DATABASE {name} CHARACTER SET latin1 COLLATE latin1_swedish_ci");
         connect(url.as_str()).await.execute_unprepared(&create).await.unwrap();
         url.set_path(&name);
@@ -108,7 +109,7 @@ impl Store {
         format!("(SELECT {sum} AS n FROM {tables} WHERE {sum} < {count}) numbers")
     }
 
-    /// Whole or in part.
+    /// The uploaded files in the data folder, including partial ones.
     pub fn uploads(&self) -> Vec<PathBuf> {
         files_in(&self.data_dir().join("files"))
             .into_iter()
@@ -144,17 +145,17 @@ impl Store {
         transaction
     }
 
-    /// MySQL stops answering. SQLite is held by another writer.
+    /// Makes MySQL stop answering. On SQLite, it holds the write lock instead.
     pub async fn hang(&self) -> Outage<'_> {
         self.fail(Proxy::freeze).await
     }
 
-    /// MySQL's connections break. SQLite, which cannot go away, is held by another writer.
+    /// Breaks the connections to MySQL. On SQLite, it holds the write lock instead.
     pub async fn cut(&self) -> Outage<'_> {
         self.fail(Proxy::cut).await
     }
 
-    /// MySQL runs what it is sent, and its answers are lost.
+    /// Lets MySQL run statements, but withholds its responses.
     pub async fn deafen(&self) -> Outage<'_> {
         self.fail(Proxy::deafen).await
     }
@@ -171,7 +172,7 @@ impl Store {
         }
     }
 
-    /// The journal's invariants, checked in SQL: no gaps, and no event without its timeline entries and its job.
+    /// Asserts the journal's invariants in SQL: no gaps, and no event without its timeline entries and its job.
     pub async fn assert_sound(&self) {
         for broken in [
             "conversation_heads h WHERE h.last_seq <> \
@@ -199,7 +200,7 @@ impl Store {
         }
     }
 
-    /// Every timeline entry as it is stored: a user's key and `user_seq`, and a conversation's key and `seq`.
+    /// Every stored timeline entry, as a map from (user key, `user_seq`) to (conversation key, `seq`).
     pub async fn entries(&self) -> BTreeMap<(i64, i64), (i64, i64)> {
         let blocks = "SELECT user_key, head - head % 32, tail FROM timeline_heads \
                       UNION ALL SELECT user_key, through_seq - 32, entries FROM timeline_blocks";
@@ -218,7 +219,8 @@ impl Store {
         self.execute(&format!("UPDATE timeline_heads SET tail = x'01{hex}' WHERE user_key = {user}")).await;
     }
 
-    /// Makes the events that meet these conditions, in logs and private, older than any retention.
+    /// Makes events older than any retention period. `logged` and `private` are SQL conditions on `events` and
+    /// `private_events`.
     pub async fn age(&self, logged: &str, private: &str) {
         self.execute(&format!("UPDATE events SET created_at = 0 WHERE {logged}")).await;
         self.execute(&format!("UPDATE private_events SET created_at = 0 WHERE {private}")).await;

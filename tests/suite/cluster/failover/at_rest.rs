@@ -1,4 +1,4 @@
-//! An older copy is put back while no replica runs, so only a client can tell.
+//! An older copy of the database is restored while no replica runs, so only a client can reveal the loss.
 
 use std::{fs, process::Stdio};
 

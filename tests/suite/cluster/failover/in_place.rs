@@ -1,4 +1,4 @@
-//! The data changes under connections that never break.
+//! The database's contents are replaced while the replicas' connections to it stay open.
 
 use super::{insist, readiness};
 use crate::support::*;

@@ -1,4 +1,4 @@
-//! A server that cannot keep the guarantees is refused at the start, with the cause.
+//! Tidings refuses to start on a MySQL server that cannot keep its guarantees, and says why.
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy},

@@ -1,4 +1,4 @@
-//! One conversation as the contract describes it: who may see what, and what is unread.
+//! The reference model of one conversation: who may see what, and what is unread.
 
 use std::collections::{BTreeMap, BTreeSet};
 

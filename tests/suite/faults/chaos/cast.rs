@@ -1,4 +1,4 @@
-//! The clients of a run. They behave as the protocol tells clients to, and write down all that they see.
+//! The clients of a chaos test. They follow the protocol, and record everything that they see.
 
 use std::{
     cell::{Cell, RefCell},

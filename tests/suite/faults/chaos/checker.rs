@@ -1,4 +1,4 @@
-//! Judges a history. It knows the protocol's promises, and nothing of how the server keeps them.
+//! Checks a recorded history against the protocol's guarantees, without any knowledge of the server's internals.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,4 +1,4 @@
-//! The servers of a run, and what is done to them.
+//! Runs the servers of a chaos test, and injects the faults.
 
 use std::{
     cell::Cell,

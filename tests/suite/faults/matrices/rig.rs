@@ -1,4 +1,4 @@
-//! Ann sends to Bo's phone, and the test can see both into the ledger and into SQL.
+//! The fixture for the crash matrices: Ann sends to Bo's phone, and the test can inspect the ledger and the database.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! A disk that keeps only what it was told to. A file's bytes reach it when the file is flushed, and a name
-//! comes or goes when its folder is.
+//! A simulated disk that keeps only what was flushed. A file's content is durable once the file is flushed, and its
+//! creation or removal once its folder is.
 
 use std::{
     collections::HashMap,

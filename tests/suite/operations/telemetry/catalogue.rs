@@ -1,4 +1,4 @@
-//! Which series there are: those of the manual, with labels that no user can add to.
+//! The exported metrics are those in the manual, and users cannot create new label values.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Exactly how the metrics move, when all is well and when each dependency fails.
+//! Exactly how the metrics change, in normal operation and when each dependency fails.
 
 use std::collections::BTreeMap;
 
