@@ -10,8 +10,8 @@ COPY . .
 RUN --mount=type=cache,id=tidings-cargo,target=/cache/cargo \
     --mount=type=cache,id=tidings-target,target=/cache/target \
     touch src/lib.rs && \
-    CARGO_HOME=/cache/cargo cargo build --release --locked --target-dir /cache/target && \
-    install -D -s /cache/target/release/tidings /built/tidings && \
+    CARGO_HOME=/cache/cargo cargo build --profile dist --locked --target-dir /cache/target && \
+    install -D -s /cache/target/dist/tidings /built/tidings && \
     mkdir /built/empty
 
 FROM ${RUN_IMAGE}

@@ -528,7 +528,9 @@ async def run(names: list[str]) -> None:
     """Under `REPLICAS=0 scripts/bench PROFILE --`, which gives a database and starts no server."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    print("Other users alone -> beside the greedy client. Times are p50 / p99 in ms, with the ratio of p99.", flush=True)
+    print(
+        "Other users alone -> beside the greedy client. Times are p50 / p99 in ms, with the ratio of p99.", flush=True
+    )
     users: list[tuple[str, str]] = []
     filled = False
     for name in (name for name in PARTS if name in names):

@@ -16,7 +16,8 @@ def figures_of(command: list[str], settings: dict[str, str]) -> Figures:
     done = subprocess.run([*command, "--json"], env=os.environ | settings, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr[-2000:]}")
-    return json.loads(done.stdout)
+    figures: Figures = json.loads(done.stdout)
+    return figures
 
 
 def on_fresh(profile: str, arguments: str, **settings: str) -> Figures:

@@ -66,7 +66,7 @@ impl RunningReplica {
             }
             services.registry.join(predecessor).await
         };
-        joined.await.context("cannot register this replica")?;
+        joined.await.map_err(Error::into_cause).context("cannot register this replica")?;
 
         let mut tasks = Tasks::default();
         spawn_background_tasks(&mut tasks, &services);

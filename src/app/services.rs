@@ -77,7 +77,7 @@ impl Services {
             settings.files.url_seconds.get(),
         );
         let identity = Arc::new(Identity::new(database.clone(), settings.clone(), keys)?);
-        identity.refresh_restrictions().await.context("cannot read the bans and revocations")?;
+        identity.refresh_restrictions().await.map_err(Error::into_cause).context("cannot read the bans and revocations")?;
 
         // The cluster, the outbox and the journal.
         let features = Arc::new(FeatureGate::default());

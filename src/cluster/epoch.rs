@@ -20,7 +20,7 @@ pub struct CurrentEpoch {
 /// Reads the epoch, creating it if the database has none yet.
 pub async fn current_epoch(database: &Database) -> anyhow::Result<CurrentEpoch> {
     let read = database.transaction(|txn| async move { lock(&txn).await }).await;
-    read.context("cannot read the epoch")
+    read.map_err(Error::into_cause).context("cannot read the epoch")
 }
 
 /// Starts a new epoch, which invalidates the sequence numbers that clients hold.
@@ -29,7 +29,7 @@ pub async fn renew_epoch(database: &Database) -> anyhow::Result<Epoch> {
         StateKey::MovedTo.remove(&txn);
         Ok(renew(&txn, lock(&txn).await?.restored_at).epoch)
     };
-    database.transaction(renew).await.context("cannot renew the epoch")
+    database.transaction(renew).await.map_err(Error::into_cause).context("cannot renew the epoch")
 }
 
 /// Returns the epoch in which an interrupted replica restarts. If several replicas detect the same loss, the first
@@ -50,7 +50,7 @@ pub async fn epoch_after(
         loss.inspect(|loss| loss.record(&txn));
         Ok(current)
     };
-    database.transaction(settle).await.context("cannot renew the epoch")
+    database.transaction(settle).await.map_err(Error::into_cause).context("cannot renew the epoch")
 }
 
 async fn lock(txn: &Txn) -> Result<CurrentEpoch> {

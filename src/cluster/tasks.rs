@@ -66,6 +66,8 @@ pub const TAKEN_OVER: Error = Error::Unavailable("another replica has taken over
 struct Retry {
     failed_at: Instant,
     pause: Duration,
+    /// The cause is logged only when it changes.
+    cause: String,
 }
 
 /// Polls for the task's pending work and runs it under the lease, until `stop`. Work that fails is retried with
@@ -79,7 +81,7 @@ pub async fn run_task<T: ResumableTask>(
     let lease = TaskLease { leases, name: T::NAME, time: schedule.lease_time };
     let retries = Mutex::new(HashMap::<T::Work, Retry>::new());
     let passes = every(schedule.poll, T::NAME, stop, || async {
-        retries.lock().retain(|_, retry| retry.failed_at.elapsed() < 2 * schedule.longest_retry);
+        retries.lock().retain(|_, retry| retry.failed_at.elapsed() < 2 * schedule.longest_retry + schedule.poll);
         for work in task.pending().await? {
             if retries.lock().get(&work).is_some_and(|retry| retry.failed_at.elapsed() < retry.pause) {
                 continue;
@@ -88,12 +90,15 @@ pub async fn run_task<T: ResumableTask>(
                 break;
             }
             if let Err(error) = task.resume(&work, &lease).await {
-                tracing::warn!(task = T::NAME, cause = error.cause(), "not finished; will retry");
                 let mut retries = retries.lock();
+                let cause = error.cause();
+                if retries.get(&work).is_none_or(|retry| retry.cause != cause) {
+                    tracing::warn!(task = T::NAME, cause, "not finished; will retry");
+                }
                 let pause = retries.get(&work).map_or(FIRST_RETRY, |retry| 2 * retry.pause);
                 retries.insert(
                     work,
-                    Retry { failed_at: Instant::now(), pause: pause.min(schedule.longest_retry) },
+                    Retry { failed_at: Instant::now(), pause: pause.min(schedule.longest_retry), cause },
                 );
             }
         }

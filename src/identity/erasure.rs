@@ -25,8 +25,8 @@ impl Identity {
             let user = user::Entity::find()
                 .filter(user::Column::UserId.eq(id.clone()))
                 .filter(user::Column::ErasedAt.is_null());
-            let user =
-                user.lock_exclusive().one(&txn).await?.ok_or_else(|| Error::UserNotFound(id.clone()))?;
+            let user = user.lock_exclusive().into_partial_model::<UserRow>().one(&txn).await?;
+            let user = user.ok_or_else(|| Error::UserNotFound(id.clone()))?;
             revoke(&txn, user.user_key).await?;
             account::Entity::delete_by_id(user.user_key).exec(&txn).await?;
             let begun_at = Set(user.erasure_begun_at.or(Some(Timestamp::now())));

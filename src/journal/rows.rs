@@ -224,7 +224,8 @@ fn from_json<T: DeserializeOwned + Default>(column: Option<String>) -> Result<T>
 }
 
 pub fn unpack_recipients(packed: &[u8]) -> Result<Vec<(UserKey, UserSeq)>> {
-    unpack("the event's recipients", packed)
+    let recipients: Vec<(i64, i64)> = unpack("the event's recipients", packed)?;
+    Ok(recipients.into_iter().map(|(user, user_seq)| (UserKey(user), UserSeq(user_seq))).collect())
 }
 
 /// Builds SQL that compares the primary key of `e` with a log position, in the form that this dialect's query planner

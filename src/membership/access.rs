@@ -55,10 +55,13 @@ pub async fn access(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result
 /// Looks up a conversation for an operator, with no membership check. It also finds dissolved conversations.
 pub async fn conversation_key(conn: &Conn, id: &ConversationId) -> Result<ConversationKey> {
     let found = conversation::Entity::find()
+        .select_only()
+        .column(conversation::Column::ConversationKey)
         .filter(conversation::Column::ConversationId.eq(id.clone()))
+        .into_tuple()
         .one(conn)
         .await?;
-    Ok(found.ok_or(Error::ConversationNotFound)?.conversation_key)
+    found.ok_or(Error::ConversationNotFound)
 }
 
 pub async fn conversation_ids(

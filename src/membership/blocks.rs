@@ -72,8 +72,9 @@ impl Blocks {
             } else {
                 block::Entity::delete_by_id((user, other)).exec(&txn).await?;
             }
-            match direct_between(user, other).one(&txn).await? {
-                Some(direct) => raise_member_version(&txn, direct.conversation_key).await,
+            let direct = direct_between(user, other).select_only().column(conversation::Column::ConversationKey);
+            match direct.into_tuple().one(&txn).await? {
+                Some(direct) => raise_member_version(&txn, direct).await,
                 None => Ok(()),
             }
         };

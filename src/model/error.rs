@@ -139,6 +139,11 @@ impl Error {
             other => other.to_string(),
         }
     }
+
+    /// Converts the error for a command or for start-up, where the text that is meant for clients would mislead.
+    pub fn into_cause(self) -> anyhow::Error {
+        anyhow::Error::msg(self.cause())
+    }
 }
 
 impl From<InvalidId> for Error {

@@ -144,8 +144,8 @@ impl ResumableTask for Reindex {
 
     async fn resume(&self, (): &(), lease: &TaskLease<'_>) -> Result<()> {
         while let Some(mark) = ReindexMark::read(&self.database).await? {
-            self.step(&mark).await?;
             lease.renew().await?;
+            self.step(&mark).await?;
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ catalogue! {
     RECORDED: Counter "tidings.deliveries.recorded" "" []
         "Events newly entered in a connected device's ledger";
     UNRECORDED: Counter "tidings.deliveries.unrecorded" "" []
-        "Events first sent while the ledger was away";
+        "Events first sent while the ledger was unavailable";
     DELIVERED: Counter "tidings.deliveries.delivered" "" []
         "Events sent to a device for the first time";
     PUSH_TIME: Histogram "tidings.deliveries.push_duration" "s" []
@@ -113,7 +113,7 @@ catalogue! {
     TAKEOVERS: Counter "tidings.outbox.takeovers" "" [DESTINATION]
         "Jobs claimed because their lease had run out";
     OVERFLOWS: Counter "tidings.outbox.overflows" "" [DESTINATION]
-        "Jobs left to wait in the table because the bus was full or away";
+        "Jobs left to wait in the table because the bus was full or unavailable";
 
     // Consumers
     CONSUMER_READY: Gauge "tidings.consumer.ready" "" [DESTINATION]
@@ -173,7 +173,7 @@ catalogue! {
     SHARED_MISSES: Counter "tidings.membership.shared_misses" "" []
         "Member lists that Redis lacked";
     FALLBACKS: Counter "tidings.membership.fallbacks" "" []
-        "Member lists left to SQL because Redis was away or slow";
+        "Member lists left to SQL because Redis was unavailable or slow";
 
     // The server
     BATCH_SIZE: Histogram "tidings.writer.batch_size" "" []

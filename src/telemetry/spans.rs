@@ -43,7 +43,7 @@ pub fn export_layer<S: Subscriber + for<'a> LookupSpan<'a>>(tracer: SdkTracer) -
         .with_target(false)
         .with_threads(false)
         .with_tracked_inactivity(false)
-        .with_filter(filter_fn(is_exported))
+        .with_filter(filter_fn(is_exported).with_max_level_hint(tracing::Level::INFO))
 }
 
 fn is_exported(metadata: &Metadata<'_>) -> bool {

@@ -226,6 +226,8 @@ impl<'a> SocketReader<'a> {
         let span = root_span!("send", None);
         let receipt = span.in_scope(|| self.services.sender.submit(user.clone(), conversation, draft))?;
         let answer = receipt.map(move |receipt| {
+            // An exported span ends at its last exit.
+            let _entered = span.enter();
             fail_if(&span, receipt.as_ref().is_err_and(Error::is_outage));
             match receipt {
                 Ok(receipt) => {

@@ -72,9 +72,8 @@ impl Accounts {
     /// Issues an access token and a refresh token. The caller must hold the user's lock, so that a concurrent
     /// revocation either commits first or gets a time later than the new token's `iat`.
     async fn issue(&self, txn: &Txn, user: User, family: &str) -> Result<Login> {
-        check_not_banned(
-            user::Entity::find_by_id(user.key).one(txn).await?.and_then(|row| row.banned_until),
-        )?;
+        let row = user::Entity::find_by_id(user.key).into_partial_model::<UserRow>().one(txn).await?;
+        check_not_banned(row.and_then(|row| row.banned_until))?;
         let settings = &self.identity.settings.accounts;
         let secret = random_token(PART_LENGTH);
         let login = login::ActiveModel {

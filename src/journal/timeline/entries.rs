@@ -33,7 +33,9 @@ fn tail_start(head: UserSeq) -> UserSeq {
 
 /// A block that cannot be read has no entries, which readers and the audit see as a gap.
 fn entries_of(block: &[u8]) -> Vec<LogPosition> {
-    unpack("a timeline", block).unwrap_or_default()
+    // Plain numbers, since `Seq` refuses a negative one, and one damaged entry must not hide its neighbours.
+    let entries: Vec<(i64, i64)> = unpack("a timeline", block).unwrap_or_default();
+    entries.into_iter().map(|(key, seq)| (ConversationKey(key), Seq(seq))).collect()
 }
 
 /// The `user_seq` of the last entry in the tail. It equals `head` unless the row is damaged.

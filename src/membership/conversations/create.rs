@@ -211,8 +211,9 @@ async fn earlier(txn: &Txn, founding: &Founding<'_>) -> Result<Option<Conversati
     });
     let by_pair = founding.pair.map(|(one, other)| direct_between(one, other));
     for query in [Some(by_id), by_client_id, by_pair].into_iter().flatten() {
-        match query.one(txn).await? {
-            Some(row) if row.dissolved_at.is_none() => return Ok(Some(row.conversation_id)),
+        let columns = [conversation::Column::ConversationId, conversation::Column::DissolvedAt];
+        match query.select_only().columns(columns).into_tuple().one(txn).await? {
+            Some((id, None::<Timestamp>)) => return Ok(Some(id)),
             Some(_) => {
                 return Err(Error::Conflict("that `id` or `client_id` belongs to a dissolved conversation"));
             }

@@ -62,7 +62,7 @@ impl Redis {
                     }
                 };
                 if logged.as_ref() != Some(&cause) {
-                    tracing::warn!(%cause, "Redis is away; jobs wait, and the sweep delivers");
+                    tracing::warn!(%cause, "Redis is unavailable; jobs wait, and the sweep delivers");
                 }
                 self.0.link.send_replace(ConnectionState::Down(logged.insert(cause).clone()));
                 sleep(RECONNECT_PAUSE).await;

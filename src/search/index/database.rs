@@ -47,22 +47,11 @@ impl Index for DatabaseIndex {
     }
 
     async fn read(&self, messages: BTreeSet<LogPosition>) -> Result<HashMap<LogPosition, Indexed>> {
-        let mut indexed = HashMap::new();
-        for run in Vec::from_iter(messages).chunk_by(|a, b| a.0 == b.0) {
-            let among = |seqs| {
-                search_document::Entity::find()
-                    .filter(search_document::Column::ConversationKey.eq(run[0].0))
-                    .filter(search_document::Column::Seq.is_in(seqs))
-                    .all(&self.0)
-            };
-            for row in select_among(run.iter().map(|(_, seq)| *seq).collect(), among).await? {
-                indexed.insert(
-                    (row.conversation_key, row.seq),
-                    Indexed { version: row.version, terms: Some(row.terms) },
-                );
-            }
-        }
-        Ok(indexed)
+        let query = sql!("SELECT * FROM search_documents WHERE (conversation_key, seq) IN (..)");
+        let indexed = |row: search_document::Model| {
+            ((row.conversation_key, row.seq), Indexed { version: row.version, terms: Some(row.terms) })
+        };
+        Ok(self.0.rows(query.among(messages)).await?.into_iter().map(indexed).collect())
     }
 
     async fn find(&self, question: &IndexQuery<'_>) -> Result<FoundHits> {

@@ -186,7 +186,7 @@ impl CounterUse {
 mod tests {
     use super::*;
     use crate::{
-        model::Error,
+        model::{Epoch, Error},
         platform::{
             db::{
                 database::Database,
@@ -201,6 +201,11 @@ mod tests {
     /// Returns a database that counts commits as a server's does. The test opens its fence, in place of a monitor.
     async fn counting() -> (Database, Observer, tempfile::TempDir) {
         let (database, folder) = testing::database().await;
+        let begin = |txn: Txn| async move {
+            StateKey::Epoch.set(&txn, Epoch::generate());
+            Ok(())
+        };
+        database.transaction(begin).await.unwrap();
         let observer = Observer::connect(&database).await.unwrap();
         database.counters.owner.get_or_init(ReplicaId::generate);
         let far_ahead = tokio::time::Instant::now() + Duration::from_secs(3600);
