@@ -25,7 +25,7 @@ use tokio::time::{sleep, timeout};
 
 use self::{listener::Listener, process::Process, replica::RunningReplica};
 use crate::{
-    cluster::{current_epoch, epoch_after},
+    cluster::{current_epoch, epoch_after_interruption},
     config::Settings,
     model::ReplicaId,
     platform::{
@@ -99,7 +99,12 @@ impl App {
             };
             let mut restart = pin!(process.restart(&mut replica, interruption));
             tokio::select! {
-                restarted = &mut restart => restarted?,
+                restarted = &mut restart => {
+                    if restarted.is_err() {
+                        let _ = timeout(process.settings.shutdown.deadline_seconds.get(), process.telemetry.flush()).await;
+                    }
+                    restarted?;
+                }
                 () = &mut stop => {
                     // The restart is what records a loss of commits in the database, so give it time to finish.
                     let restarted = timeout(process.settings.shutdown.deadline_seconds.get(), restart).await;
@@ -140,7 +145,7 @@ impl Process {
         let settle = || async {
             let database = ended.services.database.reopen(&self.settings).await?;
             migrate_if_behind(&database).await?;
-            let current = epoch_after(&database, &ended.current, &interruption).await?;
+            let current = epoch_after_interruption(&database, &ended.current, &interruption).await?;
             if current.epoch == ended.current.epoch {
                 inherit_commit_counters(&database, &ended.services.database);
             }

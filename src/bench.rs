@@ -173,7 +173,7 @@ fn progress(step: &'static str, length: usize) -> ProgressBar {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::checker::Stamp;
+    use crate::bench::checker::MessageTag;
 
     fn board() -> Scoreboard {
         let now = Instant::now();
@@ -184,7 +184,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_message_that_one_member_never_gets_fails_the_run_and_a_late_one_counts_in_full() {
         let board = board();
-        let stamp = Stamp { place: 0, number: 1 };
+        let stamp = MessageTag { place: 0, number: 1 };
         let mut usage = ResourceUsage::new(Vec::new()).unwrap();
         board.begin(0, stamp, Instant::now());
         board.answered(0, stamp, 2).unwrap();
@@ -201,12 +201,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_refused_message_is_owed_to_nobody_and_may_still_arrive() {
         let board = board();
-        let stamp = Stamp { place: 0, number: 1 };
+        let stamp = MessageTag { place: 0, number: 1 };
         board.begin(0, stamp, Instant::now());
         board.give_up(0, stamp);
         assert_eq!(board.outstanding(), (0, 0));
         board.arrived(0, stamp, Some(2)).unwrap();
-        assert!(board.arrived(0, Stamp { number: 2, ..stamp }, Some(3)).is_err());
+        assert!(board.arrived(0, MessageTag { number: 2, ..stamp }, Some(3)).is_err());
         assert_eq!(board.score().completed, 0);
     }
 }

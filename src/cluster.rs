@@ -9,7 +9,7 @@ mod leases;
 mod registry;
 mod tasks;
 
-pub use epoch::{CurrentEpoch, current_epoch, epoch_after, renew_epoch};
+pub use epoch::{CurrentEpoch, current_epoch, epoch_after_interruption, renew_epoch};
 pub use features::FeatureGate;
 pub use leases::{Leases, PASS_ALLOWANCE};
 pub use registry::{Registry, Replica, needs_redis};

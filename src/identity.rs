@@ -30,7 +30,7 @@ pub use stamp::TokenStamp;
 
 use self::{
     claims::{Claims, refused},
-    directory::Directory,
+    directory::UserCache,
     jwks::Jwks,
 };
 use crate::{
@@ -46,7 +46,7 @@ pub struct Identity {
     settings: Arc<Settings>,
     keys: Keys,
     jwks: Option<Arc<Jwks>>,
-    directory: Directory,
+    directory: UserCache,
 }
 
 /// An authenticated user, valid until their token expires.
@@ -59,7 +59,7 @@ pub struct SignedIn {
 impl Identity {
     pub fn new(database: Database, settings: Arc<Settings>, keys: Keys) -> anyhow::Result<Self> {
         let jwks = Jwks::new(&settings.jwks)?.map(Arc::new);
-        Ok(Self { database, settings, keys, jwks, directory: Directory::default() })
+        Ok(Self { database, settings, keys, jwks, directory: UserCache::default() })
     }
 
     /// Accepts the admin key or a user's token.

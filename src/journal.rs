@@ -13,7 +13,7 @@ mod visibility;
 mod write;
 
 pub use inspect::{
-    AuditMark, Audited, FoundMessage, LoggedEvent, MessageFilter, NextActive, audit_logs, audit_timelines,
+    AuditCursor, Audited, FoundMessage, LoggedEvent, MessageFilter, NextActive, audit_logs, audit_timelines,
     committed_message, find_messages, logged_events, next_active,
 };
 pub use read::{
@@ -31,5 +31,5 @@ pub use timeline::{
 pub use visibility::{IS_LIVE, floor, live_members};
 pub use write::{
     Amendment, Appender, Change, EventContent, Heads, LockWaiting, MessageBody, MessageLinks, NewEvent,
-    NewMessage, forget_requests, hide, lock_free_timelines, pin_count, raise_member_version,
+    NewMessage, clear_idempotency_keys, hide, pin_count, raise_member_version, try_lock_timelines,
 };

@@ -30,7 +30,7 @@ pub use erasure::{erase_membership_records, leave_next_conversation};
 pub use lobby::Lobby;
 pub use members::{
     MemberItem, MemberUpdate, Members, NewMembers, kept_silences, member_previews, members_among,
-    members_since, muted_among, note_delivered, prune_silences, update_member_row,
+    members_since, muted_among, prune_silences, raise_delivered_seqs, update_member_row,
 };
 pub use queue::ChangeQueue;
 pub use rules::check_setting;

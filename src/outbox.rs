@@ -32,8 +32,8 @@ pub use inspect::{
 pub use job::{Consumer, Job, JobLease, JobResult, Outcome, next_commit_id};
 pub use lane::{Lane, Lanes};
 pub use queue::{
-    DeathCause, Hopeless, Outbox, Recorded, ResultBatcher, RetryPlan, Staged, delete_done_jobs,
-    expire_job_leases, mark_hopeless_dead, release_jobs, reschedule, split_job, stored_destinations,
+    DeathCause, ExpiredJobs, Outbox, Recorded, ResultBatcher, RetryPlan, Staged, delete_done_jobs,
+    expire_job_leases, mark_expired_dead, release_jobs, reschedule, split_job, stored_destinations,
 };
 #[cfg(test)]
 pub use tests::TestOutbox;

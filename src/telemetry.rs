@@ -19,4 +19,4 @@ pub use recent::recent_errors;
 pub use spans::{EXPORTED, TraceParent, fail_if, follow};
 pub(crate) use spans::{child_span, root_span};
 pub use trace_id::TraceId;
-pub use trouble::Trouble;
+pub use trouble::FailureCategory;

@@ -16,7 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     identity::user_ids,
-    journal::{AuditMark, audit_logs, audit_timelines},
+    journal::{AuditCursor, audit_logs, audit_timelines},
     membership::conversation_ids,
     model::{
         ConversationId, Cursor, Damage, DeviceId, DeviceKey, Error, Finding, Findings, Result, Seq,
@@ -67,8 +67,8 @@ struct Violation {
 /// The audit's passes in order, each with the position that it has reached.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum AuditPosition {
-    Logs(AuditMark),
-    Timelines(AuditMark),
+    Logs(AuditCursor),
+    Timelines(AuditCursor),
     Cursors(DeviceKey),
     Ledgers(DeviceKey),
 }
@@ -92,7 +92,7 @@ impl Auditor {
         let mut outcome = AuditOutcome::default();
         let limit = query.limit.map_or(usize::MAX, NonZeroUsize::get);
         let mut next = Some(
-            Cursor::position(query.cursor.as_ref())?.unwrap_or(AuditPosition::Logs(AuditMark::default())),
+            Cursor::position(query.cursor.as_ref())?.unwrap_or(AuditPosition::Logs(AuditCursor::default())),
         );
         while let Some(position) = next
             && started.elapsed() < TIME_PER_REQUEST
@@ -125,7 +125,7 @@ impl Auditor {
                 let Some((mut findings, events, end)) =
                     audit_logs(&self.database, &self.signer, from).await?
                 else {
-                    return Ok(Some(AuditPosition::Timelines(AuditMark::default())));
+                    return Ok(Some(AuditPosition::Timelines(AuditCursor::default())));
                 };
                 if !outcome.skipped.contains_key("search") {
                     findings.add(outcome.or_skip("search", self.index.audit(&events).await)?);

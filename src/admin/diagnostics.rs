@@ -16,13 +16,13 @@ use crate::{
     config::Settings,
     model::{Result, Timestamp},
     outbox::JobReports,
-    telemetry::{Telemetry, Trouble, Usage, recent_errors},
+    telemetry::{FailureCategory, Telemetry, Usage, recent_errors},
 };
 
 /// The probes run concurrently, and must finish within the 2 s that the caller waits.
 const PROBE_TIME_LIMIT: Duration = Duration::from_millis(1500);
 
-type Probed<T> = std::result::Result<T, Trouble>;
+type Probed<T> = std::result::Result<T, FailureCategory>;
 
 pub struct Diagnostics {
     pub started_at: Timestamp,
@@ -48,7 +48,7 @@ impl Diagnostics {
             .services
             .redis
             .as_ref()
-            .map(|redis| redis.generation().map_err(|error| Trouble::of(&error.cause())));
+            .map(|redis| redis.generation().map_err(|error| FailureCategory::of(&error.cause())));
         json!({
             "taken_at": Timestamp::now(),
             "version": env!("CARGO_PKG_VERSION"),
@@ -56,7 +56,7 @@ impl Diagnostics {
                 "replica": self.registry.id(),
                 "started_at": self.started_at,
                 "platform": format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
-                "usage": reading(Usage::read().ok_or(Trouble::Other)),
+                "usage": reading(Usage::read().ok_or(FailureCategory::Other)),
                 "connections": self.sessions.mailboxes.len(),
                 "degraded": self.sessions.health.is_degraded(),
             },
@@ -78,8 +78,8 @@ impl Diagnostics {
 }
 
 async fn probe<T>(read: impl Future<Output = Result<T>>) -> Probed<T> {
-    let answer = timeout(PROBE_TIME_LIMIT, read).await.map_err(|_| Trouble::TimedOut)?;
-    answer.map_err(|error| Trouble::of(&error.cause()))
+    let answer = timeout(PROBE_TIME_LIMIT, read).await.map_err(|_| FailureCategory::TimedOut)?;
+    answer.map_err(|error| FailureCategory::of(&error.cause()))
 }
 
 fn reading(probed: Probed<impl Serialize>) -> Value {

@@ -49,12 +49,12 @@ impl Exporter {
         self.export_lists(user, pages).await?;
 
         let mut walk = AuthoredWalk::default();
-        while let Some(places) = sent_by(&self.database, user.key, &mut walk).await? {
-            write(pages, "message", stored_messages(&self.database, &self.signer, &places).await?).await?;
+        while let Some(positions) = sent_by(&self.database, user.key, &mut walk).await? {
+            write(pages, "message", stored_messages(&self.database, &self.signer, &positions).await?).await?;
         }
         let mut reactions = reactions_by(&self.database, user.key, None).await?;
         while let Some(last) = reactions.last() {
-            let describe = |OwnReaction { place, conversation_id, emoji, created_at }: &OwnReaction| json!({"conversation_id": conversation_id, "message_seq": place.1, "emoji": emoji, "created_at": created_at});
+            let describe = |OwnReaction { position, conversation_id, emoji, created_at }: &OwnReaction| json!({"conversation_id": conversation_id, "message_seq": position.1, "emoji": emoji, "created_at": created_at});
             write(pages, "reaction", Vec::from_iter(reactions.iter().map(describe))).await?;
             reactions = reactions_by(&self.database, user.key, Some(last)).await?;
         }

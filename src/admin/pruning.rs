@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     cluster::FeatureGate,
     journal::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients},
-    membership::{note_delivered, prune_silences},
+    membership::{prune_silences, raise_delivered_seqs},
     model::{ConversationKey, Result, Timestamp},
     platform::{Database, Txn, fault_point},
     push::{Acknowledgements, prune_skips},
@@ -71,7 +71,7 @@ impl Pruner {
         let delivered = overdue.entries.iter().filter(|(_, user, user_seq)| acks.cover(*user, *user_seq));
         let last_delivered = &BTreeMap::from_iter(delivered.map(|&(seq, user, _)| (user, seq)));
         let prune = |txn: Txn| async move {
-            note_delivered(&txn, overdue.conversation, last_delivered);
+            raise_delivered_seqs(&txn, overdue.conversation, last_delivered);
             prune_recipients(&txn, overdue);
             Ok(())
         };

@@ -96,21 +96,21 @@ impl Replayer {
         let limit = request.limit.map_or(EVENTS_PER_REQUEST, |limit| limit.get().min(EVENTS_PER_REQUEST));
         let mut asked = json!(request);
         asked.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        let mut place = Cursor::position(request.cursor.as_ref())?;
+        let mut position = Cursor::position(request.cursor.as_ref())?;
         let selection = self.select(request).await?;
         let mut tally = Tally::default();
         let outcome = loop {
-            match self.step(&selection, place, EVENTS_PER_STEP.min(limit - tally.events), dry_run).await {
-                Ok((more, next)) => (tally, place) = (tally + more, next),
+            match self.step(&selection, position, EVENTS_PER_STEP.min(limit - tally.events), dry_run).await {
+                Ok((more, next)) => (tally, position) = (tally + more, next),
                 Err(error) => break Err(error),
             }
-            if place.is_none() || tally.events >= limit || Instant::now() >= deadline {
-                break Ok(Replayed { tally, next: place.as_ref().map(Cursor::at) });
+            if position.is_none() || tally.events >= limit || Instant::now() >= deadline {
+                break Ok(Replayed { tally, next: position.as_ref().map(Cursor::at) });
             }
         };
         // Log failures too, because a replay that failed midway has already had some effect.
         let Tally { events, jobs } = tally;
-        let finished = outcome.is_ok() && place.is_none();
+        let finished = outcome.is_ok() && position.is_none();
         tracing::info!(%asked, events, jobs, finished, "replay");
         outcome
     }
@@ -166,7 +166,7 @@ impl Replayer {
     async fn step(
         &self,
         selection: &Selection,
-        place: Option<ReplayPosition>,
+        position: Option<ReplayPosition>,
         count: usize,
         dry_run: bool,
     ) -> Result<(Tally, Option<ReplayPosition>)> {
@@ -181,21 +181,21 @@ impl Replayer {
         match *selection {
             Selection::Jobs(ref ids) => Ok((revive_jobs(&self.database, ids, dry_run).await?, None)),
             Selection::Dead(destination) => {
-                let after = if let Some(ReplayPosition::Job(job)) = place { job } else { JobId(0) };
+                let after = if let Some(ReplayPosition::Job(job)) = position { job } else { JobId(0) };
                 let (tally, next) =
                     revive_dead_jobs(&self.database, destination, after, count, dry_run).await?;
                 Ok((tally, next.map(ReplayPosition::Job)))
             }
             Selection::Range { destination, conversation, after, through } => {
                 let after =
-                    if let Some(ReplayPosition::Event((_, seq))) = place { after.max(seq) } else { after };
+                    if let Some(ReplayPosition::Event((_, seq))) = position { after.max(seq) } else { after };
                 let events = logged_events(&self.database, conversation, after, through, count).await?;
                 let next = events.get(count - 1).map(|last| last.position).filter(|(_, seq)| *seq < through);
                 Ok((requeue(destination, events.iter().collect()).await?, next.map(ReplayPosition::Event)))
             }
             Selection::Period { destination, since, until } => {
-                let Some(ReplayPosition::Event((key, after))) = place else {
-                    let after = if let Some(ReplayPosition::Conversation(key)) = place {
+                let Some(ReplayPosition::Event((key, after))) = position else {
+                    let after = if let Some(ReplayPosition::Conversation(key)) = position {
                         key
                     } else {
                         ConversationKey(0)

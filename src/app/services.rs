@@ -77,7 +77,11 @@ impl Services {
             settings.files.url_seconds.get(),
         );
         let identity = Arc::new(Identity::new(database.clone(), settings.clone(), keys)?);
-        identity.refresh_restrictions().await.map_err(Error::into_cause).context("cannot read the bans and revocations")?;
+        identity
+            .refresh_restrictions()
+            .await
+            .map_err(Error::into_cause)
+            .context("cannot read the bans and revocations")?;
 
         // The cluster, the outbox and the journal.
         let features = Arc::new(FeatureGate::default());
@@ -151,7 +155,7 @@ impl Services {
         let index = adapters.index.clone();
         let indexer = Arc::new(Indexer { database: database.clone(), index: index.clone() });
         // OpenSearch has one index per epoch, so after a renewal the index is empty and needs a reindex.
-        let to_fill =
+        let epoch_to_reindex =
             current.restored_at.and(settings.opensearch_url.as_ref()).map(|_| current.epoch.clone());
 
         // Delivery.
@@ -269,7 +273,7 @@ impl Services {
                 signer: signer.clone(),
                 index: index.clone(),
             }),
-            reindex: Arc::new(Reindex::new(database.clone(), index.clone(), to_fill)),
+            reindex: Arc::new(Reindex::new(database.clone(), index.clone(), epoch_to_reindex)),
             long_polls: Arc::new(LongPolls {
                 database: database.clone(),
                 settings: settings.clone(),

@@ -8,12 +8,12 @@ const SENDERS_MAX: usize = 4;
 
 /// Identifies a message by its sender's index in the conversation and that sender's message number, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stamp {
+pub struct MessageTag {
     pub place: usize,
     pub number: u64,
 }
 
-impl Stamp {
+impl MessageTag {
     pub fn text(self) -> String {
         format!("{:.<TEXT_BYTES$}", format!("{} {} ", self.place, self.number))
     }
@@ -41,7 +41,7 @@ impl Checker {
 
     /// Checks the sequence numbers that the message has. Returns false for a resend, which the protocol allows and a
     /// client drops.
-    pub fn admit(&mut self, user_seq: Option<u64>, seq: Option<u64>, stamp: Stamp) -> Result<bool> {
+    pub fn admit(&mut self, user_seq: Option<u64>, seq: Option<u64>, stamp: MessageTag) -> Result<bool> {
         if let Some(user_seq) = user_seq {
             if user_seq <= self.user_seq {
                 return Ok(false);
@@ -71,9 +71,11 @@ mod tests {
     fn each_kind_of_fault_is_caught() {
         let after_one = |user_seq, seq, number| {
             let mut checker = Checker::new(1);
-            let first = Stamp { place: 0, number: 5 }.text();
-            assert!(checker.admit(Some(2), Some(2), Stamp::read(&first).unwrap()).unwrap());
-            checker.admit(user_seq, Some(seq), Stamp { place: 0, number }).map_err(|fault| fault.to_string())
+            let first = MessageTag { place: 0, number: 5 }.text();
+            assert!(checker.admit(Some(2), Some(2), MessageTag::read(&first).unwrap()).unwrap());
+            checker
+                .admit(user_seq, Some(seq), MessageTag { place: 0, number })
+                .map_err(|fault| fault.to_string())
         };
         assert_eq!(after_one(Some(3), 3, 6), Ok(true));
         assert_eq!(after_one(Some(2), 2, 5), Ok(false));
@@ -81,6 +83,6 @@ mod tests {
         assert!(after_one(Some(3), 4, 6).unwrap_err().starts_with("OUT OF ORDER"));
         assert!(after_one(None, 2, 5).unwrap_err().starts_with("OUT OF ORDER"), "a channel resends nothing");
         assert!(after_one(Some(3), 3, 5).unwrap_err().starts_with("REPEATED"));
-        assert!(Stamp::read("0 5 ...").is_err());
+        assert!(MessageTag::read("0 5 ...").is_err());
     }
 }

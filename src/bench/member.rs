@@ -6,9 +6,9 @@ use anyhow::Result;
 use tokio::time::{Duration, Instant, sleep_until};
 
 use super::{
-    checker::Stamp,
+    checker::MessageTag,
     scoreboard::Scoreboard,
-    wire::{Heard, Seat, Wire},
+    wire::{Received, Seat, Wire},
 };
 
 /// A member that has fallen behind schedule reads again after this many sends.
@@ -23,7 +23,7 @@ pub struct BenchMember<W> {
     wire: W,
     board: Arc<Scoreboard>,
     begun: u64,
-    to_send: Vec<Stamp>,
+    to_send: Vec<MessageTag>,
 }
 
 pub enum Pace {
@@ -48,9 +48,9 @@ impl<W: Wire> BenchMember<W> {
         let mut retry_at = None;
         match pace {
             Pace::OneInFlight => self.begin(Instant::now()),
-            Pace::Silent if board.plan.absentees() > 0 => {
+            Pace::Silent if board.plan.offline_members() > 0 => {
                 let refusals;
-                (self.wire, refusals) = Box::pin(self.wire.stay_away(board.window.start)).await?;
+                (self.wire, refusals) = Box::pin(self.wire.reconnect_at(board.window.start)).await?;
                 board.score().hellos_refused += refusals;
             }
             _ => {}
@@ -73,7 +73,7 @@ impl<W: Wire> BenchMember<W> {
                 () = completed, if waits => self.begin(Instant::now()),
                 read = self.wire.read(&mut heard) => read?,
                 Some(()) = ring => if retry_at.take().is_some() {
-                    self.to_send.push(Stamp { place: self.place, number: self.begun });
+                    self.to_send.push(MessageTag { place: self.place, number: self.begun });
                 },
             }
             for heard in heard.drain(..) {
@@ -98,25 +98,25 @@ impl<W: Wire> BenchMember<W> {
         if due < self.board.window.end {
             let started = if due.elapsed() > TIMER_SLACK { due } else { Instant::now() };
             self.begun += 1;
-            let stamp = Stamp { place: self.place, number: self.begun };
+            let stamp = MessageTag { place: self.place, number: self.begun };
             self.board.begin(self.conversation, stamp, started);
             self.to_send.push(stamp);
         }
     }
 
     /// Records what was received. Returns when to retry the last message, if it needs a retry.
-    fn note(&self, heard: Heard, pace: &Pace) -> Result<Option<Instant>> {
+    fn note(&self, heard: Received, pace: &Pace) -> Result<Option<Instant>> {
         let board = &self.board;
         match heard {
-            Heard::Message { stamp, seq } => board.arrived(self.conversation, stamp, seq)?,
-            Heard::Receipt { stamp, seq } => board.answered(self.conversation, stamp, seq)?,
-            Heard::Resent => board.score().resent += 1,
-            Heard::CaughtUp => board.caught_up(),
-            Heard::Refusal { number, retry_after, rate_limited } => {
+            Received::Message { stamp, seq } => board.arrived(self.conversation, stamp, seq)?,
+            Received::Receipt { stamp, seq } => board.answered(self.conversation, stamp, seq)?,
+            Received::Resent => board.score().resent += 1,
+            Received::CaughtUp => board.caught_up(),
+            Received::Refusal { number, retry_after, rate_limited } => {
                 board.refused(rate_limited);
                 match pace {
                     Pace::OneInFlight => return Ok(Some(Instant::now() + retry_after)),
-                    _ => board.give_up(self.conversation, Stamp { place: self.place, number }),
+                    _ => board.give_up(self.conversation, MessageTag { place: self.place, number }),
                 }
             }
         }

@@ -8,7 +8,7 @@ use hdrhistogram::Histogram;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
 
-use super::{checker::Stamp, workload::BenchPlan};
+use super::{checker::MessageTag, workload::BenchPlan};
 
 pub struct Scoreboard {
     pub plan: BenchPlan,
@@ -23,8 +23,8 @@ pub struct Scoreboard {
 
 /// The statistics so far. Times are in microseconds.
 pub struct Score {
-    flights: HashMap<(usize, Stamp), Flight>,
-    given_up: HashSet<(usize, Stamp)>,
+    flights: HashMap<(usize, MessageTag), InFlightMessage>,
+    given_up: HashSet<(usize, MessageTag)>,
     /// The latencies of the messages that started within the window, however late they completed.
     pub latencies: Histogram<u64>,
     /// For the same messages, the time until the sender had the receipt.
@@ -41,7 +41,7 @@ pub struct Score {
     pub rate_limited: bool,
 }
 
-struct Flight {
+struct InFlightMessage {
     started: Instant,
     awaited: usize,
     seq: Option<u64>,
@@ -77,13 +77,13 @@ impl Scoreboard {
         self.score.lock()
     }
 
-    pub fn begin(&self, conversation: usize, stamp: Stamp, started: Instant) {
+    pub fn begin(&self, conversation: usize, stamp: MessageTag, started: Instant) {
         self.score()
             .flights
-            .insert((conversation, stamp), Flight { started, awaited: self.arrivals, seq: None });
+            .insert((conversation, stamp), InFlightMessage { started, awaited: self.arrivals, seq: None });
     }
 
-    pub fn answered(&self, conversation: usize, stamp: Stamp, seq: u64) -> Result<()> {
+    pub fn answered(&self, conversation: usize, stamp: MessageTag, seq: u64) -> Result<()> {
         {
             let mut score = self.score();
             let started = score.flights.get(&(conversation, stamp)).map(|flight| flight.started);
@@ -95,7 +95,7 @@ impl Scoreboard {
     }
 
     /// Counts the receipt, or one member's event.
-    pub fn arrived(&self, conversation: usize, stamp: Stamp, seq: Option<u64>) -> Result<()> {
+    pub fn arrived(&self, conversation: usize, stamp: MessageTag, seq: Option<u64>) -> Result<()> {
         let mut score = self.score();
         let key = (conversation, stamp);
         let Some(flight) = score.flights.get_mut(&key) else {
@@ -131,7 +131,7 @@ impl Scoreboard {
     }
 
     /// Stops waiting for a refused message. It may still arrive, if the outcome of the send was unknown.
-    pub fn give_up(&self, conversation: usize, stamp: Stamp) {
+    pub fn give_up(&self, conversation: usize, stamp: MessageTag) {
         let mut score = self.score();
         score.flights.remove(&(conversation, stamp));
         score.given_up.insert((conversation, stamp));
@@ -144,7 +144,7 @@ impl Scoreboard {
     /// Returns a lower bound on the messages in flight or still to be sent, and the number of members yet to catch up.
     pub fn outstanding(&self) -> (usize, usize) {
         let score = self.score();
-        (score.flights.len() + score.offering, self.plan.absentees() - score.catch_ups.len() as usize)
+        (score.flights.len() + score.offering, self.plan.offline_members() - score.catch_ups.len() as usize)
     }
 
     pub fn completed_in(&self, second: u64) -> u64 {

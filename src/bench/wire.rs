@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use tokio::time::Instant;
 
-use super::{checker::Stamp, workload::BenchPlan};
+use super::{checker::MessageTag, workload::BenchPlan};
 
 /// One member of one conversation.
 pub struct Seat {
@@ -18,15 +18,15 @@ pub struct Seat {
     pub address: String,
 }
 
-pub enum Heard {
+pub enum Received {
     /// A message that arrived for the first time, and in its sender's order.
     Message {
-        stamp: Stamp,
+        stamp: MessageTag,
         seq: Option<u64>,
     },
     Resent,
     Receipt {
-        stamp: Stamp,
+        stamp: MessageTag,
         seq: u64,
     },
     /// A send failed with a retryable error. The message may still have been stored.
@@ -35,7 +35,7 @@ pub enum Heard {
         retry_after: Duration,
         rate_limited: bool,
     },
-    /// After [`Wire::stay_away`], everything that was missed has arrived.
+    /// After [`Wire::reconnect_at`], everything that was missed has arrived.
     CaughtUp,
 }
 
@@ -56,11 +56,11 @@ pub trait Server {
 /// One connection.
 pub trait Wire: Sized + Send + 'static {
     /// Waits until input arrives or an ack is due, and appends everything received to `heard`. This is cancel safe.
-    fn read(&mut self, heard: &mut Vec<Heard>) -> impl Future<Output = Result<()>> + Send;
+    fn read(&mut self, heard: &mut Vec<Received>) -> impl Future<Output = Result<()>> + Send;
 
     /// Writes these messages, and acknowledges what has been read.
-    fn write(&mut self, stamps: &[Stamp]) -> impl Future<Output = Result<()>> + Send;
+    fn write(&mut self, stamps: &[MessageTag]) -> impl Future<Output = Result<()>> + Send;
 
     /// Disconnects, and reconnects at `until`. Also returns how many times the server told it to retry later.
-    fn stay_away(self, until: Instant) -> impl Future<Output = Result<(Self, u64)>> + Send;
+    fn reconnect_at(self, until: Instant) -> impl Future<Output = Result<(Self, u64)>> + Send;
 }

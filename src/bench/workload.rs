@@ -114,7 +114,7 @@ impl BenchPlan {
     }
 
     /// How many members are offline until the measurement begins.
-    pub fn absentees(&self) -> usize {
+    pub fn offline_members(&self) -> usize {
         if self.workload == Workload::Storm { self.users() - self.all_senders() } else { 0 }
     }
 

@@ -14,8 +14,8 @@ use tokio::{
 use url::Url;
 
 use super::{
-    checker::{Checker, Stamp},
-    wire::{Heard, Seat, Server, Wire},
+    checker::{Checker, MessageTag},
+    wire::{Received, Seat, Server, Wire},
     workload::{BenchPlan, Workload},
 };
 use crate::{
@@ -129,26 +129,26 @@ impl Stream {
 }
 
 impl Wire for Stream {
-    async fn read(&mut self, heard: &mut Vec<Heard>) -> Result<()> {
+    async fn read(&mut self, heard: &mut Vec<Received>) -> Result<()> {
         let text = self.fill().await?;
         let whole = text.rfind("</body>").map_or(0, |at| at + "</body>".len());
         let bodies = text[..whole].split_terminator("</body>").filter_map(|part| part.rsplit_once("<body>"));
-        for stamp in bodies.map(|(_, body)| Stamp::read(body)).collect::<Result<Vec<_>>>()? {
+        for stamp in bodies.map(|(_, body)| MessageTag::read(body)).collect::<Result<Vec<_>>>()? {
             self.checker.admit(None, None, stamp)?;
-            heard.push(Heard::Message { stamp, seq: None });
+            heard.push(Received::Message { stamp, seq: None });
         }
         self.unread.drain(..whole);
         Ok(())
     }
 
-    async fn write(&mut self, stamps: &[Stamp]) -> Result<()> {
-        let message = |stamp: &Stamp| {
+    async fn write(&mut self, stamps: &[MessageTag]) -> Result<()> {
+        let message = |stamp: &MessageTag| {
             format!("{} id='{}'><body>{}</body></message>", self.opening, stamp.number, stamp.text())
         };
         Ok(self.socket.write_all(stamps.iter().map(message).collect::<String>().as_bytes()).await?)
     }
 
-    async fn stay_away(self, _: Instant) -> Result<(Self, u64)> {
+    async fn reconnect_at(self, _: Instant) -> Result<(Self, u64)> {
         bail!("storm is not for XMPP")
     }
 }

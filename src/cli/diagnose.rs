@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::{operator::Operator, output::print};
-use crate::{config::Settings, model::Timestamp, telemetry::Trouble};
+use crate::{config::Settings, model::Timestamp, telemetry::FailureCategory};
 
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 
@@ -18,7 +18,7 @@ pub async fn run(settings: &Settings, operator: &Operator) -> Result<()> {
     match answer.unwrap_or_else(|_| Err(anyhow!("no answer from {} in {TIME_LIMIT:?}", api.root))) {
         Ok(snapshot) => print(format_args!("{snapshot:#}")),
         Err(error) => {
-            let server = json!({"unreadable": Trouble::of(&format!("{error:#}"))});
+            let server = json!({"unreadable": FailureCategory::of(&format!("{error:#}"))});
             print(format_args!("{:#}", json!({"taken_at": Timestamp::now(), "server": server})))?;
             Err(error)
         }

@@ -18,6 +18,6 @@ pub async fn run(settings: &Settings, target: &ServerAddress) -> Result<()> {
     let root = target.url(settings.listen)?;
     let asked = api_client(&root, TIME_LIMIT)?.get(root.join("readyz")?).send().await;
     let status = asked.with_context(|| format!("cannot reach {root}; is the server running?"))?.status();
-    ensure!(status == 200, "{root} is not ready ({status}): it is stopping, or its database is away");
+    ensure!(status == 200, "{root} is not ready ({status}): it is stopping, or its database is unavailable");
     print("ready")
 }

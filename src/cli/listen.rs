@@ -70,7 +70,7 @@ struct ListeningDevice {
 }
 
 /// How a connection ended.
-enum Break {
+enum Disconnect {
     Retry(anyhow::Error),
     Expired,
     Fatal(anyhow::Error),
@@ -98,10 +98,10 @@ pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
             None => token.clone().context("give --user or --token")?,
         };
         let cause = match listener.connection(&token).await {
-            Break::Retry(cause) => cause,
-            Break::Expired if signer.is_some() && listener.ready => anyhow!("the token has expired"),
-            Break::Expired => bail!("the token has expired"),
-            Break::Fatal(error) => return Err(error),
+            Disconnect::Retry(cause) => cause,
+            Disconnect::Expired if signer.is_some() && listener.ready => anyhow!("the token has expired"),
+            Disconnect::Expired => bail!("the token has expired"),
+            Disconnect::Fatal(error) => return Err(error),
         };
         if listener.ready {
             (pauses, told) = (backoff.build(), false);
@@ -114,7 +114,7 @@ pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
 }
 
 impl ListeningDevice {
-    async fn connection(&mut self, token: &str) -> Break {
+    async fn connection(&mut self, token: &str) -> Disconnect {
         (self.ready, self.last_error) = (false, None);
         let mut hello = json!({"type": "hello", "token": token, "device": self.device, "after": self.after, "epoch": self.epoch});
         if let Some(id) = &self.after_id {
@@ -125,15 +125,16 @@ impl ListeningDevice {
                 let Err(ending) = self.follow(&mut socket).await;
                 ending
             }
-            Err(error) => Break::Retry(error),
+            Err(error) => Disconnect::Retry(error),
         }
     }
 
-    async fn follow(&mut self, socket: &mut Socket) -> Result<std::convert::Infallible, Break> {
-        let lost = |why: &str| Break::Retry(anyhow!("connection lost: {why}"));
-        let mut patience = CONNECT_TIME_LIMIT;
+    async fn follow(&mut self, socket: &mut Socket) -> Result<std::convert::Infallible, Disconnect> {
+        let lost = |why: &str| Disconnect::Retry(anyhow!("connection lost: {why}"));
+        let mut read_timeout = CONNECT_TIME_LIMIT;
         loop {
-            let message = timeout(patience, socket.next()).await.map_err(|_| lost("the server is silent"))?;
+            let message =
+                timeout(read_timeout, socket.next()).await.map_err(|_| lost("the server is silent"))?;
             let text = match message {
                 Some(Ok(Message::Text(text))) => text,
                 Some(Ok(Message::Close(Some(close)))) => {
@@ -143,25 +144,25 @@ impl ListeningDevice {
                 Some(Err(_)) | None => return Err(lost("the server went away")),
             };
             let frame: PrintedFrame =
-                serde_json::from_str(&text).context("unreadable frame").map_err(Break::Fatal)?;
+                serde_json::from_str(&text).context("unreadable frame").map_err(Disconnect::Fatal)?;
             match frame.kind.as_str() {
                 "ready" => {
-                    patience = Duration::from_secs(frame.heartbeat_seconds.saturating_mul(2));
+                    read_timeout = Duration::from_secs(frame.heartbeat_seconds.saturating_mul(2));
                     self.start(frame);
                 }
                 "events" => {
-                    self.print_new(&frame.items).map_err(Break::Fatal)?;
+                    self.print_new(&frame.items).map_err(Disconnect::Fatal)?;
                     send(socket, &json!({"type": "ack", "user_seq": self.after}))
                         .await
-                        .map_err(Break::Retry)?;
+                        .map_err(Disconnect::Retry)?;
                 }
                 // A replica of version 0.1 refuses a field that it does not know.
                 "error" if frame.code == "invalid_request" && !self.ready && self.after_id.is_some() => {
                     self.after_id = None;
-                    return Err(Break::Retry(anyhow!(frame.detail)));
+                    return Err(Disconnect::Retry(anyhow!(frame.detail)));
                 }
                 "error" if frame.code == "invalid_request" => {
-                    return Err(Break::Fatal(anyhow!(frame.detail)));
+                    return Err(Disconnect::Fatal(anyhow!(frame.detail)));
                 }
                 "error" => self.last_error = Some((frame.code, frame.detail)),
                 _ => {}
@@ -204,13 +205,13 @@ impl ListeningDevice {
         Ok(())
     }
 
-    fn closed(&mut self, code: u16, reason: &str) -> Break {
+    fn closed(&mut self, code: u16, reason: &str) -> Disconnect {
         let (error, why) = self.last_error.take().unwrap_or_else(|| (String::new(), reason.to_owned()));
         match code {
-            4401 if error == "token_expired" => Break::Expired,
-            4401 => Break::Fatal(anyhow!(why)),
-            4409 => Break::Fatal(anyhow!("{why}; give each listener its own --device")),
-            _ => Break::Retry(anyhow!("closed with {code}: {why}")),
+            4401 if error == "token_expired" => Disconnect::Expired,
+            4401 => Disconnect::Fatal(anyhow!(why)),
+            4409 => Disconnect::Fatal(anyhow!("{why}; give each listener its own --device")),
+            _ => Disconnect::Retry(anyhow!("closed with {code}: {why}")),
         }
     }
 }

@@ -34,7 +34,7 @@ pub async fn renew_epoch(database: &Database) -> anyhow::Result<Epoch> {
 
 /// Returns the epoch in which an interrupted replica restarts. If several replicas detect the same loss, the first
 /// renews the epoch and the others adopt it.
-pub async fn epoch_after(
+pub async fn epoch_after_interruption(
     database: &Database,
     ended: &CurrentEpoch,
     interruption: &Interruption,

@@ -81,7 +81,9 @@ pub async fn run_task<T: ResumableTask>(
     let lease = TaskLease { leases, name: T::NAME, time: schedule.lease_time };
     let retries = Mutex::new(HashMap::<T::Work, Retry>::new());
     let passes = every(schedule.poll, T::NAME, stop, || async {
-        retries.lock().retain(|_, retry| retry.failed_at.elapsed() < 2 * schedule.longest_retry + schedule.poll);
+        retries
+            .lock()
+            .retain(|_, retry| retry.failed_at.elapsed() < 2 * schedule.longest_retry + schedule.poll);
         for work in task.pending().await? {
             if retries.lock().get(&work).is_some_and(|retry| retry.failed_at.elapsed() < retry.pause) {
                 continue;

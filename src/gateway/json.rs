@@ -22,8 +22,9 @@ impl<'a> Fields<'a> {
 
     /// Removes one field and decodes it. `null` counts as absent.
     pub fn take<T: Deserialize<'a>>(&mut self, name: &str) -> Result<Option<T>> {
-        let decode =
-            |value: &'a RawValue| serde_json::from_str(value.get()).map_err(|error| blame(name, &error));
+        let decode = |value: &'a RawValue| {
+            serde_json::from_str(value.get()).map_err(|error| field_error(name, &error))
+        };
         self.0.remove(name).map_or(Ok(None), decode)
     }
 
@@ -35,11 +36,11 @@ impl<'a> Fields<'a> {
     pub fn decode<T: Deserialize<'a>>(self) -> Result<T> {
         let fields = MapDeserializer::<_, serde_json::Error>::new(self.0.into_iter());
         serde_path_to_error::deserialize(fields)
-            .map_err(|error| blame(&error.path().to_string(), error.inner()))
+            .map_err(|error| field_error(&error.path().to_string(), error.inner()))
     }
 }
 
-fn blame(path: &str, error: &serde_json::Error) -> Error {
+fn field_error(path: &str, error: &serde_json::Error) -> Error {
     let message = error.to_string();
     // Drop the line and column. They are relative to the field's value, not to the body, so they would mislead.
     let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);

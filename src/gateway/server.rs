@@ -46,7 +46,7 @@ pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Route
                 if let Some(Ok(Ok(1))) =
                     closing.run_until_cancelled(timeout(HEAD_TIME_LIMIT, stream.peek(&mut [0]))).await
                 {
-                    Box::pin(converse(stream, connection, router, stall_limit, closing)).await;
+                    Box::pin(serve_http(stream, connection, router, stall_limit, closing)).await;
                 }
             }));
         }
@@ -54,7 +54,7 @@ pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Route
     lifecycle.closing.run_until_cancelled(accept).await;
 }
 
-async fn converse(
+async fn serve_http(
     stream: TcpStream,
     connection: Arc<Connection>,
     router: Router,

@@ -71,13 +71,13 @@ async fn run(
     connection.begin_greeting();
     let (queue, queued) = mpsc::channel(QUEUED_FRAMES);
     let mut writer = SocketWriter::new(sink, queued, connection.clone(), &services.settings.push);
-    let close = converse(&services, &connection, &queue, &mut stream, &mut writer)
+    let close = serve_socket(&services, &connection, &queue, &mut stream, &mut writer)
         .await
         .unwrap_or_else(|refusal| refusal);
     Box::pin(writer.finish(close, stream)).await;
 }
 
-async fn converse(
+async fn serve_socket(
     services: &SocketServices,
     connection: &Connection,
     queue: &mpsc::Sender<String>,
@@ -94,7 +94,7 @@ async fn converse(
     let pass = Mutex::new(signed_in.pass);
     let mut reader = SocketReader::new(services, connection, signed_in, &pass, session.handle(), queue);
     let close = {
-        let overstayed = pin!(async {
+        let shutdown_deadline = pin!(async {
             services.lifecycle.closing.child_token().cancelled_owned().await;
             Box::pin(sleep(FINISH_TIME_LIMIT)).await;
         });
@@ -111,7 +111,7 @@ async fn converse(
             refusal = when_woken(refused) => refusal.into(),
             () = when_woken(evicted) => Close::evicted(),
             ending = when_woken(delivering) => ending.into(),
-            () = when_woken(overstayed) => Close::ShuttingDown,
+            () = when_woken(shutdown_deadline) => Close::ShuttingDown,
             close = when_woken(reading) => close,
             close = when_woken(writing) => close,
         }

@@ -52,21 +52,21 @@ impl UserRow {
     }
 }
 
-pub struct Directory {
+pub struct UserCache {
     users: Cache<UserId, KnownUser>,
     /// The number of the last change that every entry reflects. `None` until the database is first read.
     change: RwLock<Option<i64>>,
     wakers: Vec<watch::Sender<()>>,
 }
 
-impl Default for Directory {
+impl Default for UserCache {
     fn default() -> Self {
         let wakers = (0..WAKE_GROUPS).map(|_| watch::Sender::default()).collect();
         Self { users: Cache::new(CACHED_USERS), change: RwLock::default(), wakers }
     }
 }
 
-impl Directory {
+impl UserCache {
     pub fn get(&self, id: &UserId) -> Option<KnownUser> {
         self.users.get(id)
     }
@@ -75,7 +75,7 @@ impl Directory {
         *self.change.read()
     }
 
-    /// Caches `users`. `change` is the value of [`Directory::change`] from before they were read. If a change has been
+    /// Caches `users`. `change` is the value of [`UserCache::change`] from before they were read. If a change has been
     /// applied since, the rows may be stale and are not cached.
     pub fn fill(&self, change: Option<i64>, users: &[UserRow]) {
         let current = self.change.read();
@@ -137,7 +137,7 @@ mod tests {
 
     #[test]
     fn it_keeps_neither_users_who_have_not_been_here_nor_a_read_that_a_change_overtook() {
-        let directory = Directory::default();
+        let directory = UserCache::default();
         let id = ann(false).user_id;
         directory.start_at(4);
         let before = directory.change();

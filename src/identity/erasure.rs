@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How long an erasure waits after it begins, so that earlier transactions have ended. No transaction lasts this long.
-const SETTLING_MILLIS: i64 = 4000;
+const ERASURE_DELAY_MILLIS: i64 = 4000;
 
 impl Identity {
     /// Marks the user for erasure. From then on they cannot sign in, and no request can refer to them. This is
@@ -38,13 +38,13 @@ impl Identity {
             .await
         };
         self.database.transaction(begin).await?;
-        self.settle_revocation().await
+        self.await_revocation().await
     }
 
     /// Returns the users pending erasure, oldest first. It omits erasures so recent that a transaction from before
     /// their start could still be running.
     pub async fn erasures(&self) -> Result<Vec<User>> {
-        let settled = Timestamp::now().millis() - SETTLING_MILLIS;
+        let settled = Timestamp::now().millis() - ERASURE_DELAY_MILLIS;
         let users = user::Entity::find()
             .select_only()
             .columns([user::Column::UserKey, user::Column::UserId])

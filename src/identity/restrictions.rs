@@ -53,12 +53,12 @@ impl Identity {
             None => self.ensure_one(id, None).await?.key,
         };
         self.database.transaction(|txn: Txn| async move { revoke(&txn, user).await }).await?;
-        self.settle_revocation().await
+        self.await_revocation().await
     }
 
     /// Applies a committed revocation on this replica, and waits for the next second. Most issuers round `iat` down, so
     /// a new token signed within the same second would count as revoked.
-    pub(super) async fn settle_revocation(&self) -> Result<()> {
+    pub(super) async fn await_revocation(&self) -> Result<()> {
         let next_second =
             sleep(CLOCK_SKEW + Duration::from_millis(1000 - Timestamp::now().millis() as u64 % 1000));
         self.refresh_restrictions().await?;

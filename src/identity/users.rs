@@ -19,7 +19,7 @@ use crate::{
 
 impl Identity {
     /// Resolves the ids in a request. Unknown ids are created if the caller is the system, and are an error otherwise.
-    pub async fn named_by(&self, caller: &Caller, ids: &BTreeSet<UserId>) -> Result<Vec<User>> {
+    pub async fn resolve_ids(&self, caller: &Caller, ids: &BTreeSet<UserId>) -> Result<Vec<User>> {
         let mut found = self.find(ids).await?;
         let missing: Vec<_> = ids.iter().filter(|id| !found.contains_key(id)).cloned().collect();
         match (missing.first(), caller) {

@@ -73,15 +73,15 @@ impl Inbox {
         views: &[View],
     ) -> Result<HashMap<ConversationKey, Message>> {
         let has_messages = |view: &&View| view.tail.last_message_seq > view.span().after;
-        let place = |view: &View| (view.tail.conversation_key, view.tail.last_message_seq);
+        let position = |view: &View| (view.tail.conversation_key, view.tail.last_message_seq);
         let mut found = messages_at(
             &self.database,
             &self.signer,
             caller,
-            views.iter().filter(has_messages).map(place).collect(),
+            views.iter().filter(has_messages).map(position).collect(),
         )
         .await?;
-        let hidden = views.iter().filter(has_messages).filter(|view| !found.contains_key(&place(view)));
+        let hidden = views.iter().filter(has_messages).filter(|view| !found.contains_key(&position(view)));
         let earlier = last_visible(
             &self.database,
             caller,

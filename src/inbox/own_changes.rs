@@ -236,8 +236,8 @@ async fn hide_visible(
     view: &View,
     seqs: &BTreeSet<Seq>,
 ) -> Result<Option<(EventType, Value)>> {
-    let places = seqs.iter().map(|seq| (view.tail.conversation_key, *seq)).collect();
-    let visible = messages_at(txn, signer, caller, places).await?;
+    let positions = seqs.iter().map(|seq| (view.tail.conversation_key, *seq)).collect();
+    let visible = messages_at(txn, signer, caller, positions).await?;
     let new = hide(txn, caller.key(), view.tail.conversation_key, seqs).await?;
     if new.len() != visible.len() {
         return Err(Error::MessageNotFound);

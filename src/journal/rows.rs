@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use crate::{
     config::Count,
     model::{
-        ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, FileFacts,
+        ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, FileInfo,
         LogPosition, Message, MessageKind, Metadata, Result, Seq, Timestamp, UrlSigner, UserId, UserKey,
         UserSeq,
     },
@@ -79,21 +79,21 @@ pub struct EditedMessages(HashMap<LogPosition, EventRow>);
 
 impl EditedMessages {
     pub async fn read<'a>(conn: &Conn, events: impl Iterator<Item = &'a EventRow>) -> Result<Self> {
-        let places: BTreeSet<_> = events.filter_map(EventRow::edited).collect();
-        let rows = EventRow::read(conn, places).await?;
-        Ok(Self(rows.into_iter().map(|row| (row.place(), row)).collect()))
+        let positions: BTreeSet<_> = events.filter_map(EventRow::edited).collect();
+        let rows = EventRow::read(conn, positions).await?;
+        Ok(Self(rows.into_iter().map(|row| (row.position(), row)).collect()))
     }
 }
 
 impl EventRow {
     /// Reads the rows in no particular order, with no visibility check.
-    pub async fn read(conn: &Conn, places: impl IntoIterator<Item = LogPosition>) -> Result<Vec<Self>> {
+    pub async fn read(conn: &Conn, positions: impl IntoIterator<Item = LogPosition>) -> Result<Vec<Self>> {
         let query =
             sql!("SELECT {COLUMNS} FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)");
-        conn.rows(query.among(places)).await
+        conn.rows(query.among(positions)).await
     }
 
-    pub fn place(&self) -> LogPosition {
+    pub fn position(&self) -> LogPosition {
         (self.conversation_key, self.seq)
     }
 
@@ -109,7 +109,7 @@ impl EventRow {
             text: content.text,
             metadata: content.metadata,
             mentions: from_json(content.mentions)?,
-            attachments: from_json::<Vec<FileFacts>>(content.attachments)?
+            attachments: from_json::<Vec<FileInfo>>(content.attachments)?
                 .into_iter()
                 .map(|file| signer.sign(file))
                 .collect(),
@@ -127,12 +127,12 @@ impl EventRow {
 
     /// Decodes a message for a client. A damaged message is logged and skipped, so the client still gets the others.
     pub fn into_shown_message(self, signer: &UrlSigner) -> Option<(LogPosition, Message)> {
-        let place = self.place();
+        let position = self.position();
         let id = self.id();
         self.into_message(signer)
             .inspect_err(|error| report_damage(id, error))
             .ok()
-            .map(|message| (place, message))
+            .map(|message| (position, message))
     }
 
     /// Decodes the event with no visibility check. Fails if the row is damaged.
@@ -151,7 +151,7 @@ impl EventRow {
     }
 
     fn id(&self) -> EventRef {
-        EventRef::Logged(self.place(), self.created_at)
+        EventRef::Logged(self.position(), self.created_at)
     }
 
     fn blank(&self) -> Event {
@@ -171,7 +171,7 @@ impl EventRow {
 
     fn into_data(mut self, edited: &EditedMessages, signer: &UrlSigner) -> Result<EventData> {
         let data = self.content.0.as_mut().map(|content| content.data.take()).map_err(|error| error.clone());
-        Ok(match (self.kind, self.edited().and_then(|place| edited.0.get(&place))) {
+        Ok(match (self.kind, self.edited().and_then(|position| edited.0.get(&position))) {
             // Withhold the content: only the newer version that wrote the event knows who may see it.
             (EventType::Unknown, _) => EventData::Invisible {},
             (EventType::MessageCreated, _) => EventData::Message {

@@ -6,8 +6,8 @@ mod heads;
 mod new_event;
 mod senders;
 
-pub use amend::{Amendment, forget_requests, hide, pin_count};
+pub use amend::{Amendment, clear_idempotency_keys, hide, pin_count};
 pub use append::Appender;
-pub use heads::{Heads, LockWaiting, lock_free_timelines, raise_member_version};
+pub use heads::{Heads, LockWaiting, raise_member_version, try_lock_timelines};
 pub use new_event::{Change, EventContent, MessageBody, MessageLinks, NewEvent, NewMessage};
 pub use senders::{NOBODY, block_start, unpack_senders};

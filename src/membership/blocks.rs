@@ -72,7 +72,8 @@ impl Blocks {
             } else {
                 block::Entity::delete_by_id((user, other)).exec(&txn).await?;
             }
-            let direct = direct_between(user, other).select_only().column(conversation::Column::ConversationKey);
+            let direct =
+                direct_between(user, other).select_only().column(conversation::Column::ConversationKey);
             match direct.into_tuple().one(&txn).await? {
                 Some(direct) => raise_member_version(&txn, direct).await,
                 None => Ok(()),

@@ -16,5 +16,5 @@ pub use current::{Involved, Locked, MemberCache};
 pub use local::LocalCache;
 pub use redis::RedisCache;
 pub use repair::CacheRepair;
-pub use snapshot::{BLOCKED, Snapshot, Standing};
+pub use snapshot::{BLOCKED, MemberStatus, Snapshot};
 pub use warm::CacheWarmer;

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{
     budgets::{Charge, RowBudgets},
-    cache::{Involved, Locked, MemberCache, Snapshot, Standing},
+    cache::{Involved, Locked, MemberCache, MemberStatus, Snapshot},
     queue::ChangeQueue,
 };
 use crate::{
@@ -100,7 +100,7 @@ impl Editor {
         caller: &'a Caller,
         id: &ConversationId,
         others: &[User],
-        admit: impl Fn(&Snapshot) -> Result<Option<Standing>> + Copy,
+        admit: impl Fn(&Snapshot) -> Result<Option<MemberStatus>> + Copy,
         change: impl Fn(Editing<'a>) -> F,
     ) -> Result<()>
     where
@@ -115,7 +115,7 @@ impl Editor {
             let Locked { heads, mut snapshots } =
                 self.members.lock(&txn, involved, LockWaiting::Briefly).await?;
             let members = snapshots.remove(id).flatten().ok_or(Error::ConversationNotFound)?;
-            let role = admit(&members)?.map(|standing| standing.role);
+            let role = admit(&members)?.map(|status| status.role);
             let row = conversation::Entity::find_by_id(members.key)
                 .one(&txn)
                 .await?
@@ -166,8 +166,8 @@ impl Editing<'_> {
     }
 
     /// Checks a posting rule against the caller, for changes such as edits and reactions. The system always passes.
-    pub fn check(&self, rule: fn(&Snapshot, Standing) -> Result<()>) -> Result<()> {
-        self.members.admit(self.caller)?.map_or(Ok(()), |standing| rule(&self.members, standing))
+    pub fn check(&self, rule: fn(&Snapshot, MemberStatus) -> Result<()>) -> Result<()> {
+        self.members.admit(self.caller)?.map_or(Ok(()), |status| rule(&self.members, status))
     }
 
     /// Charges the rate limits for one timeline entry per member, plus `more` rows. Call it before doing the work.

@@ -2,7 +2,7 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set, sea_query::Expr};
 
-use super::{editor::Editor, members::take_out};
+use super::{editor::Editor, members::take_out_member};
 use crate::{
     model::{ClientId, ConversationId, Result, User, UserKey},
     outbox::Staged,
@@ -20,7 +20,7 @@ pub async fn leave_next_conversation(editor: &Editor, user: &User) -> Result<boo
     let Some(id) = next.into_tuple::<ConversationId>().one(&editor.database).await? else { return Ok(false) };
     editor
         .edit_for_erasure(&id, std::slice::from_ref(user), |editing| async move {
-            let Some(standing) = editing.members.standing(user.key) else { return Ok(Staged::default()) };
+            let Some(status) = editing.members.status(user.key) else { return Ok(Staged::default()) };
             if editing.members.is_dissolved() {
                 member::Entity::delete_by_id((editing.members.key, user.key)).exec(&editing.txn).await?;
                 return Ok(Staged::default());
@@ -33,7 +33,7 @@ pub async fn leave_next_conversation(editor: &Editor, user: &User) -> Result<boo
                     ..Default::default()
                 })
                 .await?;
-            take_out(editing, user, standing).await
+            take_out_member(editing, user, status).await
         })
         .await?;
     Ok(true)

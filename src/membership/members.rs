@@ -6,8 +6,8 @@ mod join;
 mod read;
 mod silences;
 
-pub use change::{MemberUpdate, Members, NewMembers, take_out, update_member_row};
-pub use delivered::note_delivered;
+pub use change::{MemberUpdate, Members, NewMembers, take_out_member, update_member_row};
+pub use delivered::raise_delivered_seqs;
 pub use join::{Joining, MemberLimit, check_room, join};
 pub use read::{MemberItem, member_previews, members_among, members_since, muted_among};
 pub use silences::{kept_silences, prune_silences};

@@ -10,14 +10,14 @@ use crate::{
 /// How many of one user's changes may run at once, so that a burst from one user barely delays the others.
 const CHANGES_PER_USER: usize = 2;
 
-const TURN_WAIT: Duration = Duration::from_secs(3);
+const PERMIT_WAIT: Duration = Duration::from_secs(3);
 
 /// Admits each user's changes a few at a time.
 pub struct ChangeQueue(FairQueue);
 
 impl Default for ChangeQueue {
     fn default() -> Self {
-        Self(FairQueue::new(CHANGES_PER_USER, None, TURN_WAIT))
+        Self(FairQueue::new(CHANGES_PER_USER, None, PERMIT_WAIT))
     }
 }
 

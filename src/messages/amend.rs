@@ -80,7 +80,7 @@ impl Amender {
         check_setting(caller, self.settings.users_may.edit, "this app does not let users edit messages")?;
         if let Patch::Set(mentions) = &edit.mentions {
             check_mentions(mentions, limits)?;
-            self.identity.named_by(caller, &BTreeSet::from_iter(mentions.clone())).await?;
+            self.identity.resolve_ids(caller, &BTreeSet::from_iter(mentions.clone())).await?;
         }
         let metadata = &edit.metadata.clone().try_map(|raw| raw.check(limits))?;
         let edit = &edit;
@@ -227,9 +227,9 @@ impl Amender {
         let change = &change;
         self.editor
             .edit(caller, id, &[], |editing| async move {
-                let place = (editing.members.key, seq);
+                let position = (editing.members.key, seq);
                 let message =
-                    messages_at(&editing.txn, &self.signer, caller, vec![place]).await?.remove(&place);
+                    messages_at(&editing.txn, &self.signer, caller, vec![position]).await?.remove(&position);
                 let message = message.ok_or(Error::MessageNotFound)?;
                 change(Amending { editing, message }).await
             })

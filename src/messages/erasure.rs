@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     files::release_files,
-    journal::{Amendment, OwnReaction, forget_requests, has_reacted, not_yet_erased, stored_messages},
+    journal::{Amendment, OwnReaction, clear_idempotency_keys, has_reacted, not_yet_erased, stored_messages},
     membership::{Editor, conversation_ids},
     model::{Error, LogPosition, Result, Seq, UrlSigner, UserKey},
     outbox::Staged,
@@ -24,24 +24,24 @@ pub struct MessageEraser {
 
 impl MessageEraser {
     /// Recalls the messages, which must all be in one conversation. Safe to repeat.
-    pub async fn erase_messages(&self, places: &[LogPosition]) -> Result<()> {
-        let mut places = &not_yet_erased(&self.database, places).await?[..];
-        let Some(&(conversation, _)) = places.first() else { return Ok(()) };
+    pub async fn erase_messages(&self, positions: &[LogPosition]) -> Result<()> {
+        let mut positions = &not_yet_erased(&self.database, positions).await?[..];
+        let Some(&(conversation, _)) = positions.first() else { return Ok(()) };
         let id = conversation_ids(&self.database, [conversation].into())
             .await?
             .remove(&conversation)
             .ok_or(Error::ConversationNotFound)?;
-        while !places.is_empty() {
+        while !positions.is_empty() {
             let members = self.editor.size_hint(&id).unwrap_or(ENTRIES_PER_COMMIT);
             let count = (ENTRIES_PER_COMMIT / members.max(1)).clamp(1, RECALLS_PER_COMMIT);
             let some;
-            (some, places) = places.split_at(count.min(places.len()));
+            (some, positions) = positions.split_at(count.min(positions.len()));
             self.editor
                 .edit_for_erasure(&id, &[], |editing| async move {
                     let txn = &editing.txn;
                     let first = editing.heads.next_seq(conversation);
                     let mut recalls = Vec::new();
-                    forget_requests(txn, some);
+                    clear_idempotency_keys(txn, some);
                     let mut messages = stored_messages(txn, &self.signer, some).await?;
                     messages.retain(|message| message.recalled_at.is_none());
                     for (seq, message) in (first.0..).zip(&messages) {
@@ -57,14 +57,14 @@ impl MessageEraser {
 
     /// Safe to repeat.
     pub async fn erase_reaction(&self, user: UserKey, reaction: &OwnReaction) -> Result<()> {
-        let (conversation, _) = reaction.place;
+        let (conversation, _) = reaction.position;
         self.editor
             .edit_for_erasure(&reaction.conversation_id, &[], |editing| async move {
                 let txn = &editing.txn;
                 if !has_reacted(txn, user, reaction).await? {
                     return Ok(Staged::default());
                 }
-                let message = stored_messages(txn, &self.signer, &[reaction.place])
+                let message = stored_messages(txn, &self.signer, &[reaction.position])
                     .await?
                     .pop()
                     .ok_or(Error::MessageNotFound)?;

@@ -180,10 +180,10 @@ impl HistoryReader {
         conversation: ConversationKey,
         seqs: BTreeSet<Seq>,
     ) -> Result<SeqPage<Message>> {
-        let places: Vec<_> = seqs.into_iter().map(|seq| (conversation, seq)).collect();
-        let mut found = messages_at(&self.database, &self.signer, caller, places.clone()).await?;
+        let positions: Vec<_> = seqs.into_iter().map(|seq| (conversation, seq)).collect();
+        let mut found = messages_at(&self.database, &self.signer, caller, positions.clone()).await?;
         Ok(SeqPage {
-            items: places.iter().filter_map(|place| found.remove(place)).collect(),
+            items: positions.iter().filter_map(|position| found.remove(position)).collect(),
             has_more: false,
         })
     }

@@ -42,7 +42,7 @@ impl Sender {
                 let message = draft.check(&self.settings.limits)?;
                 // Users that the system names are created if they do not exist.
                 let ids = sender.iter().chain(&message.body.mentions).cloned().collect();
-                let named = timeout_at(deadline, self.identity.named_by(&caller, &ids))
+                let named = timeout_at(deadline, self.identity.resolve_ids(&caller, &ids))
                     .await
                     .or(Err(NOT_IN_TIME))??;
                 let sender = named.into_iter().find(|user| Some(&user.id) == sender.as_ref());

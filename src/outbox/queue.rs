@@ -6,7 +6,7 @@ mod staging;
 mod store;
 
 pub use results::{ResultBatcher, record_now};
-pub use retention::{DeathCause, Hopeless, delete_done_jobs, mark_hopeless_dead};
+pub use retention::{DeathCause, ExpiredJobs, delete_done_jobs, mark_expired_dead};
 pub use staging::{Outbox, Staged};
 pub use store::{
     Claimed, DEAD, DONE, PENDING, PUBLISHED, Recorded, RetryPlan, any_due, claim_due, count_failure_ahead,

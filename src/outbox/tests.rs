@@ -376,7 +376,7 @@ async fn jobs_that_wait_together_run_as_one_and_a_fault_in_that_run_is_charged_t
     }));
     for round in [[&[1, 2][..], &[2, 3]], [&[4], &[5]]] {
         let (first, second) = (outbox.commit(round[0]).await, outbox.commit(round[1]).await);
-        worker.work_off(first.0.into_iter().chain(second.0).collect()).await;
+        worker.run_batch(first.0.into_iter().chain(second.0).collect()).await;
     }
     outbox.settle().await.unwrap();
     assert_eq!(*calls.lock(), [&[1, 2, 3][..], &[4, 5], &[4], &[5]]);
@@ -397,7 +397,7 @@ async fn a_job_that_hangs_leaves_those_that_ran_with_it_the_time_to_finish() {
     let outbox = replica(&database);
     let jobs = outbox.commit(&[1]).await.0.into_iter().chain(outbox.commit(&[2]).await.0).collect();
     tokio::time::pause();
-    outbox.worker(HangsOnTwo).work_off(jobs).await;
+    outbox.worker(HangsOnTwo).run_batch(jobs).await;
     tokio::time::resume();
     outbox.settle().await.unwrap();
     assert_eq!(

@@ -32,7 +32,7 @@ pub use failover::{
 };
 pub use literal::mysql_literal;
 pub use migrate::{
-    SchemaVersion, check_known, connect_alone, migrate, migrate_if_behind, migrate_to, open_existing,
+    SchemaVersion, check_known, connect_unpooled, migrate, migrate_if_behind, migrate_to, open_existing,
 };
 #[cfg(test)]
 pub use recorder::reads_of;

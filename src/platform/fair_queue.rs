@@ -15,9 +15,9 @@ use crate::model::{Error, Result};
 /// How many requests one user may have waiting. It is well above what an app requests at once when it starts.
 const WAITING_MAX: usize = 512;
 
-pub struct FairQueue(Arc<WaitingByClient>);
+pub struct FairQueue(Arc<FairQueueInner>);
 
-struct WaitingByClient {
+struct FairQueueInner {
     per_user: usize,
     wait: Duration,
     shared: Option<Arc<Semaphore>>,
@@ -27,7 +27,7 @@ struct WaitingByClient {
 
 /// Permission to run one request. Dropping it admits the next.
 pub struct FairPermit {
-    queue: Arc<WaitingByClient>,
+    queue: Arc<FairQueueInner>,
     user: i64,
     permits: [Option<OwnedSemaphorePermit>; 2],
 }
@@ -35,13 +35,13 @@ pub struct FairPermit {
 impl FairQueue {
     /// `per_user` limits the concurrent requests of one user, and `in_all` those of all users together. `wait` is the
     /// longest that a request may wait.
-    pub fn new(per_user: usize, in_all: Option<usize>, wait: Duration) -> Self {
-        let shared = in_all.map(|count| Arc::new(Semaphore::new(count)));
-        Self(Arc::new(WaitingByClient { per_user, wait, shared, users: Mutex::default() }))
+    pub fn new(per_user: usize, total: Option<usize>, wait: Duration) -> Self {
+        let shared = total.map(|count| Arc::new(Semaphore::new(count)));
+        Self(Arc::new(FairQueueInner { per_user, wait, shared, users: Mutex::default() }))
     }
 
     pub async fn take(&self, user: i64) -> Result<FairPermit> {
-        let crowded = || Error::RateLimited {
+        let too_many = || Error::RateLimited {
             what: "you have too many requests under way",
             retry_after: Duration::ZERO,
         };
@@ -50,7 +50,7 @@ impl FairQueue {
             let (own, count) =
                 users.entry(user).or_insert_with(|| (Arc::new(Semaphore::new(self.0.per_user)), 0));
             if *count >= self.0.per_user + WAITING_MAX {
-                return Err(crowded());
+                return Err(too_many());
             }
             *count += 1;
             own.clone()

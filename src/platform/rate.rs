@@ -41,7 +41,7 @@ pub struct RateLimit {
 }
 
 #[derive(PartialEq)]
-enum Taking {
+enum SpendMode {
     Always,
     IfAffordable,
     Never,
@@ -50,7 +50,7 @@ enum Taking {
 struct Buckets {
     full_at: HashMap<i64, Instant>,
     /// What each key has spent since the last report to Redis. `None` if the limit is not shared.
-    untold: Option<HashMap<i64, Duration>>,
+    unreported: Option<HashMap<i64, Duration>>,
     /// Whether Redis was available for the last report.
     is_shared: bool,
     cleanup_at: Instant,
@@ -59,8 +59,12 @@ struct Buckets {
 impl RateLimit {
     /// `what` is the error message that tells a refused caller which limit they hit.
     pub fn new(enabled: bool, per_second: Count, burst: Count, what: &'static str) -> Self {
-        let buckets =
-            Buckets { full_at: HashMap::new(), untold: None, is_shared: false, cleanup_at: Instant::now() };
+        let buckets = Buckets {
+            full_at: HashMap::new(),
+            unreported: None,
+            is_shared: false,
+            cleanup_at: Instant::now(),
+        };
         let token = Duration::from_secs(1) / per_second.nonzero().get();
         Self { enabled, token, burst: burst.nonzero().get(), what, name: None, buckets: Mutex::new(buckets) }
     }
@@ -90,12 +94,12 @@ impl RateLimit {
     /// Spends `cost` tokens, or fails and spends none. The cost is capped at the burst, since a larger one could never
     /// pass.
     pub fn spend(&self, key: i64, cost: usize) -> Result<()> {
-        self.refuse_debt(self.take(key, cost, Taking::IfAffordable))
+        self.refuse_debt(self.take(key, cost, SpendMode::IfAffordable))
     }
 
     /// Fails if [`RateLimit::spend`] would, and spends nothing.
     pub fn check(&self, key: i64, cost: usize) -> Result<()> {
-        self.refuse_debt(self.take(key, cost, Taking::Never))
+        self.refuse_debt(self.take(key, cost, SpendMode::Never))
     }
 
     fn refuse_debt(&self, debt: Duration) -> Result<()> {
@@ -107,7 +111,7 @@ impl RateLimit {
 
     /// Charges for work that is already done, so the bucket may go into debt. Returns how long the debt takes to repay.
     pub fn charge(&self, key: i64, cost: usize) -> Duration {
-        self.take(key, cost, Taking::Always)
+        self.take(key, cost, SpendMode::Always)
     }
 
     /// Charges for the time that a read took, at one token per [`TIME_PER_TOKEN`].
@@ -118,7 +122,7 @@ impl RateLimit {
     }
 
     /// Returns the debt that the cost leaves, or would leave.
-    fn take(&self, key: i64, cost: usize, taking: Taking) -> Duration {
+    fn take(&self, key: i64, cost: usize, mode: SpendMode) -> Duration {
         if !self.enabled {
             return Duration::ZERO;
         }
@@ -132,17 +136,17 @@ impl RateLimit {
         let full_at = buckets.full_at.entry(key).or_insert(now);
         let after = now.max(*full_at) + cost;
         let debt = (after - now).saturating_sub(self.token * self.burst);
-        if !debt.is_zero() && taking != Taking::Always {
+        if !debt.is_zero() && mode != SpendMode::Always {
             let scope = if buckets.is_shared { "shared" } else { "local" };
             self.name.inspect(|name| metric::RATE_LIMITED.add_to([name, scope], 1));
             return debt;
         }
-        if taking == Taking::Never {
+        if mode == SpendMode::Never {
             return debt;
         }
         *full_at = after;
-        if let Some(untold) = &mut buckets.untold {
-            *untold.entry(key).or_default() += cost;
+        if let Some(unreported) = &mut buckets.unreported {
+            *unreported.entry(key).or_default() += cost;
         }
         debt
     }
@@ -160,8 +164,8 @@ impl RateLimit {
     }
 
     async fn share(&self, redis: &Redis, name: &str) -> Result<()> {
-        let untold = self.buckets.lock().untold.replace(HashMap::new());
-        for spent in Vec::from_iter(untold.into_iter().flatten()).chunks(KEYS_PER_CALL) {
+        let unreported = self.buckets.lock().unreported.replace(HashMap::new());
+        for spent in Vec::from_iter(unreported.into_iter().flatten()).chunks(KEYS_PER_CALL) {
             let keys =
                 spent.iter().map(|(key, _)| redis.key(format_args!("rate:{{{name}}}:{key}"))).collect();
             let costs = spent.iter().map(|(_, cost)| Value::Integer(cost.as_micros() as i64)).collect();
@@ -169,7 +173,7 @@ impl RateLimit {
             let mut buckets = self.buckets.lock();
             let now = Instant::now();
             for (&(key, _), micros) in spent.iter().zip(debts) {
-                let since = buckets.untold.as_ref().and_then(|untold| untold.get(&key).copied());
+                let since = buckets.unreported.as_ref().and_then(|unreported| unreported.get(&key).copied());
                 let shared = now + Duration::from_micros(micros) + since.unwrap_or_default();
                 let full_at = buckets.full_at.entry(key).or_insert(shared);
                 *full_at = shared.max(*full_at);

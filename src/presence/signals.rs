@@ -81,10 +81,10 @@ impl Signals {
         if members.is_channel() {
             let _ = self
                 .relay
-                .tell_all(RelayMessage::ChannelSignal { channel: members.key, sender, frame })
+                .broadcast(RelayMessage::ChannelSignal { channel: members.key, sender, frame })
                 .await;
         } else {
-            self.spread(members.users(), &[sender], frame).await;
+            self.send_to_members(members.users(), &[sender], frame).await;
         }
         Ok(())
     }
@@ -98,11 +98,11 @@ impl Signals {
         {
             excluded.push(user.key);
             let frame = signal_frame(READ, Some(id), Some(&user.id), json!({"read_seq": read_seq}));
-            self.spread(members.users(), &excluded, frame).await;
+            self.send_to_members(members.users(), &excluded, frame).await;
         }
     }
 
-    async fn spread(&self, members: &[UserKey], excluded: &[UserKey], frame: Arc<str>) {
+    async fn send_to_members(&self, members: &[UserKey], excluded: &[UserKey], frame: Arc<str>) {
         let others: Vec<_> = members.iter().copied().filter(|user| !excluded.contains(user)).collect();
         let mut by_replica = HashMap::<_, Vec<_>>::new();
         for route in self.routes.lookup(&others).await.unwrap_or_default().into_values().flatten() {

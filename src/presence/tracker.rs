@@ -28,7 +28,7 @@ use crate::{
 const PAUSE: Duration = Duration::from_millis(250);
 /// Together with a replica's lease of 10 s, this is well within the 30 s in which a dead replica's users must show as
 /// offline.
-const FULL_LOOK_PAUSE: Duration = Duration::from_secs(10);
+const FULL_REFRESH_INTERVAL: Duration = Duration::from_secs(10);
 const USERS_PER_LOOK: usize = 512;
 
 #[derive(Serialize, ToSchema)]
@@ -43,7 +43,7 @@ pub struct Presence {
 pub struct Watches {
     state: Mutex<WatchState>,
     /// Serialises lookups, so that an older result cannot overwrite a newer one.
-    looking: tokio::sync::Mutex<()>,
+    refresh_lock: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -150,7 +150,7 @@ impl PresenceTracker {
                 let watched = &self.watches.state.lock().watched;
                 users.retain(|user| watched.contains_key(user));
                 let mut last = full_look.lock();
-                if last.elapsed() >= FULL_LOOK_PAUSE {
+                if last.elapsed() >= FULL_REFRESH_INTERVAL {
                     *last = Instant::now();
                     users.extend(watched.keys());
                 }
@@ -173,7 +173,7 @@ impl PresenceTracker {
         if users.is_empty() {
             return Ok(());
         }
-        let _alone = self.watches.looking.lock().await;
+        let _alone = self.watches.refresh_lock.lock().await;
         let routes = self.routes.lookup(users).await?;
         for &user in users {
             let online = routes.contains_key(&user);

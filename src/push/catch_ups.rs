@@ -13,7 +13,7 @@ use crate::{
 const AT_ONCE: usize = 8;
 const PER_USER: usize = 2;
 /// The wait is long because a session that times out has to start again at the back of the queue.
-const TURN_WAIT: Duration = Duration::from_secs(30);
+const PERMIT_WAIT: Duration = Duration::from_secs(30);
 
 pub struct CatchUps {
     queue: FairQueue,
@@ -22,7 +22,10 @@ pub struct CatchUps {
 
 impl CatchUps {
     pub fn new(limits: &Limits) -> Self {
-        Self { queue: FairQueue::new(PER_USER, Some(AT_ONCE), TURN_WAIT), time: RateLimit::of_reads(limits) }
+        Self {
+            queue: FairQueue::new(PER_USER, Some(AT_ONCE), PERMIT_WAIT),
+            time: RateLimit::of_reads(limits),
+        }
     }
 
     /// Runs `read` once it is admitted. A user who is over their budget of read time is delayed rather than refused,

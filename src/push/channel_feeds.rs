@@ -36,7 +36,7 @@ use crate::{
 };
 
 /// How long events stay cached. A session that is further behind reads the log itself, with its current permissions.
-const KEPT_FOR: Duration = Duration::from_secs(2);
+const CACHE_TTL: Duration = Duration::from_secs(2);
 const KEPT_MAX: usize = 1024;
 const READS_AT_ONCE: usize = 4;
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
@@ -61,7 +61,7 @@ impl From<&ChannelEvent> for FeedItem {
     }
 }
 
-struct KeptEvent {
+struct CachedEvent {
     item: FeedItem,
     /// Set if the event is hidden from some members: who may see it, and the placeholder that the others get.
     guard: Option<(Arc<ChannelVisibility>, RenderedEvent)>,
@@ -71,7 +71,7 @@ struct KeptEvent {
 struct ChannelFeed {
     /// The `seq` of the last event read, which is also the last one in `kept`.
     read: Seq,
-    kept: VecDeque<KeptEvent>,
+    kept: VecDeque<CachedEvent>,
     followers: HashMap<ConnectionId, Arc<Mailbox>>,
 }
 
@@ -83,8 +83,8 @@ impl ChannelFeed {
         let fresh = self
             .kept
             .range(first.unwrap_or(self.kept.len())..)
-            .take_while(|kept| kept.read_at.elapsed() < KEPT_FOR);
-        let for_reader = |KeptEvent { item, guard, .. }: &KeptEvent| match guard {
+            .take_while(|kept| kept.read_at.elapsed() < CACHE_TTL);
+        let for_reader = |CachedEvent { item, guard, .. }: &CachedEvent| match guard {
             Some((visibility, blank)) if !visibility.shows(item.seq, reader)? => {
                 Some(FeedItem { event: blank.clone(), ..item.clone() })
             }
@@ -95,7 +95,7 @@ impl ChannelFeed {
 
     /// Appends an event. A gap in `seq` means that the log is damaged. The cache is then emptied, so followers that are
     /// behind read the log themselves.
-    fn push(&mut self, kept: KeptEvent) {
+    fn push(&mut self, kept: CachedEvent) {
         if kept.item.seq.0 > self.read.0 + 1 {
             self.kept.clear();
         }
@@ -107,7 +107,7 @@ impl ChannelFeed {
     /// Drops stale events from the front only, because events are looked up by position and their `read_at` times may
     /// be out of order.
     fn trim(&mut self) {
-        while self.kept.pop_front_if(|kept| kept.read_at.elapsed() >= KEPT_FOR).is_some() {}
+        while self.kept.pop_front_if(|kept| kept.read_at.elapsed() >= CACHE_TTL).is_some() {}
     }
 }
 
@@ -190,8 +190,8 @@ impl ChannelFeeds {
     pub async fn run(&self, stop: &CancellationToken) {
         let trimmed = Mutex::new(Instant::now());
         every(Duration::ZERO, "channel feeds", stop, || async {
-            stop.run_until_cancelled(timeout(KEPT_FOR, self.wake.notified())).await;
-            if trimmed.lock().elapsed() >= KEPT_FOR {
+            stop.run_until_cancelled(timeout(CACHE_TTL, self.wake.notified())).await;
+            if trimmed.lock().elapsed() >= CACHE_TTL {
                 *trimmed.lock() = Instant::now();
                 self.feeds.lock().values_mut().for_each(ChannelFeed::trim);
             }
@@ -222,19 +222,19 @@ impl ChannelFeeds {
         let read_at = Instant::now();
         let events = channel_log(&self.database, &self.signer, None, channel, after).await?;
         let Some(through) = events.last().map(|last| last.seq) else { return Ok(0) };
-        let mut sight = Arc::default();
-        if events.iter().any(|event| event.looks_back) {
+        let mut visibility = Arc::default();
+        if events.iter().any(|event| event.is_about_earlier_message) {
             let users: BTreeSet<_> = self.followers(channel).iter().map(|mailbox| mailbox.user).collect();
-            sight = Arc::new(
+            visibility = Arc::new(
                 channel_visibility(&self.database, channel, after, through, Vec::from_iter(users)).await?,
             );
         }
         let keep = |event: &ChannelEvent| {
             let blank =
                 || RenderedEvent::from(&Event { data: EventData::Invisible {}, ..event.event.clone() });
-            KeptEvent {
+            CachedEvent {
                 item: event.into(),
-                guard: event.looks_back.then(|| (sight.clone(), blank())),
+                guard: event.is_about_earlier_message.then(|| (visibility.clone(), blank())),
                 read_at,
             }
         };
@@ -249,14 +249,14 @@ impl ChannelFeeds {
             let read_at = Instant::now();
             let keep = |&(seq, event): &(Seq, &Event)| {
                 let item = FeedItem { seq, event: event.into(), leavers: Arc::default(), is_last: false };
-                KeptEvent { item, guard: None, read_at }
+                CachedEvent { item, guard: None, read_at }
             };
             self.keep(channel, messages.iter().map(keep).collect(), |seq, read| seq.0 == read.0 + 1);
         }
     }
 
     /// Appends each event for which `is_next(seq, feed.read)` holds, and wakes the followers.
-    fn keep(&self, channel: ConversationKey, events: Vec<KeptEvent>, is_next: fn(Seq, Seq) -> bool) {
+    fn keep(&self, channel: ConversationKey, events: Vec<CachedEvent>, is_next: fn(Seq, Seq) -> bool) {
         let mut feeds = self.feeds.lock();
         let Some(feed) = feeds.get_mut(&channel) else { return };
         let before = feed.read;
@@ -283,10 +283,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_stale_event_between_fresh_ones_is_never_skipped() {
         let old = Instant::now();
-        tokio::time::advance(KEPT_FOR).await;
+        tokio::time::advance(CACHE_TTL).await;
         let kept = [(4, old), (5, Instant::now()), (6, old), (7, Instant::now())].map(|(seq, read_at)| {
             let event = RenderedEvent { json: "{}".into(), at: 0 };
-            KeptEvent {
+            CachedEvent {
                 item: FeedItem { seq: Seq(seq), event, leavers: Arc::default(), is_last: false },
                 guard: None,
                 read_at,

@@ -61,13 +61,13 @@ pub struct Mailbox {
     /// Whether the session is in the queue of the `PacedWaker`.
     pub is_queued_to_wake: AtomicBool,
     /// The size of the events that the session has taken and is still writing.
-    bytes_in_hand: AtomicUsize,
+    bytes_being_written: AtomicUsize,
 }
 
 /// A guard that counts the events being written towards the session's backlog until it is dropped.
-pub struct InHand<'a>(&'a AtomicUsize);
+pub struct WriteGuard<'a>(&'a AtomicUsize);
 
-impl Drop for InHand<'_> {
+impl Drop for WriteGuard<'_> {
     fn drop(&mut self) {
         self.0.store(0, Ordering::Relaxed);
     }
@@ -138,7 +138,7 @@ impl Mailbox {
             }),
             changed: Notify::new(),
             is_queued_to_wake: AtomicBool::new(false),
-            bytes_in_hand: AtomicUsize::new(0),
+            bytes_being_written: AtomicUsize::new(0),
         }
     }
 
@@ -183,9 +183,9 @@ impl Mailbox {
         run
     }
 
-    pub fn note_in_hand<'a>(&self, events: impl Iterator<Item = &'a RenderedEvent>) -> InHand<'_> {
-        self.bytes_in_hand.store(events.map(|event| share(&event.json)).sum(), Ordering::Relaxed);
-        InHand(&self.bytes_in_hand)
+    pub fn track_write<'a>(&self, events: impl Iterator<Item = &'a RenderedEvent>) -> WriteGuard<'_> {
+        self.bytes_being_written.store(events.map(|event| share(&event.json)).sum(), Ordering::Relaxed);
+        WriteGuard(&self.bytes_being_written)
     }
 
     /// Call this before the frame is sent, or the client's ack could arrive first and be rejected.
@@ -253,7 +253,7 @@ impl Mailbox {
         let mut state = self.state.lock();
         state.payloads.retain(|_, (_, at)| at.elapsed() < PAYLOAD_GOOD_FOR);
         let waiting = state.payloads.values().map(|(event, _)| &event.json).chain(&state.signals);
-        waiting.map(share).sum::<usize>() + self.bytes_in_hand.load(Ordering::Relaxed)
+        waiting.map(share).sum::<usize>() + self.bytes_being_written.load(Ordering::Relaxed)
     }
 
     /// Returns the marks from before the ack, or `None` if an earlier ack was at least as high.

@@ -37,8 +37,8 @@ impl IndexAudit {
 
         let check = |event: &&Audited| {
             let message = documents.get(&event.position)?;
-            let place = (message.conversation, message.seq);
-            let damage = match indexed.get(&place) {
+            let position = (message.conversation, message.seq);
+            let damage = match indexed.get(&position) {
                 Some(entry) if entry.version < event.position.1 => Damage::IndexStale,
                 // Report a problem with the message as a whole only once, at its `message.created` event.
                 _ if event.kind != EventType::MessageCreated => return None,
@@ -50,7 +50,7 @@ impl IndexAudit {
                     (*words != expected).then_some(Damage::IndexWrong)?
                 }
             };
-            Some(damage.in_log(place))
+            Some(damage.in_log(position))
         };
         Ok(Findings { checked: due.len(), found: due.iter().filter_map(check).collect() })
     }

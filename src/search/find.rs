@@ -8,7 +8,7 @@ use utoipa::IntoParams;
 
 use super::{
     index::{FoundHits, Hit, IndexQuery, OptionalIndex},
-    terms::Needle,
+    terms::ParsedQuery,
 };
 use crate::{
     identity::Identity,
@@ -48,7 +48,7 @@ impl Search {
     /// Returns a page of matching messages, newest first.
     pub async fn find(&self, caller: &Caller, query: SearchQuery) -> Result<Page<Message>> {
         let index = self.index.required()?;
-        let needle = Needle::parse(&query.q)?;
+        let needle = ParsedQuery::parse(&query.q)?;
         let mut before: Hit = Cursor::position(query.cursor.as_ref())?.unwrap_or(Hit::NEWEST);
         let conversation = match &query.conversation_id {
             Some(id) => Some(access(&self.database, caller, id).await?.conversation),
@@ -75,10 +75,10 @@ impl Search {
                 IndexQuery { terms: &terms, reader, conversation, sender, before, count, deadline };
             let FoundHits { hits, rest } = index.find(&question).await?;
             let mut messages =
-                messages_at(&self.database, &self.signer, caller, hits.iter().map(Hit::place).collect())
+                messages_at(&self.database, &self.signer, caller, hits.iter().map(Hit::position).collect())
                     .await?;
             for hit in &hits {
-                let message = messages.remove(&hit.place());
+                let message = messages.remove(&hit.position());
                 let message =
                     message.filter(|message| message.text.as_deref().is_some_and(|text| needle.is_in(text)));
                 if message.is_some() && page.items.len() as i64 == query.limit.count() {

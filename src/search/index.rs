@@ -53,7 +53,7 @@ impl Hit {
         Self { at, conversation: ConversationKey(0), seq: Seq(0) }
     }
 
-    pub fn place(&self) -> LogPosition {
+    pub fn position(&self) -> LogPosition {
         (self.conversation, self.seq)
     }
 }

@@ -32,9 +32,9 @@ impl Consumer for Indexer {
 impl Indexer {
     /// Removes the terms of these messages from both the index in use and the database's index before returning. The
     /// messages must already have been recalled.
-    pub async fn forget(&self, places: &[LogPosition]) -> Result<()> {
+    pub async fn forget(&self, positions: &[LogPosition]) -> Result<()> {
         if let Some(index) = self.index.get() {
-            let documents = searchable_messages(&self.database, places.to_vec()).await?;
+            let documents = searchable_messages(&self.database, positions.to_vec()).await?;
             if let Some((_, cause)) =
                 write_to_index(index, documents.into_iter().map(|(_, document)| document).collect())
                     .await?
@@ -48,7 +48,7 @@ impl Indexer {
             let update = sql!(
                 "UPDATE search_documents SET terms = '' WHERE terms <> '' AND (conversation_key, seq) IN (..)"
             );
-            txn.execute(update.among(places.to_vec())).await
+            txn.execute(update.among(positions.to_vec())).await
         };
         self.database.transaction(blank).await.map(drop)
     }
@@ -67,8 +67,8 @@ impl Indexer {
             documents.iter().map(|document| (document.conversation, document.seq)).collect();
         let refused = write_to_index(index, documents).await?;
         let rejected = job.events.iter().filter_map(|event| {
-            let at = events.iter().position(|place| Some(*place) == event.log_position())?;
-            Some((*event, refused.iter().find(|(place, _)| *place == subjects[at])?.1.clone()))
+            let at = events.iter().position(|position| Some(*position) == event.log_position())?;
+            Some((*event, refused.iter().find(|(position, _)| *position == subjects[at])?.1.clone()))
         });
         Ok(if refused.is_empty() { Outcome::Done } else { Outcome::Rejected(rejected.collect()) })
     }

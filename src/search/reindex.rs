@@ -55,15 +55,15 @@ pub struct Reindex {
     database: Database,
     index: OptionalIndex,
     /// Set if this epoch's index started empty although the database already had messages, so it needs a reindex.
-    to_fill: Option<Epoch>,
+    epoch_to_reindex: Option<Epoch>,
     filling: OnceCell<()>,
 }
 
 impl Reindex {
     pub const SCHEDULE: Schedule = Schedule { poll: PAUSE, lease_time: LEASE, longest_retry: PAUSE };
 
-    pub fn new(database: Database, index: OptionalIndex, to_fill: Option<Epoch>) -> Self {
-        Self { database, index, to_fill, filling: OnceCell::new() }
+    pub fn new(database: Database, index: OptionalIndex, epoch_to_reindex: Option<Epoch>) -> Self {
+        Self { database, index, epoch_to_reindex, filling: OnceCell::new() }
     }
 
     /// Starts a reindex. If one is already running, it restarts from the beginning.
@@ -136,7 +136,7 @@ impl ResumableTask for Reindex {
         if self.index.get().is_none() {
             return Ok(Vec::new());
         }
-        if let Some(epoch) = &self.to_fill {
+        if let Some(epoch) = &self.epoch_to_reindex {
             self.filling.get_or_try_init(|| self.start_once(epoch)).await?;
         }
         Ok(Vec::from_iter(ReindexMark::read(&self.database).await?.map(drop)))

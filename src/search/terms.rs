@@ -29,9 +29,9 @@ pub struct Term {
 }
 
 /// A parsed search query.
-pub struct Needle(BTreeSet<Piece>);
+pub struct ParsedQuery(BTreeSet<Piece>);
 
-impl Needle {
+impl ParsedQuery {
     pub fn parse(query: &str) -> Result<Self> {
         check_size("q", query.len(), QUERY_BYTES_MAX)?;
         if query.trim().is_empty() {
@@ -167,7 +167,7 @@ mod tests {
             (long, &format!("{long}skapitän"), true),
             (&format!("{long}x"), long, false),
         ] {
-            let needle = Needle::parse(query).unwrap();
+            let needle = ParsedQuery::parse(query).unwrap();
             let stored = of_text(text);
             assert_eq!(needle.is_in(text), expected, "{query}");
             let proposed = |term: &Term| {

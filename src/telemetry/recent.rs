@@ -11,7 +11,7 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context};
 
-use super::trouble::Trouble;
+use super::trouble::FailureCategory;
 
 const KINDS_KEPT: usize = 100;
 /// The log fields that are safe to keep, because their values are constants in this program.
@@ -39,7 +39,7 @@ struct ErrorKey {
     #[serde(flatten)]
     fields: BTreeMap<&'static str, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    trouble: Option<Trouble>,
+    trouble: Option<FailureCategory>,
 }
 
 /// Returns the entries in order of their latest occurrence, oldest first.
@@ -75,7 +75,7 @@ impl<S: Subscriber> Layer<S> for Recorder {
 impl Visit for RecentError {
     fn record_str(&mut self, field: &Field, value: &str) {
         match field.name() {
-            "cause" => self.kind.trouble = Some(Trouble::of(value)),
+            "cause" => self.kind.trouble = Some(FailureCategory::of(value)),
             "trace_id" => self.trace_id = Some(value.to_owned()),
             name if PLAIN_FIELDS.contains(&name) => drop(self.kind.fields.insert(name, value.to_owned())),
             _ => {}

@@ -6,7 +6,7 @@ use serde::Serialize;
 /// statement.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Trouble {
+pub enum FailureCategory {
     Certificate,
     Denied,
     Full,
@@ -18,17 +18,20 @@ pub enum Trouble {
 }
 
 /// The phrases that identify each category. The first match wins.
-const SIGNS: [(Trouble, &[&str]); 7] = [
-    (Trouble::Certificate, &["certificate"]),
-    (Trouble::Refused, &["connection refused"]),
-    (Trouble::Denied, &["denied", "wrongpass", "noauth", "unauthorized", "forbidden", "admin key"]),
-    (Trouble::Full, &["oom ", "is full", "was full", "alarm", "too many"]),
-    (Trouble::Locked, &["lock wait", "deadlock", "is locked"]),
-    (Trouble::TimedOut, &["timed out", "timeout", "no answer", "no confirm", "no connection", "in time"]),
-    (Trouble::Disconnected, &["lost", "reset", "closed", "broken pipe", "eof"]),
+const SIGNS: [(FailureCategory, &[&str]); 7] = [
+    (FailureCategory::Certificate, &["certificate"]),
+    (FailureCategory::Refused, &["connection refused"]),
+    (FailureCategory::Denied, &["denied", "wrongpass", "noauth", "unauthorized", "forbidden", "admin key"]),
+    (FailureCategory::Full, &["oom ", "is full", "was full", "alarm", "too many"]),
+    (FailureCategory::Locked, &["lock wait", "deadlock", "is locked"]),
+    (
+        FailureCategory::TimedOut,
+        &["timed out", "timeout", "no answer", "no confirm", "no connection", "in time"],
+    ),
+    (FailureCategory::Disconnected, &["lost", "reset", "closed", "broken pipe", "eof"]),
 ];
 
-impl Trouble {
+impl FailureCategory {
     pub fn of(cause: &str) -> Self {
         let cause = cause.to_lowercase();
         let known = SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| cause.contains(sign)));
@@ -45,16 +48,16 @@ mod tests {
         for (cause, trouble) in [
             (
                 "cannot connect to h:1, or log in with that user: Connection refused (os error 111)",
-                Trouble::Refused,
+                FailureCategory::Refused,
             ),
-            ("Redis: WRONGPASS invalid username-password pair", Trouble::Denied),
-            ("Redis: OOM command not allowed", Trouble::Full),
-            ("1205 (HY000): Lock wait timeout exceeded", Trouble::Locked),
-            ("no answer from the database in 3s", Trouble::TimedOut),
-            ("RabbitMQ: the connection was lost", Trouble::Disconnected),
-            ("1062 (23000): Duplicate entry 'ann'", Trouble::Other),
+            ("Redis: WRONGPASS invalid username-password pair", FailureCategory::Denied),
+            ("Redis: OOM command not allowed", FailureCategory::Full),
+            ("1205 (HY000): Lock wait timeout exceeded", FailureCategory::Locked),
+            ("no answer from the database in 3s", FailureCategory::TimedOut),
+            ("RabbitMQ: the connection was lost", FailureCategory::Disconnected),
+            ("1062 (23000): Duplicate entry 'ann'", FailureCategory::Other),
         ] {
-            assert_eq!(Trouble::of(cause), trouble, "{cause}");
+            assert_eq!(FailureCategory::of(cause), trouble, "{cause}");
         }
     }
 }

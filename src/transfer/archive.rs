@@ -48,7 +48,7 @@ impl FileArchive {
     pub fn of_server(settings: &Settings) -> Result<Self> {
         match &settings.s3.bucket {
             Some(bucket) => open_bucket(bucket, &settings.s3).context("bad setting in [s3]").map(Self),
-            None => Self::made_in(&settings.data_dir),
+            None => Self::create_in(&settings.data_dir),
         }
     }
 
@@ -57,7 +57,7 @@ impl FileArchive {
     }
 
     /// Creates the store in `folder`, accessible only to its owner whatever the permissions of `folder` are.
-    pub fn made_in(folder: &Folder) -> Result<Self> {
+    pub fn create_in(folder: &Folder) -> Result<Self> {
         DataDir::open(&folder.join("files"))?;
         Self::in_folder(folder)
     }
@@ -103,7 +103,7 @@ impl FileArchive {
     }
 
     /// Returns the files that are missing or have the wrong size.
-    pub async fn lacking(&self, inventory: &Inventory) -> Result<Vec<FileId>> {
+    pub async fn missing(&self, inventory: &Inventory) -> Result<Vec<FileId>> {
         let checks = inventory
             .files
             .iter()

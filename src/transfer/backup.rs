@@ -33,7 +33,7 @@ pub async fn back_up(settings: &Settings, to: &Path, progress: ProgressFn<'_>) -
     let folder = DataDir::create(to).with_context(|| format!("cannot create {}", to.display()))?;
     ensure!(fs::read_dir(to)?.next().is_none(), "{} is not empty; name a new folder", to.display());
     let store = FileArchive::of_server(settings)?;
-    let archive = FileArchive::made_in(to)?;
+    let archive = FileArchive::create_in(to)?;
 
     // A file whose message is recalled after the snapshot may be deleted before it is copied. The next snapshot will
     // not list it.

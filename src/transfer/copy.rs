@@ -96,7 +96,7 @@ async fn copy_files(
     let copied = FileArchive::in_folder(&settings.data_dir)?.copy(&inventory, &bucket, progress).await;
     let lost_files = copied.context("cannot copy the files to the bucket (`s3`)")?;
     ensure!(
-        bucket.lacking(&inventory).await? == lost_files,
+        bucket.missing(&inventory).await? == lost_files,
         "the bucket lacks files that it took; run this again"
     );
     Ok(Some(Moved { files: inventory.len() - lost_files.len(), lost_files }))

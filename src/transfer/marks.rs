@@ -22,7 +22,10 @@ pub fn refuse_if_moved(to: Option<String>) -> Result<()> {
 }
 
 pub async fn read_mark(database: &Database, key: StateKey) -> Result<Option<String>> {
-    key.get(database).await.map_err(Error::into_cause).with_context(|| format!("cannot read {}", database.location()))
+    key.get(database)
+        .await
+        .map_err(Error::into_cause)
+        .with_context(|| format!("cannot read {}", database.location()))
 }
 
 /// `None` removes the mark.
@@ -34,5 +37,9 @@ pub async fn write_mark(database: &Database, key: StateKey, value: Option<&str>)
         }
         Ok(())
     };
-    database.transaction(write).await.map_err(Error::into_cause).with_context(|| format!("cannot write to {}", database.location()))
+    database
+        .transaction(write)
+        .await
+        .map_err(Error::into_cause)
+        .with_context(|| format!("cannot write to {}", database.location()))
 }

@@ -67,7 +67,7 @@ async fn check_backup(from: &Path) -> Result<(Manifest, Inventory, FileArchive)>
     let inventory = Inventory::read(&snapshot).await?;
     snapshot.close().await;
     let archive = FileArchive::in_folder(from)?;
-    let mut absent = archive.lacking(&inventory).await?;
+    let mut absent = archive.missing(&inventory).await?;
     absent.retain(|file| !manifest.lost_files.contains(file));
     if let [first, ..] = &absent[..] {
         let count = absent.len();

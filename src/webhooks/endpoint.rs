@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use reqwest::header::CONTENT_TYPE;
 
 use super::{
-    retry::{Miss, MissKind},
+    retry::{Undelivered, UndeliveredKind},
     signature::RequestSigner,
     source::{EventSource, OutgoingEvent},
     worker::{DeliveryOutcome, WebhookTarget},
@@ -50,7 +50,7 @@ impl Endpoint {
         Ok(Self { destination, source, url: webhook.url.clone(), signer, client })
     }
 
-    async fn post(&self, batch: &[OutgoingEvent]) -> Option<Miss> {
+    async fn post(&self, batch: &[OutgoingEvent]) -> Option<Undelivered> {
         let body =
             format!(r#"{{"items":[{}]}}"#, Vec::from_iter(batch.iter().map(|item| &*item.json)).join(","));
         let mut request = self.client.post(self.url.expose()).header(CONTENT_TYPE, "application/json");
@@ -63,14 +63,14 @@ impl Endpoint {
             Ok(answer) => {
                 let is_busy = matches!(answer.status().as_u16(), 429 | 502 | 503);
                 (
-                    if is_busy { MissKind::Busy } else { MissKind::Refused },
+                    if is_busy { UndeliveredKind::Busy } else { UndeliveredKind::Refused },
                     format!("it answered {}", answer.status()),
                 )
             }
-            Err(error) if error.is_connect() => (MissKind::Unreached, http_cause(error)),
-            Err(error) => (MissKind::Refused, http_cause(error)),
+            Err(error) if error.is_connect() => (UndeliveredKind::Unreached, http_cause(error)),
+            Err(error) => (UndeliveredKind::Refused, http_cause(error)),
         };
-        Some(Miss { events: batch.iter().map(|item| item.id).collect(), kind, cause })
+        Some(Undelivered { events: batch.iter().map(|item| item.id).collect(), kind, cause })
     }
 }
 
@@ -85,14 +85,17 @@ impl WebhookTarget for Endpoint {
         fault_point!("webhook.after_post");
 
         let any_taken = answers.iter().any(Option::is_none);
-        let unreadable = faulty.into_iter().map(|(event, error)| Miss {
+        let unreadable = faulty.into_iter().map(|(event, error)| Undelivered {
             events: [event].into(),
-            kind: MissKind::Refused,
+            kind: UndeliveredKind::Refused,
             cause: error.cause(),
         });
         let events = excess.into_iter().flatten().map(|item| item.id).chain(later.iter().copied()).collect();
-        let untried =
-            Miss { events, kind: MissKind::Untried, cause: "there was too much for one try".to_owned() };
+        let untried = Undelivered {
+            events,
+            kind: UndeliveredKind::Untried,
+            cause: "there was too much for one try".to_owned(),
+        };
         Ok(DeliveryOutcome {
             any_taken,
             misses: answers.into_iter().flatten().chain(unreadable).chain([untried]).collect(),

@@ -10,7 +10,7 @@ use crate::{
     config::Settings,
     model::{EventRef, Result, Timestamp},
     outbox::{
-        DeathCause, Destination, Hopeless, Job, JobLease, Lanes, RetryPlan, backoff, mark_hopeless_dead,
+        DeathCause, Destination, ExpiredJobs, Job, JobLease, Lanes, RetryPlan, backoff, mark_expired_dead,
         stored_destinations,
     },
     platform::Database,
@@ -24,16 +24,16 @@ const BACKOFF_MAX: Duration = Duration::from_secs(300);
 const UNREACHED_BACKOFF_MAX: Duration = Duration::from_secs(5);
 
 /// Up to this attempt, a job that gets a "busy" response is retried whole. After it, the response counts as a refusal.
-const TRUSTING_ATTEMPTS: i64 = 2;
+const BUSY_RETRIES_MAX: i64 = 2;
 
-pub struct Miss {
+pub struct Undelivered {
     pub events: HashSet<EventRef>,
-    pub kind: MissKind,
+    pub kind: UndeliveredKind,
     pub cause: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum MissKind {
+pub enum UndeliveredKind {
     /// The events did not fit in one try, and were not sent.
     Untried,
     /// No connection was made, so no event can be at fault.
@@ -47,7 +47,7 @@ pub enum MissKind {
 pub type Parts<'a> = Vec<(Vec<EventRef>, RetryPlan<'a>)>;
 
 /// Plans the retries of those events of `job` that are in `miss`.
-pub fn parts_of<'a>(job: &Job, miss: &'a Miss) -> Parts<'a> {
+pub fn plan_retries<'a>(job: &Job, miss: &'a Undelivered) -> Parts<'a> {
     let events = Vec::from_iter(job.events.iter().copied().filter(|event| miss.events.contains(event)));
     let part = |events: &[EventRef], retry_in, failures| {
         (events.to_vec(), RetryPlan { retry_in: Some(retry_in), failures, takeovers: 0, error: &miss.cause })
@@ -56,9 +56,9 @@ pub fn parts_of<'a>(job: &Job, miss: &'a Miss) -> Parts<'a> {
     let soon = backoff(BACKOFF_FIRST, UNREACHED_BACKOFF_MAX, attempt);
     match miss.kind {
         _ if events.is_empty() => Vec::new(),
-        MissKind::Untried => vec![part(&events, Duration::ZERO, failures)],
-        MissKind::Unreached => vec![part(&events, soon, failures)],
-        MissKind::Busy if attempt <= TRUSTING_ATTEMPTS => vec![part(&events, soon, failures)],
+        UndeliveredKind::Untried => vec![part(&events, Duration::ZERO, failures)],
+        UndeliveredKind::Unreached => vec![part(&events, soon, failures)],
+        UndeliveredKind::Busy if attempt <= BUSY_RETRIES_MAX => vec![part(&events, soon, failures)],
         _ if events.len() == 1 => {
             vec![part(&events, backoff(BACKOFF_FIRST, BACKOFF_MAX, failures + 1), failures + 1)]
         }
@@ -81,7 +81,7 @@ pub async fn give_up_old_jobs(database: &Database, settings: &Settings, lanes: &
             }
             Some(_) => (settings.outbox.tries.signed(), DeathCause::LastError),
         };
-        mark_hopeless_dead(database, &Hopeless { destination, created_before, failures_at_least, cause })
+        mark_expired_dead(database, &ExpiredJobs { destination, created_before, failures_at_least, cause })
             .await?;
     }
     Ok(())
@@ -98,21 +98,22 @@ mod tests {
     fn a_miss_is_halved_or_waits_by_its_kind() {
         // `expected` has each part's size, its failure count, and its longest delay in seconds.
         for (kind, events, attempt, failures, expected) in [
-            (MissKind::Untried, 5, 1, 0, vec![(5, 0, 0)]),
-            (MissKind::Unreached, 5, 1, 0, vec![(5, 0, 1)]),
-            (MissKind::Unreached, 5, 99, 0, vec![(5, 0, 5)]),
-            (MissKind::Busy, 5, 2, 0, vec![(5, 0, 2)]),
-            (MissKind::Busy, 5, 3, 0, vec![(3, 1, 0), (2, 1, 0)]),
-            (MissKind::Refused, 2, 1, 0, vec![(1, 1, 0), (1, 1, 0)]),
-            (MissKind::Refused, 1, 99, 0, vec![(1, 1, 1)]),
-            (MissKind::Refused, 1, 5, 4, vec![(1, 5, 16)]),
-            (MissKind::Refused, 1, 99, 98, vec![(1, 99, 300)]),
+            (UndeliveredKind::Untried, 5, 1, 0, vec![(5, 0, 0)]),
+            (UndeliveredKind::Unreached, 5, 1, 0, vec![(5, 0, 1)]),
+            (UndeliveredKind::Unreached, 5, 99, 0, vec![(5, 0, 5)]),
+            (UndeliveredKind::Busy, 5, 2, 0, vec![(5, 0, 2)]),
+            (UndeliveredKind::Busy, 5, 3, 0, vec![(3, 1, 0), (2, 1, 0)]),
+            (UndeliveredKind::Refused, 2, 1, 0, vec![(1, 1, 0), (1, 1, 0)]),
+            (UndeliveredKind::Refused, 1, 99, 0, vec![(1, 1, 1)]),
+            (UndeliveredKind::Refused, 1, 5, 4, vec![(1, 5, 16)]),
+            (UndeliveredKind::Refused, 1, 99, 98, vec![(1, 99, 300)]),
         ] {
             let lease =
                 JobLease { attempt, failures, ..JobLease::first(Destination::Feed, ReplicaId::generate()) };
             let job = Job::new(lease, Instant::now(), (0..=events).map(EventRef::example).collect());
-            let miss = Miss { events: job.events[1..].iter().copied().collect(), kind, cause: String::new() };
-            let parts = parts_of(&job, &miss);
+            let miss =
+                Undelivered { events: job.events[1..].iter().copied().collect(), kind, cause: String::new() };
+            let parts = plan_retries(&job, &miss);
             assert_eq!(parts.len(), expected.len());
             for ((events, plan), (size, failures, seconds)) in parts.iter().zip(expected) {
                 let longest = Duration::from_secs(seconds);

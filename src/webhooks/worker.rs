@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 
-use super::retry::{Miss, MissKind, Parts, parts_of};
+use super::retry::{Parts, Undelivered, UndeliveredKind, plan_retries};
 use crate::{
     model::{EventRef, Result},
     outbox::{Job, JobResult, Lane, Recorded, TryAborted, observed, reschedule, split_job},
@@ -27,7 +27,7 @@ pub trait WebhookTarget: Send + Sync {
 pub struct DeliveryOutcome {
     /// Whether the endpoint accepted any request. It is also false if there was nothing to send.
     pub any_taken: bool,
-    pub misses: Vec<Miss>,
+    pub misses: Vec<Undelivered>,
 }
 
 pub struct WebhookWorker {
@@ -76,43 +76,48 @@ impl WebhookWorker {
         let is_done = |delivery: &Result<DeliveryOutcome>| {
             delivery.as_ref().is_ok_and(|delivery| delivery.misses.iter().all(|miss| miss.events.is_empty()))
         };
-        let all = |kind, cause| vec![Miss { events: joined.events.iter().copied().collect(), kind, cause }];
+        let all =
+            |kind, cause| vec![Undelivered { events: joined.events.iter().copied().collect(), kind, cause }];
         let misses =
             match observed(&joined, self.lane.lease_time, self.target.deliver(&joined.events), is_done).await
             {
                 Ok(Ok(delivery)) => {
-                    self.judge_endpoint(&joined, &delivery);
+                    self.update_breaker(&joined, &delivery);
                     delivery.misses
                 }
-                Ok(Err(error)) if error.is_outage() => all(MissKind::Unreached, error.cause()),
-                Ok(Err(error)) => all(MissKind::Refused, error.cause()),
+                Ok(Err(error)) if error.is_outage() => all(UndeliveredKind::Unreached, error.cause()),
+                Ok(Err(error)) => all(UndeliveredKind::Refused, error.cause()),
                 Err(TryAborted::TimedOut) => {
-                    all(MissKind::Unreached, "its events were not read in time".to_owned())
+                    all(UndeliveredKind::Unreached, "its events were not read in time".to_owned())
                 }
-                Err(TryAborted::Panicked) => all(MissKind::Refused, "the delivery panicked".to_owned()),
+                Err(TryAborted::Panicked) => {
+                    all(UndeliveredKind::Refused, "the delivery panicked".to_owned())
+                }
             };
-        if let Err(error) = self.carry_over(jobs, &misses).await {
+        if let Err(error) = self.record_outcome(jobs, &misses).await {
             tracing::warn!(%destination, cause = error.cause(), "cannot record a try; its jobs come again when their leases end");
         }
     }
 
-    fn judge_endpoint(&self, job: &Job, DeliveryOutcome { any_taken, misses }: &DeliveryOutcome) {
+    fn update_breaker(&self, job: &Job, DeliveryOutcome { any_taken, misses }: &DeliveryOutcome) {
         let mut breaker = self.lane.breaker();
-        match misses.iter().find(|miss| miss.kind != MissKind::Untried) {
+        match misses.iter().find(|miss| miss.kind != UndeliveredKind::Untried) {
             _ if *any_taken => breaker.succeed(),
             // A single event that is refused again does not count against the breaker, because its own backoff paces
             // it. Otherwise events that are always refused would hold back the others.
             Some(miss)
-                if miss.kind == MissKind::Refused && job.lease.failures > 0 && job.events.len() == 1 => {}
+                if miss.kind == UndeliveredKind::Refused
+                    && job.lease.failures > 0
+                    && job.events.len() == 1 => {}
             Some(miss) => breaker.fail(&miss.cause),
             None => {}
         }
     }
 
-    async fn carry_over(&self, jobs: &[Job], misses: &[Miss]) -> Result<()> {
+    async fn record_outcome(&self, jobs: &[Job], misses: &[Undelivered]) -> Result<()> {
         let mut unfinished = Vec::new();
         for job in jobs {
-            let parts = Parts::from_iter(misses.iter().flat_map(|miss| parts_of(job, miss)));
+            let parts = Parts::from_iter(misses.iter().flat_map(|miss| plan_retries(job, miss)));
             let kind = job.lease.destination.kind();
             if parts.is_empty() {
                 metric::COMPLETED.add_to([kind], 1);

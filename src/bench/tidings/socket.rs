@@ -13,8 +13,8 @@ use url::Url;
 
 use crate::{
     bench::{
-        checker::{Checker, Stamp},
-        wire::{Heard, Seat, Wire},
+        checker::{Checker, MessageTag},
+        wire::{Received, Seat, Wire},
     },
     client::{CONNECT_TIME_LIMIT, Socket, connect_socket},
 };
@@ -106,7 +106,11 @@ impl TidingsWire {
         }
     }
 
-    fn hear(&mut self, packet: Option<tungstenite::Result<Message>>, heard: &mut Vec<Heard>) -> Result<()> {
+    fn hear(
+        &mut self,
+        packet: Option<tungstenite::Result<Message>>,
+        heard: &mut Vec<Received>,
+    ) -> Result<()> {
         let text = match packet.context("the server closed a connection")?? {
             Message::Text(text) => text,
             Message::Close(frame) => bail!("the server closed a connection: {frame:?}"),
@@ -115,24 +119,24 @@ impl TidingsWire {
         match serde_json::from_str(&text).with_context(|| format!("unexpected frame: {text}"))? {
             ReceivedFrame { kind: "events", items, .. } => {
                 for ReceivedEvent { user_seq, data: Data { message } } in items {
-                    let stamp = Stamp::read(message.text)?;
+                    let stamp = MessageTag::read(message.text)?;
                     let seq = Some(message.seq);
                     let is_new = self.checker.admit(user_seq, seq, stamp)?;
-                    heard.push(if is_new { Heard::Message { stamp, seq } } else { Heard::Resent });
+                    heard.push(if is_new { Received::Message { stamp, seq } } else { Received::Resent });
                     if user_seq.is_some() {
                         self.ack_due.get_or_insert_with(|| Instant::now() + self.ack_delay);
                     }
                 }
             }
             ReceivedFrame { kind: "sent", message: Some(Text { seq, text }), .. } => {
-                heard.push(Heard::Receipt { stamp: Stamp::read(text)?, seq });
+                heard.push(Received::Receipt { stamp: MessageTag::read(text)?, seq });
             }
             ReceivedFrame {
                 kind: "error", number: Some(number), retry_after: Some(seconds), code, ..
             } => {
                 let retry_after = Duration::from_secs(seconds);
                 let rate_limited = code == Some("rate_limited");
-                heard.push(Heard::Refusal { number, retry_after, rate_limited });
+                heard.push(Received::Refusal { number, retry_after, rate_limited });
             }
             ReceivedFrame { kind: "error", .. } => bail!("the server refused a frame: {text}"),
             _ => {}
@@ -142,9 +146,9 @@ impl TidingsWire {
 }
 
 impl Wire for TidingsWire {
-    async fn read(&mut self, heard: &mut Vec<Heard>) -> Result<()> {
+    async fn read(&mut self, heard: &mut Vec<Received>) -> Result<()> {
         if self.catching_up_to.take_if(|head| *head <= self.checker.user_seq).is_some() {
-            heard.push(Heard::CaughtUp);
+            heard.push(Received::CaughtUp);
             return Ok(());
         }
         let mut next = match self.ack_due {
@@ -158,7 +162,7 @@ impl Wire for TidingsWire {
         Ok(())
     }
 
-    async fn write(&mut self, stamps: &[Stamp]) -> Result<()> {
+    async fn write(&mut self, stamps: &[MessageTag]) -> Result<()> {
         let acks = self.ack_due.take_if(|due| !stamps.is_empty() || *due <= Instant::now()).is_some();
         if acks {
             self.socket
@@ -183,7 +187,7 @@ impl Wire for TidingsWire {
         Ok(())
     }
 
-    async fn stay_away(self, until: Instant) -> Result<(Self, u64)> {
+    async fn reconnect_at(self, until: Instant) -> Result<(Self, u64)> {
         drop(self.socket);
         sleep_until(until).await;
         let mut refusals = 0;

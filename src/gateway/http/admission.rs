@@ -70,7 +70,7 @@ pub async fn limit_rate(
 #[derive(Clone)]
 pub struct Abandoned(pub CancellationToken);
 
-/// Replaces [`take_turns`] for long polls. A long poll must not hold a permit while it waits, so it takes its own for
+/// Replaces [`queue_reads`] for long polls. A long poll must not hold a permit while it waits, so it takes its own for
 /// each query.
 pub async fn mark_as_client_read(mut request: Request, next: Next) -> Response {
     Abandonable::new(|abandoned| {
@@ -80,7 +80,7 @@ pub async fn mark_as_client_read(mut request: Request, next: Next) -> Response {
     .await
 }
 
-pub async fn take_turns(
+pub async fn queue_reads(
     State(capacity): State<Arc<Capacity>>,
     State(rates): State<Arc<RateLimits>>,
     Extension(queue): Extension<ReadQueue>,
@@ -105,7 +105,7 @@ pub async fn take_turns(
 
 /// Runs each write in its own task, so that a disconnect cannot cancel it. If a write were cancelled after its commit,
 /// its jobs would wait until their lease expired. Reads stay cancellable, which is how an abandoned long poll ends.
-pub async fn see_writes_through(
+pub async fn detach_writes(
     State(lifecycle): State<Arc<Lifecycle>>,
     request: Request,
     next: Next,

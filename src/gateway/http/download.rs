@@ -6,11 +6,11 @@ use std::ops::Range;
 use axum::http::{HeaderMap, HeaderName, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::FileFacts;
+use crate::model::FileInfo;
 
 /// Types that a browser displays and cannot execute, which are served inline. Any other type is served as an
 /// attachment.
-const SHOWN: [&str; 20] = [
+const INLINE_TYPES: [&str; 20] = [
     "audio/aac",
     "audio/flac",
     "audio/mp4",
@@ -33,21 +33,22 @@ const SHOWN: [&str; 20] = [
     "video/webm",
 ];
 /// Attachments of these types keep their `Content-Type`. The rest become `application/octet-stream`.
-const SAVED: [&str; 5] = ["application/json", "application/pdf", "application/zip", "text/csv", "text/plain"];
+const ATTACHMENT_TYPES: [&str; 5] =
+    ["application/json", "application/pdf", "application/zip", "text/csv", "text/plain"];
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 #[derive(Debug, PartialEq)]
-pub enum Wanted {
+pub enum RequestedRange {
     Whole,
     Part(Range<u64>),
     PastTheEnd,
 }
 
-pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
+pub fn headers(file: &FileInfo) -> [(HeaderName, String); 7] {
     let essence = file.content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
     let (disposition, content_type) = match essence.as_str() {
-        essence if SHOWN.contains(&essence) => ("inline", essence),
-        essence if SAVED.contains(&essence) => ("attachment", essence),
+        essence if INLINE_TYPES.contains(&essence) => ("inline", essence),
+        essence if ATTACHMENT_TYPES.contains(&essence) => ("attachment", essence),
         _ => ("attachment", "application/octet-stream"),
     };
     // Unicode bidirectional controls can disguise a file's extension.
@@ -72,13 +73,13 @@ pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
 }
 
 /// Interprets the `Range` header. Multiple ranges or a malformed range get the whole file, as RFC 9110 allows.
-pub fn wanted(request: &HeaderMap, file: &FileFacts) -> Wanted {
+pub fn wanted(request: &HeaderMap, file: &FileInfo) -> RequestedRange {
     let is_same = request.get(header::IF_RANGE).is_none_or(|known| *known == etag(file));
     let range = request.get(header::RANGE).filter(|_| is_same).and_then(|range| range.to_str().ok());
     match range.and_then(|range| parse_range(range, file.size as u64)) {
-        None => Wanted::Whole,
-        Some(range) if range.is_empty() => Wanted::PastTheEnd,
-        Some(range) => Wanted::Part(range),
+        None => RequestedRange::Whole,
+        Some(range) if range.is_empty() => RequestedRange::PastTheEnd,
+        Some(range) => RequestedRange::Part(range),
     }
 }
 
@@ -94,6 +95,6 @@ fn parse_range(text: &str, size: u64) -> Option<Range<u64>> {
 }
 
 /// A file never changes, so its id is a valid ETag.
-fn etag(file: &FileFacts) -> String {
+fn etag(file: &FileInfo) -> String {
     format!("\"{}\"", file.id)
 }

@@ -1,10 +1,10 @@
 //! Every layer that a request passes through, from the outermost to the innermost.
 //!
 //! ```text
-//! every request     see_writes_through ─► traced ─► catch a panic
+//! every request     detach_writes ─► traced ─► catch a panic
 //! under /v1         CORS
 //! with a token      identify ─► limit_rate
-//! a read under /v1  take_turns, or for a long poll mark_as_client_read
+//! a read under /v1  queue_reads, or for a long poll mark_as_client_read
 //! ```
 
 use std::time::Duration;
@@ -22,7 +22,7 @@ use tower_http::{
 };
 
 use super::{
-    admission::{identify, limit_rate, mark_as_client_read, see_writes_through, take_turns},
+    admission::{detach_writes, identify, limit_rate, mark_as_client_read, queue_reads},
     openapi, pages, routes,
     state::RouterState,
 };
@@ -31,14 +31,14 @@ use crate::gateway::{limits::ReadQueue, problem, trace::traced};
 /// Returns the router for `listen`, and the one for `admin_listen` if that is set.
 pub fn routers(state: &RouterState) -> (Router, Option<Router>) {
     let every_request = ServiceBuilder::new()
-        .layer(from_fn_with_state(state.clone(), see_writes_through))
+        .layer(from_fn_with_state(state.clone(), detach_writes))
         .layer(from_fn(traced))
         .layer(CatchPanicLayer::custom(problem::panicked));
     let with_a_token = ServiceBuilder::new()
         .layer(from_fn_with_state(state.clone(), identify))
         .layer(from_fn_with_state(state.clone(), limit_rate));
     let in_turns = |queue| {
-        ServiceBuilder::new().layer(Extension(queue)).layer(from_fn_with_state(state.clone(), take_turns))
+        ServiceBuilder::new().layer(Extension(queue)).layer(from_fn_with_state(state.clone(), queue_reads))
     };
 
     let api = routes::for_callers()

@@ -22,7 +22,7 @@ use crate::{
 const PER_USER: usize = 2;
 /// A read holds a connection only during its statements, so more are admitted than there are connections.
 const PER_CONNECTION: usize = 4;
-const TURN_WAIT: Duration = Duration::from_secs(5);
+const PERMIT_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Reads {
     pub rate: RateLimit,
@@ -43,14 +43,20 @@ impl Reads {
     pub(in crate::gateway) fn new(settings: &Settings, database: Database) -> Self {
         let connections = settings.database.connections.get();
         let has_opensearch = settings.opensearch_url.is_some();
-        let plain = FairQueue::new(PER_USER, Some(PER_CONNECTION * connections), TURN_WAIT);
+        let plain = FairQueue::new(PER_USER, Some(PER_CONNECTION * connections), PERMIT_WAIT);
         let searches = if has_opensearch { PER_CONNECTION * connections } else { connections.div_ceil(2) };
         let rate = RateLimit::of_reads(&settings.limits).named("reads");
-        Self { rate, plain, searches: FairQueue::new(1, Some(searches), TURN_WAIT), has_opensearch, database }
+        Self {
+            rate,
+            plain,
+            searches: FairQueue::new(1, Some(searches), PERMIT_WAIT),
+            has_opensearch,
+            database,
+        }
     }
 
     /// Runs `read` under a permit, without cancellation. Use it for reads that are too short to be worth cancelling.
-    pub(in crate::gateway) async fn in_turn<T>(
+    pub(in crate::gateway) async fn with_permit<T>(
         &self,
         key: i64,
         read: impl Future<Output = Result<T>>,

@@ -199,7 +199,7 @@ impl<'a> SocketReader<'a> {
                         .writes
                         .spend(user.key.0, 1)
                         .and_then(|()| services.rates.reads.rate.spend(user.key.0, 1))?;
-                    services.rates.reads.in_turn(user.key.0, watchlist.replace(user.clone(), users)).await
+                    services.rates.reads.with_permit(user.key.0, watchlist.replace(user.clone(), users)).await
                 };
                 Box::pin(watch).await.map(|()| true)
             }

@@ -13,12 +13,12 @@ use std::{
     task::{Context, Poll, Wake, Waker},
 };
 
-struct Bell {
+struct WakeFlag {
     rung: AtomicBool,
     task: Waker,
 }
 
-impl Wake for Bell {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -30,14 +30,14 @@ impl Wake for Bell {
 }
 
 pub fn when_woken<F: Future>(mut future: Pin<&mut F>) -> impl Future<Output = F::Output> + Unpin {
-    let mut own: Option<(Arc<Bell>, Waker)> = None;
+    let mut own: Option<(Arc<WakeFlag>, Waker)> = None;
     poll_fn(move |context| {
-        own.take_if(|(bell, _)| !bell.task.will_wake(context.waker()));
-        let (bell, waker) = own.get_or_insert_with(|| {
-            let bell = Arc::new(Bell { rung: AtomicBool::new(true), task: context.waker().clone() });
-            (bell.clone(), bell.into())
+        own.take_if(|(flag, _)| !flag.task.will_wake(context.waker()));
+        let (flag, waker) = own.get_or_insert_with(|| {
+            let flag = Arc::new(WakeFlag { rung: AtomicBool::new(true), task: context.waker().clone() });
+            (flag.clone(), flag.into())
         });
-        if bell.rung.load(Ordering::Relaxed) && bell.rung.swap(false, Ordering::Acquire) {
+        if flag.rung.load(Ordering::Relaxed) && flag.rung.swap(false, Ordering::Acquire) {
             return future.as_mut().poll(&mut Context::from_waker(waker));
         }
         Poll::Pending

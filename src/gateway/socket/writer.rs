@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The timeout for writing the last frames and the close frame, and for the client's close in reply.
-const FAREWELL_TIME_LIMIT: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often the connection's backlog is recounted while a write is blocked.
 const BACKLOG_PAUSE: Duration = Duration::from_secs(1);
 /// The approximate size that the queue and the write buffer reach while a client does not read.
@@ -113,7 +113,7 @@ impl SocketWriter {
         // An evicted connection gets only what can be written without waiting, because its memory is needed now.
         tokio::select! {
             biased;
-            _ = timeout(FAREWELL_TIME_LIMIT, farewell) => {}
+            _ = timeout(CLOSE_TIMEOUT, farewell) => {}
             () = self.connection.evicted.cancelled() => {}
         }
     }

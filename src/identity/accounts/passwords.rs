@@ -12,7 +12,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::model::{Error, Result};
 
-const TURN_WAIT: Duration = Duration::from_secs(3);
+const PERMIT_WAIT: Duration = Duration::from_secs(3);
 const AT_ONCE_MAX: usize = 8;
 
 pub struct Passwords(Arc<Semaphore>);
@@ -29,7 +29,7 @@ impl Passwords {
     /// Returns a PHC string, which includes the salt and the cost parameters.
     pub async fn hash(&self, password: &str) -> Result<String> {
         let hash = |password: &[u8]| Argon2::default().hash_password(password).map(|hash| hash.to_string());
-        self.in_turn(password, hash).await?.map_err(Error::fault)
+        self.with_permit(password, hash).await?.map_err(Error::fault)
     }
 
     /// Checks a password. Without a hash it does the same work and returns false, so timing does not reveal unknown
@@ -37,18 +37,18 @@ impl Passwords {
     pub async fn verify(&self, password: &str, hash: Option<String>) -> Result<bool> {
         let Some(hash) = hash else { return self.hash(password).await.map(|_| false) };
         let hash = PasswordHash::new(&hash).map_err(Error::fault)?;
-        self.in_turn(password, move |password| Argon2::default().verify_password(password, &hash).is_ok())
+        self.with_permit(password, move |password| Argon2::default().verify_password(password, &hash).is_ok())
             .await
     }
 
-    async fn in_turn<T: Send + 'static>(
+    async fn with_permit<T: Send + 'static>(
         &self,
         password: &str,
         work: impl FnOnce(&[u8]) -> T + Send + 'static,
     ) -> Result<T> {
         // Normalise to NFC, because keyboards differ in how they compose accents.
         let password: String = password.nfc().collect();
-        let turn = timeout(TURN_WAIT, self.0.clone().acquire_owned()).await;
+        let turn = timeout(PERMIT_WAIT, self.0.clone().acquire_owned()).await;
         let turn = turn.map_err(|_| Error::Unavailable("too many passwords are being checked"))?;
         let run = move || {
             let _turn = turn;

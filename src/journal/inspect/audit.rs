@@ -30,7 +30,7 @@ const ENTRIES_PER_BATCH: usize = 4096;
 
 /// An audit's progress: a conversation's key and a `seq`, or a user's key and a `user_seq`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct AuditMark {
+pub struct AuditCursor {
     key: i64,
     number: i64,
 }
@@ -83,21 +83,21 @@ const TIMELINES: Series = Series {
 /// The rows that one batch expects to find.
 struct AuditBatch {
     ranges: Vec<NumberRange>,
-    end: AuditMark,
+    end: AuditCursor,
 }
 
 impl AuditBatch {
     /// Plans a batch of up to `room` sequence numbers after `from`. `wholes` has the full range of each log or
     /// timeline. Returns `None` if `wholes` is empty.
-    fn plan(wholes: &[NumberRange], from: AuditMark, mut room: i64) -> Option<Self> {
+    fn plan(wholes: &[NumberRange], from: AuditCursor, mut room: i64) -> Option<Self> {
         let mut batch =
-            Self { ranges: Vec::new(), end: AuditMark { key: wholes.last()?.key + 1, number: 0 } };
+            Self { ranges: Vec::new(), end: AuditCursor { key: wholes.last()?.key + 1, number: 0 } };
         for &NumberRange { key, after: start, through: head } in wholes {
             let after = if key == from.key { start.max(from.number) } else { start };
             let through = head.min(after.saturating_add(room));
             batch.ranges.push(NumberRange { key, after, through });
             if through < head {
-                batch.end = AuditMark { key, number: through };
+                batch.end = AuditCursor { key, number: through };
                 break;
             }
             room -= through.saturating_sub(after).max(0);
@@ -110,9 +110,9 @@ impl AuditBatch {
         self.ranges.iter().filter(|range| range.key < self.end.key)
     }
 
-    fn expected(&self) -> impl Iterator<Item = AuditMark> + use<> {
+    fn expected(&self) -> impl Iterator<Item = AuditCursor> + use<> {
         let marks = |NumberRange { key, after, through }| {
-            (after..through).map(move |before| AuditMark { key, number: before + 1 })
+            (after..through).map(move |before| AuditCursor { key, number: before + 1 })
         };
         self.ranges.clone().into_iter().flat_map(marks)
     }
@@ -123,8 +123,8 @@ impl AuditBatch {
 pub async fn audit_logs(
     conn: &Conn,
     signer: &UrlSigner,
-    from: AuditMark,
-) -> Result<Option<(Findings, Vec<Audited>, AuditMark)>> {
+    from: AuditCursor,
+) -> Result<Option<(Findings, Vec<Audited>, AuditCursor)>> {
     let Some(mut batch) = next_batch(conn, &LOGS, from, EVENTS_PER_BATCH).await? else { return Ok(None) };
     let index = conn.dialect().by_primary_key();
     // An unknown type is not damage in general, since a later version may have written it. But the row that holds a
@@ -147,14 +147,14 @@ pub async fn audit_logs(
     let mut present = Vec::new();
     let mut entries = Vec::new();
     for mark in batch.expected() {
-        let place = place_of(mark);
+        let position = position_of(mark);
         findings.checked += 1;
-        match rows.get(&place).map(|(packed, is_mistyped)| (unpack_recipients(packed), is_mistyped)) {
-            None => findings.found.push(Damage::LogGap.in_log(place)),
-            Some((Err(_), _) | (_, true)) => findings.found.push(Damage::EventUnreadable.in_log(place)),
+        match rows.get(&position).map(|(packed, is_mistyped)| (unpack_recipients(packed), is_mistyped)) {
+            None => findings.found.push(Damage::LogGap.in_log(position)),
+            Some((Err(_), _) | (_, true)) => findings.found.push(Damage::EventUnreadable.in_log(position)),
             Some((Ok(recipients), false)) => {
-                present.push(place);
-                entries.extend(recipients.into_iter().map(|entry| (entry, place)));
+                present.push(position);
+                entries.extend(recipients.into_iter().map(|entry| (entry, position)));
             }
         }
         if entries.len() >= ENTRIES_PER_BATCH {
@@ -162,20 +162,20 @@ pub async fn audit_logs(
             break;
         }
     }
-    let (events, unreadable) = read_or_name(conn, signer, &present).await?;
-    findings.found.extend(unreadable.into_iter().map(|place| Damage::EventUnreadable.in_log(place)));
+    let (events, unreadable) = read_or_find_damaged(conn, signer, &present).await?;
+    findings.found.extend(unreadable.into_iter().map(|position| Damage::EventUnreadable.in_log(position)));
     let past_heads = past_heads(conn, &LOGS, &batch).await?;
-    findings.found.extend(past_heads.into_iter().map(|mark| Damage::LogPastHead.in_log(place_of(mark))));
+    findings.found.extend(past_heads.into_iter().map(|mark| Damage::LogPastHead.in_log(position_of(mark))));
     findings.found.extend(not_in_timelines(conn, entries).await?);
     Ok(Some((findings, events, batch.end)))
 }
 
 /// Checks the next batch of timeline entries after `from`. Returns `None` once every timeline has been checked.
-pub async fn audit_timelines(conn: &Conn, from: AuditMark) -> Result<Option<(Findings, AuditMark)>> {
+pub async fn audit_timelines(conn: &Conn, from: AuditCursor) -> Result<Option<(Findings, AuditCursor)>> {
     let Some(batch) = next_batch(conn, &TIMELINES, from, ENTRIES_PER_BATCH as i64).await? else {
         return Ok(None);
     };
-    let slots = Vec::from_iter(batch.expected().map(slot_of));
+    let slots = Vec::from_iter(batch.expected().map(timeline_position_of));
     let entries = read_entries(conn, &slots).await?;
     let times = entry_times(conn, &slots, &entries).await?;
     let mut found = Vec::new();
@@ -185,23 +185,30 @@ pub async fn audit_timelines(conn: &Conn, from: AuditMark) -> Result<Option<(Fin
     }
     let mut past_heads = past_heads(conn, &TIMELINES, &batch).await?;
     past_heads.extend(tails_past_heads(conn, &batch).await?);
-    found.extend(past_heads.into_iter().map(|mark| Damage::TimelinePastHead.in_timeline(slot_of(mark))));
+    found.extend(
+        past_heads.into_iter().map(|mark| Damage::TimelinePastHead.in_timeline(timeline_position_of(mark))),
+    );
     let found = unless_expired(conn, found).await?;
     Ok(Some((Findings { checked: slots.len(), found }, batch.end)))
 }
 
-async fn tails_past_heads(conn: &Conn, batch: &AuditBatch) -> Result<Vec<AuditMark>> {
+async fn tails_past_heads(conn: &Conn, batch: &AuditBatch) -> Result<Vec<AuditCursor>> {
     let heads = read_timeline_heads(conn, batch.finished().map(|range| UserKey(range.key)).collect()).await?;
     let past = |row: timeline_head::Model| {
         let end = tail_end(row.head, &row.tail);
-        (end > row.head).then_some(AuditMark { key: row.user_key.0, number: end.0 })
+        (end > row.head).then_some(AuditCursor { key: row.user_key.0, number: end.0 })
     };
     Ok(heads.into_iter().filter_map(past).collect())
 }
 
 /// Plans the next batch. The query starts from `conversations` or `users`, so that a missing head row counts as a head
 /// of 0 instead of being skipped.
-async fn next_batch(conn: &Conn, series: &Series, from: AuditMark, room: i64) -> Result<Option<AuditBatch>> {
+async fn next_batch(
+    conn: &Conn,
+    series: &Series,
+    from: AuditCursor,
+    room: i64,
+) -> Result<Option<AuditBatch>> {
     let Series { owners, heads, key, span, .. } = series;
     let spans = sql!(
         "SELECT o.{key} AS `key`, {span} FROM {owners} o LEFT JOIN {heads} h ON h.{key} = o.{key} \
@@ -213,14 +220,14 @@ async fn next_batch(conn: &Conn, series: &Series, from: AuditMark, room: i64) ->
 
 /// Finds rows beyond the head of each log or timeline that the batch finishes, and returns the last such row of each.
 /// The heads are read again after the rows, so a concurrent append is not reported.
-async fn past_heads(conn: &Conn, series: &Series, batch: &AuditBatch) -> Result<Vec<AuditMark>> {
+async fn past_heads(conn: &Conn, series: &Series, batch: &AuditBatch) -> Result<Vec<AuditCursor>> {
     let Series { heads, rows, key, number, span, .. } = series;
     let last = format!(
         "SELECT {key}, {number} FROM {rows} WHERE {key} = ? AND {number} > ? ORDER BY {number} DESC LIMIT 1"
     );
     let last = Sql::for_each(last, batch.finished().map(|range| [range.key, range.through]).collect());
     let mut marks =
-        Vec::from_iter(conn.tuples(last).await?.into_iter().map(|(key, number)| AuditMark { key, number }));
+        Vec::from_iter(conn.tuples(last).await?.into_iter().map(|(key, number)| AuditCursor { key, number }));
     let spans = sql!("SELECT {key} AS `key`, {span} FROM {heads} WHERE {key} IN (..)")
         .among(marks.iter().map(|mark| mark.key));
     let spans: Vec<NumberRange> = conn.rows(spans).await?;
@@ -230,28 +237,28 @@ async fn past_heads(conn: &Conn, series: &Series, batch: &AuditBatch) -> Result<
 
 /// Decodes events as a client's request would, and returns the intact events and the positions of the damaged ones. One
 /// damaged event fails the whole read, so after a failure each event is read separately.
-async fn read_or_name(
+async fn read_or_find_damaged(
     conn: &Conn,
     signer: &UrlSigner,
-    places: &[LogPosition],
+    positions: &[LogPosition],
 ) -> Result<(Vec<Audited>, Vec<LogPosition>)> {
     let is_damage = |error: &Error| error.failure() == Some(StoreFailure::Fault);
-    match read_whole(conn, signer, places).await {
+    match read_whole(conn, signer, positions).await {
         Err(error) if is_damage(&error) => {}
         outcome => return Ok((outcome?, Vec::new())),
     }
     let mut sound = Vec::new();
     let mut unreadable = Vec::new();
-    for &place in places {
-        match read_whole(conn, signer, &[place]).await {
-            Err(error) if is_damage(&error) => unreadable.push(place),
+    for &position in positions {
+        match read_whole(conn, signer, &[position]).await {
+            Err(error) if is_damage(&error) => unreadable.push(position),
             outcome => sound.extend(outcome?),
         }
     }
     Ok((sound, unreadable))
 }
 
-async fn read_whole(conn: &Conn, signer: &UrlSigner, places: &[LogPosition]) -> Result<Vec<Audited>> {
+async fn read_whole(conn: &Conn, signer: &UrlSigner, positions: &[LogPosition]) -> Result<Vec<Audited>> {
     #[derive(FromQueryResult)]
     struct Row {
         #[sea_orm(nested)]
@@ -261,11 +268,11 @@ async fn read_whole(conn: &Conn, signer: &UrlSigner, places: &[LogPosition]) -> 
     let query = sql!(
         "SELECT {COLUMNS}, e.commit_id FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)"
     );
-    let mut rows: Vec<Row> = conn.rows(query.among(places.to_vec())).await?;
-    rows.sort_by_key(|row| row.event.place());
+    let mut rows: Vec<Row> = conn.rows(query.among(positions.to_vec())).await?;
+    rows.sort_by_key(|row| row.event.position());
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
     let audited = |Row { event, commit_id }| {
-        let position = event.place();
+        let position = event.position();
         let message = event.message_seq;
         Ok(Audited { position, kind: event.into_event(&edited, signer)?.kind, commit: commit_id, message })
     };
@@ -293,11 +300,11 @@ async fn unless_expired(conn: &Conn, mut found: Vec<Finding>) -> Result<Vec<Find
     Ok(found)
 }
 
-fn place_of(mark: AuditMark) -> LogPosition {
+fn position_of(mark: AuditCursor) -> LogPosition {
     (ConversationKey(mark.key), Seq(mark.number))
 }
 
-fn slot_of(mark: AuditMark) -> TimelinePosition {
+fn timeline_position_of(mark: AuditCursor) -> TimelinePosition {
     (UserKey(mark.key), UserSeq(mark.number))
 }
 
@@ -313,7 +320,7 @@ mod tests {
             through,
         });
         for room in 1..10 {
-            let mut from = AuditMark::default();
+            let mut from = AuditCursor::default();
             let mut rows = Vec::new();
             loop {
                 let ahead: Vec<_> = spans.into_iter().filter(|span| span.key >= from.key).take(3).collect();

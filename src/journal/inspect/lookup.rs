@@ -69,7 +69,7 @@ pub async fn find_messages(
     cursor: Option<&Cursor>,
     limit: Limit,
 ) -> Result<Page<FoundMessage>> {
-    let place: LookupCursor =
+    let position: LookupCursor =
         Cursor::position(cursor)?.unwrap_or(LookupCursor(i64::MAX, ConversationKey(i64::MAX), Seq(0)));
     let mut conditions = format!("e.type = {MESSAGE}");
     let mut wanted = Vec::new();
@@ -85,11 +85,11 @@ pub async fn find_messages(
         }
     }
     let (found, rest) = if let Some(user) = filter.recipient {
-        in_timeline(conn, user, UserSeq(place.0), (&conditions, &wanted), limit).await?
+        in_timeline(conn, user, UserSeq(position.0), (&conditions, &wanted), limit).await?
     } else {
         let LookupQuery { source, values, recency, order, rest } = match filter.sender {
-            Some(_) => by_sender(conn.dialect(), place),
-            None => in_next_stretch(conn, place).await?,
+            Some(_) => by_sender(conn.dialect(), position),
+            None => next_log_range(conn, position).await?,
         };
         let query =
             format!("{SELECT}, {recency} AS recency FROM {source} AND {conditions} ORDER BY {order} LIMIT ?");
@@ -118,9 +118,12 @@ async fn in_timeline(
     );
     while through > end && (found.len() as i64) < limit.probe() {
         let slots = positions_between(user, end.max(through.plus(-ENTRIES_PER_READ)), through);
-        let places = read_entries(conn, &slots).await?;
-        let numbers: HashMap<_, _> =
-            places.iter().zip(&slots).filter_map(|(place, slot)| Some(((*place)?, slot.1))).collect();
+        let positions = read_entries(conn, &slots).await?;
+        let numbers: HashMap<_, _> = positions
+            .iter()
+            .zip(&slots)
+            .filter_map(|(position, slot)| Some(((*position)?, slot.1)))
+            .collect();
         let among = Sql::new(query.clone(), wanted.to_vec()).among(Vec::from_iter(numbers.keys().copied()));
         for message in conn.rows::<FoundMessage>(among).await? {
             found.push(FoundMessage {
@@ -135,7 +138,7 @@ async fn in_timeline(
     Ok((found, (through > expired).then_some(LookupCursor(through.0 + 1, ConversationKey(0), Seq(0)))))
 }
 
-async fn in_next_stretch(conn: &Conn, LookupCursor(_, key, seq): LookupCursor) -> Result<LookupQuery> {
+async fn next_log_range(conn: &Conn, LookupCursor(_, key, seq): LookupCursor) -> Result<LookupQuery> {
     let dialect = conn.dialect();
     let index = dialect.by_primary_key();
     let order = "e.conversation_key DESC, e.seq DESC";

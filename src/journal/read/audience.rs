@@ -23,14 +23,14 @@ pub async fn events_at(
     signer: &UrlSigner,
     references: &[EventRef],
 ) -> Result<(Vec<Event>, Vec<(EventRef, Error)>)> {
-    let places = references.iter().filter_map(|reference| reference.log_position());
-    let rows = EventRow::read(conn, Vec::from_iter(places)).await?;
+    let positions = references.iter().filter_map(|reference| reference.log_position());
+    let rows = EventRow::read(conn, Vec::from_iter(positions)).await?;
     let edited = EditedMessages::read(conn, rows.iter()).await?;
-    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.place(), row)).collect();
+    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.position(), row)).collect();
     let mut sound = Vec::new();
     let mut faulty = Vec::new();
     for reference in references {
-        let row = reference.log_position().and_then(|place| rows.remove(&place)).ok_or_else(not_logged);
+        let row = reference.log_position().and_then(|position| rows.remove(&position)).ok_or_else(not_logged);
         match row.and_then(|row| row.into_event(&edited, signer)) {
             Ok(event) => sound.push(event),
             Err(error) => faulty.push((*reference, error)),
@@ -54,17 +54,18 @@ pub async fn addressed_events(
         in_a_channel: bool,
     }
     let logged = || references.iter().filter_map(|reference| Some((reference, reference.log_position()?)));
-    let places: Vec<_> = logged().map(|(_, place)| place).collect();
+    let positions: Vec<_> = logged().map(|(_, position)| position).collect();
     let events = sql!(
         "SELECT {COLUMNS}, e.recipients, c.channel_since IS NOT NULL AS in_a_channel \
          FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)"
     );
-    let rows: Vec<Row> = conn.rows(events.among(places)).await?;
+    let rows: Vec<Row> = conn.rows(events.among(positions)).await?;
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
     // A channel's members are never enumerated. The few recipients of a channel event are marked as withheld, so their
     // sessions read the event from SQL themselves.
-    let places: Vec<_> = rows.iter().filter(|row| !row.in_a_channel).map(|row| row.event.place()).collect();
-    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
+    let positions: Vec<_> =
+        rows.iter().filter(|row| !row.in_a_channel).map(|row| row.event.position()).collect();
+    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.position(), row)).collect();
 
     // Visibility is read after the events: a user who may see an event now could also see it when it was read.
     let join = conn.dialect().join_in_order();
@@ -73,7 +74,7 @@ pub async fn addressed_events(
          FROM events e {join} members m ON m.conversation_key = e.conversation_key \
          WHERE {MEMBER_SEES} AND (e.conversation_key, e.seq) IN (..)"
     );
-    let mut audience: Vec<(ConversationKey, Seq, UserKey)> = conn.tuples(audience.among(places)).await?;
+    let mut audience: Vec<(ConversationKey, Seq, UserKey)> = conn.tuples(audience.among(positions)).await?;
     audience.sort_unstable();
 
     let mut address = |(conversation, seq): LogPosition| {
@@ -86,8 +87,8 @@ pub async fn addressed_events(
     };
     let mut sound = Vec::new();
     let mut faulty = Vec::new();
-    for (reference, place) in logged() {
-        match address(place) {
+    for (reference, position) in logged() {
+        match address(position) {
             Ok(addressed) => sound.push(addressed),
             Err(error) => faulty.push((*reference, error)),
         }

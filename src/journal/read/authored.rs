@@ -34,7 +34,7 @@ pub struct AuthoredWalk {
 }
 
 pub struct OwnReaction {
-    pub place: LogPosition,
+    pub position: LogPosition,
     pub conversation_id: ConversationId,
     pub emoji: Emoji,
     pub created_at: Timestamp,
@@ -100,7 +100,7 @@ pub async fn reactions_by(
     after: Option<&OwnReaction>,
 ) -> Result<Vec<OwnReaction>> {
     let ((conversation, seq), emoji) =
-        after.map(|last| (last.place, last.emoji.to_string())).unwrap_or_default();
+        after.map(|last| (last.position, last.emoji.to_string())).unwrap_or_default();
     let query = sql!(
         "SELECT r.conversation_key, r.seq, c.conversation_id, r.emoji, r.created_at FROM reactions r \
          LEFT JOIN conversations c ON c.conversation_key = r.conversation_key \
@@ -114,7 +114,7 @@ pub async fn reactions_by(
         Limit::MAX.count()
     );
     let reaction = |(key, seq, conversation_id, emoji, created_at)| OwnReaction {
-        place: (key, seq),
+        position: (key, seq),
         conversation_id,
         emoji,
         created_at,
@@ -126,25 +126,25 @@ pub async fn reactions_by(
 pub async fn stored_messages(
     conn: &Conn,
     signer: &UrlSigner,
-    places: &[LogPosition],
+    positions: &[LogPosition],
 ) -> Result<Vec<Message>> {
-    let mut rows = EventRow::read(conn, places.to_vec()).await?;
-    rows.sort_by_key(EventRow::place);
+    let mut rows = EventRow::read(conn, positions.to_vec()).await?;
+    rows.sort_by_key(EventRow::position);
     rows.into_iter().map(|row| row.into_message(signer)).collect()
 }
 
-pub async fn not_yet_erased(conn: &Conn, places: &[LogPosition]) -> Result<Vec<LogPosition>> {
+pub async fn not_yet_erased(conn: &Conn, positions: &[LogPosition]) -> Result<Vec<LogPosition>> {
     let query = sql!(
         "SELECT conversation_key, seq FROM events \
          WHERE (recalled_at IS NULL OR request_hash IS NOT NULL) AND (conversation_key, seq) IN (..)"
     );
-    conn.tuples(query.among(places.to_vec())).await
+    conn.tuples(query.among(positions.to_vec())).await
 }
 
 pub async fn has_reacted(
     txn: &Txn,
     user: UserKey,
-    OwnReaction { place, emoji, .. }: &OwnReaction,
+    OwnReaction { position, emoji, .. }: &OwnReaction,
 ) -> Result<bool> {
-    Ok(reaction::Entity::find_by_id((place.0, place.1, user, emoji.clone())).one(txn).await?.is_some())
+    Ok(reaction::Entity::find_by_id((position.0, position.1, user, emoji.clone())).one(txn).await?.is_some())
 }

@@ -35,20 +35,20 @@ pub struct ChannelEvent {
     /// The users whose membership this event ends. They get it through their timelines.
     pub leavers: Vec<UserKey>,
     /// True if the event is about an earlier message, so being a member when it committed is not enough to see it.
-    pub looks_back: bool,
+    pub is_about_earlier_message: bool,
 }
 
 /// Which of a set of users may see each event that is about an earlier message.
 #[derive(Default)]
 pub struct ChannelVisibility {
     members: HashSet<UserKey>,
-    blind: HashSet<(Seq, UserKey)>,
+    hidden_from: HashSet<(Seq, UserKey)>,
 }
 
 impl ChannelVisibility {
     /// `None` for a user who was not asked about, or is not a member.
     pub fn shows(&self, seq: Seq, user: UserKey) -> Option<bool> {
-        self.members.contains(&user).then(|| !self.blind.contains(&(seq, user)))
+        self.members.contains(&user).then(|| !self.hidden_from.contains(&(seq, user)))
     }
 }
 
@@ -120,13 +120,13 @@ pub async fn channel_log(
     let rows: Vec<Row> = conn.rows(query).await?;
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
     let event = |Row { event, removed_key, told, visible }| {
-        let looks_back = event.message_seq.is_some_and(|message| message < event.seq);
+        let is_about_earlier_message = event.message_seq.is_some_and(|message| message < event.seq);
         let told = told.and_then(|packed| unpack_recipients(&packed).ok()).unwrap_or_default();
         ChannelEvent {
             seq: event.seq,
             event: event.into_shown_event(visible || reader.is_none(), &edited, signer),
             leavers: told.into_iter().map(|(user, _)| user).chain(removed_key).collect(),
-            looks_back,
+            is_about_earlier_message,
         }
     };
     Ok(rows.into_iter().map(event).collect())
@@ -155,6 +155,6 @@ pub async fn channel_visibility(
     let rows: Vec<(UserKey, Seq, bool)> = conn.tuples(query.among(users)).await?;
     Ok(ChannelVisibility {
         members: rows.iter().map(|(user, ..)| *user).collect(),
-        blind: rows.into_iter().filter(|(.., sees)| !sees).map(|(user, seq, _)| (seq, user)).collect(),
+        hidden_from: rows.into_iter().filter(|(.., sees)| !sees).map(|(user, seq, _)| (seq, user)).collect(),
     })
 }

@@ -60,7 +60,7 @@ pub async fn messages_at(
     conn: &Conn,
     signer: &UrlSigner,
     caller: &Caller,
-    places: Vec<LogPosition>,
+    positions: Vec<LogPosition>,
 ) -> Result<HashMap<LogPosition, Message>> {
     let visible = caller_sees(caller);
     let query = sql!(
@@ -68,7 +68,7 @@ pub async fn messages_at(
          WHERE e.type = {MESSAGE} AND c.dissolved_at IS NULL AND {visible} AND (e.conversation_key, e.seq) IN (..)",
         caller.key()
     );
-    let rows: Vec<EventRow> = conn.rows(query.among(places)).await?;
+    let rows: Vec<EventRow> = conn.rows(query.among(positions)).await?;
     let messages = rows.into_iter().filter_map(|row| row.into_shown_message(signer)).collect();
     Ok(as_seen_by(conn, caller, messages).await?.into_iter().collect())
 }

@@ -79,13 +79,13 @@ pub async fn earlier_sends(
     let used = sql!(
         "SELECT conversation_key, seq FROM events {index} WHERE (actor_key, conversation_key, client_id) IN (..)"
     );
-    let places: Vec<(ConversationKey, Seq)> = txn.tuples(used.among(keys)).await?;
+    let positions: Vec<(ConversationKey, Seq)> = txn.tuples(used.among(keys)).await?;
     let stored = sql!(
         "SELECT {COLUMNS}, e.actor_key, e.request_hash FROM events e {JOIN_NAMES} \
          WHERE (e.conversation_key, e.seq) IN (..)"
     );
     let mut earlier = HashMap::new();
-    for Row { event, actor_key, request_hash } in txn.rows(stored.among(places)).await? {
+    for Row { event, actor_key, request_hash } in txn.rows(stored.among(positions)).await? {
         let conversation = event.conversation_key;
         let message = event.into_message(signer)?;
         let key = message.client_id.clone().map(|client_id| (actor_key, conversation, client_id));

@@ -67,7 +67,7 @@ pub async fn message_page(
         is_first_read = false;
     }
     let has_more = limit.cut(&mut found);
-    found.sort_by_key(|(place, _)| *place);
+    found.sort_by_key(|(position, _)| *position);
     let items = as_seen_by(conn, caller, found).await?;
     Ok(SeqPage { items: items.into_iter().map(|(_, message)| message).collect(), has_more })
 }

@@ -16,7 +16,7 @@ use crate::{
 const COUNT_MAX: i64 = 1000;
 /// How far each round of counting looks back from the last message, in events. The last value bounds the work: sending
 /// does not move the read mark, so a member who only writes can be any distance behind.
-const REACHES: [i64; 3] = [1100, 4000, 20_000];
+const LOOKBACKS: [i64; 3] = [1100, 4000, 20_000];
 
 /// The end of a log, from `conversation_heads`.
 #[derive(FromQueryResult)]
@@ -58,7 +58,7 @@ async fn messages(
 ) -> Result<HashMap<ConversationKey, Unread>> {
     let mut counts = HashMap::<_, Unread>::new();
     let mut reached = 0;
-    for reach in REACHES {
+    for reach in LOOKBACKS {
         let mut stretches = Vec::new();
         for &(tail, mark) in marks {
             let last = tail.last_message_seq.0;

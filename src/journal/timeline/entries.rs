@@ -159,9 +159,9 @@ pub async fn entry_times(
     let logged = sql!(
         "SELECT conversation_key, seq, created_at FROM events e WHERE {exists} AND (conversation_key, seq) IN (..)"
     );
-    let places = entries.iter().filter(|entry| !is_private(entry)).flatten().copied();
+    let positions = entries.iter().filter(|entry| !is_private(entry)).flatten().copied();
     let logged: Vec<(ConversationKey, Seq, Timestamp)> =
-        conn.tuples(logged.among(BTreeSet::from_iter(places))).await?;
+        conn.tuples(logged.among(BTreeSet::from_iter(positions))).await?;
     let private = sql!(
         "SELECT user_key, user_seq, created_at FROM private_events e WHERE {exists} AND (user_key, user_seq) IN (..)"
     );

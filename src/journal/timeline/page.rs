@@ -56,8 +56,8 @@ pub async fn timeline_page(
         visible: Option<bool>,
     }
     let slots = positions_between(user, after, through.min(after.plus(limit.count())));
-    let places: Option<Vec<_>> = read_entries(conn, &slots).await?.into_iter().collect();
-    let entries = Vec::from_iter(slots.into_iter().zip(places.ok_or(NOT_KEPT)?));
+    let positions: Option<Vec<_>> = read_entries(conn, &slots).await?.into_iter().collect();
+    let entries = Vec::from_iter(slots.into_iter().zip(positions.ok_or(NOT_KEPT)?));
     let (own, logged): (Vec<_>, Vec<_>) = entries.iter().copied().partition(|(_, (_, seq))| *seq == PRIVATE);
 
     let visible = stream_shows("?");
@@ -67,12 +67,12 @@ pub async fn timeline_page(
         user,
         user
     );
-    let logged = Vec::from_iter(logged.into_iter().map(|(_, place)| place));
+    let logged = Vec::from_iter(logged.into_iter().map(|(_, position)| position));
     let rows: Vec<Row> = conn.rows(query.among(logged)).await?;
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
-    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.place(), row)).collect();
+    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.event.position(), row)).collect();
     let mut own = read_private(conn, own.into_iter().map(|(slot, _)| slot).collect()).await?;
-    let event = |(slot @ (_, user_seq), place)| match rows.remove(&place) {
+    let event = |(slot @ (_, user_seq), position)| match rows.remove(&position) {
         Some(Row { event, visible }) => {
             Ok((user_seq, event.into_shown_event(visible == Some(true), &edited, signer)))
         }

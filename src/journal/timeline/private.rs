@@ -20,7 +20,7 @@ use crate::{
 /// without its content.
 pub async fn read_private(
     conn: &Conn,
-    places: Vec<(UserKey, UserSeq)>,
+    positions: Vec<(UserKey, UserSeq)>,
 ) -> Result<HashMap<(UserKey, UserSeq), Event>> {
     #[derive(FromQueryResult)]
     struct Row {
@@ -62,5 +62,5 @@ pub async fn read_private(
         };
         ((user_key, user_seq), event)
     };
-    Ok(conn.rows(query.among(places)).await?.into_iter().map(event).collect())
+    Ok(conn.rows(query.among(positions)).await?.into_iter().map(event).collect())
 }

@@ -41,14 +41,14 @@ impl Amendment<'_> {
         message: &Message,
         seq: Seq,
     ) -> Result<Change> {
-        let place = (conversation, message.seq);
+        let position = (conversation, message.seq);
         let now = Timestamp::now();
         let mut data = json!({"message_seq": message.seq});
         let mut row = event::ActiveModel { updated_seq: Set(Some(seq)), ..Default::default() };
         let kind = match self {
             Self::Edit(MessageBody { text, metadata, mentions }, mentioned) => {
-                forget_mentions(txn, place, message).await?;
-                note_mentions(txn, mentioned.iter().map(|user| (place, *user)).collect());
+                forget_mentions(txn, position, message).await?;
+                insert_mentions(txn, mentioned.iter().map(|user| (position, *user)).collect());
                 row.text = Set(text);
                 row.metadata = Set(metadata);
                 row.mentions = Set(to_json(&mentions));
@@ -56,7 +56,7 @@ impl Amendment<'_> {
                 EventType::MessageEdited
             }
             Self::Recall => {
-                forget_mentions(txn, place, message).await?;
+                forget_mentions(txn, position, message).await?;
                 row.text = Set(None);
                 row.metadata = Set(None);
                 row.mentions = Set(None);
@@ -75,12 +75,12 @@ impl Amendment<'_> {
                 EventType::MessagePinned
             }
             Self::Pin(false) => {
-                pin::Entity::delete_by_id(place).exec(txn).await?;
+                pin::Entity::delete_by_id(position).exec(txn).await?;
                 row.pinned = Set(None);
                 EventType::MessageUnpinned
             }
             Self::React { user, emoji, add } => {
-                store_reaction(txn, place, user, emoji, add).await?;
+                store_reaction(txn, position, user, emoji, add).await?;
                 let mut totals = message.reactions.clone();
                 let count = totals.remove(emoji).unwrap_or(0) + if add { 1 } else { -1 };
                 totals.extend((count > 0).then(|| (emoji.clone(), count)));
@@ -90,7 +90,7 @@ impl Amendment<'_> {
                 if add { EventType::ReactionAdded } else { EventType::ReactionRemoved }
             }
         };
-        update_event(place, row).exec(txn).await?;
+        update_event(position, row).exec(txn).await?;
         Ok(Change { about: Some(message.seq), ..Change::new(kind, &data) })
     }
 }
@@ -109,7 +109,7 @@ pub async fn pin_count(txn: &Txn, conversation: ConversationKey) -> Result<i64> 
     Ok(pin::Entity::find().filter(pin::Column::ConversationKey.eq(conversation)).count(txn).await? as i64)
 }
 
-pub fn note_mentions(txn: &Txn, mentions: Vec<(LogPosition, UserKey)>) {
+pub fn insert_mentions(txn: &Txn, mentions: Vec<(LogPosition, UserKey)>) {
     let row = |((conversation, seq), user)| mention::ActiveModel {
         conversation_key: Set(conversation),
         user_key: Set(user),
@@ -178,8 +178,8 @@ pub async fn hide(
 
 /// Clears the messages' `client_id` and `request_hash`, for an erasure. A recall keeps them so that a late retry stores
 /// nothing, but the `client_id` is text that the sender chose and the hash is derived from the content.
-pub fn forget_requests(txn: &Txn, places: &[LogPosition]) {
+pub fn clear_idempotency_keys(txn: &Txn, positions: &[LogPosition]) {
     let forget =
         sql!("UPDATE events SET client_id = NULL, request_hash = NULL WHERE (conversation_key, seq) IN (..)");
-    txn.defer(forget.among(places.to_vec()));
+    txn.defer(forget.among(positions.to_vec()));
 }

@@ -8,7 +8,7 @@ use std::{
 use sea_orm::{EntityTrait, Set, Value};
 
 use super::{
-    amend::{note_mentions, update_event},
+    amend::{insert_mentions, update_event},
     heads::{Heads, micros},
     new_event::{Change, EventContent, NewEvent},
 };
@@ -60,10 +60,10 @@ impl Appender {
         let events = write(txn, heads, entries, commit, &self.signer).await.inspect_err(count)?;
 
         let destinations = self.outbox.destinations_for(&events);
-        let noticeable = events.iter().map(|addressed| &addressed.event);
-        let noticeable =
-            noticeable.filter(|event| event.kind == EventType::MessageCreated && !event.in_channel);
-        self.outbox.stage_notices(txn, commit, noticeable.map(|event| event.id));
+        let needs_offline_notice = events.iter().map(|addressed| &addressed.event);
+        let needs_offline_notice =
+            needs_offline_notice.filter(|event| event.kind == EventType::MessageCreated && !event.in_channel);
+        self.outbox.stage_notices(txn, commit, needs_offline_notice.map(|event| event.id));
         // A new message is visible to everyone who was a member when it committed, so it can travel with its job in
         // memory and `push` need not read it back.
         let payloads = entries
@@ -176,7 +176,7 @@ fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[AddressedEvent]) {
             roots.insert((conversation, root), (links.thread_reply_count, seq));
         }
     }
-    note_mentions(txn, mentions);
+    insert_mentions(txn, mentions);
     txn.defer_inserts(replies, None);
     for ((conversation, root), (count, seq)) in roots {
         let counted =

@@ -114,7 +114,7 @@ pub fn micros() -> i64 {
 /// locked.
 ///
 /// Every member has a timeline, since joining wrote to it.
-pub async fn lock_free_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<HashSet<UserKey>> {
+pub async fn try_lock_timelines(txn: &Txn, users: BTreeSet<UserKey>) -> Result<HashSet<UserKey>> {
     let index = txn.dialect().by_primary_key();
     let lock = txn.dialect().for_update_skip_locked();
     let query =

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     local::LocalCache,
-    snapshot::{LatestVersion, Snapshot, Standing, VERSIONS, load_snapshots},
+    snapshot::{LatestVersion, MemberStatus, Snapshot, VERSIONS, load_snapshots},
 };
 use crate::{
     journal::{Heads, LockWaiting},
@@ -16,7 +16,7 @@ use crate::{
     telemetry::metric,
 };
 
-/// The conversations to lock, each with the users whose [`Standing`] in it will be needed.
+/// The conversations to lock, each with the users whose [`MemberStatus`] in it will be needed.
 pub type Involved = BTreeMap<ConversationId, BTreeSet<UserKey>>;
 
 /// Conversations that a transaction has locked, with their current members.
@@ -87,7 +87,7 @@ impl MemberCache {
         &self,
         caller: &Caller,
         id: &ConversationId,
-    ) -> Result<(Arc<Snapshot>, Option<Standing>)> {
+    ) -> Result<(Arc<Snapshot>, Option<MemberStatus>)> {
         let latest =
             self.database.row::<LatestVersion>(sql!("{VERSIONS} c.conversation_id = ?", id.clone())).await?;
         let latest = latest.ok_or(Error::ConversationNotFound)?;
@@ -108,7 +108,7 @@ impl MemberCache {
             &Involved::from([(id.clone(), [caller.key()].into())]),
         )
         .await?;
-        snapshot.admit(caller).map(|standing| (snapshot, standing))
+        snapshot.admit(caller).map(|status| (snapshot, status))
     }
 }
 
@@ -132,8 +132,8 @@ async fn add_standings(
     members.sort_unstable();
     for channel in snapshots.into_iter().map(Arc::make_mut) {
         let own = members.iter().filter(|member| member.0 == channel.key);
-        (channel.users, channel.standings) =
-            own.map(|&(_, user, role, silenced_until)| (user, Standing { role, silenced_until })).unzip();
+        (channel.users, channel.statuses) =
+            own.map(|&(_, user, role, silenced_until)| (user, MemberStatus { role, silenced_until })).unzip();
     }
     Ok(())
 }

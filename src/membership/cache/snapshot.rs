@@ -61,11 +61,11 @@ pub struct Snapshot {
     /// writer asked about.
     pub(super) users: Vec<UserKey>,
     /// One for each of `users`.
-    pub(super) standings: Vec<Standing>,
+    pub(super) statuses: Vec<MemberStatus>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Standing {
+pub struct MemberStatus {
     pub(in crate::membership) role: Role,
     pub(in crate::membership) silenced_until: Option<Timestamp>,
 }
@@ -84,38 +84,38 @@ impl Snapshot {
         self.dissolved
     }
 
-    pub(in crate::membership) fn standing(&self, user: UserKey) -> Option<Standing> {
-        self.users.binary_search(&user).ok().map(|index| self.standings[index])
+    pub(in crate::membership) fn status(&self, user: UserKey) -> Option<MemberStatus> {
+        self.users.binary_search(&user).ok().map(|index| self.statuses[index])
     }
 
     /// Returns the caller's standing, or `None` for the system. A non-member gets "not found", and so does everyone
     /// once the conversation is dissolved.
-    pub fn admit(&self, caller: &Caller) -> Result<Option<Standing>> {
+    pub fn admit(&self, caller: &Caller) -> Result<Option<MemberStatus>> {
         if self.dissolved {
             return Err(Error::ConversationNotFound);
         }
-        caller.user().map(|user| self.standing(user.key).ok_or(Error::ConversationNotFound)).transpose()
+        caller.user().map(|user| self.status(user.key).ok_or(Error::ConversationNotFound)).transpose()
     }
 
-    pub fn check_may_post(&self, standing: Standing) -> Result<()> {
-        if self.posting == Posting::Admins && standing.role < Role::Admin {
+    pub fn check_may_post(&self, status: MemberStatus) -> Result<()> {
+        if self.posting == Posting::Admins && status.role < Role::Admin {
             return Err(Error::Forbidden(Reason::Role, "only admins may post in this conversation"));
         }
-        self.check_may_react(standing)
+        self.check_may_react(status)
     }
 
-    pub fn check_may_signal(&self, standing: Standing) -> Result<()> {
-        if self.is_channel() && standing.role < Role::Admin {
+    pub fn check_may_signal(&self, status: MemberStatus) -> Result<()> {
+        if self.is_channel() && status.role < Role::Admin {
             return Err(Error::Forbidden(Reason::Role, "only admins may signal in a channel"));
         }
-        self.check_may_react(standing)
+        self.check_may_react(status)
     }
 
-    pub fn check_may_react(&self, standing: Standing) -> Result<()> {
+    pub fn check_may_react(&self, status: MemberStatus) -> Result<()> {
         if self.posting == Posting::Nobody {
             return Err(Error::Forbidden(Reason::Role, "nobody may post in this conversation"));
         }
-        if standing.silenced_until.is_some_and(|until| until > Timestamp::now()) {
+        if status.silenced_until.is_some_and(|until| until > Timestamp::now()) {
             return Err(Error::Forbidden(Reason::Silenced, "you are silenced in this conversation"));
         }
         if self.blocked {
@@ -125,13 +125,13 @@ impl Snapshot {
     }
 
     pub(super) fn pack(&self) -> Vec<u8> {
-        let member = |(&user, standing): (&UserKey, &Standing)| PackedMember {
+        let member = |(&user, status): (&UserKey, &MemberStatus)| PackedMember {
             user,
-            role: standing.role,
-            silenced_until_millis: standing.silenced_until.map(Timestamp::millis),
+            role: status.role,
+            silenced_until_millis: status.silenced_until.map(Timestamp::millis),
         };
         let Self { version, kind, posting, dissolved, blocked, .. } = *self;
-        let members = self.users.iter().zip(&self.standings).map(member).collect();
+        let members = self.users.iter().zip(&self.statuses).map(member).collect();
         pack([PackedSnapshot { version, kind, posting, dissolved, blocked, members }])
     }
 
@@ -140,9 +140,9 @@ impl Snapshot {
         let PackedSnapshot { version, kind, posting, dissolved, blocked, members } =
             unpack::<PackedSnapshot>("a snapshot", bytes).ok()?.pop()?;
         let member = |PackedMember { user, role, silenced_until_millis }| {
-            (user, Standing { role, silenced_until: silenced_until_millis.map(Timestamp::from_millis) })
+            (user, MemberStatus { role, silenced_until: silenced_until_millis.map(Timestamp::from_millis) })
         };
-        let (users, standings) = members.into_iter().map(member).unzip();
+        let (users, statuses) = members.into_iter().map(member).unzip();
         let LatestVersion { id, key, .. } = wanted;
         (version == wanted.version).then(|| Self {
             key: *key,
@@ -153,7 +153,7 @@ impl Snapshot {
             dissolved,
             blocked,
             users,
-            standings,
+            statuses,
         })
     }
 }
@@ -186,9 +186,9 @@ pub async fn load_snapshots(conn: &Conn, keys: Vec<ConversationKey>) -> Result<V
     rows.sort_unstable_by_key(|row| (row.conversation_key, row.user_key));
     let snapshot = |rows: &[Row]| {
         let member = |row: &Row| {
-            Some((row.user_key?, Standing { role: row.role?, silenced_until: row.silenced_until }))
+            Some((row.user_key?, MemberStatus { role: row.role?, silenced_until: row.silenced_until }))
         };
-        let (users, standings) = rows.iter().filter_map(member).unzip();
+        let (users, statuses) = rows.iter().filter_map(member).unzip();
         let first = &rows[0];
         Snapshot {
             key: first.conversation_key,
@@ -199,7 +199,7 @@ pub async fn load_snapshots(conn: &Conn, keys: Vec<ConversationKey>) -> Result<V
             dissolved: first.dissolved_at.is_some(),
             blocked: rows.iter().any(|row| row.blocks),
             users,
-            standings,
+            statuses,
         }
     };
     Ok(rows.chunk_by(|a, b| a.conversation_key == b.conversation_key).map(snapshot).map(Arc::new).collect())
@@ -209,9 +209,9 @@ pub async fn load_snapshots(conn: &Conn, keys: Vec<ConversationKey>) -> Result<V
 impl Snapshot {
     pub(super) fn example(version: i64) -> Self {
         let version = MemberVersion(version);
-        let standings = vec![
-            Standing { role: Role::Owner, silenced_until: None },
-            Standing { role: Role::Member, silenced_until: Some(Timestamp::from_millis(9)) },
+        let statuses = vec![
+            MemberStatus { role: Role::Owner, silenced_until: None },
+            MemberStatus { role: Role::Member, silenced_until: Some(Timestamp::from_millis(9)) },
         ];
         let key = ConversationKey(1);
         let id = "c".parse().unwrap();
@@ -225,7 +225,7 @@ impl Snapshot {
             dissolved: false,
             blocked: true,
             users,
-            standings,
+            statuses,
         }
     }
 }

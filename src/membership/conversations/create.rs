@@ -69,11 +69,11 @@ impl NewConversation {
 }
 
 /// A request that has passed every check that needs no lock.
-struct Founding<'a> {
+struct ValidatedRequest<'a> {
     caller: &'a Caller,
     conversation: Conversation,
     client_id: Option<ClientId>,
-    founders: Vec<User>,
+    initial_members: Vec<User>,
     owner: Option<UserId>,
     pair: Option<(UserKey, UserKey)>,
 }
@@ -90,24 +90,28 @@ pub struct ConversationCreator {
 impl ConversationCreator {
     /// Returns the conversation's id, and whether this call created it.
     pub async fn create(&self, caller: &Caller, new: NewConversation) -> Result<(ConversationId, bool)> {
-        let founding = &self.check_founding(caller, new).await?;
+        let validated = &self.check_founding(caller, new).await?;
         let _permit = self.queue.admit(caller).await?;
         let charged = &AtomicBool::new(false);
         let create = |txn: Txn| async move {
-            if let Some(id) = earlier(&txn, founding).await? {
+            if let Some(id) = earlier(&txn, validated).await? {
                 return Ok((id, None));
             }
             if let Some(user) = caller.user().filter(|_| !charged.swap(true, Ordering::Relaxed)) {
-                self.budgets.spend(user.key, None, founding.founders.len())?;
+                self.budgets.spend(user.key, None, validated.initial_members.len())?;
             }
-            Ok((founding.conversation.id.clone(), Some(self.found(&txn, founding).await?)))
+            Ok((validated.conversation.id.clone(), Some(self.found(&txn, validated).await?)))
         };
         let (id, jobs) = self.database.transaction(create).await?;
         let created = jobs.map(|jobs| self.appender.outbox.hand_over(jobs)).is_some();
         Ok((id, created))
     }
 
-    async fn check_founding<'a>(&self, caller: &'a Caller, new: NewConversation) -> Result<Founding<'a>> {
+    async fn check_founding<'a>(
+        &self,
+        caller: &'a Caller,
+        new: NewConversation,
+    ) -> Result<ValidatedRequest<'a>> {
         check_setting(
             caller,
             self.settings.users_may.create,
@@ -130,8 +134,8 @@ impl ConversationCreator {
             )));
         }
         check_group_size(&self.settings.limits, ids.len())?;
-        let mut founders = self.identity.named_by(caller, &ids).await?;
-        founders.sort();
+        let mut initial_members = self.identity.resolve_ids(caller, &ids).await?;
+        initial_members.sort();
 
         let conversation = Conversation {
             id: new.id.unwrap_or_else(ConversationId::generate),
@@ -140,20 +144,20 @@ impl ConversationCreator {
             metadata,
             history: new.history.unwrap_or_default(),
             posting: new.posting.unwrap_or_default(),
-            member_count: founders.len() as i64,
+            member_count: initial_members.len() as i64,
             created_at: Timestamp::now(),
         };
         let (owner, pair) = match new.kind {
-            Kind::Direct => (None, Some((founders[0].key, founders[1].key))),
+            Kind::Direct => (None, Some((initial_members[0].key, initial_members[1].key))),
             Kind::Group | Kind::Channel => (owner, None),
         };
-        Ok(Founding { caller, conversation, client_id: new.client_id, founders, owner, pair })
+        Ok(ValidatedRequest { caller, conversation, client_id: new.client_id, initial_members, owner, pair })
     }
 
     /// Inserts the conversation, its members and its first event. If two requests race, a unique key fails the second,
     /// whose transaction is retried and then finds the first one's conversation.
-    async fn found(&self, txn: &Txn, founding: &Founding<'_>) -> Result<Staged> {
-        let Founding { caller, conversation, founders, .. } = founding;
+    async fn found(&self, txn: &Txn, validated: &ValidatedRequest<'_>) -> Result<Staged> {
+        let ValidatedRequest { caller, conversation, initial_members, .. } = validated;
         let in_channel = conversation.kind == Kind::Channel;
         let row = conversation::ActiveModel {
             conversation_id: Set(conversation.id.clone()),
@@ -161,18 +165,18 @@ impl ConversationCreator {
             history: Set(conversation.history),
             posting: Set(conversation.posting),
             member_count: Set(conversation.member_count),
-            pair_low: Set(founding.pair.map(|(low, _)| low)),
-            pair_high: Set(founding.pair.map(|(_, high)| high)),
+            pair_low: Set(validated.pair.map(|(low, _)| low)),
+            pair_high: Set(validated.pair.map(|(_, high)| high)),
             creator_key: Set(caller.key()),
-            client_id: Set(founding.client_id.clone()),
+            client_id: Set(validated.client_id.clone()),
             created_at: Set(conversation.created_at),
             name: Set(conversation.name.clone()),
             metadata: Set(conversation.metadata.clone()),
             channel_since: Set(in_channel.then_some(Seq(1))),
             ..Default::default()
         };
-        let has_words = conversation.name.is_some() || !conversation.metadata.is_empty();
-        if let Some(pair) = founding.pair.filter(|_| has_words && caller.user().is_some()) {
+        let has_user_text = conversation.name.is_some() || !conversation.metadata.is_empty();
+        if let Some(pair) = validated.pair.filter(|_| has_user_text && caller.user().is_some()) {
             check_not_blocked(txn, pair).await?;
         }
         let key = conversation::Entity::insert(row).exec(txn).await?.last_insert_id;
@@ -181,16 +185,16 @@ impl ConversationCreator {
             in_channel,
             seq: Seq(1),
             first_seq: Seq(1),
-            owner: founding.owner.as_ref(),
-            adder: caller.user().map(|user| user.key).filter(|_| founding.pair.is_none()),
+            owner: validated.owner.as_ref(),
+            adder: caller.user().map(|user| user.key).filter(|_| validated.pair.is_none()),
         };
-        join(txn, &self.settings.limits, joining, founders).await?;
+        join(txn, &self.settings.limits, joining, initial_members).await?;
 
         let entry = NewEvent {
             conversation: key,
             conversation_id: &conversation.id,
             actor: caller.user(),
-            recipients: &founders.iter().map(|user| user.key).collect::<Vec<_>>(),
+            recipients: &initial_members.iter().map(|user| user.key).collect::<Vec<_>>(),
             in_channel,
             content: EventContent::Change(
                 ChangeData::Conversation { conversation }.change(EventType::ConversationCreated),
@@ -201,15 +205,15 @@ impl ConversationCreator {
 }
 
 /// Finds an existing conversation with the same id, the same caller and `client_id`, or the same pair of users.
-async fn earlier(txn: &Txn, founding: &Founding<'_>) -> Result<Option<ConversationId>> {
+async fn earlier(txn: &Txn, validated: &ValidatedRequest<'_>) -> Result<Option<ConversationId>> {
     let by_id = conversation::Entity::find()
-        .filter(conversation::Column::ConversationId.eq(founding.conversation.id.clone()));
-    let by_client_id = founding.client_id.clone().map(|client_id| {
+        .filter(conversation::Column::ConversationId.eq(validated.conversation.id.clone()));
+    let by_client_id = validated.client_id.clone().map(|client_id| {
         conversation::Entity::find()
-            .filter(conversation::Column::CreatorKey.eq(founding.caller.key()))
+            .filter(conversation::Column::CreatorKey.eq(validated.caller.key()))
             .filter(conversation::Column::ClientId.eq(client_id))
     });
-    let by_pair = founding.pair.map(|(one, other)| direct_between(one, other));
+    let by_pair = validated.pair.map(|(one, other)| direct_between(one, other));
     for query in [Some(by_id), by_client_id, by_pair].into_iter().flatten() {
         let columns = [conversation::Column::ConversationId, conversation::Column::DissolvedAt];
         match query.select_only().columns(columns).into_tuple().one(txn).await? {

@@ -18,7 +18,7 @@ use crate::{
     membership::{
         access::access,
         budgets::Charge,
-        cache::Standing,
+        cache::MemberStatus,
         editor::{ChangeData, Editing, Editor},
         rules::{check_group_size, check_setting},
     },
@@ -79,12 +79,12 @@ impl Members {
         )?;
         let ids = BTreeSet::from_iter(new.users);
         check_group_size(&self.settings.limits, ids.len())?;
-        let users = &self.identity.named_by(caller, &ids).await?;
+        let users = &self.identity.resolve_ids(caller, &ids).await?;
 
         self.editor
             .edit(caller, id, users, |editing| async move {
                 check_is_group(&editing)?;
-                let is_new = |user: &&User| editing.members.standing(user.key).is_none();
+                let is_new = |user: &&User| editing.members.status(user.key).is_none();
                 let newcomers: Vec<User> = users.iter().filter(is_new).cloned().collect();
                 if newcomers.is_empty() {
                     return Ok(Staged::default());
@@ -118,25 +118,25 @@ impl Members {
         self.editor
             .edit(caller, id, std::slice::from_ref(user), |editing| async move {
                 check_is_group(&editing)?;
-                let standing = standing_of(&editing, user)?;
+                let status = standing_of(&editing, user)?;
                 if caller.key() == user.key {
                     check_setting(
                         caller,
                         self.settings.users_may.leave,
                         "this app does not let users leave",
                     )?;
-                    if standing.role == Role::Owner {
+                    if status.role == Role::Owner {
                         return Err(OWNER_MUST_TRANSFER);
                     }
                 } else {
                     check_outranks(
                         &editing,
-                        standing,
+                        status,
                         "only an admin may remove a member, and only the owner an admin",
                     )?;
                 }
                 editing.charge(Charge::UserOnly, 0)?;
-                take_out(editing, user, standing).await
+                take_out_member(editing, user, status).await
             })
             .await
     }
@@ -160,7 +160,7 @@ impl Members {
                 let kept_silence =
                     before.silenced_until.filter(|_| role != Role::Owner || before.role == Role::Owner);
                 let after =
-                    Standing { role, silenced_until: update.silenced_until.clone().apply(kept_silence) };
+                    MemberStatus { role, silenced_until: update.silenced_until.clone().apply(kept_silence) };
                 if after == before {
                     return Ok(Staged::default());
                 }
@@ -184,14 +184,14 @@ impl Members {
     }
 }
 
-pub async fn take_out(editing: Editing<'_>, user: &User, standing: Standing) -> Result<Staged> {
+pub async fn take_out_member(editing: Editing<'_>, user: &User, status: MemberStatus) -> Result<Staged> {
     let key = editing.members.key;
     let member_count = editing.conversation.member_count - 1;
     member::Entity::delete_by_id((key, user.key)).exec(&editing.txn).await?;
-    keep_silence(&editing.txn, key, user.key, standing.silenced_until);
+    keep_silence(&editing.txn, key, user.key, status.silenced_until);
     store_count(&editing, member_count).await?;
 
-    let data = ChangeData::Members { members: &[describe_member(&user.id, standing)], member_count };
+    let data = ChangeData::Members { members: &[describe_member(&user.id, status)], member_count };
     editing.record(Change { removed: Some(user.key), ..data.change(EventType::MemberRemoved) }, &[]).await
 }
 
@@ -202,7 +202,7 @@ async fn demote_owner(editing: &Editing<'_>, heir: UserKey) -> Result<Option<Mem
         .filter(member::Column::Role.eq(Role::Owner))
         .filter(member::Column::UserKey.ne(heir));
     let Some(owner) = owner.one(&editing.txn).await? else { return Ok(None) };
-    let demoted = Standing { role: Role::Admin, silenced_until: owner.silenced_until };
+    let demoted = MemberStatus { role: Role::Admin, silenced_until: owner.silenced_until };
     store_standing(editing, owner.user_key, demoted).await.map(Some)
 }
 
@@ -213,19 +213,19 @@ fn check_is_group(editing: &Editing<'_>) -> Result<()> {
     }
 }
 
-fn standing_of(editing: &Editing<'_>, user: &User) -> Result<Standing> {
-    editing.members.standing(user.key).ok_or_else(|| Error::UserNotFound(user.id.clone()))
+fn standing_of(editing: &Editing<'_>, user: &User) -> Result<MemberStatus> {
+    editing.members.status(user.key).ok_or_else(|| Error::UserNotFound(user.id.clone()))
 }
 
 /// The system outranks everyone.
-fn check_outranks(editing: &Editing<'_>, target: Standing, refusal: &'static str) -> Result<()> {
+fn check_outranks(editing: &Editing<'_>, target: MemberStatus, refusal: &'static str) -> Result<()> {
     if editing.role.is_some_and(|role| role <= target.role) {
         return Err(Error::Forbidden(Reason::Role, refusal));
     }
     Ok(())
 }
 
-fn check_may_update(editing: &Editing<'_>, target: Standing, update: &MemberUpdate) -> Result<()> {
+fn check_may_update(editing: &Editing<'_>, target: MemberStatus, update: &MemberUpdate) -> Result<()> {
     if let Some(role) = update.role {
         editing.require(Role::Owner, "only the owner may set roles")?;
         check_is_group(editing)?;
@@ -241,14 +241,14 @@ fn check_may_update(editing: &Editing<'_>, target: Standing, update: &MemberUpda
     }
 }
 
-async fn store_standing(editing: &Editing<'_>, user: UserKey, standing: Standing) -> Result<Member> {
+async fn store_standing(editing: &Editing<'_>, user: UserKey, status: MemberStatus) -> Result<Member> {
     let columns = member::ActiveModel {
-        role: Set(standing.role),
-        silenced_until: Set(standing.silenced_until),
+        role: Set(status.role),
+        silenced_until: Set(status.silenced_until),
         ..Default::default()
     };
     update_member_row(editing.members.key, user, columns).exec(&editing.txn).await?;
-    Ok(describe_member(&member_id(&editing.txn, user).await?, standing))
+    Ok(describe_member(&member_id(&editing.txn, user).await?, status))
 }
 
 async fn store_count(editing: &Editing<'_>, count: i64) -> Result<()> {

@@ -8,7 +8,11 @@ use crate::{
 };
 
 /// Raises each member's `delivered_seq` to their value in `last_delivered`.
-pub fn note_delivered(txn: &Txn, conversation: ConversationKey, last_delivered: &BTreeMap<UserKey, Seq>) {
+pub fn raise_delivered_seqs(
+    txn: &Txn,
+    conversation: ConversationKey,
+    last_delivered: &BTreeMap<UserKey, Seq>,
+) {
     let mut by_seq = BTreeMap::<_, Vec<_>>::new();
     last_delivered.iter().for_each(|(user, seq)| by_seq.entry(*seq).or_default().push(*user));
     let index = txn.dialect().by_primary_key();

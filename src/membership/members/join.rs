@@ -9,7 +9,7 @@ use crate::{
     config::Limits,
     identity::{lock_users, user_ids},
     journal::live_members,
-    membership::{blocks::check_may_add, cache::Standing},
+    membership::{blocks::check_may_add, cache::MemberStatus},
     model::{ConversationKey, Error, Member, Result, Role, Seq, User, UserId, UserKey},
     platform::{Txn, select_among},
     schema::{cleared_history, member},
@@ -45,7 +45,7 @@ pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[Use
         check_may_add(txn, adder, &keys).await?;
     }
     let silences = take_silences(txn, conversation, &keys).await?;
-    let standing = |user: &User| Standing {
+    let status = |user: &User| MemberStatus {
         role: if owner == Some(&user.id) { Role::Owner } else { Role::Member },
         silenced_until: silences.get(&user.key).copied(),
     };
@@ -58,7 +58,7 @@ pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[Use
     let cleared: HashMap<_, _> =
         select_among(keys, among).await?.into_iter().map(|row| (row.user_key, row.cleared_seq)).collect();
     let row = |user: &User| {
-        let Standing { role, silenced_until } = standing(user);
+        let MemberStatus { role, silenced_until } = status(user);
         member::ActiveModel {
             conversation_key: Set(conversation),
             user_key: Set(user.key),
@@ -73,7 +73,7 @@ pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[Use
         }
     };
     txn.defer_inserts(users.iter().map(row), None);
-    Ok(users.iter().map(|user| describe_member(&user.id, standing(user))).collect())
+    Ok(users.iter().map(|user| describe_member(&user.id, status(user))).collect())
 }
 
 /// Fails if any of the users has reached the limit. It locks the users, so the result holds until the transaction ends.
@@ -108,6 +108,6 @@ pub async fn member_id(txn: &Txn, user: UserKey) -> Result<UserId> {
     user_ids(txn, vec![user]).await?.remove(&user).ok_or_else(|| Error::fault("a member is not a user"))
 }
 
-pub fn describe_member(user: &UserId, standing: Standing) -> Member {
-    Member { user: user.clone(), role: standing.role, silenced_until: standing.silenced_until }
+pub fn describe_member(user: &UserId, status: MemberStatus) -> Member {
+    Member { user: user.clone(), role: status.role, silenced_until: status.silenced_until }
 }

@@ -7,14 +7,14 @@ use std::{
 };
 
 use super::{
-    links::Referents,
+    links::References,
     queues::{QueuedSend, SendReceipt},
 };
 use crate::{
     files::attach_files,
     journal::{
         Appender, EarlierSend, EventContent, LockWaiting, NewEvent, SendKey, earlier_sends,
-        lock_free_timelines,
+        try_lock_timelines,
     },
     membership::{Involved, Locked, MemberCache, RowBudgets, Snapshot},
     model::{Error, EventData, Result, UrlSigner},
@@ -46,7 +46,7 @@ enum SendPlan {
 struct Planner<'a> {
     committer: &'a Committer,
     stored: HashMap<SendKey, EarlierSend>,
-    referents: Referents,
+    references: References,
     planned: HashMap<SendKey, (usize, &'a QueuedSend)>,
     entries: Vec<NewEvent<'a>>,
     rows: usize,
@@ -90,7 +90,7 @@ impl Committer {
         if wait == LockWaiting::Never {
             let members =
                 snapshots.values().flatten().flat_map(|snapshot| snapshot.users()).copied().collect();
-            let free = lock_free_timelines(&txn, members).await?;
+            let free = try_lock_timelines(&txn, members).await?;
             for snapshot in snapshots.values_mut() {
                 snapshot.take_if(|snapshot| !snapshot.users().iter().all(|user| free.contains(user)));
             }
@@ -101,12 +101,12 @@ impl Committer {
         let stored = earlier_sends(&txn, &self.signer, keys).await?;
         let held =
             sends.iter().filter_map(|&send| Some((send, snapshots.get(&send.conversation)?.as_ref()?.key)));
-        let referents = Referents::read(&txn, &self.signer, held.collect()).await?;
+        let references = References::read(&txn, &self.signer, held.collect()).await?;
 
         let mut planner = Planner {
             committer: self,
             stored,
-            referents,
+            references,
             planned: HashMap::new(),
             entries: Vec::new(),
             rows: 0,
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
             }
         }
 
-        let links = self.referents.link(send, snapshot.key)?;
+        let links = self.references.link(send, snapshot.key)?;
         let index = self.entries.len();
         self.rows += rows;
         self.planned.extend(key.map(|key| (key, (index, send))));

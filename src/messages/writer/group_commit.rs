@@ -65,7 +65,7 @@ impl BatchWriter {
     /// Commits batches until `stop` is cancelled, and then finishes the sends that are already queued.
     pub async fn run(mut self, stop: &CancellationToken) {
         while let Some(batch) = self.next_batch(stop).await {
-            self.settle(batch).await;
+            self.commit_or_split(batch).await;
         }
     }
 
@@ -99,7 +99,7 @@ impl BatchWriter {
         Some(batch)
     }
 
-    async fn settle(&mut self, batch: Vec<Ticket>) {
+    async fn commit_or_split(&mut self, batch: Vec<Ticket>) {
         // If the database rejected the batch, retry each send alone, so that one bad send does not fail the others.
         for ticket in self.commit(batch).await {
             let conversation = &ticket.send.conversation;
@@ -133,7 +133,10 @@ impl BatchWriter {
             Ok((verdicts, jobs)) => {
                 metric::BATCH_SIZE.record(batch.len() as f64);
                 self.committer.appender.outbox.hand_over(jobs);
-                batch.into_iter().zip(verdicts).for_each(|(ticket, verdict)| self.carry_out(ticket, verdict));
+                batch
+                    .into_iter()
+                    .zip(verdicts)
+                    .for_each(|(ticket, verdict)| self.apply_verdict(ticket, verdict));
             }
             Err(error) => match error.failure() {
                 Some(StoreFailure::LockWait) => {
@@ -147,7 +150,7 @@ impl BatchWriter {
         Vec::new()
     }
 
-    fn carry_out(&mut self, ticket: Ticket, verdict: Verdict) {
+    fn apply_verdict(&mut self, ticket: Ticket, verdict: Verdict) {
         match verdict {
             Verdict::Answer(answer) => ticket.answer(answer),
             Verdict::Deferred { rows } => {

@@ -12,7 +12,7 @@ use crate::{
     platform::Txn,
 };
 
-pub struct Referents {
+pub struct References {
     users: BTreeMap<UserId, UserKey>,
     files: Unsent,
     /// The erased users among those in whose name the system is sending. Such senders need not be members, so no other
@@ -25,7 +25,7 @@ pub struct Referents {
     reply_counts: HashMap<LogPosition, i64>,
 }
 
-impl Referents {
+impl References {
     /// A batch of plain messages runs no statement here.
     pub async fn read(
         txn: &Txn,
@@ -53,11 +53,11 @@ impl Referents {
         }
         let mut visible = HashSet::new();
         let mut reply_counts = HashMap::new();
-        for (caller, places) in by_caller.into_values() {
-            for (place, message) in messages_at(txn, signer, caller, Vec::from_iter(places)).await? {
-                visible.insert((caller.key(), place));
+        for (caller, positions) in by_caller.into_values() {
+            for (position, message) in messages_at(txn, signer, caller, Vec::from_iter(positions)).await? {
+                visible.insert((caller.key(), position));
                 reply_counts
-                    .extend(message.thread.is_none().then_some((place, message.reply_count.unwrap_or(0))));
+                    .extend(message.thread.is_none().then_some((position, message.reply_count.unwrap_or(0))));
             }
         }
         Ok(Self { users: user_keys(txn, Vec::from_iter(ids)).await?, files, erased, visible, reply_counts })

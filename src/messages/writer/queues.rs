@@ -108,29 +108,30 @@ fn overloaded() -> Error {
 }
 
 pub struct SendQueues {
-    traffic: Arc<Mutex<Traffic>>,
+    traffic: Arc<Mutex<QueueState>>,
     receivers: Mutex<[Option<mpsc::Receiver<Ticket>>; 2]>,
 }
 
-struct Traffic {
+struct QueueState {
     senders: [mpsc::Sender<Ticket>; 2],
-    busy: HashMap<ConversationId, Busy>,
-    /// The total length of all the `Busy::changing` lists.
-    changing: usize,
+    busy: HashMap<ConversationId, InFlight>,
+    /// The total length of all the `InFlight::awaiting_queue_switch` lists.
+    awaiting_queue_switch: usize,
 }
 
 /// A conversation with sends in progress. They must all be in the same queue, or one could overtake another.
-struct Busy {
+struct InFlight {
     queue: QueueKind,
     tickets: usize,
     /// Later sends, with their row estimates, that move to the other queue once all `tickets` have been answered.
-    changing: Vec<(QueuedSend, usize)>,
+    awaiting_queue_switch: Vec<(QueuedSend, usize)>,
 }
 
 impl SendQueues {
     pub fn new(capacity: usize) -> Self {
         let (small, large) = (mpsc::channel(capacity), mpsc::channel(capacity));
-        let traffic = Traffic { senders: [small.0, large.0], busy: HashMap::new(), changing: 0 };
+        let traffic =
+            QueueState { senders: [small.0, large.0], busy: HashMap::new(), awaiting_queue_switch: 0 };
         Self { traffic: Arc::new(Mutex::new(traffic)), receivers: Mutex::new([Some(small.1), Some(large.1)]) }
     }
 
@@ -143,13 +144,18 @@ impl SendQueues {
         let traffic = &mut *self.traffic.lock();
         let queue = match traffic.busy.get_mut(&send.conversation) {
             None => wanted.unwrap_or(QueueKind::Small),
-            Some(busy) if busy.changing.is_empty() && wanted.is_none_or(|queue| queue == busy.queue) => {
+            Some(busy)
+                if busy.awaiting_queue_switch.is_empty()
+                    && wanted.is_none_or(|queue| queue == busy.queue) =>
+            {
                 busy.queue
             }
-            Some(_) if traffic.changing >= traffic.senders[0].max_capacity() => return Err(overloaded()),
+            Some(_) if traffic.awaiting_queue_switch >= traffic.senders[0].max_capacity() => {
+                return Err(overloaded());
+            }
             Some(busy) => {
-                busy.changing.push((send, rows));
-                traffic.changing += 1;
+                busy.awaiting_queue_switch.push((send, rows));
+                traffic.awaiting_queue_switch += 1;
                 return Ok(());
             }
         };
@@ -161,7 +167,7 @@ impl SendQueues {
     }
 }
 
-impl Traffic {
+impl QueueState {
     /// Puts a send in a queue, or returns its reply channel if the queue is full. A ticket must not be dropped while
     /// `Traffic` is locked, because its guard takes the same lock.
     fn enter(
@@ -175,17 +181,17 @@ impl Traffic {
         let conversation = send.conversation.clone();
         self.busy
             .entry(conversation.clone())
-            .or_insert(Busy { queue, tickets: 0, changing: Vec::new() })
+            .or_insert(InFlight { queue, tickets: 0, awaiting_queue_switch: Vec::new() })
             .tickets += 1;
         room.send(Ticket { send, rows, _guard: BusyGuard { conversation, traffic: this.clone() } });
         Ok(())
     }
 }
 
-/// Counts a ticket in its conversation's [`Busy`] for as long as it exists.
+/// Counts a ticket in its conversation's [`InFlight`] for as long as it exists.
 struct BusyGuard {
     conversation: ConversationId,
-    traffic: Arc<Mutex<Traffic>>,
+    traffic: Arc<Mutex<QueueState>>,
 }
 
 impl Drop for BusyGuard {
@@ -194,10 +200,10 @@ impl Drop for BusyGuard {
         let Entry::Occupied(mut busy) = traffic.busy.entry(self.conversation.clone()) else { return };
         busy.get_mut().tickets -= 1;
         if busy.get().tickets == 0 {
-            let Busy { queue, changing, .. } = busy.remove();
+            let InFlight { queue, awaiting_queue_switch, .. } = busy.remove();
             let other = if queue == QueueKind::Small { QueueKind::Large } else { QueueKind::Small };
-            traffic.changing -= changing.len();
-            for (send, rows) in changing {
+            traffic.awaiting_queue_switch -= awaiting_queue_switch.len();
+            for (send, rows) in awaiting_queue_switch {
                 if let Err(reply) = traffic.enter(&self.traffic, other, send, rows) {
                     let _ = reply.send(Err(overloaded()));
                 }
@@ -231,7 +237,7 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_conversation_that_turns_out_large_changes_lanes_without_reordering() {
+    fn a_busy_conversation_that_turns_out_large_changes_queues_without_reordering() {
         let queues = SendQueues::new(2);
         let mut small = queues.receiver(QueueKind::Small);
         let mut large = queues.receiver(QueueKind::Large);

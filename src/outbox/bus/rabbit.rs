@@ -119,7 +119,7 @@ impl RabbitBus {
     }
 
     async fn depth(&self, queue: String) -> Result<usize> {
-        let channel = self.questions()?;
+        let channel = self.query_channel()?;
         // The call runs in its own task, because amqprs can panic if a call is cancelled midway.
         let ask = tokio::spawn(async move {
             channel
@@ -134,7 +134,7 @@ impl RabbitBus {
         }
     }
 
-    fn questions(&self) -> Result<Arc<Mutex<Channel>>> {
+    fn query_channel(&self) -> Result<Arc<Mutex<Channel>>> {
         match &*self.link.borrow() {
             BrokerState::Up(channel) => Ok(channel.clone()),
             BrokerState::Down(cause) => Err(unavailable(cause.clone())),
@@ -147,7 +147,7 @@ impl RabbitBus {
             let (cause, unconfirmed) = match self.connect().await {
                 Ok(pump) => {
                     tracing::info!("connected to RabbitMQ");
-                    self.link.send_replace(BrokerState::Up(Arc::new(Mutex::new(pump.questions()))));
+                    self.link.send_replace(BrokerState::Up(Arc::new(Mutex::new(pump.query_channel()))));
                     pump.run(&self.buffers, results).await
                 }
                 Err(error) => (error, Vec::new()),
@@ -187,7 +187,7 @@ impl RabbitBus {
         metric::DEPENDENCY_FAILURES.add_to(["rabbitmq"], 1);
         let before = self.link.send_replace(BrokerState::Down(cause.clone()));
         if !matches!(before, BrokerState::Down(known) if known == cause) {
-            tracing::warn!(%cause, "RabbitMQ is away; jobs wait, and the sweep delivers");
+            tracing::warn!(%cause, "RabbitMQ is unavailable; jobs wait, and the sweep delivers");
         }
     }
 }
@@ -199,7 +199,7 @@ impl Bus for RabbitBus {
     }
 
     fn check(&self) -> Result<()> {
-        self.questions().map(drop)
+        self.query_channel().map(drop)
     }
 
     fn keep(&self, job: Job) -> Result<()> {

@@ -47,7 +47,7 @@ pub async fn delete_done_jobs(database: &Database, kept: Duration) -> Result<()>
 }
 
 /// Selects the pending jobs of a destination that are to be marked dead.
-pub struct Hopeless {
+pub struct ExpiredJobs {
     pub destination: Destination,
     pub created_before: Timestamp,
     pub failures_at_least: i64,
@@ -62,8 +62,8 @@ pub enum DeathCause {
 }
 
 /// Marks the selected jobs dead, except those that are under a live lease.
-pub async fn mark_hopeless_dead(database: &Database, jobs: &Hopeless) -> Result<()> {
-    let &Hopeless { destination, created_before, failures_at_least, .. } = jobs;
+pub async fn mark_expired_dead(database: &Database, jobs: &ExpiredJobs) -> Result<()> {
+    let &ExpiredJobs { destination, created_before, failures_at_least, .. } = jobs;
     let (replacement, fallback) = match jobs.cause {
         DeathCause::LastError => (None, None),
         DeathCause::LastErrorOr(text) => (None, Some(text)),

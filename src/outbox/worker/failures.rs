@@ -117,7 +117,7 @@ impl FailureRecorder {
     }
 
     /// Records a suspect's success at once, since the next job may be the one that kills the process.
-    pub async fn acquit(&self, job: &Job) -> Result<()> {
+    pub async fn record_suspect_success(&self, job: &Job) -> Result<()> {
         record_now(&self.database, std::slice::from_ref(&job.lease), &JobResult::Done, Duration::ZERO).await
     }
 }

@@ -46,7 +46,7 @@ impl Worker {
                 for job in large {
                     let _ = set_aside.send(job).await;
                 }
-                self.work_off(others).await;
+                self.run_batch(others).await;
                 count
             };
             while let Some(job) = stop.run_until_cancelled(self.lane.receive()).await {
@@ -61,13 +61,13 @@ impl Worker {
         let work_off_large_jobs = async {
             let mut jobs = Vec::new();
             while large_jobs.recv_many(&mut jobs, LARGE_JOBS_MAX).await > 0 {
-                self.work_off(std::mem::take(&mut jobs)).await;
+                self.run_batch(std::mem::take(&mut jobs)).await;
             }
         };
         tokio::join!(take, work_off_large_jobs);
     }
 
-    pub(in crate::outbox) async fn work_off(&self, jobs: Vec<Job>) {
+    pub(in crate::outbox) async fn run_batch(&self, jobs: Vec<Job>) {
         for jobs in Vec::from_iter(jobs.chunk_by(Job::may_join)) {
             if jobs.len() == 1 || !self.work_together(jobs).await {
                 for job in jobs {
@@ -128,7 +128,7 @@ impl Worker {
         let faulty = match outcome {
             Outcome::Done => {
                 metric::COMPLETED.add_to([destination], 1);
-                let recorded = job.suspect && self.failures.acquit(job).await.is_ok();
+                let recorded = job.suspect && self.failures.record_suspect_success(job).await.is_ok();
                 return if recorded { Ok(()) } else { settle(JobResult::Done) };
             }
             Outcome::Unavailable(cause) => {

@@ -14,7 +14,7 @@ use super::{
     client_reads::is_for_client,
     dialect::Dialect,
     failover::Fence,
-    failure::{in_time, on_a_live_connection, through_sea_orm},
+    failure::{on_a_live_connection, through_sea_orm, with_timeout},
     open_transaction::OpenTransaction,
     sql::Sql,
 };
@@ -86,7 +86,7 @@ impl Conn {
             Target::Pools(pools) => {
                 let pool = if is_for_client()? { &pools.for_clients } else { &pools.own };
                 let read = on_a_live_connection(|| pool.query_all_raw(statement.clone()));
-                in_time(pools.fence.pass().and_then(|()| read)).await
+                with_timeout(pools.fence.pass().and_then(|()| read)).await
             }
             Target::Transaction(transaction) => transaction.query(statement).await,
         }

@@ -14,7 +14,7 @@ use super::{
     conn::{Conn, ReadPools, Target, connection_by_deref},
     dialect::Dialect,
     failover::{CommitCounters, CounterUse, Fence},
-    failure::{in_time, on_a_live_connection},
+    failure::{on_a_live_connection, with_timeout},
     mysql_url,
     open_transaction::OpenTransaction,
     pools::{self, PoolPurpose},
@@ -33,7 +33,7 @@ use crate::{
 const SEND_CONNECTIONS: u32 = 4;
 /// How long a transaction may wait for a write permit. This is separate from the transaction's own time limit, so that
 /// under overload work is refused before it starts instead of timing out half way.
-const TURN_WAIT: Duration = Duration::from_millis(1500);
+const PERMIT_WAIT: Duration = Duration::from_millis(1500);
 
 /// Cheap to clone. It derefs to a [`Conn`] for reads, and all writes go through [`Database::transaction`].
 #[derive(Clone)]
@@ -43,7 +43,7 @@ pub struct Database {
     sends: DatabaseConnection,
     /// One permit for each connection in `writes`. On SQLite, where sends share the only write connection, this also
     /// means that a send waits behind at most one other transaction.
-    turns: Arc<Semaphore>,
+    write_permits: Arc<Semaphore>,
     location: Arc<str>,
     pub(super) fence: Arc<Fence>,
     pub(super) counters: Arc<CommitCounters>,
@@ -89,7 +89,7 @@ impl Database {
             ),
             writes: pool(PoolPurpose::Writes, connections),
             sends: pool(PoolPurpose::Writes, SEND_CONNECTIONS),
-            turns: Arc::new(Semaphore::new(connections as usize)),
+            write_permits: Arc::new(Semaphore::new(connections as usize)),
             fence,
             counters: Arc::default(),
             risk: Arc::default(),
@@ -124,7 +124,7 @@ impl Database {
             ),
             sends: writes.clone(),
             writes,
-            turns: Arc::new(Semaphore::new(1)),
+            write_permits: Arc::new(Semaphore::new(1)),
             fence,
             counters: Arc::default(),
             risk: Arc::default(),
@@ -162,8 +162,8 @@ impl Database {
 
     /// Returns a handle whose transactions have their own permits and, on MySQL, connections reserved for sends.
     pub fn for_sends(&self) -> Self {
-        let turns = Arc::new(Semaphore::new(SEND_CONNECTIONS as usize));
-        Self { writes: self.sends.clone(), turns, ..self.clone() }
+        let write_permits = Arc::new(Semaphore::new(SEND_CONNECTIONS as usize));
+        Self { writes: self.sends.clone(), write_permits, ..self.clone() }
     }
 
     /// Runs `work` in a transaction, and commits only if it returns `Ok`.
@@ -177,9 +177,9 @@ impl Database {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(2)).with_max_times(5);
         let lost_a_race =
             |error: &Error| matches!(error.failure(), Some(StoreFailure::Deadlock | StoreFailure::Duplicate));
-        let turn = timeout(TURN_WAIT, self.turns.acquire()).await;
+        let turn = timeout(PERMIT_WAIT, self.write_permits.acquire()).await;
         let _turn = turn.map_err(|_| Error::Unavailable("too many writes are waiting for the database"))?;
-        in_time((|| self.attempt(&work)).retry(backoff.with_jitter()).when(lost_a_race)).await
+        with_timeout((|| self.attempt(&work)).retry(backoff.with_jitter()).when(lost_a_race)).await
     }
 
     async fn attempt<T, F>(&self, work: &impl Fn(Txn) -> F) -> Result<T>
@@ -226,7 +226,7 @@ impl Database {
     /// Closes the read pools first, so that SQLite's last connection is the writer, which can checkpoint the log.
     pub async fn close(&self) {
         for pool in [&self.read_pools().for_clients, self.reads(), &self.writes, &self.sends] {
-            let _ = in_time(async { Ok(pool.close_by_ref().await?) }).await;
+            let _ = with_timeout(async { Ok(pool.close_by_ref().await?) }).await;
         }
     }
 }

@@ -56,7 +56,7 @@ where
     call.retry(at_once).when(was_dead).await.map_err(from_driver)
 }
 
-pub async fn in_time<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub async fn with_timeout<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let late = |_| {
         metric::DEPENDENCY_FAILURES.add_to(["database"], 1);
         Err(Error::store(StoreFailure::Unavailable, format!("no answer from the database in {TIME_LIMIT:?}")))

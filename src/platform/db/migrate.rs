@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use sqlx::Connection;
 
 pub use catalogue::{SchemaVersion, check_known};
-pub use mysql::connect_alone;
+pub use mysql::connect_unpooled;
 
 use super::{database::Database, dialect::Dialect, sql::sql};
 use crate::{config::Settings, platform::data_dir::DataDir};
@@ -34,7 +34,7 @@ pub async fn migrate_to(database: &Database, target: SchemaVersion) -> Result<()
     match database.dialect() {
         Dialect::Sqlite => sqlite::migrate(database.writes.get_sqlite_connection_pool(), target).await,
         Dialect::MySql => {
-            let mut connection = connect_alone(database).await?;
+            let mut connection = connect_unpooled(database).await?;
             let outcome = mysql::migrate(&mut connection, target).await;
             // Closing the session releases the migration lock.
             let _ = connection.close().await;
@@ -51,7 +51,7 @@ pub async fn open_existing(settings: &Settings) -> Result<Database> {
         return Database::open(settings).await;
     }
     let database = Database::open(settings).await?;
-    let mut connection = connect_alone(&database).await?;
+    let mut connection = connect_unpooled(&database).await?;
     let (_, is_ours) = mysql::tables(&mut connection).await?;
     connection.close().await?;
     ensure!(

@@ -35,13 +35,13 @@ pub struct OpenTransaction {
     /// Whether it has run a write that was not deferred.
     has_executed: AtomicBool,
     /// The commit counter. `None` in commands, which do not count their commits.
-    tally: Mutex<Option<CounterUse>>,
+    counter: Mutex<Option<CounterUse>>,
 }
 
 impl OpenTransaction {
-    pub fn new(dialect: Dialect, transaction: DatabaseTransaction, tally: Option<CounterUse>) -> Arc<Self> {
+    pub fn new(dialect: Dialect, transaction: DatabaseTransaction, counter: Option<CounterUse>) -> Arc<Self> {
         let (deferred, has_executed) = Default::default();
-        Arc::new(Self { dialect, transaction, deferred, has_executed, tally: Mutex::new(tally) })
+        Arc::new(Self { dialect, transaction, deferred, has_executed, counter: Mutex::new(counter) })
     }
 
     /// Runs every deferred write, and returns the underlying transaction.
@@ -88,8 +88,8 @@ impl OpenTransaction {
     }
 
     pub fn note_message(&self, conversation: &ConversationId, seq: Seq) {
-        if let Some(tally) = &mut *self.tally.lock() {
-            tally.note_message(conversation.clone(), seq);
+        if let Some(counter) = &mut *self.counter.lock() {
+            counter.note_message(conversation.clone(), seq);
         }
     }
 
@@ -119,7 +119,7 @@ impl OpenTransaction {
         self.flushed().await.inspect_err(|error| self.abandon(error))?;
         let open = Arc::into_inner(self).expect("a transaction's handle does not outlive its work");
         open.transaction.commit().await?;
-        open.tally.into_inner().into_iter().for_each(CounterUse::committed);
+        open.counter.into_inner().into_iter().for_each(CounterUse::committed);
         Ok(())
     }
 
@@ -127,11 +127,11 @@ impl OpenTransaction {
     /// commit counter is freed for reuse, unless the database was unavailable.
     pub fn abandon(&self, error: &Error) {
         let is_reachable = error.failure() != Some(StoreFailure::Unavailable);
-        self.tally.lock().take().into_iter().filter(|_| is_reachable).for_each(CounterUse::rolled_back);
+        self.counter.lock().take().into_iter().filter(|_| is_reachable).for_each(CounterUse::rolled_back);
     }
 
     fn raise_counter(&self) {
-        let raise = self.tally.lock().as_mut().and_then(|tally| tally.raise(self.dialect));
+        let raise = self.counter.lock().as_mut().and_then(|counter| counter.raise(self.dialect));
         raise.into_iter().for_each(|raise| self.defer(raise));
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sqlx::{AssertSqlSafe, Connection, MySqlConnection};
 use tokio::time::timeout;
 
-use super::{database::Database, dialect::Dialect, failure::mysql_number, migrate::connect_alone};
+use super::{database::Database, dialect::Dialect, failure::mysql_number, migrate::connect_unpooled};
 use crate::model::random_token;
 
 const PROBE_TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -55,7 +55,7 @@ pub async fn check_settings(database: &Database, accept_commit_loss: bool) -> Re
     if database.dialect() == Dialect::Sqlite {
         return Ok(());
     }
-    let mut connection = connect_alone(database).await?;
+    let mut connection = connect_unpooled(database).await?;
     let check = async {
         let settings = ServerSettings::read(&mut connection).await?;
         settings
@@ -74,7 +74,7 @@ pub async fn check_locks(database: &Database) -> Result<()> {
     if database.dialect() == Dialect::Sqlite {
         return Ok(());
     }
-    let (mut holder, mut rival) = (connect_alone(database).await?, connect_alone(database).await?);
+    let (mut holder, mut rival) = (connect_unpooled(database).await?, connect_unpooled(database).await?);
     let check = async {
         let engines = "SELECT CAST(table_name AS CHAR), CAST(engine AS CHAR) FROM information_schema.tables \
                        WHERE table_schema = DATABASE() AND engine <> 'InnoDB'";

@@ -20,10 +20,10 @@ const KEY_LIST: &str = "(..)";
 pub struct Sql {
     text: String,
     values: Vec<Value>,
-    spread: Spread,
+    expansion: Expansion,
 }
 
-enum Spread {
+enum Expansion {
     Once,
     Among(Vec<Vec<Value>>),
     ForAny(&'static str, Vec<Vec<Value>>),
@@ -44,7 +44,7 @@ impl Sql {
     pub const SETS_PER_STATEMENT: usize = 64;
 
     pub fn new(text: String, values: Vec<Value>) -> Self {
-        Self { text, values, spread: Spread::Once }
+        Self { text, values, expansion: Expansion::Once }
     }
 
     /// Fills `IN (..)` with `keys`, which are distinct values or tuples. The `(..)` must come after every `?`.
@@ -52,7 +52,7 @@ impl Sql {
     /// A long list runs as several statements, in the order given. An empty list runs no statement.
     pub fn among<K: IntoValueTuple>(self, keys: impl IntoIterator<Item = K>) -> Self {
         let keys = keys.into_iter().map(|key| key.into_value_tuple().into_iter().collect()).collect();
-        Self { spread: Spread::Among(keys), ..self }
+        Self { expansion: Expansion::Among(keys), ..self }
     }
 
     /// Fills `(..)` with a copy of `condition` for each set of values, joined by OR.
@@ -60,7 +60,7 @@ impl Sql {
     /// Use it to read a range under each of many keys. MySQL uses a range scan only if both bounds are constants. The
     /// sets are padded with zeros, which must match no row.
     pub fn for_any<const N: usize>(select: String, condition: &'static str, sets: Vec<[i64; N]>) -> Self {
-        Self { text: select, values: Vec::new(), spread: Spread::ForAny(condition, values_of(sets)) }
+        Self { text: select, values: Vec::new(), expansion: Expansion::ForAny(condition, values_of(sets)) }
     }
 
     /// Gives [`Sql::for_any`] the values of the `?`s that come before its `(..)`.
@@ -70,7 +70,7 @@ impl Sql {
 
     /// Like [`Sql::for_any`], but repeats the whole SELECT, so that each set has its own LIMIT. It costs much more.
     pub fn for_each<const N: usize>(select: String, sets: Vec<[i64; N]>) -> Self {
-        Self { text: select, values: Vec::new(), spread: Spread::ForEach(values_of(sets)) }
+        Self { text: select, values: Vec::new(), expansion: Expansion::ForEach(values_of(sets)) }
     }
 
     pub(super) fn statements(self, dialect: Dialect) -> Vec<Statement> {
@@ -84,14 +84,14 @@ impl Sql {
             };
             sets.chunks(Self::SETS_PER_STATEMENT).map(statement).collect()
         };
-        let keys = match self.spread {
-            Spread::Once => return vec![Statement::from_sql_and_values(backend, self.text, self.values)],
-            Spread::Among(keys) => keys,
-            Spread::ForAny(condition, sets) => {
+        let keys = match self.expansion {
+            Expansion::Once => return vec![Statement::from_sql_and_values(backend, self.text, self.values)],
+            Expansion::Among(keys) => keys,
+            Expansion::ForAny(condition, sets) => {
                 let any = |count| format!("({})", vec![condition; count].join(" OR "));
                 return repeated(&sets, &|count| self.text.replacen(KEY_LIST, &any(count), 1));
             }
-            Spread::ForEach(sets) => {
+            Expansion::ForEach(sets) => {
                 let one = format!("SELECT * FROM ({}) one", self.text);
                 return repeated(&sets, &|count| vec![&*one; count].join(" UNION ALL "));
             }

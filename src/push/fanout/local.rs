@@ -44,7 +44,7 @@ impl LocalDelivery {
             RelayMessage::Heads(heads) => {
                 self.polls.wake(heads);
             }
-            RelayMessage::Grown(ends) => self.feeds.announce(ends),
+            RelayMessage::ChannelEnds(ends) => self.feeds.announce(ends),
             RelayMessage::Signal { devices, frame } => {
                 devices
                     .into_iter()

@@ -26,7 +26,7 @@ pub enum RelayMessage {
     /// The new heads of users' timelines, which wake long polls.
     Heads(Vec<TimelinePosition>),
     /// The new ends of channels' logs.
-    Grown(Vec<LogPosition>),
+    ChannelEnds(Vec<LogPosition>),
     Signal {
         devices: Vec<DeviceKey>,
         frame: Arc<str>,
@@ -121,7 +121,7 @@ mod tests {
             [1, 2, 4]
         );
         assert_eq!(
-            encode(&("r", RelayMessage::Grown(vec![(ConversationKey(1), Seq(2))]))),
+            encode(&("r", RelayMessage::ChannelEnds(vec![(ConversationKey(1), Seq(2))]))),
             [1, b'r', 3, 1, 2, 4]
         );
         assert_eq!(

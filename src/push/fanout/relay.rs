@@ -68,7 +68,7 @@ impl Relay {
     }
 
     /// Broadcasts a message. This replica handles it at once, even while Redis is unavailable.
-    pub async fn tell_all(&self, message: RelayMessage) -> Result<()> {
+    pub async fn broadcast(&self, message: RelayMessage) -> Result<()> {
         let relayed = self.redis.as_ref().map(|redis| (redis, encode(&(&self.local.replica, &message))));
         self.local.act_on(message);
         match relayed {
@@ -79,7 +79,7 @@ impl Relay {
 
     /// Asks every replica to check this user's presence. If the message is lost, the periodic check finds the change.
     pub async fn tell_presence(&self, user: UserKey) {
-        let _ = self.tell_all(RelayMessage::Presence(user)).await;
+        let _ = self.broadcast(RelayMessage::Presence(user)).await;
     }
 
     fn relay_to(&self, replica: &ReplicaId) -> Option<&Redis> {

@@ -33,7 +33,7 @@ pub struct RouteKeeper {
     pub(in crate::push) asked: AtomicU64,
     pub(in crate::push) covered: AtomicU64,
     /// Stale routes that are waiting to be withdrawn, such as those of sessions that ended during an outage.
-    leftovers: Mutex<Vec<(UserKey, Route)>>,
+    stale_routes: Mutex<Vec<(UserKey, Route)>>,
 }
 
 impl RouteKeeper {
@@ -45,7 +45,7 @@ impl RouteKeeper {
             is_unavailable: AtomicBool::new(false),
             asked,
             covered,
-            leftovers: Mutex::default(),
+            stale_routes: Mutex::default(),
         }
     }
 
@@ -68,12 +68,12 @@ impl RouteKeeper {
             }
             self.is_unavailable.store(renewed.is_err(), Relaxed);
             renewed?;
-            let leftovers: Vec<_> = {
-                let mut all = self.leftovers.lock();
+            let stale_routes: Vec<_> = {
+                let mut all = self.stale_routes.lock();
                 let kept = all.len().saturating_sub(LEFTOVERS_PER_ROUND);
                 all.split_off(kept)
             };
-            join_all(leftovers.into_iter().map(|(user, route)| self.withdraw(user, route))).await;
+            join_all(stale_routes.into_iter().map(|(user, route)| self.withdraw(user, route))).await;
             Ok(())
         })
         .await;
@@ -86,9 +86,9 @@ impl RouteKeeper {
     }
 
     pub fn withdraw_later(&self, user: UserKey, route: Route) {
-        let mut leftovers = self.leftovers.lock();
-        if leftovers.len() < LEFTOVERS_MAX {
-            leftovers.push((user, route));
+        let mut stale_routes = self.stale_routes.lock();
+        if stale_routes.len() < LEFTOVERS_MAX {
+            stale_routes.push((user, route));
         }
     }
 }

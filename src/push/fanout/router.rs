@@ -42,8 +42,8 @@ struct JobEvents<'a> {
     is_large: bool,
 }
 
-fn head(owed: &UserEvents) -> UserSeq {
-    owed.iter().map(|(user_seq, _)| *user_seq).max().unwrap_or_default()
+fn head(entries_of_user: &UserEvents) -> UserSeq {
+    entries_of_user.iter().map(|(user_seq, _)| *user_seq).max().unwrap_or_default()
 }
 
 pub struct FanOut {
@@ -92,7 +92,7 @@ impl FanOut {
             }
             ends.extend(events.iter().map(|(seq, _)| (channel, *seq)).max());
         }
-        if ends.is_empty() { Ok(()) } else { self.relay.tell_all(RelayMessage::Grown(ends)).await }
+        if ends.is_empty() { Ok(()) } else { self.relay.broadcast(RelayMessage::ChannelEnds(ends)).await }
     }
 
     async fn fan_out(&self, events: &[&AddressedEvent]) -> Result<()> {
@@ -107,27 +107,30 @@ impl FanOut {
         if by_user.is_empty() {
             return Ok(());
         }
-        let heads = RelayMessage::Heads(by_user.iter().map(|(user, owed)| (*user, head(owed))).collect());
+        let heads = RelayMessage::Heads(
+            by_user.iter().map(|(user, entries_of_user)| (*user, head(entries_of_user))).collect(),
+        );
         let is_large = events.iter().any(|addressed| addressed.is_large_fan_out());
         let mut load = JobEvents { events, rendered: vec![None; events.len()], is_large };
         let slices = async {
             for users in Vec::from_iter(by_user).chunks(USERS_PER_SLICE) {
-                self.reach(users, &mut load).await?;
+                self.route_slice(users, &mut load).await?;
             }
             Ok(())
         };
-        tokio::try_join!(biased; self.relay.tell_all(heads), slices).map(drop)
+        tokio::try_join!(biased; self.relay.broadcast(heads), slices).map(drop)
     }
 
-    async fn reach(&self, users: &[(UserKey, UserEvents)], load: &mut JobEvents<'_>) -> Result<()> {
+    async fn route_slice(&self, users: &[(UserKey, UserEvents)], load: &mut JobEvents<'_>) -> Result<()> {
         let JobEvents { events, ref mut rendered, is_large } = *load;
         let routes = self.routes.lookup(&Vec::from_iter(users.iter().map(|(user, _)| *user))).await?;
         let mut targets: Vec<(UserKey, &UserEvents, &Route)> = Vec::with_capacity(users.len());
-        for (user, owed) in users {
-            targets.extend(routes.get(user).into_iter().flatten().map(|route| (*user, owed, route)));
+        for (user, entries_of_user) in users {
+            targets
+                .extend(routes.get(user).into_iter().flatten().map(|route| (*user, entries_of_user, route)));
         }
-        let recording = |(_, owed, route): &(UserKey, &UserEvents, &Route)| {
-            let entries = owed.iter().map(|&(user_seq, index)| (user_seq, events[index].event.id));
+        let recording = |(_, entries_of_user, route): &(UserKey, &UserEvents, &Route)| {
+            let entries = entries_of_user.iter().map(|&(user_seq, index)| (user_seq, events[index].event.id));
             Recording { device: route.device, cursor: UserSeq(0), entries: entries.collect() }
         };
         fault_point!("router.before_record");
@@ -140,10 +143,10 @@ impl FanOut {
         fault_point!("router.after_record");
 
         let mut by_replica = HashMap::<_, HandOver>::default();
-        for ((user, owed, route), window_end) in targets.into_iter().zip(window_ends) {
+        for ((user, entries_of_user, route), window_end) in targets.into_iter().zip(window_ends) {
             // Attach payloads only for events that are in the window and not withheld from this user. The session reads
             // the others from the timeline, under the full visibility rule.
-            let mut payloads = owed.clone();
+            let mut payloads = entries_of_user.clone();
             payloads.retain(|&(user_seq, index)| {
                 user_seq <= window_end && events[index].withheld.binary_search(&user).is_err()
             });
@@ -163,7 +166,7 @@ impl FanOut {
                 user,
                 device,
                 connection,
-                head: head(owed),
+                head: head(entries_of_user),
                 payloads,
             });
         }

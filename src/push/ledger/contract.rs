@@ -1,4 +1,4 @@
-//! What every implementation of [`Ledger`] must do, when built with [`TERMS`].
+//! What every implementation of [`Ledger`] must do, when built with [`LIMITS`].
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::{Ledger, LedgerContents, LedgerLimits, Owed, Recording};
 use crate::model::{DeviceKey, EventRef, UserSeq};
 
-pub const TERMS: LedgerLimits =
+pub const LIMITS: LedgerLimits =
     LedgerLimits { window: 4, due_after: Duration::from_secs(1), lifetime: Duration::from_secs(3) };
 
 pub fn entries(user_seqs: &[i64]) -> Vec<(UserSeq, EventRef)> {
@@ -49,28 +49,28 @@ pub async fn check(ledger: &dyn Ledger) {
     ledger.forget(laptop).await.unwrap();
     assert_eq!(ledger.owed(laptop).await.unwrap(), Owed::default());
 
-    let waker = Vec::from_iter((100..300).map(|n| Recording {
+    let many = Vec::from_iter((100..300).map(|n| Recording {
         device: DeviceKey(n),
         cursor: UserSeq(n),
         entries: entries(&Vec::from_iter(n..n + n % 4)),
     }));
     assert_eq!(
-        ledger.record(&waker).await.unwrap(),
+        ledger.record(&many).await.unwrap(),
         Vec::from_iter((104..304).map(UserSeq)),
         "each has its own answer"
     );
     assert_eq!((count(DeviceKey(298)).await, count(DeviceKey(299)).await), (1, 2));
 
-    sleep(TERMS.due_after).await;
+    sleep(LIMITS.due_after).await;
     record(phone, 0, &[4, 5]).await;
     assert_eq!(
         ledger.reconcile(phone, UserSeq(3)).await.unwrap(),
         Some(UserSeq(4)),
         "a repeat keeps its due time"
     );
-    assert!(ledger.owed(phone).await.unwrap().oldest >= Some(TERMS.due_after));
+    assert!(ledger.owed(phone).await.unwrap().oldest >= Some(LIMITS.due_after));
 
-    sleep(TERMS.lifetime).await;
+    sleep(LIMITS.lifetime).await;
     assert_eq!(ledger.owed(phone).await.unwrap(), Owed::default());
     assert_eq!(record(phone, 0, &[]).await, 4, "the mark goes with the ledger");
 }

@@ -148,14 +148,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn it_keeps_the_contract() {
-        contract::check(&MemoryLedger::new(contract::TERMS)).await;
+        contract::check(&MemoryLedger::new(contract::LIMITS)).await;
     }
 
     #[tokio::test(start_paused = true)]
     async fn expired_books_give_their_memory_back() {
-        let ledger = MemoryLedger::new(contract::TERMS);
+        let ledger = MemoryLedger::new(contract::LIMITS);
         ledger.reconcile(DeviceKey(1), UserSeq(1)).await.unwrap();
-        tokio::time::advance(contract::TERMS.lifetime).await;
+        tokio::time::advance(contract::LIMITS.lifetime).await;
         ledger.reconcile(DeviceKey(2), UserSeq(1)).await.unwrap();
         assert_eq!(ledger.ledgers.lock().by_device.len(), 1);
     }

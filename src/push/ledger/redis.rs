@@ -41,9 +41,9 @@ impl RedisLedger {
         ["due", "events"].map(|part| self.redis.key(format_args!("ledger:{{{}}}:{part}", device.0)))
     }
 
-    async fn write(&self, recordings: &[Recording], mend: bool) -> Result<Vec<Written>> {
+    async fn write(&self, recordings: &[Recording], repair: bool) -> Result<Vec<Written>> {
         let LedgerLimits { window, due_after, lifetime } = self.limits;
-        let limits = [window, due_after.as_millis() as i64, lifetime.as_millis() as i64, mend.into()];
+        let limits = [window, due_after.as_millis() as i64, lifetime.as_millis() as i64, repair.into()];
         let mut values = Vec::from(limits.map(Value::Integer));
         // The devices of a batch mostly get the same events, so each id is formatted once. Its clones share the text.
         let mut ids = HashMap::<EventRef, Value>::default();
@@ -140,7 +140,7 @@ mod tests {
     use super::*;
     use crate::{
         platform::testing::{command, each_redis},
-        push::ledger::contract::{self, TERMS, entries},
+        push::ledger::contract::{self, LIMITS, entries},
     };
 
     const PHONE: DeviceKey = DeviceKey(1);
@@ -153,7 +153,7 @@ mod tests {
     #[ignore = "needs Redis"]
     async fn it_keeps_the_contract() {
         for (redis, _link) in each_redis().await {
-            contract::check(&RedisLedger::new(redis, TERMS)).await;
+            contract::check(&RedisLedger::new(redis, LIMITS)).await;
         }
     }
 
@@ -163,7 +163,7 @@ mod tests {
         for (redis, _link) in each_redis().await {
             let ledger = RedisLedger::new(
                 redis.clone(),
-                LedgerLimits { due_after: Duration::from_secs(600), ..TERMS },
+                LedgerLimits { due_after: Duration::from_secs(600), ..LIMITS },
             );
             let [due, events] = ledger.keys(PHONE);
             ledger.record(&to_phone(10, &[11, 12, 13])).await.unwrap();
@@ -186,7 +186,7 @@ mod tests {
     #[ignore = "needs Redis"]
     async fn a_record_is_written_whole_or_not_at_all() {
         for (redis, _link) in each_redis().await {
-            let ledger = RedisLedger::new(redis.clone(), LedgerLimits { window: 10_000, ..TERMS });
+            let ledger = RedisLedger::new(redis.clone(), LedgerLimits { window: 10_000, ..LIMITS });
             let many = Vec::from_iter(1..=9000);
             for (broken, other) in [(0, 1), (1, 0)] {
                 let keys = ledger.keys(PHONE);

@@ -18,7 +18,7 @@ use super::{
     context::SessionContext,
     following::{ChannelChange, Following},
     frames::events_frame,
-    funnel::Funnel,
+    funnel::DeliveryMetrics,
     handle::SessionHandle,
 };
 use crate::{
@@ -50,7 +50,7 @@ pub struct Session {
     /// The ranges that have been sent and not acknowledged, oldest first.
     unacked: VecDeque<SentRange>,
     following: Following,
-    pub(super) funnel: Funnel,
+    pub(super) funnel: DeliveryMetrics,
 }
 
 /// Events that were first sent at about the same time, and are resent together.
@@ -68,7 +68,7 @@ impl Session {
             context,
             mailbox,
             unacked: VecDeque::new(),
-            funnel: Funnel::default(),
+            funnel: DeliveryMetrics::default(),
         }
     }
 
@@ -250,7 +250,7 @@ impl Session {
     /// Sends the events in one or more frames, and returns the last `user_seq`.
     async fn write(&self, mut events: &[(UserSeq, RenderedEvent)], frames: &mpsc::Sender<String>) -> UserSeq {
         let mut last = UserSeq(0);
-        let _in_hand = self.mailbox.note_in_hand(events.iter().map(|(_, event)| event));
+        let _in_hand = self.mailbox.track_write(events.iter().map(|(_, event)| event));
         while !events.is_empty() {
             let (frame, count) = events_frame(events, |(user_seq, event)| (Some(*user_seq), &event.json));
             (last, events) = (events[count - 1].0, &events[count..]);

@@ -118,7 +118,7 @@ impl Following {
         }
 
         metric::CHANNEL_DELIVERED.add(items.len());
-        let _in_hand = self.mailbox.note_in_hand(items.iter().map(|item| &item.event));
+        let _in_hand = self.mailbox.track_write(items.iter().map(|item| &item.event));
         let mut rest = items.as_slice();
         while !rest.is_empty() {
             let (frame, count) = events_frame(rest, |item| (None, &item.event.json));

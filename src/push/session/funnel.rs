@@ -8,14 +8,14 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Funnel {
+pub struct DeliveryMetrics {
     /// Events up to here belong to an earlier connection of the device, and count as resent.
     pub repeats_through: UserSeq,
     /// Events up to here are left out of the latency metric, because the device was offline or its window was full.
     pub untimed_through: UserSeq,
 }
 
-impl Funnel {
+impl DeliveryMetrics {
     /// Counts events that this connection sends for the first time.
     pub fn count_sent(&self, events: &[(UserSeq, RenderedEvent)]) {
         let repeats = events.iter().filter(|(user_seq, _)| *user_seq <= self.repeats_through).count();

@@ -173,13 +173,14 @@ impl Index for OpenSearchIndex {
         let get = self.client.mget(MgetParts::Index(&self.alias)).body(json!({"ids": ids}));
         let got = answer(get.send().await, "").await?.unwrap_or_default();
         let documents = got["docs"].as_array().filter(|documents| documents.len() == messages.len());
-        for (place, document) in messages.into_iter().zip(documents.ok_or_else(|| unavailable(SHORT_ANSWER))?)
+        for (position, document) in
+            messages.into_iter().zip(documents.ok_or_else(|| unavailable(SHORT_ANSWER))?)
         {
             if let Some(cause) = document["error"]["type"].as_str().filter(|cause| *cause != NO_INDEX) {
                 return Err(unavailable(cause));
             }
             let version = document["_version"].as_i64();
-            indexed.extend(version.map(|version| (place, Indexed { version: Seq(version), terms: None })));
+            indexed.extend(version.map(|version| (position, Indexed { version: Seq(version), terms: None })));
         }
         Ok(indexed)
     }

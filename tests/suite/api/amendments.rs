@@ -92,7 +92,7 @@ async fn a_device_that_was_away_ends_like_a_fresh_one_and_recalled_text_is_nowhe
     ann.put(&format!("{chat}/pins/2"), json!({})).await.refused(409, "conflict");
     server.await_drained().await;
     assert_eq!(server.store.number("SELECT COUNT(*) FROM outbox WHERE destination = 'membership'").await, 1);
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }
 
 #[tokio::test]

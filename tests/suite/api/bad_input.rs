@@ -140,5 +140,5 @@ async fn a_message_that_the_database_refuses_fails_alone_and_leaves_nothing_behi
         assert!(!answer.to_string().contains("refused"), "the driver's words stay in the log: {answer}");
     }
     assert_eq!(pluck(&ann.history(&chat).await, "/text"), json!(["a", "b", "c", "d"]));
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }

@@ -202,7 +202,7 @@ pub async fn race_senders(servers: &[&Server], each: usize) {
         let theirs = history.iter().filter(|message| message["sender"] == **id);
         assert_eq!(pluck(theirs, "/text"), Value::from_iter((0..each).map(|n| n.to_string())));
     }
-    servers[0].store.assert_sound().await;
+    servers[0].store.assert_invariants().await;
 }
 
 #[tokio::test]

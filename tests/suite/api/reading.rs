@@ -41,7 +41,7 @@ async fn own_messages_are_never_unread_and_an_older_mark_brings_no_badge_back() 
     server.crash_and_restart().await;
     assert_has(&bo.get(&chat).await.ok()["me"], json!({"read_seq": 4, "unread_count": 0}));
     assert_eq!(bo.timeline().await.len(), 8);
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }
 
 async fn send_hundreds(user: &Client, chat: &Conversation, hundreds: usize, body: Value) {

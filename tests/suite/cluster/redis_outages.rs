@@ -196,7 +196,7 @@ pub async fn turn_on_and_off(name: &str, url: &str, network: &Proxy, others: &[(
     }
     replicas[0].await_drained().await;
     assert_eq!(replicas[0].system().list("/admin/v1/outbox?state=done&destination=push").await.len(), 17);
-    replicas[0].store.assert_sound().await;
+    replicas[0].store.assert_invariants().await;
 }
 
 #[tokio::test]

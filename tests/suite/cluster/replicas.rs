@@ -66,7 +66,7 @@ async fn replicas_without_redis_say_that_they_need_it_and_sweep_faster() {
     assert!(second.run("status").await.unwrap().contains("Warning: several replicas"));
 
     first.stop().await;
-    second.await_sound().await;
+    second.await_healthy().await;
     assert_eq!(second.status().await["warnings"], json!([]));
 }
 
@@ -76,8 +76,8 @@ async fn with_jobs_in_hand(redis: &Service) -> (Server, Server, Conversation, So
     let network = Proxy::to(format!("127.0.0.1:{}", redis.port)).await;
     let holder = Server::on(store.clone(), &[("REDIS_URL", &format!("redis://{}", network.address))]).await;
     let other = Server::on(store, &[("REDIS_URL", &redis.url())]).await;
-    holder.await_sound().await;
-    other.await_sound().await;
+    holder.await_healthy().await;
+    other.await_healthy().await;
     let (ann, bo) = (holder.user("ann").await, other.user("bo").await);
     let chat = ann.direct(&bo).await;
     let socket = bo.connect("phone").await;
@@ -118,7 +118,7 @@ async fn a_replica_frozen_past_its_lease_changes_nothing_on_waking() {
     frozen.signal(Signal::SIGCONT);
     eventually("it to find its lease gone", async || frozen.metric("tidings_push_rejoins_total").await > 1)
         .await;
-    frozen.await_sound().await;
+    frozen.await_healthy().await;
     assert_eq!(jobs().await, before);
     assert_eq!(other.device("bo", "phone").await["unacked"], 0);
     frozen.user("ann").await.say(&chat, "marker").await;

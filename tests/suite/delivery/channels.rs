@@ -76,7 +76,7 @@ async fn only_joining_and_leaving_touch_a_timeline_and_a_client_that_is_behind_r
     );
     assert_eq!(bo.connect("early").await.ready["channels"], json!({}));
     server.await_drained().await;
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }
 
 #[tokio::test]

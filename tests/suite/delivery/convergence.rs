@@ -59,7 +59,7 @@ async fn run(mut random: StdRng) {
     }
     assert!(model.last_seq > STEPS as u64 / 3, "too much was refused for this to prove anything");
     server.await_drained().await;
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }
 
 /// Does one thing, which may well be refused, and tells the model what came of it.

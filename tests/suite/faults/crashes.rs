@@ -65,7 +65,7 @@ async fn every_answered_send_survives_kills_and_an_outage_once_at_its_seq_and_re
         assert!(pluck(&events, "/data/message") == json!(answered));
     }
     server.await_drained().await;
-    store.assert_sound().await;
+    store.assert_invariants().await;
     assert_eq!(store.number("SELECT COUNT(*) FROM search_documents").await as usize, answered.len());
     assert_eq!(store.entries().await.len(), (answered.len() + 1) * 21);
 }

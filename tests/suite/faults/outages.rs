@@ -44,7 +44,7 @@ async fn sends_fail_in_time_and_then_recover(hang: bool) {
     }
     assert_eq!(pluck(&socket.follow(history.len()).await, "/data/message"), json!(history));
     server.await_drained().await;
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }
 
 #[tokio::test]

@@ -69,7 +69,7 @@ async fn a_backup_under_load_has_all_that_was_answered_before_it_and_no_half_com
     for message in history {
         assert_eq!(bo.download(&message["attachments"][0]).await.text, "load");
     }
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }
 
 #[tokio::test]

@@ -87,7 +87,7 @@ async fn a_source_that_served_on_after_half_a_copy_is_copied_as_it_now_is() {
     server.launch().await;
     assert_eq!(bo.events(&chat).await[2..], log[2..]);
     assert_eq!(bo.download(&file).await.text, "stays in the folder");
-    target.assert_sound().await;
+    target.assert_invariants().await;
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ impl Server {
     }
 
     /// Waits until the replica is not degraded: it has published its routes, and its jobs can be delivered.
-    pub async fn await_sound(&self) {
+    pub async fn await_healthy(&self) {
         eventually("delivery to be sound", async || self.status().await["degraded"] == false).await;
     }
 

@@ -31,8 +31,8 @@ impl Pair {
     /// Waits until neither replica is degraded and no job is pending.
     pub async fn await_drained(&self) {
         self.first.await_drained().await;
-        self.first.await_sound().await;
-        self.second.await_sound().await;
+        self.first.await_healthy().await;
+        self.second.await_healthy().await;
     }
 
     /// Sends a message from one replica to the other, and asserts that it is the next to arrive.

@@ -55,7 +55,7 @@ impl Proxy {
     }
 
     /// Passes requests on, and holds their answers back.
-    pub fn deafen(&self) {
+    pub fn withhold_responses(&self) {
         self.state.send_modify(|state| state.0 = Mode::Deaf);
     }
 

@@ -156,8 +156,8 @@ impl Store {
     }
 
     /// Lets MySQL run statements, but withholds its responses.
-    pub async fn deafen(&self) -> Outage<'_> {
-        self.fail(Proxy::deafen).await
+    pub async fn withhold_responses(&self) -> Outage<'_> {
+        self.fail(Proxy::withhold_responses).await
     }
 
     async fn fail(&self, how: fn(&Proxy)) -> Outage<'_> {
@@ -173,7 +173,7 @@ impl Store {
     }
 
     /// Asserts the journal's invariants in SQL: no gaps, and no event without its timeline entries and its job.
-    pub async fn assert_sound(&self) {
+    pub async fn assert_invariants(&self) {
         for broken in [
             "conversation_heads h WHERE h.last_seq <> \
                  (SELECT COUNT(*) FROM events e WHERE e.conversation_key = h.conversation_key AND e.seq <= h.last_seq)",

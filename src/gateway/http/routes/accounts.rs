@@ -45,7 +45,7 @@ pub async fn refresh(
     ClientAddress(from): ClientAddress,
     JsonBody(given): JsonBody<RefreshToken>,
 ) -> Result<Json<Login>> {
-    let user = rates.reads.in_turn(Holder::address(from).key(), accounts.owner(&given)).await?;
+    let user = rates.reads.with_permit(Holder::address(from).key(), accounts.owner(&given)).await?;
     user.as_ref().map(|user| rates.writes.spend(user.key.0, 1)).transpose()?;
     accounts.refresh(user, given).await.map(Json)
 }
@@ -58,7 +58,7 @@ pub async fn log_out(
     ClientAddress(from): ClientAddress,
     JsonBody(given): JsonBody<RefreshToken>,
 ) -> Result<StatusCode> {
-    if rates.reads.in_turn(Holder::address(from).key(), accounts.owner(&given)).await?.is_some() {
+    if rates.reads.with_permit(Holder::address(from).key(), accounts.owner(&given)).await?.is_some() {
         accounts.log_out(given).await?;
     }
     Ok(StatusCode::NO_CONTENT)

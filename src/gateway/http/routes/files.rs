@@ -21,7 +21,7 @@ use crate::{
         connection::Connection,
         http::{
             address::ClientAddress,
-            download::{self, Wanted},
+            download::{self, RequestedRange},
             extract::{Anyone, DISCARD_BYTES_MAX, Path, Query},
             form,
         },
@@ -143,11 +143,11 @@ pub async fn download_file(
     Connection::of(&request).serve(address);
     let counted = capacity.begin_download(address, id.clone())?;
     // Only the database read holds a permit, so that a slow file store does not block other reads.
-    let file = rates.reads.in_turn(address.key(), downloads.find(id)).await?;
+    let file = rates.reads.with_permit(address.key(), downloads.find(id)).await?;
     let (size, range) = match download::wanted(&request.headers, &file) {
-        Wanted::Whole => (file.size as u64, None),
-        Wanted::Part(range) => (range.end - range.start, Some(range)),
-        Wanted::PastTheEnd => {
+        RequestedRange::Whole => (file.size as u64, None),
+        RequestedRange::Part(range) => (range.end - range.start, Some(range)),
+        RequestedRange::PastTheEnd => {
             return Ok((
                 [(header::CONTENT_RANGE, format!("bytes */{}", file.size))],
                 problem::past_the_end(),

@@ -23,7 +23,7 @@ struct Envelope {
     events: Vec<EncodedRef>,
 }
 
-pub fn seal(job: &Job) -> Vec<u8> {
+pub fn encode(job: &Job) -> Vec<u8> {
     let JobLease { job: JobId(id), ref owner, attempt, .. } = job.lease;
     let events = job.events.iter().copied().map(EncodedRef::from).collect();
     let envelope = Envelope { job: id, owner: owner.clone(), attempt, events };
@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn the_format_never_changes() {
         let bytes = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]]}"#;
-        assert_eq!(seal(&open(Destination::Push, bytes).unwrap()), bytes);
+        assert_eq!(encode(&open(Destination::Push, bytes).unwrap()), bytes);
         assert!(open(Destination::Push, &bytes[1..]).is_none());
     }
 }

@@ -24,7 +24,7 @@ pub struct Publication {
 
 pub struct FeedConnection {
     wire: BrokerConnection,
-    signals: mpsc::Receiver<BrokerEvent>,
+    broker_events: mpsc::Receiver<BrokerEvent>,
     published: u64,
 }
 
@@ -62,8 +62,8 @@ impl FeedPublisher {
 
 impl FeedConnection {
     async fn open(address: &OpenConnectionArguments, topology: &Topology) -> anyhow::Result<Self> {
-        let (signal, signals) = mpsc::channel(UNCONFIRMED_MAX);
-        Ok(Self { wire: connect(address, topology, signal).await?, signals, published: 0 })
+        let (signal, broker_events) = mpsc::channel(UNCONFIRMED_MAX);
+        Ok(Self { wire: connect(address, topology, signal).await?, broker_events, published: 0 })
     }
 
     async fn publish(&mut self, publications: &[Publication]) -> anyhow::Result<()> {
@@ -80,7 +80,7 @@ impl FeedConnection {
             unconfirmed.insert(self.published);
         }
         while !unconfirmed.is_empty() {
-            match self.signals.recv().await.context("the connection was lost")? {
+            match self.broker_events.recv().await.context("the connection was lost")? {
                 BrokerEvent::Confirmed { tag, and_earlier, taken } => {
                     ensure!(taken, "a queue that is bound to {FEED_EXCHANGE} refused an event");
                     unconfirmed.retain(|&other| other > tag || other < tag && !and_earlier);

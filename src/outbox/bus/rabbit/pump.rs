@@ -56,7 +56,7 @@ pub struct BrokerBuffers {
 
 pub struct Pump {
     wire: BrokerConnection,
-    signals: mpsc::Receiver<BrokerEvent>,
+    broker_events: mpsc::Receiver<BrokerEvent>,
     deliveries: SelectAll<BoxStream<'static, (Destination, ConsumerMessage)>>,
     /// Keyed by delivery tag, which counts this channel's publishes from 1.
     unconfirmed: BTreeMap<u64, Unconfirmed>,
@@ -84,7 +84,7 @@ impl Pump {
     pub async fn open(address: &OpenConnectionArguments, topology: &Topology) -> Result<Self> {
         let host = format!("{}:{}", address.get_host(), address.get_port());
         let (address, topology) = (address.clone(), topology.clone());
-        let (signal, mut signals) = mpsc::channel(UNCONFIRMED_MAX);
+        let (signal, mut broker_events) = mpsc::channel(UNCONFIRMED_MAX);
         // The call runs in its own task, because amqprs can panic if a call is cancelled midway.
         let open =
             tokio::spawn(timeout(
@@ -94,13 +94,13 @@ impl Pump {
         match open.await?.map_err(|_| anyhow!("no connection to {host} in {CONNECT_TIME_LIMIT:?}"))? {
             Ok(wire) => Ok(Self {
                 wire,
-                signals,
+                broker_events,
                 deliveries: SelectAll::new(),
                 unconfirmed: BTreeMap::new(),
                 published: 0,
             }),
             // Prefer the broker's own error message, if it sent one, because it says more than the failed call does.
-            Err(error) => match signals.try_recv() {
+            Err(error) => match broker_events.try_recv() {
                 Ok(BrokerEvent::Broken(cause)) => bail!(cause),
                 // A wrong password shows up only as a closed connection.
                 _ => bail!("cannot connect to {host}, or log in with that user, password and vhost: {error}"),
@@ -115,7 +115,7 @@ impl Pump {
         self.published += 1;
         self.wire.jobs.basic_publish(BasicProperties::default(), b"{}".to_vec(), nowhere).await?;
         loop {
-            match timeout(CHECK_PAUSE, self.signals.recv()).await {
+            match timeout(CHECK_PAUSE, self.broker_events.recv()).await {
                 Ok(Some(BrokerEvent::Confirmed { .. })) => return Ok(()),
                 Ok(Some(BrokerEvent::Broken(cause))) => bail!(cause),
                 Ok(None) => bail!(LOST),
@@ -134,8 +134,8 @@ impl Pump {
         Ok(())
     }
 
-    pub fn questions(&self) -> Channel {
-        self.wire.questions.clone()
+    pub fn query_channel(&self) -> Channel {
+        self.wire.query_channel.clone()
     }
 
     /// Runs until the connection ends. Returns the cause, and the leases of the jobs that the broker has not confirmed.
@@ -157,7 +157,7 @@ impl Pump {
             tokio::select! {
                 // Handle confirms first, or one that has already arrived could be reported as late.
                 biased;
-                Some(signal) = self.signals.recv() => self.note(signal, results).await?,
+                Some(signal) = self.broker_events.recv() => self.note(signal, results).await?,
                 _ = checks.tick() => self.check()?,
                 Some(tag) = finished.recv() => self.wire.jobs.basic_ack(BasicAckArguments::new(tag, false)).await?,
                 delivery = self.deliveries.next() => {
@@ -170,7 +170,7 @@ impl Pump {
     }
 
     async fn publish(&mut self, job: Job, buffers: &BrokerBuffers) -> Result<()> {
-        let body = envelope::seal(&job);
+        let body = envelope::encode(&job);
         let queue = buffers.topology.queue(job.lease.destination);
         self.published += 1;
         let messages = job.new_messages();

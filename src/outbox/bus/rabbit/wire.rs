@@ -17,13 +17,13 @@ pub struct BrokerConnection {
     pub connection: Connection,
     /// This channel has publisher confirms enabled.
     pub jobs: Channel,
-    pub questions: Channel,
+    pub query_channel: Channel,
 }
 
 impl Drop for BrokerConnection {
     fn drop(&mut self) {
         let connection = self.connection.clone();
-        let channels = (self.jobs.clone(), self.questions.clone());
+        let channels = (self.jobs.clone(), self.query_channel.clone());
         // If the broker hangs, the heartbeat timeout ends this task.
         tokio::spawn(async move {
             let _ = connection.close().await;
@@ -44,9 +44,9 @@ pub async fn connect(
 ) -> Result<BrokerConnection, Error> {
     let connection = Connection::open(address).await?;
     connection.register_callback(DefaultConnectionCallback).await?;
-    let (jobs, questions) = (connection.open_channel(None).await?, connection.open_channel(None).await?);
-    let wire = BrokerConnection { connection, jobs, questions };
-    for channel in [&wire.jobs, &wire.questions] {
+    let (jobs, query_channel) = (connection.open_channel(None).await?, connection.open_channel(None).await?);
+    let wire = BrokerConnection { connection, jobs, query_channel };
+    for channel in [&wire.jobs, &wire.query_channel] {
         channel.register_callback(ChannelListener(signal.clone())).await?;
     }
     topology.declare(&wire.jobs).await?;

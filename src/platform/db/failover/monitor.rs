@@ -123,7 +123,7 @@ impl Monitor {
     /// returns `None`, or returns the reason to restart.
     async fn verify(&mut self) -> Result<Option<Interruption>> {
         self.observer = None;
-        self.observer = Some(in_time(Observer::connect(&self.database)).await?);
+        self.observer = Some(with_timeout(Observer::connect(&self.database)).await?);
         let mut unsettled = None::<(Option<Loss>, Instant)>;
         let mut waiting_since = None;
         loop {
@@ -154,7 +154,7 @@ impl Monitor {
                     }
                     Some(same) => unsettled = Some(same),
                     None => {
-                        in_time(self.observer().prove_it_commits()).await?;
+                        with_timeout(self.observer().prove_it_commits()).await?;
                         unsettled = Some((check.loss, Instant::now()));
                     }
                 }
@@ -183,7 +183,7 @@ impl Monitor {
     async fn check(&mut self) -> Result<Check> {
         let began_at = Instant::now();
         let known = self.database.counters.known();
-        let observation = in_time(self.observer().observe()).await?;
+        let observation = with_timeout(self.observer().observe()).await?;
         let check = Check {
             began_at,
             loss: Loss::between(&known, &observation.counters),
@@ -192,7 +192,7 @@ impl Monitor {
         };
         if check.is_clean() {
             let replica = self.replica.clone();
-            in_time(self.observer().announce(&replica)).await?;
+            with_timeout(self.observer().announce(&replica)).await?;
         }
         Ok(check)
     }
@@ -219,6 +219,6 @@ impl Monitor {
     }
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_timeout<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     timeout(TIME_LIMIT, work).await.with_context(|| format!("no answer in {TIME_LIMIT:?}"))?
 }

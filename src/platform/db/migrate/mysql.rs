@@ -17,7 +17,7 @@ const LOCK_WAIT_SECONDS: i64 = 600;
 
 /// Opens a MySQL connection outside the pools, and so without their time limits. Its errors tell the operator what to
 /// check.
-pub async fn connect_alone(database: &Database) -> Result<MySqlConnection> {
+pub async fn connect_unpooled(database: &Database) -> Result<MySqlConnection> {
     let options = database.writes.get_mysql_connection_pool().connect_options();
     let connected = tokio::time::timeout(CONNECT_LIMIT, options.connect()).await;
     let reach = "check that it is running, and the host and port in its URL (`database_url`)";
@@ -74,7 +74,7 @@ pub async fn migrate(connection: &mut MySqlConnection, target: SchemaVersion) ->
     if begun > target.0 {
         // Skip the checks of an unfinished migration. The tables that they read may not exist, and no replica of that
         // version has run.
-        check_way_down(connection, target, if finished { begun } else { begun - 1 }).await?;
+        check_rollback(connection, target, if finished { begun } else { begun - 1 }).await?;
         sqlx::raw_sql(note_rollback(target)).execute(&mut *connection).await?;
     }
     for (version, migration) in target.downs(begun) {
@@ -123,7 +123,7 @@ async fn undo(
     Ok(())
 }
 
-async fn check_way_down(
+async fn check_rollback(
     connection: &mut MySqlConnection,
     target: SchemaVersion,
     finished: i64,

@@ -159,7 +159,7 @@ impl World {
             eventually("readiness", async || replica.client("").get("/readyz").await.status == 200).await;
             eventually("the reindex", async || replica.status().await["reindex"].is_null()).await;
             replica.await_drained().await;
-            replica.await_sound().await;
+            replica.await_healthy().await;
         }
     }
 

@@ -24,7 +24,7 @@ async fn rl_lease_01_a_replica_frozen_past_its_lease_does_its_work_and_its_updat
         // So that its late work gets through, it first finds Redis again.
         rig.near.signal(Signal::SIGCONT);
         rig.near.await_dependency("redis", "up").await;
-        rig.near.await_sound().await;
+        rig.near.await_healthy().await;
         let updated = rig.near.arm("job.after_update.done", Fault::Pause);
         drop(paused);
         updated.reached().await;

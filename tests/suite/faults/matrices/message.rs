@@ -46,7 +46,8 @@ async fn rl_message_01_mysql_is_cut_off_before_during_and_after_the_commit() {
             .arm(if when == "after" { "send.after_commit" } else { "send.before_commit" }, Fault::Pause);
         let strike = async {
             paused.reached().await;
-            let outage = if when == "during" { rig.store.deafen().await } else { rig.store.cut().await };
+            let outage =
+                if when == "during" { rig.store.withhold_responses().await } else { rig.store.cut().await };
             drop(paused);
             outage
         };
@@ -91,5 +92,5 @@ async fn rl_message_02_a_paused_writer_answers_nothing_and_its_answer_can_be_act
         server.await_device("bo", "phone", "unacked", json!(0)).await;
     }
     server.await_drained().await;
-    server.store.assert_sound().await;
+    server.store.assert_invariants().await;
 }

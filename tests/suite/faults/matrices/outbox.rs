@@ -54,7 +54,7 @@ async fn die_at_each_point(
         drop(armed);
         assert!(first.is_none() || !point.starts_with("send."), "it was answered too early");
         assert_eq!(rig.rows(seq).await, if left == Left::Nothing { [0, 0, 0] } else { [1, 2, 2] });
-        rig.store.assert_sound().await;
+        rig.store.assert_invariants().await;
 
         far_broker.inspect(|link| link.restore());
         if rig.far.is_none() {

@@ -68,8 +68,8 @@ impl Rig {
 
     pub async fn await_quiet(&self) {
         self.holder().await_drained().await;
-        self.near.await_sound().await;
-        self.holder().await_sound().await;
+        self.near.await_healthy().await;
+        self.holder().await_healthy().await;
     }
 
     pub async fn cursor(&self) -> i64 {
@@ -125,7 +125,7 @@ impl Rig {
     pub async fn finish(&self, phone: &mut Socket) {
         let seq = self.ann.say(&self.chat, "marker").await["seq"].take();
         assert_eq!(phone.event().await["seq"], seq);
-        self.store.assert_sound().await;
+        self.store.assert_invariants().await;
         assert_eq!(json!(self.near.audit().await), json!([]));
         assert_eq!(self.near.metric("tidings_journal_unique_conflicts_total").await, 0);
     }

@@ -39,7 +39,7 @@ impl Watch {
         let [ann, bo] = server.users(["ann", "bo"]).await;
         let chat = ann.direct(&bo).await;
         server.await_drained().await;
-        server.await_sound().await;
+        server.await_healthy().await;
         let phone = bo.connect("phone").await;
         Self { last: server.metrics().await, server, ann, bo, chat, phone }
     }

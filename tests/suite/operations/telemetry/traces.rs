@@ -103,7 +103,7 @@ async fn a_sampled_request_is_followed_to_the_socket_and_no_other_is() {
         .create(json!({"id": "planted-chat", "kind": "group", "owner": ann.id, "members": [bo.id]}))
         .await;
     server.await_drained().await;
-    server.await_sound().await;
+    server.await_healthy().await;
     let mut phone = bo.connect("planted-device").await;
     for (trace, flags) in [(1, "00"), (2, "01")] {
         say_traced(&ann, &chat, &trace_id(trace), flags).await;
