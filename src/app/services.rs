@@ -24,7 +24,7 @@ use crate::{
         Editor, Lobby, LocalCache, MemberCache, Members, RedisCache, RowBudgets, UserVisibility,
     },
     messages::{Amender, Committer, HistoryReader, MessageEraser, SendQueues, Sender},
-    model::{ReplicaId, Timestamp, UrlSigner},
+    model::{Error, ReplicaId, Timestamp, UrlSigner},
     outbox::{Bus, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
     platform::{Database, Redis},
     presence::{PresenceTracker, Signals, Watches},

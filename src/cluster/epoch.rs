@@ -4,7 +4,7 @@ use anyhow::Context;
 use sea_orm::EntityTrait;
 
 use crate::{
-    model::{Epoch, Result, Timestamp},
+    model::{Epoch, Error, Result, Timestamp},
     platform::{Database, Interruption, StateKey, Txn},
     schema::lost_commit,
 };

@@ -5,6 +5,7 @@ use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
 use super::{
     Identity,
     changes::{lock_row, restrict, revoke},
+    directory::UserRow,
     names::named,
 };
 use crate::{

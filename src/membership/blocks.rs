@@ -20,7 +20,7 @@ use crate::{
     journal::raise_member_version,
     model::{Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
     platform::{Conn, Database, Txn, keep_existing, select_among, sql},
-    schema::{block, user},
+    schema::{block, conversation, user},
 };
 
 #[derive(Serialize, ToSchema, FromQueryResult)]

@@ -11,7 +11,7 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context};
 
-use super::trouble::FailureCategory;
+use super::failure_category::FailureCategory;
 
 const KINDS_KEPT: usize = 100;
 /// The log fields that are safe to keep, because their values are constants in this program.

@@ -3,7 +3,10 @@
 
 use anyhow::{Context, Result, bail};
 
-use crate::platform::{Database, StateKey, Txn};
+use crate::{
+    model::Error,
+    platform::{Database, StateKey, Txn},
+};
 
 /// Refuses the source of a finished copy, and the target of an unfinished one.
 pub async fn check_may_serve(database: &Database) -> Result<()> {

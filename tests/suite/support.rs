@@ -19,8 +19,8 @@ pub mod snapshot;
 mod socket;
 mod store;
 // Reuse the server's code for classifying a failure without quoting its text.
-#[path = "../../src/telemetry/trouble.rs"]
-mod trouble;
+#[path = "../../src/telemetry/failure_category.rs"]
+mod failure_category;
 
 use std::{
     fs,

@@ -8,7 +8,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Se
 
 use super::service::{Accounts, Login, RefreshToken, sha256};
 use crate::{
-    identity::{lookup::lock_users, stamp::check_not_banned},
+    identity::{directory::UserRow, lookup::lock_users, stamp::check_not_banned},
     model::{Error, Result, Timestamp, User, random_token},
     platform::{Txn, key_lists},
     schema::{login, user},

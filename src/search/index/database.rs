@@ -3,12 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 
 use super::{FoundHits, Index, IndexEntry, IndexQuery, Indexed, scan::scan};
 use crate::{
     model::{LogPosition, Result},
-    platform::{Database, Txn, select_among},
+    platform::{Database, Txn, sql},
     schema::search_document,
 };
 

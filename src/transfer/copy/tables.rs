@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::table::{Table, TableRow};
 use crate::{
-    platform::{Database, Dialect, connect_alone, fault_point},
+    platform::{Database, Dialect, connect_unpooled, fault_point},
     transfer::sqlite_file::SqliteFile,
 };
 
@@ -38,7 +38,7 @@ enum CopyPass {
 impl TableCopier {
     /// Connects to the target and takes a named lock that keeps other copies out. Both databases must be migrated.
     pub async fn open(source: SqliteFile, target: &Database) -> Result<Self> {
-        let mut target = connect_alone(target).await?;
+        let mut target = connect_unpooled(target).await?;
         let session = "SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', wait_timeout = 604800";
         sqlx::raw_sql(session).execute(&mut target).await?;
         let lock = "SELECT CAST(GET_LOCK(LEFT(CONCAT('tidings copy:', DATABASE()), 64), 10) AS SIGNED)";

@@ -21,7 +21,7 @@ use tokio::{
 };
 use url::Url;
 
-use super::{ADMIN_KEY, Value, client::http, json, trouble::Trouble, unix_time};
+use super::{ADMIN_KEY, Value, client::http, failure_category::FailureCategory, json, unix_time};
 
 pub const FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/snapshots");
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -156,7 +156,7 @@ fn last_errors(log: &str) -> Value {
         let is_error = line["level"] == "WARN" || line["level"] == "ERROR";
         let fields = ["timestamp", "message", "code", "task", "trace_id"].into_iter();
         let fields = fields.filter_map(|field| Some((field, line.get(field)?.clone())));
-        let trouble = line["cause"].as_str().map(|cause| ("trouble", json!(Trouble::of(cause))));
+        let trouble = line["cause"].as_str().map(|cause| ("trouble", json!(FailureCategory::of(cause))));
         (is_error && line["target"].as_str()?.starts_with("tidings")).then(|| fields.chain(trouble).collect())
     };
     log.lines().rev().filter_map(plain).take(LOG_LINES).collect::<Vec<_>>().into_iter().rev().collect()
@@ -169,7 +169,9 @@ pub fn panic_site(log: &str) -> Option<&str> {
 
 async fn probe(read: impl Future<Output = anyhow::Result<Value>>) -> Value {
     match timeout(PROBE_TIME_LIMIT, read).await {
-        Ok(value) => value.unwrap_or_else(|error| json!({"unreadable": Trouble::of(&format!("{error:#}"))})),
+        Ok(value) => {
+            value.unwrap_or_else(|error| json!({"unreadable": FailureCategory::of(&format!("{error:#}"))}))
+        }
         Err(_) => unreadable("timed_out"),
     }
 }
