@@ -23,7 +23,7 @@ pub use damage::{Damage, Finding, Findings};
 pub use error::{AnyError, Error, Reason, Result, StoreFailure, check_size};
 pub use event::{AddressedEvent, Event, EventData, EventType, LARGE_FAN_OUT, NOTICE_TYPE};
 pub use event_ref::EventRef;
-pub use file::{FileInfo, SignedFile, UrlSigner};
+pub use file::{FileFacts, SignedFile, UrlSigner};
 pub use ids::{
     Caller, ClientId, CommitId, ConnectionNumber, ConversationId, ConversationKey, DeviceId, DeviceKey,
     Emoji, Epoch, EventId, FileId, JobId, LogPosition, MemberVersion, ReplicaId, Seq, SignalName,

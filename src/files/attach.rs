@@ -8,7 +8,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::Exp
 use super::rows::{deletion_at, mark_for_deletion};
 use crate::{
     model::{
-        ConversationKey, Error, Event, EventData, FileId, FileInfo, FileState, Message, Result, Timestamp,
+        ConversationKey, Error, Event, EventData, FileFacts, FileId, FileState, Message, Result, Timestamp,
         UserKey,
     },
     platform::{Txn, key_lists, sql},
@@ -36,7 +36,7 @@ impl Unsent {
         ids: &[FileId],
         conversation: ConversationKey,
         uploaders: [UserKey; 2],
-    ) -> Result<Vec<FileInfo>> {
+    ) -> Result<Vec<FileFacts>> {
         for id in ids {
             let row = self
                 .0
@@ -53,7 +53,7 @@ impl Unsent {
                 ));
             }
         }
-        Ok(ids.iter().filter_map(|id| self.0.remove(id)).map(FileInfo::from).collect())
+        Ok(ids.iter().filter_map(|id| self.0.remove(id)).map(FileFacts::from).collect())
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     journal::messages_at,
     membership::members_among,
-    model::{Caller, Error, FileId, FileInfo, Limit, Result, SignedFile, UrlSigner, UserKey},
+    model::{Caller, Error, FileFacts, FileId, Limit, Result, SignedFile, UrlSigner, UserKey},
     platform::Database,
     schema::file,
 };
@@ -46,11 +46,11 @@ impl Downloads {
     }
 
     /// Looks up a file without checking permissions. The caller must already have verified a signed URL for it.
-    pub async fn find(&self, id: FileId) -> Result<FileInfo> {
-        self.stored(id).await.map(FileInfo::from)
+    pub async fn find(&self, id: FileId) -> Result<FileFacts> {
+        self.stored(id).await.map(FileFacts::from)
     }
 
-    pub async fn content(&self, file: &FileInfo, range: Option<Range<u64>>) -> Result<FileContent> {
+    pub async fn content(&self, file: &FileFacts, range: Option<Range<u64>>) -> Result<FileContent> {
         match self.store.read(&file.id, range).await {
             Ok(content) => Ok(content),
             // If the file has just been collected, report "not found" instead of the store's error.

@@ -3,11 +3,11 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select, Set, sea_query::Expr};
 
 use crate::{
-    model::{FileInfo, FileState, Timestamp},
+    model::{FileFacts, FileState, Timestamp},
     schema::{dissolution, file},
 };
 
-impl From<file::Model> for FileInfo {
+impl From<file::Model> for FileFacts {
     fn from(file::Model { file_id: id, name, size, content_type, .. }: file::Model) -> Self {
         Self { id, name, size, content_type }
     }

@@ -17,7 +17,7 @@ use crate::{
     identity::lock_users,
     membership::MemberCache,
     model::{
-        Caller, ConversationId, ConversationKey, Error, FileId, FileInfo, FileState, Result, SignedFile,
+        Caller, ConversationId, ConversationKey, Error, FileFacts, FileId, FileState, Result, SignedFile,
         Timestamp, UrlSigner, UserKey, check_size,
     },
     platform::{Database, Txn, fault_point},
@@ -64,7 +64,7 @@ impl Uploads {
 
         let deadline = Instant::now() + self.settings.files.upload_seconds.get();
         let Upload { name, content_type, size } = upload;
-        let wanted = &FileInfo { id: FileId::generate(), name, content_type, size: size_max };
+        let wanted = &FileFacts { id: FileId::generate(), name, content_type, size: size_max };
         let conversation = members.key;
         let reserve =
             |txn: Txn| async move { self.reserve(&txn, caller, conversation, wanted, size.is_some()).await };
@@ -74,7 +74,7 @@ impl Uploads {
             fault_point!("file.after_store");
             self.mark_stored(&wanted.id, size)
                 .await
-                .map(|()| self.signer.sign(FileInfo { size, ..wanted.clone() }))
+                .map(|()| self.signer.sign(FileFacts { size, ..wanted.clone() }))
         };
         let stored = stored.await;
         if let Err(error) = &stored {
@@ -121,7 +121,7 @@ impl Uploads {
         txn: &Txn,
         caller: &Caller,
         conversation: ConversationKey,
-        file: &FileInfo,
+        file: &FileFacts,
         is_exact: bool,
     ) -> Result<i64> {
         let room = match caller.user() {

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use crate::{
     config::Count,
     model::{
-        ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, FileInfo,
+        ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, FileFacts,
         LogPosition, Message, MessageKind, Metadata, Result, Seq, Timestamp, UrlSigner, UserId, UserKey,
         UserSeq,
     },
@@ -109,7 +109,7 @@ impl EventRow {
             text: content.text,
             metadata: content.metadata,
             mentions: from_json(content.mentions)?,
-            attachments: from_json::<Vec<FileInfo>>(content.attachments)?
+            attachments: from_json::<Vec<FileFacts>>(content.attachments)?
                 .into_iter()
                 .map(|file| signer.sign(file))
                 .collect(),

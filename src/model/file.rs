@@ -19,7 +19,7 @@ use super::{
 
 /// What is stored of a file, in its row and in its message's.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct FileInfo {
+pub struct FileFacts {
     pub id: FileId,
     pub name: String,
     pub size: i64,
@@ -30,7 +30,7 @@ pub struct FileInfo {
 #[schema(as = File)]
 pub struct SignedFile {
     #[serde(flatten)]
-    pub facts: FileInfo,
+    pub facts: FileFacts,
     /// It needs no header. Resolve it against the server's address, since it can be a bare path.
     url: String,
     url_expires_at: Timestamp,
@@ -50,7 +50,7 @@ impl UrlSigner {
         Self { key: Arc::new(key), base: base.into(), lifetime }
     }
 
-    pub fn sign(&self, facts: FileInfo) -> SignedFile {
+    pub fn sign(&self, facts: FileFacts) -> SignedFile {
         // The expiry is rounded up, so that consecutive reads give the same URL, which a browser can cache.
         let step = (self.lifetime.as_secs() as i64 / 4).max(1);
         let expires = (Timestamp::now().plus(self.lifetime).millis() / 1000 / step + 1) * step;

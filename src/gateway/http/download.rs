@@ -6,7 +6,7 @@ use std::ops::Range;
 use axum::http::{HeaderMap, HeaderName, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::FileInfo;
+use crate::model::FileFacts;
 
 /// Types that a browser displays and cannot execute, which are served inline. Any other type is served as an
 /// attachment.
@@ -44,7 +44,7 @@ pub enum RequestedRange {
     PastTheEnd,
 }
 
-pub fn headers(file: &FileInfo) -> [(HeaderName, String); 7] {
+pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
     let essence = file.content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
     let (disposition, content_type) = match essence.as_str() {
         essence if INLINE_TYPES.contains(&essence) => ("inline", essence),
@@ -73,7 +73,7 @@ pub fn headers(file: &FileInfo) -> [(HeaderName, String); 7] {
 }
 
 /// Interprets the `Range` header. Multiple ranges or a malformed range get the whole file, as RFC 9110 allows.
-pub fn wanted(request: &HeaderMap, file: &FileInfo) -> RequestedRange {
+pub fn wanted(request: &HeaderMap, file: &FileFacts) -> RequestedRange {
     let is_same = request.get(header::IF_RANGE).is_none_or(|known| *known == etag(file));
     let range = request.get(header::RANGE).filter(|_| is_same).and_then(|range| range.to_str().ok());
     match range.and_then(|range| parse_range(range, file.size as u64)) {
@@ -95,6 +95,6 @@ fn parse_range(text: &str, size: u64) -> Option<Range<u64>> {
 }
 
 /// A file never changes, so its id is a valid ETag.
-fn etag(file: &FileInfo) -> String {
+fn etag(file: &FileFacts) -> String {
     format!("\"{}\"", file.id)
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::model::{
-    ClientId, ConversationId, ConversationKey, EventType, FileId, FileInfo, Metadata, Seq, User, UserId,
+    ClientId, ConversationId, ConversationKey, EventType, FileFacts, FileId, Metadata, Seq, User, UserId,
     UserKey,
 };
 
@@ -48,7 +48,7 @@ pub struct MessageBody {
 #[derive(Default)]
 pub struct MessageLinks {
     pub mentioned: Vec<UserKey>,
-    pub files: Vec<FileInfo>,
+    pub files: Vec<FileFacts>,
     /// The number of replies in the message's thread, including this one.
     pub thread_reply_count: Option<i64>,
 }
