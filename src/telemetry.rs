@@ -17,6 +17,6 @@ pub use failure_category::FailureCategory;
 pub use logs::start_logging;
 pub use process::Usage;
 pub use recent::recent_errors;
-pub use spans::{EXPORTED, TraceParent, fail_if, follow};
+pub use spans::{EXPORTED, TraceParent, fail_if, follow, may_be_sampled};
 pub(crate) use spans::{child_span, root_span};
 pub use trace_id::TraceId;

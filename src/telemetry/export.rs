@@ -13,7 +13,7 @@ use opentelemetry_sdk::{
 };
 use prometheus::{Registry, TextEncoder};
 
-use super::metric;
+use super::{metric, spans::SAMPLED_SHARE};
 
 const SAMPLED_BY_DEFAULT: f64 = 0.01;
 const FLUSH_TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -126,5 +126,6 @@ fn tracers(protocol: Protocol, resource: Resource) -> Result<SdkTracerProvider> 
         variable("OTEL_TRACES_SAMPLER_ARG").map_or(Some(SAMPLED_BY_DEFAULT), |ratio| ratio.parse().ok());
     let ratio = ratio.filter(|ratio| (0.0..=1.0).contains(ratio));
     let ratio = ratio.context("bad OTEL_TRACES_SAMPLER_ARG: expected a share from 0 to 1")?;
-    Ok(tracers.with_sampler(Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(ratio)))).build())
+    SAMPLED_SHARE.get_or_init(|| ratio);
+    Ok(tracers.with_sampler(Sampler::ParentBased(Box::new(Sampler::AlwaysOn))).build())
 }

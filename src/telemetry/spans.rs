@@ -3,7 +3,7 @@
 //! A message moves between tasks and replicas, so each step is given its parent explicitly, as a [`TraceParent`]. The
 //! steps of a trace that is not sampled create no spans.
 
-use std::fmt;
+use std::{fmt, sync::OnceLock};
 
 use opentelemetry::{
     Context, SpanId, TraceFlags,
@@ -51,13 +51,28 @@ fn is_exported(metadata: &Metadata<'_>) -> bool {
     metadata.is_span() && metadata.target() == EXPORTED && metadata.fields().iter().all(is_allowed)
 }
 
+/// The share of requests without a `traceparent` that get a span. It is unset if the operator chose another sampler.
+///
+/// The draw is made here and not by the SDK's sampler, which runs only after the span has been built. Building a span
+/// for every send costs about 6% of throughput.
+pub(super) static SAMPLED_SHARE: OnceLock<f64> = OnceLock::new();
+
+pub fn may_be_sampled(caller: Option<TraceParent>) -> bool {
+    caller.is_some() || SAMPLED_SHARE.get().is_none_or(|share| rand::random_bool(*share))
+}
+
 /// `root_span!(name, caller, fields…)` starts a request's span, which is where the sampling decision is made. `caller`
 /// is the client's own span, if it sent a `traceparent`.
 macro_rules! root_span {
     ($name:literal, $caller:expr $(, $($field:tt)+)?) => {{
-        let span = tracing::info_span!(target: $crate::telemetry::EXPORTED, parent: None, $name, otel.kind = "server" $(, $($field)+)?);
-        $crate::telemetry::follow(&span, $caller);
-        span
+        let caller = $caller;
+        if $crate::telemetry::may_be_sampled(caller) {
+            let span = tracing::info_span!(target: $crate::telemetry::EXPORTED, parent: None, $name, otel.kind = "server" $(, $($field)+)?);
+            $crate::telemetry::follow(&span, caller);
+            span
+        } else {
+            tracing::Span::none()
+        }
     }};
 }
 pub(crate) use root_span;
