@@ -24,6 +24,10 @@ test-web *files:
 chaos seconds="60" seed="1":
     CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos
 
+# The same on a release build, under as much load as the machine takes
+chaos-long seconds="900" seed="2":
+    cargo build --locked --release && CHAOS_LOAD=$PWD/target/release/tidings CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos
+
 # Try every route with generated requests, and check the answers against the OpenAPI document
 fuzz cases="10" seed="1":
     scripts/fuzz {{ cases }} {{ seed }}

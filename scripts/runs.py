@@ -40,3 +40,13 @@ def print_table(rows: list[list[str]]) -> None:
     for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
         print("|", " | ".join(row), "|")
     print()
+
+
+def show(label: str, run: Figures) -> None:
+    times = (
+        f"{name} {run[name]['p50']:.1f} / {run[name]['p99']:.1f} / {run[name]['max']:.1f}"
+        for name in ["latency_ms", "receipt_ms", "catch_up_ms"]
+        if run[name]
+    )
+    refused = f"{run['sends_refused']:,} sends and {run['hellos_refused']:,} hellos refused"
+    print(f"{label}: {run['messages_per_second']:,.0f} messages/s", *times, refused, sep="; ")

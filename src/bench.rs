@@ -6,6 +6,8 @@
 
 mod checker;
 mod member;
+mod mix;
+mod progress;
 mod report;
 mod scoreboard;
 mod tidings;
@@ -18,7 +20,6 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use indicatif::{ProgressBar, ProgressStyle};
 use tokio::{
     task::JoinSet,
     time::{Instant, sleep, sleep_until},
@@ -27,6 +28,8 @@ use url::Url;
 
 use self::{
     member::{BenchMember, Pace},
+    mix::{MixPlan, Population},
+    progress::progress,
     report::BenchReport,
     scoreboard::Scoreboard,
     tidings::Tidings,
@@ -42,10 +45,11 @@ const DRAIN_TIME_LIMIT: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(100);
 const CONNECTING_AT_ONCE: usize = 16;
 
+/// A task for each member, which ends only if it finds a fault.
+type Members = JoinSet<Result<Infallible>>;
+
 #[derive(clap::Args)]
 pub struct BenchArguments {
-    #[command(flatten)]
-    workload: workload::Arguments,
     /// A server; with several, the users are dealt out among them [default: where `serve` would listen]
     ///
     /// xmpp://HOST:PORT drives an XMPP server for comparison. It must have the accounts u0, u1 and so on at
@@ -58,6 +62,8 @@ pub struct BenchArguments {
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    workload: workload::Arguments,
 }
 
 /// Returns the figures, as a table or as JSON.
@@ -67,9 +73,10 @@ pub async fn run(settings: &Settings, mut arguments: BenchArguments) -> Result<S
         arguments.urls.push(format!("http://{}", reachable(settings.listen)).parse()?);
     }
     let usage = ResourceUsage::new(arguments.processes)?;
-    let report = match arguments.urls.as_slice() {
-        [url] if url.scheme() == "xmpp" => drive(Xmpp::new(url, &plan)?, plan, usage).await?,
-        urls => drive(Tidings::new(urls, settings, &plan)?, plan, usage).await?,
+    let report = match (arguments.urls.as_slice(), plan.mix) {
+        ([url], None) if url.scheme() == "xmpp" => drive(Xmpp::new(url, &plan)?, plan, usage).await?,
+        (urls, None) => drive(Tidings::new(urls, settings, &plan)?, plan, usage).await?,
+        (urls, Some(mix)) => drive_mix(Tidings::new(urls, settings, &plan)?, plan, mix, usage).await?,
     };
     Ok(if arguments.json { serde_json::to_string_pretty(&report)? } else { report.to_string() })
 }
@@ -87,15 +94,36 @@ async fn drive<S: Server>(server: S, plan: BenchPlan, mut usage: ResourceUsage) 
 
     let started = Instant::now() + plan.warmup;
     let board = Arc::new(Scoreboard::new(plan, S::arrivals(&plan), started..started + plan.duration));
-    let mut running = spawn(seats.iter().zip(members), &board);
-    tokio::select! {
-        outcome = watch(&board, &mut usage) => outcome?,
-        Some(failure) = running.join_next() => match failure?? {},
-    }
+    let _running = supervise(spawn(seats.iter().zip(members), &board), &board, &mut usage).await?;
     drop(deaf);
     let report = BenchReport::new(&board, &usage, memory_before.zip(memory(&usage).await?));
     ensure!(plan.senders == 0 || report.latency_ms.is_some(), "no message completed while measuring");
     Ok(report)
+}
+
+async fn drive_mix(
+    server: Tidings,
+    plan: BenchPlan,
+    mix: MixPlan,
+    mut usage: ResourceUsage,
+) -> Result<BenchReport> {
+    let population = Arc::new(Population::new(&mix, plan.members));
+    let users = mix::connect(&server, &population).await?;
+    let started = Instant::now() + plan.warmup;
+    let board = Arc::new(Scoreboard::new(plan, Tidings::arrivals(&plan), started..started + plan.duration));
+    let running = users.into_iter().map(|user| user.run(board.clone(), mix, population.clone())).collect();
+    supervise(running, &board, &mut usage).await?;
+    let report = BenchReport::new(&board, &usage, None);
+    ensure!(report.latency_ms.is_some(), "no message completed while measuring");
+    Ok(report)
+}
+
+/// Waits for the end of the run, or for a member to find a fault. Returns the members, which are still connected.
+async fn supervise(mut running: Members, board: &Scoreboard, usage: &mut ResourceUsage) -> Result<Members> {
+    tokio::select! {
+        outcome = watch(board, usage) => outcome.map(|()| running),
+        Some(failure) = running.join_next() => match failure?? {},
+    }
 }
 
 async fn connect<S: Server>(server: &S, seats: &[Seat], device: &'static str) -> Result<Vec<S::Wire>> {
@@ -109,11 +137,7 @@ async fn connect<S: Server>(server: &S, seats: &[Seat], device: &'static str) ->
     wires
 }
 
-/// Starts a task for each member. A task ends only if it finds a fault.
-fn spawn<'a>(
-    members: impl Iterator<Item = (&'a Seat, impl wire::Wire)>,
-    board: &Arc<Scoreboard>,
-) -> JoinSet<Result<Infallible>> {
+fn spawn<'a>(members: impl Iterator<Item = (&'a Seat, impl wire::Wire)>, board: &Arc<Scoreboard>) -> Members {
     let mut running = JoinSet::new();
     let plan = board.plan;
     let began = board.window.start - board.plan.warmup;
@@ -157,17 +181,6 @@ async fn watch(board: &Scoreboard, usage: &mut ResourceUsage) -> Result<()> {
             (_, away) => bail!("{away} members had not caught up {DRAIN_TIME_LIMIT:?} after the last send"),
         }
     }
-}
-
-/// Creates a progress bar. Without a terminal, it prints one line for the step instead.
-fn progress(step: &'static str, length: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix:10} {bar:30} {pos}/{len} {msg}")
-        .expect("the template is valid");
-    let bar = ProgressBar::new(length as u64).with_style(style).with_prefix(step);
-    if bar.is_hidden() {
-        eprintln!("{step}...");
-    }
-    bar
 }
 
 #[cfg(test)]

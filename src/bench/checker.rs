@@ -18,6 +18,18 @@ impl MessageTag {
         format!("{:.<TEXT_BYTES$}", format!("{} {} ", self.place, self.number))
     }
 
+    /// The `send` frame for this message. Its `ref` is the message's number.
+    pub fn send_frame(self, conversation_id: &str) -> String {
+        // Scatter the ids like an app's random keys, which cost more to index than ascending ones. A retry gets the same
+        // id.
+        let client_id = self.number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        format!(
+            r#"{{"type":"send","ref":{},"conversation_id":"{conversation_id}","client_id":"{client_id:016x}","text":"{}"}}"#,
+            self.number,
+            self.text()
+        )
+    }
+
     pub fn read(text: &str) -> Result<Self> {
         let mut words = text.split(' ');
         let mut read =

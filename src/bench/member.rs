@@ -17,6 +17,12 @@ const SENDS_PER_WRITE: usize = 64;
 /// under light load.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
+/// When the latency of something that was due at this time starts. If it is late, that is when it was due, which avoids
+/// coordinated omission.
+pub fn start_of(due: Instant) -> Instant {
+    if due.elapsed() > TIMER_SLACK { due } else { Instant::now() }
+}
+
 pub struct BenchMember<W> {
     conversation: usize,
     place: usize,
@@ -93,13 +99,11 @@ impl<W: Wire> BenchMember<W> {
         }
     }
 
-    /// Starts a message. A late message's latency counts from `due`, which avoids coordinated omission.
     fn begin(&mut self, due: Instant) {
         if due < self.board.window.end {
-            let started = if due.elapsed() > TIMER_SLACK { due } else { Instant::now() };
             self.begun += 1;
             let stamp = MessageTag { place: self.place, number: self.begun };
-            self.board.begin(self.conversation, stamp, started);
+            self.board.begin(self.conversation, stamp, start_of(due));
             self.to_send.push(stamp);
         }
     }

@@ -1,12 +1,12 @@
 //! A run's results, as text or as JSON.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use super::{
-    scoreboard::Scoreboard,
+    scoreboard::{Request, RequestScore, Scoreboard},
     usage::{ResourceUsage, WatchedProcess},
     workload::Workload,
 };
@@ -26,6 +26,7 @@ pub struct BenchReport {
     pub latency_ms: Option<Times>,
     receipt_ms: Option<Times>,
     catch_up_ms: Option<Times>,
+    requests: BTreeMap<Request, Requests>,
     /// This counter and the next three include the warm-up.
     messages_checked: u64,
     sends_refused: u64,
@@ -42,6 +43,14 @@ pub struct Times {
     pub p50: f64,
     p99: f64,
     max: f64,
+}
+
+#[derive(Serialize)]
+struct Requests {
+    per_second: f64,
+    latency_ms: Option<Times>,
+    /// This includes the warm-up.
+    refused: u64,
 }
 
 #[derive(Serialize)]
@@ -73,6 +82,10 @@ impl BenchReport {
                     .collect(),
             })
         };
+        let requests = |(request, RequestScore { latencies, refused }): (&Request, &RequestScore)| {
+            let per_second = latencies.len() as f64 / seconds as f64;
+            (*request, Requests { per_second, latency_ms: Times::of(latencies), refused: *refused })
+        };
         Self {
             workload: plan.workload,
             connections,
@@ -80,10 +93,11 @@ impl BenchReport {
             seconds,
             offered_per_second: plan.rate,
             messages_per_second: rate,
-            deliveries_per_second: rate * plan.members as f64,
+            deliveries_per_second: score.deliveries as f64 / seconds as f64,
             latency_ms: Times::of(&score.latencies),
             receipt_ms: Times::of(&score.receipts),
             catch_up_ms: Times::of(&score.catch_ups),
+            requests: score.requests.iter().map(requests).collect(),
             messages_checked: score.completed,
             sends_refused: score.refused,
             hellos_refused: score.hellos_refused,
@@ -122,6 +136,20 @@ impl fmt::Display for BenchReport {
                 if let Some(Times { p50, p99, max }) = times {
                     line(label, format_args!("p50 {p50:.1} ms, p99 {p99:.1} ms, max {max:.1} ms"))?;
                 }
+            }
+            for (request, Requests { per_second, latency_ms, refused }) in &self.requests {
+                let label = match request {
+                    Request::ReadMark => "marks",
+                    Request::Reaction => "reactions",
+                    Request::List => "lists",
+                    Request::History => "history",
+                    Request::Crowd => "crowd",
+                };
+                let (p50, p99) = latency_ms.as_ref().map_or((0.0, 0.0), |times| (times.p50, times.p99));
+                line(
+                    label,
+                    format_args!("{per_second:.0}/s, p50 {p50:.1} ms, p99 {p99:.1} ms, {refused} refused"),
+                )?;
             }
             let Self { messages_checked, sends_refused, hellos_refused, events_resent, .. } = self;
             line(

@@ -1,11 +1,12 @@
 //! Tracks each message until every member has it, and collects the run's statistics.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 use hdrhistogram::Histogram;
 use parking_lot::{Mutex, MutexGuard};
+use serde::Serialize;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{checker::MessageTag, workload::BenchPlan};
@@ -32,7 +33,10 @@ pub struct Score {
     /// For each member who was offline, the time from the start of the window until they caught up.
     pub catch_ups: Histogram<u64>,
     pub completed_by_second: Vec<u64>,
-    /// The number of fixed-rate senders that still have messages to send, including overdue ones.
+    /// The members that the messages in `completed_by_second` reached.
+    pub deliveries: u64,
+    pub requests: BTreeMap<Request, RequestScore>,
+    /// The fixed-rate senders that still have messages to send, including overdue ones, and the unanswered requests.
     pub offering: usize,
     pub completed: u64,
     pub resent: u64,
@@ -41,8 +45,38 @@ pub struct Score {
     pub rate_limited: bool,
 }
 
+/// What the `mix` workload times besides its messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    ReadMark,
+    Reaction,
+    List,
+    History,
+    /// A message to the group of 1,000, until every member has it.
+    Crowd,
+}
+
+pub struct RequestScore {
+    /// The latencies of the requests that started within the window.
+    pub latencies: Histogram<u64>,
+    pub refused: u64,
+}
+
+impl Score {
+    fn of_request(&mut self, request: Request) -> &mut RequestScore {
+        self.requests.entry(request).or_insert_with(|| RequestScore { latencies: histogram(), refused: 0 })
+    }
+}
+
+fn histogram() -> Histogram<u64> {
+    Histogram::new(3).expect("three digits is a valid precision")
+}
+
 struct InFlightMessage {
     started: Instant,
+    members: usize,
+    is_crowd: bool,
     awaited: usize,
     seq: Option<u64>,
 }
@@ -53,8 +87,7 @@ fn record(times: &mut Histogram<u64>, since: Instant) {
 
 impl Scoreboard {
     pub fn new(plan: BenchPlan, arrivals: usize, window: Range<Instant>) -> Self {
-        let [latencies, receipts, catch_ups] =
-            [(); 3].map(|()| Histogram::new(3).expect("three digits is a valid precision"));
+        let [latencies, receipts, catch_ups] = [(); 3].map(|()| histogram());
         let score = Score {
             flights: HashMap::default(),
             given_up: HashSet::default(),
@@ -62,6 +95,8 @@ impl Scoreboard {
             receipts,
             catch_ups,
             completed_by_second: vec![0; plan.duration.as_secs() as usize],
+            deliveries: 0,
+            requests: BTreeMap::new(),
             offering: 0,
             completed: 0,
             resent: 0,
@@ -78,15 +113,51 @@ impl Scoreboard {
     }
 
     pub fn begin(&self, conversation: usize, stamp: MessageTag, started: Instant) {
-        self.score()
-            .flights
-            .insert((conversation, stamp), InFlightMessage { started, awaited: self.arrivals, seq: None });
+        let members = self.plan.members;
+        let flight = InFlightMessage { started, members, is_crowd: false, awaited: self.arrivals, seq: None };
+        self.score().flights.insert((conversation, stamp), flight);
+    }
+
+    /// Like [`Self::begin`], for a workload whose conversations differ in size.
+    pub fn begin_among(
+        &self,
+        conversation: usize,
+        stamp: MessageTag,
+        started: Instant,
+        members: usize,
+        is_crowd: bool,
+    ) {
+        let flight = InFlightMessage { started, members, is_crowd, awaited: members + 1, seq: None };
+        self.score().flights.insert((conversation, stamp), flight);
+    }
+
+    pub fn begin_request(&self) {
+        self.score().offering += 1;
+    }
+
+    pub fn request_answered(&self, request: Request, started: Instant) {
+        let mut score = self.score();
+        score.offering -= 1;
+        if self.window.contains(&started) {
+            record(&mut score.of_request(request).latencies, started);
+        }
+    }
+
+    pub fn request_refused(&self, request: Request, rate_limited: bool) {
+        let mut score = self.score();
+        score.offering -= 1;
+        score.of_request(request).refused += 1;
+        score.rate_limited |= rate_limited;
     }
 
     pub fn answered(&self, conversation: usize, stamp: MessageTag, seq: u64) -> Result<()> {
         {
             let mut score = self.score();
-            let started = score.flights.get(&(conversation, stamp)).map(|flight| flight.started);
+            let started = score
+                .flights
+                .get(&(conversation, stamp))
+                .filter(|flight| !flight.is_crowd)
+                .map(|flight| flight.started);
             if let Some(started) = started.filter(|started| self.window.contains(started)) {
                 record(&mut score.receipts, started);
             }
@@ -104,17 +175,22 @@ impl Scoreboard {
         };
         ensure!(flight.seq.is_none() || flight.seq == seq, "REPEATED: one message has two seqs");
         (flight.seq, flight.awaited) = (seq, flight.awaited - 1);
-        if flight.awaited == 0 {
-            let started = flight.started;
-            let now = Instant::now();
-            score.flights.remove(&key);
-            score.completed += 1;
-            if self.window.contains(&now) {
-                score.completed_by_second[(now - self.window.start).as_secs() as usize] += 1;
-            }
-            if self.window.contains(&started) {
-                record(&mut score.latencies, started);
-            }
+        let &mut InFlightMessage { started, members, is_crowd, awaited: 0, .. } = flight else {
+            return Ok(());
+        };
+        let now = Instant::now();
+        score.flights.remove(&key);
+        score.completed += 1;
+        if self.window.contains(&now) && !is_crowd {
+            score.completed_by_second[(now - self.window.start).as_secs() as usize] += 1;
+            score.deliveries += members as u64;
+        }
+        if self.window.contains(&started) {
+            let times =
+                if is_crowd { &mut score.of_request(Request::Crowd).latencies } else { &mut score.latencies };
+            record(times, started);
+        }
+        if self.plan.rate.is_none() {
             self.completion(conversation, stamp.place).notify_one();
         }
         Ok(())

@@ -1,14 +1,18 @@
 //! The Tidings adapter: creates a run's users and conversations through the API, and connects them.
 
+mod frames;
 mod socket;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use serde_json::json;
 use url::Url;
+
+pub use frames::{Event, Frame};
+pub use socket::open_socket;
 
 use self::socket::TidingsWire;
 use super::{
@@ -21,7 +25,7 @@ use crate::{
     model::{Kind, random_token},
 };
 
-const REQUESTS_AT_ONCE: usize = 8;
+pub const REQUESTS_AT_ONCE: usize = 8;
 /// How many members one request can add to a channel, unless `limits.group_members` has been lowered.
 const MEMBERS_PER_REQUEST: usize = 1000;
 /// Longer than the longest run.
@@ -30,17 +34,25 @@ const TOKEN_SECONDS: u64 = 2 * 86_400;
 /// Replicas of one installation.
 pub struct Tidings {
     replicas: Vec<Api>,
+    /// Where a member may reconnect to. It is empty unless the plan allows that.
+    fallbacks: Arc<[Url]>,
     ack_delay: Duration,
 }
 
 impl Tidings {
     pub fn new(urls: &[Url], settings: &Settings, plan: &BenchPlan) -> Result<Self> {
         let replicas =
-            urls.iter().map(|url| Api::new(root(url.clone())?, settings)).collect::<Result<_>>()?;
-        Ok(Self { replicas, ack_delay: plan.ack_delay })
+            urls.iter().map(|url| Api::new(root(url.clone())?, settings)).collect::<Result<Vec<_>>>()?;
+        let fallbacks = replicas.iter().filter(|_| plan.reconnects).map(|api| api.root.clone()).collect();
+        Ok(Self { replicas, fallbacks, ack_delay: plan.ack_delay })
     }
 
-    async fn create(&self, kind: Kind, id: &str, users: &[String]) -> Result<()> {
+    /// Deals connections out among the replicas by any number, as a load balancer would.
+    pub fn replica(&self, number: usize) -> &Api {
+        &self.replicas[number % self.replicas.len()]
+    }
+
+    pub async fn create(&self, kind: Kind, id: &str, users: &[String]) -> Result<()> {
         let api = &self.replicas[0];
         let mut parts = users.chunks(if kind == Kind::Channel { MEMBERS_PER_REQUEST } else { usize::MAX });
         let conversation = json!({"kind": kind, "id": id, "members": parts.next()});
@@ -51,7 +63,7 @@ impl Tidings {
         Ok(())
     }
 
-    async fn token(&self, user: &str) -> Result<String> {
+    pub async fn token(&self, user: &str) -> Result<String> {
         let api = &self.replicas[0];
         let lifetime = json!({"ttl_seconds": TOKEN_SECONDS});
         let issued = api.post(api.route(&["v1", "users", user, "tokens"]), &lifetime).await?;
@@ -90,10 +102,9 @@ impl Server for Tidings {
         seats
     }
 
-    /// Spreads each conversation's members over the replicas, as a load balancer would.
     async fn connect(&self, seat: &Seat, device: &'static str) -> Result<TidingsWire> {
-        let replica = &self.replicas[(seat.conversation + seat.place) % self.replicas.len()];
-        TidingsWire::open(&replica.root, seat, device, self.ack_delay).await
+        let root = &self.replica(seat.conversation + seat.place).root;
+        TidingsWire::open(root, self.fallbacks.clone(), seat, device, self.ack_delay).await
     }
 
     async fn resident_bytes(&self) -> Result<u64> {

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use clap::{ValueEnum, value_parser};
 use serde::Serialize;
 
+use super::mix::{self, MixPlan, Population};
 use crate::model::Kind;
 
 const USERS_MAX: usize = 1_000_000;
@@ -25,6 +26,8 @@ pub enum Workload {
     Idle,
     /// 100 groups of 101, of which one sends; the rest are away for the warm-up, and then return at once
     Storm,
+    /// 500 users in overlapping chats and groups, with read marks, reactions and reads, at 500 messages a second
+    Mix,
 }
 
 #[derive(clap::Args)]
@@ -38,7 +41,7 @@ pub struct Arguments {
     /// Seconds to run before measuring [default: 3, or 10 for storm]
     #[arg(long, value_parser = value_parser!(u32).range(..=3600))]
     warmup: Option<u32>,
-    /// Offer this many messages a second in all, whatever becomes of earlier ones [storm: 20]
+    /// Offer this many messages a second in all, whatever becomes of earlier ones [storm: 20, mix: 500]
     ///
     /// Latency counts from when a message was due. One that is refused is counted, and not sent again.
     #[arg(long, value_parser = value_parser!(u32).range(1..=1_000_000))]
@@ -46,7 +49,7 @@ pub struct Arguments {
     /// How many pairs, groups or channels
     #[arg(long, value_parser = value_parser!(u32).range(1..=100_000))]
     conversations: Option<u32>,
-    /// Members of each group or channel
+    /// Members of each group or channel; for mix, leave out the groups that have more
     #[arg(long, value_parser = value_parser!(u32).range(2..=100_000))]
     members: Option<u32>,
     /// Give this many users a second device, which connects and never reads
@@ -55,6 +58,11 @@ pub struct Arguments {
     /// Let an ack wait this many milliseconds for later events, or for a send to travel with
     #[arg(long, default_value_t = 0, value_parser = value_parser!(u32).range(..=5000))]
     ack_ms: u32,
+    /// Outlast faults: reconnect to any --url, resume, and repeat unanswered sends
+    #[arg(long, conflicts_with = "rate")]
+    reconnect: bool,
+    #[command(flatten)]
+    mix: mix::Arguments,
 }
 
 #[derive(Clone, Copy)]
@@ -70,6 +78,9 @@ pub struct BenchPlan {
     pub rate: Option<u32>,
     pub warmup: Duration,
     pub duration: Duration,
+    pub reconnects: bool,
+    pub mix: Option<MixPlan>,
+    users: usize,
 }
 
 impl Arguments {
@@ -81,13 +92,15 @@ impl Arguments {
             Workload::Channel => (Kind::Channel, 10, 100, 4, None),
             Workload::Idle => (Kind::Direct, 2500, 2, 0, None),
             Workload::Storm => (Kind::Group, 100, 101, 1, Some(20)),
+            Workload::Mix => (Kind::Group, 0, 100, 0, Some(500)),
         };
         let (warmup, seconds) = if self.workload == Workload::Storm { (10, 30) } else { (3, 10) };
         let members = self.members.unwrap_or(members) as usize;
-        let plan = BenchPlan {
+        let conversations = self.conversations.unwrap_or(conversations) as usize;
+        let mut plan = BenchPlan {
             workload: self.workload,
             kind,
-            conversations: self.conversations.unwrap_or(conversations) as usize,
+            conversations,
             members,
             senders: members.min(senders),
             deaf: self.deaf,
@@ -95,7 +108,24 @@ impl Arguments {
             rate: self.rate.or(rate),
             warmup: Duration::from_secs(self.warmup.unwrap_or(warmup).into()),
             duration: Duration::from_secs(self.seconds.unwrap_or(seconds).into()),
+            reconnects: self.reconnect,
+            mix: None,
+            users: conversations * members,
         };
+        let is_closed_loop = matches!(self.workload, Workload::Direct | Workload::Group);
+        ensure!(is_closed_loop || !self.reconnect, "--reconnect is for direct and group");
+        if self.workload == Workload::Mix {
+            ensure!(
+                (conversations, self.deaf, self.ack_ms) == (0, 0, 0),
+                "mix takes no --conversations, --deaf or --ack-ms"
+            );
+            let mix = self.mix.plan()?;
+            let population = Population::new(&mix, members);
+            (plan.mix, plan.users, plan.conversations) =
+                (Some(mix), population.users, population.chats.len());
+            return Ok(plan);
+        }
+        ensure!(self.mix == mix::Arguments::default(), "--users, --marks and the like are for mix");
         ensure!(kind != Kind::Direct || members == 2, "--members is for group, channel and storm");
         ensure!(senders > 0 || plan.rate.is_none(), "idle sends nothing, so it takes no --rate");
         ensure!(plan.users() <= USERS_MAX, "that makes {} users; the limit is {USERS_MAX}", plan.users());
@@ -106,7 +136,7 @@ impl Arguments {
 
 impl BenchPlan {
     pub fn users(&self) -> usize {
-        self.conversations * self.members
+        self.users
     }
 
     pub fn all_senders(&self) -> usize {
@@ -132,6 +162,8 @@ impl BenchPlan {
             members: None,
             deaf: 0,
             ack_ms: 0,
+            reconnect: false,
+            mix: mix::Arguments::default(),
         }
         .plan()
         .unwrap()

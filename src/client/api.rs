@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::RequestBuilder;
+use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use url::Url;
 
@@ -15,6 +15,7 @@ use crate::{
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub struct Api {
     pub root: Url,
     admin_key: Secret,
@@ -57,6 +58,11 @@ impl Api {
     /// Like `post`, but does not parse the response, which may be empty.
     pub async fn submit(&self, url: Url, body: &Value) -> Result<String> {
         self.call(self.http.post(url).json(body)).await
+    }
+
+    /// Starts a request with a user's token in place of the admin key. `path` must already be percent-encoded.
+    pub fn as_user(&self, token: &str, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.root)).bearer_auth(token)
     }
 
     fn parse(&self, text: &str) -> Result<Value> {

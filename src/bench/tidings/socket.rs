@@ -1,16 +1,16 @@
 //! A WebSocket that behaves as a real client's does: it sends with a `client_id`, drops resends, acknowledges
 //! events once it has handled them, and resumes where it left off.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{FutureExt, SinkExt, StreamExt};
-use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_tungstenite::tungstenite::{self, Message};
 use url::Url;
 
+use super::frames::{Event, Frame, Text};
 use crate::{
     bench::{
         checker::{Checker, MessageTag},
@@ -19,9 +19,18 @@ use crate::{
     client::{CONNECT_TIME_LIMIT, Socket, connect_socket},
 };
 
+const RESET: &str = "LOST: the server reset a connection, so the database has lost commits";
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+const RECONNECT_TIME_LIMIT: Duration = Duration::from_secs(120);
+
 pub struct TidingsWire {
     socket: Socket,
     root: Url,
+    fallbacks: Arc<[Url]>,
+    /// Whether the connection has been lost. The next write mends it.
+    is_lost: bool,
+    /// The sends to repeat on a new connection.
+    unanswered: Vec<MessageTag>,
     token: String,
     device: &'static str,
     conversation_id: String,
@@ -33,43 +42,10 @@ pub struct TidingsWire {
     catching_up_to: Option<u64>,
 }
 
-/// The fields that the benchmark reads, from any type of frame.
-#[derive(Deserialize)]
-struct ReceivedFrame<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    #[serde(default, borrow)]
-    items: Vec<ReceivedEvent<'a>>,
-    message: Option<Text<'a>>,
-    #[serde(rename = "ref")]
-    number: Option<u64>,
-    code: Option<&'a str>,
-    retry_after: Option<u64>,
-    head: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct ReceivedEvent<'a> {
-    user_seq: Option<u64>,
-    #[serde(borrow)]
-    data: Data<'a>,
-}
-
-#[derive(Deserialize)]
-struct Data<'a> {
-    #[serde(borrow)]
-    message: Text<'a>,
-}
-
-#[derive(Deserialize)]
-struct Text<'a> {
-    seq: u64,
-    text: &'a str,
-}
-
 enum Greeting {
     Ready(Box<Socket>, u64),
     Later(Duration, String),
+    Reset,
 }
 
 async fn greet(root: &Url, token: &str, device: &str, after: Option<u64>) -> Result<Greeting> {
@@ -80,30 +56,87 @@ async fn greet(root: &Url, token: &str, device: &str, after: Option<u64>) -> Res
     let answer = answer.context("the server closed a connection")??.into_text()?;
     let refusal = || format!("the server refused a connection: {answer}");
     match serde_json::from_str(&answer)? {
-        ReceivedFrame { kind: "ready", head: Some(head), .. } => Ok(Greeting::Ready(Box::new(socket), head)),
-        ReceivedFrame { retry_after: Some(seconds), .. } => {
+        Frame { kind: "ready", reset: true, .. } => Ok(Greeting::Reset),
+        Frame { kind: "ready", head: Some(head), .. } => Ok(Greeting::Ready(Box::new(socket), head)),
+        Frame { retry_after: Some(seconds), .. } => {
             Ok(Greeting::Later(Duration::from_secs(seconds), refusal()))
         }
         _ => bail!(refusal()),
     }
 }
 
+/// Connects a new device. Returns its socket and the head of its timeline.
+pub async fn open_socket(root: &Url, token: &str, device: &str) -> Result<(Socket, u64)> {
+    match greet(root, token, device, None).await? {
+        Greeting::Ready(socket, head) => Ok((*socket, head)),
+        Greeting::Later(_, refusal) => bail!(refusal),
+        Greeting::Reset => bail!(RESET),
+    }
+}
+
 impl TidingsWire {
-    pub async fn open(root: &Url, seat: &Seat, device: &'static str, ack_delay: Duration) -> Result<Self> {
-        match greet(root, &seat.login, device, None).await? {
-            Greeting::Later(_, refusal) => bail!(refusal),
-            Greeting::Ready(socket, head) => Ok(Self {
-                socket: *socket,
-                root: root.clone(),
-                token: seat.login.clone(),
-                device,
-                conversation_id: seat.address.clone(),
-                checker: Checker::new(head),
-                ack_delay,
-                ack_due: None,
-                catching_up_to: None,
-            }),
+    /// After a lost connection it tries the servers in `fallbacks`. With none, a lost connection fails the run.
+    pub async fn open(
+        root: &Url,
+        fallbacks: Arc<[Url]>,
+        seat: &Seat,
+        device: &'static str,
+        ack_delay: Duration,
+    ) -> Result<Self> {
+        let (socket, head) = open_socket(root, &seat.login, device).await?;
+        Ok(Self {
+            socket,
+            root: root.clone(),
+            fallbacks,
+            is_lost: false,
+            unanswered: Vec::new(),
+            token: seat.login.clone(),
+            device,
+            conversation_id: seat.address.clone(),
+            checker: Checker::new(head),
+            ack_delay,
+            ack_due: None,
+            catching_up_to: None,
+        })
+    }
+
+    fn lose_connection(&mut self, cause: anyhow::Error) -> Result<()> {
+        self.is_lost = true;
+        if self.fallbacks.is_empty() { Err(cause) } else { Ok(()) }
+    }
+
+    /// Connects to any of the servers, and resumes after the last event.
+    async fn mend_connection(&mut self) -> Result<()> {
+        let give_up_at = Instant::now() + RECONNECT_TIME_LIMIT;
+        while Instant::now() < give_up_at {
+            sleep(RECONNECT_PAUSE.mul_f64(rand::random())).await;
+            let root = &self.fallbacks[rand::random_range(..self.fallbacks.len())];
+            match greet(root, &self.token, self.device, Some(self.checker.user_seq)).await {
+                Ok(Greeting::Ready(socket, _)) => {
+                    (self.socket, self.is_lost) = (*socket, false);
+                    return Ok(());
+                }
+                Ok(Greeting::Reset) => bail!(RESET),
+                Ok(Greeting::Later(..)) | Err(_) => {}
+            }
         }
+        bail!("no server took a connection in {RECONNECT_TIME_LIMIT:?}")
+    }
+
+    async fn write_frames(&mut self, stamps: &[MessageTag]) -> Result<()> {
+        let acks = self.ack_due.take_if(|due| !stamps.is_empty() || *due <= Instant::now()).is_some();
+        if acks {
+            self.socket
+                .feed(format!(r#"{{"type":"ack","user_seq":{}}}"#, self.checker.user_seq).into())
+                .await?;
+        }
+        for stamp in stamps {
+            self.socket.feed(stamp.send_frame(&self.conversation_id).into()).await?;
+        }
+        if acks || !stamps.is_empty() {
+            self.socket.flush().await?;
+        }
+        Ok(())
     }
 
     fn hear(
@@ -111,14 +144,17 @@ impl TidingsWire {
         packet: Option<tungstenite::Result<Message>>,
         heard: &mut Vec<Received>,
     ) -> Result<()> {
-        let text = match packet.context("the server closed a connection")?? {
-            Message::Text(text) => text,
-            Message::Close(frame) => bail!("the server closed a connection: {frame:?}"),
-            _ => return Ok(()),
+        let text = match packet {
+            Some(Ok(Message::Text(text))) => text,
+            Some(Ok(Message::Close(_)) | Err(_)) | None => {
+                return self.lose_connection(anyhow!("the server closed a connection: {packet:?}"));
+            }
+            Some(Ok(_)) => return Ok(()),
         };
         match serde_json::from_str(&text).with_context(|| format!("unexpected frame: {text}"))? {
-            ReceivedFrame { kind: "events", items, .. } => {
-                for ReceivedEvent { user_seq, data: Data { message } } in items {
+            Frame { kind: "events", items, .. } => {
+                for Event { user_seq, data, .. } in items {
+                    let message = data.message.context("MANGLED: an event that is not a message")?;
                     let stamp = MessageTag::read(message.text)?;
                     let seq = Some(message.seq);
                     let is_new = self.checker.admit(user_seq, seq, stamp)?;
@@ -128,17 +164,21 @@ impl TidingsWire {
                     }
                 }
             }
-            ReceivedFrame { kind: "sent", message: Some(Text { seq, text }), .. } => {
-                heard.push(Received::Receipt { stamp: MessageTag::read(text)?, seq });
+            Frame { kind: "sent", message: Some(Text { seq, text }), .. } => {
+                let stamp = MessageTag::read(text)?;
+                self.unanswered.retain(|sent| *sent != stamp);
+                heard.push(Received::Receipt { stamp, seq });
             }
-            ReceivedFrame {
-                kind: "error", number: Some(number), retry_after: Some(seconds), code, ..
-            } => {
+            Frame { kind: "error", number: Some(number), retry_after: Some(seconds), code, .. } => {
                 let retry_after = Duration::from_secs(seconds);
                 let rate_limited = code == Some("rate_limited");
+                self.unanswered.retain(|sent| sent.number != number);
                 heard.push(Received::Refusal { number, retry_after, rate_limited });
             }
-            ReceivedFrame { kind: "error", .. } => bail!("the server refused a frame: {text}"),
+            Frame { kind: "error", retry_after: Some(_), .. } => {
+                return self.lose_connection(anyhow!("the server refused a frame: {text}"));
+            }
+            Frame { kind: "error", .. } => bail!("the server refused a frame: {text}"),
             _ => {}
         }
         Ok(())
@@ -155,7 +195,7 @@ impl Wire for TidingsWire {
             Some(due) => timeout_at(due, self.socket.next()).await.ok(),
             None => Some(self.socket.next().await),
         };
-        while let Some(packet) = next {
+        while let Some(packet) = next.filter(|_| !self.is_lost) {
             self.hear(packet, heard)?;
             next = self.socket.next().now_or_never();
         }
@@ -163,26 +203,15 @@ impl Wire for TidingsWire {
     }
 
     async fn write(&mut self, stamps: &[MessageTag]) -> Result<()> {
-        let acks = self.ack_due.take_if(|due| !stamps.is_empty() || *due <= Instant::now()).is_some();
-        if acks {
-            self.socket
-                .feed(format!(r#"{{"type":"ack","user_seq":{}}}"#, self.checker.user_seq).into())
-                .await?;
+        if !self.fallbacks.is_empty() {
+            self.unanswered.extend(stamps);
         }
-        for stamp in stamps {
-            // Scatter the ids like an app's random keys, which cost more to index than ascending ones. A retry gets the
-            // same id.
-            let client_id = stamp.number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-            let frame = format!(
-                r#"{{"type":"send","ref":{},"conversation_id":"{}","client_id":"{client_id:016x}","text":"{}"}}"#,
-                stamp.number,
-                self.conversation_id,
-                stamp.text()
-            );
-            self.socket.feed(frame.into()).await?;
+        if !self.is_lost {
+            self.write_frames(stamps).await.or_else(|cause| self.lose_connection(cause))?;
         }
-        if acks || !stamps.is_empty() {
-            self.socket.flush().await?;
+        while self.is_lost {
+            self.mend_connection().await?;
+            self.write_frames(&self.unanswered.clone()).await.or_else(|cause| self.lose_connection(cause))?;
         }
         Ok(())
     }
@@ -196,6 +225,7 @@ impl Wire for TidingsWire {
                 Greeting::Later(retry_after, _) => {
                     sleep(retry_after.mul_f64(rand::random_range(1.0..2.0))).await
                 }
+                Greeting::Reset => bail!(RESET),
                 Greeting::Ready(socket, head) => {
                     return Ok((Self { socket: *socket, catching_up_to: Some(head), ..self }, refusals));
                 }

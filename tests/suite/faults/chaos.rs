@@ -2,18 +2,23 @@
 //! and MySQL fails over with and without a loss of commits.
 //!
 //! `CHAOS_SEED` chooses the faults and the traffic, though not how they interleave. `CHAOS_SECONDS` is the length.
+//! `CHAOS_LOAD` is the path of a release build, which then serves, and adds as much load as the machine takes.
 
 mod cast;
 mod checker;
 mod history;
+mod load;
 mod nemesis;
 
-use std::time::{Duration, Instant};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::join_all;
 use rand::{SeedableRng, rngs::StdRng};
 
-use self::{cast::Cast, checker::Verdict, nemesis::World};
+use self::{cast::Cast, checker::Verdict, load::Load, nemesis::World};
 use crate::support::*;
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -30,8 +35,10 @@ async fn nothing_is_lost_stored_twice_out_of_order_or_leaked() {
     println!("seed {seed}, {seconds} s, the sweep {}", if sweep { "on" } else { "off" });
     let rng = |stream: usize| StdRng::seed_from_u64(seed << 8 | stream as u64);
 
-    let mut world = World::start(sweep).await;
+    let release_build = std::env::var_os("CHAOS_LOAD").map(PathBuf::from);
+    let mut world = World::start(sweep, release_build.as_deref()).await;
     let cast = Cast::gather(&world).await;
+    let load = if release_build.is_some() { Some(Load::start(&world, seconds).await) } else { None };
     let users = cast.users.len();
     let devices = join_all((0..2 * users).map(|device| cast.listen(device, rng(100 + device))));
     let play = async {
@@ -42,6 +49,12 @@ async fn nothing_is_lost_stored_twice_out_of_order_or_leaked() {
         };
         let senders = join_all((0..users).map(|user| cast.talk(user, rng(10 + user))));
         let (faults, ..) = tokio::join!(faults, senders, cast.reshuffle(rng(1)));
+        if let Some(load) = load {
+            println!(
+                "{faults} faults; the load driver checked {} acknowledged messages",
+                load.finish(&world).await
+            );
+        }
         world.await_well().await;
         let epoch = world.replicas[0].status().await["epoch"].take();
         eventually("every device to be in the last epoch", async || cast.is_wholly_in(&epoch)).await;

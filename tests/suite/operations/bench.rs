@@ -8,7 +8,10 @@ use crate::support::*;
 
 async fn bench(server: &Server, arguments: &str) -> Result<String, String> {
     let mut command = server.store.command();
-    command.args(["bench", "--url", &format!("http://{}", server.address()), "--conversations", "2"]);
+    command.args(["bench", "--url", &format!("http://{}", server.address())]);
+    if !arguments.starts_with("mix") {
+        command.args(["--conversations", "2"]);
+    }
     finish(command.args(arguments.split(' ')).stderr(Stdio::piped())).await
 }
 
@@ -30,6 +33,7 @@ async fn each_workload_counts_what_the_database_holds() {
         ("light --rate 20 --warmup 0", json!({"messages_checked": 40})),
         ("group --members 40 --warmup 0 --ack-ms 100", json!({"connections": 80})),
         ("channel --members 40 --warmup 0", json!({"workload": "channel"})),
+        ("mix --users 20 --rate 20 --warmup 0", json!({"connections": 20, "conversations": 24})),
         ("storm --members 6 --warmup 1", json!({"messages_checked": 60})),
     ] {
         let figures = figures(&server, workload).await;
@@ -44,6 +48,40 @@ async fn each_workload_counts_what_the_database_holds() {
         let report = bench(&server, "idle --seconds 1 --warmup 0").await.unwrap();
         assert!(report.contains("KiB a connection") && report.contains("\ndriver "), "{report}");
     }
+}
+
+#[tokio::test]
+async fn the_mix_marks_reacts_and_reads_on_the_socket_and_over_http() {
+    let server = Server::start().await;
+    let changes =
+        async |kind: &str| server.metric(&format!(r#"tidings_writer_changes_total{{kind="{kind}"}}"#)).await;
+    for (transport, has_http_marks) in [("socket", false), ("http", true)] {
+        let before = [changes("read_mark").await, changes("amendment").await];
+        let mix = format!(
+            "mix --users 10 --members 2 --rate 20 --warmup 1 --reactions 0.5 --reads 1 --marks-over {transport}"
+        );
+        let requests = figures(&server, &mix).await["requests"].take();
+        for request in ["read_mark", "reaction", "list", "history"] {
+            assert!(requests[request]["per_second"].as_f64() > Some(0.0), "{request} in {requests}");
+        }
+        assert!(changes("read_mark").await > before[0] && changes("amendment").await > before[1]);
+        assert_eq!(server.metrics().await.keys().any(|series| series.contains("{c}/read")), has_http_marks);
+    }
+}
+
+#[tokio::test]
+async fn with_reconnect_a_run_outlasts_a_crash_and_still_counts_each_message_once() {
+    let mut server = Server::alone(&[("LISTEN", &format!("127.0.0.1:{}", free_port()))]).await;
+    let mut command = server.store.command();
+    command.args(["bench", "--url", &format!("http://{}", server.address())]);
+    command.args("direct --conversations 2 --reconnect --warmup 0 --seconds 4 --json".split(' '));
+    let crash = async {
+        eventually("some messages", async || stored(&server).await > 0).await;
+        server.crash_and_restart().await;
+    };
+    let (report, ()) = tokio::join!(finish(command.stderr(Stdio::piped())), crash);
+    let figures: Value = serde_json::from_str(&report.unwrap()).unwrap();
+    assert_eq!(figures["messages_checked"], stored(&server).await);
 }
 
 #[tokio::test]
@@ -62,6 +100,10 @@ async fn a_run_that_makes_no_sense_is_refused_before_it_makes_anything() {
     for (arguments, cause) in [
         ("direct --members 3", "--members is for"),
         ("idle --rate 5", "takes no --rate"),
+        ("direct --marks 1", "are for mix"),
+        ("mix --deaf 1", "mix takes no"),
+        ("mix --reads 2", "from 0 to 1"),
+        ("channel --reconnect", "is for direct and group"),
         ("direct --deaf 5", "4 users"),
         ("--process mysql", "mysql=1234"),
         ("--process mysql=0", "no such process"),

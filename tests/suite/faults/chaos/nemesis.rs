@@ -3,6 +3,7 @@
 use std::{
     cell::Cell,
     net::SocketAddr,
+    path::Path,
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
@@ -22,7 +23,11 @@ use crate::support::*;
 
 const REPLICAS: usize = 3;
 /// A replica that is to be killed dies at one of these if it gets there first.
-const POINTS: [&str; 10] = [
+const POINTS: [&str; 14] = [
+    "forward.before_queue",
+    "forward.before_reply",
+    "forward.before_answer",
+    "send.before_timelines",
     "send.before_commit",
     "send.after_commit",
     "change.after_commit",
@@ -92,10 +97,12 @@ pub struct World {
     redis: Service,
     rabbitmq: Service,
     opensearch: Proxy,
+    is_under_load: bool,
 }
 
 impl World {
-    pub async fn start(sweep: bool) -> Self {
+    /// For a run under load, the replicas run `release_build` in place of the test's own binary.
+    pub async fn start(sweep: bool, release_build: Option<&Path>) -> Self {
         let opensearch = Proxy::to(service_url("OPENSEARCH_URL").trim_start_matches("http://")).await;
         let (mysql, redis, rabbitmq) = tokio::join!(Service::mysql(), Service::redis(), Service::rabbitmq());
         let store = Store::mysql_at(&mysql.url()).await;
@@ -105,16 +112,39 @@ impl World {
             ("OPENSEARCH_URL", &*format!("http://{}", opensearch.address)),
             ("SEARCH__ENABLED", "true"),
             ("PUSH__SWEEP", &*sweep.to_string()),
+            ("DATABASE__FORWARDING", "always"),
             // Short enough for a fault to outlast each of them.
             ("OUTBOX__LEASE_SECONDS", "3"),
             ("PUSH__HEARTBEAT_SECONDS", "3"),
             ("PUSH__RESEND_SECONDS", "2"),
             ("LIMITS__UNACKED_EVENTS", "64"),
         ];
-        let replicas = join_all((0..REPLICAS).map(|_| Server::on(store.clone(), &settings))).await;
+        let start = async |_| match release_build {
+            None => Server::on(store.clone(), &settings).await,
+            // The load driver knows the replicas by their ports, so those must survive a restart.
+            Some(program) => {
+                let listen = format!("127.0.0.1:{}", free_port());
+                let settings = [&settings[..], &[("LISTEN", &listen)]].concat();
+                Server::of_program(program.into(), store.clone(), &settings).await
+            }
+        };
+        let replicas = join_all((0..REPLICAS).map(start)).await;
+        let is_under_load = release_build.is_some();
         let addresses = replicas.iter().map(|replica| Cell::new(replica.address())).collect();
         let (losses, copy, former_primary) = Default::default();
-        Self { replicas, addresses, losses, store, mysql, copy, former_primary, redis, rabbitmq, opensearch }
+        Self {
+            replicas,
+            addresses,
+            losses,
+            store,
+            mysql,
+            copy,
+            former_primary,
+            redis,
+            rabbitmq,
+            opensearch,
+            is_under_load,
+        }
     }
 
     /// Deals faults from a shuffled deck of all of them, two at a time. Heals each pair, and returns the count.
@@ -122,15 +152,19 @@ impl World {
         let started = Instant::now();
         let mut deck = Vec::new();
         let mut count = 0;
+        // Under load the faults are shorter and come sooner, so that a run has hundreds.
+        let [calm_max, fault_max] = if self.is_under_load { [2500, 2000] } else { [3000, 5000] };
         while started.elapsed() < length {
-            sleep(Duration::from_millis(rng.random_range(500..3000))).await;
+            sleep(Duration::from_millis(rng.random_range(500..calm_max))).await;
             if deck.is_empty() {
                 let services = [Victim::MySql, Victim::Redis, Victim::OpenSearch, Victim::RabbitMq];
                 let victims = services.into_iter().chain((0..REPLICAS).map(Victim::Replica));
                 deck.extend(victims.flat_map(|victim| [(victim, Harm::Kill), (victim, Harm::Freeze)]));
                 deck.shuffle(&mut rng);
                 // Near the top, so that a run of a minute has both.
-                for failover in [Harm::Switchover, Harm::LossyFailover] {
+                // The load driver cannot tell which of its messages a lossy failover is allowed to take.
+                let lossy = (!self.is_under_load).then_some(Harm::LossyFailover);
+                for failover in [Harm::Switchover].into_iter().chain(lossy) {
                     deck.insert(deck.len() - rng.random_range(0..3), (Victim::MySql, failover));
                 }
             }
@@ -143,7 +177,7 @@ impl World {
             for &fault in &faults {
                 self.harm(fault, POINTS.choose(&mut rng).unwrap()).await;
             }
-            sleep(Duration::from_millis(rng.random_range(500..5000))).await;
+            sleep(Duration::from_millis(rng.random_range(500..fault_max))).await;
             faults.sort();
             for fault in faults {
                 self.heal(fault).await;
@@ -154,6 +188,11 @@ impl World {
 
     /// Waits for the outbox to drain, with no job dead and no replica restarted to get there.
     pub async fn await_well(&mut self) {
+        if self.is_under_load {
+            let pending = "SELECT COUNT(*) FROM outbox WHERE state < 3";
+            eventually_within(15 * PATIENCE, "the backlog", async || self.store.number(pending).await == 0)
+                .await;
+        }
         for replica in &mut self.replicas {
             assert!(replica.is_running(), "a replica ended by itself");
             eventually("readiness", async || replica.client("").get("/readyz").await.status == 200).await;
@@ -183,7 +222,9 @@ impl World {
                 let replica = &mut self.replicas[index];
                 assert!(replica.is_running(), "a replica ended by itself");
                 let armed = replica.arm(point, Fault::Abort);
-                let _ = tokio::time::timeout(Duration::from_millis(500), armed.reached()).await;
+                // A release build has no fault points.
+                let patience = Duration::from_millis(if self.is_under_load { 0 } else { 500 });
+                let _ = tokio::time::timeout(patience, armed.reached()).await;
                 replica.kill().await;
                 self.addresses[index].set(replica.address());
             }
