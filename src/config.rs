@@ -152,8 +152,19 @@ table! {
         connections: Count = Count::new(8),
         send_queue: Count = Count::new(4096),
         batch_rows: Count = Count::new(4096),
+        forwarding: Forwarding = Forwarding::Auto,
         accept_commit_loss: bool = false,
     }
+}
+
+/// When a replica forwards its batches to the replica that holds the writer lease.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Forwarding {
+    /// From when it is busy and MySQL reports lock waits, until it is no longer busy.
+    Auto,
+    Always,
+    Never,
 }
 
 table! {

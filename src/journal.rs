@@ -18,10 +18,11 @@ pub use inspect::{
 };
 pub use read::{
     AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageSet, OwnReaction,
-    SearchableMessage, SendKey, SeqRange, StreamPositions, addressed_events, channel_log, channel_visibility,
-    earlier_sends, event_count, event_page, events_at, has_reacted, last_seqs, last_visible, message_page,
-    messages_at, not_yet_erased, reactions_by, reactions_to, searchable_messages, searchable_messages_after,
-    sent_by, seq_of_client_id, stored_messages, stream_positions, unread, visible_message,
+    SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread, UnreadRange,
+    addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page, events_at,
+    has_reacted, last_seqs, last_visible, message_page, messages_at, not_yet_erased, reactions_by,
+    reactions_to, searchable_messages, searchable_messages_after, sent_by, seq_of_client_id, stored_messages,
+    stream_positions, unread, visible_message,
 };
 pub use recipients::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients, recipients_of};
 pub use timeline::{
@@ -31,5 +32,6 @@ pub use timeline::{
 pub use visibility::{IS_LIVE, floor, live_members};
 pub use write::{
     Amendment, Appender, Change, EventContent, Heads, LockWaiting, MessageBody, MessageLinks, NewEvent,
-    NewMessage, clear_idempotency_keys, hide, pin_count, raise_member_version, try_lock_timelines,
+    NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count, raise_member_version,
+    try_lock_timelines,
 };

@@ -19,18 +19,21 @@ mod rules;
 mod user_visibility;
 
 pub use access::{Access, JOIN_HEAD, ONE_CONVERSATION, access, conversation_ids, conversation_key};
-pub use blocks::{Block, Blocks, blocked_by};
+pub use blocks::{Block, Blocks, blocks_by};
 pub use budgets::{Charge, RowBudgets};
-pub use cache::{CacheRepair, CacheWarmer, Involved, LocalCache, Locked, MemberCache, RedisCache, Snapshot};
+pub use cache::{
+    CacheRepair, CacheWarmer, Involved, LocalCache, Locked, MemberCache, MemberStatus, RedisCache, Snapshot,
+};
 pub use conversations::{
     ConversationCreator, ConversationUpdate, ConversationUpdater, Dissolver, NewConversation,
 };
-pub use editor::{Editing, Editor};
+pub use editor::Editor;
 pub use erasure::{erase_membership_records, leave_next_conversation};
 pub use lobby::Lobby;
 pub use members::{
-    MemberItem, MemberUpdate, Members, NewMembers, kept_silences, member_previews, members_among,
-    members_since, muted_among, prune_silences, raise_delivered_seqs, update_member_row,
+    MemberItem, MemberKey, MemberUpdate, Members, NewMembers, kept_silences, lock_read_marks,
+    member_previews, members_among, members_since, muted_among, prune_silences, raise_delivered_seqs,
+    store_read_marks, update_member_row,
 };
 pub use queue::ChangeQueue;
 pub use rules::check_setting;

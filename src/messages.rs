@@ -16,4 +16,7 @@ pub use draft::Draft;
 pub use erasure::MessageEraser;
 pub use history::{HistoryQuery, HistoryReader, Reaction};
 pub use send::Sender;
-pub use writer::{BatchWriter, Committer, QueueKind, SendQueues};
+pub use writer::{
+    Action, BatchWriter, Committer, Forwarder, Intake, Leadership, Outcome, QueueKind, WriteQueues,
+    WriterServices,
+};

@@ -1,8 +1,10 @@
 //! Ephemeral updates for connected users, which are never stored: who is online, and signals such as typing. Start at
 //! [`PresenceTracker`] or [`Signals`].
 
+mod read_signals;
 mod signals;
 mod tracker;
 
+pub use read_signals::ReadSignals;
 pub use signals::{Signal, Signals};
 pub use tracker::{Presence, PresenceTracker, Watches, Watchlist};

@@ -40,6 +40,6 @@ pub use long_poll::{LongPolls, Polls, SyncPage, SyncRequest};
 pub use mailbox::{ConnectionId, Mailbox, Mailboxes};
 pub use resume::{Resume, ResumeCheck};
 pub use route_refresh::RouteRefresh;
-pub use routes::{MemoryRoutes, RedisRoutes, Routes};
+pub use routes::{MemoryRoutes, RedisRoutes, Route, Routes};
 pub use session::{Connector, HelloQueue, Ready, Session, SessionContext, SessionEnd, SessionHandle};
 pub use sweep::{DeliveryHealth, Sweep};

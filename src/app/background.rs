@@ -32,9 +32,8 @@ pub fn spawn_background_tasks(tasks: &mut Tasks, services: &Arc<Services>) {
 
 fn spawn_writers_and_workers(tasks: &mut Tasks, services: &Arc<Services>) {
     let Services { settings, database, lanes, .. } = &**services;
-    for kind in [QueueKind::Small, QueueKind::Large] {
-        let writer =
-            BatchWriter::new(&services.queues, kind, services.committer.clone(), services.warmer.clone());
+    for kind in QueueKind::ALL {
+        let writer = BatchWriter::new(services.writers.clone(), kind);
         tasks.spawn(Stage::Producers, services, async |_, stop| writer.run(&stop).await);
     }
     let failures = FailureRecorder { database: database.clone(), tries: settings.outbox.tries.signed() };
@@ -82,6 +81,7 @@ fn spawn_delivery(tasks: &mut Tasks, services: &Services) {
     tasks.spawn(Stage::Producers, &services.handlers.0.presence, async |presence, stop| {
         presence.run(&stop).await
     });
+    tasks.spawn(Stage::Producers, &services.read_signals, async |signals, stop| signals.run(&stop).await);
     tasks.spawn(Stage::Consumers, &push.waker, async |waker, stop| waker.run(&stop).await);
     tasks.spawn(Stage::Consumers, &push.cursors, async |cursors, stop| cursors.run(&stop).await);
 }
@@ -134,6 +134,16 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
 fn spawn_for_redis(tasks: &mut Tasks, services: &Arc<Services>, redis: &Redis) {
     let mut subscriptions = Vec::from(services.push.relay.subscriptions());
     subscriptions.push(services.repair.subscription());
+    if let Some(forwarder) = &services.writers.forwarder {
+        subscriptions.push(forwarder.subscription());
+        tasks.spawn(Stage::Producers, forwarder, async |forwarder, stop| {
+            forwarder.leadership.run(&stop).await
+        });
+        // It outlasts the writers, so that followers hear at once that their batches will not be committed here.
+        tasks.spawn(Stage::Consumers, forwarder, async |forwarder, stop| {
+            forwarder.serve_followers(&stop).await
+        });
+    }
     let redis = &Arc::new(redis.clone());
     tasks.spawn(Stage::Links, redis, async move |redis, stop| redis.run(&subscriptions, &stop).await);
 
@@ -149,8 +159,8 @@ fn spawn_for_redis(tasks: &mut Tasks, services: &Arc<Services>, redis: &Redis) {
         let limits = [
             &rates.writes,
             &rates.reads.rate,
-            &all.committer.budgets.by_conversation,
-            &all.committer.budgets.by_user,
+            &all.writers.committer.budgets.by_conversation,
+            &all.writers.committer.budgets.by_user,
             &accounts.addresses,
             &accounts.logins,
             &accounts.registrations,

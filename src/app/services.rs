@@ -13,21 +13,24 @@ use crate::{
         SessionProbes, StatusReporter,
     },
     cluster::{CurrentEpoch, FeatureGate, Leases, Registry},
-    config::Settings,
+    config::{Forwarding, Settings},
     files::{Downloads, FileCollector, FileStore, Uploads, release_conversation_files},
     gateway::{Capacity, HandlerServices, Lifecycle, RateLimits, RouterState, SocketServices},
     identity::{Accounts, Identity, Keys},
-    inbox::{Inbox, OwnChanges},
+    inbox::{Inbox, OwnChanges, ReadMarks},
     journal::Appender,
     membership::{
         Blocks, CacheRepair, CacheWarmer, ChangeQueue, ConversationCreator, ConversationUpdater, Dissolver,
         Editor, Lobby, LocalCache, MemberCache, Members, RedisCache, RowBudgets, UserVisibility,
     },
-    messages::{Amender, Committer, HistoryReader, MessageEraser, SendQueues, Sender},
+    messages::{
+        Amender, Committer, Forwarder, HistoryReader, Intake, Leadership, MessageEraser, Sender, WriteQueues,
+        WriterServices,
+    },
     model::{Error, ReplicaId, Timestamp, UrlSigner},
     outbox::{Bus, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
     platform::{Database, Redis},
-    presence::{PresenceTracker, Signals, Watches},
+    presence::{PresenceTracker, ReadSignals, Signals, Watches},
     push::{CatchUps, Connector, DeviceAudit, DeviceReports, HelloQueue, LongPolls, Receipts, ResumeCheck},
     search::{IndexAudit, Indexer, Reindex, Search},
     telemetry::Telemetry,
@@ -45,9 +48,8 @@ pub struct Services {
     pub leases: Leases,
     pub lanes: Arc<Lanes>,
     pub results: Arc<ResultBatcher>,
-    pub queues: Arc<SendQueues>,
-    pub committer: Arc<Committer>,
-    pub warmer: Arc<CacheWarmer>,
+    pub writers: Arc<WriterServices>,
+    pub read_signals: Arc<ReadSignals>,
     pub repair: Arc<CacheRepair>,
     pub indexer: Arc<Indexer>,
     pub collector: Arc<FileCollector>,
@@ -87,6 +89,7 @@ impl Services {
         let features = Arc::new(FeatureGate::default());
         let registry =
             Arc::new(Registry::new(database.clone(), settings.clone(), replica.clone(), features.clone()));
+        let leases = Leases { database: database.clone(), owner: replica.clone() };
         let results = Arc::new(ResultBatcher::default());
         let lanes = Arc::new(Lanes::new(&settings, &adapters.bus, &results)?);
         let jobs = JobReports { database: database.clone(), lanes: lanes.clone() };
@@ -131,20 +134,29 @@ impl Services {
             database: database.clone(),
             is_public: settings.users_may.search_users,
         });
-        let queues = Arc::new(SendQueues::new(settings.database.send_queue.get()));
+        let queues = WriteQueues::new(settings.database.send_queue.get(), settings.database.batch_rows.get());
+        let intake = Arc::new(Intake { members: member_cache.clone(), queues: Arc::new(queues) });
         let sender = Arc::new(Sender {
             settings: settings.clone(),
             identity: identity.clone(),
-            queues: queues.clone(),
-            members: member_cache.clone(),
+            intake: intake.clone(),
         });
-        let committer = Arc::new(Committer {
-            database: database.for_sends(),
-            members: member_cache.clone(),
-            appender: appender.clone(),
-            budgets: budgets.clone(),
-            signer: signer.clone(),
-            rows_max: settings.database.batch_rows.get(),
+        let forwarding = settings.database.forwarding;
+        let may_forward = forwarding != Forwarding::Never && !database.is_exclusive();
+        let writers = Arc::new(WriterServices {
+            queues: intake.queues.clone(),
+            committer: Committer {
+                database: database.for_sends(),
+                settings: settings.clone(),
+                members: member_cache.clone(),
+                appender: appender.clone(),
+                budgets: budgets.clone(),
+            },
+            warmer: CacheWarmer::new(database.clone(), local.clone(), shared.clone()),
+            forwarder: adapters.redis.clone().filter(|_| may_forward).map(|redis| {
+                let leadership = Leadership::new(leases.clone(), redis.clone(), forwarding);
+                Arc::new(Forwarder::new(leadership, replica.clone(), database.clone(), redis, intake.clone()))
+            }),
         });
 
         // Files and search.
@@ -169,13 +181,15 @@ impl Services {
             registry: registry.clone(),
         });
         let signals = Arc::new(Signals {
-            database: database.clone(),
             settings: settings.clone(),
             identity: identity.clone(),
             routes: routes.clone(),
             members: member_cache.clone(),
             relay: push.relay.clone(),
         });
+        let read_signals =
+            Arc::new(ReadSignals::new(member_cache.clone(), routes.clone(), push.relay.clone()));
+        let read_marks = Arc::new(ReadMarks { intake: intake.clone(), signals: read_signals.clone() });
         let presence = Arc::new(PresenceTracker {
             database: database.clone(),
             routes: routes.clone(),
@@ -226,6 +240,7 @@ impl Services {
                 identity: identity.clone(),
                 connector,
                 sender: sender.clone(),
+                read_marks: read_marks.clone(),
                 signals: signals.clone(),
                 presence: presence.clone(),
             }),
@@ -246,7 +261,7 @@ impl Services {
                 database: database.clone(),
                 settings: settings.clone(),
                 identity: identity.clone(),
-                editor: editor.clone(),
+                intake,
                 signer: signer.clone(),
             }),
             history: Arc::new(HistoryReader { database: database.clone(), signer: signer.clone() }),
@@ -256,7 +271,6 @@ impl Services {
                 settings: settings.clone(),
                 appender: appender.clone(),
                 queue: queue.clone(),
-                signals: signals.clone(),
                 signer: signer.clone(),
             }),
             uploads: Arc::new(Uploads {
@@ -334,6 +348,7 @@ impl Services {
             creator,
             members,
             sender,
+            read_marks,
             downloads,
             devices,
             signals,
@@ -341,8 +356,6 @@ impl Services {
         };
 
         Ok(Self {
-            leases: Leases { database: database.clone(), owner: replica },
-            warmer: Arc::new(CacheWarmer::new(database.clone(), local.clone(), shared.clone())),
             repair: Arc::new(CacheRepair { database: database.clone(), local, shared }),
             eraser: Eraser {
                 database: database.clone(),
@@ -373,8 +386,9 @@ impl Services {
             registry,
             lanes,
             results,
-            queues,
-            committer,
+            leases,
+            writers,
+            read_signals,
             indexer,
             collector,
             push,

@@ -50,6 +50,13 @@ impl Leases {
         self.database.transaction(take).await
     }
 
+    /// The replica that holds the lease called `name`, if any does.
+    pub async fn holder(&self, name: &str) -> Result<Option<ReplicaId>> {
+        let now = self.database.dialect().now_plus(Duration::ZERO);
+        let held = lease::Entity::find_by_id(name).filter(lease::Column::ExpiresAt.into_expr().gt(now));
+        Ok(held.one(&self.database).await?.and_then(|lease| lease.owner.parse().ok()))
+    }
+
     /// Runs `pass` after each `pause`, on whichever replica holds the lease called `name`.
     ///
     /// `stop` cancels a running pass, so the pass must be cancel-safe.

@@ -1,9 +1,9 @@
-//! Changes that affect only the member who makes them: read marks, settings, and hiding or clearing messages. Each
-//! change is a private event, so all of the member's devices learn of it.
+//! Changes that affect only the member who makes them: settings, and hiding or clearing messages. Each change is a
+//! private event, so all of the member's devices learn of it.
 //!
 //! A change locks the member's row and their timeline, but not the conversation, so no event can enter the timeline
-//! while unread messages are counted. The cost is that a send to that member waits for the count. Sends to a channel
-//! write no timelines and do not wait, so `read.updated` includes the `last_seq` that the count covers.
+//! while unread messages are counted. Sends to a channel write no timelines and do not wait, so `settings.updated`
+//! includes the `last_seq` that the count covers.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,30 +18,21 @@ use utoipa::ToSchema;
 use super::view::{Me, View, read_view};
 use crate::{
     config::Settings,
-    journal::{Appender, Timelines, hide, messages_at},
-    membership::{Access, ChangeQueue, access, update_member_row},
+    journal::{Appender, Heads, PrivateEvent, Timelines, hide, messages_at},
+    membership::{ChangeQueue, access, update_member_row},
     model::{
         Caller, ConversationId, Error, EventType, Limit, Patch, Result, Role, Seq, UrlSigner, User,
         check_size,
     },
     platform::{Database, Txn},
-    presence::Signals,
     schema::{cleared_history, member},
 };
 
 pub enum OwnChange {
-    Read(ReadMark),
     Settings(SettingsUpdate),
     Hide(Hide),
     /// Hides every message so far.
     Clear,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ReadMark {
-    /// Any number up to the conversation's `last_seq`. One below the mark changes nothing.
-    pub seq: Seq,
 }
 
 /// An absent field stays as it is, and `null` clears it.
@@ -74,20 +65,10 @@ pub struct OwnChanges {
     pub settings: Arc<Settings>,
     pub appender: Arc<Appender>,
     pub queue: Arc<ChangeQueue>,
-    pub signals: Arc<Signals>,
     pub signer: UrlSigner,
 }
 
 impl OwnChanges {
-    /// Advances the read mark. If it moved, the other members who are connected get a signal.
-    pub async fn mark_read(&self, user: User, id: &ConversationId, mark: ReadMark) -> Result<()> {
-        let seq = mark.seq;
-        if self.change(user.clone(), id, &OwnChange::Read(mark)).await? {
-            self.signals.send_read(user, id, seq).await;
-        }
-        Ok(())
-    }
-
     pub async fn update_settings(
         &self,
         user: User,
@@ -98,8 +79,8 @@ impl OwnChanges {
         read_view(&self.database, &Caller::User(user), id).await?.me.ok_or(Error::ConversationNotFound)
     }
 
-    /// Returns false if it changed nothing, and so made no event.
-    pub async fn change(&self, user: User, id: &ConversationId, change: &OwnChange) -> Result<bool> {
+    /// A change that changes nothing makes no event.
+    pub async fn change(&self, user: User, id: &ConversationId, change: &OwnChange) -> Result<()> {
         match change {
             OwnChange::Settings(SettingsUpdate { draft: Patch::Set(draft), .. }) => {
                 check_size("draft", draft.len(), self.settings.limits.text_bytes.get())?;
@@ -109,11 +90,9 @@ impl OwnChanges {
             }
             _ => {}
         }
-        let caller = &Caller::User(user);
-        let Access { conversation, read_seq, .. } = access(&self.database, caller, id).await?;
-        if matches!(change, OwnChange::Read(mark) if mark.seq <= read_seq) {
-            return Ok(false);
-        }
+        let user = &user;
+        let caller = &Caller::User(user.clone());
+        let conversation = access(&self.database, caller, id).await?.conversation;
         let _permit = self.queue.admit(caller).await?;
         let change = |txn: Txn| async move {
             let member = member::Entity::find_by_id((conversation, caller.key()))
@@ -126,24 +105,13 @@ impl OwnChanges {
                 .await?
                 .ok_or(Error::ConversationNotFound)?;
             let timeline = Timelines::lock(&txn, [caller.key()]).await?;
-            match apply(&txn, &self.signer, caller, View::read(&txn, caller, id).await?, change).await? {
-                Some((kind, data)) => Ok(Some(self.appender.append_private(
-                    &txn,
-                    timeline,
-                    caller.key(),
-                    conversation,
-                    kind,
-                    data,
-                )?)),
-                None => Ok(None),
-            }
+            let applied =
+                apply(&txn, &self.signer, caller, View::read(&txn, caller, id).await?, change).await?;
+            let event = applied.map(|(kind, data)| PrivateEvent::new(user, (conversation, id), kind, &data));
+            self.appender.append_locked(&txn, Heads::default(), timeline, event.as_slice(), &[]).await
         };
-        Ok(self
-            .database
-            .transaction(change)
-            .await?
-            .map(|jobs| self.appender.outbox.hand_over(jobs))
-            .is_some())
+        self.appender.outbox.hand_over(self.database.transaction(change).await?.jobs);
+        Ok(())
     }
 }
 
@@ -159,16 +127,6 @@ async fn apply(
     let mut me = before.clone();
     let kind = match change {
         OwnChange::Hide(Hide { seqs }) => return hide_visible(txn, signer, caller, &view, seqs).await,
-        OwnChange::Read(ReadMark { seq }) if *seq > view.tail.last_seq => {
-            return Err(Error::invalid(format!(
-                "seq: {} is past {}, the last that there is",
-                seq.0, view.tail.last_seq.0
-            )));
-        }
-        OwnChange::Read(ReadMark { seq }) => {
-            me.read_seq = me.read_seq.max(*seq);
-            EventType::ReadUpdated
-        }
         OwnChange::Clear => {
             if view.tail.last_message_seq > me.cleared_seq {
                 me.cleared_seq = view.tail.last_seq;
@@ -203,12 +161,6 @@ async fn apply(
     // A channel's events are not in the timeline, so clients need `last_seq` to tell which of them the counts cover.
     let last_seq = view.tail.last_seq;
     let data = |me: Me| match kind {
-        EventType::ReadUpdated => json!({
-            "read_seq": me.read_seq,
-            "unread_count": me.unread_count,
-            "unread_mentions": me.unread_mentions,
-            "last_seq": last_seq,
-        }),
         EventType::HistoryCleared => json!({"through_seq": me.cleared_seq}),
         _ => json!({"me": me, "last_seq": last_seq}),
     };
@@ -217,7 +169,6 @@ async fn apply(
 
 async fn store(txn: &Txn, caller: &Caller, view: &View, me: &Me) -> Result<()> {
     let columns = member::ActiveModel {
-        read_seq: Set(me.read_seq),
         cleared_seq: Set(me.cleared_seq),
         muted: Set(me.muted),
         pinned: Set(me.pinned),

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    journal::{IS_LIVE, LogTail, SeqRange, floor, unread},
+    journal::{IS_LIVE, LogTail, SeqRange, UnreadRange, floor, unread},
     membership::{JOIN_HEAD, ONE_CONVERSATION},
     model::{
         Caller, Conversation, ConversationId, Cursor, Error, Kind, Limit, Page, Result, Role, Seq, Timestamp,
@@ -45,14 +45,14 @@ pub struct View {
 pub struct Me {
     role: Role,
     first_seq: Seq,
-    pub(super) read_seq: Seq,
+    read_seq: Seq,
     /// Messages up to here are cleared.
     pub(super) cleared_seq: Seq,
     /// Counted up to 1,000, as is the next.
     #[sea_orm(skip)]
-    pub(super) unread_count: i64,
+    unread_count: i64,
     #[sea_orm(skip)]
-    pub(super) unread_mentions: i64,
+    unread_mentions: i64,
     silenced_until: Option<Timestamp>,
     pub(super) muted: bool,
     pub(super) pinned: bool,
@@ -121,14 +121,16 @@ impl View {
 
     /// Fills in the unread counts of each view's `me`, counting up to the view's last message.
     pub(super) async fn count_unread(conn: &Conn, user: UserKey, views: &mut [Self]) -> Result<()> {
-        let marks = views
-            .iter()
-            .filter_map(|view| Some((&view.tail, view.span().after.max(view.me.as_ref()?.read_seq))));
-        let counts = unread(conn, user, &marks.collect::<Vec<_>>()).await?;
-        for view in views {
-            if let (Some(me), Some(counts)) = (&mut view.me, counts.get(&view.tail.conversation_key)) {
-                (me.unread_count, me.unread_mentions) = (counts.messages, counts.mentions);
-            }
+        let ranges = views.iter().filter_map(|view| {
+            Some(UnreadRange {
+                user,
+                tail: &view.tail,
+                after: view.span().after.max(view.me.as_ref()?.read_seq),
+            })
+        });
+        let counts = unread(conn, &Vec::from_iter(ranges)).await?;
+        for (me, counts) in views.iter_mut().filter_map(|view| view.me.as_mut()).zip(counts) {
+            (me.unread_count, me.unread_mentions) = (counts.messages, counts.mentions);
         }
         Ok(())
     }
@@ -165,13 +167,17 @@ pub async fn unread_totals(conn: &Conn, user: &User) -> Result<UnreadTotals> {
         user.key
     );
     let rows: Vec<Row> = conn.rows(marks).await?;
-    let marks: Vec<_> = rows.iter().map(|row| (&row.tail, row.read_seq.max(row.cleared_seq))).collect();
-    let counts = timeout(TOTALS_TIME_LIMIT, unread(conn, user.key, &marks)).await;
+    let ranges = Vec::from_iter(rows.iter().map(|row| UnreadRange {
+        user: user.key,
+        tail: &row.tail,
+        after: row.read_seq.max(row.cleared_seq),
+    }));
+    let counts = timeout(TOTALS_TIME_LIMIT, unread(conn, &ranges)).await;
     let counts = counts.or(Err(Error::Unavailable("there is too much unread to count in time")))??;
     Ok(UnreadTotals {
-        messages: counts.values().map(|counts| counts.messages).sum(),
-        mentions: counts.values().map(|counts| counts.mentions).sum(),
-        conversations: counts.values().filter(|counts| counts.messages > 0).count(),
+        messages: counts.iter().map(|counts| counts.messages).sum(),
+        mentions: counts.iter().map(|counts| counts.mentions).sum(),
+        conversations: counts.iter().filter(|counts| counts.messages > 0).count(),
     })
 }
 

@@ -9,6 +9,7 @@ mod history;
 mod log;
 mod pages;
 mod range;
+mod seen;
 mod unread;
 
 pub use audience::{addressed_events, events_at};
@@ -24,4 +25,5 @@ pub use history::{last_visible, messages_at, reactions_to, seq_of_client_id, vis
 pub use log::{EarlierSend, SendKey, earlier_sends, event_page};
 pub use pages::{MessageSet, message_page};
 pub use range::SeqRange;
-pub use unread::{LogTail, unread};
+pub use seen::SeenMessages;
+pub use unread::{LogTail, Unread, UnreadRange, unread};

@@ -4,10 +4,12 @@ mod amend;
 mod append;
 mod heads;
 mod new_event;
+mod private;
 mod senders;
 
 pub use amend::{Amendment, clear_idempotency_keys, hide, pin_count};
 pub use append::Appender;
 pub use heads::{Heads, LockWaiting, raise_member_version, try_lock_timelines};
 pub use new_event::{Change, EventContent, MessageBody, MessageLinks, NewEvent, NewMessage};
+pub use private::PrivateEvent;
 pub use senders::{NOBODY, block_start, unpack_senders};

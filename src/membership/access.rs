@@ -24,7 +24,6 @@ pub struct Access {
     pub conversation: ConversationKey,
     pub first_seq: Seq,
     cleared_seq: Seq,
-    pub read_seq: Seq,
     last_message_seq: Seq,
     pub kind: Kind,
 }
@@ -43,7 +42,7 @@ impl Access {
 pub async fn access(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result<Access> {
     let query = sql!(
         "SELECT c.conversation_key AS conversation, COALESCE(m.first_seq, 1) AS first_seq, \
-         COALESCE(m.cleared_seq, 0) AS cleared_seq, COALESCE(m.read_seq, 0) AS read_seq, h.last_message_seq, c.kind \
+         COALESCE(m.cleared_seq, 0) AS cleared_seq, h.last_message_seq, c.kind \
          FROM conversations c {JOIN_HEAD} {ONE_CONVERSATION}",
         caller.key(),
         id.clone(),

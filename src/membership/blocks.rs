@@ -5,7 +5,7 @@
 //! A block raises `member_version` without an event or a repair job, because the other user must not be told. It takes
 //! effect because writers compare that version under the conversation's lock.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use sea_orm::{
     ColumnTrait, EntityTrait, FromQueryResult, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Set,
@@ -123,8 +123,8 @@ pub async fn check_may_add(txn: &Txn, adder: UserKey, others: &[UserKey]) -> Res
     Err(Error::Forbidden(Reason::Blocked, "a user who is named here has blocked you"))
 }
 
-/// The users whom `user` has blocked. `limits.user_blocks` bounds them.
-pub async fn blocked_by(conn: &Conn, user: UserKey) -> Result<Vec<UserKey>> {
-    let blocks = block::Entity::find().filter(block::Column::UserKey.eq(user)).all(conn).await?;
-    Ok(blocks.iter().map(|row| row.blocked_key).collect())
+/// Each of these users paired with each user whom they have blocked. `limits.user_blocks` bounds them.
+pub async fn blocks_by(conn: &Conn, users: Vec<UserKey>) -> Result<HashSet<(UserKey, UserKey)>> {
+    let among = |users| block::Entity::find().filter(block::Column::UserKey.is_in(users)).all(conn);
+    Ok(select_among(users, among).await?.iter().map(|row| (row.user_key, row.blocked_key)).collect())
 }

@@ -10,7 +10,7 @@ use crate::{
 pub struct RowBudgets {
     /// The limit for each conversation, which covers both messages and changes.
     pub by_conversation: RateLimit,
-    /// The limit for each user. It covers only changes, which unlike sends take one transaction each.
+    /// The limit for each user. It covers only changes, which cost more than sends.
     pub by_user: RateLimit,
 }
 
@@ -42,12 +42,8 @@ impl RowBudgets {
         }
     }
 
-    pub(super) fn spend(
-        &self,
-        user: UserKey,
-        conversation: Option<ConversationKey>,
-        rows: usize,
-    ) -> Result<()> {
+    /// Charges a change to the user's budget, and to the conversation's if one is given.
+    pub fn spend(&self, user: UserKey, conversation: Option<ConversationKey>, rows: usize) -> Result<()> {
         // Check before charging, so that a change that one budget refuses costs the other nothing.
         self.by_user.check(user.0, rows)?;
         conversation.map_or(Ok(()), |key| self.by_conversation.spend(key.0, rows))?;

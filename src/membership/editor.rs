@@ -165,11 +165,6 @@ impl Editing<'_> {
         Ok(())
     }
 
-    /// Checks a posting rule against the caller, for changes such as edits and reactions. The system always passes.
-    pub fn check(&self, rule: fn(&Snapshot, MemberStatus) -> Result<()>) -> Result<()> {
-        self.members.admit(self.caller)?.map_or(Ok(()), |status| rule(&self.members, status))
-    }
-
     /// Charges the rate limits for one timeline entry per member, plus `more` rows. Call it before doing the work.
     pub fn charge(&self, charge: Charge, more: usize) -> Result<()> {
         let Some(user) = self.caller.user() else { return Ok(()) };

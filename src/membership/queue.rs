@@ -1,4 +1,4 @@
-//! Admission control for changes. Unlike sends, which are batched, each change takes a transaction of its own.
+//! Admission control for the changes that are not batched, and so take a transaction each.
 
 use std::time::Duration;
 

@@ -44,7 +44,7 @@ impl MessageEraser {
                     clear_idempotency_keys(txn, some);
                     let mut messages = stored_messages(txn, &self.signer, some).await?;
                     messages.retain(|message| message.recalled_at.is_none());
-                    for (seq, message) in (first.0..).zip(&messages) {
+                    for (seq, message) in (first.0..).zip(&mut messages) {
                         release_files(txn, message);
                         recalls.push(Amendment::Recall.apply(txn, conversation, message, Seq(seq)).await?);
                     }
@@ -64,13 +64,14 @@ impl MessageEraser {
                 if !has_reacted(txn, user, reaction).await? {
                     return Ok(Staged::default());
                 }
-                let message = stored_messages(txn, &self.signer, &[reaction.position])
+                let mut message = stored_messages(txn, &self.signer, &[reaction.position])
                     .await?
                     .pop()
                     .ok_or(Error::MessageNotFound)?;
                 let removal = Amendment::React { user, emoji: &reaction.emoji, add: false };
-                let change =
-                    removal.apply(txn, conversation, &message, editing.heads.next_seq(conversation)).await?;
+                let change = removal
+                    .apply(txn, conversation, &mut message, editing.heads.next_seq(conversation))
+                    .await?;
                 editing.record(change, &[]).await
             })
             .await

@@ -2,32 +2,35 @@
 
 use std::sync::Arc;
 
-use tokio::{
-    sync::oneshot,
-    time::{Instant, timeout_at},
-};
+use futures_util::TryFutureExt;
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     draft::Draft,
-    writer::{NOT_IN_TIME, QueuedSend, SEND_TIME_LIMIT, SendQueues, SendReceipt},
+    writer::{Action, Intake, NOT_IN_TIME, Outcome, Post, SendReceipt, WRITE_TIME_LIMIT, Write},
 };
 use crate::{
     config::Settings,
     identity::Identity,
-    journal::NewMessage,
-    membership::MemberCache,
     model::{Caller, ConversationId, Error, Reason, Result, User},
-    telemetry::{TraceParent, metric},
+    telemetry::metric,
 };
 
 pub struct Sender {
     pub settings: Arc<Settings>,
     pub identity: Arc<Identity>,
-    pub members: Arc<MemberCache>,
-    pub queues: Arc<SendQueues>,
+    pub intake: Arc<Intake>,
 }
 
 impl Sender {
+    /// Refuses a send to an overloaded writer. Call it before the draft is parsed, so that a refusal costs little.
+    pub fn admit(&self, conversation: &ConversationId) -> Result<()> {
+        self.intake.admit(conversation).inspect_err(|_| {
+            metric::ACCEPTED.add(1);
+            metric::SENDS_FAILED.add_to(["overloaded"], 1);
+        })
+    }
+
     pub async fn send(
         &self,
         caller: Caller,
@@ -37,7 +40,7 @@ impl Sender {
         match caller {
             Caller::User(user) => self.submit(user, conversation, draft)?.await,
             Caller::System => {
-                let deadline = Instant::now() + SEND_TIME_LIMIT;
+                let deadline = Instant::now() + WRITE_TIME_LIMIT;
                 let sender = draft.sender.clone();
                 let message = draft.check(&self.settings.limits)?;
                 // Users that the system names are created if they do not exist.
@@ -46,7 +49,7 @@ impl Sender {
                     .await
                     .or(Err(NOT_IN_TIME))??;
                 let sender = named.into_iter().find(|user| Some(&user.id) == sender.as_ref());
-                self.enqueue(Caller::System, sender, conversation, message, deadline)?.await
+                self.enqueue(caller, conversation, Post { sender, message }, deadline)?.await
             }
         }
     }
@@ -62,43 +65,22 @@ impl Sender {
         if draft.sender.is_some() {
             return Err(Error::Forbidden(Reason::Role, "only the system may give `sender`"));
         }
-        let message = draft.check(&self.settings.limits)?;
-        self.enqueue(
-            Caller::User(user.clone()),
-            Some(user),
-            conversation,
-            message,
-            Instant::now() + SEND_TIME_LIMIT,
-        )
+        let post = Post { sender: Some(user.clone()), message: draft.check(&self.settings.limits)? };
+        self.enqueue(Caller::User(user), conversation, post, Instant::now() + WRITE_TIME_LIMIT)
     }
 
     fn enqueue(
         &self,
         caller: Caller,
-        sender: Option<User>,
         conversation: ConversationId,
-        message: NewMessage,
+        post: Post,
         deadline: Instant,
     ) -> Result<impl Future<Output = Result<SendReceipt>> + use<>> {
-        let (reply, receipt) = oneshot::channel();
-        let members = self.members.size_hint(&conversation);
-        let trace = TraceParent::current();
         metric::ACCEPTED.add(1);
-        self.queues.push(
-            members,
-            QueuedSend {
-                caller,
-                sender,
-                conversation,
-                message,
-                deadline,
-                charged: false.into(),
-                trace,
-                reply,
-            },
-        )?;
-        Ok(async move {
-            timeout_at(deadline, receipt).await.ok().and_then(Result::ok).unwrap_or(Err(NOT_IN_TIME))
-        })
+        let write = Write { caller, conversation, action: Action::Send(post) };
+        Ok(self.intake.submit_admitted(write, deadline)?.map_ok(|outcome| match outcome {
+            Outcome::Stored(receipt) => receipt,
+            Outcome::Changed | Outcome::Unchanged => unreachable!("a send is answered with its message"),
+        }))
     }
 }

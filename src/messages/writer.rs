@@ -1,10 +1,30 @@
-//! The path of a send from its queue to its commit: [`SendQueues`], then a [`BatchWriter`], then the [`Committer`].
+//! Group commit for sends, changes to messages and read marks. Start at [`Intake::submit`].
+//!
+//! ```text
+//! Intake ─► WriteQueues ─► BatchWriter ─► BatchRunner ─► Committer ─► one transaction
+//!                 ▲                            │
+//!                 └── on the leader ◄── Forwarder
+//! ```
 
+mod admitted;
+mod amendments;
 mod batch;
+mod forward;
 mod group_commit;
+mod intake;
+mod leader;
 mod links;
+mod marks;
+mod planner;
 mod queues;
+mod runner;
+mod write;
 
 pub use batch::Committer;
+pub use forward::Forwarder;
 pub use group_commit::BatchWriter;
-pub use queues::{NOT_IN_TIME, QueueKind, QueuedSend, SEND_TIME_LIMIT, SendQueues, SendReceipt};
+pub use intake::Intake;
+pub use leader::Leadership;
+pub use queues::{QueueKind, WriteQueues};
+pub use runner::WriterServices;
+pub use write::{Action, Amend, BodyPatch, NOT_IN_TIME, Outcome, Post, SendReceipt, WRITE_TIME_LIMIT, Write};

@@ -172,3 +172,18 @@ impl AddressedEvent {
         self.recipients.len() > LARGE_FAN_OUT
     }
 }
+
+/// An event as the transaction that wrote it has it.
+pub struct CommittedEvent {
+    pub addressed: AddressedEvent,
+    pub actor: UserKey,
+}
+
+impl CommittedEvent {
+    /// Whether every recipient could see the event at its commit, so that it can be delivered without being read back.
+    /// That is not so for a change to a message, which a recipient may have hidden or joined too late to see.
+    pub fn is_visible_to_all(&self) -> bool {
+        let kind = self.addressed.event.kind;
+        kind == EventType::MessageCreated || kind.is_private()
+    }
+}

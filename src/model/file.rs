@@ -26,7 +26,7 @@ pub struct FileFacts {
     pub content_type: String,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = File)]
 pub struct SignedFile {
     #[serde(flatten)]

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::column::column_type;
 
 /// Who is making a request.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Caller {
     /// The app's backend, holding the admin key.
     System,
@@ -17,7 +17,7 @@ pub enum Caller {
 }
 
 /// A user who is known to exist.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct User {
     pub key: UserKey,
     pub id: UserId,

@@ -12,7 +12,8 @@ use super::{
 use crate::config::Limits;
 
 /// Any JSON object of the app's.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+// Only another replica may be the source of a deserialised one. A request has `RawMetadata`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = Object)]
 pub struct Metadata(Box<RawValue>);
 

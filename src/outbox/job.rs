@@ -1,7 +1,7 @@
 //! A job, its lease and its results, and the [`Consumer`] trait that runs it.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     sync::{
         Arc, LazyLock,
         atomic::{AtomicI64, Ordering},
@@ -14,7 +14,9 @@ use tokio::time::Instant;
 
 use super::destination::Destination;
 use crate::{
-    model::{AddressedEvent, CommitId, Error, EventRef, JobId, ReplicaId, Timestamp},
+    model::{
+        CommitId, CommittedEvent, Error, EventRef, EventType, JobId, LARGE_FAN_OUT, ReplicaId, Timestamp,
+    },
     telemetry::TraceParent,
 };
 
@@ -53,8 +55,10 @@ pub struct Job {
     /// Whether the job has been taken over repeatedly, and so may be what crashes its workers.
     pub(super) suspect: bool,
     pub events: Vec<EventRef>,
-    /// The cached events of every commit that the job covers, or empty if they must be read from SQL.
-    pub(super) payloads: Vec<Arc<[AddressedEvent]>>,
+    /// Those of the events that travel with the job in memory. The others must be read from SQL.
+    pub(super) payloads: Vec<Arc<CommittedEvent>>,
+    /// The most recipients that any of the events has. It is 0 for a job that was claimed from the table.
+    pub(super) recipients: usize,
     pub(super) trace: Option<TraceParent>,
     /// Dropping this with the job acknowledges the delivery to the broker.
     pub(super) _broker_ack: Option<Box<dyn Send + Sync>>,
@@ -68,6 +72,7 @@ impl Job {
             suspect: false,
             events,
             payloads: Vec::new(),
+            recipients: 0,
             trace: None,
             _broker_ack: None,
         }
@@ -75,25 +80,35 @@ impl Job {
 
     /// The number of new messages in a push job that has just been written. It is 0 for any other job.
     pub(super) fn new_messages(&self) -> usize {
-        if self.lease.destination == Destination::Push { self.cached().count() } else { 0 }
+        let kinds = self.payloads.iter().map(|payload| payload.addressed.event.kind);
+        let messages = kinds.filter(|kind| *kind == EventType::MessageCreated);
+        if self.lease.destination == Destination::Push { messages.count() } else { 0 }
     }
 
-    /// Returns the cached events, if this process committed them recently enough.
-    pub fn fresh_payloads(&self) -> Option<Vec<&AddressedEvent>> {
-        (!self.payloads.is_empty() && self.leased_at.elapsed() < PAYLOADS_GOOD_FOR)
-            .then(|| self.cached().collect())
+    /// Splits the job's events into those that it has fresh payloads for, and those that must be read from SQL.
+    pub fn split_by_payload(&self) -> (&[Arc<CommittedEvent>], Vec<EventRef>) {
+        let payloads = if self.is_fresh() { &self.payloads[..] } else { &[] };
+        if payloads.len() == self.events.len() {
+            return (payloads, Vec::new());
+        }
+        let cached: HashSet<_> = payloads.iter().map(|payload| payload.addressed.event.id).collect();
+        (payloads, self.events.iter().copied().filter(|event| !cached.contains(event)).collect())
     }
 
-    /// Whether this is a push job with a large fan-out. Only a job with cached payloads can tell.
+    /// Whether the payloads may still be used.
+    pub fn is_fresh(&self) -> bool {
+        self.leased_at.elapsed() < PAYLOADS_GOOD_FOR
+    }
+
     pub(super) fn is_large_fan_out(&self) -> bool {
-        self.lease.destination == Destination::Push && self.cached().any(AddressedEvent::is_large_fan_out)
+        self.lease.destination == Destination::Push && self.recipients > LARGE_FAN_OUT
     }
 
     /// Whether two jobs may run as one. A job that is suspect or has failed must run alone, so that a failure can be
     /// attributed to it, and a traced job needs its own span.
     pub(super) fn may_join(&self, other: &Self) -> bool {
         let is_plain = |job: &Self| !job.suspect && job.lease.failures == 0 && job.trace.is_none();
-        is_plain(self) && is_plain(other) && self.payloads.is_empty() == other.payloads.is_empty()
+        is_plain(self) && is_plain(other)
     }
 
     /// Merges `jobs` into one job for a consumer. The merged job has the lease that expires first.
@@ -103,10 +118,6 @@ impl Job {
         let events: BTreeSet<_> = jobs.iter().flat_map(|job| &job.events).copied().collect();
         let payloads = jobs.iter().flat_map(|job| &job.payloads).cloned().collect();
         Some(Self { payloads, ..Self::new(oldest.lease.clone(), oldest.leased_at, Vec::from_iter(events)) })
-    }
-
-    fn cached(&self) -> impl Iterator<Item = &AddressedEvent> {
-        self.payloads.iter().flat_map(|commit| commit.iter())
     }
 }
 

@@ -8,7 +8,7 @@
 use std::{collections::BTreeMap, ops::Add, sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     bus::{Bus, MemoryBus},
@@ -16,10 +16,20 @@ use super::{
     job::{Job, JobResult},
     queue::ResultBatcher,
 };
-use crate::{config::Settings, model::Result, platform::Breaker, telemetry::metric};
+use crate::{
+    config::Settings,
+    model::{EventType, Result},
+    platform::Breaker,
+    telemetry::metric,
+};
 
 /// A worker takes jobs until they have this many events, which bounds how long a backlog delays a new job.
 const EVENTS_PER_ROUND: usize = 256;
+/// A search job waits this long for others to join it. Otherwise every commit of messages would cause a second commit,
+/// to the index, which on SQLite takes turns with the first.
+const SEARCH_LINGER: Duration = Duration::from_millis(200);
+/// With this many jobs waiting there is no need to wait for more.
+const LINGER_JOBS_MAX: usize = 32;
 
 pub struct Lane {
     pub destination: Destination,
@@ -33,6 +43,11 @@ pub struct Lane {
 }
 
 impl Lane {
+    /// Whether the destination gets events of this type. A private event is only ever pushed to its user.
+    pub(super) fn wants(&self, kind: EventType) -> bool {
+        if kind.is_private() { self.destination == Destination::Push } else { self.interest.covers(kind) }
+    }
+
     /// Sends a new job to any replica's worker. Returns false if the job was released to the table instead.
     pub(super) fn offer(&self, job: Job) -> bool {
         self.put_on_bus(job, Bus::offer)
@@ -50,6 +65,9 @@ impl Lane {
 
     /// Returns `first` with the jobs that are waiting behind it. They count as in progress until [`Lane::finish`].
     pub async fn gather(&self, first: Job) -> Vec<Job> {
+        if self.destination == Destination::Search && self.waiting() < LINGER_JOBS_MAX {
+            sleep_until(first.leased_at + SEARCH_LINGER).await;
+        }
         let mut events = first.events.len();
         let mut jobs = vec![first];
         while events < EVENTS_PER_ROUND
@@ -83,6 +101,11 @@ impl Lane {
 
     pub fn waiting(&self) -> usize {
         self.bus.waiting(self.destination)
+    }
+
+    /// How long the oldest job in the worker's hands has been on this replica.
+    pub fn lag(&self) -> Duration {
+        self.in_progress.lock().iter().min().map_or(Duration::ZERO, Instant::elapsed)
     }
 
     pub fn breaker(&self) -> MutexGuard<'_, Breaker> {
@@ -151,11 +174,9 @@ impl Lanes {
         };
         let unrecorded =
             |lane: &Lane| (lane.in_progress.lock().len() + lane.results.waiting(lane.destination)) as f64;
-        let age =
-            |lane: &Lane| lane.in_progress.lock().iter().min().map_or(0.0, |at| at.elapsed().as_secs_f64());
         metric::CONSUMER_READY.set_all(each(f64::add, |lane| lane.waiting() as f64));
         metric::CONSUMER_UNACKED.set_all(each(f64::add, unrecorded));
-        metric::CONSUMER_AGE.set_all(each(f64::max, age));
+        metric::CONSUMER_AGE.set_all(each(f64::max, |lane| lane.lag().as_secs_f64()));
         metric::BREAKER_OPEN.set_all(each(f64::max, |lane| lane.breaker().is_tripped().into()));
     }
 }

@@ -89,7 +89,9 @@ impl TestOutbox {
     pub async fn commit(&self, seqs: &[i64]) -> Staged {
         let events = &seqs.iter().copied().map(event).collect::<Vec<_>>();
         let stage = |txn| async move {
-            Ok(self.staging.stage(&txn, next_commit_id(), &[PUSH], events.clone(), None))
+            let job = self.staging.new_job(PUSH, events.clone());
+            super::queue::insert_leased(&txn, &job, next_commit_id(), self.lane.lease_time);
+            Ok(Staged(vec![job]))
         };
         self.database.transaction(stage).await.unwrap()
     }

@@ -1,24 +1,21 @@
 //! Sends signals to the other members who are connected now. A signal is never stored, put in a ledger or resent.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::{
     config::Settings,
     identity::Identity,
-    membership::{MemberCache, blocked_by},
-    model::{
-        Caller, ConversationId, Error, RawMetadata, Reason, Result, Seq, SignalName, User, UserId, UserKey,
-    },
-    platform::Database,
-    push::{Relay, RelayMessage, Routes},
+    membership::MemberCache,
+    model::{Caller, ConversationId, Error, RawMetadata, Reason, Result, SignalName, UserId, UserKey},
+    push::{Relay, RelayMessage, Route, Routes},
 };
 
 pub const PRESENCE: &str = "presence";
-const READ: &str = "read";
+pub const READ: &str = "read";
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,7 +48,6 @@ pub fn signal_frame(
 }
 
 pub struct Signals {
-    pub database: Database,
     pub settings: Arc<Settings>,
     pub identity: Arc<Identity>,
     pub members: Arc<MemberCache>,
@@ -84,32 +80,19 @@ impl Signals {
                 .broadcast(RelayMessage::ChannelSignal { channel: members.key, sender, frame })
                 .await;
         } else {
-            self.send_to_members(members.users(), &[sender], frame).await;
+            let others = Vec::from_iter(members.users().iter().copied().filter(|user| *user != sender));
+            let routes = self.routes.lookup(&others).await.unwrap_or_default();
+            send_along(&self.relay, routes.values().flatten(), frame).await;
         }
         Ok(())
     }
+}
 
-    /// Tells the other members that a user's read mark has moved. Nothing is sent in a channel, or to anyone whom the
-    /// user has blocked.
-    pub async fn send_read(&self, user: User, id: &ConversationId, read_seq: Seq) {
-        if let Ok((members, _)) = self.members.current(&Caller::User(user.clone()), id).await
-            && !members.is_channel()
-            && let Ok(mut excluded) = blocked_by(&self.database, user.key).await
-        {
-            excluded.push(user.key);
-            let frame = signal_frame(READ, Some(id), Some(&user.id), json!({"read_seq": read_seq}));
-            self.send_to_members(members.users(), &excluded, frame).await;
-        }
-    }
-
-    async fn send_to_members(&self, members: &[UserKey], excluded: &[UserKey], frame: Arc<str>) {
-        let others: Vec<_> = members.iter().copied().filter(|user| !excluded.contains(user)).collect();
-        let mut by_replica = HashMap::<_, Vec<_>>::new();
-        for route in self.routes.lookup(&others).await.unwrap_or_default().into_values().flatten() {
-            by_replica.entry(route.replica).or_default().push(route.device);
-        }
-        for (replica, devices) in by_replica {
-            let _ = self.relay.tell(&replica, RelayMessage::Signal { devices, frame: frame.clone() }).await;
-        }
+/// Sends a frame to the devices that these routes lead to.
+pub async fn send_along<'a>(relay: &Relay, routes: impl Iterator<Item = &'a Route>, frame: Arc<str>) {
+    let mut by_replica = HashMap::<_, Vec<_>>::default();
+    routes.for_each(|route| by_replica.entry(&route.replica).or_default().push(route.device));
+    for (replica, devices) in by_replica {
+        let _ = relay.tell(replica, RelayMessage::Signal { devices, frame: frame.clone() }).await;
     }
 }

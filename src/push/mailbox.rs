@@ -1,10 +1,10 @@
 //! A session's mailbox, through which the router, the sweep, the cursor writer and the socket reach the session without
 //! ever waiting for it.
 //!
-//! New messages travel with their job in memory, as cached payloads, so the router needs no read and renders each event
-//! once for all its recipients. That is safe because every recipient was a member when the message committed. The
-//! router uses a payload for at most 0.5 s, and a session for a further 1 s. After that, and for every other kind of
-//! event, the event is read from SQL under the visibility rule.
+//! New messages and private events travel with their job in memory, as cached payloads, so the router needs no read and
+//! renders each event once for all its recipients. That is safe because every recipient was a member when the event
+//! committed. The router uses a payload for at most 0.5 s, and a session for a further 1 s. After that, and for every
+//! other kind of event, the event is read from SQL under the visibility rule.
 
 use std::{
     collections::{BTreeMap, VecDeque},

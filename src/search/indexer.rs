@@ -1,4 +1,4 @@
-//! The consumer of `search` jobs. It indexes the current state of each message, so jobs can run in any order.
+//! The consumer of `search` jobs. Each entry has its message's version, so jobs can run in any order.
 
 use async_trait::async_trait;
 
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     journal::{SearchableMessage, searchable_messages},
-    model::{Error, LogPosition, Result},
+    model::{CommittedEvent, Error, EventData, LogPosition, Result},
     outbox::{Consumer, Job, Outcome},
     platform::{Database, Txn, sql},
     telemetry::metric,
@@ -56,13 +56,11 @@ impl Indexer {
     async fn index_job(&self, job: &Job) -> Result<Outcome> {
         // With search off the job can be dropped, since turning it on again needs a reindex anyway.
         let Some(index) = self.index.get() else { return Ok(Outcome::Done) };
-        let (events, documents): (Vec<LogPosition>, Vec<SearchableMessage>) = searchable_messages(
-            &self.database,
-            job.events.iter().filter_map(|event| event.log_position()).collect(),
-        )
-        .await?
-        .into_iter()
-        .unzip();
+        let (payloads, uncached) = job.split_by_payload();
+        let uncached = uncached.iter().filter_map(|event| event.log_position()).collect();
+        let read = searchable_messages(&self.database, uncached).await?;
+        let (events, documents): (Vec<LogPosition>, Vec<SearchableMessage>) =
+            payloads.iter().filter_map(|payload| new_message(payload)).chain(read).unzip();
         let subjects: Vec<_> =
             documents.iter().map(|document| (document.conversation, document.seq)).collect();
         let refused = write_to_index(index, documents).await?;
@@ -72,6 +70,21 @@ impl Indexer {
         });
         Ok(if refused.is_empty() { Outcome::Done } else { Outcome::Rejected(rejected.collect()) })
     }
+}
+
+/// A message as it was sent. The index ignores it if it already has a later version.
+fn new_message(payload: &CommittedEvent) -> Option<(LogPosition, SearchableMessage)> {
+    let event = &payload.addressed.event;
+    let EventData::Message { message, .. } = &event.data else { return None };
+    let document = SearchableMessage {
+        conversation: event.conversation,
+        seq: message.seq,
+        version: message.updated_seq,
+        sender: payload.actor,
+        created_at: message.created_at,
+        text: message.text.clone(),
+    };
+    Some(((event.conversation, message.seq), document))
 }
 
 /// Indexes the messages, and returns those that the index rejected.

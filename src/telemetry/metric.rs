@@ -27,6 +27,8 @@ const LIMIT: Label = (
     ],
 );
 const BUDGET: Label = ("budget", &["connections", "memory"]);
+const CHANGE: Label = ("kind", &["read_mark", "amendment"]);
+const FORWARD_OUTCOME: Label = ("outcome", &["committed", "returned", "unanswered"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
 // Only a counter's labels need their values listed, so that each series can start at 0. These are for a histogram.
 const ROUTE: Label = ("route", &[]);
@@ -177,7 +179,13 @@ catalogue! {
 
     // The server
     BATCH_SIZE: Histogram "tidings.writer.batch_size" "" []
-        "Sends in each transaction that a writer committed";
+        "Sends, read marks and changes to messages in each transaction that a writer committed";
+    CHANGES: Counter "tidings.writer.changes" "" [CHANGE]
+        "Read marks that moved, and edits, recalls, pins and reactions that were committed";
+    FORWARDED: Counter "tidings.writer.forwarded" "" [FORWARD_OUTCOME]
+        "Writes that were forwarded to the replica with the writer lease; all but committed ones are then tried here";
+    HELD_BACK: Counter "tidings.writer.held_back" "" []
+        "Batches that waited for delivery to catch up";
     HTTP_TIME: Histogram "tidings.http.request_duration" "s" [ROUTE, METHOD, STATUS]
         "What HTTP requests took";
     RATE_LIMITED: Counter "tidings.rate_limit.refusals" "" [LIMIT, SCOPE]

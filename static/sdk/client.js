@@ -78,6 +78,26 @@ export class Tidings extends Api {
   }
 
   /**
+   * Moves the read mark: on the socket if the client is online, which costs the server less, and otherwise over HTTP.
+   * @override
+   * @param {string} conversation
+   * @param {number} seq
+   * @returns {Promise<void>}
+   */
+  async markRead(conversation, seq) {
+    const socket = this.#isSignedIn() ? this.#connection?.socket : undefined;
+    try {
+      if (socket) {
+        await socket.ask({ type: "read", conversation_id: conversation, seq });
+        return;
+      }
+    } catch {
+      // A mark is safe to repeat. HTTP outlasts the socket, works on a server of 0.1.0, and gives errors their status.
+    }
+    return super.markRead(conversation, seq);
+  }
+
+  /**
    * Tells the other members who are online, at most once. It is dropped if it is refused or the client is offline.
    * @param {string} conversation
    * @param {string} name

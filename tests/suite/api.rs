@@ -3,6 +3,7 @@
 mod accounts;
 mod amendments;
 mod bad_input;
+mod batches;
 mod budgets;
 mod contract;
 mod control;

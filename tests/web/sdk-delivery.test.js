@@ -339,7 +339,7 @@ test("only the reads of a client are repeated for a rate limit, and not for ever
   );
   for (const [request, tries] of [
     [() => server.system.getConversation("chat"), 1],
-    [() => client.markRead("chat", 1), 1],
+    [() => client.clearHistory("chat"), 1],
     [() => client.getMe(), 6],
   ]) {
     mock.resetCalls();
@@ -347,4 +347,16 @@ test("only the reads of a client are repeated for a rate limit, and not for ever
     assert.equal(mock.callCount(), tries);
   }
   assert.equal(client.state, "online");
+});
+
+test("a read mark goes on the socket, and over HTTP if the socket refuses it", async (t) => {
+  const { server, bo } = await withChat(t);
+  const client = bo();
+  await client.ready;
+  const { seq } = await server.system.sendMessage("chat", { text: "read this" });
+  const { mock } = t.mock.method(globalThis, "fetch");
+  await client.markRead("chat", seq);
+  assert.equal(mock.callCount(), 0);
+  assert.equal((await client.getConversation("chat")).me.read_seq, seq);
+  await assert.rejects(client.markRead("chat", seq + 1), { code: "invalid_request", status: 400 });
 });

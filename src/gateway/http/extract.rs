@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::state::RouterState;
 use crate::{
     gateway::json::Fields,
-    model::{Caller, Error, Reason, Result, User},
+    model::{Caller, ConversationId, Error, Reason, Result, User},
 };
 
 /// An oversized body is read and discarded up to this size. Closing while the client is still writing would reset the
@@ -84,6 +84,18 @@ impl<T: DeserializeOwned + Send> FromRequestParts<RouterState> for Path<T> {
     async fn from_request_parts(parts: &mut Parts, state: &RouterState) -> Result<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
         path.map(|path| Self(path.0)).map_err(|rejection| Error::invalid(rejection.body_text()))
+    }
+}
+
+/// The conversation of a send, whose writer has room for it. It is extracted before the body is read.
+pub struct Admitted(pub ConversationId);
+
+impl FromRequestParts<RouterState> for Admitted {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &RouterState) -> Result<Self> {
+        let Path(conversation) = Path::from_request_parts(parts, state).await?;
+        state.0.sender.admit(&conversation).map(|()| Self(conversation))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
         socket::SocketServices,
     },
     identity::{Accounts, Identity},
-    inbox::{Inbox, OwnChanges},
+    inbox::{Inbox, OwnChanges, ReadMarks},
     membership::{
         Blocks, ConversationCreator, ConversationUpdater, Dissolver, Lobby, Members, UserVisibility,
     },
@@ -64,6 +64,7 @@ handler_services! {
         history: HistoryReader,
         inbox: Inbox,
         own_changes: OwnChanges,
+        read_marks: ReadMarks,
         uploads: Uploads,
         downloads: Downloads,
         search: Search,

@@ -12,6 +12,7 @@ use crate::{
         json::Fields,
         problem::{Problem, Refusal},
     },
+    inbox::ReadMark,
     messages::Draft,
     model::{ConversationId, DeviceId, Error, Message, Result, Timestamp, UserId, UserSeq},
     presence::Signal,
@@ -24,6 +25,7 @@ const REF_BYTES_MAX: usize = 256;
 pub enum ClientFrame {
     Hello { token: Option<String>, device: DeviceId, resume: Resume },
     Send { conversation: ConversationId, draft: Draft },
+    Read { conversation: ConversationId, mark: ReadMark },
     Signal { conversation: ConversationId, signal: Signal },
     Watch(BTreeSet<UserId>),
     Ack(UserSeq),
@@ -42,12 +44,16 @@ pub enum Incoming {
     End(Close),
 }
 
-impl From<Option<Result<Packet, axum::Error>>> for Incoming {
-    fn from(packet: Option<Result<Packet, axum::Error>>) -> Self {
+impl Incoming {
+    /// `admit_send` can refuse a send by its conversation, before the rest of it is decoded.
+    pub fn parse(
+        packet: Option<Result<Packet, axum::Error>>,
+        admit_send: impl FnOnce(&ConversationId) -> Result<()>,
+    ) -> Self {
         match packet {
             Some(Ok(Packet::Text(text))) => {
                 let mut label = None;
-                let request = parse(&text, &mut label);
+                let request = parse(&text, &mut label, admit_send);
                 Self::Frame(label, request)
             }
             Some(Ok(Packet::Binary(_))) => {
@@ -62,7 +68,11 @@ impl From<Option<Result<Packet, axum::Error>>> for Incoming {
 
 /// Parses a frame. `label` is set as early as possible, so that an error in the rest of the frame still echoes the
 /// `ref`.
-fn parse(text: &str, label: &mut FrameRef) -> Result<ClientFrame> {
+fn parse(
+    text: &str,
+    label: &mut FrameRef,
+    admit_send: impl FnOnce(&ConversationId) -> Result<()>,
+) -> Result<ClientFrame> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct NothingElse {}
@@ -81,7 +91,12 @@ fn parse(text: &str, label: &mut FrameRef) -> Result<ClientFrame> {
     let request = match fields.require::<String>("type")?.as_str() {
         "send" => {
             let conversation = fields.require("conversation_id")?;
+            admit_send(&conversation)?;
             return Ok(ClientFrame::Send { conversation, draft: fields.decode()? });
+        }
+        "read" => {
+            let conversation = fields.require("conversation_id")?;
+            return Ok(ClientFrame::Read { conversation, mark: fields.decode()? });
         }
         "signal" => {
             let conversation = fields.require("conversation_id")?;
@@ -115,6 +130,7 @@ pub enum ServerFrame<'a> {
         message: &'a Message,
         duplicate: bool,
     },
+    Marked,
     Renewed {
         expires_at: Timestamp,
     },

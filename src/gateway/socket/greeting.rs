@@ -64,7 +64,7 @@ async fn await_hello(
     writer: &mut SocketWriter,
 ) -> Result<(FrameRef, String, DeviceId, Resume), Close> {
     for _ in 0..FRAMES_MAX {
-        match Incoming::from(stream.next().await) {
+        match Incoming::parse(stream.next().await, |_| Ok(())) {
             Incoming::Frame(label, Ok(ClientFrame::Hello { token: Some(token), device, resume })) => {
                 return Ok((label, token, device, resume));
             }

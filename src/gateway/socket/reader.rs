@@ -6,7 +6,7 @@ use axum::extract::ws::{Message as Packet, WebSocket};
 use futures_util::{
     FutureExt, StreamExt,
     future::BoxFuture,
-    stream::{FuturesOrdered, SplitStream},
+    stream::{FuturesOrdered, FuturesUnordered, SplitStream},
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -23,6 +23,7 @@ use super::{
 use crate::{
     gateway::connection::Connection,
     identity::{SignedIn, TokenStamp},
+    inbox::ReadMark,
     messages::Draft,
     model::{Caller, ConversationId, Error, Result, Timestamp},
     presence::Watchlist,
@@ -30,8 +31,12 @@ use crate::{
     telemetry::{fail_if, root_span},
 };
 
-/// With this many sends unanswered, the reader stops reading, so that TCP backpressure slows the client.
-const SENDS_IN_FLIGHT_MAX: usize = 256;
+/// With this many sends and read marks unanswered, the reader stops reading, so that TCP backpressure slows the client.
+const WRITES_IN_FLIGHT_MAX: usize = 256;
+/// After refusing a frame for overload, the reader pauses for this long and then reads for at least `READ_AFTER_PAUSE`.
+/// The frames that came meanwhile are read and answered together, and those system calls are most of a refusal's cost.
+const OVERLOAD_PAUSE: Duration = Duration::from_millis(50);
+const READ_AFTER_PAUSE: Duration = Duration::from_millis(10);
 /// A frame that does no work costs one extra token for each this many bytes. Other messages pay the same rate for the
 /// headers of their fragments.
 const BYTES_PER_TOKEN: usize = 4 << 10;
@@ -48,6 +53,9 @@ pub struct SocketReader<'a> {
     queue: &'a mpsc::Sender<String>,
     /// The answers to sends, in the order of the sends.
     answers: FuturesOrdered<BoxFuture<'static, String>>,
+    /// The answers to read marks. A mark without a `ref` is answered only if it fails.
+    marks: FuturesUnordered<BoxFuture<'static, Option<String>>>,
+    may_pause_at: Instant,
 }
 
 impl<'a> SocketReader<'a> {
@@ -69,15 +77,20 @@ impl<'a> SocketReader<'a> {
             watchlist,
             queue,
             answers: FuturesOrdered::new(),
+            marks: FuturesUnordered::new(),
+            may_pause_at: Instant::now(),
         }
     }
 
     pub async fn run(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
         let close = self.read(stream).await;
         if !matches!(close, Close::Gone) {
-            // Sends that were accepted are answered before the socket closes.
+            // Writes that were accepted are answered before the socket closes.
             while let Some(answer) = self.answers.next().await {
                 self.reply(answer).await;
+            }
+            while let Some(answer) = self.marks.next().await {
+                self.reply_if_any(answer).await;
             }
         }
         close
@@ -103,10 +116,11 @@ impl<'a> SocketReader<'a> {
                     heard = Instant::now();
                     self.reply(answer).await;
                 }
-                packet = stream.next(), if self.answers.len() < SENDS_IN_FLIGHT_MAX => {
+                Some(answer) = self.marks.next(), if !self.marks.is_empty() => self.reply_if_any(answer).await,
+                packet = stream.next(), if self.answers.len() + self.marks.len() < WRITES_IN_FLIGHT_MAX => {
                     heard = Instant::now();
                     let (payload, read) = self.count_input(&packet);
-                    let did_work = match Incoming::from(packet) {
+                    let did_work = match Incoming::parse(packet, |id| self.services.sender.admit(id)) {
                         Incoming::Frame(label, Ok(ClientFrame::Token(token))) => {
                             if let Err(close) = Box::pin(self.renew(label, &token)).await {
                                 return close;
@@ -181,6 +195,9 @@ impl<'a> SocketReader<'a> {
             Ok(ClientFrame::Send { conversation, draft }) => {
                 self.submit(label.clone(), conversation, draft).map(|()| true)
             }
+            Ok(ClientFrame::Read { conversation, mark }) => {
+                self.mark_read(label.clone(), conversation, mark).map(|()| true)
+            }
             Ok(ClientFrame::Ack(through)) => self.session.ack(through),
             // Awaited here, so that a client's signals keep their order.
             Ok(ClientFrame::Signal { conversation, signal }) => {
@@ -214,6 +231,10 @@ impl<'a> SocketReader<'a> {
             Ok(did_work) => did_work,
             Err(error) => {
                 self.reply(ServerFrame::error(&error).to(label)).await;
+                if error.is_outage() && Instant::now() >= self.may_pause_at {
+                    Box::pin(sleep(OVERLOAD_PAUSE)).await;
+                    self.may_pause_at = Instant::now() + READ_AFTER_PAUSE;
+                }
                 // A frame that failed because of an outage is not charged to the client.
                 error.is_outage()
             }
@@ -240,6 +261,18 @@ impl<'a> SocketReader<'a> {
         Ok(())
     }
 
+    fn mark_read(&mut self, label: FrameRef, conversation: ConversationId, mark: ReadMark) -> Result<()> {
+        let user = &self.signed_in.user;
+        self.services.rates.writes.spend(user.key.0, 1)?;
+        let marked = self.services.read_marks.submit(user.clone(), conversation, mark)?;
+        let answer = marked.map(move |marked| match marked {
+            Ok(()) => label.is_some().then(|| ServerFrame::Marked.to(label)),
+            Err(error) => Some(ServerFrame::error(&error).to(label)),
+        });
+        self.marks.push(answer.boxed());
+        Ok(())
+    }
+
     /// Replaces the connection's token. A refused token closes the connection. An outage does not, because the old
     /// token is still valid.
     async fn renew(&mut self, label: FrameRef, token: &str) -> Result<(), Close> {
@@ -254,6 +287,12 @@ impl<'a> SocketReader<'a> {
         };
         self.reply(reply.to(label)).await;
         Ok(())
+    }
+
+    async fn reply_if_any(&mut self, frame: Option<String>) {
+        if let Some(frame) = frame {
+            self.reply(frame).await;
+        }
     }
 
     /// Queues a frame, waiting while the queue is full. The writer's timeout bounds the wait.

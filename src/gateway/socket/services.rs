@@ -9,6 +9,7 @@ use crate::{
         limits::{Capacity, RateLimits},
     },
     identity::Identity,
+    inbox::ReadMarks,
     messages::Sender,
     presence::{PresenceTracker, Signals},
     push::Connector,
@@ -22,6 +23,7 @@ pub struct SocketServices {
     pub identity: Arc<Identity>,
     pub connector: Connector,
     pub sender: Arc<Sender>,
+    pub read_marks: Arc<ReadMarks>,
     pub signals: Arc<Signals>,
     pub presence: Arc<PresenceTracker>,
 }

@@ -108,16 +108,15 @@ pub async fn add_own_reactions(
     messages.retain(|(.., message)| !message.reactions.is_empty());
     let reacted: Vec<_> = messages.iter().map(|(user, key, message)| (*key, message.seq, *user)).collect();
     let own = sql!(
-        "SELECT conversation_key, seq, emoji FROM reactions WHERE (conversation_key, seq, user_key) IN (..)"
+        "SELECT conversation_key, seq, user_key, emoji FROM reactions WHERE (conversation_key, seq, user_key) IN (..)"
     );
-    let mut own: Vec<(ConversationKey, Seq, Emoji)> = conn.tuples(own.among(reacted)).await?;
+    let mut own: Vec<(ConversationKey, Seq, UserKey, Emoji)> = conn.tuples(own.among(reacted)).await?;
     own.sort();
-    for (conversation, seq, emoji) in own {
-        if let Some((.., message)) =
-            messages.iter_mut().find(|(_, key, message)| (*key, message.seq) == (conversation, seq))
-        {
-            message.my_reactions.push(emoji);
-        }
+    for (user, conversation, message) in messages {
+        let key = (conversation, message.seq, user);
+        let from = &own[own.partition_point(|row| (row.0, row.1, row.2) < key)..];
+        let theirs = from.iter().take_while(|row| (row.0, row.1, row.2) == key);
+        message.my_reactions = theirs.map(|(.., emoji)| emoji.clone()).collect();
     }
     Ok(())
 }

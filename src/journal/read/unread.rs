@@ -1,15 +1,15 @@
 //! Counts unread messages from the log's sender index, so there is no per-member counter that could drift.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use sea_orm::FromQueryResult;
 
 use crate::{
     journal::{
         visibility::MEMBER_SEES,
-        write::{NOBODY, block_start, unpack_senders},
+        write::{Heads, NOBODY, block_start, unpack_senders},
     },
-    model::{ConversationKey, LogPosition, Result, Seq, UserKey},
+    model::{ConversationKey, Result, Seq, UserKey},
     platform::{Conn, Sql},
 };
 
@@ -27,135 +27,147 @@ pub struct LogTail {
     senders: Vec<u8>,
 }
 
+impl LogTail {
+    /// The end of a log that this transaction has locked.
+    pub fn of_locked(heads: &Heads, conversation_key: ConversationKey) -> Self {
+        let head = &heads.0[&conversation_key];
+        let senders = head.senders.clone();
+        Self { conversation_key, last_seq: head.last_seq, last_message_seq: head.last_message_seq, senders }
+    }
+}
+
+/// The part of a log that one member has not read.
+#[derive(Clone, Copy)]
+pub struct UnreadRange<'a> {
+    pub user: UserKey,
+    pub tail: &'a LogTail,
+    /// The member's read mark, or their visibility floor if that is higher.
+    pub after: Seq,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Unread {
     pub messages: i64,
     pub mentions: i64,
 }
 
-/// Counts the messages after each read mark that the user may see, did not send, and that are not recalled. A mark must
-/// not be below the member's visibility floor.
-pub async fn unread(
-    conn: &Conn,
-    user: UserKey,
-    marks: &[(&LogTail, Seq)],
-) -> Result<HashMap<ConversationKey, Unread>> {
+/// For each range, counts the messages that its user may see, did not send, and that are not recalled. No two ranges
+/// may be of the same member. A range with no message in it costs no statement.
+pub async fn unread(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<Unread>> {
     // `try_join` would cancel the other statement on an error, which is not safe inside a transaction.
-    let (counts, mentions) = tokio::join!(messages(conn, user, marks), mentions(conn, user, marks));
-    let mut counts = counts?;
-    for (conversation, mentions) in mentions? {
-        // A mention counts as an unread message even if it is further back than the last of `REACHES`.
-        let counts = counts.entry(conversation).or_default();
-        *counts = Unread { messages: counts.messages.max(mentions), mentions };
-    }
-    Ok(counts)
+    let (messages, mentions) = tokio::join!(messages(conn, ranges), mentions(conn, ranges));
+    let (messages, mentions) = (messages?, mentions?);
+    let counts = |(range, messages): (&UnreadRange<'_>, i64)| {
+        let mentions = mentions.get(&(range.tail.conversation_key, range.user)).copied().unwrap_or(0);
+        // A mention counts as an unread message even if it is further back than the last of `LOOKBACKS`.
+        Unread { messages: messages.max(mentions), mentions }
+    };
+    Ok(ranges.iter().zip(messages).map(counts).collect())
 }
 
-async fn messages(
-    conn: &Conn,
-    user: UserKey,
-    marks: &[(&LogTail, Seq)],
-) -> Result<HashMap<ConversationKey, Unread>> {
-    let mut counts = HashMap::<_, Unread>::new();
+async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<i64>> {
+    let mut counts = vec![0; ranges.len()];
     let mut reached = 0;
     for reach in LOOKBACKS {
         let mut stretches = Vec::new();
-        for &(tail, mark) in marks {
+        for (index, &UnreadRange { user, tail, after }) in ranges.iter().enumerate() {
             let last = tail.last_message_seq.0;
-            let stretch = Stretch { tail, after: mark.0.max(last - reach), through: last - reached };
-            if stretch.after < stretch.through
-                && counts.entry(tail.conversation_key).or_default().messages < COUNT_MAX
-            {
+            let stretch =
+                Stretch { index, user, tail, after: after.0.max(last - reach), through: last - reached };
+            if stretch.after < stretch.through && counts[index] < COUNT_MAX {
                 stretches.push(stretch);
             }
         }
-        for (conversation, more) in by_block(conn, user, &stretches).await? {
-            let messages = &mut counts.entry(conversation).or_default().messages;
-            *messages = COUNT_MAX.min(*messages + more);
+        for (stretch, more) in stretches.iter().zip(count_in(conn, &stretches).await?) {
+            counts[stretch.index] = COUNT_MAX.min(counts[stretch.index] + more);
         }
         reached = reach;
     }
     Ok(counts)
 }
 
+/// The part of a range that one round counts.
 struct Stretch<'a> {
+    /// The index of the range.
+    index: usize,
+    user: UserKey,
     tail: &'a LogTail,
     after: i64,
     through: i64,
 }
 
-/// Returns an unread count for each block of the sender index that overlaps one of the ranges.
-async fn by_block(
-    conn: &Conn,
-    user: UserKey,
-    stretches: &[Stretch<'_>],
-) -> Result<Vec<(ConversationKey, i64)>> {
+/// Counts each stretch from the blocks of the sender index that overlap it.
+async fn count_in(conn: &Conn, stretches: &[Stretch<'_>]) -> Result<Vec<i64>> {
     let mut hidden = Vec::new();
-    let mut whole = Vec::new();
-    let mut blocks = Vec::new();
-    for &Stretch { tail, after, through } in stretches {
+    let mut whole = BTreeSet::new();
+    let mut blocks = BTreeMap::new();
+    for &Stretch { user, tail, after, through, .. } in stretches {
         let key = tail.conversation_key;
         let first = block_start(Seq(after));
         let open = block_start(tail.last_seq);
         hidden.push([user.0, key.0, after, through]);
         whole.extend((first < open).then_some([key.0, first.0, through.min(open.0)]));
-        blocks.push((key, open, tail.senders.clone()));
+        blocks.insert((key, open), unpack_senders(&tail.senders)?);
     }
     let index = conn.dialect().by_primary_key();
-    let select = format!("SELECT conversation_key, seq FROM hidden_messages {index} WHERE (..)");
+    let select = format!("SELECT user_key, conversation_key, seq FROM hidden_messages {index} WHERE (..)");
     let hidden =
         Sql::for_any(select, "user_key = ? AND conversation_key = ? AND seq > ? AND seq <= ?", hidden);
-    let hidden: HashSet<LogPosition> = conn.tuples(hidden).await?.into_iter().collect();
+    let hidden: HashSet<(UserKey, ConversationKey, Seq)> = conn.tuples(hidden).await?.into_iter().collect();
     let select = format!("SELECT conversation_key, after_seq, senders FROM sender_blocks {index} WHERE (..)");
-    let whole = Sql::for_any(select, "conversation_key = ? AND after_seq >= ? AND after_seq < ?", whole);
-    blocks.extend(conn.tuples::<(ConversationKey, Seq, Vec<u8>)>(whole).await?);
+    let overlaps = "conversation_key = ? AND after_seq >= ? AND after_seq < ?";
+    let whole = Sql::for_any(select, overlaps, Vec::from_iter(whole));
+    for (key, start, senders) in conn.tuples::<(ConversationKey, Seq, Vec<u8>)>(whole).await? {
+        blocks.insert((key, start), unpack_senders(&senders)?);
+    }
 
-    let seqs: HashMap<_, _> =
-        stretches.iter().map(|one| (one.tail.conversation_key, one.after + 1..=one.through)).collect();
-    let count = |(key, start, senders): (ConversationKey, Seq, Vec<u8>)| {
-        let wanted = &seqs[&key];
-        let unread = (start.0 + 1..).zip(unpack_senders(&senders)?).filter(|&(seq, sender)| {
-            wanted.contains(&seq)
+    let count = |&Stretch { user, tail, after, through, .. }: &Stretch<'_>| {
+        let key = tail.conversation_key;
+        let blocks = blocks.range((key, block_start(Seq(after)))..(key, Seq(through)));
+        let events = blocks.flat_map(|((_, start), senders)| (start.0 + 1..).zip(senders));
+        let unread = events.filter(|&(seq, &sender)| {
+            (after + 1..=through).contains(&seq)
                 && sender != NOBODY
                 && sender != user.0
-                && !hidden.contains(&(key, Seq(seq)))
+                && !hidden.contains(&(user, key, Seq(seq)))
         });
-        Ok((key, unread.count() as i64))
+        unread.count() as i64
     };
-    blocks.into_iter().map(count).collect()
+    Ok(stretches.iter().map(count).collect())
 }
 
 async fn mentions(
     conn: &Conn,
-    user: UserKey,
-    marks: &[(&LogTail, Seq)],
-) -> Result<Vec<(ConversationKey, i64)>> {
+    ranges: &[UnreadRange<'_>],
+) -> Result<HashMap<(ConversationKey, UserKey), i64>> {
     const RANGE: &str = "n.conversation_key = ? AND n.user_key = ? AND n.seq > ? AND n.seq <= ?";
     let index = conn.dialect().by_primary_key();
     let join = conn.dialect().join_in_order();
     let count = |range: &str| {
         format!(
-            "SELECT conversation_key, COUNT(*) AS mentions FROM (SELECT n.conversation_key FROM mentions n {index} \
+            "SELECT conversation_key, user_key, COUNT(*) AS mentions FROM ( \
+             SELECT n.conversation_key, n.user_key FROM mentions n {index} \
              {join} events e ON e.conversation_key = n.conversation_key AND e.seq = n.seq \
              {join} members m ON m.conversation_key = n.conversation_key AND m.user_key = n.user_key \
              WHERE {range} AND e.actor_key <> n.user_key AND {MEMBER_SEES} LIMIT {COUNT_MAX}) counted \
-             GROUP BY conversation_key"
+             GROUP BY conversation_key, user_key"
         )
     };
-    let mut ranges = Vec::new();
-    for (tail, mark) in marks.iter().filter(|(tail, mark)| *mark < tail.last_message_seq) {
-        ranges.push([tail.conversation_key.0, user.0, mark.0, tail.last_message_seq.0]);
+    let mut sets = Vec::new();
+    for UnreadRange { user, tail, after } in ranges.iter().filter(|one| one.after < one.tail.last_message_seq)
+    {
+        sets.push([tail.conversation_key.0, user.0, after.0, tail.last_message_seq.0]);
     }
-    let mut counts = Vec::new();
-    for ranges in ranges.chunks(Sql::SETS_PER_STATEMENT) {
-        // One `LIMIT` for all conversations is far cheaper than one for each. It is seldom reached, and only then is
-        // each conversation counted separately.
-        let mut some: Vec<(_, i64)> =
-            conn.tuples(Sql::for_any(count("(..)"), RANGE, ranges.to_vec())).await?;
-        if ranges.len() > 1 && some.iter().map(|(_, count)| count).sum::<i64>() >= COUNT_MAX {
-            some = conn.tuples(Sql::for_each(count(RANGE), ranges.to_vec())).await?;
+    let mut counts = HashMap::new();
+    for sets in sets.chunks(Sql::SETS_PER_STATEMENT) {
+        // One `LIMIT` for all ranges is far cheaper than one for each. It is seldom reached, and only then is each range
+        // counted separately.
+        let mut some: Vec<(_, _, i64)> =
+            conn.tuples(Sql::for_any(count("(..)"), RANGE, sets.to_vec())).await?;
+        if sets.len() > 1 && some.iter().map(|(.., count)| count).sum::<i64>() >= COUNT_MAX {
+            some = conn.tuples(Sql::for_each(count(RANGE), sets.to_vec())).await?;
         }
-        counts.extend(some);
+        counts.extend(some.into_iter().map(|(conversation, user, count)| ((conversation, user), count)));
     }
     Ok(counts)
 }

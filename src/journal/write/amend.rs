@@ -20,7 +20,7 @@ use crate::{
 
 pub enum Amendment<'a> {
     /// The new body, and the keys of the users that it mentions.
-    Edit(MessageBody, &'a [UserKey]),
+    Edit(MessageBody, Vec<UserKey>),
     Recall,
     Pin(bool),
     /// Adds or removes a reaction. The caller must have checked that the user lacks it or has it, respectively.
@@ -32,67 +32,71 @@ pub enum Amendment<'a> {
 }
 
 impl Amendment<'_> {
-    /// Updates the message's rows and returns the change to append. `message` is the current state, and `seq` is the
-    /// number that the change will get.
+    /// Updates the message and its rows, and returns the change to append. `seq` is the number that the change will
+    /// get. The writes are deferred, so that a batch of amendments shares one round trip.
     pub async fn apply(
         self,
         txn: &Txn,
         conversation: ConversationKey,
-        message: &Message,
+        message: &mut Message,
         seq: Seq,
     ) -> Result<Change> {
         let position = (conversation, message.seq);
         let now = Timestamp::now();
         let mut data = json!({"message_seq": message.seq});
         let mut row = event::ActiveModel { updated_seq: Set(Some(seq)), ..Default::default() };
+        message.updated_seq = seq;
         let kind = match self {
-            Self::Edit(MessageBody { text, metadata, mentions }, mentioned) => {
-                forget_mentions(txn, position, message).await?;
+            Self::Edit(body, mentioned) => {
+                replace_body(txn, position, message, body, &mut row).await?;
                 insert_mentions(txn, mentioned.iter().map(|user| (position, *user)).collect());
-                row.text = Set(text);
-                row.metadata = Set(metadata);
-                row.mentions = Set(to_json(&mentions));
-                row.edited_at = Set(Some(now));
+                message.edited_at = Some(now);
+                row.edited_at = Set(message.edited_at);
                 EventType::MessageEdited
             }
             Self::Recall => {
-                forget_mentions(txn, position, message).await?;
-                row.text = Set(None);
-                row.metadata = Set(None);
-                row.mentions = Set(None);
+                replace_body(txn, position, message, MessageBody::default(), &mut row).await?;
+                message.attachments.clear();
                 row.attachments = Set(None);
-                row.recalled_at = Set(Some(now));
+                message.recalled_at = Some(now);
+                row.recalled_at = Set(message.recalled_at);
                 EventType::MessageRecalled
             }
-            Self::Pin(true) => {
-                let pin = pin::ActiveModel {
-                    conversation_key: Set(conversation),
-                    seq: Set(message.seq),
-                    created_at: Set(now),
-                };
-                pin::Entity::insert(pin).exec_without_returning(txn).await?;
-                row.pinned = Set(Some(true));
-                EventType::MessagePinned
-            }
-            Self::Pin(false) => {
-                pin::Entity::delete_by_id(position).exec(txn).await?;
-                row.pinned = Set(None);
-                EventType::MessageUnpinned
+            Self::Pin(pinned) => {
+                store_pin(txn, position, pinned);
+                message.pinned = pinned;
+                row.pinned = Set(pinned.then_some(true));
+                if pinned { EventType::MessagePinned } else { EventType::MessageUnpinned }
             }
             Self::React { user, emoji, add } => {
-                store_reaction(txn, position, user, emoji, add).await?;
-                let mut totals = message.reactions.clone();
-                let count = totals.remove(emoji).unwrap_or(0) + if add { 1 } else { -1 };
-                totals.extend((count > 0).then(|| (emoji.clone(), count)));
+                store_reaction(txn, position, user, emoji, add);
+                let count = message.reactions.remove(emoji).unwrap_or(0) + if add { 1 } else { -1 };
+                message.reactions.extend((count > 0).then(|| (emoji.clone(), count)));
                 data["emoji"] = json!(emoji);
                 data["count"] = json!(count);
-                row.reactions = Set(to_json(&totals));
+                row.reactions = Set(to_json(&message.reactions));
                 if add { EventType::ReactionAdded } else { EventType::ReactionRemoved }
             }
         };
-        update_event(position, row).exec(txn).await?;
+        txn.defer(update_event(position, row));
         Ok(Change { about: Some(message.seq), ..Change::new(kind, &data) })
     }
+}
+
+/// Puts `body` in the message and in the update of its row, and deletes the mentions of the old body.
+async fn replace_body(
+    txn: &Txn,
+    position: LogPosition,
+    message: &mut Message,
+    body: MessageBody,
+    row: &mut event::ActiveModel,
+) -> Result<()> {
+    forget_mentions(txn, position, message).await?;
+    row.text = Set(body.text.clone());
+    row.metadata = Set(body.metadata.clone());
+    row.mentions = Set(to_json(&body.mentions));
+    MessageBody { text: message.text, metadata: message.metadata, mentions: message.mentions } = body;
+    Ok(())
 }
 
 pub fn update_event(
@@ -124,31 +128,41 @@ async fn forget_mentions(txn: &Txn, (conversation, seq): LogPosition, message: &
             .filter(mention::Column::ConversationKey.eq(conversation))
             .filter(mention::Column::Seq.eq(seq))
             .filter(mention::Column::UserKey.is_in(users));
-        mentions.exec(txn).await?;
+        txn.defer(mentions);
     }
     Ok(())
 }
 
-async fn store_reaction(
-    txn: &Txn,
-    (conversation, seq): LogPosition,
-    user: UserKey,
-    emoji: &Emoji,
-    add: bool,
-) -> Result<()> {
+fn store_pin(txn: &Txn, (conversation, seq): LogPosition, pinned: bool) {
+    if pinned {
+        txn.defer(pin::Entity::insert(pin::ActiveModel {
+            conversation_key: Set(conversation),
+            seq: Set(seq),
+            created_at: Set(Timestamp::now()),
+        }));
+    } else {
+        let pins = pin::Entity::delete_many().filter(pin::Column::ConversationKey.eq(conversation));
+        txn.defer(pins.filter(pin::Column::Seq.eq(seq)));
+    }
+}
+
+fn store_reaction(txn: &Txn, (conversation, seq): LogPosition, user: UserKey, emoji: &Emoji, add: bool) {
     if add {
-        let reaction = reaction::ActiveModel {
+        txn.defer(reaction::Entity::insert(reaction::ActiveModel {
             conversation_key: Set(conversation),
             seq: Set(seq),
             user_key: Set(user),
             emoji: Set(emoji.clone()),
             created_at: Set(Timestamp::now()),
-        };
-        reaction::Entity::insert(reaction).exec_without_returning(txn).await?;
+        }));
     } else {
-        reaction::Entity::delete_by_id((conversation, seq, user, emoji.clone())).exec(txn).await?;
+        let reaction = reaction::Entity::delete_many()
+            .filter(reaction::Column::ConversationKey.eq(conversation))
+            .filter(reaction::Column::Seq.eq(seq))
+            .filter(reaction::Column::UserKey.eq(user))
+            .filter(reaction::Column::Emoji.eq(emoji.clone()));
+        txn.defer(reaction);
     }
-    Ok(())
 }
 
 /// Hides messages from one user, and returns those that were not hidden before.

@@ -5,33 +5,32 @@ use std::{
     sync::Arc,
 };
 
-use sea_orm::{EntityTrait, Set, Value};
+use sea_orm::{Set, Value, sea_query::Expr};
 
 use super::{
     amend::{insert_mentions, update_event},
     heads::{Heads, micros},
     new_event::{Change, EventContent, NewEvent},
+    private::{PrivateEvent, write_private},
 };
 use crate::{
     cluster::FeatureGate,
-    journal::{
-        rows::to_json,
-        timeline::{PRIVATE, Timelines},
-    },
+    journal::{rows::to_json, timeline::Timelines},
     model::{
-        AddressedEvent, CommitId, ConversationKey, Error, Event, EventData, EventRef, EventType, LogPosition,
+        AddressedEvent, CommitId, CommittedEvent, Error, Event, EventData, EventRef, EventType, LogPosition,
         Message, MessageKind, Result, Seq, StoreFailure, Timestamp, UrlSigner, UserKey,
     },
-    outbox::{Destination, Outbox, Staged, next_commit_id},
+    outbox::{Outbox, Staged, next_commit_id},
     platform::{Txn, pack},
-    schema::{event, private_event, thread_reply},
+    schema::{event, thread_reply},
     telemetry::metric,
 };
 
 #[must_use]
+#[derive(Default)]
 pub struct Appended {
-    /// In the order of the entries.
-    pub events: Arc<[AddressedEvent]>,
+    /// The logged events, in the order of the entries.
+    pub events: Vec<Arc<CommittedEvent>>,
     pub jobs: Staged,
 }
 
@@ -45,76 +44,52 @@ pub struct Appender {
 }
 
 impl Appender {
-    /// Appends `entries`, in order, to their conversations' logs and their recipients' timelines, and stages their
-    /// outbox jobs.
+    /// Locks the recipients' timelines, and appends `entries` as [`Appender::append_locked`] does.
     pub async fn append(&self, txn: &Txn, heads: Heads, entries: &[NewEvent<'_>]) -> Result<Appended> {
-        if entries.is_empty() {
-            return Ok(Appended { events: Arc::new([]), jobs: Staged::default() });
+        let users = Vec::from_iter(entries.iter().flat_map(|entry| entry.recipients).copied());
+        self.append_locked(txn, heads, Timelines::lock(txn, users).await?, &[], entries).await
+    }
+
+    /// Appends the `private` events to their users' timelines. Then it appends `entries`, in order, to their
+    /// conversations' logs and their recipients' timelines. Last, it stages the outbox jobs of them all.
+    pub async fn append_locked(
+        &self,
+        txn: &Txn,
+        heads: Heads,
+        mut timelines: Timelines,
+        private: &[PrivateEvent<'_>],
+        entries: &[NewEvent<'_>],
+    ) -> Result<Appended> {
+        if private.is_empty() && entries.is_empty() {
+            return Ok(Appended::default());
         }
-        for kind in entries.iter().map(NewEvent::kind) {
+        for kind in private.iter().map(|event| event.kind).chain(entries.iter().map(NewEvent::kind)) {
             self.features.require(kind.feature_level(), kind)?;
         }
         let commit = next_commit_id();
         let count =
             |error: &Error| metric::UNIQUE_CONFLICTS.add(error.failure() == Some(StoreFailure::Duplicate));
-        let events = write(txn, heads, entries, commit, &self.signer).await.inspect_err(count)?;
+        let private = write_private(txn, &mut timelines, private, commit);
+        let events = write(txn, heads, timelines, entries, commit, &self.signer).await.inspect_err(count)?;
 
-        let destinations = self.outbox.destinations_for(&events);
-        let needs_offline_notice = events.iter().map(|addressed| &addressed.event);
+        let needs_offline_notice = events.iter().map(|committed| &committed.addressed.event);
         let needs_offline_notice =
             needs_offline_notice.filter(|event| event.kind == EventType::MessageCreated && !event.in_channel);
         self.outbox.stage_notices(txn, commit, needs_offline_notice.map(|event| event.id));
-        // A new message is visible to everyone who was a member when it committed, so it can travel with its job in
-        // memory and `push` need not read it back.
-        let payloads = entries
-            .iter()
-            .all(|entry| matches!(entry.content, EventContent::Message(..)))
-            .then(|| events.clone());
-        let references = events.iter().map(|addressed| addressed.event.id).collect();
-        let jobs = self.outbox.stage(txn, commit, &destinations, references, payloads);
+        let jobs = self.outbox.stage(txn, commit, &[&events[..], &private].concat());
         txn.flush().await.inspect_err(count)?;
         Ok(Appended { events, jobs })
-    }
-
-    /// Writes an event that only `user` gets. The caller has locked their timeline.
-    pub fn append_private(
-        &self,
-        txn: &Txn,
-        mut timelines: Timelines,
-        user: UserKey,
-        conversation: ConversationKey,
-        kind: EventType,
-        data: serde_json::Value,
-    ) -> Result<Staged> {
-        self.features.require(kind.feature_level(), kind)?;
-        let at = Timestamp::now();
-        let commit = next_commit_id();
-        let user_seq = timelines.add(user, (conversation, PRIVATE));
-        timelines.store(txn);
-        txn.defer(private_event::Entity::insert(private_event::ActiveModel {
-            user_key: Set(user),
-            user_seq: Set(user_seq),
-            conversation_key: Set(conversation),
-            kind: Set(kind),
-            commit_id: Set(commit),
-            created_at: Set(at),
-            data: Set(data.to_string()),
-        }));
-        let events = vec![EventRef::Private((user, user_seq), at)];
-        Ok(self.outbox.stage(txn, commit, &[Destination::Push], events, None))
     }
 }
 
 async fn write(
     txn: &Txn,
     mut heads: Heads,
+    mut timelines: Timelines,
     entries: &[NewEvent<'_>],
     commit: CommitId,
     signer: &UrlSigner,
-) -> Result<Arc<[AddressedEvent]>> {
-    let users = Vec::from_iter(entries.iter().flat_map(|entry| entry.recipients).copied());
-    let mut timelines = Timelines::lock(txn, users).await?;
-
+) -> Result<Vec<Arc<CommittedEvent>>> {
     // Read the clock under the locks, so that timestamps follow the order of sequence numbers.
     let at = Timestamp::now();
     let active_at = micros();
@@ -142,12 +117,12 @@ async fn write(
         let addressed =
             AddressedEvent { event: entry.numbered(seq, at, signer), recipients, withheld: Vec::new() };
         event_rows.push(entry.row(seq, &addressed, commit));
-        events.push(addressed);
+        events.push(Arc::new(CommittedEvent { addressed, actor: entry.actor_key() }));
     }
 
     txn.defer_rows(EVENTS, event_rows, "");
     timelines.store(txn);
-    let actors = events.iter().zip(entries).map(|(addressed, entry)| (&addressed.event, entry.actor_key()));
+    let actors = events.iter().map(|committed| (&committed.addressed.event, committed.actor));
     heads.index_senders(txn, actors.collect())?;
     for message in entries.iter().filter_map(NewEvent::recalled) {
         heads.unindex_sender(txn, message).await?;
@@ -155,17 +130,17 @@ async fn write(
     let moved: BTreeSet<_> = entries.iter().map(|entry| entry.conversation).collect();
     heads.store(txn, &moved);
     link(txn, entries, &events);
-    Ok(events.into())
+    Ok(events)
 }
 
 /// Records mentions and replies. A batch of plain messages runs no statement here.
-fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[AddressedEvent]) {
+fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
     let mut mentions = Vec::new();
     let mut replies = Vec::new();
     let mut roots = BTreeMap::new();
-    for (entry, addressed) in entries.iter().zip(events) {
+    for (entry, committed) in entries.iter().zip(events) {
         let EventContent::Message(message, links) = &entry.content else { continue };
-        let Some((conversation, seq)) = addressed.event.id.log_position() else { continue };
+        let Some((conversation, seq)) = committed.addressed.event.id.log_position() else { continue };
         mentions.extend(links.mentioned.iter().map(|user| ((conversation, seq), *user)));
         if let Some(root) = message.thread {
             replies.push(thread_reply::ActiveModel {
@@ -179,9 +154,11 @@ fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[AddressedEvent]) {
     insert_mentions(txn, mentions);
     txn.defer_inserts(replies, None);
     for ((conversation, root), (count, seq)) in roots {
-        let counted =
-            event::ActiveModel { reply_count: Set(count), updated_seq: Set(Some(seq)), ..Default::default() };
-        txn.defer(update_event((conversation, root), counted));
+        // The same batch may have changed the root after this reply.
+        let latest = format!("{}(COALESCE(updated_seq, 0), ?)", txn.dialect().greatest());
+        let counted = event::ActiveModel { reply_count: Set(count), ..Default::default() };
+        let update = update_event((conversation, root), counted);
+        txn.defer(update.col_expr(event::Column::UpdatedSeq, Expr::cust_with_values(latest, [seq])));
     }
 }
 

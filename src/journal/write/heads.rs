@@ -14,6 +14,7 @@ use crate::{
 };
 
 /// Conversations that this transaction has locked. Nothing can be appended without them.
+#[derive(Default)]
 pub struct Heads(pub(in crate::journal) BTreeMap<ConversationKey, Head>);
 
 #[derive(FromQueryResult)]
@@ -42,6 +43,16 @@ pub enum LockWaiting {
     Never,
 }
 
+impl LockWaiting {
+    /// The clause that ends a locking SELECT.
+    pub fn clause(self, txn: &Txn) -> &'static str {
+        match self {
+            Self::Briefly => txn.dialect().for_update(),
+            Self::Never => txn.dialect().for_update_skip_locked(),
+        }
+    }
+}
+
 impl Heads {
     pub async fn lock(
         txn: &Txn,
@@ -49,10 +60,7 @@ impl Heads {
         wait: LockWaiting,
     ) -> Result<Self> {
         let index = txn.dialect().by_primary_key();
-        let lock = match wait {
-            LockWaiting::Briefly => txn.dialect().for_update(),
-            LockWaiting::Never => txn.dialect().for_update_skip_locked(),
-        };
+        let lock = wait.clause(txn);
         let query = sql!(
             "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version, senders \
              FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"

@@ -1,6 +1,6 @@
 //! The types in which callers describe an event to be appended.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::{
@@ -26,6 +26,7 @@ pub enum EventContent<'a> {
 }
 
 /// A message that has passed the size limits.
+#[derive(Serialize, Deserialize)]
 pub struct NewMessage {
     pub client_id: Option<ClientId>,
     /// Distinguishes a retry from a different request that reuses the `client_id`.
@@ -37,7 +38,7 @@ pub struct NewMessage {
 }
 
 /// The editable content of a message, already checked against the limits.
-#[derive(Default, PartialEq)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct MessageBody {
     pub text: Option<String>,
     pub metadata: Option<Metadata>,

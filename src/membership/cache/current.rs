@@ -88,20 +88,8 @@ impl MemberCache {
         caller: &Caller,
         id: &ConversationId,
     ) -> Result<(Arc<Snapshot>, Option<MemberStatus>)> {
-        let latest =
-            self.database.row::<LatestVersion>(sql!("{VERSIONS} c.conversation_id = ?", id.clone())).await?;
-        let latest = latest.ok_or(Error::ConversationNotFound)?;
-        let mut snapshot = match self.local.get(id).filter(|cached| cached.version >= latest.version) {
-            Some(cached) => cached,
-            None => {
-                let loaded = load_snapshots(&self.database, vec![latest.key])
-                    .await?
-                    .pop()
-                    .ok_or(Error::ConversationNotFound)?;
-                self.local.fill(&loaded);
-                loaded
-            }
-        };
+        let mut snapshot =
+            self.current_of(vec![id.clone()]).await?.pop().ok_or(Error::ConversationNotFound)?;
         add_standings(
             &self.database,
             vec![&mut snapshot],
@@ -109,6 +97,23 @@ impl MemberCache {
         )
         .await?;
         snapshot.admit(caller).map(|status| (snapshot, status))
+    }
+
+    /// Returns the current snapshots of those conversations that exist, in any order, without taking a lock.
+    pub async fn current_of(&self, ids: Vec<ConversationId>) -> Result<Vec<Arc<Snapshot>>> {
+        let versions = sql!("{VERSIONS} c.conversation_id IN (..)").among(ids);
+        let mut snapshots = Vec::new();
+        let mut stale = Vec::new();
+        for latest in self.database.rows::<LatestVersion>(versions).await? {
+            match self.local.get(&latest.id).filter(|cached| cached.version >= latest.version) {
+                Some(cached) => snapshots.push(cached),
+                None => stale.push(latest.key),
+            }
+        }
+        let loaded = load_snapshots(&self.database, stale).await?;
+        loaded.iter().for_each(|snapshot| self.local.fill(snapshot));
+        snapshots.extend(loaded);
+        Ok(snapshots)
     }
 }
 

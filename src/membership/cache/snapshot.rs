@@ -66,7 +66,7 @@ pub struct Snapshot {
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct MemberStatus {
-    pub(in crate::membership) role: Role,
+    pub role: Role,
     pub(in crate::membership) silenced_until: Option<Timestamp>,
 }
 
@@ -78,6 +78,10 @@ impl Snapshot {
 
     pub fn is_channel(&self) -> bool {
         self.kind == Kind::Channel
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.kind == Kind::Direct
     }
 
     pub(in crate::membership) fn is_dissolved(&self) -> bool {

@@ -1,77 +1,55 @@
-//! Commits a batch of sends in one transaction: locks the conversations, authorises the senders, detects duplicates and
-//! appends the messages. Each send gets its own [`Verdict`].
+//! Commits a batch of writes in one transaction. Each write gets its own [`Verdict`].
+//!
+//! The transaction locks the conversations, then the rows of members who move their read marks, and last the timelines.
+//! Everything is read, counted and decided before that last step, since any send to the same users needs those locks.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::{Arc, atomic::Ordering},
-};
+use std::{collections::HashSet, sync::Arc};
+
+use tokio::sync::Notify;
 
 use super::{
-    links::References,
-    queues::{QueuedSend, SendReceipt},
+    admitted::{Admitted, Verdict},
+    marks::plan_marks,
+    planner::Planner,
+    write::{Action, NOT_IN_TIME, Origin, QueuedWrite},
 };
 use crate::{
+    config::Settings,
     files::attach_files,
-    journal::{
-        Appender, EarlierSend, EventContent, LockWaiting, NewEvent, SendKey, earlier_sends,
-        try_lock_timelines,
-    },
-    membership::{Involved, Locked, MemberCache, RowBudgets, Snapshot},
-    model::{Error, EventData, Result, UrlSigner},
+    journal::{Appender, LockWaiting, Timelines, try_lock_timelines},
+    membership::{Involved, Locked, MemberCache, RowBudgets, Snapshot, store_read_marks},
+    model::{Error, Result, Timestamp, UserKey},
     outbox::Staged,
     platform::{Database, Txn, fault_point},
 };
 
-pub enum Verdict {
-    Answer(Result<SendReceipt>),
-    /// The batch was full, so the send waits for the next one.
-    Deferred {
-        rows: usize,
-    },
-    /// Another transaction has locked the send's conversation, or the timeline of a member.
-    Blocked,
-}
-
-/// What is known of a send before the append.
-enum SendPlan {
-    Settled(Verdict),
-    /// The send is answered with the message that `entries[index]` creates.
-    NewEvent {
-        index: usize,
-        duplicate: bool,
-    },
-}
-
-/// Decides what to do with each send, and collects the events to append.
-struct Planner<'a> {
-    committer: &'a Committer,
-    stored: HashMap<SendKey, EarlierSend>,
-    references: References,
-    planned: HashMap<SendKey, (usize, &'a QueuedSend)>,
-    entries: Vec<NewEvent<'a>>,
-    rows: usize,
+#[derive(Clone, Copy)]
+pub struct BatchRules<'a> {
+    pub wait: LockWaiting,
+    /// The batch defers any further events once it has this many rows.
+    pub rows_max: usize,
+    /// Notified when the transaction holds all its locks.
+    pub has_locks: &'a Notify,
 }
 
 pub struct Committer {
-    /// A handle whose transactions use the connections that are reserved for sends.
+    /// A handle whose transactions use the connections that are reserved for the writers.
     pub database: Database,
+    pub settings: Arc<Settings>,
     pub members: Arc<MemberCache>,
     pub appender: Arc<Appender>,
     pub budgets: Arc<RowBudgets>,
-    pub signer: UrlSigner,
-    /// A batch takes no more sends once it has this many rows.
-    pub rows_max: usize,
 }
 
 impl Committer {
-    /// The verdicts are in the order of `sends`.
+    /// The verdicts are in the order of `writes`.
     pub(super) async fn commit(
         &self,
-        sends: &[&QueuedSend],
-        wait: LockWaiting,
+        writes: &[&QueuedWrite],
+        rules: BatchRules<'_>,
     ) -> Result<(Vec<Verdict>, Staged)> {
         fault_point!("send.before_write", or fail);
-        let committed = self.database.transaction(|txn| self.write(txn, sends, wait)).await?;
+        let committed = self.database.transaction(|txn| self.write(txn, writes, rules)).await?;
         fault_point!("send.after_commit", or fail);
         Ok(committed)
     }
@@ -79,121 +57,94 @@ impl Committer {
     async fn write(
         &self,
         txn: Txn,
-        sends: &[&QueuedSend],
-        wait: LockWaiting,
+        writes: &[&QueuedWrite],
+        rules: BatchRules<'_>,
     ) -> Result<(Vec<Verdict>, Staged)> {
         let mut involved = Involved::new();
-        for send in sends {
-            involved.entry(send.conversation.clone()).or_default().insert(send.caller.key());
+        for QueuedWrite { write, .. } in writes {
+            involved.entry(write.conversation.clone()).or_default().insert(write.caller.key());
         }
-        let Locked { heads, mut snapshots } = self.members.lock(&txn, &involved, wait).await?;
-        if wait == LockWaiting::Never {
-            let members =
-                snapshots.values().flatten().flat_map(|snapshot| snapshot.users()).copied().collect();
-            let free = try_lock_timelines(&txn, members).await?;
-            for snapshot in snapshots.values_mut() {
-                snapshot.take_if(|snapshot| !snapshot.users().iter().all(|user| free.contains(user)));
+        let Locked { heads, snapshots } = self.members.lock(&txn, &involved, rules.wait).await?;
+        let admission =
+            Admission::read(&txn, writes, snapshots.values().flatten().collect(), rules.wait).await?;
+        let mut verdicts = Vec::from_iter(writes.iter().map(|_| Verdict::Blocked));
+        let mut admitted = Vec::with_capacity(writes.len());
+        for (index, &queued) in writes.iter().enumerate() {
+            match admission.admit(index, queued, snapshots.get(&queued.write.conversation)) {
+                Ok(one) => admitted.extend(one),
+                Err(refusal) => verdicts[index] = Verdict::Answer(Err(refusal)),
             }
         }
 
-        let key = |send: &&QueuedSend| send_key(send, snapshots.get(&send.conversation)?.as_ref()?);
-        let keys: BTreeSet<_> = sends.iter().filter_map(key).collect();
-        let stored = earlier_sends(&txn, &self.signer, keys).await?;
-        let held =
-            sends.iter().filter_map(|&send| Some((send, snapshots.get(&send.conversation)?.as_ref()?.key)));
-        let references = References::read(&txn, &self.signer, held.collect()).await?;
+        let marks = plan_marks(&txn, &heads, &admitted, rules.wait, &mut verdicts).await?;
+        let planner =
+            Planner { txn: &txn, settings: &self.settings, budgets: &self.budgets, rows_max: rules.rows_max };
+        let plan = planner.plan(&self.appender.signer, &heads, &admitted, &mut verdicts).await?;
+        fault_point!("send.before_timelines", or fail);
 
-        let mut planner = Planner {
-            committer: self,
-            stored,
-            references,
-            planned: HashMap::new(),
-            entries: Vec::new(),
-            rows: 0,
-        };
-        let mut plans = Vec::with_capacity(sends.len());
-        for send in sends {
-            let plan = match snapshots.get(&send.conversation) {
-                None => Err(Error::ConversationNotFound),
-                Some(None) => Ok(SendPlan::Settled(Verdict::Blocked)),
-                Some(Some(snapshot)) => planner.plan(send, snapshot),
-            };
-            plans.push(plan.unwrap_or_else(|refusal| SendPlan::Settled(Verdict::Answer(Err(refusal)))));
-        }
-
-        let appended = self.appender.append(&txn, heads, &planner.entries).await?;
-        appended.events.iter().for_each(|addressed| attach_files(&txn, &addressed.event));
+        let recipients = plan.entries.iter().flat_map(|entry| entry.recipients).copied();
+        let users = Vec::from_iter(recipients.chain(marks.events.iter().map(|event| event.user.key)));
+        let timelines = Timelines::lock(&txn, users).await?;
+        rules.has_locks.notify_one();
+        store_read_marks(&txn, marks.rows);
+        let appended =
+            self.appender.append_locked(&txn, heads, timelines, &marks.events, &plan.entries).await?;
+        appended.events.iter().for_each(|committed| attach_files(&txn, &committed.addressed.event));
         fault_point!("send.before_commit", or fail);
-        let verdict = |plan| match plan {
-            SendPlan::Settled(verdict) => verdict,
-            SendPlan::NewEvent { index, duplicate } => match &appended.events[index].event.data {
-                EventData::Message { message, .. } => {
-                    Verdict::Answer(Ok(SendReceipt { message: message.clone(), duplicate }))
-                }
-                _ => unreachable!("every entry of a batch is a message"),
-            },
-        };
-        Ok((plans.into_iter().map(verdict).collect(), appended.jobs))
+        plan.answer_sends(&appended.events, &mut verdicts);
+        Ok((verdicts, appended.jobs))
     }
 }
 
-fn send_key(send: &QueuedSend, snapshot: &Snapshot) -> Option<SendKey> {
-    Some((send.sender_key(), snapshot.key, send.message.client_id.clone()?))
+/// What decides, once the conversations are locked, whether a write takes part in the batch.
+struct Admission {
+    /// The database's clock, if any write was forwarded. It is read under the locks, so a follower that has given up
+    /// either finds this transaction's result or is the only one to write.
+    now: Option<Timestamp>,
+    /// When locked rows are being skipped, the users whose timelines this transaction could lock.
+    free_timelines: Option<HashSet<UserKey>>,
 }
 
-impl<'a> Planner<'a> {
-    fn plan(&mut self, send: &'a QueuedSend, snapshot: &'a Snapshot) -> Result<SendPlan> {
-        let standing = snapshot.admit(&send.caller)?;
-        let key = send_key(send, snapshot);
-        // Check for a retry before checking the right to post. A sender who has since been silenced must still learn
-        // that their message was stored.
-        if let Some(repeat) = key.as_ref().and_then(|key| self.repeat(key, send)) {
-            return repeat;
+impl Admission {
+    async fn read(
+        txn: &Txn,
+        writes: &[&QueuedWrite],
+        locked: Vec<&Arc<Snapshot>>,
+        wait: LockWaiting,
+    ) -> Result<Self> {
+        let mut admission = Self { now: None, free_timelines: None };
+        if writes.iter().any(|queued| matches!(queued.origin, Origin::Follower { .. })) {
+            admission.now = Some(txn.clock().await?);
         }
-        let rows = send.rows(snapshot.users().len());
-        if self.rows >= self.committer.rows_max {
-            return Ok(SendPlan::Settled(Verdict::Deferred { rows }));
+        if wait == LockWaiting::Never {
+            let members = locked.iter().flat_map(|snapshot| snapshot.users()).copied();
+            let users = members.chain(writes.iter().filter_map(|queued| reader(queued))).collect();
+            admission.free_timelines = Some(try_lock_timelines(txn, users).await?);
         }
-        if let Some(standing) = standing {
-            snapshot.check_may_post(standing)?;
-            if !send.charged.load(Ordering::Relaxed) {
-                self.committer
-                    .budgets
-                    .by_conversation
-                    .spend(snapshot.key.0, snapshot.users().len().max(1))?;
-                send.charged.store(true, Ordering::Relaxed);
-            }
-        }
+        Ok(admission)
+    }
 
-        let links = self.references.link(send, snapshot.key)?;
-        let index = self.entries.len();
-        self.rows += rows;
-        self.planned.extend(key.map(|key| (key, (index, send))));
-        self.entries.push(NewEvent {
-            conversation: snapshot.key,
-            conversation_id: &snapshot.id,
-            actor: send.sender.as_ref(),
-            recipients: snapshot.users(),
-            in_channel: snapshot.is_channel(),
-            content: EventContent::Message(&send.message, links),
+    /// Returns `None` if another transaction has locked the write's conversation, or a timeline that it needs.
+    fn admit<'a>(
+        &self,
+        index: usize,
+        queued: &'a QueuedWrite,
+        snapshot: Option<&'a Option<Arc<Snapshot>>>,
+    ) -> Result<Option<Admitted<'a>>> {
+        if matches!(queued.origin, Origin::Follower { expires_at } if self.now >= Some(expires_at)) {
+            return Err(NOT_IN_TIME);
+        }
+        let Some(members) = snapshot.ok_or(Error::ConversationNotFound)? else { return Ok(None) };
+        let status = members.admit(&queued.write.caller)?;
+        let is_free = self.free_timelines.as_ref().is_none_or(|free| match reader(queued) {
+            Some(reader) => free.contains(&reader),
+            None => members.users().iter().all(|user| free.contains(user)),
         });
-        Ok(SendPlan::NewEvent { index, duplicate: false })
+        Ok(is_free.then_some(Admitted { index, queued, members, status }))
     }
+}
 
-    /// Plans the answer to a send whose key has already been used, in the log or in this batch. Returns `None` for a
-    /// new key.
-    fn repeat(&self, key: &SendKey, send: &QueuedSend) -> Option<Result<SendPlan>> {
-        let (first_hash, plan) = if let Some(earlier) = self.stored.get(key) {
-            let receipt = SendReceipt { message: Arc::new(earlier.message.clone()), duplicate: true };
-            (&earlier.request_hash, SendPlan::Settled(Verdict::Answer(Ok(receipt))))
-        } else {
-            let &(index, first) = self.planned.get(key)?;
-            (&first.message.request_hash, SendPlan::NewEvent { index, duplicate: true })
-        };
-        Some(if *first_hash == send.message.request_hash {
-            Ok(plan)
-        } else {
-            Err(Error::IdempotencyConflict)
-        })
-    }
+/// The user whose read mark this is, if it is one.
+fn reader(QueuedWrite { write, .. }: &QueuedWrite) -> Option<UserKey> {
+    matches!(write.action, Action::MarkRead(_)).then(|| write.caller.key())
 }

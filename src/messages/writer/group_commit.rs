@@ -1,171 +1,136 @@
-//! Group commit. A writer takes all the sends that are waiting and commits them together. There is no timer, so a
-//! single message commits at once and batches grow naturally under load.
+//! Group commit. A writer takes all the writes that are waiting and commits them together. There is no timer, so a
+//! single write commits at once and batches grow naturally under load.
 //!
-//! Sends that are blocked by another transaction's lock are skipped. Finding them by splitting the batch would cost a
-//! lock timeout for each blocked conversation. Instead, after one timeout the writer uses `SKIP LOCKED` for 10 s, and
-//! keeps retrying the blocked sends.
+//! On MySQL the writer is pipelined: once a batch holds all its locks, the next one starts, and is prepared while the
+//! first is written and flushed. A conversation is in one batch at a time, so its writes keep their order even if a
+//! batch has to be tried again.
 
 use std::{sync::Arc, time::Duration};
 
+use foldhash::HashSet;
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep},
+    time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use super::{
-    batch::{Committer, Verdict},
-    queues::{NOT_IN_TIME, QueueKind, SendQueues, Ticket},
+    queues::{QueueKind, Ticket},
+    runner::{BatchRunner, WriterServices},
 };
-use crate::{
-    journal::LockWaiting,
-    membership::CacheWarmer,
-    model::StoreFailure,
-    telemetry::{child_span, fail_if, metric},
-};
+use crate::model::ConversationId;
 
-/// How long the writer skips locked rows after a lock timeout. This is as long as a frozen replica can hold them. Only
-/// another timeout renews the period, because a writer in this mode never queues for a lock and could starve on a busy
-/// database.
-const SKIP_LOCKED_FOR: Duration = Duration::from_secs(10);
-/// How often blocked sends are retried when no new send arrives.
+/// How often blocked writes are retried when no new write arrives.
 const BLOCKED_RETRY: Duration = Duration::from_millis(25);
+/// The least time from one commit for huge conversations to the next, while other conversations are being written to.
+/// Each such commit locks and rewrites every member's timeline, however many messages it holds.
+const HUGE_PACE: Duration = Duration::from_millis(200);
+const ACTIVE_WITHIN: Duration = Duration::from_secs(1);
 
 pub struct BatchWriter {
-    committer: Arc<Committer>,
-    warmer: Arc<CacheWarmer>,
+    runner: Arc<BatchRunner>,
     queue: mpsc::Receiver<Ticket>,
-    /// Sends that the last batch deferred or found blocked, in order. They go ahead of any new send.
+    /// Writes that have left the queue and are in no batch, in order.
     held: Vec<Ticket>,
-    /// The total rows of the sends in `held` that were deferred for lack of room. Blocked sends do not count towards
-    /// the next batch's size.
-    deferred_rows: usize,
-    skip_locked_until: Instant,
+    /// The conversations of the batches in progress.
+    in_progress: HashSet<ConversationId>,
+    retry_blocked_at: Instant,
+    rest_until: Instant,
 }
 
 impl BatchWriter {
-    pub fn new(
-        queues: &SendQueues,
-        kind: QueueKind,
-        committer: Arc<Committer>,
-        warmer: Arc<CacheWarmer>,
-    ) -> Self {
-        let queue = queues.receiver(kind);
+    pub fn new(services: Arc<WriterServices>, kind: QueueKind) -> Self {
         Self {
-            committer,
-            warmer,
-            queue,
+            queue: services.queues.receiver(kind),
+            runner: Arc::new(BatchRunner::new(services, kind)),
             held: Vec::new(),
-            deferred_rows: 0,
-            skip_locked_until: Instant::now(),
+            in_progress: HashSet::default(),
+            retry_blocked_at: Instant::now(),
+            rest_until: Instant::now(),
         }
     }
 
-    /// Commits batches until `stop` is cancelled, and then finishes the sends that are already queued.
+    /// Commits batches until `stop` is cancelled, and then finishes the writes that are already queued.
     pub async fn run(mut self, stop: &CancellationToken) {
-        while let Some(batch) = self.next_batch(stop).await {
-            self.commit_or_split(batch).await;
+        let runner = &*self.runner.clone();
+        // SQLite has one write connection, so a second batch could only wait, and would miss the writes that came then.
+        let depth = runner.services.committer.database.dialect().pick(1, 2);
+        let mut running = FuturesUnordered::new();
+        let mut may_overlap = false;
+        let mut is_drained = false;
+        while !(is_drained && running.is_empty() && self.held.is_empty()) {
+            let now = Instant::now();
+            let has_room = running.is_empty() || may_overlap && running.len() < depth;
+            let may_start = has_room && now >= self.rest_until;
+            if may_start && let Some(batch) = self.next_batch(now) {
+                let conversations = Vec::from_iter(batch.iter().map(Ticket::conversation).cloned());
+                self.in_progress.extend(conversations.iter().cloned());
+                running.push(async move { (conversations, runner.run(batch).await) });
+                may_overlap = false;
+                continue;
+            }
+            let alarm = [self.rest_until, self.retry_blocked_at].into_iter().find(|at| now < *at);
+            let takes_more = may_start && !is_drained && self.held_rows() < runner.batch_rows;
+            tokio::select! {
+                biased;
+                Some((conversations, unanswered)) = running.next() => self.take_back(&conversations, unanswered),
+                () = runner.has_locks.notified(), if !may_overlap => may_overlap = true,
+                () = stop.cancelled(), if !self.queue.is_closed() => self.queue.close(),
+                ticket = self.queue.recv(), if takes_more => {
+                    is_drained = ticket.is_none();
+                    self.held.extend(ticket);
+                }
+                () = sleep_until(alarm.unwrap_or(now)), if alarm.is_some() => {}
+            }
         }
     }
 
-    async fn next_batch(&mut self, stop: &CancellationToken) -> Option<Vec<Ticket>> {
-        let mut batch = std::mem::take(&mut self.held);
-        let mut rows = std::mem::take(&mut self.deferred_rows);
-        let first = if batch.is_empty() {
-            Some(match stop.run_until_cancelled(self.queue.recv()).await {
-                Some(ticket) => ticket?,
-                None => {
-                    self.queue.close();
-                    self.queue.recv().await?
-                }
-            })
-        } else if rows == 0 {
-            tokio::select! {
-                Some(ticket) = self.queue.recv() => Some(ticket),
-                () = sleep(BLOCKED_RETRY) => None,
-            }
-        } else {
-            None
-        };
-        rows += first.as_ref().map_or(0, |ticket| ticket.rows);
-        batch.extend(first);
-        while rows < self.committer.rows_max
+    /// Blocked writes do not count towards a batch's size.
+    fn held_rows(&self) -> usize {
+        self.held.iter().filter(|ticket| !ticket.is_blocked).map(|ticket| ticket.rows).sum()
+    }
+
+    fn next_batch(&mut self, now: Instant) -> Option<Vec<Ticket>> {
+        let mut rows = self.held_rows();
+        while rows < self.runner.batch_rows
             && let Ok(ticket) = self.queue.try_recv()
         {
             rows += ticket.rows;
-            batch.push(ticket);
+            self.held.push(ticket);
+        }
+        let is_free = |ticket: &Ticket| !self.in_progress.contains(ticket.conversation());
+        let is_due = |ticket: &Ticket| !ticket.is_blocked || now >= self.retry_blocked_at;
+        if !self.held.iter().any(|ticket| is_due(ticket) && is_free(ticket)) {
+            return None;
+        }
+        let batch = self.held.extract_if(.., |ticket| is_free(ticket)).collect();
+        let BatchRunner { kind, services, batch_rows, .. } = &*self.runner;
+        if *kind == QueueKind::Huge
+            && rows < *batch_rows
+            && services.queues.are_others_active(*kind, ACTIVE_WITHIN)
+        {
+            self.rest_until = now + HUGE_PACE;
         }
         Some(batch)
     }
 
-    async fn commit_or_split(&mut self, batch: Vec<Ticket>) {
-        // If the database rejected the batch, retry each send alone, so that one bad send does not fail the others.
-        for ticket in self.commit(batch).await {
-            let conversation = &ticket.send.conversation;
-            if self.held.iter().any(|earlier| earlier.send.conversation == *conversation) {
-                self.hold(ticket);
-            } else {
-                self.commit(vec![ticket]).await;
-            }
+    /// Puts the writes that a batch left unanswered ahead of those that came after them.
+    fn take_back(&mut self, conversations: &[ConversationId], unanswered: Vec<Ticket>) {
+        for conversation in conversations {
+            self.in_progress.remove(conversation);
         }
-    }
-
-    /// Tries to commit the batch, and answers or holds each send. If the database rejects a batch of several sends, it
-    /// returns them all to be retried one at a time.
-    async fn commit(&mut self, mut batch: Vec<Ticket>) -> Vec<Ticket> {
-        self.warmer.warm(batch.iter().map(|ticket| &ticket.send.conversation).collect()).await;
-        let now = Instant::now();
-        batch
-            .extract_if(.., |ticket| ticket.send.deadline <= now)
-            .for_each(|late| late.answer(Err(NOT_IN_TIME)));
-        if batch.is_empty() {
-            return batch;
+        if unanswered.iter().any(|ticket| ticket.is_blocked) {
+            self.retry_blocked_at = Instant::now() + BLOCKED_RETRY;
         }
-        let wait = if now < self.skip_locked_until { LockWaiting::Never } else { LockWaiting::Briefly };
-        let sends: Vec<_> = batch.iter().map(|ticket| &ticket.send).collect();
-        let parents = Vec::from_iter(sends.iter().filter_map(|send| send.trace));
-        let span = child_span!("commit", parents, messaging.batch.message_count = sends.len() as i64);
-        let committed = self.committer.commit(&sends, wait).instrument(span.clone()).await;
-        fail_if(&span, committed.is_err());
-        drop(span);
-        match committed {
-            Ok((verdicts, jobs)) => {
-                metric::BATCH_SIZE.record(batch.len() as f64);
-                self.committer.appender.outbox.hand_over(jobs);
-                batch
-                    .into_iter()
-                    .zip(verdicts)
-                    .for_each(|(ticket, verdict)| self.apply_verdict(ticket, verdict));
-            }
-            Err(error) => match error.failure() {
-                Some(StoreFailure::LockWait) => {
-                    self.skip_locked_until = Instant::now() + SKIP_LOCKED_FOR;
-                    batch.into_iter().for_each(|ticket| self.hold(ticket));
-                }
-                Some(StoreFailure::Fault | StoreFailure::Duplicate) if batch.len() > 1 => return batch,
-                _ => batch.into_iter().for_each(|ticket| ticket.answer(Err(error.clone()))),
-            },
-        }
-        Vec::new()
-    }
-
-    fn apply_verdict(&mut self, ticket: Ticket, verdict: Verdict) {
-        match verdict {
-            Verdict::Answer(answer) => ticket.answer(answer),
-            Verdict::Deferred { rows } => {
-                self.deferred_rows += rows;
-                self.held.push(ticket);
-            }
-            Verdict::Blocked => self.hold(ticket),
-        }
-    }
-
-    fn hold(&mut self, ticket: Ticket) {
-        if self.held.len() < self.queue.max_capacity() {
-            self.held.push(ticket);
-        } else {
-            ticket.shed();
+        self.held.splice(..0, unanswered);
+        let mut blocked = 0;
+        let is_too_many = |ticket: &mut Ticket| {
+            blocked += usize::from(ticket.is_blocked);
+            ticket.is_blocked && blocked > self.queue.max_capacity()
+        };
+        for ticket in self.held.extract_if(.., is_too_many) {
+            ticket.queued.shed();
         }
     }
 }

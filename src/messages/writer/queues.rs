@@ -1,148 +1,122 @@
-//! The two bounded send queues, one for each writer. Conversations of more than 32 members have their own queue, so
-//! that they do not slow the small ones.
+//! The bounded queues of writes, one for each writer. Conversations are divided among them by size, so that large ones
+//! do not slow the small ones.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    sync::{Arc, atomic::AtomicBool},
+    sync::Arc,
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::Instant,
-};
+use tokio::{sync::mpsc, time::Instant};
 
-use crate::{
-    journal::{MessageBody, NewMessage},
-    model::{Caller, ConversationId, Error, LARGE_FAN_OUT, Message, Metadata, Result, User, UserKey},
-    telemetry::{TraceParent, metric},
-};
+use super::write::{OVERLOADED, QueuedWrite};
+use crate::model::{ConversationId, LARGE_FAN_OUT, Result};
 
-/// Senders are promised an answer within 5 s, and this leaves a second to spare.
-pub const SEND_TIME_LIMIT: Duration = Duration::from_secs(4);
-pub const NOT_IN_TIME: Error = Error::Unavailable("the database did not take the message in time");
-
-/// A message's content counts towards the batch's row limit, as one row for every this many bytes.
-const BYTES_PER_ROW: usize = 512;
+/// A conversation with more members than this has its commits paced.
+const HUGE_FAN_OUT: usize = 256;
+/// A new write is refused if the writer would need longer than this for those ahead of it.
+const QUEUEING_DELAY_MAX: Duration = Duration::from_millis(500);
+/// A queue always has room for this many full batches: those in progress, and the next.
+const BATCHES_ADMITTED: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum QueueKind {
     Small,
     Large,
+    Huge,
 }
 
-#[derive(Clone)]
-pub struct SendReceipt {
-    pub message: Arc<Message>,
-    /// True if an earlier request had already stored the message.
-    pub duplicate: bool,
-}
+impl QueueKind {
+    pub const ALL: [Self; 3] = [Self::Small, Self::Large, Self::Huge];
 
-type Reply = oneshot::Sender<Result<SendReceipt>>;
-
-/// A send that has not been answered.
-pub struct QueuedSend {
-    pub caller: Caller,
-    /// The caller, or the user in whose name the system is sending.
-    pub sender: Option<User>,
-    pub conversation: ConversationId,
-    pub message: NewMessage,
-    pub deadline: Instant,
-    /// Set once the conversation's budget has been charged, so that a retried transaction does not charge it twice.
-    pub charged: AtomicBool,
-    pub trace: Option<TraceParent>,
-    pub reply: Reply,
-}
-
-impl QueuedSend {
-    pub fn sender_key(&self) -> UserKey {
-        self.sender.as_ref().map_or(UserKey::SYSTEM, |user| user.key)
-    }
-
-    /// How many rows the send counts as in a batch, for a conversation of this size.
-    pub fn rows(&self, members: usize) -> usize {
-        let MessageBody { text, metadata, mentions } = &self.message.body;
-        let bytes = text.as_ref().map_or(0, String::len) + metadata.as_ref().map_or(0, Metadata::bytes);
-        1 + members + mentions.len() + self.message.attachments.len() + bytes / BYTES_PER_ROW
+    fn for_members(members: usize) -> Self {
+        match members {
+            _ if members > HUGE_FAN_OUT => Self::Huge,
+            _ if members > LARGE_FAN_OUT => Self::Large,
+            _ => Self::Small,
+        }
     }
 }
 
-/// A send in its queue.
+/// A write in its queue.
 pub struct Ticket {
-    pub send: QueuedSend,
-    /// An estimate of the rows that the send will write.
+    pub queued: QueuedWrite,
+    /// An estimate of the rows that the write will touch.
     pub rows: usize,
+    /// Whether its last try met another transaction's lock.
+    pub is_blocked: bool,
     _guard: BusyGuard,
 }
 
 impl Ticket {
-    pub fn answer(self, answer: Result<SendReceipt>) {
-        match &answer {
-            Ok(receipt) if receipt.duplicate => metric::DUPLICATES.add(1),
-            Ok(_) => {
-                metric::PERSISTED.add(1);
-                metric::PERSIST_TIME
-                    .record((Instant::now() + SEND_TIME_LIMIT - self.send.deadline).as_secs_f64());
-            }
-            Err(error) if error.is_outage() => metric::SENDS_FAILED.add_to(["unavailable"], 1),
-            Err(Error::Store { .. }) => metric::SENDS_FAILED.add_to(["internal"], 1),
-            Err(refusal) => {
-                metric::SENDS_FAILED.add_to(["refused"], 1);
-                metric::IDEMPOTENCY_CONFLICTS.add(matches!(refusal, Error::IdempotencyConflict));
-            }
-        }
-        // The caller may have stopped waiting, which does not undo the send.
-        let _ = self.send.reply.send(answer);
-    }
-
-    pub fn shed(self) {
-        let _ = self.send.reply.send(Err(overloaded()));
+    pub fn conversation(&self) -> &ConversationId {
+        &self.queued.write.conversation
     }
 }
 
-/// Builds the overload error and counts it in the metrics, so call it once for each rejected send.
-fn overloaded() -> Error {
-    metric::SENDS_FAILED.add_to(["overloaded"], 1);
-    Error::Unavailable("too many sends are waiting")
-}
-
-pub struct SendQueues {
-    traffic: Arc<Mutex<QueueState>>,
-    receivers: Mutex<[Option<mpsc::Receiver<Ticket>>; 2]>,
+pub struct WriteQueues {
+    state: Arc<Mutex<QueueState>>,
+    receivers: Mutex<[Option<mpsc::Receiver<Ticket>>; 3]>,
 }
 
 struct QueueState {
-    senders: [mpsc::Sender<Ticket>; 2],
+    queues: [Queue; 3],
     busy: HashMap<ConversationId, InFlight>,
     /// The total length of all the `InFlight::awaiting_queue_switch` lists.
     awaiting_queue_switch: usize,
 }
 
-/// A conversation with sends in progress. They must all be in the same queue, or one could overtake another.
+struct Queue {
+    sender: mpsc::Sender<Ticket>,
+    /// A batch takes no more writes once it has this many rows.
+    batch_rows: usize,
+    /// The rows of all its writes that have not been answered.
+    rows: usize,
+    /// What the last batch took if it was full, and otherwise zero.
+    batch_time: Duration,
+    last_batch_at: Option<Instant>,
+}
+
+/// A conversation with writes in progress. They must all be in the same queue, or one could overtake another.
 struct InFlight {
     queue: QueueKind,
     tickets: usize,
-    /// Later sends, with their row estimates, that move to the other queue once all `tickets` have been answered.
-    awaiting_queue_switch: Vec<(QueuedSend, usize)>,
+    /// Later writes, with their row estimates, that move to `next_queue` once all `tickets` have been answered.
+    awaiting_queue_switch: Vec<(QueuedWrite, usize)>,
+    next_queue: QueueKind,
 }
 
-impl SendQueues {
-    pub fn new(capacity: usize) -> Self {
-        let (small, large) = (mpsc::channel(capacity), mpsc::channel(capacity));
-        let traffic =
-            QueueState { senders: [small.0, large.0], busy: HashMap::new(), awaiting_queue_switch: 0 };
-        Self { traffic: Arc::new(Mutex::new(traffic)), receivers: Mutex::new([Some(small.1), Some(large.1)]) }
+impl WriteQueues {
+    pub fn new(capacity: usize, batch_rows: usize) -> Self {
+        let mut receivers = [const { None }; 3];
+        let queues = QueueKind::ALL.map(|kind| {
+            let (sender, receiver) = mpsc::channel(capacity);
+            receivers[kind as usize] = Some(receiver);
+            // A paced batch is larger. Its cost is mostly the members' rows, which its messages share.
+            let batch_rows = if kind == QueueKind::Huge { 4 * batch_rows } else { batch_rows };
+            Queue { sender, batch_rows, rows: 0, batch_time: Duration::ZERO, last_batch_at: None }
+        });
+        let state = QueueState { queues, busy: HashMap::new(), awaiting_queue_switch: 0 };
+        Self { state: Arc::new(Mutex::new(state)), receivers: Mutex::new(receivers) }
     }
 
-    /// Queues a send. `members` is `None` if the conversation is not cached, in which case its first batch caches it.
-    pub(in crate::messages) fn push(&self, members: Option<usize>, send: QueuedSend) -> Result<()> {
+    /// Fails if a write to a conversation of this size would find its queue full, or wait too long in it.
+    pub(super) fn admit(&self, members: Option<usize>) -> Result<()> {
+        let queue =
+            &self.state.lock().queues[members.map_or(QueueKind::Small, QueueKind::for_members) as usize];
+        let batches = queue.rows / queue.batch_rows;
+        let is_slow = batches >= BATCHES_ADMITTED && queue.batch_time * batches as u32 > QUEUEING_DELAY_MAX;
+        if is_slow || queue.sender.capacity() == 0 { Err(OVERLOADED) } else { Ok(()) }
+    }
+
+    /// Queues a write. `members` is `None` if the conversation is not cached, in which case its first batch caches it.
+    pub(super) fn push(&self, members: Option<usize>, queued: QueuedWrite) -> Result<()> {
         // Estimate high for an uncached conversation, since its member list has to be read too.
-        let rows = send.rows(members.unwrap_or(LARGE_FAN_OUT));
-        let wanted =
-            members.map(|members| if members > LARGE_FAN_OUT { QueueKind::Large } else { QueueKind::Small });
-        let traffic = &mut *self.traffic.lock();
-        let queue = match traffic.busy.get_mut(&send.conversation) {
+        let rows = queued.write.rows(members.unwrap_or(LARGE_FAN_OUT));
+        let wanted = members.map(QueueKind::for_members);
+        let state = &mut *self.state.lock();
+        let queue = match state.busy.get_mut(&queued.write.conversation) {
             None => wanted.unwrap_or(QueueKind::Small),
             Some(busy)
                 if busy.awaiting_queue_switch.is_empty()
@@ -150,63 +124,83 @@ impl SendQueues {
             {
                 busy.queue
             }
-            Some(_) if traffic.awaiting_queue_switch >= traffic.senders[0].max_capacity() => {
-                return Err(overloaded());
+            Some(_) if state.awaiting_queue_switch >= state.queues[0].sender.max_capacity() => {
+                return Err(queued.shed());
             }
             Some(busy) => {
-                busy.awaiting_queue_switch.push((send, rows));
-                traffic.awaiting_queue_switch += 1;
+                busy.next_queue = wanted.unwrap_or(busy.next_queue);
+                busy.awaiting_queue_switch.push((queued, rows));
+                state.awaiting_queue_switch += 1;
                 return Ok(());
             }
         };
-        traffic.enter(&self.traffic, queue, send, rows).map_err(|_| overloaded())
+        state.enter(&self.state, queue, queued, rows)
     }
 
-    pub(in crate::messages) fn receiver(&self, queue: QueueKind) -> mpsc::Receiver<Ticket> {
-        self.receivers.lock()[queue as usize].take().expect("a queue has one writer")
+    pub(super) fn receiver(&self, kind: QueueKind) -> mpsc::Receiver<Ticket> {
+        self.receivers.lock()[kind as usize].take().expect("a queue has one writer")
+    }
+
+    pub(super) fn batch_rows(&self, kind: QueueKind) -> usize {
+        self.state.lock().queues[kind as usize].batch_rows
+    }
+
+    /// Records a finished batch, from which [`Self::admit`] predicts the delay.
+    pub(super) fn note_batch(&self, kind: QueueKind, rows: usize, time: Duration) {
+        let queue = &mut self.state.lock().queues[kind as usize];
+        queue.batch_time = if rows >= queue.batch_rows { time } else { Duration::ZERO };
+        queue.last_batch_at = Some(Instant::now());
+    }
+
+    /// Whether another queue's writer has finished a batch within this time.
+    pub(super) fn are_others_active(&self, kind: QueueKind, within: Duration) -> bool {
+        let queues = &self.state.lock().queues;
+        let mut others = QueueKind::ALL.into_iter().filter(|other| *other != kind);
+        others.any(|other| queues[other as usize].last_batch_at.is_some_and(|at| at.elapsed() < within))
     }
 }
 
 impl QueueState {
-    /// Puts a send in a queue, or returns its reply channel if the queue is full. A ticket must not be dropped while
-    /// `Traffic` is locked, because its guard takes the same lock.
+    /// Puts a write in a queue, or sheds it if the queue is full. A ticket must not be dropped while the state is
+    /// locked, because its guard takes the same lock.
     fn enter(
         &mut self,
         this: &Arc<Mutex<Self>>,
-        queue: QueueKind,
-        send: QueuedSend,
+        kind: QueueKind,
+        queued: QueuedWrite,
         rows: usize,
-    ) -> Result<(), Reply> {
-        let Ok(room) = self.senders[queue as usize].try_reserve() else { return Err(send.reply) };
-        let conversation = send.conversation.clone();
-        self.busy
-            .entry(conversation.clone())
-            .or_insert(InFlight { queue, tickets: 0, awaiting_queue_switch: Vec::new() })
-            .tickets += 1;
-        room.send(Ticket { send, rows, _guard: BusyGuard { conversation, traffic: this.clone() } });
+    ) -> Result<()> {
+        let queue = &mut self.queues[kind as usize];
+        let Ok(room) = queue.sender.try_reserve() else { return Err(queued.shed()) };
+        queue.rows += rows;
+        let conversation = queued.write.conversation.clone();
+        let idle = InFlight { queue: kind, tickets: 0, awaiting_queue_switch: Vec::new(), next_queue: kind };
+        self.busy.entry(conversation.clone()).or_insert(idle).tickets += 1;
+        let guard = BusyGuard { conversation, rows, state: this.clone() };
+        room.send(Ticket { queued, rows, is_blocked: false, _guard: guard });
         Ok(())
     }
 }
 
-/// Counts a ticket in its conversation's [`InFlight`] for as long as it exists.
+/// Counts a ticket in its queue and in its conversation's [`InFlight`] for as long as it exists.
 struct BusyGuard {
     conversation: ConversationId,
-    traffic: Arc<Mutex<QueueState>>,
+    rows: usize,
+    state: Arc<Mutex<QueueState>>,
 }
 
 impl Drop for BusyGuard {
     fn drop(&mut self) {
-        let mut traffic = self.traffic.lock();
-        let Entry::Occupied(mut busy) = traffic.busy.entry(self.conversation.clone()) else { return };
+        let state = &mut *self.state.lock();
+        let Entry::Occupied(mut busy) = state.busy.entry(self.conversation.clone()) else { return };
+        state.queues[busy.get().queue as usize].rows -= self.rows;
         busy.get_mut().tickets -= 1;
         if busy.get().tickets == 0 {
-            let InFlight { queue, awaiting_queue_switch, .. } = busy.remove();
-            let other = if queue == QueueKind::Small { QueueKind::Large } else { QueueKind::Small };
-            traffic.awaiting_queue_switch -= awaiting_queue_switch.len();
-            for (send, rows) in awaiting_queue_switch {
-                if let Err(reply) = traffic.enter(&self.traffic, other, send, rows) {
-                    let _ = reply.send(Err(overloaded()));
-                }
+            let InFlight { next_queue, awaiting_queue_switch, .. } = busy.remove();
+            state.awaiting_queue_switch -= awaiting_queue_switch.len();
+            for (queued, rows) in awaiting_queue_switch {
+                // A write that is shed has been answered.
+                let _ = state.enter(&self.state, next_queue, queued, rows);
             }
         }
     }
@@ -215,48 +209,46 @@ impl Drop for BusyGuard {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::messages::writer::write::{Origin, Write};
 
-    fn send(text: &str) -> QueuedSend {
-        QueuedSend {
-            caller: Caller::System,
-            sender: None,
-            conversation: "c".parse().unwrap(),
-            message: NewMessage {
-                client_id: None,
-                request_hash: None,
-                body: MessageBody { text: Some(text.into()), ..MessageBody::default() },
-                attachments: Vec::new(),
-                reply_to: None,
-                thread: None,
-            },
-            deadline: Instant::now(),
-            charged: AtomicBool::new(false),
-            trace: None,
-            reply: oneshot::channel().0,
-        }
+    fn send(text: &str) -> QueuedWrite {
+        QueuedWrite::new(Write::example(text), Origin::Client, Instant::now(), None).0
     }
 
     #[test]
     fn a_busy_conversation_that_turns_out_large_changes_queues_without_reordering() {
-        let queues = SendQueues::new(2);
+        let queues = WriteQueues::new(2, 4096);
         let mut small = queues.receiver(QueueKind::Small);
-        let mut large = queues.receiver(QueueKind::Large);
+        let mut huge = queues.receiver(QueueKind::Huge);
         for (members, text) in [(None, "a"), (Some(500), "b"), (None, "c")] {
             queues.push(members, send(text)).unwrap();
         }
         assert!(queues.push(Some(500), send("no room to wait")).is_err());
         let first = small.try_recv().unwrap();
-        assert_eq!((small.len(), large.len()), (0, 0));
+        assert_eq!((small.len(), huge.len()), (0, 0));
 
         drop(first);
         assert!(queues.push(Some(500), send("no room in the queue")).is_err());
-        let mut next = || large.try_recv().unwrap().send.message.body.text.unwrap();
-        assert_eq!([next(), next()], ["b", "c"]);
-        assert!(queues.traffic.lock().busy.is_empty());
+        let mut next = || huge.try_recv().unwrap().queued.write.post().unwrap().message.body.text.clone();
+        assert_eq!([next().unwrap(), next().unwrap()], ["b", "c"]);
+        let state = queues.state.lock();
+        assert!(state.busy.is_empty() && state.queues.iter().all(|queue| queue.rows == 0));
     }
 
     #[test]
-    fn a_long_message_takes_more_of_a_batch() {
-        assert_eq!((send("hi").rows(2), send(&"x".repeat(16 << 10)).rows(2)), (3, 35));
+    fn a_write_is_refused_only_behind_several_batches_that_are_slow_and_only_in_their_queue() {
+        let queues = WriteQueues::new(100, 101);
+        let _large = queues.receiver(QueueKind::Large);
+        let admits_behind = |batches: usize, millis| {
+            while queues.state.lock().queues[QueueKind::Large as usize].rows < 101 * batches {
+                queues.push(Some(100), send("a")).unwrap();
+            }
+            queues.note_batch(QueueKind::Large, 101, Duration::from_millis(millis));
+            queues.admit(Some(100)).is_ok()
+        };
+        assert!(admits_behind(2, 3000));
+        assert!(admits_behind(5, 100));
+        assert!(!admits_behind(6, 100));
+        assert!(queues.admit(Some(2)).is_ok());
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::store::{insert_delayed, insert_leased};
 use crate::{
     config::Settings,
-    model::{AddressedEvent, CommitId, EventRef, ReplicaId},
+    model::{CommitId, CommittedEvent, EventRef, ReplicaId},
     outbox::{
         destination::Destination,
         job::{Job, JobLease},
@@ -32,38 +32,27 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// The destinations that want at least one of these events.
-    pub fn destinations_for(&self, events: &[AddressedEvent]) -> Vec<Destination> {
-        let wants = |lane: &&Arc<Lane>| {
-            let is_on = lane.destination != Destination::Search || self.settings.search.enabled;
-            is_on && events.iter().any(|addressed| lane.interest.covers(addressed.event.kind))
+    /// Writes a job for each destination that wants any of these events, leased to this replica.
+    pub fn stage(&self, txn: &Txn, commit: CommitId, events: &[Arc<CommittedEvent>]) -> Staged {
+        let is_on =
+            |lane: &&Arc<Lane>| lane.destination != Destination::Search || self.settings.search.enabled;
+        let stage = |lane: &Arc<Lane>| {
+            let wanted = Vec::from_iter(events.iter().filter(|event| lane.wants(event.addressed.event.kind)));
+            let recipients = wanted.iter().map(|event| event.addressed.recipients.len()).max()?;
+            let references = wanted.iter().map(|event| event.addressed.event.id).collect();
+            let mut job = Job { recipients, ..self.new_job(lane.destination, references) };
+            if lane.destination.is_internal() {
+                job.payloads.extend(wanted.into_iter().filter(|event| event.is_visible_to_all()).cloned());
+                job.trace = TraceParent::current();
+            }
+            insert_leased(txn, &job, commit, lane.lease_time);
+            Some(job)
         };
-        self.lanes.iter().filter(wants).map(|lane| lane.destination).collect()
+        Staged(self.lanes.iter().filter(is_on).filter_map(stage).collect())
     }
 
-    /// Writes one job for each destination, leased to this replica.
-    ///
-    /// `payloads` are the events themselves, if the writer has them. They stay in memory and save the consumer a read.
-    pub fn stage(
-        &self,
-        txn: &Txn,
-        commit: CommitId,
-        destinations: &[Destination],
-        events: Vec<EventRef>,
-        payloads: Option<Arc<[AddressedEvent]>>,
-    ) -> Staged {
-        let trace = TraceParent::current();
-        let stage = |&destination: &Destination| {
-            let lease = JobLease::first(destination, self.replica.clone());
-            let mut job = Job::new(lease, Instant::now(), events.clone());
-            if destination.is_internal() {
-                job.payloads.extend(payloads.clone());
-                job.trace = trace;
-            }
-            insert_leased(txn, &job, commit, self.settings.outbox.lease_seconds.get());
-            job
-        };
-        Staged(destinations.iter().map(stage).collect())
+    pub(in crate::outbox) fn new_job(&self, destination: Destination, events: Vec<EventRef>) -> Job {
+        Job::new(JobLease::first(destination, self.replica.clone()), Instant::now(), events)
     }
 
     /// Writes the offline notices for these messages: delayed jobs that tell webhooks who has still not acknowledged

@@ -18,7 +18,7 @@ use super::{
     open_transaction::OpenTransaction,
     sql::Sql,
 };
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Timestamp};
 
 pub struct ReadPools {
     pub own: DatabaseConnection,
@@ -64,6 +64,12 @@ impl Conn {
 
     pub async fn tuple<T: TryGetableMany>(&self, sql: Sql) -> Result<Option<T>> {
         Ok(self.tuples(sql).await?.pop())
+    }
+
+    /// The time on the database's clock, which all replicas share.
+    pub async fn clock(&self) -> Result<Timestamp> {
+        let query = Sql::new(format!("SELECT {}", self.dialect.now()), Vec::new());
+        self.tuple(query).await?.ok_or_else(|| Error::fault("the database gave no time"))
     }
 
     async fn query_raw(&self, sql: Sql) -> Result<Vec<QueryResult>> {

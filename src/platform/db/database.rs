@@ -28,9 +28,9 @@ use crate::{
     schema::server_state,
 };
 
-/// Two connections for each of the two batch writers, so that a writer has a spare while the pool resets the connection
-/// that it last used.
-const SEND_CONNECTIONS: u32 = 4;
+/// Enough for every batch that the writers can have in progress, with spares for while the pool resets the connections
+/// that they last used.
+const SEND_CONNECTIONS: u32 = 8;
 /// How long a transaction may wait for a write permit. This is separate from the transaction's own time limit, so that
 /// under overload work is refused before it starts instead of timing out half way.
 const PERMIT_WAIT: Duration = Duration::from_millis(1500);
@@ -211,6 +211,13 @@ impl Database {
         let delete = |txn: Txn| async move { txn.execute(sql!("DELETE FROM {rows}", user)).await };
         while self.transaction(delete).await? > 0 {}
         Ok(())
+    }
+
+    /// The total time that MySQL's transactions have waited for row locks since the server started.
+    pub async fn lock_wait_time(&self) -> Result<Duration> {
+        let status = sql!("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_time'");
+        let millis = self.tuple::<(String, String)>(status).await?.and_then(|(_, value)| value.parse().ok());
+        Ok(Duration::from_millis(millis.unwrap_or(0)))
     }
 
     pub async fn ping(&self) -> Result<()> {

@@ -26,7 +26,8 @@ pub struct Sql {
 enum Expansion {
     Once,
     Among(Vec<Vec<Value>>),
-    ForAny(&'static str, Vec<Vec<Value>>),
+    /// The text for one set of values, what goes between two such texts, and the sets.
+    Joined(String, &'static str, Vec<Vec<Value>>),
     ForEach(Vec<Vec<Value>>),
 }
 
@@ -60,7 +61,17 @@ impl Sql {
     /// Use it to read a range under each of many keys. MySQL uses a range scan only if both bounds are constants. The
     /// sets are padded with zeros, which must match no row.
     pub fn for_any<const N: usize>(select: String, condition: &'static str, sets: Vec<[i64; N]>) -> Self {
-        Self { text: select, values: Vec::new(), expansion: Expansion::ForAny(condition, values_of(sets)) }
+        let expansion = Expansion::Joined(condition.to_owned(), " OR ", values_of(sets));
+        Self { text: select, values: Vec::new(), expansion }
+    }
+
+    /// Fills `(..)` with a derived table that has these columns, and a row for each set of values.
+    ///
+    /// Use it when the values are the keys of different tables. The sets are padded as for [`Sql::for_any`].
+    pub fn from_table<const N: usize>(select: String, columns: [&str; N], sets: Vec<[i64; N]>) -> Self {
+        let row = columns.map(|column| format!("CAST(? AS SIGNED) AS {column}")).join(", ");
+        let expansion = Expansion::Joined(format!("SELECT {row}"), " UNION ALL ", values_of(sets));
+        Self { text: select, values: Vec::new(), expansion }
     }
 
     /// Gives [`Sql::for_any`] the values of the `?`s that come before its `(..)`.
@@ -87,9 +98,9 @@ impl Sql {
         let keys = match self.expansion {
             Expansion::Once => return vec![Statement::from_sql_and_values(backend, self.text, self.values)],
             Expansion::Among(keys) => keys,
-            Expansion::ForAny(condition, sets) => {
-                let any = |count| format!("({})", vec![condition; count].join(" OR "));
-                return repeated(&sets, &|count| self.text.replacen(KEY_LIST, &any(count), 1));
+            Expansion::Joined(one, separator, sets) => {
+                let all = |count| format!("({})", vec![&*one; count].join(separator));
+                return repeated(&sets, &|count| self.text.replacen(KEY_LIST, &all(count), 1));
             }
             Expansion::ForEach(sets) => {
                 let one = format!("SELECT * FROM ({}) one", self.text);

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     journal::addressed_events,
-    model::{AddressedEvent, Result, UrlSigner, UserKey, UserSeq},
+    model::{AddressedEvent, Result, Seq, UrlSigner, UserKey, UserSeq},
     outbox::{Consumer, Job, Outcome},
     platform::{Database, fault_point},
     push::{
@@ -64,33 +64,36 @@ impl Consumer for FanOut {
 
 impl FanOut {
     async fn route(&self, job: &Job) -> Result<Outcome> {
-        let payloads = job.fresh_payloads();
-        let are_cached = payloads.is_some();
-        let (read, faulty) = if are_cached {
-            Default::default()
-        } else {
-            addressed_events(&self.database, &self.signer, &job.events).await?
-        };
+        let (mut payloads, uncached) = job.split_by_payload();
+        let (mut read, mut faulty) = addressed_events(&self.database, &self.signer, &uncached).await?;
+        // A slow read can outlast the payloads.
+        if !payloads.is_empty() && !job.is_fresh() {
+            payloads = &[];
+            (read, faulty) = addressed_events(&self.database, &self.signer, &job.events).await?;
+        }
         let rejected = Vec::from_iter(faulty.into_iter().map(|(event, error)| (event, error.cause())));
-        let events = payloads.unwrap_or_else(|| read.iter().collect());
+        let events = Vec::from_iter(payloads.iter().map(|payload| &payload.addressed).chain(&read));
         // Run both to completion, so that the local work, which needs no Redis, is done even if Redis is unavailable.
         let (fanned_out, announced) =
-            tokio::join!(self.fan_out(&events), self.announce_channels(&events, are_cached));
+            tokio::join!(self.fan_out(&events), self.announce_channels(&events, payloads.len()));
         fanned_out.and(announced)?;
         Ok(if rejected.is_empty() { Outcome::Done } else { Outcome::Rejected(rejected) })
     }
 
-    async fn announce_channels(&self, events: &[&AddressedEvent], are_cached: bool) -> Result<()> {
-        let mut by_channel = BTreeMap::<_, Vec<_>>::new();
-        for event in events.iter().map(|addressed| &addressed.event).filter(|event| event.in_channel) {
-            by_channel.entry(event.conversation).or_default().extend(event.seq.map(|seq| (seq, event)));
+    /// The first `cached` of the events are payloads, which the channels' feeds can take without a read.
+    async fn announce_channels(&self, events: &[&AddressedEvent], cached: usize) -> Result<()> {
+        let mut by_channel = BTreeMap::<_, (Seq, Vec<_>)>::new();
+        for (index, AddressedEvent { event, .. }) in events.iter().enumerate() {
+            if let Some(seq) = event.seq.filter(|_| event.in_channel) {
+                let (end, messages) = by_channel.entry(event.conversation).or_default();
+                *end = seq.max(*end);
+                messages.extend((index < cached).then_some((seq, event)));
+            }
         }
         let mut ends = Vec::new();
-        for (channel, events) in by_channel {
-            if are_cached {
-                self.feeds.add_committed(channel, &events);
-            }
-            ends.extend(events.iter().map(|(seq, _)| (channel, *seq)).max());
+        for (channel, (end, messages)) in by_channel {
+            self.feeds.add_committed(channel, &messages);
+            ends.push((channel, end));
         }
         if ends.is_empty() { Ok(()) } else { self.relay.broadcast(RelayMessage::ChannelEnds(ends)).await }
     }

@@ -92,6 +92,7 @@ async fn every_frame_is_unchanged() {
     said.note("server", socket.signal().await);
     bo.mark_read(&team, ann.say(&team, "read me").await["seq"].take()).await.expect(204);
     said.note("server", socket.signal().await);
+    said.ask(socket, json!({"type": "read", "ref": "3", "conversation_id": team.id, "seq": 2})).await;
     insta::assert_snapshot!("frames", said.0);
 }
 

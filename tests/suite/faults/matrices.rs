@@ -5,9 +5,11 @@
 
 mod ack;
 mod cache;
+mod forward;
 mod lease;
 mod message;
 mod outbox;
 mod push;
 mod redis;
 mod rig;
+mod write;

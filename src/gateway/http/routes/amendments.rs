@@ -64,7 +64,7 @@ pub async fn add_reaction(
     SomeUser(user): SomeUser,
     Path((id, seq, emoji)): Path<(ConversationId, Seq, Emoji)>,
 ) -> Result<StatusCode> {
-    amender.react(user, &id, seq, &emoji, true).await.map(no_content)
+    amender.react(user, &id, seq, emoji, true).await.map(no_content)
 }
 
 /// Take a reaction back.
@@ -78,7 +78,7 @@ pub async fn remove_reaction(
     SomeUser(user): SomeUser,
     Path((id, seq, emoji)): Path<(ConversationId, Seq, Emoji)>,
 ) -> Result<StatusCode> {
-    amender.react(user, &id, seq, &emoji, false).await.map(no_content)
+    amender.react(user, &id, seq, emoji, false).await.map(no_content)
 }
 
 /// A conversation's pinned messages.

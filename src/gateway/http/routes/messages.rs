@@ -15,7 +15,7 @@ use crate::{
     gateway::{
         http::{
             admission::Abandoned,
-            extract::{Anyone, JsonBody, Path, Query, SomeUser, bearer},
+            extract::{Admitted, Anyone, JsonBody, Path, Query, SomeUser, bearer},
         },
         lifecycle::Lifecycle,
     },
@@ -37,7 +37,7 @@ use crate::{
 pub async fn send_message(
     State(sender): State<Arc<Sender>>,
     Anyone(caller): Anyone,
-    Path(id): Path<ConversationId>,
+    Admitted(id): Admitted,
     JsonBody(draft): JsonBody<Draft>,
 ) -> Result<(StatusCode, Json<Arc<Message>>)> {
     let receipt = sender.send(caller, id, draft).await?;

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::shared::{Paging, no_content};
 use crate::{
     gateway::http::extract::{Anyone, JsonBody, Path, Query, SomeUser},
-    inbox::{Hide, Inbox, Me, OwnChange, OwnChanges, ReadMark, SettingsUpdate, UnreadTotals},
+    inbox::{Hide, Inbox, Me, OwnChange, OwnChanges, ReadMark, ReadMarks, SettingsUpdate, UnreadTotals},
     model::{ConversationId, Page, Result, Seq},
     push::{Receipt, Receipts},
 };
@@ -29,12 +29,12 @@ pub async fn get_unread(
     params(("c" = ConversationId, Path)), responses((status = 204))
 )]
 pub async fn mark_read(
-    State(own_changes): State<Arc<OwnChanges>>,
+    State(marks): State<Arc<ReadMarks>>,
     SomeUser(user): SomeUser,
     Path(id): Path<ConversationId>,
     JsonBody(mark): JsonBody<ReadMark>,
 ) -> Result<StatusCode> {
-    own_changes.mark_read(user, &id, mark).await.map(no_content)
+    marks.submit(user, id, mark)?.await.map(no_content)
 }
 
 /// To whom a message has been delivered, and who has read it.

@@ -21,19 +21,21 @@ struct Envelope {
     owner: ReplicaId,
     attempt: i64,
     events: Vec<EncodedRef>,
+    #[serde(default)]
+    recipients: usize,
 }
 
 pub fn encode(job: &Job) -> Vec<u8> {
     let JobLease { job: JobId(id), ref owner, attempt, .. } = job.lease;
     let events = job.events.iter().copied().map(EncodedRef::from).collect();
-    let envelope = Envelope { job: id, owner: owner.clone(), attempt, events };
+    let envelope = Envelope { job: id, owner: owner.clone(), attempt, events, recipients: job.recipients };
     serde_json::to_vec(&envelope).expect("an envelope is numbers and text")
 }
 
 pub fn open(destination: Destination, bytes: &[u8]) -> Option<Job> {
-    let Envelope { job, owner, attempt, events } = serde_json::from_slice(bytes).ok()?;
+    let Envelope { job, owner, attempt, events, recipients } = serde_json::from_slice(bytes).ok()?;
     let lease = JobLease { job: JobId(job), destination, owner, attempt, failures: 0 };
-    Some(Job::new(lease, Instant::now(), events.into_iter().map(Into::into).collect()))
+    Some(Job { recipients, ..Job::new(lease, Instant::now(), events.into_iter().map(Into::into).collect()) })
 }
 
 pub fn headers(trace: Option<TraceParent>) -> FieldTable {
@@ -61,7 +63,10 @@ mod tests {
 
     #[test]
     fn the_format_never_changes() {
-        let bytes = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]]}"#;
+        let bytes = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]],"recipients":40}"#;
+        let of_first_release = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]]}"#;
+        assert!(!open(Destination::Push, of_first_release).unwrap().is_large_fan_out());
+        assert!(open(Destination::Push, bytes).unwrap().is_large_fan_out());
         assert_eq!(encode(&open(Destination::Push, bytes).unwrap()), bytes);
         assert!(open(Destination::Push, &bytes[1..]).is_none());
     }

@@ -26,7 +26,12 @@ async fn assert_a_repeat_settles_it(rig: &Rig, phone: &mut Socket, seq: i64, was
 #[tokio::test]
 async fn rl_message_01_a_send_that_fails_around_its_commit_is_stored_once_by_a_repeat() {
     let (rig, mut phone) = Rig::alone(&[]).await;
-    let points = [("send.before_write", false), ("send.before_commit", false), ("send.after_commit", true)];
+    let points = [
+        ("send.before_write", false),
+        ("send.before_timelines", false),
+        ("send.before_commit", false),
+        ("send.after_commit", true),
+    ];
     for (seq, (point, was_stored)) in (2..).zip(points) {
         let _armed = rig.near.arm(point, Fault::Fail);
         rig.ann.send(&rig.chat, body(seq)).await.refused(503, "unavailable");
