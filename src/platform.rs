@@ -20,10 +20,10 @@ pub use breaker::{Breaker, Gate};
 pub use data_dir::{DataDir, open_private};
 pub(crate) use db::sql;
 pub use db::{
-    Conn, Database, Dialect, Interruption, LastLoss, Monitor, SchemaVersion, Sql, StateKey, Txn, check_known,
-    check_locks, check_settings, connect_unpooled, for_client, inherit_commit_counters, keep_existing,
-    key_lists, last_loss, migrate, migrate_if_behind, migrate_to, millis, mysql_literal, open_existing,
-    prune_commit_counters, select_among,
+    Conn, Database, Dialect, Interruption, LastLoss, Monitor, RecentCommits, SchemaVersion, Sql, StateKey,
+    Txn, check_known, check_locks, check_settings, connect_unpooled, for_client, inherit_commit_counters,
+    keep_existing, key_lists, last_loss, migrate, migrate_if_behind, migrate_to, millis, mysql_literal,
+    open_existing, prune_commit_counters, select_among,
 };
 pub use fair_queue::{FairPermit, FairQueue};
 pub(crate) use fault::fault_point;

@@ -12,7 +12,7 @@ use super::{
 use crate::config::Limits;
 
 /// Any JSON object of the app's.
-// Only another replica may be the source of a deserialised one. A request has `RawMetadata`.
+// Deserialising skips validation, so use it only for what replicas send each other. A request has `RawMetadata`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = Object)]
 pub struct Metadata(Box<RawValue>);

@@ -28,7 +28,7 @@ pub use conn::Conn;
 pub use database::Database;
 pub use dialect::{Dialect, millis};
 pub use failover::{
-    Interruption, LastLoss, Monitor, inherit_commit_counters, last_loss, prune_commit_counters,
+    Interruption, LastLoss, Monitor, RecentCommits, inherit_commit_counters, last_loss, prune_commit_counters,
 };
 pub use literal::mysql_literal;
 pub use migrate::{

@@ -26,8 +26,8 @@ use crate::{
 
 /// The time between two rounds, each of which reads SQL twice.
 const PAUSE: Duration = Duration::from_millis(50);
-const GATHER_PER_MEMBER: Duration = Duration::from_millis(20);
-const GATHER_MAX: Duration = Duration::from_secs(2);
+const GATHER_PER_MEMBER: Duration = Duration::from_millis(50);
+const GATHER_MAX: Duration = Duration::from_secs(3);
 /// One conversation sends at most this many marks at a time, which is well within what a session's mailbox holds.
 const MARKS_PER_ROUND: usize = 100;
 /// Past this limit a mark is not signalled.

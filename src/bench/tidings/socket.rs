@@ -56,7 +56,7 @@ async fn greet(root: &Url, token: &str, device: &str, after: Option<u64>) -> Res
     let answer = answer.context("the server closed a connection")??.into_text()?;
     let refusal = || format!("the server refused a connection: {answer}");
     match serde_json::from_str(&answer)? {
-        Frame { kind: "ready", reset: true, .. } => Ok(Greeting::Reset),
+        Frame { kind: "ready", reset: true, .. } if after.is_some() => Ok(Greeting::Reset),
         Frame { kind: "ready", head: Some(head), .. } => Ok(Greeting::Ready(Box::new(socket), head)),
         Frame { retry_after: Some(seconds), .. } => {
             Ok(Greeting::Later(Duration::from_secs(seconds), refusal()))

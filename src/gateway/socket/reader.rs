@@ -85,13 +85,14 @@ impl<'a> SocketReader<'a> {
     pub async fn run(&mut self, stream: &mut SplitStream<WebSocket>) -> Close {
         let close = self.read(stream).await;
         if !matches!(close, Close::Gone) {
-            // Writes that were accepted are answered before the socket closes.
+            // Sends that were accepted are answered before the socket closes.
             while let Some(answer) = self.answers.next().await {
                 self.reply(answer).await;
             }
-            while let Some(answer) = self.marks.next().await {
-                self.reply_if_any(answer).await;
-            }
+        }
+        // Marks are awaited even if the client has gone, since the other members are told only then.
+        while let Some(answer) = self.marks.next().await {
+            self.reply_if_any(answer).await;
         }
         close
     }

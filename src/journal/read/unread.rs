@@ -1,6 +1,6 @@
 //! Counts unread messages from the log's sender index, so there is no per-member counter that could drift.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use sea_orm::FromQueryResult;
 
@@ -10,7 +10,7 @@ use crate::{
         write::{Heads, NOBODY, block_start, unpack_senders},
     },
     model::{ConversationKey, Result, Seq, UserKey},
-    platform::{Conn, Sql},
+    platform::{Conn, Sql, sql},
 };
 
 const COUNT_MAX: i64 = 1000;
@@ -52,10 +52,11 @@ pub struct Unread {
 }
 
 /// For each range, counts the messages that its user may see, did not send, and that are not recalled. No two ranges
-/// may be of the same member. A range with no message in it costs no statement.
+/// may be of the same member, and those of one conversation must have the same tail. A range with no message in it costs no statement.
 pub async fn unread(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<Unread>> {
+    let latest = Latest::read(conn, ranges).await?;
     // `try_join` would cancel the other statement on an error, which is not safe inside a transaction.
-    let (messages, mentions) = tokio::join!(messages(conn, ranges), mentions(conn, ranges));
+    let (messages, mentions) = tokio::join!(messages(conn, ranges, &latest), mentions(conn, ranges, &latest));
     let (messages, mentions) = (messages?, mentions?);
     let counts = |(range, messages): (&UnreadRange<'_>, i64)| {
         let mentions = mentions.get(&(range.tail.conversation_key, range.user)).copied().unwrap_or(0);
@@ -65,7 +66,41 @@ pub async fn unread(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<Unrea
     Ok(ranges.iter().zip(messages).map(counts).collect())
 }
 
-async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<i64>> {
+/// Each member's last hidden message and last mention. Few ranges have either, and looking these up costs a fraction of
+/// searching the ranges.
+struct Latest(HashMap<(ConversationKey, UserKey), [Option<Seq>; 2]>);
+
+impl Latest {
+    async fn read(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Self> {
+        let index = conn.dialect().by_primary_key();
+        let [hidden, mention] = ["hidden_messages", "mentions"].map(|table| {
+            format!(
+                "(SELECT x.seq FROM {table} x {index} \
+                 WHERE x.conversation_key = m.conversation_key AND x.user_key = m.user_key ORDER BY x.seq DESC LIMIT 1)"
+            )
+        });
+        let query = sql!(
+            "SELECT m.conversation_key, m.user_key, {hidden} AS last_hidden, {mention} AS last_mention \
+             FROM members m {index} WHERE (m.conversation_key, m.user_key) IN (..)"
+        );
+        let with_messages = ranges.iter().filter(|range| range.after < range.tail.last_message_seq);
+        let members = with_messages.map(|range| (range.tail.conversation_key, range.user));
+        let rows: Vec<(_, _, _, _)> = conn.tuples(query.among(Vec::from_iter(members))).await?;
+        Ok(Self(
+            rows.into_iter().map(|(key, user, hidden, mention)| ((key, user), [hidden, mention])).collect(),
+        ))
+    }
+
+    fn has_hidden(&self, conversation: ConversationKey, user: UserKey, after: Seq) -> bool {
+        self.0.get(&(conversation, user)).is_some_and(|[hidden, _]| *hidden > Some(after))
+    }
+
+    fn has_mention(&self, conversation: ConversationKey, user: UserKey, after: Seq) -> bool {
+        self.0.get(&(conversation, user)).is_some_and(|[_, mention]| *mention > Some(after))
+    }
+}
+
+async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>], latest: &Latest) -> Result<Vec<i64>> {
     let mut counts = vec![0; ranges.len()];
     let mut reached = 0;
     for reach in LOOKBACKS {
@@ -78,7 +113,7 @@ async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<i64>> {
                 stretches.push(stretch);
             }
         }
-        for (stretch, more) in stretches.iter().zip(count_in(conn, &stretches).await?) {
+        for (stretch, more) in stretches.iter().zip(count_in(conn, &stretches, latest).await?) {
             counts[stretch.index] = COUNT_MAX.min(counts[stretch.index] + more);
         }
         reached = reach;
@@ -97,16 +132,20 @@ struct Stretch<'a> {
 }
 
 /// Counts each stretch from the blocks of the sender index that overlap it.
-async fn count_in(conn: &Conn, stretches: &[Stretch<'_>]) -> Result<Vec<i64>> {
+async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &Latest) -> Result<Vec<i64>> {
     let mut hidden = Vec::new();
-    let mut whole = BTreeSet::new();
+    // For each conversation, one range of whole blocks that covers all its stretches.
+    let mut whole = BTreeMap::<_, [i64; 3]>::new();
     let mut blocks = BTreeMap::new();
     for &Stretch { user, tail, after, through, .. } in stretches {
         let key = tail.conversation_key;
         let first = block_start(Seq(after));
         let open = block_start(tail.last_seq);
-        hidden.push([user.0, key.0, after, through]);
-        whole.extend((first < open).then_some([key.0, first.0, through.min(open.0)]));
+        hidden.extend(latest.has_hidden(key, user, Seq(after)).then_some([user.0, key.0, after, through]));
+        if first < open {
+            let [_, start, _] = whole.entry(key).or_insert([key.0, first.0, through.min(open.0)]);
+            *start = first.0.min(*start);
+        }
         blocks.insert((key, open), unpack_senders(&tail.senders)?);
     }
     let index = conn.dialect().by_primary_key();
@@ -116,7 +155,7 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>]) -> Result<Vec<i64>> {
     let hidden: HashSet<(UserKey, ConversationKey, Seq)> = conn.tuples(hidden).await?.into_iter().collect();
     let select = format!("SELECT conversation_key, after_seq, senders FROM sender_blocks {index} WHERE (..)");
     let overlaps = "conversation_key = ? AND after_seq >= ? AND after_seq < ?";
-    let whole = Sql::for_any(select, overlaps, Vec::from_iter(whole));
+    let whole = Sql::for_any(select, overlaps, whole.into_values().collect());
     for (key, start, senders) in conn.tuples::<(ConversationKey, Seq, Vec<u8>)>(whole).await? {
         blocks.insert((key, start), unpack_senders(&senders)?);
     }
@@ -139,6 +178,7 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>]) -> Result<Vec<i64>> {
 async fn mentions(
     conn: &Conn,
     ranges: &[UnreadRange<'_>],
+    latest: &Latest,
 ) -> Result<HashMap<(ConversationKey, UserKey), i64>> {
     const RANGE: &str = "n.conversation_key = ? AND n.user_key = ? AND n.seq > ? AND n.seq <= ?";
     let index = conn.dialect().by_primary_key();
@@ -154,9 +194,14 @@ async fn mentions(
         )
     };
     let mut sets = Vec::new();
-    for UnreadRange { user, tail, after } in ranges.iter().filter(|one| one.after < one.tail.last_message_seq)
-    {
-        sets.push([tail.conversation_key.0, user.0, after.0, tail.last_message_seq.0]);
+    for &UnreadRange { user, tail, after } in ranges {
+        let key = tail.conversation_key;
+        sets.extend(latest.has_mention(key, user, after).then_some([
+            key.0,
+            user.0,
+            after.0,
+            tail.last_message_seq.0,
+        ]));
     }
     let mut counts = HashMap::new();
     for sets in sets.chunks(Sql::SETS_PER_STATEMENT) {

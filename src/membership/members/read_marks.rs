@@ -17,7 +17,7 @@ pub struct StoredMark {
 }
 
 /// Locks the members' rows, which keeps those members from hiding or clearing messages meanwhile. Lock conversations
-/// before, and timelines after. A row that was skipped is left out.
+/// before, and timelines after. With [`LockWaiting::Never`], a row that another transaction holds is left out.
 pub async fn lock_read_marks(
     txn: &Txn,
     members: BTreeSet<MemberKey>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     admitted::Admitted,
-    write::{Amend, BodyPatch},
+    write::{Amend, BodyPatch, OUTCOME_UNKNOWN, Origin},
 };
 use crate::{
     config::Settings,
@@ -61,6 +61,7 @@ impl AmendmentRules<'_> {
         if edited == (MessageBody { text, metadata, mentions }) {
             return Ok(None);
         }
+        self.check_is_no_replay()?;
         self.charge(Charge::Both)?;
         let mentioned = Vec::from_iter(user_keys(self.txn, edited.mentions.clone()).await?.into_values());
         Ok(Some(Amendment::Edit(edited, mentioned)))
@@ -104,6 +105,7 @@ impl AmendmentRules<'_> {
         if pinned && pin_count(self.txn, self.write.members.key).await? >= limit {
             return Err(Error::LimitReached(format!("a conversation holds at most {limit} pins")));
         }
+        self.check_is_no_replay()?;
         self.charge(Charge::Both)?;
         Ok(Some(Amendment::Pin(pinned)))
     }
@@ -125,10 +127,17 @@ impl AmendmentRules<'_> {
                 )));
             }
         }
+        self.check_is_no_replay()?;
         self.charge(Charge::Both)?;
         self.own_reactions.retain(|own| own != emoji);
         self.own_reactions.extend(add.then(|| emoji.clone()));
         Ok(Some(Amendment::React { user: self.write.caller().key(), emoji, add }))
+    }
+
+    /// The leader may have applied an unanswered change, and someone may have reversed it since. Applying it again would
+    /// undo what they did.
+    fn check_is_no_replay(&self) -> Result<()> {
+        if self.write.queued.origin == Origin::Unanswered { Err(OUTCOME_UNKNOWN) } else { Ok(()) }
     }
 
     /// The system counts as the author of every message.

@@ -1,7 +1,7 @@
 //! Commits a batch of writes in one transaction. Each write gets its own [`Verdict`].
 //!
 //! The transaction locks the conversations, then the rows of members who move their read marks, and last the timelines.
-//! Everything is read, counted and decided before that last step, since any send to the same users needs those locks.
+//! Writes are checked and unread messages are counted before that last step, since any send to the same users needs those locks.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -29,7 +29,7 @@ pub struct BatchRules<'a> {
     /// The batch defers any further events once it has this many rows.
     pub rows_max: usize,
     /// Notified when the transaction holds all its locks.
-    pub has_locks: &'a Notify,
+    pub next_may_start: &'a Notify,
 }
 
 pub struct Committer {
@@ -76,7 +76,7 @@ impl Committer {
             }
         }
 
-        let marks = plan_marks(&txn, &heads, &admitted, rules.wait, &mut verdicts).await?;
+        let marks = plan_marks(&txn, &self.budgets, &heads, &admitted, rules.wait, &mut verdicts).await?;
         let planner =
             Planner { txn: &txn, settings: &self.settings, budgets: &self.budgets, rows_max: rules.rows_max };
         let plan = planner.plan(&self.appender.signer, &heads, &admitted, &mut verdicts).await?;
@@ -85,7 +85,10 @@ impl Committer {
         let recipients = plan.entries.iter().flat_map(|entry| entry.recipients).copied();
         let users = Vec::from_iter(recipients.chain(marks.events.iter().map(|event| event.user.key)));
         let timelines = Timelines::lock(&txn, users).await?;
-        rules.has_locks.notify_one();
+        // A batch that skips locked rows would skip this one's, so then batches do not overlap.
+        if rules.wait == LockWaiting::Briefly {
+            rules.next_may_start.notify_one();
+        }
         store_read_marks(&txn, marks.rows);
         let appended =
             self.appender.append_locked(&txn, heads, timelines, &marks.events, &plan.entries).await?;

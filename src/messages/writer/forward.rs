@@ -2,11 +2,12 @@
 //!
 //! Committing locally is always the fallback, so sending needs only the database. Three rules make that safe:
 //!
-//! - A batch is forwarded only if each of its writes is safe to repeat, which a send without a `client_id` is not.
+//! - A batch is forwarded only if the database will show whether each write took effect. It would not for a send without
+//!   a `client_id`.
 //! - A batch has an expiry on the database's clock, which the leader checks after it has locked the conversations. The
 //!   follower waits until then. So its own transaction sees whatever the leader has done or will ever do.
 //! - The leader reports only successes. The follower tries every other write itself, and so gives its own errors. It
-//!   does not store a send that a later one has overtaken meanwhile.
+//!   does not store a send that a later one has overtaken, nor apply again an amendment whose outcome is unknown.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,11 +28,11 @@ use super::{
     intake::Intake,
     leader::{Leader, Leadership},
     queues::Ticket,
-    write::{Origin, Outcome, QueuedWrite, Write},
+    write::{OUTCOME_UNKNOWN, Origin, Outcome, QueuedWrite, Write},
 };
 use crate::{
-    model::{ReplicaId, Result, Timestamp},
-    platform::{Database, Redis, Subscription, fault_point},
+    model::{Error, ReplicaId, Result, Timestamp},
+    platform::{Database, RecentCommits, Redis, Subscription, fault_point},
     telemetry::{TraceParent, metric},
 };
 
@@ -39,17 +40,25 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Redis disconnects a subscriber that falls a few MiB behind, so a larger batch is committed locally.
 const BATCH_BYTES_MAX: usize = 1 << 20;
-/// The leader works on this many batches at once, and lets as many wait. Each follower has at most six in progress.
+/// The leader works on this many batches at once, and lets as many wait. A follower has at most six in progress: two
+/// for each of its three writers.
 const BATCHES_MAX: usize = 256;
 
 #[derive(Serialize, Deserialize)]
 enum Envelope<W> {
     Batch(Batch<W>),
-    /// For each write of the batch with this id, its outcome if it succeeded.
-    Reply(u64, Outcomes),
+    /// The reply to the batch with this id.
+    Reply(u64, Reply),
 }
 
-type Outcomes = Vec<Option<Outcome>>;
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    /// For each write, its outcome if it succeeded.
+    outcomes: Vec<Option<Outcome>>,
+    /// Whether any of the others may have been committed all the same.
+    has_unknown_outcome: bool,
+    commits: RecentCommits,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Batch<W> {
@@ -65,7 +74,7 @@ pub struct Forwarder {
     database: Database,
     redis: Redis,
     intake: Arc<Intake>,
-    awaiting_reply: Mutex<HashMap<u64, oneshot::Sender<Outcomes>>>,
+    awaiting_reply: Mutex<HashMap<u64, oneshot::Sender<Reply>>>,
     arrived: mpsc::Sender<Batch<Write>>,
     to_commit: tokio::sync::Mutex<mpsc::Receiver<Batch<Write>>>,
 }
@@ -106,9 +115,9 @@ impl Forwarder {
         let hear =
             move |bytes: Option<&[u8]>| match bytes.and_then(|bytes| serde_json::from_slice(bytes).ok()) {
                 Some(Envelope::Batch(batch)) => drop(forwarder.arrived.try_send(batch)),
-                Some(Envelope::Reply(id, outcomes)) => {
+                Some(Envelope::Reply(id, reply)) => {
                     if let Some(follower) = forwarder.awaiting_reply.lock().remove(&id) {
-                        let _ = follower.send(outcomes);
+                        let _ = follower.send(reply);
                     }
                 }
                 None => {}
@@ -119,8 +128,9 @@ impl Forwarder {
     /// Has the leader commit the batch, if there is one. Returns the writes that are left to commit here, in order.
     /// `sent` is notified once the batch is on its way.
     pub(super) async fn forward(&self, mut batch: Vec<Ticket>, sent: &Notify) -> Vec<Ticket> {
-        let may_forward =
-            |Ticket { queued, .. }: &Ticket| queued.origin == Origin::Client && queued.write.is_repeatable();
+        let may_forward = |Ticket { queued, .. }: &Ticket| {
+            queued.origin == Origin::Client && queued.write.is_recognisable()
+        };
         let leader = self.leadership.leader_for(batch.len()).filter(|_| {
             // Until the database is verified, this replica's keys may be those of an earlier epoch.
             let can_reach = self.redis.generation().is_ok() && self.database.is_verified();
@@ -138,10 +148,16 @@ impl Forwarder {
             return batch;
         }
         sent.notify_one();
-        let outcomes = self.ask(&leader, id, bytes).await;
+        let reply = self.ask(&leader, id, bytes).await;
         fault_point!("forward.before_answer");
-        match outcomes.filter(|outcomes| outcomes.len() == batch.len()) {
-            Some(outcomes) => answer_successes(batch, outcomes),
+        match reply.filter(|reply| reply.outcomes.len() == batch.len()) {
+            Some(Reply { outcomes, has_unknown_outcome, commits }) => {
+                self.database.rely_on(commits);
+                if has_unknown_outcome {
+                    batch.iter_mut().for_each(|ticket| ticket.queued.origin = Origin::Unanswered);
+                }
+                answer_successes(batch, outcomes)
+            }
             None => {
                 tracing::warn!(leader = %leader.replica, "the leader did not answer; committing here");
                 self.leadership.avoid(leader);
@@ -153,17 +169,17 @@ impl Forwarder {
     }
 
     /// Returns `None` only once the batch has expired.
-    async fn ask(&self, leader: &Leader, id: u64, batch: Vec<u8>) -> Option<Outcomes> {
-        let (reply, outcomes) = oneshot::channel();
-        self.awaiting_reply.lock().insert(id, reply);
+    async fn ask(&self, leader: &Leader, id: u64, batch: Vec<u8>) -> Option<Reply> {
+        let (sender, reply) = oneshot::channel();
+        self.awaiting_reply.lock().insert(id, sender);
         let exchange = async {
             // A publish that failed may still have arrived.
             let _ = self.redis.publish(&channel_of(&leader.replica), batch).await;
-            outcomes.await.ok()
+            reply.await.ok()
         };
-        let outcomes = timeout_at(Instant::now() + PATIENCE, exchange).await.ok().flatten();
+        let reply = timeout_at(Instant::now() + PATIENCE, exchange).await.ok().flatten();
         self.awaiting_reply.lock().remove(&id);
-        outcomes
+        reply
     }
 
     /// Commits the batches that other replicas forward, until `stop`.
@@ -176,7 +192,8 @@ impl Forwarder {
 
     async fn commit(&self, Batch { follower, id, expires_at, writes }: Batch<Write>) -> Result<()> {
         fault_point!("forward.before_queue", or fail);
-        let deadline = Instant::now() + PATIENCE;
+        // A write that stays blocked is given up early, so that the reply about the others is still in time.
+        let deadline = Instant::now() + PATIENCE / 2;
         let mut answers = Vec::new();
         for (write, trace) in writes {
             let (queued, answer) = QueuedWrite::new(write, Origin::Follower { expires_at }, deadline, trace);
@@ -185,16 +202,20 @@ impl Forwarder {
             answers.push(answer);
         }
         let mut outcomes = Vec::new();
+        let mut has_unknown_outcome = false;
         for answer in answers {
-            outcomes.push(answer.await.ok().and_then(Result::ok));
+            let answer = answer.await.unwrap_or(Err(OUTCOME_UNKNOWN));
+            has_unknown_outcome |= answer.as_ref().is_err_and(Error::is_outage);
+            outcomes.push(answer.ok());
         }
         fault_point!("forward.before_reply", or fail);
-        self.redis.publish(&channel_of(&follower), encode(&Envelope::Reply(id, outcomes))).await
+        let reply = Reply { outcomes, has_unknown_outcome, commits: self.database.recent_commits() };
+        self.redis.publish(&channel_of(&follower), encode(&Envelope::Reply(id, reply))).await
     }
 }
 
 /// Answers the writes that the leader committed, and returns the others.
-fn answer_successes(batch: Vec<Ticket>, outcomes: Outcomes) -> Vec<Ticket> {
+fn answer_successes(batch: Vec<Ticket>, outcomes: Vec<Option<Outcome>>) -> Vec<Ticket> {
     let mut batch = Vec::from_iter(batch.into_iter().zip(outcomes));
     if batch.iter().any(|(_, outcome)| outcome.is_none()) {
         let mut has_later_message = HashSet::new();
@@ -202,7 +223,9 @@ fn answer_successes(batch: Vec<Ticket>, outcomes: Outcomes) -> Vec<Ticket> {
             let sender = (queued.write.caller.key(), queued.write.conversation.clone());
             match outcome {
                 Some(Outcome::Stored(_)) => drop(has_later_message.insert(sender)),
-                None if has_later_message.contains(&sender) => queued.origin = Origin::Overtaken,
+                None if queued.write.post().is_some() && has_later_message.contains(&sender) => {
+                    queued.origin = Origin::Overtaken
+                }
                 _ => {}
             }
         }

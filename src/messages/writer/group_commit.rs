@@ -75,7 +75,7 @@ impl BatchWriter {
             tokio::select! {
                 biased;
                 Some((conversations, unanswered)) = running.next() => self.take_back(&conversations, unanswered),
-                () = runner.has_locks.notified(), if !may_overlap => may_overlap = true,
+                () = runner.next_may_start.notified(), if !may_overlap => may_overlap = true,
                 () = stop.cancelled(), if !self.queue.is_closed() => self.queue.close(),
                 ticket = self.queue.recv(), if takes_more => {
                     is_drained = ticket.is_none();

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{
     admitted::{Admitted, Verdict},
@@ -14,10 +15,15 @@ use super::{
 };
 use crate::{
     journal::{Heads, LockWaiting, LogTail, PrivateEvent, Unread, UnreadRange, unread},
-    membership::{MemberKey, lock_read_marks},
+    membership::{MemberKey, RowBudgets, lock_read_marks},
     model::{Error, EventType, Result, Seq, User},
     platform::Txn,
 };
+
+/// A mark that leaves more events than this unread can be slow to count, and the whole batch waits for it. So its user
+/// pays for the time from their row budget, at the rate below.
+const FAR_BEHIND: i64 = 128;
+const ROWS_PER_SECOND_OF_COUNTING: f64 = 50_000.0;
 
 pub struct MovedMarks<'a> {
     pub events: Vec<PrivateEvent<'a>>,
@@ -34,6 +40,7 @@ struct Mark<'a> {
 /// Sets the verdict of each read mark, and returns those that move. Of one member's marks, only the highest does.
 pub async fn plan_marks<'a>(
     txn: &Txn,
+    budgets: &RowBudgets,
     heads: &Heads,
     admitted: &'a [Admitted<'a>],
     wait: LockWaiting,
@@ -46,6 +53,10 @@ pub async fn plan_marks<'a>(
         if seq > tail.last_seq {
             let past = format!("seq: {} is past {}, the last that there is", seq.0, tail.last_seq.0);
             verdicts[write.index] = Verdict::Answer(Err(Error::invalid(past)));
+        } else if is_far_behind(&tail, seq)
+            && let Err(refusal) = budgets.by_user.check(user.key.0, 1)
+        {
+            verdicts[write.index] = Verdict::Answer(Err(refusal));
         } else {
             by_member.entry((write.members.key, user.key)).or_default().push(Mark { write, user, seq, tail });
         }
@@ -69,11 +80,21 @@ pub async fn plan_marks<'a>(
             moved.push((*member, mark));
         }
     }
+    let started = Instant::now();
     let counts = unread(txn, &ranges).await?;
+    let payers = Vec::from_iter(ranges.iter().filter(|range| is_far_behind(range.tail, range.after)));
+    for UnreadRange { user, .. } in &payers {
+        let rows = started.elapsed().as_secs_f64() * ROWS_PER_SECOND_OF_COUNTING / payers.len() as f64;
+        budgets.by_user.charge(user.0, rows as usize);
+    }
     Ok(MovedMarks {
         events: moved.iter().zip(counts).map(|((_, mark), counts)| mark.event(counts)).collect(),
         rows: moved.iter().map(|(member, mark)| (*member, mark.seq)).collect(),
     })
+}
+
+fn is_far_behind(tail: &LogTail, mark: Seq) -> bool {
+    tail.last_message_seq.0 - mark.0 > FAR_BEHIND
 }
 
 impl<'a> Mark<'a> {

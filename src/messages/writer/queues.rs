@@ -73,7 +73,7 @@ struct Queue {
     batch_rows: usize,
     /// The rows of all its writes that have not been answered.
     rows: usize,
-    /// What the last batch took if it was full, and otherwise zero.
+    /// How long the last batch took if it was full, and otherwise zero.
     batch_time: Duration,
     last_batch_at: Option<Instant>,
 }

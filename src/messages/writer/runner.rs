@@ -18,7 +18,7 @@ use super::{
     batch::{BatchRules, Committer},
     forward::Forwarder,
     queues::{QueueKind, Ticket, WriteQueues},
-    write::NOT_IN_TIME,
+    write::{NOT_IN_TIME, OUTCOME_UNKNOWN, Origin},
 };
 use crate::{
     journal::LockWaiting,
@@ -51,8 +51,8 @@ pub struct BatchRunner {
     pub services: Arc<WriterServices>,
     pub kind: QueueKind,
     pub batch_rows: usize,
-    /// Notified when a batch needs no more locks.
-    pub has_locks: Notify,
+    /// Notified when the next batch may start: this one holds all its locks, or has been forwarded.
+    pub next_may_start: Notify,
     skip_locked_until: Mutex<Instant>,
 }
 
@@ -63,7 +63,7 @@ impl BatchRunner {
             services,
             kind,
             batch_rows,
-            has_locks: Notify::new(),
+            next_may_start: Notify::new(),
             skip_locked_until: Instant::now().into(),
         }
     }
@@ -77,12 +77,15 @@ impl BatchRunner {
         }
         self.services.warmer.warm(batch.iter().map(Ticket::conversation).collect()).await;
         if let Some(forwarder) = &self.services.forwarder {
-            batch = forwarder.forward(without_late(batch), &self.has_locks).await;
+            batch = forwarder.forward(without_late(batch), &self.next_may_start).await;
         }
         let mut held = Vec::new();
         // If the database rejected the batch, retry each write alone, so that one bad write does not fail the others.
         for mut ticket in self.commit(batch, &mut held).await {
-            if held.iter().any(|earlier| earlier.conversation() == ticket.conversation()) {
+            if ticket.queued.origin == Origin::Unanswered {
+                // Alone, it could not tell whether the leader has stored a later message.
+                ticket.queued.answer(Err(OUTCOME_UNKNOWN));
+            } else if held.iter().any(|earlier| earlier.conversation() == ticket.conversation()) {
                 ticket.is_blocked = true;
                 held.push(ticket);
             } else {
@@ -113,7 +116,7 @@ impl BatchRunner {
         }
         let skips = Instant::now() < *self.skip_locked_until.lock();
         let wait = if skips { LockWaiting::Never } else { LockWaiting::Briefly };
-        let rules = BatchRules { wait, rows_max: self.batch_rows, has_locks: &self.has_locks };
+        let rules = BatchRules { wait, rows_max: self.batch_rows, next_may_start: &self.next_may_start };
         let writes = Vec::from_iter(batch.iter().map(|ticket| &ticket.queued));
         let parents = Vec::from_iter(writes.iter().filter_map(|queued| queued.trace));
         let span = child_span!("commit", parents, messaging.batch.message_count = writes.len() as i64);

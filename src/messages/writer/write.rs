@@ -23,7 +23,9 @@ use crate::{
 /// Senders are promised an answer within 5 s, and this leaves a second to spare.
 pub const WRITE_TIME_LIMIT: Duration = Duration::from_secs(4);
 pub const NOT_IN_TIME: Error = Error::Unavailable("the database did not take the write in time");
-pub const OVERLOADED: Error = Error::Unavailable("too many sends are waiting");
+pub const OVERLOADED: Error = Error::Unavailable("too many writes are waiting");
+pub const OUTCOME_UNKNOWN: Error =
+    Error::Unavailable("the replica that had the write did not report its outcome");
 
 /// Content counts towards the batch's row limit, as one row for every this many bytes.
 const BYTES_PER_ROW: usize = 512;
@@ -91,8 +93,8 @@ impl Write {
         if let Action::Send(post) = &self.action { Some(post) } else { None }
     }
 
-    /// Whether it is safe to run again when the outcome of the first try is unknown.
-    pub fn is_repeatable(&self) -> bool {
+    /// Whether the database shows if the write has taken effect. It does not for a send without a `client_id`.
+    pub fn is_recognisable(&self) -> bool {
         self.post().is_none_or(|post| post.message.client_id.is_some())
     }
 
@@ -132,7 +134,7 @@ pub enum Origin {
     Follower {
         expires_at: Timestamp,
     },
-    /// This replica forwarded it and got no answer, so the leader may have committed it.
+    /// This replica forwarded it and does not know the outcome, so the leader may have committed it.
     Unanswered,
     /// A send that the leader did not commit, although it did commit a later one of the same caller in the same
     /// conversation. Storing it now would reverse their order.

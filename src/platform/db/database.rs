@@ -13,7 +13,7 @@ use tokio::{sync::Semaphore, time::timeout};
 use super::{
     conn::{Conn, ReadPools, Target, connection_by_deref},
     dialect::Dialect,
-    failover::{CommitCounters, CounterUse, Fence},
+    failover::{CommitCounters, CounterUse, Fence, RecentCommits},
     failure::{on_a_live_connection, with_timeout},
     mysql_url,
     open_transaction::OpenTransaction,
@@ -145,6 +145,16 @@ impl Database {
     /// Whether the monitor has recently verified that the database holds every commit that this replica knows of.
     pub fn is_verified(&self) -> bool {
         self.fence.is_passable()
+    }
+
+    pub fn recent_commits(&self) -> RecentCommits {
+        self.counters.recent()
+    }
+
+    /// Makes this replica notice if the database loses another replica's commits, without waiting for its monitor to
+    /// read them.
+    pub fn rely_on(&self, commits: RecentCommits) {
+        self.counters.learn_recent(commits);
     }
 
     /// Describes the MySQL setting, if any, under which a crash can lose commits.

@@ -20,7 +20,7 @@ mod monitor;
 mod observer;
 mod pruning;
 
-pub use counters::{CommitCounters, CounterUse};
+pub use counters::{CommitCounters, CounterUse, RecentCommits};
 pub use fence::Fence;
 pub use loss::{LastLoss, last_loss};
 pub use monitor::{Interruption, Monitor};

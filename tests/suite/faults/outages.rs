@@ -123,7 +123,10 @@ async fn a_full_queue_refuses_at_once_and_what_it_took_is_stored() {
     for _ in 0..30 {
         socket.post(&chat, "r", json!({"text": "x"})).await;
     }
-    assert_has(&socket.frame().await, json!({"code": "unavailable", "detail": "too many sends are waiting"}));
+    assert_has(
+        &socket.frame().await,
+        json!({"code": "unavailable", "detail": "too many writes are waiting"}),
+    );
     lock.rollback().await.unwrap();
 
     let mut stored = 0;

@@ -10,6 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     model::{ConversationId, ReplicaId, Seq, Timestamp},
@@ -23,10 +24,12 @@ use crate::{
 const MESSAGES_REMEMBERED: usize = 100_000;
 /// A counter that has been idle for this long is not used again. This is well before pruning deletes it.
 const IDLE_COUNTER_USED: Duration = Duration::from_secs(600);
+/// This is longer than a transaction can take.
+const RECENT: Duration = Duration::from_secs(10);
 
 pub type CounterId = i64;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CounterValue {
     pub commits: i64,
     pub messages: i64,
@@ -52,6 +55,10 @@ impl StoredCounts {
         Some(count.committed_at) < self.pruned_before
     }
 }
+
+/// The counters that one replica has lately raised. Another replica that relies on those commits learns them from this.
+#[derive(Serialize, Deserialize)]
+pub struct RecentCommits(HashMap<CounterId, CounterValue>);
 
 #[derive(Default)]
 pub struct CommitCounters {
@@ -85,6 +92,17 @@ impl CommitCounters {
                 known.count = count;
             }
         }
+    }
+
+    pub fn recent(&self) -> RecentCommits {
+        let since = Timestamp::now().minus(RECENT);
+        let known = &self.inner.lock().known;
+        let recent = known.iter().filter(|(_, known)| known.is_own && known.count.committed_at > since);
+        RecentCommits(recent.map(|(id, known)| (*id, known.count)).collect())
+    }
+
+    pub fn learn_recent(&self, RecentCommits(counts): RecentCommits) {
+        self.learn(&StoredCounts { counts, pruned_before: None });
     }
 
     /// Returns the remembered messages for whose counter and commit number `is_lost` returns true.

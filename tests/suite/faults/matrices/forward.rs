@@ -123,8 +123,9 @@ async fn rl_forward_01_a_leader_that_wakes_after_the_follower_gave_up_changes_no
     let reaction = format!("{}/messages/2/reactions/ok", rig.chat);
     // This point is past the leader's own check of its deadline.
     let paused = rig.holder().arm("send.before_write", Fault::Pause);
-    rig.ann.put(&reaction, json!({})).await.expect(204);
+    rig.ann.put(&reaction, json!({})).await.refused(503, "unavailable");
     paused.reached().await;
+    rig.ann.put(&reaction, json!({})).await.expect(204);
     rig.ann.delete(&reaction).await.expect(204);
 
     let replying = rig.holder().arm("forward.before_reply", Fault::Pause);
@@ -135,6 +136,27 @@ async fn rl_forward_01_a_leader_that_wakes_after_the_follower_gave_up_changes_no
         json!(["message.created", "reaction.added", "reaction.removed"])
     );
     assert_eq!(rig.rows(5).await, [0, 0, 0]);
+    rig.finish(&mut phone).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL and Redis"]
+async fn rl_forward_01_a_change_whose_reply_is_lost_does_not_undo_a_later_one() {
+    let (rig, mut phone) = led_by_far(&service_url("REDIS_URL")).await;
+    rig.ann.send(&rig.chat, body("hi")).await.expect(201);
+    let pin = format!("{}/pins/2", rig.chat);
+    let _lost = rig.holder().arm("forward.before_reply", Fault::Fail);
+    let gave_up = rig.near.arm("forward.before_answer", Fault::Pause);
+    let unpin = async {
+        gave_up.reached().await;
+        rig.bo.delete(&pin).await.expect(204);
+        drop(gave_up);
+    };
+    tokio::join!(rig.ann.put(&pin, json!({})), unpin).0.refused(503, "unavailable");
+    assert_eq!(
+        pluck(&phone.events(3).await, "/type"),
+        json!(["message.created", "message.pinned", "message.unpinned"])
+    );
     rig.finish(&mut phone).await;
 }
 
