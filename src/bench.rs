@@ -28,14 +28,13 @@ use url::Url;
 
 use self::{
     member::{BenchMember, Pace},
-    mix::{MixPlan, Population},
     progress::progress,
     report::BenchReport,
     scoreboard::Scoreboard,
     tidings::Tidings,
     usage::{ResourceUsage, WatchedProcess},
     wire::{Seat, Server},
-    workload::{BenchPlan, Workload},
+    workload::{BenchPlan, MixPlan, Population, Workload},
     xmpp::Xmpp,
 };
 use crate::{client::reachable, config::Settings};

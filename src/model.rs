@@ -21,7 +21,9 @@ pub(crate) use column::column_type;
 pub use conversation::{Conversation, History, Kind, Member, Posting, Role};
 pub use damage::{Damage, Finding, Findings};
 pub use error::{AnyError, Error, Reason, Result, StoreFailure, check_size};
-pub use event::{AddressedEvent, CommittedEvent, Event, EventData, EventType, LARGE_FAN_OUT, NOTICE_TYPE};
+pub use event::{
+    AddressedEvent, CommittedEvent, Event, EventData, EventType, HUGE_FAN_OUT, LARGE_FAN_OUT, NOTICE_TYPE,
+};
 pub use event_ref::EventRef;
 pub use file::{FileFacts, SignedFile, UrlSigner};
 pub use ids::{

@@ -34,7 +34,7 @@ fn spawn_writers_and_workers(tasks: &mut Tasks, services: &Arc<Services>) {
     let Services { settings, database, lanes, .. } = &**services;
     for kind in QueueKind::ALL {
         let writer = BatchWriter::new(services.writers.clone(), kind);
-        tasks.spawn_writer(async |stop| writer.run(&stop).await);
+        tasks.spawn(Stage::Producers, services, async |_, stop| writer.run(&stop).await);
     }
     let failures = FailureRecorder { database: database.clone(), tries: settings.outbox.tries.signed() };
     for lane in lanes.iter() {

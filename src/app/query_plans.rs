@@ -74,7 +74,7 @@ async fn history_sync_search_and_the_conversation_list_scan_no_table() {
     services.registry.join(None).await.unwrap();
     let handlers = &*services.handlers.0;
     let HandlerServices { identity, history, inbox, long_polls, presence, search, .. } = handlers;
-    let writer = BatchWriter::new(services.writers.clone(), QueueKind::Small);
+    let writer = BatchWriter::new(services.writers.clone(), QueueKind::Ordinary);
     tokio::select! { () = fill(handlers) => {}, () = writer.run(&stop) => {} }
     let ann = identity.get("ann".parse().unwrap()).await.unwrap();
 

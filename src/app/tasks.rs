@@ -1,12 +1,9 @@
 //! Supervises the long-lived tasks. A task that ends before it is told to stop is a failure, and shuts the server down.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
-use tokio::{
-    runtime::{Builder, Runtime},
-    task::JoinSet,
-};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 /// Stages stop in this order, so that each can finish the work that the previous one handed to it.
@@ -33,28 +30,6 @@ impl Tasks {
     {
         let (running, stop) = &mut self.0[stage as usize];
         running.spawn(task(owner.clone(), stop.clone()));
-    }
-
-    /// Runs a batch writer on the writers' own thread.
-    ///
-    /// A transaction is a dozen round trips. Among the sockets' tasks, each would wait behind all of them under load,
-    /// with the transaction's locks held.
-    pub fn spawn_writer<F>(&mut self, task: impl FnOnce(CancellationToken) -> F)
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        // It lasts as long as the process, because pooled connections stay registered with the runtime that opened them.
-        static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-            let mut builder = Builder::new_multi_thread();
-            builder
-                .worker_threads(1)
-                .thread_name("writer")
-                .enable_all()
-                .build()
-                .expect("a thread can be started")
-        });
-        let (running, stop) = &mut self.0[Stage::Producers as usize];
-        running.spawn_on(task(stop.clone()), RUNTIME.handle());
     }
 
     pub async fn first_failure(&mut self) -> Error {

@@ -3,20 +3,17 @@
 //!
 //! It is an open loop. Each user sends at random times, whatever has become of their earlier messages.
 
-mod plan;
-mod population;
 mod user;
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-pub use plan::{Arguments, MixPlan};
-pub use population::Population;
 pub use user::MixUser;
 
 use super::{
     progress::progress,
     tidings::{REQUESTS_AT_ONCE, Tidings},
+    workload::Population,
 };
 use crate::model::{Kind, random_token};
 

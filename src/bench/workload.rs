@@ -1,12 +1,17 @@
 //! The workloads: who sends to whom in a run, how fast and for how long.
 
+mod mix_plan;
+mod population;
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{ValueEnum, value_parser};
 use serde::Serialize;
 
-use super::mix::{self, MixPlan, Population};
+pub use mix_plan::{MixPlan, Transport};
+pub use population::Population;
+
 use crate::model::Kind;
 
 const USERS_MAX: usize = 1_000_000;
@@ -62,7 +67,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "rate")]
     reconnect: bool,
     #[command(flatten)]
-    mix: mix::Arguments,
+    mix: mix_plan::Arguments,
 }
 
 #[derive(Clone, Copy)]
@@ -125,7 +130,7 @@ impl Arguments {
                 (Some(mix), population.users, population.chats.len());
             return Ok(plan);
         }
-        ensure!(self.mix == mix::Arguments::default(), "--users, --marks and the like are for mix");
+        ensure!(self.mix == mix_plan::Arguments::default(), "--users, --marks and the like are for mix");
         ensure!(kind != Kind::Direct || members == 2, "--members is for group, channel and storm");
         ensure!(senders > 0 || plan.rate.is_none(), "idle sends nothing, so it takes no --rate");
         ensure!(plan.users() <= USERS_MAX, "that makes {} users; the limit is {USERS_MAX}", plan.users());
@@ -163,7 +168,7 @@ impl BenchPlan {
             deaf: 0,
             ack_ms: 0,
             reconnect: false,
-            mix: mix::Arguments::default(),
+            mix: mix_plan::Arguments::default(),
         }
         .plan()
         .unwrap()

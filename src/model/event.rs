@@ -153,9 +153,11 @@ impl fmt::Display for EventType {
     }
 }
 
-/// A fan-out to more members or readers than this counts as large. Large fan-outs have their own queues, so that they
-/// do not slow down small ones.
+/// The sessions of a fan-out to more members or readers than this are woken a few at a time.
 pub const LARGE_FAN_OUT: usize = 32;
+/// Conversations with more members than this have their own writer, and their jobs run beside the others, so that they
+/// do not hold the others up.
+pub const HUGE_FAN_OUT: usize = 256;
 
 /// An event with its position in each recipient's timeline.
 #[derive(Debug)]

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::destination::Destination;
 use crate::{
     model::{
-        CommitId, CommittedEvent, Error, EventRef, EventType, JobId, LARGE_FAN_OUT, ReplicaId, Timestamp,
+        CommitId, CommittedEvent, Error, EventRef, EventType, HUGE_FAN_OUT, JobId, ReplicaId, Timestamp,
     },
     telemetry::TraceParent,
 };
@@ -100,8 +100,8 @@ impl Job {
         self.leased_at.elapsed() < PAYLOADS_GOOD_FOR
     }
 
-    pub(super) fn is_large_fan_out(&self) -> bool {
-        self.lease.destination == Destination::Push && self.recipients > LARGE_FAN_OUT
+    pub(super) fn is_huge_fan_out(&self) -> bool {
+        self.lease.destination == Destination::Push && self.recipients > HUGE_FAN_OUT
     }
 
     /// Whether two jobs may run as one. A job that is suspect or has failed must run alone, so that a failure can be

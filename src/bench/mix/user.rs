@@ -14,16 +14,13 @@ use reqwest::{Method, StatusCode};
 use tokio::time::{Instant, sleep_until};
 use tokio_tungstenite::tungstenite::{self, Message};
 
-use super::{
-    plan::{MixPlan, Transport},
-    population::Population,
-};
 use crate::{
     bench::{
         checker::MessageTag,
         member::start_of,
         scoreboard::{Request, Scoreboard},
         tidings::{Event, Frame, open_socket},
+        workload::{MixPlan, Population, Transport},
     },
     client::{Api, Socket},
 };

@@ -5,8 +5,6 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use tokio::sync::Notify;
-
 use super::{
     admitted::{Admitted, Verdict},
     marks::plan_marks,
@@ -24,12 +22,10 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct BatchRules<'a> {
+pub struct BatchRules {
     pub wait: LockWaiting,
     /// The batch defers any further events once it has this many rows.
     pub rows_max: usize,
-    /// Notified when the transaction holds all its locks.
-    pub next_may_start: &'a Notify,
 }
 
 pub struct Committer {
@@ -46,7 +42,7 @@ impl Committer {
     pub(super) async fn commit(
         &self,
         writes: &[&QueuedWrite],
-        rules: BatchRules<'_>,
+        rules: BatchRules,
     ) -> Result<(Vec<Verdict>, Staged)> {
         fault_point!("send.before_write", or fail);
         let committed = self.database.transaction(|txn| self.write(txn, writes, rules)).await?;
@@ -58,7 +54,7 @@ impl Committer {
         &self,
         txn: Txn,
         writes: &[&QueuedWrite],
-        rules: BatchRules<'_>,
+        rules: BatchRules,
     ) -> Result<(Vec<Verdict>, Staged)> {
         let mut involved = Involved::new();
         for QueuedWrite { write, .. } in writes {
@@ -85,10 +81,6 @@ impl Committer {
         let recipients = plan.entries.iter().flat_map(|entry| entry.recipients).copied();
         let users = Vec::from_iter(recipients.chain(marks.events.iter().map(|event| event.user.key)));
         let timelines = Timelines::lock(&txn, users).await?;
-        // A batch that skips locked rows would skip this one's, so then batches do not overlap.
-        if rules.wait == LockWaiting::Briefly {
-            rules.next_may_start.notify_one();
-        }
         store_read_marks(&txn, marks.rows);
         let appended =
             self.appender.append_locked(&txn, heads, timelines, &marks.events, &plan.entries).await?;

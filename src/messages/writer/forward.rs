@@ -19,7 +19,7 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    sync::{Notify, mpsc, oneshot},
+    sync::{mpsc, oneshot},
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
@@ -40,8 +40,8 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Redis disconnects a subscriber that falls a few MiB behind, so a larger batch is committed locally.
 const BATCH_BYTES_MAX: usize = 1 << 20;
-/// The leader works on this many batches at once, and lets as many wait. A follower has at most six in progress: two
-/// for each of its three writers.
+/// The leader works on this many batches at once, and lets as many wait. Each of a follower's two writers has at
+/// most one in progress.
 const BATCHES_MAX: usize = 256;
 
 #[derive(Serialize, Deserialize)]
@@ -126,8 +126,7 @@ impl Forwarder {
     }
 
     /// Has the leader commit the batch, if there is one. Returns the writes that are left to commit here, in order.
-    /// `sent` is notified once the batch is on its way.
-    pub(super) async fn forward(&self, mut batch: Vec<Ticket>, sent: &Notify) -> Vec<Ticket> {
+    pub(super) async fn forward(&self, mut batch: Vec<Ticket>) -> Vec<Ticket> {
         let may_forward = |Ticket { queued, .. }: &Ticket| {
             queued.origin == Origin::Client && queued.write.is_recognisable()
         };
@@ -147,7 +146,6 @@ impl Forwarder {
         if bytes.len() > BATCH_BYTES_MAX {
             return batch;
         }
-        sent.notify_one();
         let reply = self.ask(&leader, id, bytes).await;
         fault_point!("forward.before_answer");
         match reply.filter(|reply| reply.outcomes.len() == batch.len()) {

@@ -1,5 +1,7 @@
-//! The bounded queues of writes, one for each writer. Conversations are divided among them by size, so that large ones
-//! do not slow the small ones.
+//! The two bounded queues of writes, one for each writer.
+//!
+//! Huge conversations have their own, so that they can be paced. All others share one, because their users overlap: two
+//! writers would rewrite the same timelines, wait for each other, and deliver events out of turn.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -11,31 +13,24 @@ use parking_lot::Mutex;
 use tokio::{sync::mpsc, time::Instant};
 
 use super::write::{OVERLOADED, QueuedWrite};
-use crate::model::{ConversationId, LARGE_FAN_OUT, Result};
+use crate::model::{ConversationId, HUGE_FAN_OUT, LARGE_FAN_OUT, Result};
 
-/// A conversation with more members than this has its commits paced.
-const HUGE_FAN_OUT: usize = 256;
 /// A new write is refused if the writer would need longer than this for those ahead of it.
 const QUEUEING_DELAY_MAX: Duration = Duration::from_millis(500);
-/// A queue always has room for this many full batches: those in progress, and the next.
-const BATCHES_ADMITTED: usize = 3;
+/// A queue always has room for this many full batches: the one in progress, and the next.
+const BATCHES_ADMITTED: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum QueueKind {
-    Small,
-    Large,
+    Ordinary,
     Huge,
 }
 
 impl QueueKind {
-    pub const ALL: [Self; 3] = [Self::Small, Self::Large, Self::Huge];
+    pub const ALL: [Self; 2] = [Self::Ordinary, Self::Huge];
 
     fn for_members(members: usize) -> Self {
-        match members {
-            _ if members > HUGE_FAN_OUT => Self::Huge,
-            _ if members > LARGE_FAN_OUT => Self::Large,
-            _ => Self::Small,
-        }
+        if members > HUGE_FAN_OUT { Self::Huge } else { Self::Ordinary }
     }
 }
 
@@ -57,11 +52,11 @@ impl Ticket {
 
 pub struct WriteQueues {
     state: Arc<Mutex<QueueState>>,
-    receivers: Mutex<[Option<mpsc::Receiver<Ticket>>; 3]>,
+    receivers: Mutex<[Option<mpsc::Receiver<Ticket>>; 2]>,
 }
 
 struct QueueState {
-    queues: [Queue; 3],
+    queues: [Queue; 2],
     busy: HashMap<ConversationId, InFlight>,
     /// The total length of all the `InFlight::awaiting_queue_switch` lists.
     awaiting_queue_switch: usize,
@@ -82,14 +77,13 @@ struct Queue {
 struct InFlight {
     queue: QueueKind,
     tickets: usize,
-    /// Later writes, with their row estimates, that move to `next_queue` once all `tickets` have been answered.
+    /// Later writes, with their row estimates, that move to the other queue once all `tickets` have been answered.
     awaiting_queue_switch: Vec<(QueuedWrite, usize)>,
-    next_queue: QueueKind,
 }
 
 impl WriteQueues {
     pub fn new(capacity: usize, batch_rows: usize) -> Self {
-        let mut receivers = [const { None }; 3];
+        let mut receivers = [const { None }; 2];
         let queues = QueueKind::ALL.map(|kind| {
             let (sender, receiver) = mpsc::channel(capacity);
             receivers[kind as usize] = Some(receiver);
@@ -104,7 +98,7 @@ impl WriteQueues {
     /// Fails if a write to a conversation of this size would find its queue full, or wait too long in it.
     pub(super) fn admit(&self, members: Option<usize>) -> Result<()> {
         let queue =
-            &self.state.lock().queues[members.map_or(QueueKind::Small, QueueKind::for_members) as usize];
+            &self.state.lock().queues[members.map_or(QueueKind::Ordinary, QueueKind::for_members) as usize];
         let batches = queue.rows / queue.batch_rows;
         let is_slow = batches >= BATCHES_ADMITTED && queue.batch_time * batches as u32 > QUEUEING_DELAY_MAX;
         if is_slow || queue.sender.capacity() == 0 { Err(OVERLOADED) } else { Ok(()) }
@@ -117,7 +111,7 @@ impl WriteQueues {
         let wanted = members.map(QueueKind::for_members);
         let state = &mut *self.state.lock();
         let queue = match state.busy.get_mut(&queued.write.conversation) {
-            None => wanted.unwrap_or(QueueKind::Small),
+            None => wanted.unwrap_or(QueueKind::Ordinary),
             Some(busy)
                 if busy.awaiting_queue_switch.is_empty()
                     && wanted.is_none_or(|queue| queue == busy.queue) =>
@@ -128,7 +122,6 @@ impl WriteQueues {
                 return Err(queued.shed());
             }
             Some(busy) => {
-                busy.next_queue = wanted.unwrap_or(busy.next_queue);
                 busy.awaiting_queue_switch.push((queued, rows));
                 state.awaiting_queue_switch += 1;
                 return Ok(());
@@ -152,11 +145,9 @@ impl WriteQueues {
         queue.last_batch_at = Some(Instant::now());
     }
 
-    /// Whether another queue's writer has finished a batch within this time.
-    pub(super) fn are_others_active(&self, kind: QueueKind, within: Duration) -> bool {
-        let queues = &self.state.lock().queues;
-        let mut others = QueueKind::ALL.into_iter().filter(|other| *other != kind);
-        others.any(|other| queues[other as usize].last_batch_at.is_some_and(|at| at.elapsed() < within))
+    /// Whether the queue's writer has finished a batch within this time.
+    pub(super) fn is_active(&self, kind: QueueKind, within: Duration) -> bool {
+        self.state.lock().queues[kind as usize].last_batch_at.is_some_and(|at| at.elapsed() < within)
     }
 }
 
@@ -174,7 +165,7 @@ impl QueueState {
         let Ok(room) = queue.sender.try_reserve() else { return Err(queued.shed()) };
         queue.rows += rows;
         let conversation = queued.write.conversation.clone();
-        let idle = InFlight { queue: kind, tickets: 0, awaiting_queue_switch: Vec::new(), next_queue: kind };
+        let idle = InFlight { queue: kind, tickets: 0, awaiting_queue_switch: Vec::new() };
         self.busy.entry(conversation.clone()).or_insert(idle).tickets += 1;
         let guard = BusyGuard { conversation, rows, state: this.clone() };
         room.send(Ticket { queued, rows, is_blocked: false, _guard: guard });
@@ -196,11 +187,12 @@ impl Drop for BusyGuard {
         state.queues[busy.get().queue as usize].rows -= self.rows;
         busy.get_mut().tickets -= 1;
         if busy.get().tickets == 0 {
-            let InFlight { next_queue, awaiting_queue_switch, .. } = busy.remove();
+            let InFlight { queue, awaiting_queue_switch, .. } = busy.remove();
+            let other = if queue == QueueKind::Huge { QueueKind::Ordinary } else { QueueKind::Huge };
             state.awaiting_queue_switch -= awaiting_queue_switch.len();
             for (queued, rows) in awaiting_queue_switch {
                 // A write that is shed has been answered.
-                let _ = state.enter(&self.state, next_queue, queued, rows);
+                let _ = state.enter(&self.state, other, queued, rows);
             }
         }
     }
@@ -216,16 +208,16 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_conversation_that_turns_out_large_changes_queues_without_reordering() {
+    fn a_busy_conversation_that_turns_out_huge_changes_queues_without_reordering() {
         let queues = WriteQueues::new(2, 4096);
-        let mut small = queues.receiver(QueueKind::Small);
+        let mut ordinary = queues.receiver(QueueKind::Ordinary);
         let mut huge = queues.receiver(QueueKind::Huge);
         for (members, text) in [(None, "a"), (Some(500), "b"), (None, "c")] {
             queues.push(members, send(text)).unwrap();
         }
         assert!(queues.push(Some(500), send("no room to wait")).is_err());
-        let first = small.try_recv().unwrap();
-        assert_eq!((small.len(), huge.len()), (0, 0));
+        let first = ordinary.try_recv().unwrap();
+        assert_eq!((ordinary.len(), huge.len()), (0, 0));
 
         drop(first);
         assert!(queues.push(Some(500), send("no room in the queue")).is_err());
@@ -238,17 +230,17 @@ mod tests {
     #[test]
     fn a_write_is_refused_only_behind_several_batches_that_are_slow_and_only_in_their_queue() {
         let queues = WriteQueues::new(100, 101);
-        let _large = queues.receiver(QueueKind::Large);
+        let _receiver = queues.receiver(QueueKind::Ordinary);
         let admits_behind = |batches: usize, millis| {
-            while queues.state.lock().queues[QueueKind::Large as usize].rows < 101 * batches {
+            while queues.state.lock().queues[QueueKind::Ordinary as usize].rows < 101 * batches {
                 queues.push(Some(100), send("a")).unwrap();
             }
-            queues.note_batch(QueueKind::Large, 101, Duration::from_millis(millis));
+            queues.note_batch(QueueKind::Ordinary, 101, Duration::from_millis(millis));
             queues.admit(Some(100)).is_ok()
         };
-        assert!(admits_behind(2, 3000));
+        assert!(admits_behind(1, 3000));
         assert!(admits_behind(5, 100));
         assert!(!admits_behind(6, 100));
-        assert!(queues.admit(Some(2)).is_ok());
+        assert!(queues.admit(Some(500)).is_ok());
     }
 }

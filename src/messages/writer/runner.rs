@@ -6,18 +6,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use super::{
     admitted::Verdict,
     batch::{BatchRules, Committer},
     forward::Forwarder,
-    queues::{QueueKind, Ticket, WriteQueues},
+    queues::{Ticket, WriteQueues},
     write::{NOT_IN_TIME, OUTCOME_UNKNOWN, Origin},
 };
 use crate::{
@@ -48,36 +44,21 @@ pub struct WriterServices {
 }
 
 pub struct BatchRunner {
-    pub services: Arc<WriterServices>,
-    pub kind: QueueKind,
-    pub batch_rows: usize,
-    /// Notified when the next batch may start: this one holds all its locks, or has been forwarded.
-    pub next_may_start: Notify,
-    skip_locked_until: Mutex<Instant>,
+    services: Arc<WriterServices>,
+    batch_rows: usize,
+    skip_locked_until: Instant,
 }
 
 impl BatchRunner {
-    pub fn new(services: Arc<WriterServices>, kind: QueueKind) -> Self {
-        let batch_rows = services.queues.batch_rows(kind);
-        Self {
-            services,
-            kind,
-            batch_rows,
-            next_may_start: Notify::new(),
-            skip_locked_until: Instant::now().into(),
-        }
+    pub fn new(services: Arc<WriterServices>, batch_rows: usize) -> Self {
+        Self { services, batch_rows, skip_locked_until: Instant::now() }
     }
 
     /// Returns the writes that were deferred or blocked, in order. All the others have been answered.
-    pub async fn run(&self, mut batch: Vec<Ticket>) -> Vec<Ticket> {
-        let started = Instant::now();
-        let rows = batch.iter().filter(|ticket| !ticket.is_blocked).map(|ticket| ticket.rows).sum();
-        if rows > self.batch_rows / 2 {
-            self.wait_for_delivery().await;
-        }
+    pub async fn run(&mut self, mut batch: Vec<Ticket>) -> Vec<Ticket> {
         self.services.warmer.warm(batch.iter().map(Ticket::conversation).collect()).await;
         if let Some(forwarder) = &self.services.forwarder {
-            batch = forwarder.forward(without_late(batch), &self.next_may_start).await;
+            batch = forwarder.forward(without_late(batch)).await;
         }
         let mut held = Vec::new();
         // If the database rejected the batch, retry each write alone, so that one bad write does not fail the others.
@@ -92,12 +73,11 @@ impl BatchRunner {
                 self.commit(vec![ticket], &mut held).await;
             }
         }
-        self.services.queues.note_batch(self.kind, rows, started.elapsed());
         held
     }
 
-    /// An outage of delivery holds nothing back, since sending must not depend on Redis or RabbitMQ.
-    async fn wait_for_delivery(&self) {
+    /// Call it before a large batch. An outage of delivery holds nothing back, since sending must not depend on Redis or RabbitMQ.
+    pub async fn wait_for_delivery(&self) {
         let push = self.services.committer.appender.outbox.lanes.of(Destination::Push);
         let is_behind = || push.lag() > DELIVERY_LAG_MAX && !push.is_stalled();
         let give_up_at = Instant::now() + HOLD_BACK_MAX;
@@ -109,14 +89,14 @@ impl BatchRunner {
 
     /// Tries to commit the batch, and answers each write or adds it to `held`. If the database rejects a batch of
     /// several writes, it returns them all to be retried one at a time.
-    async fn commit(&self, batch: Vec<Ticket>, held: &mut Vec<Ticket>) -> Vec<Ticket> {
+    async fn commit(&mut self, batch: Vec<Ticket>, held: &mut Vec<Ticket>) -> Vec<Ticket> {
         let batch = without_late(batch);
         if batch.is_empty() {
             return batch;
         }
-        let skips = Instant::now() < *self.skip_locked_until.lock();
+        let skips = Instant::now() < self.skip_locked_until;
         let wait = if skips { LockWaiting::Never } else { LockWaiting::Briefly };
-        let rules = BatchRules { wait, rows_max: self.batch_rows, next_may_start: &self.next_may_start };
+        let rules = BatchRules { wait, rows_max: self.batch_rows };
         let writes = Vec::from_iter(batch.iter().map(|ticket| &ticket.queued));
         let parents = Vec::from_iter(writes.iter().filter_map(|queued| queued.trace));
         let span = child_span!("commit", parents, messaging.batch.message_count = writes.len() as i64);
@@ -133,7 +113,7 @@ impl BatchRunner {
             }
             Err(error) => match error.failure() {
                 Some(StoreFailure::LockWait) => {
-                    *self.skip_locked_until.lock() = Instant::now() + SKIP_LOCKED_FOR;
+                    self.skip_locked_until = Instant::now() + SKIP_LOCKED_FOR;
                     held.extend(batch.into_iter().filter_map(|ticket| settle(ticket, Verdict::Blocked)));
                 }
                 Some(StoreFailure::Fault | StoreFailure::Duplicate) if batch.len() > 1 => return batch,

@@ -3,7 +3,7 @@
 //! Waiting jobs run as one, up to 256 events, so a backlog of small jobs drains as fast as one of large jobs. Unless
 //! the combined run succeeds completely, each job gets its own try, for which half of the lease is reserved.
 //!
-//! New jobs with a large fan-out (more than 32 recipients) run concurrently with the others, so that they do not delay
+//! New jobs with a huge fan-out (more than 256 recipients) run concurrently with the others, so that they do not delay
 //! them.
 
 use std::{sync::Arc, time::Duration};
@@ -25,8 +25,8 @@ use crate::{
     telemetry::metric,
 };
 
-/// With this many large fan-outs waiting, the other jobs wait too.
-const LARGE_JOBS_MAX: usize = 64;
+/// With this many huge fan-outs waiting, the other jobs wait too.
+const HUGE_JOBS_MAX: usize = 64;
 
 pub struct Worker {
     pub lane: Arc<Lane>,
@@ -37,13 +37,13 @@ pub struct Worker {
 impl Worker {
     /// Runs jobs until `stop`, and then finishes those that have already reached this replica.
     pub async fn run(&self, stop: &CancellationToken) {
-        let (set_aside, mut large_jobs) = mpsc::channel(LARGE_JOBS_MAX);
+        let (set_aside, mut huge_jobs) = mpsc::channel(HUGE_JOBS_MAX);
         let take = async move {
             let round = async |first| {
-                let (large, others): (Vec<_>, Vec<_>) =
-                    self.lane.gather(first).await.into_iter().partition(Job::is_large_fan_out);
-                let count = large.len() + others.len();
-                for job in large {
+                let (huge, others): (Vec<_>, Vec<_>) =
+                    self.lane.gather(first).await.into_iter().partition(Job::is_huge_fan_out);
+                let count = huge.len() + others.len();
+                for job in huge {
                     let _ = set_aside.send(job).await;
                 }
                 self.run_batch(others).await;
@@ -58,13 +58,13 @@ impl Worker {
                 left = left.saturating_sub(round(self.lane.receive().await).await);
             }
         };
-        let work_off_large_jobs = async {
+        let work_off_huge_jobs = async {
             let mut jobs = Vec::new();
-            while large_jobs.recv_many(&mut jobs, LARGE_JOBS_MAX).await > 0 {
+            while huge_jobs.recv_many(&mut jobs, HUGE_JOBS_MAX).await > 0 {
                 self.run_batch(std::mem::take(&mut jobs)).await;
             }
         };
-        tokio::join!(take, work_off_large_jobs);
+        tokio::join!(take, work_off_huge_jobs);
     }
 
     pub(in crate::outbox) async fn run_batch(&self, jobs: Vec<Job>) {

@@ -28,9 +28,9 @@ use crate::{
     schema::server_state,
 };
 
-/// Enough for every batch that the writers can have in progress, with spares for while the pool resets the connections
-/// that they last used.
-const SEND_CONNECTIONS: u32 = 8;
+/// Two connections for each of the two batch writers, so that a writer has a spare while the pool resets the connection
+/// that it last used.
+const SEND_CONNECTIONS: u32 = 4;
 /// How long a transaction may wait for a write permit. This is separate from the transaction's own time limit, so that
 /// under overload work is refused before it starts instead of timing out half way.
 const PERMIT_WAIT: Duration = Duration::from_millis(1500);

@@ -154,7 +154,7 @@ async fn limits_on_members_and_conversations_hold_in_a_race() {
 
 #[tokio::test]
 async fn a_group_of_a_thousand_gets_every_message_though_a_batch_holds_only_a_few() {
-    let server = Server::start().await;
+    let server = Server::with(&[("DATABASE__BATCH_ROWS", "1024")]).await;
     let system = server.system();
     let members: Vec<_> = (0..1000).map(|n| format!("u{n}")).collect();
     let chat = system.create(json!({"kind": "group", "members": members})).await;

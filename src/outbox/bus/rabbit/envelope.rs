@@ -63,10 +63,10 @@ mod tests {
 
     #[test]
     fn the_format_never_changes() {
-        let bytes = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]],"recipients":40}"#;
+        let bytes = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]],"recipients":400}"#;
         let of_first_release = br#"{"job":5,"owner":"r","attempt":2,"events":[[7,8,9]]}"#;
-        assert!(!open(Destination::Push, of_first_release).unwrap().is_large_fan_out());
-        assert!(open(Destination::Push, bytes).unwrap().is_large_fan_out());
+        assert!(!open(Destination::Push, of_first_release).unwrap().is_huge_fan_out());
+        assert!(open(Destination::Push, bytes).unwrap().is_huge_fan_out());
         assert_eq!(encode(&open(Destination::Push, bytes).unwrap()), bytes);
         assert!(open(Destination::Push, &bytes[1..]).is_none());
     }

@@ -102,7 +102,9 @@ impl Cast {
             let text = format!("{}x{n}", user.id);
             // Now and then twice, as after an answer that was lost on its way.
             for _ in 0..if rng.random_ratio(1, 10) { 2 } else { 1 } {
-                self.say(user, chat, &text, &mut rng).await;
+                if let Some(seq) = self.say(user, chat, &text, &mut rng).await {
+                    self.respond(user, chat, seq, &mut rng).await;
+                }
             }
             sleep(Duration::from_millis(rng.random_range(0..150))).await;
         }
@@ -177,6 +179,18 @@ impl Cast {
         let receipt = Receipt { chat: chat.id.clone(), seq, text: text.to_owned() };
         self.history.borrow_mut().receipts.extend(survives().then_some(receipt));
         Some(seq)
+    }
+
+    /// Now and then marks a message as read, or reacts to it.
+    async fn respond(&self, user: &Client, chat: &Conversation, seq: u64, rng: &mut StdRng) {
+        let route = match rng.random_range(0..4) {
+            0 => format!("{chat}/read"),
+            1 => format!("{chat}/messages/{seq}/reactions/ok"),
+            _ => return,
+        };
+        let answer = self.insist(user, Method::PUT, &route, &json!({"seq": seq}), rng).await;
+        // The user may have been removed since, or a failover may have taken the message.
+        assert!(matches!(answer.status, 204 | 400 | 404), "{answer:?}");
     }
 
     fn last_receipt(&self, chat: &Conversation) -> u64 {

@@ -73,6 +73,7 @@ pub fn check(history: &History) -> Verdict {
 fn check_log<'a>(chat: &'a String, log: &'a Log, facts: &mut Facts<'a>, verdict: &mut Verdict) {
     let mut members = BTreeSet::from_iter(&log.founders);
     let mut texts = BTreeSet::new();
+    let mut reactions = BTreeSet::new();
     let mut last = 0;
     for &(seq, ref happened) in &log.events {
         if seq != last + 1 {
@@ -98,6 +99,14 @@ fn check_log<'a>(chat: &'a String, log: &'a Log, facts: &mut Facts<'a>, verdict:
             Happened::Left(user) => {
                 members.remove(user);
                 facts.last_removals.insert((chat, user), seq);
+            }
+            Happened::Reacted { user, to } => {
+                if !reactions.insert((user, to)) {
+                    verdict.stored_twice.push(format!("{user} reacted to {to} of {chat} again at {seq}"));
+                }
+                if !members.contains(user) {
+                    verdict.leaked.push(format!("{user} reacted at {seq} of {chat} while not a member"));
+                }
             }
             Happened::Other => {}
         }
@@ -130,7 +139,7 @@ fn check_order(device: &Device, verdict: &mut Verdict) {
     }
     let mut places = BTreeSet::new();
     let mut latest = BTreeMap::new();
-    for (user_seq, (chat, seq)) in timeline {
+    for (user_seq, (chat, seq)) in timeline.into_iter().filter(|(_, (_, seq))| *seq > 0) {
         if !places.insert((chat, seq)) {
             verdict.stored_twice.push(format!("{user} has {seq} of {chat} again at {user_seq}"));
         } else if latest.insert(chat, seq) > Some(seq) {
@@ -165,7 +174,9 @@ fn check_contents(device: &Device, facts: &Facts<'_>, verdict: &mut Verdict) {
     let user = &device.user;
     // For each event, whether it ever came with its text.
     let mut received = BTreeMap::<_, bool>::new();
-    for event in device.connections.iter().flat_map(|connection| &connection.events) {
+    for event in
+        device.connections.iter().flat_map(|connection| &connection.events).filter(|event| event.seq > 0)
+    {
         let place = (&event.chat, event.seq);
         *received.entry(place).or_default() |= event.text.is_some();
         match facts.events.get(&place).filter(|fact| event.text.is_none() || event.text.as_ref() == fact.text)
@@ -290,6 +301,8 @@ mod tests {
 
     #[test]
     fn each_double_is_counted() {
+        let reaction = |seq| (seq, Happened::Reacted { user: "ann".into(), to: 2 });
+        assert_eq!(doctored(|history| log(history, "ch").extend([6, 7].map(reaction))), [0, 1, 0, 0]);
         assert_eq!(doctored(|history| log(history, "ch").push((6, said("ann", "x")))), [0, 1, 0, 0]);
         assert_eq!(doctored(|history| socket(history).push(delivery(6, "g", 6, "c"))), [0, 1, 0, 0]);
     }

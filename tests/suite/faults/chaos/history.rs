@@ -45,6 +45,7 @@ pub enum Happened {
     Said { sender: String, text: String },
     Joined(String),
     Left(String),
+    Reacted { user: String, to: u64 },
     Other,
 }
 
@@ -68,6 +69,7 @@ pub struct Connection {
 pub struct Delivery {
     pub user_seq: Option<u64>,
     pub chat: String,
+    /// It is 0 for a private event.
     pub seq: u64,
     /// Of a message that was not blank.
     pub text: Option<String>,
@@ -82,7 +84,7 @@ impl From<&Value> for Delivery {
         Self {
             user_seq: event["user_seq"].as_u64(),
             chat: text(&event["conversation_id"]),
-            seq: event["seq"].as_u64().unwrap(),
+            seq: event["seq"].as_u64().unwrap_or(0),
             text: event.pointer("/data/message/text").map(text),
         }
     }
@@ -97,6 +99,10 @@ impl From<&Value> for Happened {
             }
             "member.added" => Self::Joined(member()),
             "member.removed" => Self::Left(member()),
+            "reaction.added" => Self::Reacted {
+                user: text(&event["actor"]),
+                to: event["data"]["message_seq"].as_u64().unwrap(),
+            },
             _ => Self::Other,
         }
     }

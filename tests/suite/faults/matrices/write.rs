@@ -1,4 +1,4 @@
-//! RL-WRITE-01 and RL-WRITE-02: read marks and reactions across a crash, and batches that overlap.
+//! RL-WRITE-01: read marks and reactions across a crash.
 
 use reqwest::Method;
 
@@ -39,28 +39,4 @@ async fn rl_write_01_a_mark_or_a_reaction_that_dies_around_its_commit_is_stored_
     }
     rig.await_quiet().await;
     rig.finish(&mut phone).await;
-}
-
-#[tokio::test]
-#[ignore = "needs MySQL"]
-async fn rl_write_02_a_batch_that_overlaps_a_failing_one_commits_and_overtakes_nothing() {
-    let server = Server::on(Store::mysql().await, &[]).await;
-    let [ann, bo, cy] = server.users(["ann", "bo", "cy"]).await;
-    let (slow, other) = (ann.direct(&bo).await, cy.group(&[]).await);
-    let mut phone = ann.connect("phone").await;
-    let paused = server.arm("send.before_commit", Fault::Pause);
-    phone.post(&slow, "1", json!({"text": "first"})).await;
-    paused.reached().await;
-    phone.post(&slow, "2", json!({"text": "second"})).await;
-    phone.round_trip().await;
-    cy.say(&other, "does not wait").await;
-    assert_eq!(bo.history(&slow).await.len(), 0);
-
-    // The first batch commits, but its writer hears of a failure.
-    let _failing = server.arm("send.after_commit", Fault::Fail);
-    drop(paused);
-    assert_has(&phone.frame().await, json!({"ref": "1", "code": "unavailable"}));
-    assert_has(&phone.frame().await, json!({"ref": "2", "type": "sent"}));
-    assert_eq!(pluck(&bo.history(&slow).await, "/text"), json!(["first", "second"]));
-    server.store.assert_invariants().await;
 }

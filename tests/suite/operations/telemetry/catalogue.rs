@@ -48,6 +48,8 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
                     "writes reads conversation_rows change_rows memory downloads addresses logins registrations",
                 ),
                 "budget" => among("connections memory"),
+                "kind" => among("read_mark amendment"),
+                "outcome" => among("committed returned unanswered"),
                 "scope" => among("shared local"),
                 "method" => among("GET POST PUT PATCH DELETE HEAD OPTIONS other"),
                 "status" => among("1xx 2xx 3xx 4xx 5xx"),

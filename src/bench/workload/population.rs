@@ -2,7 +2,7 @@
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
-use super::plan::MixPlan;
+use super::mix_plan::MixPlan;
 
 /// Each user is in one group of each size, which gets this share of their messages. The rest go to their two direct
 /// chats. That makes 11.2 recipients for a message, including its sender.
@@ -75,7 +75,7 @@ impl Population {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::mix::Arguments;
+    use crate::bench::workload::mix_plan::Arguments;
 
     #[test]
     fn a_message_reaches_about_eleven_users_or_two_without_groups() {
