@@ -7,9 +7,15 @@ import { memoryStorage, pageStorage, readJson, writeJson } from "./storage.js";
 const LOCK_WAIT_MS = 30_000;
 const STORAGE_LAG_MS = 100;
 
+/** By default the server repeats its answer to a refresh for 30 s. These fit at least three tries into that. */
+const REFRESH_TRY_MS = 10_000;
+const REFRESH_RETRY_FOR_MS = 25_000;
+const REFRESH_PAUSE_MS = 2000;
+
 /** A login to a built-in account, kept between runs and shared by a browser's tabs. Give its `token` to a client. */
 export class Account {
   #api;
+  #refresher;
   #storage;
   #key;
   /** @type {Promise<unknown>} */
@@ -18,6 +24,7 @@ export class Account {
   /** @param {Omit<ApiOptions, "token"> & {storage?: KeyValues}} options */
   constructor(options) {
     this.#api = new Api(options);
+    this.#refresher = new Api({ ...options, timeoutMs: Math.min(options.timeoutMs ?? Infinity, REFRESH_TRY_MS) });
     this.#key = `tidings|${String(options.url).replace(/\/*$/, "/")}|login`;
     // Tabs without Web Locks cannot take turns, so each has a login of its own.
     const kind = globalThis.navigator?.locks ? "localStorage" : "sessionStorage";
@@ -70,7 +77,7 @@ export class Account {
       if (this.#login?.refresh_token === login.refresh_token) this.#login = next;
     };
     try {
-      const next = await this.#api.refresh(login.refresh_token);
+      const next = await this.#exchange(login.refresh_token);
       replace(next);
       return next.token;
     } catch (error) {
@@ -80,7 +87,26 @@ export class Account {
   }
 
   /**
-   * Using a refresh token twice ends the login, so refreshes take turns, across tabs too.
+   * A refresh that fails may have used the token up, and then only a prompt repeat saves the login.
+   * @param {string} refreshToken
+   */
+  async #exchange(refreshToken) {
+    const deadline = Date.now() + REFRESH_RETRY_FOR_MS;
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#refresher.refresh(refreshToken);
+      } catch (error) {
+        if (!(error instanceof TidingsError && error.isPassing)) throw error;
+        const pause = error.retryAfterMs + Math.min(100 * 2 ** tries, REFRESH_PAUSE_MS) * (0.5 + Math.random() / 2);
+        if (Date.now() + pause > deadline) throw error;
+        await new Promise((resolve) => setTimeout(resolve, pause));
+        if (this.#login?.refresh_token !== refreshToken) throw error;
+      }
+    }
+  }
+
+  /**
+   * Using a refresh token again after its successor ends the login, so refreshes take turns, across tabs too.
    * @param {() => Promise<string>} task
    * @returns {Promise<string>}
    */

@@ -86,7 +86,9 @@ for (const [kind, script] of [
 }
 
 test("tabs share a login through its renewals, send what a closed one left, and sign out together", async (t) => {
-  const server = await Server.start(t, { ACCOUNTS__TOKEN_SECONDS: "4" }, ["--demo"]);
+  // Without the grace, tabs that did not take turns would end the login.
+  const settings = { ACCOUNTS__TOKEN_SECONDS: "4", ACCOUNTS__REFRESH_GRACE_SECONDS: "0" };
+  const server = await Server.start(t, settings, ["--demo"]);
   const first = await signUp(t, server, "Ann");
   const [second, third] = [await first.context().newPage(), await first.context().newPage()];
   const refreshes = [];

@@ -1,6 +1,7 @@
 // Tokens that expire or are refused, and built-in accounts.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { test } from "node:test";
 import { memoryStorage } from "../../static/sdk/storage.js";
 import { Account, Api } from "../../static/sdk/tidings.js";
@@ -45,7 +46,12 @@ test("a token that is no good, or another user's, is refused by name", async (t)
 });
 
 test("an account refreshes once for all who wait, and ends with its login", async (t) => {
-  const server = await Server.start(t, { ACCOUNTS__ENABLED: "true", ACCOUNTS__TOKEN_SECONDS: "3" });
+  const server = await Server.start(t, {
+    ACCOUNTS__ENABLED: "true",
+    ACCOUNTS__TOKEN_SECONDS: "3",
+    // So that a second refresh with the same token would end the login.
+    ACCOUNTS__REFRESH_GRACE_SECONDS: "0",
+  });
   const options = { url: server.url, storage: memoryStorage() };
   const credentials = { username: "ann", password: "long enough" };
   await new Account(options).register(credentials);
@@ -69,6 +75,47 @@ test("an account refreshes once for all who wait, and ends with its login", asyn
   assert.equal(account.user, users[0].id);
   await account.logOut();
   await assert.rejects(account.token(), { message: "nobody is logged in" });
+});
+
+test("a refresh whose answer is lost is repeated, and the login goes on", async (t) => {
+  const server = await Server.start(t, { ACCOUNTS__ENABLED: "true" });
+  const account = new Account({ url: server.url, storage: memoryStorage(), timeoutMs: 3000 });
+  await account.register({ username: "ann", password: "long enough" });
+  const losses = [
+    () => Promise.reject(new TypeError("the connection broke")),
+    () => new Response("", { status: 502 }),
+    async (signal) => {
+      if (!signal.aborted) await once(signal, "abort");
+      throw signal.reason;
+    },
+  ];
+  const successors = [];
+  const realFetch = fetch;
+  t.mock.method(globalThis, "fetch", async (url, request) => {
+    const answer = await realFetch(url, request);
+    if (!String(url).endsWith("/refresh")) return answer;
+    successors.push((await answer.clone().json()).refresh_token);
+    return losses.shift()?.(request.signal) ?? answer;
+  });
+
+  const token = await account.token(await account.token());
+  assert.equal((await new Api({ url: server.url, token }).getMe()).id, account.user);
+  assert.deepEqual(successors, Array(4).fill(successors[0]));
+  await account.token(token);
+  assert.equal(new Set(successors).size, 2);
+});
+
+test("a refresh stops being repeated when the user logs out", async (t) => {
+  const server = await Server.start(t, { ACCOUNTS__ENABLED: "true" });
+  const account = new Account({ url: server.url, storage: memoryStorage() });
+  await account.register({ username: "ann", password: "long enough" });
+  const { mock } = t.mock.method(globalThis, "fetch", () => Promise.reject(new TypeError("the network is away")));
+  const refused = assert.rejects(account.token(await account.token()), { code: "network" });
+  await eventually(() => mock.callCount() >= 2);
+  const tries = mock.callCount();
+  await assert.rejects(account.logOut(), { code: "network" });
+  await refused;
+  assert.equal(mock.callCount(), tries + 1);
 });
 
 test("a token that was replaced on the way to the socket is not tried there", async (t) => {
