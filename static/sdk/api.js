@@ -1,7 +1,7 @@
 /**
  * @import { ApiOptions, Attachment, ChatEvent, Conversation, ConversationFields, Credentials, Draft, Features, Heads,
  *   HistoryQuery, Login, Me, Member, Message, Metadata, NewConversation, OwnDevice, Page, Paging, Presence, Settings,
- *   Slice, Standing, User } from "./types.js"
+ *   Slice, Standing, UploadOptions, User } from "./types.js"
  */
 import { Http, path } from "./http.js";
 
@@ -447,12 +447,14 @@ export class Api {
    * @param {string} conversation
    * @param {Blob} blob
    * @param {string} name
-   * @param {AbortSignal} [signal]
+   * @param {UploadOptions | AbortSignal} [options]
    * @returns {Promise<Attachment>}
    */
-  async uploadFile(conversation, blob, name, signal) {
+  async uploadFile(conversation, blob, name, options = {}) {
+    /** @type {UploadOptions} */
+    const { original, signal } = options instanceof AbortSignal ? { signal: options } : options;
     return this.http.request("POST", path`v1/conversations/${conversation}/files`, {
-      query: { name },
+      query: { name, original: original || undefined },
       blob,
       signal,
       extraMs: UPLOAD_MS,
@@ -473,7 +475,15 @@ export class Api {
    * @param {Attachment} file
    */
   fileUrl(file) {
-    return new URL(file.url.slice(file.url.lastIndexOf("v1/files/")), this.http.base).href;
+    return rebase(file.url, this.http.base);
+  }
+
+  /**
+   * Like `fileUrl`, for the thumbnail if the file has one.
+   * @param {Attachment} file
+   */
+  thumbnailUrl(file) {
+    return file.thumbnail_url && rebase(file.thumbnail_url, this.http.base);
   }
 
   /**
@@ -500,4 +510,12 @@ export async function* everyItem(list) {
     yield* page.items;
     cursor = page.next ?? undefined;
   } while (cursor !== undefined);
+}
+
+/**
+ * @param {string} signedUrl
+ * @param {URL} base
+ */
+function rebase(signedUrl, base) {
+  return new URL(signedUrl.slice(signedUrl.lastIndexOf("v1/files/")), base).href;
 }

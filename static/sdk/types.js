@@ -79,6 +79,16 @@
  * @property {string} content_type
  * @property {string} url
  * @property {string} url_expires_at
+ * @property {number} [width] As displayed. It comes with `height` and `thumbnail_url`, for a picture that the server
+ *   could decode.
+ * @property {number} [height]
+ * @property {string} [thumbnail_url] A still of at most 640 pixels a side. It expires with `url`.
+ */
+
+/**
+ * @typedef {object} UploadOptions
+ * @property {boolean} [original] Keeps a picture's GPS location, which the server otherwise removes.
+ * @property {AbortSignal} [signal]
  */
 
 /**

@@ -4,10 +4,13 @@ import { icon } from "../../ui/icons.js";
 import { openDialog } from "../../ui/widgets.js";
 import { sizeOf } from "./format.js";
 import { attempt, line } from "./parts.js";
+import { pictureBox, pictureUrls } from "./picture.js";
 
 /** What the server serves to be shown. An SVG is not among them, since it could run. */
 export const PICTURE = /^image\/(apng|avif|bmp|gif|jpeg|png|webp)$/;
-const PLAYABLE = /^(audio\/(aac|flac|mp4|mpeg|ogg|wav|webm)|video\/(mp4|ogg|quicktime|webm))$/;
+const PLAYABLE = /^(audio|video)\//i;
+/** These name other addresses for a player to fetch. */
+const PLAYLIST = /mpegurl|scpls|x-ms-(asx|wax|wmx|wvx)/i;
 
 /**
  * @param {Api} api
@@ -25,12 +28,13 @@ export function attachment(api, file) {
     icon("file"),
     h("span", { class: "lines" }, line("title", name), h("span", { class: "quiet" }, sizeOf(file.size))),
   );
-  const isPicture = PICTURE.test(file.content_type);
-  if (!isPicture && !PLAYABLE.test(file.content_type)) return card;
+  const isPicture = file.thumbnail_url !== undefined || PICTURE.test(file.content_type);
+  const player = PLAYLIST.test(file.content_type) ? undefined : PLAYABLE.exec(file.content_type)?.[1];
+  if (!isPicture && !player) return card;
 
   const media = isPicture
     ? h("img", { alt: name, loading: "lazy" })
-    : h(file.content_type.startsWith("audio") ? "audio" : "video", {
+    : h(player?.toLowerCase() === "audio" ? "audio" : "video", {
         controls: true,
         preload: "metadata",
         "aria-label": name,
@@ -39,18 +43,24 @@ export function attachment(api, file) {
     const picture = h("img", { src: await freshUrl(), alt: name });
     openDialog({ title: name, action: "Download", submit: save }, picture).classList.add("viewer");
   };
-  const frame = h(
-    "div",
-    { class: "media" },
-    isPicture ? h("button", { type: "button", onclick: () => attempt(enlarge) }, media) : media,
-  );
+  const frame = h("div", { class: "media" }, isPicture ? pictureBox(file, media, () => attempt(enlarge)) : media);
+
+  const urlsOf = (/** @type {Attachment} */ one) => (isPicture ? pictureUrls(api, one) : [api.fileUrl(one)]);
+  let untried = urlsOf(file);
   let isRenewed = false;
-  media.addEventListener("error", async () => {
-    const url = !isRenewed && (await freshUrl().catch(() => undefined));
-    isRenewed = true;
+  const tryNext = () => {
+    const url = untried.shift();
     if (url) media.src = url;
     else frame.replaceChildren(card);
+  };
+  // An error does not say whether the URL had expired, so the first one starts over with fresh URLs.
+  media.addEventListener("error", async () => {
+    if (!isRenewed) {
+      isRenewed = true;
+      untried = await api.getFile(file.id).then(urlsOf, () => untried);
+    }
+    tryNext();
   });
-  media.src = api.fileUrl(file);
+  tryNext();
   return frame;
 }
