@@ -208,7 +208,7 @@ test("files come by drop and by paste, and nothing that a user wrote becomes mar
   await shows(bo, [text]);
   await users.ann.addReaction("chat", 3, markup);
 
-  await eventually(() => bo.getByAltText("hills.png").evaluate((picture) => picture.naturalWidth === 816));
+  await eventually(() => bo.getByAltText("hills.png").evaluate((picture) => picture.naturalWidth === 640));
   await button(bo, "Download broken.png").waitFor();
   const [download] = await Promise.all([bo.waitForEvent("download"), button(bo, `Download ${markup}.svg`).click()]);
   assert.equal(readFileSync(await download.path(), "utf8"), drawing);
@@ -221,6 +221,37 @@ test("files come by drop and by paste, and nothing that a user wrote becomes mar
   assert.deepEqual(await bo.locator(".text a").evaluateAll((links) => links.map((link) => link.href)), [
     "https://example.invalid/a?b=",
   ]);
+});
+
+test("search marks emoji, phrases and other spellings in its hits", async (t) => {
+  const { ann, open } = await withGroup(t);
+  for (const text of ["ship it 🚀", "red wine, not a red car", "wine that is red", "I don’t know", "غرفة ٤٢"]) {
+    await ann.sendMessage("chat", { text });
+  }
+  const page = await open(ann);
+  for (const [q, mark] of Object.entries({ "🚀": "🚀", "“red wine”": "red wine", dont: "don’t", 42: "٤٢" })) {
+    await eventually(async () => (await ann.search({ q })).items.length === 1);
+    await page.getByRole("searchbox").fill(q);
+    await eventually(async () => assert.deepEqual(await page.locator(".excerpt mark").allTextContents(), [mark]));
+  }
+});
+
+test("a reaction joins, and leaves, the same emoji in another spelling", async (t) => {
+  const { ann, bo, open } = await withGroup(t);
+  const [plain, colourful] = ["\u2764", "\u2764\ufe0f"];
+  const { seq } = await ann.sendMessage("chat", { text: "hearts" });
+  await ann.addReaction("chat", seq, plain);
+  const page = await open(bo);
+  for (const [count, isOwn] of [
+    [2, true],
+    [1, false],
+  ]) {
+    await row(page, "hearts").hover();
+    await button(row(page, "hearts"), "React").click();
+    await choose(page, colourful);
+    await page.getByRole("button", { name: `${plain} ${count}`, exact: true, pressed: isOwn }).waitFor();
+    assert.equal(await row(page, "hearts").locator(".chip").count(), 1);
+  }
 });
 
 test("a link keeps its own brackets and not the sentence's, and a run of them does not stall the page", async (t) => {

@@ -84,7 +84,10 @@ export function openActions(anchor, context, message) {
  * @param {string} emoji
  */
 export function toggleReaction({ client, conversations }, { conversation_id: id, seq, my_reactions }, emoji) {
-  if (my_reactions?.includes(emoji)) return client.removeReaction(id, seq, emoji);
+  // The server keeps the spelling that the message had first, with or without a variation selector.
+  const bare = (/** @type {string} */ text) => text.replace(/\ufe0e|\ufe0f/g, "");
+  const own = my_reactions?.find((one) => one === emoji) ?? my_reactions?.find((one) => bare(one) === bare(emoji));
+  if (own) return client.removeReaction(id, seq, own);
   // A menu may have been open since before it closed.
   if (!mayReact(conversations.get(id))) throw new Error("you cannot add reactions here now");
   return client.addReaction(id, seq, emoji);

@@ -2,6 +2,7 @@
 import { fill, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { describe, field } from "../../ui/widgets.js";
+import { fold } from "../model/folding.js";
 import { avatar, isComposing, line } from "./parts.js";
 
 const OFFERED_MAX = 20;
@@ -60,7 +61,7 @@ export function peoplePicker(store, excluded) {
     try {
       const found = q && canSearch ? (await store.client.listUsers({ q, limit: OFFERED_MAX })).items : [];
       if (q !== input.value.trim()) return;
-      const matching = met.filter(({ id, name }) => (name ?? id).toLowerCase().includes(q.toLowerCase()));
+      const matching = met.filter(({ id, name }) => fold(name ?? id).includes(fold(q)));
       const people = new Map([...matching, ...found].map(({ id, name }) => [id, { id, name: name || id }]));
       if (q && !canSearch && !people.has(q)) people.set(q, { id: q, name: q });
       const free = [...people.values()].filter(({ id }) => !chosen.has(id) && !excluded.includes(id));

@@ -4,6 +4,7 @@ import { arrange, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { emptyState, errorState, spinner } from "../../ui/widgets.js";
 import { conceals } from "../model/amend.js";
+import { matchesIn } from "../model/folding.js";
 import { go, linkToMessage } from "../route.js";
 import { briefly } from "./format.js";
 import { isComposing, line, Reuse } from "./parts.js";
@@ -11,6 +12,7 @@ import { isComposing, line, Reuse } from "./parts.js";
 const TYPING_PAUSE_MS = 200;
 /** A page may be empty and not the last. */
 const EMPTY_PAGES_MAX = 5;
+const EXCERPT_LENGTH = 300;
 
 /** @typedef {{q: string, hits: Message[], next?: string | null, isLoading: boolean, problem?: unknown}} Search */
 
@@ -74,7 +76,11 @@ export function searchView(store) {
       return h("button", { type: "button", class: "link more", onclick: () => load(own) }, "Search further back");
     return own.hits.length > 0
       ? h("span")
-      : emptyState("search", "No messages found", "Each word must start a word of the message.");
+      : emptyState(
+          "search",
+          "No messages found",
+          "Each word must start a word of the message. Quotes find an exact phrase.",
+        );
   }
 
   return {
@@ -137,16 +143,20 @@ function row({ people, conversations }, reuse, hit, q) {
 }
 
 /**
- * The text from just before its first match, with the matches marked. The server also ignores accents, and this does not.
+ * The text from just before its first match, with the matches marked.
  * @param {string} text
  * @param {string} q
  */
 function excerpt(text, q) {
-  const words = new RegExp(`(${q.match(/[\p{L}\p{M}\p{N}]+/gu)?.join("|") ?? "(?!)"})`, "iu");
-  const before = [...text.slice(0, Math.max(text.search(words), 0))];
-  const shown = before.length > 40 ? `…${text.slice(before.slice(0, -24).join("").length)}` : text;
-  return shown
-    .slice(0, 300)
-    .split(words)
-    .map((part, at) => (at % 2 ? h("mark", {}, part) : part));
+  const matches = matchesIn(text, q);
+  const before = [...text.slice(0, matches[0]?.[0] ?? 0)];
+  let at = before.length > 40 ? before.slice(0, -24).join("").length : 0;
+  const limit = at + EXCERPT_LENGTH;
+  /** @type {(string | HTMLElement)[]} */
+  const parts = at > 0 ? ["…"] : [];
+  for (const [start, end] of matches.filter(([start]) => start < limit)) {
+    parts.push(text.slice(at, start), h("mark", {}, text.slice(start, end)));
+    at = end;
+  }
+  return [...parts, text.slice(at, limit)];
 }

@@ -1,4 +1,5 @@
 import { fill, h } from "../../ui/dom.js";
+import { fold } from "../model/folding.js";
 import { avatar, line } from "./parts.js";
 
 const OFFERED_MAX = 6;
@@ -46,10 +47,9 @@ export class Suggestions {
       /(?<![a-z0-9])@([^\s@]{0,40})$/i.exec(input.value.slice(0, input.selectionStart));
     this.#start = typed ? typed.index : -1;
     if (!typed) this.#dismissed = -1;
-    const prefix = typed && this.#start !== this.#dismissed ? typed[1]?.toLowerCase() : undefined;
+    const prefix = typed && this.#start !== this.#dismissed ? fold(typed[1] ?? "") : undefined;
     const matches = (/** @type {Person} */ { name }) =>
-      name
-        .toLowerCase()
+      fold(name)
         .split(" ")
         .some((word) => word.startsWith(prefix ?? ""));
     const offered = prefix === undefined ? [] : this.#members().filter(matches).slice(0, OFFERED_MAX);
