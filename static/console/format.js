@@ -26,6 +26,12 @@ export const moment = (time) => MOMENT.format(new Date(time));
  */
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
+/**
+ * @param {string} figure
+ * @param {boolean | undefined} isLowerBound
+ */
+export const bounded = (figure, isLowerBound) => (isLowerBound ? `≥ ${figure}` : figure);
+
 /** @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 10) return `${number(seconds)} s`;

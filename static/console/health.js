@@ -3,7 +3,7 @@
 /** @import { Health, Status } from "../sdk/tidings.js" */
 import { h } from "../ui/dom.js";
 import { describe } from "../ui/widgets.js";
-import { count, duration, number, UNKNOWN } from "./format.js";
+import { bounded, count, duration, number, UNKNOWN } from "./format.js";
 import { badge, notice, quiet, table, time } from "./parts.js";
 import { link } from "./routes.js";
 
@@ -31,7 +31,7 @@ export function warnings({ warnings, degraded, dependencies }) {
  * @param {Status} status
  * @param {boolean} isStale
  */
-export function dependencyTiles({ dependencies: { database, redis, rabbitmq, opensearch } }, isStale) {
+export function dependencyTiles({ dependencies: { database, redis, rabbitmq, opensearch, files, jwks } }, isStale) {
   const ready = Object.values(rabbitmq.queues?.ready ?? {}).reduce((sum, jobs) => sum + jobs, 0);
   /** @type {(name: string, health: Health, whenUp: string) => HTMLElement} */
   const tile = (name, { state, error }, whenUp) => {
@@ -44,6 +44,9 @@ export function dependencyTiles({ dependencies: { database, redis, rabbitmq, ope
     tile("Redis", redis, "Routes and ledgers"),
     tile("RabbitMQ", rabbitmq, `${count(ready, "job")} queued`),
     tile("OpenSearch", opensearch, "The search index"),
+    // During an upgrade, an older replica may answer without these.
+    files && tile("Files", files, "The bucket or the uploads folder"),
+    jwks && tile("Identity provider", jwks, "Keys for signing in"),
   ];
 }
 
@@ -52,22 +55,28 @@ const unreadable = () => notice("warn", "Unknown for now.", "This is kept in the
 /** @param {Status} status */
 export function backlogTable({ outbox, erasures }) {
   if (!outbox) return unreadable();
-  const rows = Object.entries(outbox).map(([destination, { pending, dead, oldest_seconds }]) => {
+  const rows = Object.entries(outbox).map(([destination, { pending, dead, oldest_seconds, at_least }]) => {
     /** @type {(state: string, amount: number) => HTMLElement | string} */
     const jobs = (state, amount) => {
-      const label = `${count(amount, `${state} job`)} of ${destination}`;
+      const label = `${at_least ? "At least " : ""}${count(amount, `${state} job`)} of ${destination}`;
       const attributes = { href: link("jobs", { state, destination }), class: state, "aria-label": label };
-      return amount > 0 ? h("a", attributes, number(amount)) : "0";
+      const figure = bounded(number(amount), at_least);
+      return amount > 0 ? h("a", attributes, figure) : figure;
     };
     return [
       destination,
       jobs("pending", pending),
-      pending > 0 ? duration(oldest_seconds) : UNKNOWN,
+      pending > 0 ? bounded(duration(oldest_seconds), at_least) : UNKNOWN,
       jobs("dead", dead),
     ];
   });
   const figures = h("div", { class: "figures" }, table(["Destination", "Pending", "Oldest", "Dead"], rows));
-  return [figures, erasures ? quiet(`${count(erasures, "erasure")} under way.`) : null];
+  const isCapped = Object.values(outbox).some((backlog) => backlog.at_least);
+  return [
+    figures,
+    isCapped && quiet("≥ marks a backlog that is too large to count."),
+    erasures ? quiet(`${count(erasures, "erasure")} under way.`) : null,
+  ];
 }
 
 /** @param {Status} status */

@@ -4,7 +4,7 @@
 /** @import { Context, Screen } from "./shell.js" */
 import { fill, h } from "../ui/dom.js";
 import { emptyState, openDialog, toast } from "../ui/widgets.js";
-import { count, number, UNKNOWN } from "./format.js";
+import { bounded, count, number, UNKNOWN } from "./format.js";
 import { button, loader, options, patch, quiet, table, time } from "./parts.js";
 import { openReplay } from "./replay.js";
 import { openRangeReplay } from "./replay-range.js";
@@ -42,13 +42,15 @@ export function jobsScreen({ admin, monitor }) {
     const links = STATES.map(({ name, label }) => {
       const total = name === "done" ? undefined : monitor.total(name, destination);
       const attributes = { href: link("jobs", { state: name, destination }), "aria-current": name === state.name };
-      return h("a", attributes, label, total !== undefined && h("span", {}, number(total)));
+      const figure = total !== undefined && h("span", {}, bounded(number(total), monitor.isCapped(destination)));
+      return h("a", attributes, label, figure);
     });
     patch(tabs, links);
     const names = [...new Set(["", ...monitor.destinations, destination])];
     patch(filter, options(names.map((name) => [name, name || "All destinations"])));
     if (filter.value !== destination) filter.value = destination;
-    replayAll.hidden = state.name !== "dead" || !monitor.total("dead", destination);
+    const mayHaveDead = monitor.total("dead", destination) || monitor.isCapped(destination);
+    replayAll.hidden = state.name !== "dead" || !mayHaveDead;
     replayRange.disabled = monitor.destinations.length === 0;
   }
 

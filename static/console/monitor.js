@@ -80,6 +80,15 @@ export class Monitor {
     return counted.reduce((sum, [, backlog]) => sum + backlog[state], 0);
   }
 
+  /**
+   * Whether `total` is only a lower bound.
+   * @param {string} [destination]
+   */
+  isCapped(destination) {
+    const backlogs = Object.entries(this.status?.outbox ?? {});
+    return backlogs.some(([name, { at_least }]) => at_least && (!destination || name === destination));
+  }
+
   async #run() {
     while (!this.#signal.aborted) {
       const isPaused = document.hidden;

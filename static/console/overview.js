@@ -1,6 +1,5 @@
 // The first screen: is everything up, and is everything keeping up?
 
-/** @import { Backlog } from "../sdk/tidings.js" */
 /** @import { Monitor } from "./monitor.js" */
 /** @import { Context, Screen } from "./shell.js" */
 import { arrange, fill, h } from "../ui/dom.js";
@@ -28,6 +27,7 @@ export function overviewScreen({ monitor }) {
   const pending = new Plot("Pending jobs", AMOUNT);
   const oldest = new Plot("Oldest pending job", AGE);
   const coverages = [h("span"), h("span")];
+  const scopes = [h("span"), h("span")];
   const alerts = h("div", { class: "stack" });
   const tiles = h("ul", { class: "tiles", "aria-label": "Dependencies" });
   const backlogs = h("div");
@@ -37,8 +37,8 @@ export function overviewScreen({ monitor }) {
     { class: "panels" },
     panel("Messages a second", coverages[0], messages.element),
     panel("Deliveries a second", coverages[1], deliveries.element),
-    panel("Pending jobs", h("span", {}, "by destination"), pending.element),
-    panel("Oldest pending job", h("span", {}, "by destination"), oldest.element),
+    panel("Pending jobs", scopes[0], pending.element),
+    panel("Oldest pending job", scopes[1], oldest.element),
     panel("Backlogs", null, backlogs),
     panel("Replicas", null, replicas),
   );
@@ -60,6 +60,7 @@ export function overviewScreen({ monitor }) {
     patch(backlogs, backlogTable(status));
     patch(replicas, replicaTable(status));
     for (const coverage of coverages) patch(coverage, describeCoverage(monitor));
+    for (const scope of scopes) patch(scope, monitor.isCapped() ? "lower bounds, by destination" : "by destination");
 
     const rates = monitor.funnel.points;
     messages.update(MESSAGE_STAGES, rates);
@@ -77,7 +78,7 @@ export function overviewScreen({ monitor }) {
 
 /**
  * @param {Monitor} monitor
- * @param {keyof Backlog} figure
+ * @param {"pending" | "oldest_seconds"} figure
  */
 function backlogPoints({ backlogs }, figure) {
   return backlogs.map(({ at, outbox }) => ({

@@ -7,7 +7,7 @@ import { arrange, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { describe } from "../ui/widgets.js";
 import { findScreen } from "./find.js";
-import { clock, number } from "./format.js";
+import { bounded, clock, number } from "./format.js";
 import { jobsScreen } from "./jobs.js";
 import { maintenanceScreen } from "./maintenance.js";
 import { overviewScreen } from "./overview.js";
@@ -59,7 +59,7 @@ export function shell(context, signOut) {
         { href: link(name), "aria-current": shown === name || shown === also ? "page" : null },
         icon(symbol),
         h("span", {}, label),
-        name === "jobs" && dead ? badge("bad", `${number(dead)} dead`) : null,
+        name === "jobs" && dead ? badge("bad", `${bounded(number(dead), monitor.isCapped())} dead`) : null,
       ),
     );
     patch(nav, tabs);

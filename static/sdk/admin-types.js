@@ -1,7 +1,15 @@
 // The shapes of the operator's API under /admin/v1.
 
-/** @typedef {{state: "up" | "down" | "off", error?: string}} Health */
-/** @typedef {{pending: number, dead: number, oldest_seconds: number}} Backlog */
+/**
+ * `down` is also a dependency that answers but cannot do its work.
+ * @typedef {{state: "up" | "down" | "off", error?: string}} Health
+ */
+
+/**
+ * With `at_least`, it was too large to count, and its figures are lower bounds.
+ * @typedef {{pending: number, dead: number, oldest_seconds: number, at_least?: boolean}} Backlog
+ */
+
 /** @typedef {{done: number, total: number}} Progress */
 /** @typedef {{events: number, jobs: number}} Tally */
 
@@ -37,7 +45,7 @@
  * @property {boolean} degraded
  * @property {string[]} warnings
  * @property {{
- *   database: Health & {kind: string}, redis: Health, opensearch: Health,
+ *   database: Health & {kind: string}, redis: Health, opensearch: Health, files?: Health, jwks?: Health,
  *   rabbitmq: Health & {queues?: {ready: Record<string, number>, dead_letters: number}}
  * }} dependencies
  * @property {Replica[]} [replicas]

@@ -225,3 +225,25 @@ test("an audit finds what was sent while search was off, and a reindex mends it"
   const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Download")]);
   assert.equal(JSON.parse(readFileSync(await download.path())).database, "sqlite");
 });
+
+test("the overview shows the file store, the identity provider, and backlogs too large to count", async (t) => {
+  const page = await openConsole(t, await startWithGroup(t));
+  const tile = (name) =>
+    page.getByRole("list", { name: "Dependencies" }).getByRole("listitem").filter({ hasText: name });
+  await see(tile("Files"), /^Up$/);
+  await see(tile("Identity provider"), /^Off$/);
+
+  await page.route("**/admin/v1/status", async (route) => {
+    const json = await (await route.fetch()).json();
+    json.dependencies.files = { state: "down", error: "the disk is full" };
+    json.outbox.push = { pending: 100_000, dead: 7, oldest_seconds: 60, at_least: true };
+    await route.fulfill({ json });
+  });
+  await see(tile("Files"), /^Down$/);
+  await see(tile("Files"), "the disk is full");
+  for (const text of ["≥ 60 s", "≥ 7 dead", "lower bounds"]) await see(page, text);
+  await inspectBoth(page, "lower-bounds");
+  await page.getByRole("link", { name: "At least 100,000 pending jobs of push" }).click();
+  await page.getByRole("link", { name: /Pending\s*≥ 100,0/ }).waitFor();
+  await page.unrouteAll({ behavior: "wait" });
+});
