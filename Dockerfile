@@ -23,7 +23,8 @@ COPY --from=build --chown=65532:65532 /built/empty /backups
 USER 65532:65532
 WORKDIR /data
 VOLUME /data
-ENV TIDINGS_LISTEN=0.0.0.0:8080 TIDINGS_DATA_DIR=/data
+# An address without a port takes the one in PORT, which hosting platforms set, or else 8080.
+ENV TIDINGS_LISTEN=0.0.0.0 TIDINGS_DATA_DIR=/data
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["tidings", "health"]
 STOPSIGNAL SIGTERM

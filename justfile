@@ -28,6 +28,10 @@ chaos seconds="60" seed="1":
 chaos-long seconds="1500" seed="2":
     cargo build --locked --release && CHAOS_LOAD=$PWD/target/release/tidings CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos
 
+# Lint and render the Helm chart, and run the binary as its pods would
+test-chart *parts:
+    cargo build --locked && scripts/services mysql redis -- scripts/test-chart {{ parts }}
+
 # Try every route with generated requests, and check the answers against the OpenAPI document
 fuzz cases="10" seed="1":
     scripts/fuzz {{ cases }} {{ seed }}

@@ -15,9 +15,14 @@ mod token;
 mod trace;
 mod transfer;
 
-use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+use std::{
+    ffi::OsString,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::{OutputClosed, print};
@@ -27,6 +32,7 @@ use crate::{
     config::{self, Settings},
     model::ReplicaId,
     telemetry::{Telemetry, start_logging},
+    trust,
 };
 
 const FIRST_STEPS: &str = "\
@@ -41,7 +47,7 @@ struct Cli {
     command: Option<Command>,
     /// A TOML file of settings. TIDINGS_* variables override it, and flags override those.
     #[arg(long, global = true, env = "TIDINGS_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
+    config: Option<OsString>,
     /// The server's address [default: 127.0.0.1:8080]
     #[arg(long, global = true, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
@@ -129,17 +135,26 @@ fn run(mut cli: Cli) -> Result<()> {
 }
 
 fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
-    let loaded = config::load(cli.config.as_deref(), std::env::vars_os())?;
+    let file = cli.config.as_ref().filter(|path| !path.is_empty()).map(Path::new);
+    let loaded = config::load(file, std::env::vars_os())?;
     let settings = Settings {
         listen: cli.listen.unwrap_or(loaded.settings.listen),
         data_dir: cli.data_dir.unwrap_or(loaded.settings.data_dir),
         ..loaded.settings
     };
+    if let Some(path) = &settings.ca_file {
+        config::read_text(path)
+            .and_then(|pem| trust::add_authorities(&pem))
+            .context("bad setting `ca_file`")?;
+    }
     // Only a server exports metrics and spans. The exporter must exist before logging starts.
     let replica = ReplicaId::generate();
     let is_server = matches!(command, ServerCommand::Serve(_));
     let telemetry = is_server.then(|| Telemetry::install(replica.to_string())).transpose()?;
     start_logging(&settings.log, telemetry.as_ref().and_then(Telemetry::tracer));
+    for problem in telemetry.iter().flat_map(|telemetry| &telemetry.ignored) {
+        tracing::warn!("{problem}");
+    }
     for variable in loaded.unknown_variables {
         tracing::warn!(variable, "this is not a setting of this version, and has no effect");
     }

@@ -2,6 +2,9 @@
 //!
 //! [`load`] applies the defaults, then a file, then the environment. Command-line flags override all three.
 
+mod environment;
+mod files;
+mod keys;
 mod load;
 mod rules;
 mod values;
@@ -10,9 +13,11 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use environment::check_for_platform_database;
+pub use files::read_text;
 pub use load::load;
 pub use rules::is_mysql_url;
-pub use values::{Count, Network, Seconds, Secret};
+pub use values::{Count, Names, Network, Seconds, Secret};
 
 /// Declares a table of settings together with its defaults.
 macro_rules! table {
@@ -39,6 +44,7 @@ table! {
         redis_url: Option<Secret> = None,
         amqp_url: Option<Secret> = None,
         opensearch_url: Option<Secret> = None,
+        ca_file: Option<PathBuf> = None,
         admin_key: Option<Secret> = None,
         jwt_secret: Option<Secret> = None,
         jwt_previous_secrets: Vec<Secret> = Vec::new(),
@@ -74,6 +80,8 @@ pub struct Webhook {
     /// A secret, because the URL may contain a password or a token.
     pub url: Secret,
     pub secret: Secret,
+    /// Signs each request as well, during a rotation.
+    pub previous_secret: Option<Secret>,
     pub types: Option<Vec<String>>,
 }
 
@@ -89,7 +97,7 @@ table! {
     pub struct Jwks {
         url: Option<String> = None,
         issuer: Option<String> = None,
-        audience: Option<String> = None,
+        audience: Names = Names::default(),
         user_claim: String = "sub".to_owned(),
         refresh_seconds: Seconds = Seconds::new(300),
         refetch_seconds: Seconds = Seconds::new(2),
@@ -101,8 +109,10 @@ table! {
         enabled: bool = false,
         token_seconds: Count = Count::new(900),
         refresh_seconds: Seconds = Seconds::new(30 * 24 * 3600),
+        refresh_grace_seconds: u16 = 30,
         address_tries_per_minute: Count = Count::new(30),
         logins_per_minute: Count = Count::new(10),
+        username_tries_per_minute: Count = Count::new(100),
         registrations_per_minute: Count = Count::new(60),
     }
 }
@@ -122,6 +132,9 @@ table! {
         region: String = "us-east-1".to_owned(),
         access_key: Option<Secret> = None,
         secret_key: Option<Secret> = None,
+        session_token: Option<Secret> = None,
+        machine_role: bool = false,
+        virtual_hosted: bool = false,
     }
 }
 
@@ -195,6 +208,7 @@ table! {
         mentions: Count = Count::new(100),
         attachments: Count = Count::new(20),
         file_bytes: Count = Count::new(100 << 20),
+        picture_pixels: Count = Count::new(64 << 20),
         user_file_bytes: u64 = 1 << 30,
         user_files: Count = Count::new(10_000),
         uploads: Count = Count::new(64),
@@ -212,6 +226,7 @@ table! {
         user_memory_bytes: Count = Count::new(32 << 20),
         hello_seconds: Seconds = Seconds::new(10),
         body_seconds: Seconds = Seconds::new(30),
+        idle_seconds: Seconds = Seconds::new(75),
         long_poll_seconds: Seconds = Seconds::new(60),
         rate: bool = true,
         writes_per_second: Count = Count::new(20),

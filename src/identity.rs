@@ -6,15 +6,19 @@
 mod accounts;
 mod changes;
 mod claims;
+mod digest;
 mod directory;
 mod erasure;
 mod jwks;
+mod key_set;
 mod keys;
 mod lookup;
+mod name_upgrade;
 mod names;
 mod profiles;
 mod restrictions;
 mod stamp;
+mod user_search;
 mod users;
 
 use std::sync::Arc;
@@ -25,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 pub use accounts::{Accounts, Credentials, Login, RefreshToken, username_of};
 pub use keys::{IssuedToken, Keys};
 pub use lookup::{BEING_ERASED, erased_among, lock_users, user_ids, user_keys};
+pub use name_upgrade::NameUpgrade;
 pub use profiles::{Profile, ProfileUpdate, profiles};
 pub use stamp::TokenStamp;
 
@@ -58,7 +63,7 @@ pub struct SignedIn {
 
 impl Identity {
     pub fn new(database: Database, settings: Arc<Settings>, keys: Keys) -> anyhow::Result<Self> {
-        let jwks = Jwks::new(&settings.jwks)?.map(Arc::new);
+        let jwks = Jwks::new(&settings.jwks, database.clone())?.map(Arc::new);
         Ok(Self { database, settings, keys, jwks, directory: UserCache::default() })
     }
 
@@ -100,6 +105,11 @@ impl Identity {
         }
     }
 
+    /// The result of the last fetch of the identity provider's keys, or `None` if there is no provider.
+    pub fn provider_health(&self) -> Option<Result<()>> {
+        self.jwks.as_ref().map(|jwks| jwks.health())
+    }
+
     /// Verifies a JWT. Its algorithm selects the kind of key, so a public key is never used as an HMAC secret.
     async fn verify(&self, token: &str) -> Result<Claims> {
         if token.len() > TOKEN_BYTES_MAX {
@@ -107,10 +117,12 @@ impl Identity {
         }
         match (jsonwebtoken::decode_header(token), &self.jwks) {
             (Ok(header), _) if header.alg == Algorithm::HS256 => self.keys.verify(token),
-            (Ok(header), Some(jwks)) if jwks::ALGORITHMS.contains(&header.alg) => {
+            (Ok(header), Some(jwks)) if !matches!(header.alg, Algorithm::HS384 | Algorithm::HS512) => {
                 Box::pin(jwks.verify(token, &header)).await
             }
-            (_, Some(_)) => Err(refused("it is not a JWT whose `alg` is HS256, RS256, ES256 or EdDSA")),
+            (_, Some(_)) => Err(refused(
+                "it is not a JWT whose `alg` is HS256, ES256, ES384, EdDSA, or of the RS or PS family",
+            )),
             (_, None) => Err(refused("it is not a JWT whose `alg` is HS256, and `jwks.url` is not set")),
         }
     }

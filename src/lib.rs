@@ -43,5 +43,7 @@ mod model;
 mod telemetry;
 
 mod config;
+mod text;
+mod trust;
 
 pub use cli::main;

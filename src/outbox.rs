@@ -32,8 +32,9 @@ pub use inspect::{
 pub use job::{Consumer, Job, JobLease, JobResult, Outcome, next_commit_id};
 pub use lane::{Lane, Lanes};
 pub use queue::{
-    DeathCause, ExpiredJobs, Outbox, Recorded, ResultBatcher, RetryPlan, Staged, delete_done_jobs,
-    expire_job_leases, mark_expired_dead, release_jobs, reschedule, split_job, stored_destinations,
+    ClockWatch, DeathCause, ExpiredJobs, Outbox, RETRY_DELAY_MAX, Recorded, ResultBatcher, RetryPlan, Staged,
+    delete_done_jobs, expire_job_leases, mark_expired_dead, release_jobs, reschedule, split_job,
+    stored_destinations,
 };
 #[cfg(test)]
 pub use tests::TestOutbox;

@@ -6,6 +6,7 @@
 mod breaker;
 mod data_dir;
 mod db;
+mod disk;
 mod fair_queue;
 pub mod fault;
 mod http;
@@ -25,6 +26,7 @@ pub use db::{
     keep_existing, key_lists, last_loss, migrate, migrate_if_behind, migrate_to, millis, mysql_literal,
     open_existing, prune_commit_counters, select_among,
 };
+pub use disk::{check_free_space, free_space};
 pub use fair_queue::{FairPermit, FairQueue};
 pub(crate) use fault::fault_point;
 pub use http::{http_cause, http_client};

@@ -330,6 +330,31 @@ tests:
             value: 1
       - { expr: 'ALERTS{alertname="TidingsDatabaseDown", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
 
+  - name: TidingsDiskFull
+    interval: 1m
+    input_series:
+      - { series: 'tidings_disk_free_bytes', values: 9000000000x9 1000000x9 9000000000x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsDiskFull", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsDiskFull", alertstate="firing"}'
+        eval_time: 12m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsDiskFull", alertstate="firing", severity="page", stage="persist", dependency="database"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsDiskFull", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: late deliveries in channels count towards delivery_latency
+    interval: 1m
+    input_series:
+      - { series: 'tidings_deliveries_push_duration_seconds_count', values: 0+60x20 }
+      - { series: 'tidings_deliveries_push_duration_seconds_bucket{le="1"}', values: 0+60x20 }
+      - { series: 'tidings_deliveries_channel_duration_seconds_count', values: 0+180x20 }
+      - { series: 'tidings_deliveries_channel_duration_seconds_bucket{le="1"}', values: 0+60x20 }
+    promql_expr_test:
+      - expr: 'round(tidings:slo_bad_events:rate5m{slo="delivery_latency"})'
+        eval_time: 15m
+        exp_samples: [{ labels: '{slo="delivery_latency"}', value: 2 }]
+
   - name: TidingsDependencyDown
     interval: 1m
     input_series:

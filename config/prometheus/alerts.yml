@@ -127,16 +127,24 @@ groups:
         for: 20s
         labels: { severity: page, stage: persist }
         annotations:
-          summary: "{{ $value }} replicas cannot reach the database"
+          summary: "{{ $value }} replicas cannot read or write the database; `tidings status` has the cause"
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dependency-down'
 
       - alert: TidingsDependencyDown
         expr: count by (dependency) (tidings_dependency_up{dependency!="database"} == 0)
         for: 20s
-        labels: { severity: ticket, stage: '{{ if eq $labels.dependency "opensearch" }}search{{ else }}push{{ end }}' }
+        labels: { severity: ticket, stage: '{{ if eq $labels.dependency "opensearch" }}search{{ else if eq $labels.dependency "files" "jwks" }}accept{{ else }}push{{ end }}' }
         annotations:
-          summary: "{{ $value }} replicas cannot reach {{ $labels.dependency }}"
+          summary: "{{ $value }} replicas cannot use {{ $labels.dependency }}; `tidings status` has the cause"
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dependency-down'
+
+      - alert: TidingsDiskFull
+        expr: min(tidings_disk_free_bytes) < 256 * 1024 * 1024
+        for: 1m
+        labels: { severity: page, stage: persist, dependency: database }
+        annotations:
+          summary: "The database's disk is full or nearly so, with {{ $value | humanize1024 }}B free"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#full-disk'
 
       - alert: TidingsReplicaSilent
         expr: up{job="tidings"} == 0

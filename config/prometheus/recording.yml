@@ -58,12 +58,21 @@ groups:
       - record: tidings:slo_bad_events:rate5m
         labels: { slo: delivery_latency }
         expr: |
-          sum(rate(tidings_deliveries_push_duration_seconds_count[5m]))
-          - sum(rate(tidings_deliveries_push_duration_seconds_bucket{le=~"1|1.0"}[5m]))
+          sum(
+            rate(tidings_deliveries_push_duration_seconds_count[5m])
+            or label_replace(rate(tidings_deliveries_channel_duration_seconds_count[5m]), "in", "channel", "", "")
+          )
+          - sum(
+            rate(tidings_deliveries_push_duration_seconds_bucket{le=~"1|1.0"}[5m])
+            or label_replace(rate(tidings_deliveries_channel_duration_seconds_bucket{le=~"1|1.0"}[5m]), "in", "channel", "", "")
+          )
       - record: tidings:slo_all_events:rate5m
         labels: { slo: delivery_latency }
         expr: |
-          sum(rate(tidings_deliveries_push_duration_seconds_count[5m]))
+          sum(
+            rate(tidings_deliveries_push_duration_seconds_count[5m])
+            or label_replace(rate(tidings_deliveries_channel_duration_seconds_count[5m]), "in", "channel", "", "")
+          )
       # Here an event is a moment, and it is bad if a repair or the search index is behind.
       - record: tidings:slo_bad_events:rate5m
         labels: { slo: convergence }
@@ -122,6 +131,9 @@ groups:
       - record: tidings:stage_duration_seconds_bucket:rate5m
         labels: { stage: persist_to_push }
         expr: sum by (le) (rate(tidings_deliveries_push_duration_seconds_bucket[5m]))
+      - record: tidings:stage_duration_seconds_bucket:rate5m
+        labels: { stage: persist_to_channel }
+        expr: sum by (le) (rate(tidings_deliveries_channel_duration_seconds_bucket[5m]))
       - record: tidings:stage_duration_seconds_bucket:rate5m
         labels: { stage: push_to_ack }
         expr: sum by (le) (rate(tidings_deliveries_ack_duration_seconds_bucket[5m]))

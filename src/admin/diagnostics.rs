@@ -37,18 +37,18 @@ pub struct Diagnostics {
 impl Diagnostics {
     /// Returns the snapshot in time even if a dependency is unavailable or hangs.
     pub async fn diagnostics(&self) -> Value {
-        let (database, replicas, outbox, queues, opensearch) = tokio::join!(
-            probe(self.services.database.ping()),
+        let (database, replicas, outbox, queues, opensearch, redis, files, jwks) = tokio::join!(
+            probe(self.services.check_database()),
             probe(self.registry.replicas()),
             probe(self.jobs.backlogs()),
             OptionFuture::from(self.services.rabbit.as_ref().map(|rabbit| probe(rabbit.queues()))),
             probe(async { self.services.index.check().await.transpose() }),
+            OptionFuture::from(self.services.redis.as_ref().map(|redis| probe(redis.check()))),
+            probe(self.services.files.check()),
+            OptionFuture::from(
+                self.services.identity.provider_health().map(|health| probe(async { health }))
+            ),
         );
-        let redis = self
-            .services
-            .redis
-            .as_ref()
-            .map(|redis| redis.generation().map_err(|error| FailureCategory::of(&error.cause())));
         json!({
             "taken_at": Timestamp::now(),
             "version": env!("CARGO_PKG_VERSION"),
@@ -67,6 +67,8 @@ impl Diagnostics {
                 "redis": health(redis.as_ref()),
                 "rabbitmq": health(queues.as_ref()),
                 "opensearch": health(opensearch.transpose().as_ref()),
+                "files": health(Some(&files)),
+                "jwks": health(jwks.as_ref()),
             },
             "outbox": reading(outbox),
             "queues": queues.map(reading),

@@ -1,14 +1,16 @@
-//! Reads the gauges in the background, so that a scrape waits for no dependency and adds no load.
+//! Reads the gauges in the background, so that a scrape waits for no dependency and adds no load. It also logs
+//! each dependency that starts or stops failing its check, or fails it for a new cause.
 
-use std::{ops::Add, time::Duration};
+use std::{collections::BTreeMap, ops::Add, time::Duration};
 
-use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::probes::{ServiceProbes, SessionProbes};
 use crate::{
+    model::Error,
     outbox::{Backlog, Destination, JobReports},
+    platform::free_space,
     telemetry::{Usage, metric},
 };
 
@@ -31,8 +33,10 @@ impl Gauges {
             }
         };
         let dependencies = async {
+            self.services.tried().await;
+            let mut failing = BTreeMap::new();
             loop {
-                self.read_dependencies().await;
+                self.read_dependencies(&mut failing).await;
                 sleep(pause).await;
             }
         };
@@ -53,20 +57,26 @@ impl Gauges {
         metric::IS_DEGRADED.set(f64::from(self.sessions.health.is_degraded()));
     }
 
-    async fn read_dependencies(&self) {
-        let queues = OptionFuture::from(self.services.rabbit.as_ref().map(|rabbit| rabbit.queues()));
-        let (database, queues, opensearch) =
-            tokio::join!(self.services.database.ping(), queues, self.services.index.check());
-        let answers = [
-            ("database", Some(database.is_ok())),
-            ("redis", self.services.redis.as_ref().map(|redis| redis.generation().is_ok())),
-            ("rabbitmq", queues.as_ref().map(Result::is_ok)),
-            ("opensearch", opensearch.as_ref().map(Result::is_ok)),
-        ];
-        metric::DEPENDENCY_UP
-            .set_all(answers.into_iter().filter_map(|(name, is_up)| Some((name, is_up?.into()))));
+    /// `failing` has the cause that was last logged for each dependency that is down.
+    async fn read_dependencies(&self, failing: &mut BTreeMap<&'static str, String>) {
+        let checks = self.services.check_all().await;
+        metric::DEPENDENCY_UP.set_all(checks.errors().map(|(name, error)| (name, error.is_none().into())));
+        for (dependency, error) in checks.errors() {
+            if let Some(cause) = error.map(Error::cause) {
+                // The durations and sizes in a cause differ each time.
+                let gist = cause.replace(|letter: char| letter.is_ascii_digit(), "");
+                if failing.insert(dependency, gist.clone()) != Some(gist) {
+                    tracing::warn!(dependency, cause, "a dependency cannot do its work");
+                }
+            } else if failing.remove(dependency).is_some() {
+                tracing::info!(dependency, "a dependency works again");
+            }
+        }
+        if let Some(folder) = &self.services.data_dir {
+            metric::DISK_FREE.set(free_space(folder).await.ok().map(|bytes| bytes as f64));
+        }
 
-        let queues = queues.and_then(Result::ok);
+        let queues = checks.rabbitmq.and_then(Result::ok);
         let ready = queues.iter().flat_map(|queues| &queues.ready);
         metric::BROKER_READY.set_all(ready.map(|(destination, count)| (destination.kind(), *count as f64)));
         metric::DEAD_LETTER_DEPTH.set(queues.map(|queues| queues.dead_letters as f64));

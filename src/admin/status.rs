@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::future::OptionFuture;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -10,8 +9,7 @@ use super::probes::{ServiceProbes, SessionProbes};
 use crate::{
     cluster::{Registry, Replica, needs_redis},
     config::Settings,
-    identity::Identity,
-    model::{Epoch, ReplicaId, Result, Timestamp},
+    model::{Epoch, Error, ReplicaId, Result, Timestamp},
     outbox::{Backlog, Destination, JobReports, Queues},
     platform::{self, Dialect, LastLoss},
     search::{Progress, reindex_progress},
@@ -55,6 +53,10 @@ struct Dependencies {
     redis: Health,
     rabbitmq: BrokerHealth,
     opensearch: Health,
+    /// The bucket, or the uploads' folder.
+    files: Health,
+    /// The identity provider, as of the last fetch of its keys.
+    jwks: Health,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -76,6 +78,7 @@ struct BrokerHealth {
 #[serde(tag = "state", rename_all = "snake_case")]
 enum Health {
     Up,
+    /// It cannot be reached, or cannot do the work that Tidings needs of it.
     Down {
         error: String,
     },
@@ -100,21 +103,18 @@ pub struct StatusReporter {
     pub sessions: SessionProbes,
     pub registry: Arc<Registry>,
     pub jobs: JobReports,
-    pub identity: Arc<Identity>,
 }
 
 impl StatusReporter {
     /// Returns a status even if every dependency is unavailable, because that is when it is needed most.
     pub async fn status(&self) -> Status {
-        let queues = OptionFuture::from(self.services.rabbit.as_ref().map(|rabbit| rabbit.queues()));
-        let (replicas, outbox, erasures, reindex, last_loss, queues, opensearch) = tokio::join!(
+        let (checks, replicas, outbox, erasures, reindex, last_loss) = tokio::join!(
+            self.services.check_all(),
             self.registry.replicas(),
             self.jobs.backlogs(),
-            self.identity.erasure_count(),
+            self.services.identity.erasure_count(),
             reindex_progress(&self.services.database),
             platform::last_loss(&self.services.database),
-            queues,
-            self.services.index.check()
         );
         // The database counts as up only if all three reads succeeded. So while it is up, an absent `reindex` or
         // `last_loss` means that there is none.
@@ -141,14 +141,18 @@ impl StatusReporter {
             dependencies: Dependencies {
                 database: DatabaseHealth {
                     kind: self.services.database.dialect(),
-                    health: Health::of(Some(&replicas)),
+                    health: Health::of(Some(
+                        &checks.database.and(replicas.as_ref().map(drop).map_err(Error::clone)),
+                    )),
                 },
-                redis: Health::of(self.services.redis.as_ref().map(|redis| redis.generation()).as_ref()),
+                redis: Health::of(checks.redis.as_ref()),
                 rabbitmq: BrokerHealth {
-                    health: Health::of(queues.as_ref()),
-                    queues: queues.and_then(Result::ok),
+                    health: Health::of(checks.rabbitmq.as_ref()),
+                    queues: checks.rabbitmq.and_then(Result::ok),
                 },
-                opensearch: Health::of(opensearch.as_ref()),
+                opensearch: Health::of(checks.opensearch.as_ref()),
+                files: Health::of(Some(&checks.files)),
+                jwks: Health::of(checks.jwks.as_ref()),
             },
             erasures: erasures.ok(),
             reindex,

@@ -12,9 +12,10 @@ use crate::{
     admin::Eraser,
     cluster::{PASS_ALLOWANCE, Schedule, run_task},
     gateway::HandlerServices,
+    identity::NameUpgrade,
     journal::shorten_timelines,
     messages::{BatchWriter, QueueKind},
-    outbox::{Claimer, Consumer, Destination, FailureRecorder, Worker, delete_done_jobs},
+    outbox::{Claimer, ClockWatch, Consumer, Destination, FailureRecorder, Worker, delete_done_jobs},
     platform::{Dialect, Redis, every, prune_commit_counters},
     search::Reindex,
     webhooks::{FeedConsumer, give_up_old_jobs},
@@ -47,6 +48,10 @@ fn spawn_writers_and_workers(tasks: &mut Tasks, services: &Arc<Services>) {
         };
         tasks.spawn(Stage::Producers, services, async move |_, stop| claimer.run(&stop).await);
     }
+    let clock = Arc::new(ClockWatch::new(database.clone(), settings));
+    tasks.spawn(Stage::Producers, &clock, async |clock, stop| {
+        stop.run_until_cancelled(every(ClockWatch::PAUSE, "clock watch", &stop, || clock.pass())).await;
+    });
     let mut consumers: Vec<(Destination, Arc<dyn Consumer>)> = vec![
         (Destination::Push, services.push.fan_out.clone()),
         (Destination::Membership, services.repair.clone()),
@@ -107,6 +112,9 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
     tasks.spawn(Stage::Producers, services, async |all, stop| {
         run_task(&*all.handlers.0.reindex, Reindex::SCHEDULE, &all.leases, &stop).await
     });
+    tasks.spawn(Stage::Producers, services, async |all, stop| {
+        run_task(&all.name_upgrade, NameUpgrade::SCHEDULE, &all.leases, &stop).await
+    });
     tasks.spawn(Stage::Producers, services, async move |all, stop| {
         let schedule = Schedule { poll: pause, lease_time: pause + PASS_ALLOWANCE, longest_retry: pause };
         run_task(&*all.handlers.0.dissolver, schedule, &all.leases, &stop).await
@@ -163,6 +171,7 @@ fn spawn_for_redis(tasks: &mut Tasks, services: &Arc<Services>, redis: &Redis) {
             &all.writers.committer.budgets.by_user,
             &accounts.addresses,
             &accounts.logins,
+            &accounts.usernames,
             &accounts.registrations,
         ];
         join_all(limits.map(|limit| limit.run_sharing(&redis, &stop))).await;

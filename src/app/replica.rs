@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use futures_util::future::{OptionFuture, join};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -70,9 +69,7 @@ impl RunningReplica {
 
         let mut tasks = Tasks::default();
         spawn_background_tasks(&mut tasks, &services);
-        let redis = OptionFuture::from(services.redis.as_ref().map(|redis| redis.tried()));
-        let rabbit = OptionFuture::from(services.rabbit.as_ref().map(|rabbit| rabbit.tried()));
-        let _ = timeout(FIRST_CONTACT, join(redis, rabbit)).await;
+        let _ = timeout(FIRST_CONTACT, services.gauges.services.tried()).await;
         Ok(Self { services, current, tasks, monitor, stop_monitor })
     }
 

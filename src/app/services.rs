@@ -14,9 +14,9 @@ use crate::{
     },
     cluster::{CurrentEpoch, FeatureGate, Leases, Registry},
     config::{Forwarding, Settings},
-    files::{Downloads, FileCollector, FileStore, Uploads, release_conversation_files},
+    files::{Downloads, FileCollector, FileStore, Pictures, Uploads, release_conversation_files},
     gateway::{Capacity, HandlerServices, Lifecycle, RateLimits, RouterState, SocketServices},
-    identity::{Accounts, Identity, Keys},
+    identity::{Accounts, Identity, Keys, NameUpgrade},
     inbox::{Inbox, OwnChanges, ReadMarks},
     journal::Appender,
     membership::{
@@ -58,6 +58,7 @@ pub struct Services {
     pub webhooks: Vec<Arc<WebhookWorker>>,
     pub eraser: Eraser,
     pub pruner: Pruner,
+    pub name_upgrade: NameUpgrade,
     pub gauges: Gauges,
     pub handlers: RouterState,
 }
@@ -216,8 +217,11 @@ impl Services {
         let services = ServiceProbes {
             database: database.clone(),
             redis: redis.clone(),
+            data_dir: settings.database_url.is_none().then(|| settings.data_dir.clone()),
             rabbit: rabbit.clone(),
             index: index.clone(),
+            files: store.clone(),
+            identity: identity.clone(),
         };
         let sessions = SessionProbes { mailboxes: push.mailboxes.clone(), health: push.health.clone() };
         let lifecycle = Arc::new(Lifecycle::new(database.clone()));
@@ -278,6 +282,12 @@ impl Services {
                 settings: settings.clone(),
                 store: store.clone(),
                 signer: signer.clone(),
+                pictures: Pictures::new(
+                    database.clone(),
+                    store.clone(),
+                    features.clone(),
+                    settings.limits.picture_pixels.get() as u64,
+                ),
                 members: member_cache.clone(),
                 under_way: Mutex::default(),
             }),
@@ -287,7 +297,12 @@ impl Services {
                 signer: signer.clone(),
                 index: index.clone(),
             }),
-            reindex: Arc::new(Reindex::new(database.clone(), index.clone(), epoch_to_reindex)),
+            reindex: Arc::new(Reindex::new(
+                database.clone(),
+                index.clone(),
+                features.clone(),
+                epoch_to_reindex,
+            )),
             long_polls: Arc::new(LongPolls {
                 database: database.clone(),
                 settings: settings.clone(),
@@ -303,7 +318,6 @@ impl Services {
                 sessions: sessions.clone(),
                 registry: registry.clone(),
                 jobs: jobs.clone(),
-                identity: identity.clone(),
                 epoch: current.epoch.clone(),
             }),
             replayer: Arc::new(Replayer { database: database.clone(), lanes: lanes.clone() }),
@@ -370,6 +384,7 @@ impl Services {
                 files: collector.clone(),
                 indexer: indexer.clone(),
             },
+            name_upgrade: NameUpgrade { database: database.clone(), features: features.clone() },
             pruner: Pruner {
                 database: database.clone(),
                 features,

@@ -3,7 +3,14 @@
 use anyhow::Result;
 
 use super::output::print;
-use crate::{app::App, client::reachable, config::Settings, model::ReplicaId, telemetry::Telemetry};
+use crate::{
+    app::App,
+    client::reachable,
+    config::{Settings, check_for_platform_database},
+    model::ReplicaId,
+    platform::DataDir,
+    telemetry::Telemetry,
+};
 
 #[derive(Default, clap::Args)]
 pub struct Arguments {
@@ -28,6 +35,9 @@ pub async fn run(
         Some(_) => "as configured".to_owned(),
         None => format!("in {}", settings.data_dir.join("admin_key").display()),
     };
+    if settings.database_url.is_none() && DataDir::existing_database(&settings.data_dir).is_err() {
+        check_for_platform_database()?;
+    }
     let app = App::start(settings, replica, telemetry).await?;
     // Install the signal handlers before printing the banner, because a script may send a signal as soon as it sees it.
     let stop = stop_signal()?;

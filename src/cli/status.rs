@@ -32,7 +32,8 @@ fn describe(status: &Value) -> Vec<String> {
         [name.clone(), cell(&dependency["state"]), detail]
     });
     let backlogs = fields(&status["outbox"]).map(|(name, backlog)| {
-        [name.clone(), cell(&backlog["pending"]), age(&backlog["oldest_seconds"]), cell(&backlog["dead"])]
+        let name = if backlog["at_least"] == true { format!("{name} (at least)") } else { name.clone() };
+        [name, cell(&backlog["pending"]), age(&backlog["oldest_seconds"]), cell(&backlog["dead"])]
     });
     let replicas = rows(&status["replicas"]).map(|replica| {
         ["id", "version", "feature_level", "redis", "rabbitmq", "started_at"]

@@ -82,7 +82,7 @@ pub async fn run(
         "admin",
         "v1",
         "conversations",
-        &conversation.to_string(),
+        conversation.as_ref(),
         "messages",
         &seq.to_string(),
         "trace",
@@ -120,7 +120,7 @@ fn describe(trace: &Value) -> Vec<String> {
 
 pub async fn list_devices(settings: &Settings, Devices { user, paging, operator }: Devices) -> Result<()> {
     let api = operator.api(settings)?;
-    let route = api.route(&["admin", "v1", "users", &user.to_string(), "devices"]);
+    let route = api.route(&["admin", "v1", "users", user.as_ref(), "devices"]);
     operator.show(&paging.fetch(&api, route, &[], "items").await?, |devices| {
         let row = |device: &Value| {
             let [id, online, replica, acked, behind, unacked, seen] =

@@ -10,12 +10,12 @@ use futures_util::SinkExt;
 use serde_json::Value;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_tungstenite::{
-    MaybeTlsStream, WebSocketStream, connect_async_with_config,
+    Connector, MaybeTlsStream, WebSocketStream, connect_async_tls_with_config,
     tungstenite::{Message, protocol::WebSocketConfig},
 };
 use url::Url;
 
-use crate::{config::Settings, identity::Keys};
+use crate::{config::Settings, identity::Keys, trust};
 
 pub const CONNECT_TIME_LIMIT: Duration = Duration::from_secs(15);
 
@@ -60,7 +60,12 @@ pub fn api_client(root: &Url, time_limit: Duration) -> Result<reqwest::Client> {
     // WebSocket connections use no proxy, and these requests must reach the same server.
     let http = reqwest::Client::builder().no_proxy().timeout(time_limit);
     // Skip the system's CA certificates for plain HTTP, or building the client fails on a machine that has none.
-    Ok(if root.scheme() == "http" { http.tls_certs_only([]) } else { http }.build()?)
+    Ok(if root.scheme() == "http" {
+        http.tls_certs_only([])
+    } else {
+        http.tls_certs_merge(trust::added_for_http())
+    }
+    .build()?)
 }
 
 /// The secrets that `serve` would use with these settings.
@@ -80,7 +85,12 @@ pub async fn connect_socket(root: &Url, hello: &Value) -> Result<Socket> {
     let mut url = root.join("v1/ws")?;
     let _ = url.set_scheme(if root.scheme() == "https" { "wss" } else { "ws" });
     let config = WebSocketConfig::default().read_buffer_size(4 << 10);
-    let connect = timeout(CONNECT_TIME_LIMIT, connect_async_with_config(url.as_str(), Some(config), true));
+    let tls = (url.scheme() == "wss").then(trust::client_config).transpose()?;
+    let connector = tls.map(|tls| Connector::Rustls(tls.into()));
+    let connect = timeout(
+        CONNECT_TIME_LIMIT,
+        connect_async_tls_with_config(url.as_str(), Some(config), true, connector),
+    );
     // Keep only the message, because tungstenite's errors already include their source in it.
     let connected = connect
         .await

@@ -20,6 +20,9 @@ use crate::{
 /// comes with a migration.
 pub const FEATURE_LEVEL: i64 = SchemaVersion::LATEST.0;
 
+/// From this level, every replica folds text in the same way, and attaches and deletes a thumbnail with its picture.
+pub const FOLDING_AND_THUMBNAILS: i64 = 4;
+
 /// The installation's level, as this replica last read it.
 #[derive(Default)]
 pub struct FeatureGate(AtomicI64);

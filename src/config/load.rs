@@ -1,27 +1,20 @@
 //! Merges the defaults, the settings file and the environment. Errors name the bad key and where it was set.
 
-use std::{collections::BTreeMap, ffi::OsString, fs, io::Read, path::Path};
+use std::{collections::BTreeMap, ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::{Settings, rules::first_problem};
+use super::{
+    Settings,
+    environment::from_environment,
+    files::read_text,
+    keys::{Assignment, SECRETS, check_unquoted, list, pointer, secret_in_file},
+    rules::first_problem,
+};
 
-/// Each of these can also be given as `<key>_file`.
-const SECRETS: [&str; 9] = [
-    "database_url",
-    "redis_url",
-    "amqp_url",
-    "opensearch_url",
-    "admin_key",
-    "jwt_secret",
-    "jwt_previous_secrets",
-    "s3.access_key",
-    "s3.secret_key",
-];
-/// Variables that the command-line parser reads. They are not settings.
-const OTHER_VARIABLES: [&str; 3] = ["TIDINGS_CONFIG", "TIDINGS_URL", "TIDINGS_TOKEN"];
-const FILE_BYTES_MAX: u64 = 1 << 20;
+/// Settings that hold one of a few words, in any case.
+const KEYWORDS: [&str; 3] = ["log.level", "log.format", "database.forwarding"];
 
 pub struct Loaded {
     pub settings: Settings,
@@ -32,12 +25,13 @@ pub struct Loaded {
 
 /// Loads the settings. `file` overrides the defaults, and `environment` overrides both.
 pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, OsString)>) -> Result<Loaded> {
-    let mut tree = serde_json::to_value(Settings::default())?;
+    let defaults = serde_json::to_value(Settings::default())?;
+    let mut tree = defaults.clone();
     let mut sources = BTreeMap::new();
     if let Some(path) = file {
-        apply(from_file(path, &tree)?, &mut tree, &mut sources)?;
+        apply(from_file(path, &defaults)?, &mut tree, &mut sources)?;
     }
-    let (assignments, unknown_variables) = from_environment(environment, &tree)?;
+    let (assignments, unknown_variables) = from_environment(environment, &defaults)?;
     apply(assignments, &mut tree, &mut sources)?;
 
     read_webhook_secrets(&mut tree["webhooks"])?;
@@ -64,21 +58,6 @@ pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, Os
     }
 }
 
-struct Assignment {
-    /// Dotted, as in `limits.rate`.
-    key: String,
-    value: Value,
-    source: String,
-}
-
-fn pointer(key: &str) -> String {
-    format!("/{}", key.replace('.', "/"))
-}
-
-fn secret_in_file(key: &str) -> Option<&str> {
-    key.strip_suffix("_file").filter(|key| SECRETS.contains(key))
-}
-
 fn apply(layer: Vec<Assignment>, tree: &mut Value, sources: &mut BTreeMap<String, String>) -> Result<()> {
     for Assignment { key, value, source } in &layer {
         let secret = secret_in_file(key);
@@ -90,9 +69,11 @@ fn apply(layer: Vec<Assignment>, tree: &mut Value, sources: &mut BTreeMap<String
                 layer.iter().all(|other| other.key != secret),
                 "set `{secret}` or `{key}`, not both ({source})"
             );
-            let text = value.as_str().context("expected a path").and_then(|path| read_text(Path::new(path)));
+            let text = value.as_str().context("expected a path").and_then(read_secret);
             let text = text.with_context(|| format!("bad setting `{key}` (from {source})"))?;
             if slot.is_array() { list(text.lines()) } else { text.trim().into() }
+        } else if let Some(word) = value.as_str().filter(|_| KEYWORDS.contains(&target)) {
+            word.to_lowercase().replace("warning", "warn").into()
         } else {
             value.clone()
         };
@@ -103,30 +84,21 @@ fn apply(layer: Vec<Assignment>, tree: &mut Value, sources: &mut BTreeMap<String
 
 fn read_webhook_secrets(webhooks: &mut Value) -> Result<()> {
     for webhook in webhooks.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-        if let Some(path) = webhook.remove("secret_file") {
-            let text = path.as_str().context("expected a path").and_then(|path| read_text(Path::new(path)));
-            let text = text.context("bad setting `webhooks`, in a `secret_file`")?;
-            let given = webhook.insert("secret".to_owned(), text.trim().into());
-            ensure!(given.is_none(), "bad setting `webhooks`: set `secret` or `secret_file`, not both");
+        for key in ["secret", "previous_secret"] {
+            let Some(path) = webhook.remove(&format!("{key}_file")) else { continue };
+            let text = path.as_str().context("expected a path").and_then(read_secret);
+            let text = text.with_context(|| format!("bad setting `webhooks`, in a `{key}_file`"))?;
+            let given = webhook.insert(key.to_owned(), text.trim().into());
+            ensure!(given.is_none(), "bad setting `webhooks`: set `{key}` or `{key}_file`, not both");
         }
     }
     Ok(())
 }
 
-fn list<'a>(items: impl Iterator<Item = &'a str>) -> Value {
-    items.map(str::trim).filter(|item| !item.is_empty()).collect()
-}
-
-/// Reads a small file as editors save it: UTF-8 with or without a byte order mark, or UTF-16 with one.
-fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)
-        .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "{} is larger than 1 MiB", path.display());
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "{} is not UTF-8; save it with that encoding", path.display());
-    Ok(text.into_owned())
+fn read_secret(path: &str) -> Result<String> {
+    let text = read_text(Path::new(path))?;
+    text.lines().try_for_each(check_unquoted)?;
+    Ok(text)
 }
 
 fn from_file(path: &Path, defaults: &Value) -> Result<Vec<Assignment>> {
@@ -161,44 +133,10 @@ fn from_file(path: &Path, defaults: &Value) -> Result<Vec<Assignment>> {
     Ok(assignments)
 }
 
-fn from_environment(
-    environment: impl Iterator<Item = (OsString, OsString)>,
-    defaults: &Value,
-) -> Result<(Vec<Assignment>, Vec<String>)> {
-    let mut assignments = Vec::new();
-    let mut unknown = Vec::new();
-    for (name, text) in environment {
-        let name = name.to_string_lossy().into_owned();
-        let Some(key) = name.strip_prefix("TIDINGS_").filter(|_| !OTHER_VARIABLES.contains(&&*name)) else {
-            continue;
-        };
-        let key = key.to_lowercase().replace("__", ".");
-        let text = text.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?;
-        // An env file saved on Windows leaves a carriage return on every value.
-        let text = text.trim();
-        // The type of the default decides how the text is parsed, so a secret made of digits stays a string.
-        let value = match defaults.pointer(&pointer(&key)) {
-            Some(Value::Bool(_) | Value::Number(_)) => {
-                serde_json::from_str(&text.to_lowercase()).unwrap_or_else(|_| text.into())
-            }
-            Some(_) if key == "webhooks" => serde_json::from_str(text).map_err(|_| {
-                anyhow!(r#"bad setting `webhooks` (from {name}): expected JSON, as in [{{"url":"…","secret":"…"}}]"#)
-            })?,
-            Some(Value::Array(_)) => list(text.split(',')),
-            Some(Value::String(_) | Value::Null) => text.into(),
-            None if secret_in_file(&key).is_some() => text.into(),
-            Some(Value::Object(_)) | None => {
-                unknown.push(name);
-                continue;
-            }
-        };
-        assignments.push(Assignment { key, value, source: name });
-    }
-    Ok((assignments, unknown))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn load_from(file: &[u8], environment: &[(&str, &str)]) -> Result<Loaded> {
@@ -254,6 +192,44 @@ mod tests {
     }
 
     #[test]
+    fn variables_are_read_as_platforms_pass_them() {
+        let settings = |file: &str, environment: &[(&str, &str)]| {
+            load_from(file.as_bytes(), environment).unwrap().settings
+        };
+        let blank = [
+            "REDIS_URL",
+            "WEBHOOKS",
+            "JWT_SECRET_FILE",
+            "LIMITS__RATE",
+            "LIMITS__PINS",
+            "S3__BUCKET",
+            "LISTEN",
+        ]
+        .map(|name| format!("TIDINGS_{name}"));
+        let unset = settings("[limits]\npins = 3", &blank.each_ref().map(|name| (&**name, "")));
+        assert!(unset.redis_url.is_none() && unset.limits.rate && unset.limits.pins.get() == 3);
+        assert!(settings("", &[("TIDINGS_CORS_ORIGINS", "")]).cors_origins.is_empty());
+
+        let listen = |environment: &[(&str, &str)]| settings("", environment).listen.to_string();
+        assert_eq!(listen(&[("TIDINGS_LISTEN", "0.0.0.0"), ("PORT", "5000")]), "0.0.0.0:5000");
+        assert_eq!(listen(&[("TIDINGS_LISTEN", "[::]")]), "[::]:8080");
+        assert_eq!(listen(&[("TIDINGS_LISTEN", "0.0.0.0:81"), ("PORT", "5000")]), "0.0.0.0:81");
+        assert_eq!(listen(&[("PORT", "5000")]), "127.0.0.1:8080");
+
+        let log = settings("[log]\nlevel = 'WARN'", &[("TIDINGS_LOG__FORMAT", "JSON")]).log;
+        assert_eq!((&*log.level, log.format), ("warn", crate::config::LogFormat::Json));
+
+        let provider = "[jwks]\nurl = 'https://a/keys'\nissuer = 'a'\naudience = 'one'";
+        assert_eq!(settings(provider, &[]).jwks.audience.0, ["one"]);
+        for list in ["web, ios", r#"["web","ios"]"#] {
+            assert_eq!(
+                settings(provider, &[("TIDINGS_JWKS__AUDIENCE", list)]).jwks.audience.0,
+                ["web", "ios"]
+            );
+        }
+    }
+
+    #[test]
     fn files_are_read_as_people_save_them() {
         let text = "\u{feff}data_dir = 'dönnées'\r\n[limits]\r\nrate = false\r\n";
         let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
@@ -300,6 +276,15 @@ mod tests {
         check("[s3]\nbucket = 'b'\naccess_key = 31337", &[], "`s3.access_key`");
         check("[s3]\nbucket = 'b'", &[], "`s3.access_key`: required");
         check("[s3]\nendpoint = 'http://a'", &[], "`s3.bucket`");
+        check("[s3]\nbucket = 'b'\nmachine_role = true\naccess_key = '31337'", &[], "not both");
+        check("", &[("TIDINGS_JWT_SECRET", &format!("\"{:032}\"", 31337))], "quotes around it");
+        check(
+            "",
+            &[("TIDINGS_JWT_PREVIOUS_SECRETS", &format!("{0:032},'{0:032}'", 31337))],
+            "quotes around it",
+        );
+        check("", &[("TIDINGS_DATABASE_URL", "")], "`database_url`");
+        check("", &[("TIDINGS_DATA_DIR", "")], "`data_dir`");
         check("feed = true", &[], "`amqp_url`");
         check("public_url = 'chat.example.com'", &[], "`public_url`");
         check("", &[("TIDINGS_LISTEN", "8080")], "`listen` (from TIDINGS_LISTEN)");

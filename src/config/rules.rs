@@ -15,8 +15,9 @@ pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)
     let Settings { limits, jwks, s3, webhooks, .. } = settings;
     let web_url = "expected a URL that starts with https:// or http://";
     let with_jwks =
-        |claim: &Option<String>| jwks.url.is_none() || claim.as_ref().is_some_and(|text| !text.is_empty());
-    let with_bucket = "required with `s3.bucket`";
+        |names: &[String]| jwks.url.is_none() || !names.is_empty() && !names.iter().any(String::is_empty);
+    let with_bucket = "required with `s3.bucket`, unless `s3.machine_role` is set";
+    let needs_no_keys = s3.bucket.is_none() || s3.machine_role;
     let rules = [
         ("data_dir", !settings.data_dir.as_os_str().is_empty(), "cannot be empty"),
         (
@@ -66,16 +67,16 @@ pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)
         ("jwks.url", jwks.url.iter().all(|url| is_web_url(url)), web_url),
         (
             "jwks.url",
-            jwks.url.is_some() || jwks.issuer.is_none() && jwks.audience.is_none(),
+            jwks.url.is_some() || jwks.issuer.is_none() && jwks.audience.0.is_empty(),
             "required with an issuer or an audience",
         ),
-        ("jwks.issuer", with_jwks(&jwks.issuer), "required with `jwks.url`"),
-        ("jwks.audience", with_jwks(&jwks.audience), "required with `jwks.url`"),
+        ("jwks.issuer", with_jwks(jwks.issuer.as_slice()), "required with `jwks.url`"),
+        ("jwks.audience", with_jwks(&jwks.audience.0), "required with `jwks.url`"),
         ("accounts.token_seconds", settings.accounts.token_seconds.get() <= 86_400, "at most 86400"),
         (
             "s3.bucket",
-            s3.bucket.is_some() || s3.endpoint.is_none() && s3.access_key.is_none(),
-            "required with an endpoint or a key",
+            s3.bucket.is_some() || s3.endpoint.is_none() && s3.access_key.is_none() && !s3.machine_role,
+            "required with an endpoint, a key or a role",
         ),
         (
             "s3.bucket",
@@ -84,8 +85,14 @@ pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)
         ),
         ("s3.region", is_plain(&s3.region), "expected a name like us-east-1"),
         ("s3.endpoint", s3.endpoint.iter().all(|url| is_web_url(url)), web_url),
-        ("s3.access_key", s3.bucket.is_none() || s3.access_key.is_some(), with_bucket),
-        ("s3.secret_key", s3.bucket.is_none() || s3.secret_key.is_some(), with_bucket),
+        ("s3.access_key", needs_no_keys || s3.access_key.is_some(), with_bucket),
+        ("s3.secret_key", needs_no_keys || s3.secret_key.is_some(), with_bucket),
+        (
+            "s3.machine_role",
+            !s3.machine_role
+                || [&s3.access_key, &s3.secret_key, &s3.session_token].iter().all(|key| key.is_none()),
+            "set this or the keys, not both",
+        ),
         ("limits.body_bytes", limits.body_bytes.get() <= 4 << 20, "at most 4194304"),
         ("limits.metadata_levels", limits.metadata_levels.get() <= 64, "at most 64"),
         ("limits.group_members", (2..=10_000).contains(&limits.group_members.get()), "from 2 to 10000"),

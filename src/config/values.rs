@@ -95,6 +95,27 @@ impl From<Network> for String {
     }
 }
 
+/// A list of names, which may be written as one name without brackets.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "OneOrMany")]
+pub struct Names(pub Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected quoted text, or a list of it")]
+enum OneOrMany {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl From<OneOrMany> for Names {
+    fn from(given: OneOrMany) -> Self {
+        Self(match given {
+            OneOrMany::One(name) => vec![name],
+            OneOrMany::Many(names) => names,
+        })
+    }
+}
+
 /// Text that stays out of logs and error messages.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Secret(String);

@@ -25,7 +25,8 @@ impl Unsent {
         let lock = txn.dialect().for_update();
         let query =
             sql!("SELECT * FROM files {index} WHERE state = ? AND file_id IN (..) {lock}", FileState::Stored);
-        let rows: Vec<file::Model> = txn.rows(query.among(ids)).await?;
+        let rows: Vec<file::Model> =
+            txn.rows(query.among(ids.into_iter().filter(|id| id.picture().is_none()))).await?;
         Ok(Self(rows.into_iter().map(|row| (row.file_id.clone(), row)).collect()))
     }
 
@@ -70,13 +71,13 @@ pub fn attach_files(txn: &Txn, event: &Event) {
             message.seq,
             message.seq
         );
-        txn.defer(update.among(message.attachments.iter().map(|file| file.facts.id.clone())));
+        txn.defer(update.among(message.attachments.iter().flat_map(|file| file.facts.row_ids())));
     }
 }
 
 /// Marks the message's files for deletion. Their URLs stop working when the transaction commits.
 pub fn release_files(txn: &Txn, message: &Message) {
-    for ids in key_lists(message.attachments.iter().map(|file| file.facts.id.clone())) {
+    for ids in key_lists(message.attachments.iter().flat_map(|file| file.facts.row_ids())) {
         txn.defer(deletion_at(Timestamp::from_millis(0)).filter(file::Column::FileId.is_in(ids)));
     }
 }

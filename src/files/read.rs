@@ -6,7 +6,7 @@ use std::{ops::Range, sync::Arc};
 use sea_orm::{ColumnTrait, QueryFilter, QueryOrder, QuerySelect};
 
 use super::{
-    rows::available_files,
+    rows::{available_files, is_upload},
     store::{FileContent, FileStore},
 };
 use crate::{
@@ -27,6 +27,9 @@ impl Downloads {
     /// Returns the file with a signed URL. Anyone who may see a message may see its files. An unsent file is visible
     /// only to its uploader and to the system.
     pub async fn get(&self, caller: &Caller, id: FileId) -> Result<SignedFile> {
+        if id.picture().is_some() {
+            return Err(not_found());
+        }
         let row = self.stored(id).await?;
         let visible = match (caller.user(), row.message_seq) {
             (None, _) => true,
@@ -47,7 +50,12 @@ impl Downloads {
 
     /// Looks up a file without checking permissions. The caller must already have verified a signed URL for it.
     pub async fn find(&self, id: FileId) -> Result<FileFacts> {
-        self.stored(id).await.map(FileFacts::from)
+        let found = match (id.picture(), self.stored(id).await) {
+            // A rollback deletes the thumbnails, and the messages still name them after the next upgrade.
+            (Some(picture), Err(Error::NotFound(_))) => self.stored(picture).await,
+            (_, found) => found,
+        };
+        found.map(FileFacts::from)
     }
 
     pub async fn content(&self, file: &FileFacts, range: Option<Range<u64>>) -> Result<FileContent> {
@@ -62,6 +70,7 @@ impl Downloads {
     pub async fn uploaded_by(&self, user: UserKey, after: Option<FileId>) -> Result<Vec<SignedFile>> {
         let files = available_files()
             .filter(file::Column::UploaderKey.eq(user))
+            .filter(is_upload())
             .filter(file::Column::FileId.gt(after.map(|id| id.to_string()).unwrap_or_default()))
             .order_by_asc(file::Column::FileId)
             .limit(Limit::MAX.count() as u64);

@@ -3,13 +3,13 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select, Set, sea_query::Expr};
 
 use crate::{
-    model::{FileFacts, FileState, Timestamp},
+    model::{FileFacts, FileId, FileState, Timestamp},
     schema::{dissolution, file},
 };
 
 impl From<file::Model> for FileFacts {
-    fn from(file::Model { file_id: id, name, size, content_type, .. }: file::Model) -> Self {
-        Self { id, name, size, content_type }
+    fn from(file::Model { file_id: id, name, size, content_type, width, height, .. }: file::Model) -> Self {
+        Self { id, name, size, content_type, width, height }
     }
 }
 
@@ -18,6 +18,11 @@ pub fn available_files() -> Select<file::Entity> {
     file::Entity::find()
         .filter(file::Column::State.eq(FileState::Stored))
         .filter(file::Column::ConversationKey.not_in_subquery(dissolution::Entity::find().into_query()))
+}
+
+/// The condition that a row is an upload, and not the thumbnail of one.
+pub fn is_upload() -> Expr {
+    file::Column::FileId.not_like(format!("%{}", FileId::THUMBNAIL_SUFFIX))
 }
 
 /// Marks files for immediate deletion. A file that is uploading or already marked keeps its `collect_at`, because

@@ -17,19 +17,20 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use object_store::{
-    ClientOptions, GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt, PutPayload, RetryConfig,
-    aws::AmazonS3Builder, buffered::BufWriter, local::LocalFileSystem, path::Path,
+    GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt, PutPayload, buffered::BufWriter,
+    local::LocalFileSystem, path::Path,
 };
 use tokio::{
     io::AsyncWriteExt,
-    sync::{OnceCell, Semaphore},
-    time::timeout,
+    sync::{Mutex, OnceCell, Semaphore},
+    time::{Instant, timeout},
 };
 
+use super::bucket::{check_permissions, open_bucket};
 use crate::{
-    config::{self, Settings},
+    config::Settings,
     model::{AnyError, Error, FileId, Result},
-    platform::{DataDir, Database, StateKey, Txn},
+    platform::{DataDir, Database, StateKey, Txn, check_free_space},
     telemetry::metric,
 };
 
@@ -39,6 +40,8 @@ const FOLDER_PART_BYTES: usize = 512 << 10;
 /// The size of each read when a download is served from the data folder.
 const CHUNK_BYTES: u64 = 64 << 10;
 const DISK_READS_AT_ONCE: usize = 8;
+/// A bucket charges for each request, so a check that passed counts for this long.
+const CHECK_GOOD_FOR: Duration = Duration::from_secs(30);
 const CALL_TIME_LIMIT: Duration = Duration::from_secs(5);
 pub const PART_TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -49,6 +52,7 @@ pub struct FileStore {
     place: StoreLocation,
     /// Opened on first use, so a server that takes no files needs no disk.
     objects: OnceCell<Arc<dyn ObjectStore>>,
+    bucket_checked_at: Mutex<Option<Instant>>,
 }
 
 enum StoreLocation {
@@ -70,7 +74,7 @@ impl FileStore {
             }
             None => StoreLocation::DataFolder(settings.data_dir.clone()),
         };
-        Ok(Self { database, place, objects: OnceCell::new() })
+        Ok(Self { database, place, objects: OnceCell::new(), bucket_checked_at: Mutex::default() })
     }
 
     pub async fn writer(&self, id: &FileId) -> Result<PartWriter> {
@@ -80,6 +84,48 @@ impl FileStore {
         };
         let parts = BufWriter::with_capacity(self.objects().await?.clone(), object_path(id), part_bytes);
         Ok(PartWriter { parts: parts.with_max_concurrency(1), top_folder })
+    }
+
+    /// Stores a whole file. One that was there under this id is replaced atomically.
+    pub async fn put(&self, id: &FileId, bytes: Bytes) -> Result<()> {
+        let mut writer = self.writer(id).await?;
+        for part in bytes.chunks(FOLDER_PART_BYTES) {
+            if let Err(error) = writer.write(part).await {
+                writer.abort().await;
+                return Err(error);
+            }
+        }
+        writer.finish().await
+    }
+
+    /// Checks that the store can take an upload, and holds the earlier ones.
+    pub async fn check(&self) -> Result<()> {
+        let check = async {
+            match &self.place {
+                StoreLocation::DataFolder(folder) => {
+                    check_free_space(&folder.join("files")).await.map_err(unavailable)?
+                }
+                StoreLocation::Bucket(bucket) => {
+                    let mut checked_at = self.bucket_checked_at.lock().await;
+                    if checked_at.is_none_or(|at| at.elapsed() > CHECK_GOOD_FOR) {
+                        check_permissions(&**bucket)
+                            .await
+                            .map_err(|error| unavailable(format!("{error:#}")))?;
+                        *checked_at = Some(Instant::now());
+                    }
+                }
+            }
+            // Opening the store before its first upload would tie the database to it. If the database does not answer,
+            // that is not the store's fault.
+            let mark = || timeout(CALL_TIME_LIMIT / 5, StateKey::FileStore.get::<String>(&self.database));
+            if !self.objects.initialized() && matches!(mark().await, Ok(Ok(Some(_)))) {
+                self.objects().await?;
+            }
+            Ok(())
+        };
+        timeout(CALL_TIME_LIMIT, check)
+            .await
+            .map_err(|_| unavailable(format!("no answer in {CALL_TIME_LIMIT:?}")))?
     }
 
     /// Streams a range of the file, or the whole file if `range` is `None`.
@@ -207,29 +253,6 @@ async fn flush(folder: PathBuf) -> io::Result<()> {
 pub fn open_folder(folder: &std::path::Path) -> anyhow::Result<Arc<dyn ObjectStore>> {
     // By default `object_store` does not fsync a finished file.
     Ok(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true)))
-}
-
-/// Opens a bucket. Both keys are required, so that the client never asks the instance metadata service for credentials.
-pub fn open_bucket(bucket: &str, settings: &config::S3) -> anyhow::Result<Arc<dyn ObjectStore>> {
-    let (access_key, secret_key) =
-        settings.access_key.as_ref().zip(settings.secret_key.as_ref()).context("it needs both keys")?;
-    // The default timeout covers the whole request, so it would cut off a slow download.
-    let client = ClientOptions::new()
-        .with_allow_http(true)
-        .with_timeout_disabled()
-        .with_read_timeout(2 * PART_TIME_LIMIT);
-    let mut builder = AmazonS3Builder::new()
-        .with_bucket_name(bucket)
-        .with_region(&settings.region)
-        .with_access_key_id(access_key.expose())
-        .with_secret_access_key(secret_key.expose())
-        .with_client_options(client)
-        .with_retry(RetryConfig { max_retries: 2, ..RetryConfig::default() })
-        .with_disable_bulk_delete(true);
-    if let Some(endpoint) = &settings.endpoint {
-        builder = builder.with_endpoint(endpoint);
-    }
-    Ok(Arc::new(builder.build()?))
 }
 
 /// Returns `files/XX/ID`, where the id's first two characters spread the files over folders. The id is safe to use in a

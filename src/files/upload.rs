@@ -5,16 +5,17 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures_util::{TryStreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set, sea_query::Expr};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
+    pictures::{Pictures, SIGNATURE_BYTES, is_picture},
+    quota::{bytes_left, over_quota},
     rows::deletion_at,
     store::{FileStore, PART_TIME_LIMIT, PartWriter},
 };
 use crate::{
     config::Settings,
-    identity::lock_users,
     membership::MemberCache,
     model::{
         Caller, ConversationId, ConversationKey, Error, FileFacts, FileId, FileState, Result, SignedFile,
@@ -34,6 +35,8 @@ pub struct Upload {
     pub name: String,
     pub content_type: String,
     pub size: Option<u64>,
+    /// Whether a picture is to keep its location.
+    pub original: bool,
 }
 
 /// A guard that counts one upload towards the concurrency limits until it is dropped.
@@ -44,6 +47,7 @@ pub struct Uploads {
     pub settings: Arc<Settings>,
     pub members: Arc<MemberCache>,
     pub store: Arc<FileStore>,
+    pub pictures: Pictures,
     pub signer: UrlSigner,
     /// How many uploads are under way on this replica, by uploader.
     pub under_way: Mutex<HashMap<UserKey, usize>>,
@@ -63,18 +67,28 @@ impl Uploads {
         let _turn = self.take_turn(caller.key())?;
 
         let deadline = Instant::now() + self.settings.files.upload_seconds.get();
-        let Upload { name, content_type, size } = upload;
-        let wanted = &FileFacts { id: FileId::generate(), name, content_type, size: size_max };
+        let Upload { name, content_type, size, original } = upload;
+        let wanted = &FileFacts {
+            id: FileId::generate(),
+            name,
+            content_type,
+            size: size_max,
+            width: None,
+            height: None,
+        };
         let conversation = members.key;
         let reserve =
             |txn: Txn| async move { self.reserve(&txn, caller, conversation, wanted, size.is_some()).await };
         let room = self.database.transaction(reserve).await?;
         let stored = async {
-            let size = self.store_body(&wanted.id, body, room, deadline).await?;
+            let (size, start) = self.store_body(&wanted.id, body, room, deadline).await?;
             fault_point!("file.after_store");
-            self.mark_stored(&wanted.id, size)
-                .await
-                .map(|()| self.signer.sign(FileFacts { size, ..wanted.clone() }))
+            let mut file = FileFacts { size, ..wanted.clone() };
+            if is_picture(&start) {
+                (file.width, file.height) =
+                    self.pictures.prepare(caller.key(), &file, original).await?.unzip();
+            }
+            self.mark_stored(&file).await.map(|()| self.signer.sign(file))
         };
         let stored = stored.await;
         if let Err(error) = &stored {
@@ -85,7 +99,7 @@ impl Uploads {
     }
 
     /// Validates the upload, and returns its declared size, or the size limit if it declared none.
-    fn check(&self, Upload { name, content_type, size }: &Upload) -> Result<i64> {
+    fn check(&self, Upload { name, content_type, size, .. }: &Upload) -> Result<i64> {
         let limits = &self.settings.limits;
         check_size("name", name.len(), limits.name_bytes.get())?;
         let is_type = content_type.split(';').next().and_then(|essence| essence.split_once('/'));
@@ -125,11 +139,11 @@ impl Uploads {
         is_exact: bool,
     ) -> Result<i64> {
         let room = match caller.user() {
-            Some(user) => self.quota_left(txn, user.key).await?.min(file.size),
+            Some(user) => bytes_left(txn, user.key, &self.settings.limits).await?.min(file.size),
             None => file.size,
         };
         if room < file.size && is_exact {
-            return Err(self.over_quota());
+            return Err(over_quota(&self.settings.limits));
         }
         let now = Timestamp::now();
         txn.defer(file::Entity::insert(file::ActiveModel {
@@ -142,48 +156,25 @@ impl Uploads {
             content_type: Set(file.content_type.clone()),
             size: Set(room),
             created_at: Set(now),
-            collect_at: Set(Some(now.plus(self.settings.files.upload_seconds.get() + LATE_WRITE))),
+            collect_at: Set(Some(
+                now.plus(self.settings.files.upload_seconds.get() + Pictures::TIME_LIMIT + LATE_WRITE),
+            )),
+            ..Default::default()
         }));
         Ok(room)
     }
 
-    async fn quota_left(&self, txn: &Txn, user: UserKey) -> Result<i64> {
-        lock_users(txn, [user]).await?;
-        // MySQL's SUM is a decimal.
-        let used = file::Entity::find()
-            .select_only()
-            .column_as(file::Column::FileId.count(), "files")
-            .column_as(Expr::cust("CAST(COALESCE(SUM(size), 0) AS SIGNED)"), "bytes")
-            .filter(file::Column::UploaderKey.eq(user))
-            .filter(file::Column::State.ne(FileState::PendingDeletion));
-        let (count, bytes): (i64, i64) = used.into_tuple().one(txn).await?.unwrap_or_default();
-        let limits = &self.settings.limits;
-        if count >= limits.user_files.signed() {
-            return Err(Error::LimitReached(format!(
-                "you can keep at most {} files",
-                limits.user_files.get()
-            )));
-        }
-        Ok((i64::try_from(limits.user_file_bytes).unwrap_or(i64::MAX) - bytes).max(0))
-    }
-
-    fn over_quota(&self) -> Error {
-        Error::LimitReached(format!(
-            "your files can take at most {} bytes in all",
-            self.settings.limits.user_file_bytes
-        ))
-    }
-
+    /// Returns the size of the file, and its first bytes.
     async fn store_body(
         &self,
         id: &FileId,
         body: &mut BoxStream<'_, Result<Bytes>>,
         room: i64,
         deadline: Instant,
-    ) -> Result<i64> {
+    ) -> Result<(i64, Vec<u8>)> {
         let mut writer = self.store.writer(id).await?;
         match self.copy(body, &mut writer, room, deadline).await {
-            Ok(size) => writer.finish().await.map(|()| size),
+            Ok(copied) => writer.finish().await.map(|()| copied),
             Err(error) => {
                 writer.abort().await;
                 Err(error)
@@ -197,17 +188,18 @@ impl Uploads {
         writer: &mut PartWriter,
         room: i64,
         deadline: Instant,
-    ) -> Result<i64> {
+    ) -> Result<(i64, Vec<u8>)> {
         let limits = &self.settings.limits;
-        let mut size = 0;
+        let (mut size, mut start) = (0, Vec::new());
         loop {
             let next =
                 timeout_at(deadline.min(Instant::now() + limits.body_seconds.get()), body.try_next()).await;
             let next = next.ok().filter(|_| Instant::now() < deadline);
             let Some(bytes) = next.ok_or_else(|| Error::invalid("the body did not arrive in time"))?? else {
-                return Ok(size);
+                return Ok((size, start));
             };
             size += bytes.len() as i64;
+            start.extend(bytes.iter().take(SIGNATURE_BYTES - start.len()));
             if size > limits.file_bytes.signed() {
                 return Err(Error::TooLarge(format!(
                     "the file is larger than {} bytes",
@@ -215,35 +207,47 @@ impl Uploads {
                 )));
             }
             if size > room {
-                return Err(self.over_quota());
+                return Err(over_quota(&self.settings.limits));
             }
             writer.write(&bytes).await?;
         }
     }
 
-    async fn mark_stored(&self, id: &FileId, size: i64) -> Result<()> {
+    async fn mark_stored(&self, file: &FileFacts) -> Result<()> {
         let mark = |txn: Txn| async move {
-            let collect_at = Timestamp::now().plus(self.settings.files.unsent_seconds.get());
             let stored = file::ActiveModel {
                 state: Set(FileState::Stored),
-                size: Set(size),
-                collect_at: Set(Some(collect_at)),
+                collect_at: Set(Some(Timestamp::now().plus(self.settings.files.unsent_seconds.get()))),
                 ..Default::default()
             };
-            let update = file::Entity::update_many()
-                .set(stored)
-                .filter(file::Column::FileId.eq(id.clone()))
-                .filter(file::Column::State.eq(FileState::Uploading));
-            Ok(update.exec(&txn).await?.rows_affected)
+            let whole = file::ActiveModel {
+                size: Set(file.size),
+                width: Set(file.width),
+                height: Set(file.height),
+                ..stored.clone()
+            };
+            for (id, columns) in file.row_ids().zip([whole, stored]) {
+                let update = file::Entity::update_many()
+                    .set(columns)
+                    .filter(file::Column::FileId.eq(id))
+                    .filter(file::Column::State.eq(FileState::Uploading));
+                // If no row matched, the conversation was dissolved or the uploader was erased during the upload.
+                if update.exec(&txn).await?.rows_affected == 0 {
+                    return Err(Error::ConversationNotFound);
+                }
+            }
+            Ok(())
         };
-        // If no row matched, the conversation was dissolved or the uploader was erased during the upload.
-        if self.database.transaction(mark).await? == 1 { Ok(()) } else { Err(Error::ConversationNotFound) }
+        self.database.transaction(mark).await
     }
 
     async fn discard(&self, id: &FileId, error: &Error) -> Result<()> {
         let collect_at = Timestamp::now().plus(if error.is_outage() { LATE_WRITE } else { Duration::ZERO });
         let mark = |txn: Txn| async move {
-            Ok(deletion_at(collect_at).filter(file::Column::FileId.eq(id.clone())).exec(&txn).await?)
+            Ok(deletion_at(collect_at)
+                .filter(file::Column::FileId.is_in([id.clone(), id.thumbnail()]))
+                .exec(&txn)
+                .await?)
         };
         self.database.transaction(mark).await.map(drop)
     }

@@ -24,13 +24,10 @@ use super::{
     limits::Holder,
 };
 
-/// The timeout for both a slow request head and an idle connection. It exceeds the usual 60 s of load balancers, so
-/// that the balancer closes first and never sends a request into a closing connection.
-const HEAD_TIME_LIMIT: Duration = Duration::from_secs(75);
-
 pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Router) {
     let HandlerServices { settings, capacity, lifecycle, .. } = &*state.0;
     let stall_limit = settings.push.write_seconds.get();
+    let idle_limit = settings.limits.idle_seconds.get();
     let accept = async {
         loop {
             // axum's `accept` logs an error such as too many open files, pauses, and goes on.
@@ -44,9 +41,9 @@ pub async fn serve(state: &RouterState, mut listener: TcpListener, router: Route
                 // Allocate no buffers until the client sends something. `readable` would not work here, because tokio
                 // assumes that a new connection is readable until a read shows otherwise.
                 if let Some(Ok(Ok(1))) =
-                    closing.run_until_cancelled(timeout(HEAD_TIME_LIMIT, stream.peek(&mut [0]))).await
+                    closing.run_until_cancelled(timeout(idle_limit, stream.peek(&mut [0]))).await
                 {
-                    Box::pin(serve_http(stream, connection, router, stall_limit, closing)).await;
+                    Box::pin(serve_http(stream, connection, router, stall_limit, idle_limit, closing)).await;
                 }
             }));
         }
@@ -59,6 +56,7 @@ async fn serve_http(
     connection: Arc<Connection>,
     router: Router,
     stall_limit: Duration,
+    idle_limit: Duration,
     closing: CancellationToken,
 ) {
     tune(&stream);
@@ -85,7 +83,8 @@ async fn serve_http(
         });
     let http = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIME_LIMIT)
+        // hyper applies this both to a slow request head and to an idle connection.
+        .header_read_timeout(idle_limit)
         .max_buf_size(HEAD_BYTES_MAX)
         // Without vectored writes, hyper may copy a response into its own buffer, which the memory budget cannot see.
         .writev(true)

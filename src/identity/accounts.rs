@@ -4,5 +4,7 @@
 mod logins;
 mod passwords;
 mod service;
+mod usernames;
 
-pub use service::{Accounts, Credentials, Login, RefreshToken, username_of};
+pub use service::{Accounts, Credentials, Login, RefreshToken};
+pub use usernames::{skeletons, username_of};

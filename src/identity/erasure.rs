@@ -6,7 +6,7 @@ use super::{
     Identity,
     changes::{lock_row, restrict, revoke},
     directory::UserRow,
-    names::named,
+    names::{index_name, named},
 };
 use crate::{
     model::{Error, Result, Timestamp, User, UserId, UserKey},
@@ -82,9 +82,12 @@ impl Identity {
                 .set(user::ActiveModel { avatar_url: Set(None), metadata: Set(None), ..named(None) })
                 .filter(user::Column::UserKey.eq(user))
                 .filter(user::Column::ErasureBegunAt.gt(0));
-            Ok(blank.exec(&txn).await?)
+            if blank.exec(&txn).await?.rows_affected > 0 {
+                index_name(&txn, user, None);
+            }
+            Ok(())
         };
-        self.database.transaction(blank).await.map(drop)
+        self.database.transaction(blank).await
     }
 
     pub async fn finish_erasure(&self, user: UserKey) -> Result<()> {

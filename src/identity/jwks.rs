@@ -1,10 +1,11 @@
-//! Verifies tokens against the JWKS of the app's identity provider. During a provider outage, the last good key set is
-//! used.
+//! Verifies tokens against the keys of the app's identity provider. The last good key set is kept in the database, so
+//! that even a replica that starts during the provider's outage can use it.
 
 use std::{sync::Arc, time::Duration};
 
-use jsonwebtoken::{Algorithm, DecodingKey, Header};
+use jsonwebtoken::Header;
 use parking_lot::RwLock;
+use sea_orm::{EntityTrait, Set};
 use serde_json::Value;
 use tokio::{
     sync::Mutex,
@@ -12,42 +13,54 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::claims::{Claims, SignedClaims, audiences, refused, signed_by};
+use super::{
+    claims::{Claims, SignedClaims, audiences, refused},
+    digest::sha256,
+    key_set::KeySet,
+};
 use crate::{
     config,
     model::{Error, Result},
-    platform::{every, http_cause, http_client},
+    platform::{Database, Txn, every, http_cause, http_client},
+    schema::provider_keys,
     telemetry::metric,
 };
 
-pub const ALGORITHMS: [Algorithm; 3] = [Algorithm::RS256, Algorithm::ES256, Algorithm::EdDSA];
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const DOCUMENT_BYTES_MAX: usize = 1 << 20;
-const KEYS_MAX: usize = 100;
+/// Keycloak's own account service, which it names in every access token, whatever client the token is for.
+const KEYCLOAK_AUDIENCE: &str = "account";
 
 pub struct Jwks {
     settings: config::Jwks,
     url: String,
     client: reqwest::Client,
-    keys: RwLock<Arc<[PublicKey]>>,
+    database: Database,
+    keys: RwLock<Arc<KeySet>>,
+    health: RwLock<Result<()>>,
     /// The end time and result of the last fetch for an unknown key. Every fetch holds this lock, so only one runs at a
     /// time.
     refetched: Mutex<Option<(Instant, Result<()>)>>,
 }
 
-struct PublicKey {
-    id: Option<String>,
-    algorithm: Algorithm,
-    key: DecodingKey,
-}
-
 impl Jwks {
     /// Returns `None` if `jwks.url` is not set. This makes no request.
-    pub fn new(settings: &config::Jwks) -> anyhow::Result<Option<Self>> {
+    pub fn new(settings: &config::Jwks, database: Database) -> anyhow::Result<Option<Self>> {
         let Some(url) = settings.url.clone() else { return Ok(None) };
-        let (keys, refetched) = Default::default();
-        Ok(Some(Self { settings: settings.clone(), url, client: http_client(TIME_LIMIT)?, keys, refetched }))
+        Ok(Some(Self {
+            settings: settings.clone(),
+            url,
+            client: http_client(TIME_LIMIT)?,
+            database,
+            keys: RwLock::default(),
+            health: RwLock::new(Ok(())),
+            refetched: Mutex::default(),
+        }))
+    }
+
+    pub fn health(&self) -> Result<()> {
+        self.health.read().clone()
     }
 
     pub async fn run(&self, stop: &CancellationToken) {
@@ -78,19 +91,17 @@ impl Jwks {
         if signed.get("iss").and_then(Value::as_str) != issuer.as_deref() {
             return Err(refused("its `iss` claim is not `jwks.issuer`"));
         }
-        if !audiences(&signed).into_iter().flatten().any(|given| Some(given) == audience.as_deref()) {
-            return Err(refused("its `aud` claim does not name `jwks.audience`"));
+        if !intended_for(&signed).iter().any(|given| audience.0.iter().any(|own| own == given)) {
+            return Err(refused(
+                "its `aud` claim, or without one its `client_id` or `azp`, does not name `jwks.audience`",
+            ));
         }
         Claims::read(&signed, user_claim)
     }
 
     fn check_signature(&self, token: &str, header: &Header) -> Result<Option<SignedClaims>> {
         let keys = self.keys.read().clone();
-        let fits = |key: &&PublicKey| {
-            key.algorithm == header.alg
-                && key.id.as_ref().zip(header.kid.as_ref()).is_none_or(|(id, wanted)| id == wanted)
-        };
-        signed_by(token, header.alg, keys.iter().filter(fits).map(|key| &key.key))
+        keys.check_signature(token, header)
     }
 
     /// Fetches the keys again for a token with an unknown key, at most once per `jwks.refetch_seconds`. Other callers
@@ -108,10 +119,54 @@ impl Jwks {
     }
 
     async fn fetch(&self) -> Result<()> {
-        let keys = self.download().await.and_then(|document| parse(&document));
-        metric::DEPENDENCY_FAILURES.add_to(["jwks"], keys.is_err());
-        *self.keys.write() = keys.map_err(unavailable)?;
-        Ok(())
+        let fetched = self.download().await.and_then(|document| Ok((KeySet::parse(&document)?, document)));
+        let fetched = fetched.map_err(unavailable);
+        metric::DEPENDENCY_FAILURES.add_to(["jwks"], fetched.is_err());
+        *self.health.write() = fetched.as_ref().map(drop).map_err(Error::clone);
+        match fetched {
+            Ok((keys, document)) => {
+                *self.keys.write() = Arc::new(keys);
+                if let Err(error) = self.store(&document).await {
+                    tracing::warn!(
+                        cause = error.cause(),
+                        "cannot store the identity provider's keys; will retry"
+                    );
+                }
+                Ok(())
+            }
+            // The stored keys are read only now, so that a key which the provider has withdrawn never works again while
+            // the provider is up.
+            Err(error) => {
+                if self.keys.read().is_empty()
+                    && let Some(keys) =
+                        self.stored().await?.and_then(|document| KeySet::parse(&document).ok())
+                {
+                    *self.keys.write() = Arc::new(keys);
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn stored(&self) -> Result<Option<Vec<u8>>> {
+        let row = provider_keys::Entity::find_by_id(sha256(&self.url)).one(&self.database).await?;
+        Ok(row.map(|row| row.document))
+    }
+
+    async fn store(&self, document: &[u8]) -> Result<()> {
+        if self.stored().await?.as_deref() == Some(document) {
+            return Ok(());
+        }
+        let replace = |txn: Txn| async move {
+            let row = provider_keys::ActiveModel {
+                url_hash: Set(sha256(&self.url)),
+                document: Set(document.to_vec()),
+            };
+            txn.defer(provider_keys::Entity::delete_many());
+            txn.defer(provider_keys::Entity::insert(row));
+            Ok(())
+        };
+        self.database.transaction(replace).await
     }
 
     async fn download(&self) -> Result<Vec<u8>, String> {
@@ -130,31 +185,14 @@ impl Jwks {
     }
 }
 
-/// Parses a key set, skipping unsupported keys. A set with no usable key is treated as a provider error.
-fn parse(document: &[u8]) -> Result<Arc<[PublicKey]>, String> {
-    let document: Value = serde_json::from_slice(document.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(document))
-        .map_err(|_| "its answer is not JSON".to_owned())?;
-    let keys: Arc<[PublicKey]> =
-        document["keys"].as_array().into_iter().flatten().filter_map(usable).take(KEYS_MAX).collect();
-    if keys.is_empty() {
-        return Err("its answer has no `keys` for RS256, ES256 or EdDSA".to_owned());
+/// Whom a token is for. Cognito and Clerk give no `aud`, and name the client that the token was issued to. That client
+/// does not count if the token names an audience, since another API could otherwise replay its users' tokens here.
+fn intended_for(signed: &SignedClaims) -> Vec<&str> {
+    let mut names = Vec::from_iter(audiences(signed).into_iter().flatten());
+    if names.iter().all(|name| *name == KEYCLOAK_AUDIENCE) {
+        names.extend(["client_id", "azp"].into_iter().filter_map(|claim| signed.get(claim)?.as_str()));
     }
-    Ok(keys)
-}
-
-fn usable(key: &Value) -> Option<PublicKey> {
-    let field = |name: &str| key[name].as_str();
-    let (algorithm, name, decoding) = match (field("kty")?, field("crv")) {
-        ("RSA", _) => (Algorithm::RS256, "RS256", DecodingKey::from_rsa_components(field("n")?, field("e")?)),
-        ("EC", Some("P-256")) => {
-            (Algorithm::ES256, "ES256", DecodingKey::from_ec_components(field("x")?, field("y")?))
-        }
-        ("OKP", Some("Ed25519")) => (Algorithm::EdDSA, "EdDSA", DecodingKey::from_ed_components(field("x")?)),
-        _ => return None,
-    };
-    let signs =
-        field("use").is_none_or(|purpose| purpose == "sig") && field("alg").is_none_or(|given| given == name);
-    Some(PublicKey { id: field("kid").map(str::to_owned), algorithm, key: decoding.ok().filter(|_| signs)? })
+    names
 }
 
 fn unavailable(cause: String) -> Error {

@@ -48,7 +48,7 @@ impl Keys {
             checking: checking
                 .map(|secret| DecodingKey::from_secret(secret.expose().as_bytes()))
                 .collect::<Result<_, _>>()?,
-            audiences: settings.jwt_audience.iter().chain(&settings.jwks.audience).cloned().collect(),
+            audiences: settings.jwt_audience.iter().chain(&settings.jwks.audience.0).cloned().collect(),
             root: hmac::Key::new(hmac::HMAC_SHA256, current.expose().as_bytes()),
         })
     }

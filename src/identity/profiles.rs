@@ -1,8 +1,6 @@
-//! Reads, updates and searches user profiles. `membership` decides who may see whose profile.
+//! Reads and updates user profiles. `membership` decides who may see whose profile.
 
-use sea_orm::{
-    ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Set, sea_query::Expr,
-};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,12 +8,11 @@ use super::{
     Identity,
     changes::restrict,
     lookup::lock_users,
-    names::{FOLDED_BYTES, fold, named},
+    names::{index_name, named},
 };
 use crate::{
     model::{
-        Caller, Cursor, Error, Limit, Metadata, Page, Patch, RawMetadata, Reason, Result, Timestamp, UserId,
-        UserKey, check_size,
+        Caller, Error, Metadata, Patch, RawMetadata, Reason, Result, Timestamp, UserId, UserKey, check_size,
     },
     platform::{Conn, Txn, select_among},
     schema::user,
@@ -51,7 +48,7 @@ pub struct ProfileUpdate {
 }
 
 impl Profile {
-    fn shown_to(caller: &Caller, row: user::Model) -> Self {
+    pub(super) fn shown_to(caller: &Caller, row: user::Model) -> Self {
         Self {
             user_key: row.user_key,
             id: row.user_id,
@@ -100,18 +97,15 @@ impl Identity {
             && update.avatar_url.is_none()
             && update.metadata.is_none();
         let limits = &self.settings.limits;
-        let name = update.name;
+        let name = update.name.as_deref();
         let avatar_url = update.avatar_url;
-        check_size("name", name.as_ref().map_or(0, String::len), limits.name_bytes.get())?;
+        check_size("name", name.map_or(0, str::len), limits.name_bytes.get())?;
         check_size("avatar_url", avatar_url.as_ref().map_or(0, String::len), limits.url_bytes.get())?;
         let metadata = update.metadata.map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();
 
         let user_key = self.ensure_one(id.clone(), None).await?.key;
-        let columns = &user::ActiveModel {
-            avatar_url: Set(avatar_url),
-            metadata: Set(Some(metadata)),
-            ..named(name.as_deref())
-        };
+        let columns =
+            &user::ActiveModel { avatar_url: Set(avatar_url), metadata: Set(Some(metadata)), ..named(name) };
         let put = |txn: Txn| async move {
             if let Some(until) = ban {
                 restrict(
@@ -128,6 +122,7 @@ impl Identity {
                     .filter(user::Column::UserKey.eq(user_key))
                     .exec(&txn)
                     .await?;
+                index_name(&txn, user_key, name);
             }
             Ok(())
         };
@@ -136,36 +131,5 @@ impl Identity {
             self.refresh_restrictions().await?;
         }
         profiles(&self.database, caller, vec![id.clone()]).await?.pop().ok_or(Error::UserNotFound(id))
-    }
-
-    /// Finds users whose id starts with `prefix`, or whose name does when case is ignored. The oldest come first.
-    pub async fn search(
-        &self,
-        caller: &Caller,
-        prefix: &str,
-        cursor: Option<&Cursor>,
-        limit: Limit,
-    ) -> Result<Page<Profile>> {
-        if caller.user().is_some() && !self.settings.users_may.search_users {
-            return Err(Error::Forbidden(Reason::Setting, "this app does not let users search for users"));
-        }
-        if prefix.is_empty() || prefix.len() > FOLDED_BYTES {
-            return Err(Error::invalid(format!("q: must have 1 to {FOLDED_BYTES} bytes")));
-        }
-        // A range, unlike LIKE, has no wildcards to escape and uses the index on both dialects.
-        let end = |prefix: &str| format!("{prefix}{}", char::MAX);
-        let matches = Condition::any()
-            .add(user::Column::UserId.between(prefix.to_owned(), end(prefix)))
-            .add(user::Column::NameFolded.between(fold(prefix), end(&fold(prefix))));
-        // The `+ 0` stops both query planners from scanning the primary key instead of those two ranges.
-        let key = || Expr::cust("user_key + 0");
-        let users = user::Entity::find()
-            .filter(matches)
-            .filter(user::Column::ErasedAt.is_null())
-            .filter(sea_orm::ExprTrait::gt(key(), Cursor::position::<UserKey>(cursor)?.unwrap_or_default()))
-            .order_by_asc(key())
-            .limit(limit.probe() as u64);
-        let page = Page::from_probe(users.all(&self.database).await?, limit, |row| row.user_key);
-        Ok(page.map(|row| Profile::shown_to(caller, row)))
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
 
 use super::{
     Identity,
     changes::restrict,
     directory::{KnownUser, UserRow},
     lookup::BEING_ERASED,
-    names::named,
+    names::{index_name, named},
 };
 use crate::{
     model::{Caller, Error, Result, Timestamp, User, UserId, UserKey},
@@ -103,6 +103,11 @@ impl Identity {
                     restrict(&txn, user.user_key, revive).await?;
                 } else if user.erasure_begun_at.is_some() {
                     return Err(BEING_ERASED);
+                }
+                if name.is_some() {
+                    // Another request may have created the user first, with another name.
+                    let stored = user::Entity::find_by_id(user.user_key).lock_exclusive().one(&txn).await?;
+                    index_name(&txn, user.user_key, stored.and_then(|stored| stored.name).as_deref());
                 }
             }
             Ok(())

@@ -68,7 +68,7 @@ impl MessageEraser {
                     .await?
                     .pop()
                     .ok_or(Error::MessageNotFound)?;
-                let removal = Amendment::React { user, emoji: &reaction.emoji, add: false };
+                let removal = Amendment::React { user, emoji: reaction.emoji.clone(), add: false };
                 let change = removal
                     .apply(txn, conversation, &mut message, editing.heads.next_seq(conversation))
                     .await?;

@@ -78,8 +78,10 @@ pub enum Reason {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoreFailure {
-    /// The database is unreachable, hung, full or read-only. A write's outcome is unknown.
+    /// The database is unreachable, hung or read-only. A write's outcome is unknown.
     Unavailable,
+    /// The database's disk is full or failing. A write's outcome is unknown.
+    Disk,
     /// Another transaction held a lock for too long. Nothing was written.
     LockWait,
     /// The transaction lost to a deadlock and can be run again.
@@ -94,6 +96,7 @@ impl StoreFailure {
     fn describe(self) -> &'static str {
         match self {
             Self::Unavailable => "the database is not answering",
+            Self::Disk => "the database cannot store anything",
             Self::LockWait | Self::Deadlock | Self::Duplicate => "the database is busy",
             Self::Fault => "the server failed; its log has the cause under this trace_id",
         }

@@ -24,6 +24,22 @@ pub struct FileFacts {
     pub name: String,
     pub size: i64,
     pub content_type: String,
+    /// Of a picture that has a thumbnail, in pixels as it is displayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub height: Option<i64>,
+}
+
+impl FileFacts {
+    pub fn thumbnail_id(&self) -> Option<FileId> {
+        self.width.map(|_| self.id.thumbnail())
+    }
+
+    /// The ids of the file and of its thumbnail, whose rows change together.
+    pub fn row_ids(&self) -> impl Iterator<Item = FileId> + use<> {
+        [self.id.clone()].into_iter().chain(self.thumbnail_id())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -33,6 +49,9 @@ pub struct SignedFile {
     pub facts: FileFacts,
     /// It needs no header. Resolve it against the server's address, since it can be a bare path.
     url: String,
+    /// A JPEG or PNG of at most 640 pixels a side. It expires with `url`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thumbnail_url: Option<String>,
     url_expires_at: Timestamp,
 }
 
@@ -54,11 +73,16 @@ impl UrlSigner {
         // The expiry is rounded up, so that consecutive reads give the same URL, which a browser can cache.
         let step = (self.lifetime.as_secs() as i64 / 4).max(1);
         let expires = (Timestamp::now().plus(self.lifetime).millis() / 1000 / step + 1) * step;
-        let signature =
-            BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(&self.key, &signed_text(&facts.id, expires)));
-        let url =
-            format!("{}/v1/files/{}/content?expires={expires}&signature={signature}", self.base, facts.id);
-        SignedFile { facts, url, url_expires_at: Timestamp::from_millis(expires * 1000) }
+        let url_of = |id: &FileId| {
+            let signature = BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(&self.key, &signed_text(id, expires)));
+            format!("{}/v1/files/{id}/content?expires={expires}&signature={signature}", self.base)
+        };
+        SignedFile {
+            url: url_of(&facts.id),
+            thumbnail_url: facts.thumbnail_id().as_ref().map(url_of),
+            url_expires_at: Timestamp::from_millis(expires * 1000),
+            facts,
+        }
     }
 
     /// Verifies a URL's signature and expiry. `expires` is a Unix time in seconds.

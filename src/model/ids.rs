@@ -157,6 +157,12 @@ macro_rules! text_id {
             }
         }
 
+        impl AsRef<str> for $name {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str(&self.0)
@@ -237,6 +243,19 @@ impl UserId {
 }
 
 impl FileId {
+    /// No generated id ends in this, since it has a dot.
+    pub const THUMBNAIL_SUFFIX: &str = ".thumbnail";
+
+    /// The id of this picture's thumbnail.
+    pub fn thumbnail(&self) -> Self {
+        Self(format!("{self}{}", Self::THUMBNAIL_SUFFIX).into())
+    }
+
+    /// The id of the picture, if this is a thumbnail's.
+    pub fn picture(&self) -> Option<Self> {
+        self.0.strip_suffix(Self::THUMBNAIL_SUFFIX).map(|id| Self(id.into()))
+    }
+
     /// The id is in lower case, since some file systems are case-insensitive.
     pub fn generate() -> Self {
         Self(random_token(28).to_lowercase().into())

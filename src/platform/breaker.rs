@@ -14,6 +14,8 @@ const TRIPPED_FOR: Duration = Duration::from_secs(15);
 pub struct Breaker {
     failures: u32,
     last_failure: Option<(Instant, Arc<str>)>,
+    /// Until when the dependency has asked to be left alone, and why.
+    held: Option<(Instant, Arc<str>)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +29,9 @@ pub enum Gate {
 
 impl Breaker {
     pub fn gate(&self) -> Gate {
+        if let Some(cause) = self.held_for() {
+            return Gate::Open(cause.clone());
+        }
         match &self.last_failure {
             _ if self.failures < FAILURES_TO_OPEN => Gate::Closed,
             Some((at, cause)) if at.elapsed() < OPEN_FOR => Gate::Open(cause.clone()),
@@ -42,12 +47,22 @@ impl Breaker {
     /// Whether the breaker is open or half-open. This expires after [`TRIPPED_FOR`], because a breaker that gets no
     /// work would stay half-open for ever.
     pub fn is_tripped(&self) -> bool {
-        self.failures >= FAILURES_TO_OPEN
-            && self.last_failure.as_ref().is_some_and(|(at, _)| at.elapsed() < TRIPPED_FOR)
+        self.held_for().is_some()
+            || self.failures >= FAILURES_TO_OPEN
+                && self.last_failure.as_ref().is_some_and(|(at, _)| at.elapsed() < TRIPPED_FOR)
     }
 
     pub fn succeed(&mut self) {
-        *self = Self::default();
+        (self.failures, self.last_failure) = (0, None);
+    }
+
+    /// Keeps the breaker open for `time`, whatever becomes of the attempts that are under way.
+    pub fn hold(&mut self, time: Duration, cause: &str) {
+        self.held = self.held.take().max(Some((Instant::now() + time, cause.into())));
+    }
+
+    fn held_for(&self) -> Option<&Arc<str>> {
+        self.held.as_ref().filter(|(until, _)| Instant::now() < *until).map(|(_, cause)| cause)
     }
 
     pub fn fail(&mut self, cause: &str) {

@@ -22,6 +22,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod txn;
+mod write_health;
 
 pub use client_reads::for_client;
 pub use conn::Conn;

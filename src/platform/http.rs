@@ -5,10 +5,13 @@ use std::time::Duration;
 use anyhow::Context;
 use reqwest::{Client, redirect::Policy};
 
+use crate::trust;
+
 /// Builds a client that follows no redirects, so that it only ever requests URLs that the operator configured.
 pub fn http_client(time_limit: Duration) -> anyhow::Result<Client> {
     Client::builder()
         .user_agent(concat!("tidings/", env!("CARGO_PKG_VERSION")))
+        .tls_certs_merge(trust::added_for_http())
         .redirect(Policy::none())
         .connect_timeout(time_limit / 2)
         .timeout(time_limit)

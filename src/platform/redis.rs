@@ -21,6 +21,7 @@ pub use connection::Subscription;
 use crate::{
     model::{Epoch, Error, Result},
     telemetry::metric,
+    trust,
 };
 
 /// How many calls of one [`Redis::each`] may be in flight at once.
@@ -36,6 +37,8 @@ macro_rules! script {
     };
 }
 pub(crate) use script;
+
+script!(CHECK, "redis/check.lua");
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -63,12 +66,17 @@ impl Redis {
             matches!(kind, Some(("redis" | "rediss", "" | "cluster" | "sentinel"))),
             "bad setting `redis_url`: expected redis://, redis-cluster:// or redis-sentinel://, or rediss for TLS"
         );
-        let config = Config::from_url(url).map_err(|error| {
+        // fred would build its TLS configuration from the system's authorities alone.
+        let plain = url.strip_prefix("rediss").map(|rest| format!("redis{rest}"));
+        let mut config = Config::from_url(plain.as_deref().unwrap_or(url)).map_err(|error| {
             anyhow!(
                 "bad setting `redis_url`: expected redis://USER:PASSWORD@HOST:PORT/NUMBER or the like: {}",
                 error.details()
             )
         })?;
+        if plain.is_some() {
+            config.tls = Some(trust::client_config()?.into());
+        }
         let link = watch::Sender::new(ConnectionState::Untried);
         Ok(Self(Arc::new(RedisInner { config, prefix: format!("tidings:{epoch}:"), link })))
     }
@@ -82,6 +90,16 @@ impl Redis {
     /// messages and stored keys may have been lost.
     pub fn generation(&self) -> Result<u64> {
         self.current().map(|(_, generation)| generation)
+    }
+
+    /// Checks that this Redis lets Tidings do its work. A server can be connected and yet lack a permission, be out of
+    /// memory, or be a cluster that the URL does not declare.
+    pub async fn check(&self) -> Result<()> {
+        // Outside a cluster, scripts take keys of different slots. A server in cluster mode refuses those.
+        let slots: &[&str] = if self.0.config.server.is_clustered() { &["{a}"] } else { &["{a}", "{b}"] };
+        let keys = slots.iter().map(|slot| self.key(format_args!("check:{slot}"))).collect();
+        let () = self.eval(&CHECK, keys, Vec::new()).await?;
+        self.publish("check", Vec::new()).await
     }
 
     /// Resolves once the first attempt to connect has succeeded or failed.
@@ -184,6 +202,10 @@ fn describe(error: &fred::error::Error) -> Arc<str> {
     match told {
         _ if lost => "the connection was lost".into(),
         Some(message) if *error.kind() == ErrorKind::IO => message.into(),
+        _ if ["CROSSSLOT", "MOVED"].iter().any(|code| error.details().contains(code)) => {
+            format!("{error}; a Redis in cluster mode needs a `redis_url` that starts with redis-cluster://")
+                .into()
+        }
         _ if *error.kind() == ErrorKind::Auth => {
             format!("{error}; check the user and the password in `redis_url`").into()
         }

@@ -11,6 +11,8 @@ pub struct Model {
     pub user_key: UserKey,
     pub username: String,
     pub password_hash: String,
+    pub skeleton: Option<Vec<u8>>,
+    pub typed_skeleton: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

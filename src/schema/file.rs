@@ -18,6 +18,8 @@ pub struct Model {
     pub size: i64,
     pub created_at: Timestamp,
     pub collect_at: Option<Timestamp>,
+    pub width: Option<i64>,
+    pub height: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

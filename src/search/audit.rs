@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{index::OptionalIndex, reindex::reindex_progress, terms};
+use super::{
+    index::{OptionalIndex, terms_of},
+    reindex::reindex_progress,
+};
 use crate::{
     journal::{Audited, searchable_messages},
     model::{Damage, Error, EventType, Findings, Result},
     outbox::{Destination, Interest, JobReports},
-    platform::Database,
+    platform::{Database, StateKey},
 };
 
 pub struct IndexAudit {
@@ -20,6 +23,8 @@ impl IndexAudit {
     /// Checks the index entries for these events, skipping events whose search jobs have not finished.
     pub async fn audit(&self, events: &[Audited]) -> Result<Findings> {
         let Some(index) = self.index.get() else { return Ok(Findings::default()) };
+        // After an upgrade, entries keep their old terms until the reindex that follows it.
+        let has_stale_terms = StateKey::StaleTerms.get::<String>(&self.database).await?.is_some();
         if reindex_progress(&self.database).await?.is_some() {
             return Err(Error::Unavailable("a reindex is under way"));
         }
@@ -45,8 +50,11 @@ impl IndexAudit {
                 None => Damage::NotIndexed,
                 Some(entry) if entry.version > message.version => Damage::IndexWrong,
                 Some(entry) => {
-                    let words = entry.terms.as_ref().filter(|_| entry.version == message.version)?;
-                    let expected = terms::of_text(message.text.as_deref().unwrap_or_default());
+                    let words = entry
+                        .terms
+                        .as_ref()
+                        .filter(|_| entry.version == message.version && !has_stale_terms)?;
+                    let expected = terms_of(message.text.as_deref().unwrap_or_default());
                     (*words != expected).then_some(Damage::IndexWrong)?
                 }
             };

@@ -3,25 +3,26 @@
 use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
-use tokio::time::Instant;
+use tokio::{task::yield_now, time::Instant};
 use utoipa::IntoParams;
 
-use super::{
-    index::{FoundHits, Hit, IndexQuery, OptionalIndex},
-    terms::ParsedQuery,
-};
+use super::index::{FoundHits, Hit, IndexQuery, OptionalIndex};
 use crate::{
     identity::Identity,
     journal::messages_at,
     membership::access,
-    model::{Caller, ConversationId, Cursor, Error, Limit, Message, Page, Result, UrlSigner, UserId},
+    model::{
+        Caller, ConversationId, Cursor, Error, Limit, Message, Page, Result, UrlSigner, UserId, check_size,
+    },
     platform::Database,
+    text,
 };
 
+const QUERY_BYTES_MAX: usize = 512;
 /// The most pages of hits to check for one request. If too many hits fail the check, the client gets a short page and
 /// continues from its cursor.
 const ROUNDS_MAX: usize = 5;
-/// After this long, the client likewise gets a short page and a cursor.
+/// After this long in the index, or as long again in checking its hits, the client likewise gets a short page.
 const TIME_ALLOWED: Duration = Duration::from_secs(2);
 
 pub struct Search {
@@ -35,7 +36,7 @@ pub struct Search {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct SearchQuery {
-    /// A message must have every word, or a word that starts with it. There are no operators.
+    /// A message must have every word, or a word that starts with it. A phrase in quotes must match exactly.
     q: String,
     conversation_id: Option<ConversationId>,
     sender: Option<UserId>,
@@ -48,7 +49,11 @@ impl Search {
     /// Returns a page of matching messages, newest first.
     pub async fn find(&self, caller: &Caller, query: SearchQuery) -> Result<Page<Message>> {
         let index = self.index.required()?;
-        let needle = ParsedQuery::parse(&query.q)?;
+        check_size("q", query.q.len(), QUERY_BYTES_MAX)?;
+        if query.q.trim().is_empty() {
+            return Err(Error::invalid("q: cannot be empty"));
+        }
+        let needle = text::Query::new(&query.q);
         let mut before: Hit = Cursor::position(query.cursor.as_ref())?.unwrap_or(Hit::NEWEST);
         let conversation = match &query.conversation_id {
             Some(id) => Some(access(&self.database, caller, id).await?.conversation),
@@ -86,6 +91,11 @@ impl Search {
                 }
                 page.items.extend(message);
                 before = *hit;
+                // Checking a long text against a long query takes milliseconds.
+                yield_now().await;
+                if Instant::now() > deadline + TIME_ALLOWED {
+                    return Ok(Page { next: Some(Cursor::at(&before)), ..page });
+                }
             }
             if (hits.len() as i64) < count {
                 return Ok(Page { next: rest.as_ref().map(Cursor::at), ..page });

@@ -17,16 +17,21 @@ use tokio::time::Instant;
 pub use database::DatabaseIndex;
 pub use opensearch::OpenSearchIndex;
 
-use super::terms::Term;
 use crate::{
     journal::SearchableMessage,
     model::{ConversationKey, Error, LogPosition, Reason, Result, Seq, UserKey},
+    text::{Folded, Term},
 };
 
 pub struct IndexEntry {
     /// The message. Indexes ignore its `text` and store `terms` instead.
     pub document: SearchableMessage,
     pub terms: String,
+}
+
+/// A text's terms as an index stores them, separated by spaces.
+pub fn terms_of(text: &str) -> String {
+    Vec::from_iter(Folded::new(text).terms()).join(" ")
 }
 
 /// An entry as read back from an index.

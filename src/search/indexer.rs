@@ -2,10 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{
-    index::{Index, IndexEntry, OptionalIndex},
-    terms,
-};
+use super::index::{Index, IndexEntry, OptionalIndex, terms_of};
 use crate::{
     journal::{SearchableMessage, searchable_messages},
     model::{CommittedEvent, Error, EventData, LogPosition, Result},
@@ -101,7 +98,7 @@ pub async fn write_to_index(
     while let Some(mut document) = documents.next() {
         let text = document.text.take().unwrap_or_default();
         bytes += text.len();
-        entries.push(IndexEntry { document, terms: terms::of_text(&text) });
+        entries.push(IndexEntry { document, terms: terms_of(&text) });
         if bytes >= WRITE_BYTES || documents.peek().is_none() {
             let more = index.write(&entries).await?;
             metric::INDEXED.add(entries.len() - more.len());

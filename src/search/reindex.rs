@@ -2,7 +2,7 @@
 //!
 //! Progress is stored in SQL, and whichever replica holds the lease continues from there.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use super::{index::OptionalIndex, indexer::write_to_index};
 use crate::{
-    cluster::{ResumableTask, Schedule, TaskLease},
+    cluster::{FOLDING_AND_THUMBNAILS, FeatureGate, ResumableTask, Schedule, TaskLease},
     journal::{event_count, searchable_messages_after},
     model::{ConversationKey, Epoch, Error, Result, Seq},
     platform::{Conn, Database, StateKey, Txn},
@@ -54,6 +54,7 @@ pub async fn reindex_progress(conn: &Conn) -> Result<Option<Progress>> {
 pub struct Reindex {
     database: Database,
     index: OptionalIndex,
+    features: Arc<FeatureGate>,
     /// Set if this epoch's index started empty although the database already had messages, so it needs a reindex.
     epoch_to_reindex: Option<Epoch>,
     filling: OnceCell<()>,
@@ -62,8 +63,13 @@ pub struct Reindex {
 impl Reindex {
     pub const SCHEDULE: Schedule = Schedule { poll: PAUSE, lease_time: LEASE, longest_retry: PAUSE };
 
-    pub fn new(database: Database, index: OptionalIndex, epoch_to_reindex: Option<Epoch>) -> Self {
-        Self { database, index, epoch_to_reindex, filling: OnceCell::new() }
+    pub fn new(
+        database: Database,
+        index: OptionalIndex,
+        features: Arc<FeatureGate>,
+        epoch_to_reindex: Option<Epoch>,
+    ) -> Self {
+        Self { database, index, features, epoch_to_reindex, filling: OnceCell::new() }
     }
 
     /// Starts a reindex. If one is already running, it restarts from the beginning.
@@ -92,6 +98,27 @@ impl Reindex {
         };
         self.database.transaction(start).await?;
         tracing::info!(events = total, "reindexing for the new epoch");
+        Ok(())
+    }
+
+    /// Starts a reindex if a migration has marked the stored terms as stale. It waits until the last older replica has
+    /// gone, since that one still writes terms in the old way.
+    async fn start_if_stale(&self) -> Result<()> {
+        if self.features.level() < FOLDING_AND_THUMBNAILS
+            || StateKey::StaleTerms.get::<String>(&self.database).await?.is_none()
+        {
+            return Ok(());
+        }
+        let total = event_count(&self.database).await?;
+        let start = |txn: Txn| async move {
+            if StateKey::StaleTerms.lock::<String>(&txn).await?.is_some() {
+                StateKey::StaleTerms.remove(&txn);
+                mark_start(&txn, total);
+            }
+            Ok(())
+        };
+        self.database.transaction(start).await?;
+        tracing::info!(events = total, "reindexing after the upgrade");
         Ok(())
     }
 
@@ -139,6 +166,7 @@ impl ResumableTask for Reindex {
         if let Some(epoch) = &self.epoch_to_reindex {
             self.filling.get_or_try_init(|| self.start_once(epoch)).await?;
         }
+        self.start_if_stale().await?;
         Ok(Vec::from_iter(ReindexMark::read(&self.database).await?.map(drop)))
     }
 

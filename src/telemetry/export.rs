@@ -1,10 +1,13 @@
 //! Exports metrics for `/metrics`, and metrics and spans by OTLP as the standard `OTEL_*` variables configure.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use opentelemetry::{KeyValue, metrics::MeterProvider, trace::TracerProvider};
-use opentelemetry_otlp::{MetricExporter, Protocol, SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::{
     Resource,
     metrics::SdkMeterProvider,
@@ -14,14 +17,18 @@ use opentelemetry_sdk::{
 use prometheus::{Registry, TextEncoder};
 
 use super::{metric, spans::SAMPLED_SHARE};
+use crate::trust;
 
 const SAMPLED_BY_DEFAULT: f64 = 0.01;
+const EXPORT_TIME_LIMIT: Duration = Duration::from_secs(10);
 const FLUSH_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Telemetry {
     registry: Registry,
     meters: SdkMeterProvider,
     tracers: Option<SdkTracerProvider>,
+    /// What was wrong with the `OTEL_*` variables. The specification asks for a warning, not for a failure to start.
+    pub ignored: BTreeSet<String>,
 }
 
 impl Telemetry {
@@ -29,23 +36,26 @@ impl Telemetry {
     /// from those of other replicas.
     pub fn install(instance: String) -> Result<Self> {
         let registry = Registry::new();
+        let mut ignored = BTreeSet::new();
         if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
-            return Ok(Self { registry, meters: SdkMeterProvider::default(), tracers: None });
+            return Ok(Self { registry, meters: SdkMeterProvider::default(), tracers: None, ignored });
         }
         let resource = resource(instance);
         let scrapes = opentelemetry_prometheus::exporter().with_registry(registry.clone());
         let scrapes = scrapes.without_target_info().scope_info_enabled(false).build()?;
         let mut meters = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(scrapes);
-        if let Some(protocol) = protocol_for("METRICS")? {
-            let exporter = MetricExporter::builder().with_http().with_protocol(protocol).build();
+        if let Some(protocol) = protocol_for("METRICS", &mut ignored) {
+            let exporter = trusting(MetricExporter::builder().with_http())?.with_protocol(protocol).build();
             meters = meters.with_periodic_exporter(exporter.context("cannot export metrics by OTLP")?);
         }
         let meters = meters.build();
         let meter = meters.meter("tidings");
         metric::ALL.iter().for_each(|instrument| instrument.register(&meter));
 
-        let tracers = protocol_for("TRACES")?.map(|protocol| tracers(protocol, resource)).transpose()?;
-        Ok(Self { registry, meters, tracers })
+        let tracers = protocol_for("TRACES", &mut ignored)
+            .map(|protocol| tracers(protocol, resource, &mut ignored))
+            .transpose()?;
+        Ok(Self { registry, meters, tracers, ignored })
     }
 
     /// `None` unless spans are exported.
@@ -93,39 +103,63 @@ fn resource(instance: String) -> Resource {
 
 /// Returns the OTLP protocol for `signal`, or `None` if the signal is not exported. The library's own defaults would
 /// send JSON to localhost.
-fn protocol_for(signal: &str) -> Result<Option<Protocol>> {
+fn protocol_for(signal: &str, ignored: &mut BTreeSet<String>) -> Option<Protocol> {
     let setting = |what: &str| {
         let names = [format!("OTEL_EXPORTER_OTLP_{signal}_{what}"), format!("OTEL_EXPORTER_OTLP_{what}")];
         names.into_iter().find_map(|name| Some((variable(&name)?, name)))
     };
-    let Some((endpoint, name)) = setting("ENDPOINT") else { return Ok(None) };
-    if variable(&format!("OTEL_{signal}_EXPORTER")).is_some_and(|exporter| exporter == "none") {
-        return Ok(None);
+    let (endpoint, name) = setting("ENDPOINT")?;
+    if variable(&format!("OTEL_{signal}_EXPORTER"))
+        .is_some_and(|exporter| exporter.eq_ignore_ascii_case("none"))
+    {
+        return None;
     }
     // Checked here, since the library's message would quote the URL and any password in it.
     if !url::Url::parse(&endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-        bail!("bad {name}: expected a URL such as http://collector:4318");
+        ignored.insert(format!("{name} is ignored: expected a URL such as http://collector:4318"));
+        return None;
     }
-    match setting("PROTOCOL").as_ref().map(|(protocol, name)| (protocol.as_str(), name)) {
-        None | Some(("http/protobuf", _)) => Ok(Some(Protocol::HttpBinary)),
-        Some(("http/json", _)) => Ok(Some(Protocol::HttpJson)),
-        Some((_, name)) => {
-            bail!("bad {name}: expected http/protobuf or http/json; a collector takes those on port 4318")
+    match setting("PROTOCOL") {
+        Some((protocol, _)) if protocol.eq_ignore_ascii_case("http/json") => return Some(Protocol::HttpJson),
+        Some((protocol, name)) if !protocol.eq_ignore_ascii_case("http/protobuf") => {
+            ignored.insert(format!(
+                "{name} is ignored: Tidings exports by http/protobuf or http/json, which a collector takes on port 4318"
+            ));
         }
+        _ => {}
     }
+    Some(Protocol::HttpBinary)
 }
 
-fn tracers(protocol: Protocol, resource: Resource) -> Result<SdkTracerProvider> {
-    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build();
+/// Makes an exporter trust the authorities in `ca_file`, which the library's own client would not.
+fn trusting<B: WithHttpConfig>(exporter: B) -> Result<B> {
+    if trust::added_pem().is_none() {
+        return Ok(exporter);
+    }
+    let client = reqwest::blocking::Client::builder().tls_certs_merge(trust::added_for_http());
+    Ok(exporter.with_http_client(client.timeout(EXPORT_TIME_LIMIT).build()?))
+}
+
+fn tracers(
+    protocol: Protocol,
+    resource: Resource,
+    ignored: &mut BTreeSet<String>,
+) -> Result<SdkTracerProvider> {
+    let exporter = trusting(SpanExporter::builder().with_http())?.with_protocol(protocol).build();
     let exporter = exporter.context("cannot export traces by OTLP")?;
     let tracers = SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter);
     if variable("OTEL_TRACES_SAMPLER").is_some() {
         return Ok(tracers.build());
     }
-    let ratio =
-        variable("OTEL_TRACES_SAMPLER_ARG").map_or(Some(SAMPLED_BY_DEFAULT), |ratio| ratio.parse().ok());
-    let ratio = ratio.filter(|ratio| (0.0..=1.0).contains(ratio));
-    let ratio = ratio.context("bad OTEL_TRACES_SAMPLER_ARG: expected a share from 0 to 1")?;
-    SAMPLED_SHARE.get_or_init(|| ratio);
+    let ratio = variable("OTEL_TRACES_SAMPLER_ARG").and_then(|given| {
+        let ratio = given.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio));
+        ignored.extend(
+            ratio
+                .is_none()
+                .then(|| "OTEL_TRACES_SAMPLER_ARG is ignored: expected a share from 0 to 1".to_owned()),
+        );
+        ratio
+    });
+    SAMPLED_SHARE.get_or_init(|| ratio.unwrap_or(SAMPLED_BY_DEFAULT));
     Ok(tracers.with_sampler(Sampler::ParentBased(Box::new(Sampler::AlwaysOn))).build())
 }

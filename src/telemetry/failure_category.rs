@@ -21,7 +21,10 @@ pub enum FailureCategory {
 const SIGNS: [(FailureCategory, &[&str]); 7] = [
     (FailureCategory::Certificate, &["certificate"]),
     (FailureCategory::Refused, &["connection refused"]),
-    (FailureCategory::Denied, &["denied", "wrongpass", "noauth", "unauthorized", "forbidden", "admin key"]),
+    (
+        FailureCategory::Denied,
+        &["denied", "wrongpass", "noauth", "unauthorized", "forbidden", "admin key", "noperm", "acl"],
+    ),
     (FailureCategory::Full, &["oom ", "is full", "was full", "alarm", "too many"]),
     (FailureCategory::Locked, &["lock wait", "deadlock", "is locked"]),
     (

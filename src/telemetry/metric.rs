@@ -23,12 +23,14 @@ const LIMIT: Label = (
         "downloads",
         "addresses",
         "logins",
+        "usernames",
         "registrations",
     ],
 );
 const BUDGET: Label = ("budget", &["connections", "memory"]);
 const CHANGE: Label = ("kind", &["read_mark", "amendment"]);
 const FORWARD_OUTCOME: Label = ("outcome", &["committed", "returned", "unanswered"]);
+const PICTURE_OUTCOME: Label = ("outcome", &["decoded", "undecoded"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
 // Only a counter's labels need their values listed, so that each series can start at 0. These are for a histogram.
 const ROUTE: Label = ("route", &[]);
@@ -65,7 +67,9 @@ catalogue! {
     DELIVERED: Counter "tidings.deliveries.delivered" "" []
         "Events sent to a device for the first time";
     PUSH_TIME: Histogram "tidings.deliveries.push_duration" "s" []
-        "From the commit to the first sending, for a device that was connected and had room";
+        "From the commit to the first sending, for a device that was connected, less any wait for its acks";
+    WINDOW_TIME: Histogram "tidings.deliveries.window_duration" "s" []
+        "From the commit to the first sending, for the events that waited behind a full window";
     RESENT: Counter "tidings.deliveries.resent" "" []
         "Events sent again, for want of an ack or on a new connection";
     ACKED: Counter "tidings.deliveries.acked" "" []
@@ -78,6 +82,8 @@ catalogue! {
         "Events that the sweep found for a device while jobs could not reach it";
     CHANNEL_DELIVERED: Counter "tidings.deliveries.channel" "" []
         "Channels' events sent to a device, which have no ledger and no ack";
+    CHANNEL_TIME: Histogram "tidings.deliveries.channel_duration" "s" []
+        "From the commit of a channel's event to its sending to a connected device";
 
     // Integrity
     REGRESSIONS: Counter "tidings.journal.sequence_regressions" "" []
@@ -195,11 +201,17 @@ catalogue! {
     EVICTIONS: Counter "tidings.clients.evictions" "" [BUDGET]
         "Connections that were closed because their user, their address or the replica was over a budget";
     DEPENDENCY_UP: Gauge "tidings.dependency.up" "" [DEPENDENCY]
-        "1 if this replica reaches it; absent for one that it is not set up to use";
+        "1 if it can do the work that this replica needs of it; absent for one that it is not set up to use";
     DEPENDENCY_FAILURES: Counter "tidings.dependency.failures" "" [DEPENDENCY]
         "Calls and connections that failed, or that a breaker refused";
     RECONNECTS: Counter "tidings.database.reconnects" "" []
         "Times that this replica reached its database again, and found every commit there";
+    PICTURES: Counter "tidings.files.pictures" "" [PICTURE_OUTCOME]
+        "Uploaded pictures; the undecoded ones are plain files, with no thumbnail";
+    LOCATIONS_REMOVED: Counter "tidings.files.locations_removed" "" []
+        "Uploaded pictures from which metadata that could hold a location was removed";
+    DISK_FREE: Gauge "tidings.disk.free" "By" []
+        "Free space on the disk of the SQLite database";
     MEMORY: Gauge "process.resident_memory" "By" []
         "Resident memory of this process";
 }

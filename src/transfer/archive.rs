@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use super::sqlite_file::SqliteFile;
 use crate::{
     config::Settings,
-    files::{S3_PART_BYTES, object_path, open_bucket, open_folder, unless_missing},
+    files::{S3_PART_BYTES, check_permissions, object_path, open_bucket, open_folder, unless_missing},
     model::{FileId, FileState},
     platform::{DataDir, StateKey},
 };
@@ -52,6 +52,14 @@ impl FileArchive {
         }
     }
 
+    /// Fails unless the server's bucket, if it has one, can be written and read. Call it before changing anything.
+    pub async fn check_bucket(settings: &Settings) -> Result<()> {
+        if settings.s3.bucket.is_none() {
+            return Ok(());
+        }
+        check_permissions(&*Self::of_server(settings)?.0).await.context("cannot use the bucket (`s3`)")
+    }
+
     pub fn in_folder(folder: &Folder) -> Result<Self> {
         open_folder(folder).map(Self)
     }
@@ -79,7 +87,8 @@ impl FileArchive {
         let Some(mark) = &inventory.mark else { return Ok(Vec::new()) };
         if !self.has(mark, 0).await? && !to.has(mark, 0).await? {
             bail!(
-                "{} lacks {mark}, so it is not where this database's files are; use the server's settings",
+                "{} lacks {mark} or may not read it (s3:GetObject), so it is not where this database's files are; \
+                 use the server's settings",
                 self.0
             );
         }
@@ -125,7 +134,7 @@ impl FileArchive {
     }
 
     async fn has(&self, path: &Path, size: u64) -> Result<bool> {
-        Ok(unless_missing(self.0.head(path)).await?.is_some_and(|object| object.size == size))
+        Ok(unless_hidden(self.0.head(path)).await?.is_some_and(|object| object.size == size))
     }
 
     /// Returns false if neither store has the file at the expected size.
@@ -133,7 +142,7 @@ impl FileArchive {
         if to.has(path, size).await? {
             return Ok(true);
         }
-        let Some(object) = unless_missing(self.0.get(path)).await?.filter(|object| object.meta.size == size)
+        let Some(object) = unless_hidden(self.0.get(path)).await?.filter(|object| object.meta.size == size)
         else {
             return Ok(false);
         };
@@ -145,5 +154,16 @@ impl FileArchive {
         }
         writer.shutdown().await?;
         Ok(true)
+    }
+}
+
+/// Without `s3:ListBucket`, S3 answers 403 for a missing object. Credentials that may read nothing at all are not
+/// mistaken for an empty store, because they cannot read its marker either.
+async fn unless_hidden<T>(
+    call: impl Future<Output = object_store::Result<T>>,
+) -> object_store::Result<Option<T>> {
+    match unless_missing(call).await {
+        Err(object_store::Error::PermissionDenied { .. }) => Ok(None),
+        other => other,
     }
 }

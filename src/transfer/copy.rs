@@ -32,6 +32,7 @@ pub struct Copied {
 
 pub async fn copy_to_mysql(settings: &Settings, url: Secret, progress: ProgressFn<'_>) -> Result<Copied> {
     let path = DataDir::existing_database(&settings.data_dir)?;
+    FileArchive::check_bucket(settings).await?;
     // Opening the source locks the data folder, so no server can change it during the copy.
     let source = Database::open(&Settings { database_url: None, ..settings.clone() }).await?;
     migrate(&source).await?;

@@ -40,6 +40,7 @@ pub async fn restore(
     );
     progress("Checking the backup", 0, 0);
     let (manifest, inventory, archive) = check_backup(from).await?;
+    FileArchive::check_bucket(settings).await?;
     let folder = DataDir::open(&settings.data_dir)?;
     let _lock = folder.lock().await?;
     check_target(&settings.data_dir, from, replace).await?;

@@ -1,14 +1,17 @@
 //! Posts events to one webhook's endpoint. A try sends all its requests concurrently, so it ends within one request
 //! timeout.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::Context;
 use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures_util::future::join_all;
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 
 use super::{
     retry::{Undelivered, UndeliveredKind},
@@ -19,7 +22,7 @@ use super::{
 use crate::{
     config::{self, Secret, Settings},
     model::{EventRef, Result},
-    outbox::Destination,
+    outbox::{Destination, RETRY_DELAY_MAX},
     platform::{fault_point, http_cause, http_client},
 };
 
@@ -44,8 +47,10 @@ impl Endpoint {
         source: Arc<EventSource>,
     ) -> anyhow::Result<Self> {
         let destination = Destination::of_webhook(webhook)?;
-        let signer = RequestSigner::new(webhook.secret.expose())
-            .with_context(|| format!("bad setting `webhooks`, {destination}"))?;
+        let signer = RequestSigner::new(
+            [&webhook.secret].into_iter().chain(&webhook.previous_secret).map(Secret::expose),
+        )
+        .with_context(|| format!("bad setting `webhooks`, {destination}"))?;
         let client = http_client(settings.webhook_delivery.timeout_seconds.get())?;
         Ok(Self { destination, source, url: webhook.url.clone(), signer, client })
     }
@@ -61,11 +66,13 @@ impl Endpoint {
         let (kind, cause) = match request.body(body).send().await {
             Ok(answer) if answer.status().is_success() => return None,
             Ok(answer) => {
-                let is_busy = matches!(answer.status().as_u16(), 429 | 502 | 503);
-                (
-                    if is_busy { UndeliveredKind::Busy } else { UndeliveredKind::Refused },
-                    format!("it answered {}", answer.status()),
-                )
+                let kind = match answer.status().as_u16() {
+                    429 | 502..=504 => {
+                        retry_after(answer.headers()).map_or(UndeliveredKind::Busy, UndeliveredKind::Deferred)
+                    }
+                    _ => UndeliveredKind::Refused,
+                };
+                (kind, format!("it answered {}", answer.status()))
             }
             Err(error) if error.is_connect() => (UndeliveredKind::Unreached, http_cause(error)),
             Err(error) => (UndeliveredKind::Refused, http_cause(error)),
@@ -101,6 +108,16 @@ impl WebhookTarget for Endpoint {
             misses: answers.into_iter().flatten().chain(unreadable).chain([untried]).collect(),
         })
     }
+}
+
+/// The pause that `Retry-After` asks for, as seconds or as a date. It is capped, so that a wrong value cannot stop the
+/// webhook for days.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let pause =
+        seconds.or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())?;
+    (!pause.is_zero()).then(|| pause.clamp(Duration::from_secs(1), RETRY_DELAY_MAX))
 }
 
 fn batches(mut items: &[OutgoingEvent]) -> Vec<&[OutgoingEvent]> {

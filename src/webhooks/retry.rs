@@ -38,8 +38,10 @@ pub enum UndeliveredKind {
     Untried,
     /// No connection was made, so no event can be at fault.
     Unreached,
-    /// The endpoint answered that it is overloaded or unavailable (429, 502 or 503).
+    /// The endpoint answered that it is overloaded or unavailable (429, 502, 503 or 504).
     Busy,
+    /// The same, with a `Retry-After` header that asks for this pause.
+    Deferred(Duration),
     /// The endpoint answered with another error, or timed out.
     Refused,
 }
@@ -58,6 +60,7 @@ pub fn plan_retries<'a>(job: &Job, miss: &'a Undelivered) -> Parts<'a> {
         _ if events.is_empty() => Vec::new(),
         UndeliveredKind::Untried => vec![part(&events, Duration::ZERO, failures)],
         UndeliveredKind::Unreached => vec![part(&events, soon, failures)],
+        UndeliveredKind::Deferred(pause) => vec![part(&events, pause, failures)],
         UndeliveredKind::Busy if attempt <= BUSY_RETRIES_MAX => vec![part(&events, soon, failures)],
         _ if events.len() == 1 => {
             vec![part(&events, backoff(BACKOFF_FIRST, BACKOFF_MAX, failures + 1), failures + 1)]
@@ -103,6 +106,7 @@ mod tests {
             (UndeliveredKind::Unreached, 5, 99, 0, vec![(5, 0, 5)]),
             (UndeliveredKind::Busy, 5, 2, 0, vec![(5, 0, 2)]),
             (UndeliveredKind::Busy, 5, 3, 0, vec![(3, 1, 0), (2, 1, 0)]),
+            (UndeliveredKind::Deferred(Duration::from_secs(120)), 5, 9, 0, vec![(5, 0, 120)]),
             (UndeliveredKind::Refused, 2, 1, 0, vec![(1, 1, 0), (1, 1, 0)]),
             (UndeliveredKind::Refused, 1, 99, 0, vec![(1, 1, 1)]),
             (UndeliveredKind::Refused, 1, 5, 4, vec![(1, 5, 16)]),

@@ -15,24 +15,30 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-pub struct RequestSigner(hmac::Key);
+/// Signs with every secret, so that the endpoint can change to a new one at any time.
+pub struct RequestSigner(Vec<hmac::Key>);
 
 impl RequestSigner {
-    pub fn new(secret: &str) -> Result<Self> {
-        let bytes = secret.strip_prefix("whsec_").and_then(|encoded| BASE64.decode(encoded).ok());
-        let bytes = bytes.filter(|bytes| bytes.len() >= SECRET_BYTES_MIN).with_context(|| {
-            format!("its `secret` must be whsec_ and {SECRET_BYTES_MIN} bytes or more in base64 (`openssl rand -base64 32`)")
-        })?;
-        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
+    pub fn new<'a>(secrets: impl Iterator<Item = &'a str>) -> Result<Self> {
+        secrets.map(key_of).collect::<Result<_>>().map(Self)
     }
 
     pub fn headers(&self, id: String, body: &str) -> [(&'static str, String); 3] {
         let seconds = Timestamp::now().millis() / 1000;
-        let signature = hmac::sign(&self.0, format!("{id}.{seconds}.{body}").as_bytes());
+        let signed = format!("{id}.{seconds}.{body}");
+        let sign = |key| format!("v1,{}", BASE64.encode(hmac::sign(key, signed.as_bytes())));
         [
             ("webhook-id", id),
             ("webhook-timestamp", seconds.to_string()),
-            ("webhook-signature", format!("v1,{}", BASE64.encode(signature))),
+            ("webhook-signature", Vec::from_iter(self.0.iter().map(sign)).join(" ")),
         ]
     }
+}
+
+fn key_of(secret: &str) -> Result<hmac::Key> {
+    let bytes = secret.strip_prefix("whsec_").and_then(|encoded| BASE64.decode(encoded).ok());
+    let bytes = bytes.filter(|bytes| bytes.len() >= SECRET_BYTES_MIN).with_context(|| {
+        format!("its `secret` and any `previous_secret` must be whsec_ and {SECRET_BYTES_MIN} bytes or more in base64 (`openssl rand -base64 32`)")
+    })?;
+    Ok(hmac::Key::new(hmac::HMAC_SHA256, &bytes))
 }

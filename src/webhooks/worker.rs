@@ -79,7 +79,8 @@ impl WebhookWorker {
         let all =
             |kind, cause| vec![Undelivered { events: joined.events.iter().copied().collect(), kind, cause }];
         let misses =
-            match observed(&joined, self.lane.lease_time, self.target.deliver(&joined.events), is_done).await
+            match observed(&joined, jobs, self.lane.lease_time, self.target.deliver(&joined.events), is_done)
+                .await
             {
                 Ok(Ok(delivery)) => {
                     self.update_breaker(&joined, &delivery);
@@ -101,6 +102,11 @@ impl WebhookWorker {
 
     fn update_breaker(&self, job: &Job, DeliveryOutcome { any_taken, misses }: &DeliveryOutcome) {
         let mut breaker = self.lane.breaker();
+        for miss in misses {
+            if let UndeliveredKind::Deferred(pause) = miss.kind {
+                breaker.hold(pause, &miss.cause);
+            }
+        }
         match misses.iter().find(|miss| miss.kind != UndeliveredKind::Untried) {
             _ if *any_taken => breaker.succeed(),
             // A single event that is refused again does not count against the breaker, because its own backoff paces

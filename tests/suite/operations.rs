@@ -3,10 +3,13 @@
 mod audit;
 mod backup;
 mod bench;
+mod buckets;
 mod commands;
 mod copy;
+mod dependencies;
 mod diagnostics;
 mod health;
+mod platforms;
 mod replay;
 mod schema;
 mod start_up;

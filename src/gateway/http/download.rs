@@ -8,29 +8,21 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::FileFacts;
 
-/// Types that a browser displays and cannot execute, which are served inline. Any other type is served as an
-/// attachment.
-const INLINE_TYPES: [&str; 20] = [
-    "audio/aac",
-    "audio/flac",
-    "audio/mp4",
-    "audio/mpeg",
-    "audio/ogg",
-    "audio/wav",
-    "audio/webm",
+/// Pictures that a browser displays and cannot execute. They are served inline, as audio and video are. Any other type
+/// is served as an attachment.
+const INLINE_PICTURES: [&str; 12] = [
     "image/apng",
     "image/avif",
     "image/bmp",
     "image/gif",
     "image/heic",
+    "image/heif",
     "image/jpeg",
+    "image/jpg",
+    "image/jxl",
+    "image/pjpeg",
     "image/png",
     "image/webp",
-    "video/mp4",
-    "video/mpeg",
-    "video/ogg",
-    "video/quicktime",
-    "video/webm",
 ];
 /// Attachments of these types keep their `Content-Type`. The rest become `application/octet-stream`.
 const ATTACHMENT_TYPES: [&str; 5] =
@@ -47,7 +39,7 @@ pub enum RequestedRange {
 pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
     let essence = file.content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
     let (disposition, content_type) = match essence.as_str() {
-        essence if INLINE_TYPES.contains(&essence) => ("inline", essence),
+        essence if INLINE_PICTURES.contains(&essence) || is_media(essence) => ("inline", essence),
         essence if ATTACHMENT_TYPES.contains(&essence) => ("attachment", essence),
         _ => ("attachment", "application/octet-stream"),
     };
@@ -70,6 +62,23 @@ pub fn headers(file: &FileFacts) -> [(HeaderName, String); 7] {
         (header::CACHE_CONTROL, "private, max-age=300".to_owned()),
         (header::ETAG, etag(file)),
     ]
+}
+
+/// Whether this is audio or video, under any of the many names that platforms have for a format. A subtype with a `+`
+/// could be XML, which can run script, and a playlist would make the player fetch other URLs.
+fn is_media(essence: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
+    let is_playlist = ["mpegurl", "scpls", "asx", "wax", "wvx"].iter().any(|name| essence.ends_with(name));
+    matches!(essence.split_once('/'), Some(("audio" | "video", subtype)) if subtype.bytes().all(is_plain) && !is_playlist)
+}
+
+/// Whether `If-None-Match` shows that the client has the file. Proxies may have made the ETag weak.
+pub fn is_cached(request: &HeaderMap, file: &FileFacts) -> bool {
+    let lists = request.get_all(header::IF_NONE_MATCH).into_iter().filter_map(|list| list.to_str().ok());
+    lists
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .any(|tag| tag == "*" || tag.trim_start_matches("W/") == etag(file))
 }
 
 /// Interprets the `Range` header. Multiple ranges or a malformed range get the whole file, as RFC 9110 allows.

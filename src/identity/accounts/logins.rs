@@ -3,12 +3,19 @@
 //!
 //! Only someone who has held one of a login's tokens knows its family. So a known family with any secret but the latest
 //! means that a token was reused, however old it is, and one row per login is enough to detect that.
+//!
+//! Each secret is derived from the one before, with a key that only the server has. A client that lost the answer to a
+//! refresh can therefore repeat it, and gets the same token, although only a hash of that token is stored.
 
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Set, sea_query::OnConflict};
 
-use super::service::{Accounts, Login, RefreshToken, sha256};
+use super::service::{Accounts, Login, RefreshToken};
 use crate::{
-    identity::{directory::UserRow, lookup::lock_users, stamp::check_not_banned},
+    identity::{digest::sha256, directory::UserRow, lookup::lock_users, stamp::check_not_banned},
     model::{Error, Result, Timestamp, User, random_token},
     platform::{Txn, key_lists},
     schema::{login, user},
@@ -21,6 +28,15 @@ impl Accounts {
     pub async fn refresh(&self, owner: Option<User>, given: RefreshToken) -> Result<Login> {
         let (family, secret) = parts(&given);
         let user = &owner.ok_or_else(unknown)?;
+        let next = &self.successor(&given);
+        let settings = &self.identity.settings.accounts;
+        let is_recent = |login: &login::Model| {
+            let refreshed_at = login.expires_at.minus(settings.refresh_seconds.get());
+            // The time can seem to be in the future if `refresh_seconds` has been lowered since.
+            let age = Timestamp::now().millis().abs_diff(refreshed_at.millis());
+            Duration::from_millis(age) < Duration::from_secs(settings.refresh_grace_seconds.into())
+        };
+        let is_recent = &is_recent;
         // The inner `Result` carries an error that must still commit: reusing a token ends the login.
         let refresh = |txn: Txn| async move {
             lock_users(&txn, [user.key]).await?;
@@ -28,7 +44,11 @@ impl Accounts {
             match login.ok_or_else(unknown)? {
                 login if login.expires_at <= Timestamp::now() => Err(Error::TokenExpired),
                 login if login.latest == sha256(secret) => {
-                    self.issue(&txn, user.clone(), family).await.map(Ok)
+                    self.store_secret(&txn, user, family, next);
+                    self.issue(&txn, user.clone(), family, next).await.map(Ok)
+                }
+                login if login.latest == sha256(next) && is_recent(&login) => {
+                    self.issue(&txn, user.clone(), family, next).await.map(Ok)
                 }
                 _ => end_login(&txn, family).await.map(|()| Err(Error::TokenRevoked)),
             }
@@ -66,26 +86,35 @@ impl Accounts {
         for families in key_lists(excess.map(|login| login.family)) {
             login::Entity::delete_many().filter(login::Column::Family.is_in(families)).exec(txn).await?;
         }
-        self.issue(txn, user, &random_token(PART_LENGTH)).await
+        let (family, secret) = (random_token(PART_LENGTH), random_token(PART_LENGTH));
+        self.store_secret(txn, &user, &family, &secret);
+        self.issue(txn, user, &family, &secret).await
     }
 
-    /// Issues an access token and a refresh token. The caller must hold the user's lock, so that a concurrent
-    /// revocation either commits first or gets a time later than the new token's `iat`.
-    async fn issue(&self, txn: &Txn, user: User, family: &str) -> Result<Login> {
-        let row = user::Entity::find_by_id(user.key).into_partial_model::<UserRow>().one(txn).await?;
-        check_not_banned(row.and_then(|row| row.banned_until))?;
-        let settings = &self.identity.settings.accounts;
-        let secret = random_token(PART_LENGTH);
+    fn successor(&self, given: &RefreshToken) -> String {
+        let key = self.identity.keys.derive("refresh tokens");
+        BASE64_URL_SAFE_NO_PAD.encode(hmac::sign(&key, given.refresh_token.as_bytes()))
+    }
+
+    fn store_secret(&self, txn: &Txn, user: &User, family: &str, secret: &str) {
         let login = login::ActiveModel {
             family: Set(sha256(family)),
-            latest: Set(sha256(&secret)),
+            latest: Set(sha256(secret)),
             user_key: Set(user.key),
-            expires_at: Set(Timestamp::now().plus(settings.refresh_seconds.get())),
+            expires_at: Set(Timestamp::now().plus(self.identity.settings.accounts.refresh_seconds.get())),
         };
         let mut rotate = OnConflict::column(login::Column::Family);
         rotate.update_columns([login::Column::Latest, login::Column::ExpiresAt]);
         txn.defer(login::Entity::insert(login).on_conflict(rotate));
-        let issued = self.identity.keys.issue(&user.id, None, Some(settings.token_seconds.get() as u64))?;
+    }
+
+    /// Issues an access token. The caller must hold the user's lock, so that a concurrent revocation either commits
+    /// first or gets a time later than the new token's `iat`.
+    async fn issue(&self, txn: &Txn, user: User, family: &str, secret: &str) -> Result<Login> {
+        let row = user::Entity::find_by_id(user.key).into_partial_model::<UserRow>().one(txn).await?;
+        check_not_banned(row.and_then(|row| row.banned_until))?;
+        let seconds = self.identity.settings.accounts.token_seconds.get() as u64;
+        let issued = self.identity.keys.issue(&user.id, None, Some(seconds))?;
         let refresh_token = format!("{family}.{secret}");
         Ok(Login { user: user.id, token: issued.token, expires_at: issued.expires_at, refresh_token })
     }

@@ -8,9 +8,11 @@ use argon2::{
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
-use unicode_normalization::UnicodeNormalization;
 
-use crate::model::{Error, Result};
+use crate::{
+    model::{Error, Result},
+    text::nfc,
+};
 
 const PERMIT_WAIT: Duration = Duration::from_secs(3);
 const AT_ONCE_MAX: usize = 8;
@@ -47,7 +49,7 @@ impl Passwords {
         work: impl FnOnce(&[u8]) -> T + Send + 'static,
     ) -> Result<T> {
         // Normalise to NFC, because keyboards differ in how they compose accents.
-        let password: String = password.nfc().collect();
+        let password = nfc(password).into_owned();
         let turn = timeout(PERMIT_WAIT, self.0.clone().acquire_owned()).await;
         let turn = turn.map_err(|_| Error::Unavailable("too many passwords are being checked"))?;
         let run = move || {

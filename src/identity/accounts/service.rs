@@ -2,21 +2,25 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use aws_lc_rs::digest::{SHA256, digest};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
+use sea_orm::{EntityTrait, Set};
 use serde::{Deserialize, Serialize};
-use unicode_normalization::UnicodeNormalization;
 use utoipa::ToSchema;
 
-use super::passwords::Passwords;
+use super::{
+    passwords::Passwords,
+    usernames::{check_is_free, find_account, skeletons},
+};
 use crate::{
     identity::{
         Identity,
-        names::{fold, named},
+        digest::sha256,
+        lookup::user_ids,
+        names::{index_name, named},
     },
-    model::{Error, Reason, Result, Timestamp, User, UserId, UserKey},
-    platform::{Conn, RateLimit, Txn},
+    model::{Error, Reason, Result, Timestamp, User, UserId},
+    platform::{RateLimit, Txn},
     schema::{account, user},
+    text::{has_direction_control, username_keys},
 };
 
 const USERNAME_BYTES_MAX: usize = 64;
@@ -27,8 +31,10 @@ pub struct Accounts {
     pub(super) identity: Arc<Identity>,
     passwords: Passwords,
     pub addresses: RateLimit,
-    /// Login attempts per username, whether or not the account exists.
+    /// Login attempts for one username from one address, whether or not the account exists.
     pub logins: RateLimit,
+    /// The same from all addresses together. It is higher, so that one address cannot lock a user out.
+    pub usernames: RateLimit,
     pub registrations: RateLimit,
 }
 
@@ -52,7 +58,7 @@ pub struct Login {
     pub user: UserId,
     pub(super) token: String,
     pub(super) expires_at: Timestamp,
-    /// Good for one use. A second ends this login.
+    /// Good for one refresh, which may be repeated for a few seconds. Any later use ends this login.
     pub(super) refresh_token: String,
 }
 
@@ -71,9 +77,15 @@ impl Accounts {
             logins: RateLimit::per_minute(
                 limited,
                 settings.logins_per_minute,
-                "too many tries for this username",
+                "too many tries for this username from this address",
             )
             .named("logins"),
+            usernames: RateLimit::per_minute(
+                limited,
+                settings.username_tries_per_minute,
+                "too many tries for this username",
+            )
+            .named("usernames"),
             registrations: RateLimit::per_minute(
                 limited,
                 settings.registrations_per_minute,
@@ -85,7 +97,12 @@ impl Accounts {
     }
 
     pub async fn register(&self, credentials: Credentials, from: IpAddr) -> Result<Login> {
-        let username = &self.check(&credentials)?;
+        let [username, visible] = &self.check(&credentials)?;
+        if visible.is_empty() || has_direction_control(username) {
+            return Err(Error::invalid(
+                "username: must have a visible character, and no control of the text's direction",
+            ));
+        }
         if credentials.password.chars().count() < PASSWORD_CHARACTERS_MIN {
             return Err(Error::invalid(format!(
                 "password: must have at least {PASSWORD_CHARACTERS_MIN} characters"
@@ -96,14 +113,7 @@ impl Accounts {
         let name = &credentials.username;
         let hash = &self.passwords.hash(&credentials.password).await?;
         let register = |txn: Txn| async move {
-            if account::Entity::find()
-                .filter(account::Column::Username.eq(username))
-                .one(&txn)
-                .await?
-                .is_some()
-            {
-                return Err(Error::Conflict("that username is taken"));
-            }
+            check_is_free(&txn, name).await?;
             let id = UserId::generate();
             let user = user::ActiveModel {
                 user_id: Set(id.clone()),
@@ -115,7 +125,9 @@ impl Accounts {
                 user_key: Set(key),
                 username: Set(username.clone()),
                 password_hash: Set(hash.clone()),
+                ..skeletons(name)
             };
+            index_name(&txn, key, Some(name));
             txn.defer(account::Entity::insert(account));
             self.begin_login(&txn, User { key, id }).await
         };
@@ -124,22 +136,18 @@ impl Accounts {
 
     /// An unknown username takes the same time and gets the same answer as a wrong password.
     pub async fn log_in(&self, credentials: Credentials, from: IpAddr) -> Result<Login> {
-        let username = self.check(&credentials)?;
-        let bucket = sha256(&username).into_iter().fold(0, |key: i64, byte| key << 8 | i64::from(byte));
-        self.addresses.spend(network_of(from), 1)?;
-        self.logins.spend(bucket, 1)?;
-        let account = account::Entity::find()
-            .inner_join(user::Entity)
-            .select_only()
-            .columns([user::Column::UserKey, user::Column::UserId])
-            .column(account::Column::PasswordHash)
-            .filter(account::Column::Username.eq(username));
-        let account: Option<(UserKey, UserId, String)> =
-            account.into_tuple().one(&self.identity.database).await?;
-        let (user, hash) = account.map(|(key, id, hash)| (User { key, id }, hash)).unzip();
+        let [_, username] = self.check(&credentials)?;
+        let network = network_of(from);
+        self.addresses.spend(network, 1)?;
+        self.logins.spend(bucket_of(&format!("{network} {username}")), 1)?;
+        self.usernames.spend(bucket_of(&username), 1)?;
+        let account = find_account(&self.identity.database, &credentials.username).await?;
+        let (key, hash) = account.map(|account| (account.user_key, account.password_hash)).unzip();
         let is_right = self.passwords.verify(&credentials.password, hash).await?;
         let wrong = || Error::Unauthenticated("the username or the password is wrong".to_owned());
-        let user = &user.filter(|_| is_right).ok_or_else(wrong)?;
+        let key = key.filter(|_| is_right).ok_or_else(wrong)?;
+        let id = user_ids(&self.identity.database, vec![key]).await?.remove(&key).ok_or_else(wrong)?;
+        let user = &User { key, id };
         self.identity
             .database
             .transaction(|txn: Txn| async move { self.begin_login(&txn, user.clone()).await })
@@ -151,26 +159,21 @@ impl Accounts {
         if self.identity.settings.accounts.enabled { Ok(()) } else { Err(off) }
     }
 
-    /// Validates the credentials' form, and returns the normalised username that is stored.
-    fn check(&self, Credentials { username, password }: &Credentials) -> Result<String> {
+    /// Validates the credentials' form, and returns the [`username_keys`].
+    fn check(&self, Credentials { username, password }: &Credentials) -> Result<[String; 2]> {
         self.check_enabled()?;
         if password.len() > PASSWORD_BYTES_MAX {
             return Err(Error::invalid(format!("password: must have at most {PASSWORD_BYTES_MAX} bytes")));
         }
-        let folded = fold(&username.nfkc().take(2 * USERNAME_BYTES_MAX).collect::<String>());
-        let fits = [username, &folded].iter().all(|text| (1..=USERNAME_BYTES_MAX).contains(&text.len()));
-        if !fits || folded.contains(|c: char| c.is_whitespace() || c.is_control()) {
+        let keys = username_keys(&username[..username.floor_char_boundary(USERNAME_BYTES_MAX)]);
+        let fits = [username, &keys[0]].iter().all(|text| (1..=USERNAME_BYTES_MAX).contains(&text.len()));
+        if !fits || keys[0].contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(Error::invalid(format!(
                 "username: must have 1 to {USERNAME_BYTES_MAX} bytes, and no spaces"
             )));
         }
-        Ok(folded)
+        Ok(keys)
     }
-}
-
-/// The user's normalised (lower case) username, or `None` if they have no built-in account.
-pub async fn username_of(conn: &Conn, user: UserKey) -> Result<Option<String>> {
-    Ok(account::Entity::find_by_id(user).one(conn).await?.map(|account| account.username))
 }
 
 /// The rate limit key for an address. IPv6 addresses are grouped by /64, because one customer usually has a whole one.
@@ -181,6 +184,7 @@ fn network_of(address: IpAddr) -> i64 {
     }
 }
 
-pub fn sha256(text: &str) -> Vec<u8> {
-    digest(&SHA256, text.as_bytes()).as_ref().to_vec()
+/// The rate limit key for a text.
+fn bucket_of(text: &str) -> i64 {
+    sha256(text).into_iter().fold(0, |key, byte| key << 8 | i64::from(byte))
 }

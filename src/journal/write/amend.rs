@@ -18,7 +18,7 @@ use crate::{
     schema::{event, hidden_message, mention, pin, reaction},
 };
 
-pub enum Amendment<'a> {
+pub enum Amendment {
     /// The new body, and the keys of the users that it mentions.
     Edit(MessageBody, Vec<UserKey>),
     Recall,
@@ -26,12 +26,12 @@ pub enum Amendment<'a> {
     /// Adds or removes a reaction. The caller must have checked that the user lacks it or has it, respectively.
     React {
         user: UserKey,
-        emoji: &'a Emoji,
+        emoji: Emoji,
         add: bool,
     },
 }
 
-impl Amendment<'_> {
+impl Amendment {
     /// Updates the message and its rows, and returns the change to append. `seq` is the number that the change will
     /// get. The writes are deferred, so that a batch of amendments shares one round trip.
     pub async fn apply(
@@ -69,8 +69,8 @@ impl Amendment<'_> {
                 if pinned { EventType::MessagePinned } else { EventType::MessageUnpinned }
             }
             Self::React { user, emoji, add } => {
-                store_reaction(txn, position, user, emoji, add);
-                let count = message.reactions.remove(emoji).unwrap_or(0) + if add { 1 } else { -1 };
+                store_reaction(txn, position, user, &emoji, add);
+                let count = message.reactions.remove(&emoji).unwrap_or(0) + if add { 1 } else { -1 };
                 message.reactions.extend((count > 0).then(|| (emoji.clone(), count)));
                 data["emoji"] = json!(emoji);
                 data["count"] = json!(count);

@@ -15,6 +15,7 @@ use crate::{
     messages::draft::check_body,
     model::{Emoji, Error, Message, Reason, Result, Role, Seq, Timestamp},
     platform::Txn,
+    text::same_reaction,
 };
 
 const RECALLED: Error = Error::Conflict("the message has been recalled");
@@ -43,7 +44,7 @@ impl AmendmentRules<'_> {
         amendment.apply(self.txn, self.write.members.key, self.message, seq).await.map(Some)
     }
 
-    async fn edit(&self, patch: &BodyPatch) -> Result<Option<Amendment<'static>>> {
+    async fn edit(&self, patch: &BodyPatch) -> Result<Option<Amendment>> {
         if !self.is_author() {
             return Err(Error::Forbidden(Reason::Role, "only its author may edit a message"));
         }
@@ -67,7 +68,7 @@ impl AmendmentRules<'_> {
         Ok(Some(Amendment::Edit(edited, mentioned)))
     }
 
-    fn recall(&self) -> Result<Option<Amendment<'static>>> {
+    fn recall(&self) -> Result<Option<Amendment>> {
         let Settings { users_may, limits, .. } = self.settings;
         check_setting(self.write.caller(), users_may.recall, "this app does not let users recall messages")?;
         if !self.is_admin() && !self.is_author() {
@@ -89,7 +90,7 @@ impl AmendmentRules<'_> {
         Ok(Some(Amendment::Recall))
     }
 
-    async fn pin(&self, pinned: bool) -> Result<Option<Amendment<'static>>> {
+    async fn pin(&self, pinned: bool) -> Result<Option<Amendment>> {
         if self.write.members.is_direct() {
             self.write.check(Snapshot::check_may_react)?;
         } else if !self.is_admin() {
@@ -111,8 +112,9 @@ impl AmendmentRules<'_> {
     }
 
     /// A reaction can always be taken back, even by someone who may not add one.
-    fn react<'e>(&mut self, emoji: &'e Emoji, add: bool) -> Result<Option<Amendment<'e>>> {
-        if self.own_reactions.contains(emoji) == add {
+    fn react(&mut self, given: &Emoji, add: bool) -> Result<Option<Amendment>> {
+        let emoji = self.spelling_of(given);
+        if self.own_reactions.contains(&emoji) == add {
             return Ok(None);
         }
         if add {
@@ -121,7 +123,7 @@ impl AmendmentRules<'_> {
                 return Err(RECALLED);
             }
             let limit = self.settings.limits.message_emoji.get();
-            if self.message.reactions.len() >= limit && !self.message.reactions.contains_key(emoji) {
+            if self.message.reactions.len() >= limit && !self.message.reactions.contains_key(&emoji) {
                 return Err(Error::LimitReached(format!(
                     "a message holds at most {limit} different reactions"
                 )));
@@ -129,9 +131,21 @@ impl AmendmentRules<'_> {
         }
         self.check_is_no_replay()?;
         self.charge(Charge::Both)?;
-        self.own_reactions.retain(|own| own != emoji);
+        self.own_reactions.retain(|own| *own != emoji);
         self.own_reactions.extend(add.then(|| emoji.clone()));
         Ok(Some(Amendment::React { user: self.write.caller().key(), emoji, add }))
+    }
+
+    /// Keyboards spell one emoji in several ways. A reaction joins the spelling that the message already has, so stored
+    /// reactions need no rewriting, and an app that always uses one spelling always gets it back.
+    fn spelling_of(&self, given: &Emoji) -> Emoji {
+        let known = self.own_reactions.iter().chain(self.message.reactions.keys());
+        let alike = known.filter(|known| same_reaction(known.as_ref(), given.as_ref()));
+        // A message from version 0.1 may have several spellings. The user's own comes first, and then the given one.
+        alike
+            .min_by_key(|known| (!self.own_reactions.contains(known), *known != given))
+            .unwrap_or(given)
+            .clone()
     }
 
     /// The leader may have applied an unanswered change, and someone may have reversed it since. Applying it again would

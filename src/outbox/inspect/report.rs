@@ -2,11 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Not,
     sync::Arc,
+    time::Duration,
 };
 
 use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use crate::{
@@ -17,10 +20,14 @@ use crate::{
         lane::Lanes,
         queue::{DEAD, DONE, PENDING, PUBLISHED, stored_destinations},
     },
-    platform::{Database, sql},
+    platform::{Database, fault_point, sql},
     schema::job,
 };
 
+/// Enough to count a few million jobs.
+const COUNT_TIME_LIMIT: Duration = Duration::from_secs(2);
+/// How many jobs of one destination and state are counted if counting them all takes too long.
+const SAMPLE_JOBS: i64 = 10_000;
 const COLUMNS: &str =
     "job_id, destination, state, events, attempts, last_error, lease_owner, due_at, created_at";
 
@@ -31,6 +38,9 @@ pub struct Backlog {
     pub dead: i64,
     /// The age of the oldest pending job; 0 if there is none.
     pub oldest_seconds: f64,
+    /// Set if the backlog was too large to count in time. The figures are then lower bounds.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub at_least: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
@@ -72,6 +82,9 @@ struct JobRow {
     created_at: Timestamp,
 }
 
+/// The jobs of one destination and state: how many there are, and the oldest.
+type Group = (Destination, JobState, i64, JobId);
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct JobReports {
@@ -89,8 +102,15 @@ impl JobReports {
             "SELECT destination, state, COUNT(*), MIN(job_id) FROM outbox \
              WHERE state IN ({PENDING}, {PUBLISHED}, {DEAD}) AND destination IN (..) GROUP BY destination, state"
         );
-        let groups: Vec<(Destination, JobState, i64, JobId)> =
-            self.database.tuples(groups.among(destinations.clone())).await?;
+        let count = async {
+            fault_point!("outbox.before_count");
+            self.database.tuples::<Group>(groups.among(destinations.clone())).await
+        };
+        let (groups, is_sample) = match timeout(COUNT_TIME_LIMIT, count).await {
+            Ok(Ok(groups)) => (groups, false),
+            // The larger a backlog is, the more its alert matters.
+            _ => (self.sample_groups(&destinations).await?, true),
+        };
         let now = self.database.dialect().now();
         let ages = sql!("SELECT job_id, {now} - created_at FROM outbox WHERE job_id IN (..)");
         let ages = self.database.tuples::<(JobId, i64)>(ages.among(groups.iter().map(|group| group.3)));
@@ -101,6 +121,7 @@ impl JobReports {
         );
         for (destination, state, count, oldest) in groups {
             let backlog = backlogs.entry(destination).or_default();
+            backlog.at_least |= is_sample && count == SAMPLE_JOBS;
             if state == JobState::Dead {
                 backlog.dead = count;
             } else {
@@ -110,6 +131,24 @@ impl JobReports {
             }
         }
         Ok(backlogs)
+    }
+
+    /// Counts only the jobs that are due first, which are usually the oldest. Its cost does not grow with the backlog.
+    async fn sample_groups(&self, destinations: &BTreeSet<Destination>) -> Result<Vec<Group>> {
+        let mut groups = Vec::new();
+        for &destination in destinations {
+            for state in [PENDING, PUBLISHED, DEAD] {
+                let sample = sql!(
+                    "SELECT destination, state, COUNT(*), MIN(job_id) FROM ( \
+                         SELECT destination, state, job_id FROM outbox WHERE destination = ? AND state = {state} \
+                         ORDER BY due_at LIMIT {SAMPLE_JOBS} \
+                     ) sample GROUP BY destination, state",
+                    destination
+                );
+                groups.extend(self.database.tuple::<Group>(sample).await?);
+            }
+        }
+        Ok(groups)
     }
 
     /// Lists jobs, oldest first.

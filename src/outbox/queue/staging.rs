@@ -43,8 +43,8 @@ impl Outbox {
             let mut job = Job { recipients, ..self.new_job(lane.destination, references) };
             if lane.destination.is_internal() {
                 job.payloads.extend(wanted.into_iter().filter(|event| event.is_visible_to_all()).cloned());
-                job.trace = TraceParent::current();
             }
+            job.trace = TraceParent::current();
             insert_leased(txn, &job, commit, lane.lease_time);
             Some(job)
         };
@@ -69,7 +69,7 @@ impl Outbox {
         {
             let notices = Vec::from_iter(messages.clone().filter_map(EventRef::notice));
             if !notices.is_empty() {
-                insert_delayed(txn, lane.destination, commit, &notices, delay);
+                insert_delayed(txn, lane.destination, commit, &notices, delay, TraceParent::current());
             }
         }
     }

@@ -22,7 +22,7 @@ use crate::{
     },
     platform::{Conn, Database, Sql, Txn, key_lists, millis, sql},
     schema::job,
-    telemetry::metric,
+    telemetry::{TraceParent, metric},
 };
 
 pub const PENDING: i64 = JobState::Pending as i64;
@@ -62,15 +62,17 @@ pub fn insert_delayed(
     commit: CommitId,
     events: &[EventRef],
     delay: Duration,
+    trace: Option<TraceParent>,
 ) {
     let now = txn.dialect().now();
     txn.defer(sql!(
-        "INSERT INTO outbox (job_id, commit_id, destination, state, events, attempts, due_at, created_at) \
-         VALUES (?, ?, ?, {PENDING}, ?, 0, {now} + ?, {now})",
+        "INSERT INTO outbox (job_id, commit_id, destination, state, events, traceparent, attempts, due_at, created_at) \
+         VALUES (?, ?, ?, {PENDING}, ?, ?, 0, {now} + ?, {now})",
         next_id(),
         commit,
         destination,
         pack_events(events),
+        trace.map(|trace| trace.to_string()),
         millis(delay),
     ));
 }

@@ -19,8 +19,12 @@ pub enum TryAborted {
 }
 
 /// Runs one try of a job with a time limit, catches a panic, and records the try's span and duration.
+///
+/// `parts` are the jobs that `job` was joined from, or the job itself. The span continues the first of their traces, and
+/// links to the others.
 pub async fn observed<T>(
     job: &Job,
+    parts: &[Job],
     time_limit: Duration,
     work: impl Future<Output = T>,
     is_done: fn(&T) -> bool,
@@ -30,7 +34,7 @@ pub async fn observed<T>(
     let started = Instant::now();
     let span = child_span!(
         "job",
-        job.trace,
+        parts.iter().filter_map(|part| part.trace),
         messaging.destination.name = destination,
         tidings.attempt = job.lease.attempt
     );

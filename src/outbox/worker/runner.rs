@@ -146,8 +146,9 @@ impl Worker {
 }
 
 async fn consume(job: &Job, consumer: &dyn Consumer, time_limit: Duration) -> Outcome {
-    let outcome =
-        observed(job, time_limit, consumer.consume(job), |outcome| matches!(outcome, Outcome::Done));
+    let outcome = observed(job, std::slice::from_ref(job), time_limit, consumer.consume(job), |outcome| {
+        matches!(outcome, Outcome::Done)
+    });
     outcome.await.unwrap_or_else(|aborted| match aborted {
         TryAborted::Panicked => Outcome::Failed("the consumer panicked".to_owned()),
         TryAborted::TimedOut => {

@@ -20,6 +20,7 @@ use super::{
     pools::{self, PoolPurpose},
     sql::{ROWS_PER_STATEMENT, sql},
     txn::Txn,
+    write_health::WriteHealth,
 };
 use crate::{
     config::Settings,
@@ -49,6 +50,7 @@ pub struct Database {
     pub(super) counters: Arc<CommitCounters>,
     /// The result of the monitor's last check for [`Database::durability_risk`].
     pub(super) risk: Arc<Mutex<Option<String>>>,
+    pub write_health: Arc<WriteHealth>,
     folder_lock: Option<Arc<File>>,
 }
 
@@ -93,6 +95,7 @@ impl Database {
             fence,
             counters: Arc::default(),
             risk: Arc::default(),
+            write_health: Arc::default(),
             folder_lock: None,
         })
     }
@@ -128,6 +131,7 @@ impl Database {
             fence,
             counters: Arc::default(),
             risk: Arc::default(),
+            write_health: Arc::default(),
             folder_lock: None,
         })
     }
@@ -189,7 +193,10 @@ impl Database {
             |error: &Error| matches!(error.failure(), Some(StoreFailure::Deadlock | StoreFailure::Duplicate));
         let turn = timeout(PERMIT_WAIT, self.write_permits.acquire()).await;
         let _turn = turn.map_err(|_| Error::Unavailable("too many writes are waiting for the database"))?;
-        with_timeout((|| self.attempt(&work)).retry(backoff.with_jitter()).when(lost_a_race)).await
+        let outcome =
+            with_timeout((|| self.attempt(&work)).retry(backoff.with_jitter()).when(lost_a_race)).await;
+        self.write_health.note(&outcome);
+        outcome
     }
 
     async fn attempt<T, F>(&self, work: &impl Fn(Txn) -> F) -> Result<T>

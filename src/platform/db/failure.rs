@@ -39,8 +39,10 @@ fn from_driver(error: DbErr) -> Error {
         }
         _ => StoreFailure::Fault,
     };
-    metric::DEPENDENCY_FAILURES
-        .add_to(["database"], matches!(failure, StoreFailure::Unavailable | StoreFailure::LockWait));
+    metric::DEPENDENCY_FAILURES.add_to(
+        ["database"],
+        matches!(failure, StoreFailure::Unavailable | StoreFailure::Disk | StoreFailure::LockWait),
+    );
     Error::store(failure, error)
 }
 
@@ -94,6 +96,8 @@ fn classify_mysql(number: u16, sql_state: &str) -> StoreFailure {
     match (number, sql_state.get(..2)) {
         (1205, _) => StoreFailure::LockWait,
         (1213, _) => StoreFailure::Deadlock,
+        // A failed write to a file, a full disk, an error of the storage engine, or a full table.
+        (3 | 1021 | 1026 | 1030 | 1114, _) => StoreFailure::Disk,
         // Too many connections or prepared statements, or privileges revoked. Their SQLSTATE says syntax error, but
         // they can clear without a change to the statement.
         (1044 | 1142 | 1143 | 1203 | 1226 | 1461, _) => StoreFailure::Unavailable,
@@ -110,8 +114,10 @@ fn classify_sqlite(extended_code: i32) -> StoreFailure {
     match extended_code & 0xFF {
         // BUSY, LOCKED
         5 | 6 => StoreFailure::LockWait,
-        // NOMEM, READONLY, INTERRUPT, IOERR, FULL, CANTOPEN, PROTOCOL
-        7..=10 | 13..=15 => StoreFailure::Unavailable,
+        // IOERR, FULL
+        10 | 13 => StoreFailure::Disk,
+        // NOMEM, READONLY, INTERRUPT, CANTOPEN, PROTOCOL
+        7..=9 | 14 | 15 => StoreFailure::Unavailable,
         _ => StoreFailure::Fault,
     }
 }

@@ -8,6 +8,8 @@ use sqlx::{
 };
 use url::Url;
 
+use crate::trust;
+
 const MODE: [&str; 2] = ["ssl-mode", "sslmode"];
 const AUTHORITY: [&str; 2] = ["ssl-ca", "sslca"];
 const OTHER_TLS: [&str; 5] = ["ssl-cert", "sslcert", "ssl-key", "sslkey", "tls-sni-servername"];
@@ -17,7 +19,12 @@ const TLS_WORDS: [&str; 8] = ["ssl", "tls", "cert", "verify", "trust", "encrypt"
 pub fn parse(text: &str) -> Result<MySqlConnectOptions> {
     let read = || {
         let url = Url::parse(text)?;
-        let options = MySqlConnectOptions::from_url(&url)?;
+        let mut options = MySqlConnectOptions::from_url(&url)?;
+        if let Some(pem) =
+            trust::added_pem().filter(|_| url.query_pairs().all(|(name, _)| !AUTHORITY.contains(&&*name)))
+        {
+            options = options.ssl_ca_from_pem(pem.to_vec());
+        }
         let mode = tls_mode(&url, options.get_ssl_mode())?;
         anyhow::Ok(options.ssl_mode(mode).charset("utf8mb4").disable_statement_logging())
     };

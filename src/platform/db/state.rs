@@ -27,6 +27,14 @@ pub enum StateKey {
     IndexedEpoch,
     /// The progress of the running reindex.
     Reindex,
+    /// Set by a migration that changes how text is folded, until a reindex has started.
+    StaleTerms,
+    /// Likewise for users' names. The value is the key of the last user whose name has been indexed again.
+    StaleNames,
+    /// A row that registrations lock, so that two look-alike usernames cannot be registered at once.
+    Registrations,
+    /// When the status last tested that the database takes writes, in milliseconds.
+    WriteProbe,
     /// The schema version that `tidings migrate --to` went back to, until the next migration.
     RolledBackTo,
     /// The serial number of the latest ban, revocation or erasure.
@@ -46,6 +54,10 @@ impl StateKey {
             Self::FeatureLevel => "feature_level",
             Self::IndexedEpoch => "indexed_epoch",
             Self::Reindex => "reindex",
+            Self::StaleTerms => "stale_terms",
+            Self::StaleNames => "stale_names",
+            Self::Registrations => "registrations",
+            Self::WriteProbe => "write_probe",
             Self::RolledBackTo => "rolled_back_to",
             Self::Restrictions => "restrictions",
             Self::FileStore => "file_store",

@@ -13,8 +13,8 @@ use crate::{
     schema::{
         account, block, cleared_history, commit_counter, conversation, conversation_head, device,
         device_skip, dissolution, event, file, hidden_message, job, kept_silence, lease, login, lost_commit,
-        member, mention, pin, private_event, reaction, replica, search_document, sender_block, server_state,
-        thread_reply, timeline_block, timeline_head, user,
+        member, mention, name_term, pin, private_event, provider_keys, reaction, replica, search_document,
+        sender_block, server_state, thread_reply, timeline_block, timeline_head, user,
     },
 };
 
@@ -84,8 +84,10 @@ async fn every_table_has_an_entity_with_the_same_columns() {
         lost_commit::Entity,
         member::Entity,
         mention::Entity,
+        name_term::Entity,
         pin::Entity,
         private_event::Entity,
+        provider_keys::Entity,
         reaction::Entity,
         replica::Entity,
         search_document::Entity,

@@ -103,9 +103,7 @@ impl Session {
             let resend =
                 self.unacked.iter().map(|range| range.last_sent + settings.resend_seconds.get()).min();
             let through = marks.head.min(marks.window_end(all.limits.unacked_events.signed()));
-            if through < marks.head && marks.sent >= through {
-                self.funnel.untimed_through = marks.head;
-            }
+            self.funnel.watch_window(&marks, all.limits.unacked_events.signed());
 
             // The futures that read are boxed, so that an idle connection does not hold the memory that they need.
             let step = if give_up.is_some_and(|at| at <= now) {

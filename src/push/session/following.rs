@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::{context::SessionContext, frames::events_frame};
 use crate::{
     journal::{StreamPositions, channel_log, last_seqs, stream_positions},
-    model::{ConversationKey, Event, EventType, Result, Seq, UserSeq},
+    model::{ConversationKey, Event, EventType, Result, Seq, Timestamp, UserSeq},
     push::{channel_feeds::FeedItem, mailbox::Mailbox},
     telemetry::metric,
 };
@@ -118,6 +118,10 @@ impl Following {
         }
 
         metric::CHANNEL_DELIVERED.add(items.len());
+        let now = Timestamp::now();
+        for item in &items {
+            metric::CHANNEL_TIME.record(now.since(Timestamp::from_millis(item.event.at)).as_secs_f64());
+        }
         let _in_hand = self.mailbox.track_write(items.iter().map(|item| &item.event));
         let mut rest = items.as_slice();
         while !rest.is_empty() {

@@ -10,12 +10,14 @@ use async_trait::async_trait;
 use opensearch::{
     BulkParts, MgetParts, OpenSearch, SearchParts,
     auth::Credentials,
+    cert::{Certificate, CertificateValidation},
     http::{
+        StatusCode,
         request::JsonBody,
         response::Response,
         transport::{SingleNodeConnectionPool, TransportBuilder},
     },
-    indices::IndicesCreateParts,
+    indices::{IndicesCreateParts, IndicesPutAliasParts},
 };
 use percent_encoding::percent_decode_str;
 use sea_orm::{ColumnTrait, QueryFilter, QuerySelect};
@@ -29,12 +31,16 @@ use crate::{
     platform::Database,
     schema::member,
     telemetry::metric,
+    trust,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 /// Shorter than [`TIME_LIMIT`], so that OpenSearch stops a search before the client gives up on it.
 const SEARCH_TIME_LIMIT: &str = "3s";
 const NO_INDEX: &str = "index_not_found_exception";
+/// The replica counts to ask for, in order. A cluster that balances over three zones refuses the first, since it wants
+/// a multiple of three copies. The last leaves the choice to the cluster.
+const REPLICA_COUNTS: [Option<&str>; 3] = [Some("0-1"), Some("0-2"), None];
 const SHORT_ANSWER: &str = "it did not answer for every entry";
 
 pub struct OpenSearchIndex {
@@ -58,7 +64,9 @@ impl OpenSearchIndex {
             TransportBuilder::new(SingleNodeConnectionPool::new(url)).disable_proxy().timeout(TIME_LIMIT);
         let transport =
             if user.is_empty() { transport } else { transport.auth(Credentials::Basic(user, password)) };
+        let authorities = trust::added_pem().map(Certificate::from_pem).transpose()?;
         let transport = transport
+            .cert_validation(authorities.map_or(CertificateValidation::Default, CertificateValidation::Full))
             .build()
             .context("cannot use `opensearch_url`; its client needs CA certificates, even for http")?;
         Ok(Self {
@@ -76,24 +84,58 @@ impl OpenSearchIndex {
         let terms = json!({"type": "text", "analyzer": "whitespace", "index_options": "docs", "norms": false, "index_prefixes": prefixes});
         let fields =
             json!({"terms": terms, "at": number, "conversation": number, "seq": number, "sender": number});
-        let body = json!({
-            "aliases": {&self.alias: {}},
-            "settings": {"auto_expand_replicas": "0-1"},
-            "mappings": {"dynamic": "strict", "_source": {"enabled": false}, "properties": fields},
-        });
         let indices = self.client.indices();
         let name = format!("{}-1", self.alias);
-        let created = answer(
-            indices.create(IndicesCreateParts::Index(&name)).body(body).send().await,
-            "resource_already_exists_exception",
-        );
-        if created.await?.is_some() {
-            tracing::info!(
-                index = name,
-                "made an empty search index; `tidings reindex` adds any earlier messages"
-            );
+        let mut refusal = String::new();
+        for replicas in REPLICA_COUNTS {
+            let body = json!({
+                "aliases": {&self.alias: {}},
+                "settings": replicas.map_or(json!({}), |range| json!({"auto_expand_replicas": range})),
+                "mappings": {"dynamic": "strict", "_source": {"enabled": false}, "properties": fields},
+            });
+            let (status, body) =
+                received(indices.create(IndicesCreateParts::Index(&name)).body(body).send().await).await?;
+            if status.is_success() {
+                tracing::info!(
+                    index = name,
+                    "made an empty search index; `tidings reindex` adds any earlier messages"
+                );
+                return Ok(());
+            }
+            // Another replica has just made it, or it was restored from a snapshot without its alias.
+            if body["error"]["type"] == "resource_already_exists_exception" {
+                let names = [&*name];
+                let alias =
+                    indices.put_alias(IndicesPutAliasParts::IndexName(&names, &self.alias)).body(json!({}));
+                return answer(alias.send().await, "").await.map(drop);
+            }
+            refusal = format!("it refuses to make the index: {status} {}", explained(&body["error"]));
+            if status != StatusCode::BAD_REQUEST {
+                break;
+            }
         }
-        Ok(())
+        Err(unavailable(refusal))
+    }
+
+    /// Checks that the index exists or can be made, and can be both searched and written.
+    async fn check_index(&self) -> Result<()> {
+        let alias = [&*self.alias];
+        let search = self
+            .client
+            .search(SearchParts::Index(&alias))
+            .body(json!({"size": 0, "track_total_hits": false}));
+        if answer(search.send().await, NO_INDEX).await?.is_none() {
+            return self.create().await;
+        }
+        // Deleting an entry that cannot exist meets the blocks and the permissions that a write would.
+        let delete = JsonBody::new(json!({"delete": {"_id": "0-0"}}));
+        let done =
+            answer(self.client.bulk(BulkParts::Index(&self.alias)).body(vec![delete]).send().await, "")
+                .await?;
+        match &done.unwrap_or_default()["items"][0]["delete"]["error"] {
+            Value::Null => Ok(()),
+            error => Err(unavailable(format!("it takes no writes: {}", explained(error)))),
+        }
     }
 
     /// Builds the filters that restrict a search to what the user may read, or `None` if they are in no conversation.
@@ -186,10 +228,14 @@ impl Index for OpenSearchIndex {
     }
 
     async fn find(&self, question: &IndexQuery<'_>) -> Result<FoundHits> {
-        let terms = question
-            .terms
-            .iter()
-            .map(|term| json!({(if term.is_prefix { "prefix" } else { "term" }): {"terms": term.text}}));
+        let terms = question.terms.iter().map(|term| {
+            let has = |text| json!({(if term.is_prefix { "prefix" } else { "term" }): {"terms": text}});
+            if term.alternative.is_some() {
+                json!({"bool": {"should": term.either().map(has)}})
+            } else {
+                has(&term.text)
+            }
+        });
         let mut filters: Vec<_> = terms.collect();
         filters.extend(question.sender.map(|sender| json!({"term": {"sender": sender.0}})));
         filters.extend(question.conversation.map(|key| json!({"term": {"conversation": key.0}})));
@@ -210,19 +256,17 @@ impl Index for OpenSearchIndex {
         let alias = [&*self.alias];
         let search =
             self.client.search(SearchParts::Index(&alias)).allow_partial_search_results(false).body(body);
-        let found = answer(search.send().await, NO_INDEX).await?.unwrap_or_default();
+        let Some(found) = answer(search.send().await, NO_INDEX).await? else {
+            // An empty result is true only if the index can be made. Otherwise messages are waiting for it.
+            return self.create().await.map(|()| FoundHits { hits: Vec::new(), rest: None });
+        };
         let hits = found["hits"]["hits"].as_array().into_iter().flatten();
         let hits = hits.map(|hit| serde_json::from_value(hit["sort"].clone()).map_err(unavailable));
         Ok(FoundHits { hits: hits.collect::<Result<_>>()?, rest: None })
     }
 
     async fn check(&self) -> Option<Result<()>> {
-        let alias = [&*self.alias];
-        let search = self
-            .client
-            .search(SearchParts::Index(&alias))
-            .body(json!({"size": 0, "track_total_hits": false}));
-        Some(answer(search.send().await, NO_INDEX).await.map(drop))
+        Some(self.check_index().await)
     }
 }
 
@@ -233,14 +277,27 @@ fn id_of((conversation, seq): LogPosition) -> String {
 /// Returns the response's JSON, or `None` for an error of the type `harmless`. The status is checked here because the
 /// client library treats every status as success.
 async fn answer(sent: Result<Response, opensearch::Error>, harmless: &str) -> Result<Option<Value>> {
-    let response = sent.map_err(|error| unavailable(format!("{:#}", anyhow::Error::new(error))))?;
-    let status = response.status_code();
-    let body = response.json::<Value>().await;
-    match body.as_ref().ok().and_then(|body| body["error"]["type"].as_str()) {
-        _ if status.is_success() => body.map(Some).map_err(unavailable),
+    let (status, body) = received(sent).await?;
+    match body["error"]["type"].as_str() {
+        _ if status.is_success() => Ok(Some(body)),
         Some(cause) if cause == harmless => Ok(None),
         cause => Err(unavailable(format!("{status} {}", cause.unwrap_or_default()))),
     }
+}
+
+/// The body is null for an error that is not JSON, such as a proxy's.
+async fn received(sent: Result<Response, opensearch::Error>) -> Result<(StatusCode, Value)> {
+    let response = sent.map_err(|error| unavailable(format!("{:#}", anyhow::Error::new(error))))?;
+    let status = response.status_code();
+    match response.json().await {
+        Err(error) if status.is_success() => Err(unavailable(error)),
+        body => Ok((status, body.unwrap_or_default())),
+    }
+}
+
+/// An error with its reason. Use it only for requests without terms, since a reason may quote them.
+fn explained(error: &Value) -> String {
+    ["type", "reason"].map(|field| error[field].as_str().unwrap_or_default()).join(": ")
 }
 
 fn unavailable(cause: impl Into<AnyError>) -> Error {

@@ -205,18 +205,23 @@ async fn matches<const N: usize>(
     let has_term = conn
         .dialect()
         .pick("INSTR(' ' || terms || ' ', ?)", "INSTR(CAST(CONCAT(' ', terms, ' ') AS BINARY), ?)");
+    let choices = if question.terms.iter().any(|term| term.alternative.is_some()) { 2 } else { 1 };
+    let has_term = format!("({})", vec![has_term; choices].join(" OR "));
     let select = format!(
         "SELECT created_at, conversation_key, seq FROM search_documents {index} \
          WHERE {} AND (? OR sender_key = ?) AND (created_at + 0, conversation_key + 0, seq + 0) < (?, ?, ?) AND (..) \
          ORDER BY created_at DESC, conversation_key DESC, seq DESC LIMIT {count}",
         vec![has_term; terms].join(" AND ")
     );
-    let patterns =
-        question.terms.iter().map(|term| format!(" {}{}", term.text, if term.is_prefix { "" } else { " " }));
+    let patterns = question.terms.iter().flat_map(|term| {
+        let end = if term.is_prefix { "" } else { " " };
+        term.either().into_iter().take(choices).map(move |text| format!(" {text}{end}"))
+    });
     let Hit { at, conversation, seq } = question.before;
     let sender = question.sender.map(|sender| sender.0);
     let numbers = [i64::from(sender.is_none()), sender.unwrap_or(0), at, conversation.0, seq.0];
-    let values = patterns.cycle().take(terms).map(Value::from).chain(numbers.map(Value::from)).collect();
+    let values =
+        patterns.cycle().take(terms * choices).map(Value::from).chain(numbers.map(Value::from)).collect();
     hits_of(conn, Sql::for_any(select, stretch, stretches).with_values(values)).await
 }
 

@@ -64,7 +64,11 @@ impl TableCopier {
     /// Whether the target has no running server, and no data except what a server writes when it starts.
     pub async fn is_target_unused(&mut self) -> Result<bool> {
         let running = format!("replicas WHERE expires_at > {}", Dialect::MySql.now());
-        let tables = self.tables.iter().map(|table| &table.name).filter(|name| *name != "server_state");
+        let tables = self
+            .tables
+            .iter()
+            .map(|table| &table.name)
+            .filter(|name| !matches!(name.as_str(), "server_state" | "provider_keys"));
         for rows in tables.chain([&running]) {
             let any = AssertSqlSafe(format!("SELECT 1 FROM {rows} LIMIT 1"));
             if sqlx::query(any).fetch_optional(&mut self.target).await?.is_some() {

@@ -80,8 +80,44 @@ async fn a_refresh_token_that_is_used_twice_ends_its_login_and_no_other() {
     present(&server, "refresh", &third).await.refused(401, "unauthenticated");
 
     let racers = join_all((0..4).map(|_| present(&server, "refresh", &laptop))).await;
-    assert_eq!(racers.iter().filter(|answer| answer.status == 200).count(), 1);
+    assert!(racers.iter().all(|answer| answer.ok()["refresh_token"] == racers[0].json["refresh_token"]));
     present(&server, "refresh", &json!({"refresh_token": "nonsense"})).await.refused(401, "unauthenticated");
+}
+
+#[tokio::test]
+async fn a_refresh_whose_answer_was_lost_can_be_repeated_after_a_crash_but_only_for_a_while() {
+    let mut server = Server::with(&[ON, ("ACCOUNTS__REFRESH_GRACE_SECONDS", "600")]).await;
+    let login = ask(&server, "register", "ann", PASSWORD).await.ok();
+    let lost = present(&server, "refresh", &login).await.ok();
+    server.crash_and_restart().await;
+    let repeated = present(&server, "refresh", &login).await.ok();
+    assert_eq!(repeated["refresh_token"], lost["refresh_token"]);
+    server.client(repeated["token"].as_str().unwrap()).get("/v1/me").await.ok();
+
+    server.store.execute("UPDATE logins SET expires_at = expires_at - 600000").await;
+    present(&server, "refresh", &login).await.refused(401, "token_revoked");
+    present(&server, "refresh", &repeated).await.refused(401, "unauthenticated");
+}
+
+#[tokio::test]
+async fn one_address_cannot_lock_a_user_out_and_many_cannot_guess_without_limit() {
+    let limits = [("ACCOUNTS__LOGINS_PER_MINUTE", "1"), ("ACCOUNTS__USERNAME_TRIES_PER_MINUTE", "2")];
+    let server = Server::alone(&[
+        ON,
+        ("LIMITS__RATE", "true"),
+        ("TRUSTED_PROXIES", "127.0.0.1"),
+        limits[0],
+        limits[1],
+    ])
+    .await;
+    ask(&server, "register", "ann", PASSWORD).await.ok();
+    for (host, password, status) in
+        [(1, "wrong", 401), (1, "wrong", 429), (1, "wrong", 429), (2, PASSWORD, 200), (3, "wrong", 429)]
+    {
+        let request = server.client("").request(reqwest::Method::POST, "/v1/auth/login");
+        let request = request.header("x-forwarded-for", format!("192.0.2.{host}"));
+        Answer::of(request.json(&json!({"username": "ann", "password": password}))).await.expect(status);
+    }
 }
 
 #[tokio::test]

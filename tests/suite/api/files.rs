@@ -59,6 +59,11 @@ async fn keeps_the_contract(server: &Server, stored: impl AsyncFn() -> usize) {
         assert_eq!((answer.status, &*answer.text), (206, text));
         assert_eq!(answer.headers["content-range"], format!("bytes {span}/10"));
     }
+    let etag = bo.download(&files[0]).await.headers["etag"].to_str().unwrap().to_owned();
+    for (known, status) in [(&*etag, 304), (&format!("\"a\", W/{etag}"), 304), ("*", 304), ("\"a\"", 200)] {
+        let answer = Answer::of(bo.fetch(&files[0]).header("if-none-match", known)).await;
+        assert_eq!((answer.status, answer.headers["etag"].to_str().unwrap()), (status, &*etag), "{known}");
+    }
     for ignored in ["bytes=4-2", "bytes=0-1,3-4", "lines=1-2", "bytes=-"] {
         assert_eq!(part(&bo, &files[0], ignored).await.status, 200, "{ignored}");
     }
@@ -109,7 +114,12 @@ async fn s3_keeps_the_contract_and_its_outage_stops_only_files() {
         .with_endpoint(&endpoint)
         .with_allow_http(true);
     let bucket = bucket.with_access_key_id(user).with_secret_access_key(password).build().unwrap();
-    keeps_the_contract(&server, async || bucket.list(None).map(Result::unwrap).count().await - 1).await;
+    keeps_the_contract(&server, async || {
+        let names: Vec<_> =
+            bucket.list(None).map(|object| object.unwrap().location.to_string()).collect().await;
+        names.iter().filter(|name| !name.contains('.')).count()
+    })
+    .await;
     assert!(server.store.uploads().is_empty());
 
     let (ann, bo, chat) = server.chatting().await;
@@ -124,6 +134,7 @@ async fn s3_keeps_the_contract_and_its_outage_stops_only_files() {
     server.set("S3__SECRET_KEY", "planted-and-wrong");
     server.crash_and_restart().await;
     bo.download(&file).await.refused(503, "unavailable");
+    server.await_dependency("files", "down").await;
     assert!(server.log().contains("403") && !server.log().contains("planted"));
     #[cfg(target_os = "linux")]
     assert_flat_memory(&settings).await;
@@ -223,6 +234,12 @@ async fn neither_a_name_nor_a_page_can_run_or_break_a_header() {
         ("image/png, text/html", "application/octet-stream", "attachment"),
         ("IMAGE/PNG; x=\",text/html", "image/png", "inline"),
         ("application/pdf", "application/pdf", "attachment"),
+        ("audio/x-m4a", "audio/x-m4a", "inline"),
+        ("audio/webm;codecs=opus", "audio/webm", "inline"),
+        ("video/3gpp", "video/3gpp", "inline"),
+        ("audio/x-mpegurl", "application/octet-stream", "attachment"),
+        ("video/x+xml", "application/octet-stream", "attachment"),
+        ("video/mp4, text/html", "application/octet-stream", "attachment"),
     ] {
         let file = ann.upload(&chat, name, content_type, "<script>alert(1)</script>").await.expect(201);
         assert_has(&file, json!({"name": name, "content_type": content_type}));

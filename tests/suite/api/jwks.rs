@@ -8,7 +8,7 @@ use std::sync::{
 use aws_lc_rs::{
     rand::SystemRandom,
     rsa,
-    signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RSA_PKCS1_SHA256},
+    signature::{self, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, KeyPair, RsaEncoding},
 };
 use axum::Router;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -29,23 +29,26 @@ fn encode(bytes: impl AsRef<[u8]>) -> String {
 }
 
 impl Key {
-    fn rsa(id: &str) -> Self {
+    fn rsa(algorithm: &str, padding: &'static dyn RsaEncoding) -> Self {
         let pair = rsa::KeyPair::generate(rsa::KeySize::Rsa2048).unwrap();
         // In DER, the modulus of a key of this size comes after nine bytes.
-        let public = json!({"kid": id, "alg": "RS256", "kty": "RSA", "n": encode(&pair.public_key().as_ref()[9..265]), "e": "AQAB"});
+        let public = json!({"kid": algorithm, "alg": algorithm, "kty": "RSA", "n": encode(&pair.public_key().as_ref()[9..265]), "e": "AQAB"});
         let sign = move |text: &[u8]| {
             let mut signature = vec![0; 256];
-            pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), text, &mut signature).unwrap();
+            pair.sign(padding, &SystemRandom::new(), text, &mut signature).unwrap();
             signature
         };
         Self { public, sign: Box::new(sign) }
     }
 
     fn ec(id: &str) -> Self {
-        let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
-        let (x, y) = pair.public_key().as_ref()[1..].split_at(32);
-        let public =
-            json!({"kid": id, "alg": "ES256", "kty": "EC", "crv": "P-256", "x": encode(x), "y": encode(y)});
+        Self::on_curve(id, 256, &signature::ECDSA_P256_SHA256_FIXED_SIGNING)
+    }
+
+    fn on_curve(id: &str, bits: usize, algorithm: &'static EcdsaSigningAlgorithm) -> Self {
+        let pair = EcdsaKeyPair::generate(algorithm).unwrap();
+        let (x, y) = pair.public_key().as_ref()[1..].split_at(bits / 8);
+        let public = json!({"kid": id, "alg": format!("ES{bits}"), "kty": "EC", "crv": format!("P-{bits}"), "x": encode(x), "y": encode(y)});
         Self {
             public,
             sign: Box::new(move |text| pair.sign(&SystemRandom::new(), text).unwrap().as_ref().to_vec()),
@@ -62,7 +65,10 @@ impl Key {
     fn token(&self, changes: Value) -> String {
         let mut claims = json!({"iss": "idp", "aud": "chat", "sub": "ann", "exp": unix_time() + 600.0});
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        let header = json!({"alg": self.public["alg"], "kid": self.public["kid"]});
+        self.signed(json!({"alg": self.public["alg"], "kid": self.public["kid"]}), claims)
+    }
+
+    fn signed(&self, header: Value, claims: Value) -> String {
         let text = format!("{}.{}", encode(header.to_string()), encode(claims.to_string()));
         format!("{text}.{}", encode((self.sign)(text.as_bytes())))
     }
@@ -112,7 +118,17 @@ impl Provider {
 
 #[tokio::test]
 async fn each_algorithm_signs_in_and_only_for_this_issuer_and_audience() {
-    let keys = [Key::rsa("r"), Key::ec("e"), Key::ed("o")];
+    let keys = [
+        Key::ed("o"),
+        Key::ec("e"),
+        Key::on_curve("f", 384, &signature::ECDSA_P384_SHA384_FIXED_SIGNING),
+        Key::rsa("RS256", &signature::RSA_PKCS1_SHA256),
+        Key::rsa("RS384", &signature::RSA_PKCS1_SHA384),
+        Key::rsa("RS512", &signature::RSA_PKCS1_SHA512),
+        Key::rsa("PS256", &signature::RSA_PSS_SHA256),
+        Key::rsa("PS384", &signature::RSA_PSS_SHA384),
+        Key::rsa("PS512", &signature::RSA_PSS_SHA512),
+    ];
     let provider = Provider::with(&keys.each_ref()).await;
     let server = provider.server(&[("JWKS__USER_CLAIM", "https://app.example/uid")]).await;
     for key in &keys {
@@ -135,7 +151,7 @@ async fn each_algorithm_signs_in_and_only_for_this_issuer_and_audience() {
         key.me(&server, json!({})).await.refused(401, "unauthenticated").naming("app.example/uid");
     }
     Key::ec("e").me(&server, json!({})).await.refused(401, "unauthenticated").naming("signature");
-    let public_as_secret = sign(&json!({"sub": "ann", "exp": 1e12}), &keys[2].public["x"].to_string());
+    let public_as_secret = sign(&json!({"sub": "ann", "exp": 1e12}), &keys[0].public["x"].to_string());
     server.client(&public_as_secret).get("/v1/me").await.refused(401, "unauthenticated");
     server.user("bo").await.connect("phone").await;
 }
@@ -188,4 +204,94 @@ async fn a_withdrawn_key_stops_working_with_the_next_refresh() {
     old.me(&server, json!({})).await.ok();
     provider.publish(&[&new]);
     eventually("the old key to go", async || old.me(&server, json!({})).await.status == 401).await;
+}
+
+#[tokio::test]
+async fn the_last_good_keys_serve_a_replica_that_starts_during_an_outage_and_withdrawn_ones_do_not() {
+    let (old, new) = (Key::ed("old"), Key::ed("new"));
+    let provider = Provider::with(&[&old]).await;
+    let mut server = provider.server(&[("JWKS__REFETCH_SECONDS", "0.01")]).await;
+    old.me(&server, json!({})).await.ok();
+    provider.publish(&[&new]);
+    eventually("the new key", async || new.me(&server, json!({})).await.status == 200).await;
+    provider.backend.network.cut();
+    server.crash_and_restart().await;
+    new.me(&server, json!({})).await.ok();
+    old.me(&server, json!({})).await.refused(503, "unavailable");
+    server.await_dependency("jwks", "down").await;
+    provider.backend.network.restore();
+    server.await_dependency("jwks", "up").await;
+}
+
+/// The shapes follow each provider's documented claims, and the settings are those of `docs/sign-in.md`.
+#[tokio::test]
+async fn tokens_shaped_like_each_providers_sign_in() {
+    let mut key = Key::rsa("RS256", &signature::RSA_PKCS1_SHA256);
+    // Entra's keys name no algorithm, and have further fields.
+    key.public["alg"] = Value::Null;
+    key.public["x5c"] = json!(["AAAA"]);
+    let provider = Provider::with(&[&key]).await;
+    let uuid = "7b1e5c52-0c0a-4d5b-9d53-3f1f6f6e2a10";
+    let other = "https://other.example";
+    for (audience, user_claim, header, claims) in [
+        (
+            "https://chat.example",
+            "sub",
+            json!({"typ": "at+jwt"}),
+            json!({"iss": "https://t.auth0.example/", "sub": "google-oauth2|1042", "aud": ["https://chat.example", "https://t.auth0.example/userinfo"], "azp": "spa", "permissions": []}),
+        ),
+        (
+            "web,ios,android",
+            "sub",
+            json!({}),
+            json!({"iss": "https://cognito.example/pool", "sub": uuid, "client_id": "ios", "token_use": "access", "cognito:groups": ["a"]}),
+        ),
+        (
+            "https://app.example",
+            "sub",
+            json!({"typ": "JWT", "cat": "cl_1", "oiat": 1}),
+            json!({"iss": "https://clerk.app.example", "sub": "user_2ab", "azp": "https://app.example", "nbf": unix_time() - 10.0, "fva": [0, -1]}),
+        ),
+        (
+            "my-project",
+            "sub",
+            json!({"typ": "JWT"}),
+            json!({"iss": "https://securetoken.example/my-project", "sub": "Xk2fA", "aud": "my-project", "auth_time": 1, "firebase": {"identities": {}}}),
+        ),
+        (
+            "authenticated",
+            "sub",
+            json!({"typ": "JWT"}),
+            json!({"iss": "https://p.supabase.example/auth/v1", "sub": uuid, "aud": "authenticated", "role": "authenticated", "user_metadata": {}}),
+        ),
+        (
+            "chat",
+            "sub",
+            json!({"typ": "JWT"}),
+            json!({"iss": "https://id.example/realms/r", "sub": uuid, "aud": "account", "azp": "chat", "typ": "Bearer", "realm_access": {"roles": []}}),
+        ),
+        (
+            "api-client-id",
+            "oid",
+            json!({"typ": "JWT", "x5t": "abc"}),
+            json!({"iss": "https://login.example/tenant/v2.0", "sub": "pairwise", "oid": uuid, "aud": "api-client-id", "azp": "spa", "ver": "2.0"}),
+        ),
+    ] {
+        let issuer = claims["iss"].as_str().unwrap();
+        let settings =
+            [("JWKS__ISSUER", issuer), ("JWKS__AUDIENCE", audience), ("JWKS__USER_CLAIM", user_claim)];
+        let server = provider.server(&settings).await;
+        let me = async |changes: Value| {
+            let (mut header, mut claims) = (header.clone(), claims.clone());
+            (header["alg"], header["kid"]) = (json!("RS256"), json!("RS256"));
+            (claims["iat"], claims["exp"]) = (json!(unix_time() as u64), json!(unix_time() as u64 + 600));
+            claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+            server.client(&key.signed(header, claims)).get("/v1/me").await
+        };
+        assert_eq!(me(json!({})).await.ok()["id"], claims[user_claim], "{issuer}");
+        // A token for another API is refused whichever client asked for it, and so is another client's.
+        for changes in [json!({"aud": other}), json!({"aud": "account", "azp": other, "client_id": other})] {
+            me(changes).await.refused(401, "unauthenticated").naming("aud");
+        }
+    }
 }

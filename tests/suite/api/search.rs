@@ -37,6 +37,8 @@ async fn check_words(server: &Server) {
         "I will be in a java data meeting",
         r#"100% "quoted" foo-bar AND baz* NOT (x) o'clock"#,
         "Привет, мир 👍",
+        "وصل أحمد ⭐ Kranken\u{AD}kasse 192.0.2.1",
+        "192.0.2.77 #️⃣ 1 🇩🇪",
     ];
     for text in texts {
         ann.say(&chat, text).await;
@@ -45,7 +47,7 @@ async fn check_words(server: &Server) {
     for text in texts {
         await_indexed(&ann, text).await;
     }
-    let cases: [(&str, &[usize]); 30] = [
+    let cases: [(&str, &[usize]); 37] = [
         ("creme brulee", &[0]),
         ("CAFÉ", &[0]),
         ("caf cr", &[0]),
@@ -76,6 +78,13 @@ async fn check_words(server: &Server) {
         ("j_va", &[]),
         ("ПРИВ", &[6]),
         ("👍", &[6]),
+        ("احمد", &[7]),
+        ("⭐\u{FE0F}", &[7]),
+        ("Krankenkasse", &[7]),
+        ("192.0.2.1", &[8, 7]),
+        ("\"192.0.2.1\"", &[7]),
+        ("#️⃣ 🇩🇪", &[8]),
+        ("🇪🇩", &[]),
     ];
     for (query, expected) in cases {
         assert_eq!(
@@ -226,8 +235,8 @@ async fn with_search_off_there_are_no_jobs_and_a_reindex_catches_up_later_even_t
 /// Calls OpenSearch itself, about the server's index.
 async fn on_index(server: &Server, method: Method, path: &str, body: Option<Value>) -> Value {
     let address = service_url("OPENSEARCH_URL").trim_start_matches("http://").parse().unwrap();
-    let index =
-        format!("/tidings-{}-1{path}", server.status().await["epoch"].as_str().unwrap().to_lowercase());
+    let epoch = "SELECT CAST(value AS CHAR) FROM server_state WHERE name = 'epoch'";
+    let index = format!("/tidings-{}-1{path}", server.store.tuples::<String>(epoch).await[0].to_lowercase());
     let request = server.client("").at(address).request(method, &index);
     Answer::of(if let Some(body) = body { request.json(&body) } else { request }).await.ok()
 }
@@ -279,8 +288,9 @@ async fn with_opensearch_down_chat_is_untouched_search_is_unavailable_and_the_in
 #[tokio::test]
 #[ignore = "needs OpenSearch"]
 async fn an_entry_that_opensearch_refuses_dies_alone_and_a_closed_index_kills_none() {
-    let server =
-        Server::with(&[ON, ("OPENSEARCH_URL", &service_url("OPENSEARCH_URL")), ("OUTBOX__TRIES", "2")]).await;
+    let mut server =
+        Server::alone(&[ON, ("OPENSEARCH_URL", &service_url("OPENSEARCH_URL")), ("OUTBOX__TRIES", "2")])
+            .await;
     let ann = server.user("ann").await;
     let system = server.system();
     let chat = ann.group(&[]).await;
@@ -290,6 +300,8 @@ async fn an_entry_that_opensearch_refuses_dies_alone_and_a_closed_index_kills_no
     let mut mappings =
         on_index(&server, Method::GET, "", None).await.as_object().unwrap().values().next().unwrap().clone();
     mappings["mappings"]["properties"]["seq"]["type"] = json!("byte");
+    // A running server would make the index again as soon as it is gone.
+    server.stop().await;
     on_index(&server, Method::DELETE, "", None).await;
     on_index(
         &server,
@@ -298,6 +310,7 @@ async fn an_entry_that_opensearch_refuses_dies_alone_and_a_closed_index_kills_no
         Some(json!({"mappings": mappings["mappings"], "aliases": mappings["aliases"]})),
     )
     .await;
+    server.launch().await;
 
     on_index(&server, Method::POST, "/_close", None).await;
     let mut socket = ann.connect("phone").await;
@@ -348,4 +361,51 @@ async fn the_audit_finds_what_opensearch_lacks_or_has_stale_and_says_when_it_is_
     assert_eq!(pluck(&server.audit().await, "/kind"), json!(["not_indexed", "not_indexed"]));
     server.run("reindex").await.unwrap();
     assert_eq!(json!(server.audit().await), json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSearch"]
+async fn an_index_that_takes_no_writes_is_down_with_its_reason() {
+    let server = Server::alone(&[ON, ("OPENSEARCH_URL", &service_url("OPENSEARCH_URL"))]).await;
+    server.await_dependency("opensearch", "up").await;
+    let block = async |on: bool| {
+        on_index(&server, Method::PUT, "/_settings", Some(json!({"index.blocks.write": on}))).await
+    };
+    block(true).await;
+    let told = server.status().await["dependencies"]["opensearch"].to_string();
+    assert!(told.contains("down") && told.contains("cluster_block_exception"), "{told}");
+    block(false).await;
+    server.await_dependency("opensearch", "up").await;
+}
+
+#[tokio::test]
+#[ignore = "needs OpenSearch"]
+async fn the_index_is_made_across_three_zones_and_any_other_refusal_is_unavailable() {
+    // A server of its own, since these settings bind every index of a cluster.
+    let opensearch = Service::start("opensearch", |_| vec!["-Enode.attr.zone=a".to_owned()]).await;
+    let address: std::net::SocketAddr = ([127, 0, 0, 1], opensearch.port).into();
+    let url = format!("http://{address}");
+    let mut server = Server::on(Store::sqlite(), &[ON]).await;
+    let cluster = server.client("").at(address);
+    let set =
+        async |settings: Value| cluster.put("/_cluster/settings", json!({"persistent": settings})).await.ok();
+    set(json!({
+        "cluster.routing.allocation.awareness.attributes": "zone",
+        "cluster.routing.allocation.awareness.force.zone.values": "a,b,c",
+        "cluster.routing.allocation.awareness.balance": true,
+        "cluster.blocks.create_index": true,
+    }))
+    .await;
+    server.set("OPENSEARCH_URL", &url);
+    server.crash_and_restart().await;
+    let ann = server.user("ann").await;
+    ann.group(&[]).await;
+    ann.get(&route("pear")).await.refused(503, "unavailable");
+    let told = server.status().await["dependencies"]["opensearch"].to_string();
+    assert!(told.contains("down") && told.contains("create-index blocked"), "{told}");
+
+    set(json!({"cluster.blocks.create_index": null})).await;
+    server.await_dependency("opensearch", "up").await;
+    let settings = cluster.get("/tidings-*/_settings?flat_settings=true").await.text;
+    assert!(settings.contains(r#""index.auto_expand_replicas":"0-2""#), "{settings}");
 }

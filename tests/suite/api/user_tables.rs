@@ -13,7 +13,7 @@ enum Export {
 use Export::*;
 
 /// Each table with a user's data, and the rows that erasure must remove or blank. `?` stands for the user's key.
-const USER_TABLES: [(&str, &str, Export); 17] = [
+const USER_TABLES: [(&str, &str, Export); 18] = [
     ("accounts", "user_key = ?", As("account")),
     ("blocks", "user_key = ?", As("block")),
     ("cleared_histories", "user_key = ?", Omitted("a position, which holds no content")),
@@ -26,6 +26,7 @@ const USER_TABLES: [(&str, &str, Export); 17] = [
     ("kept_silences", "user_key = ?", As("silence")),
     ("logins", "user_key = ?", Omitted("hashes of refresh tokens")),
     ("members", "user_key = ?", As("membership")),
+    ("name_terms", "user_key = ?", Omitted("derived from the name")),
     ("private_events", "user_key = ?", Omitted("changes whose result is in `membership`")),
     ("reactions", "user_key = ?", As("reaction")),
     ("search_documents", "sender_key = ? AND terms <> ''", Omitted("derived from messages")),
@@ -34,7 +35,7 @@ const USER_TABLES: [(&str, &str, Export); 17] = [
 ];
 
 /// These hold numbers and references at most, or what other users wrote.
-const OTHER_TABLES: [&str; 14] = [
+const OTHER_TABLES: [&str; 15] = [
     "commit_counters",
     "conversation_heads",
     "dissolutions",
@@ -43,6 +44,7 @@ const OTHER_TABLES: [&str; 14] = [
     "mentions",
     "outbox",
     "pins",
+    "provider_keys",
     "replicas",
     "sender_blocks",
     "server_state",

@@ -390,3 +390,68 @@ async fn a_plain_consumer_reads_the_feed_by_type_and_an_outage_of_the_broker_los
     channel.close().await.unwrap();
     connection.close().await.unwrap();
 }
+
+#[tokio::test]
+async fn an_endpoint_that_asks_for_a_pause_gets_one_for_new_events_too_and_a_504_splits_nothing() {
+    let hooks = Hooks::start().await;
+    let server = Server::alone(&[("WEBHOOKS", &json!([hooks.setting("app", CREATED)]).to_string())]).await;
+    let (ann, _, chat) = server.chatting().await;
+    for text in ["a", "b"] {
+        ann.say(&chat, text).await;
+    }
+    server.await_drained().await;
+    let before = hooks.requests().len();
+    hooks.answer(|_| 504);
+    replay_as_one(&server, &chat).await;
+    eventually("the 504", async || hooks.requests().len() > before).await;
+    hooks.set_retry_after("120");
+    hooks.answer(|_| 429);
+    let waiting = format!(
+        "SELECT COUNT(*) FROM outbox WHERE due_at > {} AND state = 1",
+        (unix_time() as u64 + 110) * 1000
+    );
+    eventually("the pause", async || server.store.number(&waiting).await == 1).await;
+    let asked = hooks.requests();
+    assert_eq!(asked.last().unwrap().items.len(), 2);
+
+    ann.say(&chat, "c").await;
+    eventually("the new job to be put back", async || {
+        let pending = jobs(&server, "state=pending&destination=webhook:app").await;
+        pluck(&pending, "/last_error") == json!(vec!["it answered 429 Too Many Requests"; 2])
+    })
+    .await;
+    assert_eq!(hooks.requests().len(), asked.len());
+}
+
+#[tokio::test]
+async fn during_a_rotation_the_endpoint_may_know_either_secret() {
+    let (knows_old, knows_new) = (Hooks::start().await, Hooks::start().await);
+    let other = json!("whsec_YW5vdGhlci1zZWNyZXQtb2YtdGhlLXRlc3Qtc3VpdGU=");
+    let (mut old, mut new) = (knows_old.setting("old", CREATED), knows_new.setting("new", CREATED));
+    old["previous_secret"] = std::mem::replace(&mut old["secret"], other.clone());
+    new["previous_secret"] = other;
+    let server = serve(json!([old, new]), &[]).await;
+    let (ann, _, chat) = server.chatting().await;
+    ann.say(&chat, "signed twice").await;
+    assert_eq!(knows_old.await_taken(1).await, knows_new.await_taken(1).await);
+}
+
+#[tokio::test]
+async fn a_retry_that_was_scheduled_by_a_fast_clock_is_made_once_the_clock_is_right() {
+    let hooks = Hooks::start().await;
+    hooks.answer(|_| 503);
+    let mut server = serve(json!([hooks.setting("app", CREATED)]), &[]).await;
+    let (ann, _, chat) = server.chatting().await;
+    ann.say(&chat, "late").await;
+    server.kill().await;
+    let fast =
+        "UPDATE outbox SET due_at = due_at + 3600000, created_at = created_at + 3600000, lease_owner = NULL";
+    server.store.execute(fast).await;
+    server.launch().await;
+    eventually("the job to age", async || {
+        server.status().await["outbox"]["webhook:app"]["oldest_seconds"].as_f64() > Some(0.0)
+    })
+    .await;
+    hooks.answer(|_| 204);
+    assert_eq!(hooks.await_taken(1).await[0]["seq"], 2);
+}

@@ -238,7 +238,7 @@ async fn the_broker_is_reached_over_tls_in_a_vhost_and_a_refusal_is_explained_wi
     .await;
     let on = async |password: &str, trusted: &Certificate| {
         let url = format!("amqps://ann:{password}@127.0.0.1:{}/a%2Fb", broker.port - 1);
-        Server::on(Store::sqlite(), &[("AMQP_URL", &url), ("SSL_CERT_FILE", &trusted.file)]).await
+        Server::on(Store::sqlite(), &[("AMQP_URL", &url), ("CA_FILE", &trusted.file)]).await
     };
     let server = on("p%40ss31337", &certificate).await;
     server.user("ann").await.group(&[]).await;

@@ -207,7 +207,10 @@ async fn redis_is_reached_over_tls_with_a_password_and_a_refusal_is_explained_wi
     .await;
     let url = |password| format!("rediss://:{password}@127.0.0.1:{}", redis.port - 1);
     let good = url("p%40ss31337");
-    Pair::with(&[("REDIS_URL", &good), ("SSL_CERT_FILE", &certificate.file)]).await.assert_live().await;
+    Pair::with(&[("REDIS_URL", &good), ("CA_FILE", &certificate.file), ("SSL_CERT_FILE", &other.file)])
+        .await
+        .assert_live()
+        .await;
 
     for (url, trusted, cause) in
         [(&good, &other, "InvalidCertificate"), (&url("x31337"), &certificate, "WRONGPASS")]

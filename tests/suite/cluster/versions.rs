@@ -32,13 +32,13 @@ async fn a_feature_answers_503_until_the_last_replica_that_lacks_it_has_gone() {
         .await
         .refused(503, "unavailable")
         .naming("conversation.created cannot be used while a replica of an older");
-    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 3}]});
+    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 4}]});
     assert_has(&server.status().await, levels);
     assert_eq!(store.number("SELECT COUNT(*) FROM conversations").await, 0);
 
     store.execute("UPDATE replicas SET expires_at = 1 WHERE replica_id = 'old'").await;
     eventually("the feature", async || create().await.status == 201).await;
-    assert_eq!(server.status().await["feature_level"], 3);
+    assert_eq!(server.status().await["feature_level"], 4);
 }
 
 #[tokio::test]
@@ -121,7 +121,7 @@ async fn a_rollback_on_mysql_that_is_killed_half_way_can_be_finished_or_turned_r
     server.stop().await;
     let store = server.store.clone();
     let latest = schema(&server.store).await;
-    for (kills, then) in [(1, "3"), (5, "3"), (9, "3"), (1, "1")] {
+    for (kills, then) in [(4, "4"), (9, "4"), (14, "4"), (20, "4"), (6, "1")] {
         for _ in 0..kills {
             let _abort = server.arm("migrate.after_undoing_a_statement", Fault::Abort);
             finish(server.command().args(["migrate", "--to", "1"])).await.unwrap_err();

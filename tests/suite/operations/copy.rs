@@ -22,6 +22,12 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
     assert!(copy(&server, &target).await.unwrap_err().contains("another tidings process"));
     server.kill().await;
     drop(held);
+    // The scene leaves these tables empty, so each gets a row that belongs to nothing.
+    let planted =
+        [("dissolutions", "9999"), ("kept_silences", "9999, 9999, 1"), ("provider_keys", "x'00', x'7B7D'")];
+    for (table, row) in planted {
+        server.store.execute(&format!("INSERT INTO {table} VALUES ({row})")).await;
+    }
     for (name, value) in Service::s3_settings(&format!("http://127.0.0.1:{}", s3.port)) {
         server.set(name, value);
     }
@@ -41,10 +47,13 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
             "the scene should have rows in {table}"
         );
     }
+    for (table, _) in planted {
+        target.execute(&format!("DELETE FROM {table}")).await;
+    }
     assert!(finish(&mut server.command()).await.unwrap_err().contains("has moved to"));
 
     std::fs::remove_dir_all(server.store.data_dir()).unwrap();
-    server.set("DATABASE_URL", &target.database_url().unwrap());
+    server.store = target;
     server.set("WEBHOOKS", &Scene::webhooks(&after));
     server.launch().await;
     scene.assert_whole(&server, &after).await;

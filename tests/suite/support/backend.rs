@@ -46,6 +46,7 @@ pub struct Hooks {
 
 struct Seen {
     answer: fn(&str) -> u16,
+    retry_after: &'static str,
     requests: Vec<Request>,
 }
 
@@ -59,7 +60,7 @@ pub struct Request {
 
 impl Hooks {
     pub async fn start() -> Self {
-        let state = Arc::new(Mutex::new(Seen { answer: |_| 204, requests: Vec::new() }));
+        let state = Arc::new(Mutex::new(Seen { answer: |_| 204, retry_after: "", requests: Vec::new() }));
         let seen = state.clone();
         let receive = async move |headers: HeaderMap, body: String| {
             Webhook::new(SECRET).unwrap().verify(body.as_bytes(), &headers).unwrap();
@@ -69,7 +70,11 @@ impl Hooks {
             let mut seen = seen.lock();
             let status = (seen.answer)(&body);
             seen.requests.push(Request { id, items, bytes: body.len(), status });
-            (StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")]).into_response()
+            (
+                StatusCode::from_u16(status).unwrap(),
+                [("location", "/elsewhere"), ("retry-after", seen.retry_after)],
+            )
+                .into_response()
         };
         let router = Router::new().route("/hook", axum::routing::post(receive)).fallback(StatusCode::OK);
         Self { backend: Backend::serving(router).await, state }
@@ -83,6 +88,10 @@ impl Hooks {
     /// Sets the function that picks the response status from a request's body.
     pub fn answer(&self, answer: fn(&str) -> u16) {
         self.state.lock().answer = answer;
+    }
+
+    pub fn set_retry_after(&self, value: &'static str) {
+        self.state.lock().retry_after = value;
     }
 
     pub fn requests(&self) -> Vec<Request> {

@@ -26,6 +26,13 @@ impl Server {
         assert!(self.system().get("/admin/v1/outbox?state=dead").await.items().is_empty());
     }
 
+    /// Waits until the messages and names from before an upgrade have been indexed again.
+    pub async fn await_upgraded(&self) {
+        let marks =
+            "SELECT COUNT(*) FROM server_state WHERE name IN ('stale_terms', 'stale_names', 'reindex')";
+        eventually("the work after an upgrade", async || self.store.number(marks).await == 0).await;
+    }
+
     pub async fn status(&self) -> Value {
         self.system().get("/admin/v1/status").await.ok()
     }

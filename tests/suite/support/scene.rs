@@ -117,6 +117,10 @@ impl Scene {
         let login = anyone.post("/v1/auth/login", json!({"username": "cy", "password": PASSWORD})).await;
         assert_eq!(login.ok()["user"], self.login["user"]);
         server.await_drained().await;
+        server.await_upgraded().await;
+        assert_eq!(pluck(&server.system().get("/v1/users?q=ann+anoth").await.items(), "/id"), json!(["Ann"]));
+        let lookalike = json!({"username": "\u{441}\u{443}", "password": PASSWORD});
+        anyone.post("/v1/auth/register", lookalike).await.refused(409, "conflict");
         assert_eq!(server.audit().await, [json!(null); 0]);
     }
 

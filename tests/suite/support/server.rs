@@ -165,7 +165,8 @@ impl Server {
         command.env("FAULT_POINTS_DIR", &self.fault_points);
         for (name, value) in &self.settings {
             let is_standard = matches!(&**name, "SSL_CERT_FILE" | "LD_PRELOAD" | "FLUSH_RECORD")
-                || name.starts_with("OTEL_");
+                || name.starts_with("OTEL_")
+                || name.starts_with("AWS_");
             let name = if is_standard { name.clone() } else { format!("TIDINGS_{name}") };
             if value.is_empty() {
                 command.env_remove(name)

@@ -127,6 +127,7 @@ impl Service {
                 "Server startup complete",
                 "mysqld: ready for connections",
                 "Server is ready to receive web requests",
+                "indices into cluster_state",
             ]
             .iter()
             .any(|line| log.contains(line))

@@ -37,6 +37,9 @@ use crate::{
 pub struct UploadQuery {
     /// What the file is called when it is saved. If absent, its name in the form, or else `file`.
     name: Option<String>,
+    /// Keep a picture's bytes as they are, with the location in its metadata.
+    #[serde(default)]
+    original: bool,
 }
 
 #[derive(ToSchema)]
@@ -69,6 +72,7 @@ pub async fn upload_file(
         name: query.name.or(name).unwrap_or_else(|| "file".to_owned()),
         content_type: content_type.unwrap_or("application/octet-stream").to_owned(),
         size,
+        original: query.original,
     };
     let mut body =
         body.into_data_stream().map_err(|_| Error::invalid("the body was cut short")).fuse().boxed();
@@ -127,6 +131,7 @@ pub struct UrlSignature {
     responses(
         (status = 200, description = "The file", content_type = "*/*", body = String),
         (status = 206, description = "The range", content_type = "*/*", body = String),
+        (status = 304, description = "`If-None-Match` has the file's ETag"),
     )
 )]
 pub async fn download_file(
@@ -144,6 +149,9 @@ pub async fn download_file(
     let counted = capacity.begin_download(address, id.clone())?;
     // Only the database read holds a permit, so that a slow file store does not block other reads.
     let file = rates.reads.with_permit(address.key(), downloads.find(id)).await?;
+    if download::is_cached(&request.headers, &file) {
+        return Ok((StatusCode::NOT_MODIFIED, download::headers(&file)).into_response());
+    }
     let (size, range) = match download::wanted(&request.headers, &file) {
         RequestedRange::Whole => (file.size as u64, None),
         RequestedRange::Part(range) => (range.end - range.start, Some(range)),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use amqprs::{connection::OpenConnectionArguments, tls::TlsAdaptor};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use url::Url;
+
+use crate::trust;
 
 /// The heartbeat is short so that the broker soon stops giving jobs to a frozen replica.
 const HEARTBEAT_SECONDS: u16 = 3;
@@ -36,13 +37,7 @@ pub fn parse(text: &str) -> Result<OpenConnectionArguments> {
         };
     }
     if secure {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        ensure!(!roots.is_empty(), "this machine has no CA certificates; install some, or set SSL_CERT_FILE");
-        let tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let tls = trust::client_config()?;
         address.tls_adaptor(TlsAdaptor::new(Arc::new(tls).into(), host.trim_matches(['[', ']']).to_owned()));
     }
     Ok(address)

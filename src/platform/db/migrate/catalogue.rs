@@ -65,6 +65,12 @@ const MIGRATIONS: &[Migration] = &[
             "SELECT 1 FROM dissolutions LIMIT 1",
         )],
     },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0004_text.sql"),
+        down: scripts!("0004_text.down.sql"),
+        obstacles: &[],
+    },
 ];
 
 /// A version of the schema that this build knows.

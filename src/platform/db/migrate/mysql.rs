@@ -116,7 +116,10 @@ async fn undo(
         record(connection, version, index, false).await?;
         let outcome = run(connection, statement, stopped_at == Some(index)).await;
         outcome.with_context(|| format!("undoing migration {version}, statement {}", index + 1))?;
-        fault_point!("migrate.after_undoing_a_statement");
+        // Not after a repeated statement, so that a test that kills every run still gets further each time.
+        if stopped_at != Some(index) {
+            fault_point!("migrate.after_undoing_a_statement");
+        }
     }
     sqlx::query("DELETE FROM tidings_migrations WHERE version = ?").bind(version).execute(connection).await?;
     tracing::info!(version, "undid a migration");

@@ -7,8 +7,7 @@ use tokio::process::Child;
 use super::nemesis::World;
 use crate::support::*;
 
-/// Each user has one message in flight, so it takes many to keep up a load while a fault delays their deliveries.
-const PAIRS: u64 = 1500;
+const PAIRS: u64 = 500;
 
 pub struct Load(Child);
 

@@ -152,8 +152,8 @@ impl World {
         let started = Instant::now();
         let mut deck = Vec::new();
         let mut count = 0;
-        // Under load the faults are shorter and come sooner, so that a run has hundreds.
-        let [calm_max, fault_max] = if self.is_under_load { [2500, 2000] } else { [3000, 5000] };
+        // Under load the faults are shorter and the calms longer, so that most of the time goes to messages.
+        let [calm_max, fault_max] = if self.is_under_load { [9000, 2000] } else { [3000, 5000] };
         while started.elapsed() < length {
             sleep(Duration::from_millis(rng.random_range(500..calm_max))).await;
             if deck.is_empty() {

@@ -45,11 +45,11 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
                 "dependency" => among("database redis rabbitmq opensearch files jwks"),
                 "reason" => among("refused overloaded unavailable internal rejected ack_overdue unreadable"),
                 "limit" => among(
-                    "writes reads conversation_rows change_rows memory downloads addresses logins registrations",
+                    "writes reads conversation_rows change_rows memory downloads addresses logins usernames registrations",
                 ),
                 "budget" => among("connections memory"),
                 "kind" => among("read_mark amendment"),
-                "outcome" => among("committed returned unanswered"),
+                "outcome" => among("committed returned unanswered decoded undecoded"),
                 "scope" => among("shared local"),
                 "method" => among("GET POST PUT PATCH DELETE HEAD OPTIONS other"),
                 "status" => among("1xx 2xx 3xx 4xx 5xx"),
@@ -75,6 +75,16 @@ async fn the_manual_lists_each_metric_that_there_is() {
     if Profile::current() < Profile::Full {
         assert!(listed.remove("tidings_broker_ready") && listed.remove("tidings_broker_dead_letter_depth"));
     }
+    if server.store.database_url().is_some() {
+        assert!(listed.remove("tidings_disk_free_bytes"));
+    }
+    // This histogram has no sample until a window is full. `movement.rs` fills one.
+    assert!(listed.remove("tidings_deliveries_window_duration_seconds"));
+    let ann = server.user("ann").await;
+    let mut socket = ann.connect("phone").await;
+    let channel = ann.create(json!({"kind": "channel"})).await;
+    socket.event().await;
+    ann.say(&channel, "timed").await;
     let exported = async || -> BTreeSet<_> {
         let text = server.system().get("/metrics").await.text;
         text.lines()

@@ -224,10 +224,12 @@ async fn through_a_link(variable: &str) -> (Watch, Proxy) {
 /// Cuts the link, and waits for the server to say so.
 async fn cut(watch: &Watch, link: &Proxy, dependency: &str) {
     let failures = format!(r#"dependency_failures_total{{dependency="{dependency}"}}"#);
-    assert_eq!(watch.count(&failures).await, 0);
+    let before = watch.count(&failures).await;
+    // The first write to OpenSearch fails if it comes while the health check is still making the index.
+    assert!(before == 0 || dependency == "opensearch");
     link.cut();
     watch.await_gauge(&format!(r#"dependency_up{{dependency="{dependency}"}}"#), 0.0).await;
-    eventually("a failure to be counted", async || watch.count(&failures).await > 0).await;
+    eventually("a failure to be counted", async || watch.count(&failures).await > before).await;
 }
 
 #[tokio::test]
@@ -286,4 +288,28 @@ async fn with_opensearch_away_the_funnel_is_whole_and_only_search_waits() {
     watch.await_gauge(r#"outbox_pending{destination="search"}"#, 0.0).await;
     assert_eq!(watch.count("search_indexed_total").await, 1);
     watch.moved(&[]).await;
+}
+
+#[tokio::test]
+async fn an_event_behind_a_full_window_is_timed_without_the_wait_for_its_device() {
+    let mut watch =
+        Watch::on(Server::alone(&[&QUIET[..], &[("LIMITS__UNACKED_EVENTS", "1")]].concat()).await).await;
+    for text in ["sent", "held"] {
+        watch.ann.say(&watch.chat, text).await;
+    }
+    watch.server.await_drained().await;
+    let first = watch.phone.event().await;
+    let pushed =
+        async |watch: &Watch| watch.server.metrics().await["tidings_deliveries_push_duration_seconds_sum"];
+    eventually("the first to be timed", async || {
+        watch.count("deliveries_push_duration_seconds_count").await == 1
+    })
+    .await;
+    let before = pushed(&watch).await;
+    watch.phone.ack(first["user_seq"].clone()).await;
+    assert_eq!(watch.phone.text().await, "held");
+    eventually("the second", async || watch.count("deliveries_push_duration_seconds_count").await == 2).await;
+    assert_eq!(watch.count("deliveries_window_duration_seconds_count").await, 1);
+    let whole = watch.server.metrics().await["tidings_deliveries_window_duration_seconds_sum"];
+    assert!(pushed(&watch).await - before < whole);
 }

@@ -83,6 +83,12 @@ async fn prometheus_runs_every_query_on_two_replicas_and_alerts_while_redis_is_s
     };
 
     let (ann, bo) = (first.user("ann").await, second.user("bo").await);
+    let mut reader = ann.connect("reader").await;
+    let channel = ann.create(json!({"kind": "channel"})).await;
+    reader.event().await;
+    ann.say(&channel, "timed").await;
+    assert_eq!(reader.text().await, "timed");
+    drop(reader);
     eventually("every objective to have a ratio", async || {
         chat_once(&ann, &bo).await;
         query("tidings:slo_budget_left:ratio_30d <= 1").await.as_array().unwrap().len() == 5
@@ -113,7 +119,11 @@ async fn prometheus_runs_every_query_on_two_replicas_and_alerts_while_redis_is_s
         for name in words
             .filter(|word| ["tidings_", "tidings:", "process_"].iter().any(|start| word.starts_with(start)))
         {
-            assert!(names.as_array().unwrap().contains(&json!(name)), "there is no {name}");
+            let is_only_on_sqlite = name == "tidings_disk_free_bytes";
+            assert!(
+                is_only_on_sqlite || names.as_array().unwrap().contains(&json!(name)),
+                "there is no {name}"
+            );
         }
     }
 

@@ -224,8 +224,28 @@ async fn a_hung_collector_holds_nothing_up_and_a_bad_variable_is_named() {
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "user:31337@collector"),
         ("OTEL_TRACES_SAMPLER_ARG", "5%"),
     ] {
-        let error =
-            finish(server.store.command().envs(collector.settings()).env(name, value)).await.unwrap_err();
-        assert!(error.contains(name) && !error.contains("31337"), "{error}");
+        let server = Server::alone(&[&collector.settings()[..], &[(name, value)]].concat()).await;
+        assert!(server.log().contains(&format!("{name} is ignored")) && !server.log().contains("31337"));
     }
+}
+
+#[tokio::test]
+async fn each_try_of_a_webhook_is_a_span_in_its_messages_trace() {
+    let (collector, hooks) = (Collector::start().await, Hooks::start().await);
+    hooks.answer(|_| 503);
+    let webhooks = json!([hooks.setting("app", &["message.created"])]).to_string();
+    let server = Server::alone(&[&collector.settings()[..], &[("WEBHOOKS", &webhooks)]].concat()).await;
+    let ann = server.user("ann").await;
+    say_traced(&ann, &ann.group(&[]).await, &trace_id(1), "01").await;
+    eventually("a first try", async || !hooks.requests().is_empty()).await;
+    hooks.answer(|_| 204);
+    eventually("a failed try and a good one", async || {
+        let mut tries = collector.spans();
+        tries.retain(|span| {
+            span["traceId"] == trace_id(1) && span["attributes"].to_string().contains("webhook")
+        });
+        let failed = tries.iter().filter(|span| span["status"]["code"] == 2).count();
+        failed > 0 && tries.len() == failed + 1
+    })
+    .await;
 }
