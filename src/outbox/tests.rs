@@ -331,6 +331,27 @@ async fn an_event_that_keeps_killing_its_process_dies_alone() {
 }
 
 #[tokio::test]
+async fn a_job_that_only_witnessed_two_crashes_runs_whole_and_after_the_others() {
+    let (database, _folder) = testing::database().await;
+    let outbox = replica(&database);
+    let mut jobs = Vec::new();
+    for seqs in [&[1][..], &[2, 3], &[4]] {
+        jobs.extend(outbox.commit(seqs).await.0);
+    }
+    jobs[1].suspect = true;
+    let calls = Arc::new(Mutex::new(Vec::new()));
+    let seen = calls.clone();
+    let worker = outbox.worker(Scripted(move |events: &[EventRef]| {
+        seen.lock().push(Vec::from_iter(events.iter().map(seq_of)));
+        Outcome::Done
+    }));
+    worker.run_batch(jobs).await;
+    outbox.settle().await.unwrap();
+    assert_eq!(*calls.lock(), [[1, 4], [2, 3]]);
+    assert_eq!(outbox.in_state(JobFilter::Done).await.len(), 3);
+}
+
+#[tokio::test]
 async fn retention_deletes_only_old_done_jobs() {
     let (database, _folder) = testing::database().await;
     let outbox = replica(&database);

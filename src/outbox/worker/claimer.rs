@@ -99,11 +99,11 @@ impl Claimer {
             };
             match unpack_events(&events) {
                 Ok(events) => {
-                    // A job that has failed before needs a try of its own, so it counts as a large job whatever its
-                    // size.
-                    all_events +=
-                        events.len().max(if failures > 0 { EVENTS_PER_CLAIM / FIRST_CLAIM_JOBS } else { 0 });
                     let suspect = takeovers >= SUSPECT_TAKEOVERS;
+                    // A job that needs a try of its own counts as a large job whatever its size.
+                    let runs_alone = suspect || failures > 0;
+                    all_events +=
+                        events.len().max(if runs_alone { EVENTS_PER_CLAIM / FIRST_CLAIM_JOBS } else { 0 });
                     let trace = traceparent.as_deref().and_then(TraceParent::parse);
                     self.lane.keep(Job { suspect, trace, ..Job::new(lease, leased_at, events) });
                 }

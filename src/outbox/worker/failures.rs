@@ -1,8 +1,8 @@
 //! Records the failures that are a job's own fault. An outage is not one, and never makes a job dead.
 //!
-//! A crash leaves no result. So once a job has been taken over twice in a row, it is a *suspect*: its events run one at
-//! a time, and each try is counted before it starts. Jobs that were merely in flight beside the one that caused the
-//! crashes then succeed as usual.
+//! A crash leaves no result. So once a job has been taken over twice in a row, it is a *suspect*: it runs alone, and each
+//! try is counted before it starts. Jobs that were merely in flight beside the one that caused the crashes then succeed
+//! at the first try. The guilty one is split into its events, which are tried in the same way.
 
 use std::time::Duration;
 
@@ -35,10 +35,11 @@ pub struct FailureRecorder {
 }
 
 impl FailureRecorder {
-    /// Returns whether a suspect job may run now. A job with several events is split into single events instead. A
-    /// single event's try is counted as a failure in advance, in case it crashes the process.
+    /// Returns whether a suspect job may run now. Its try is counted as a failure in advance, in case it crashes the
+    /// process. A job with several events is split only after such a try, because a try costs two commits, and two
+    /// crashes under load leave thousands of innocent events.
     pub async fn admit_suspect(&self, job: &Job) -> Result<bool> {
-        if job.events.len() > 1 {
+        if job.events.len() > 1 && job.lease.failures > 0 {
             let part = |event: &EventRef| {
                 let retry_in = Some(Duration::ZERO);
                 (

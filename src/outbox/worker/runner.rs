@@ -67,7 +67,9 @@ impl Worker {
         tokio::join!(take, work_off_huge_jobs);
     }
 
-    pub(in crate::outbox) async fn run_batch(&self, jobs: Vec<Job>) {
+    pub(in crate::outbox) async fn run_batch(&self, mut jobs: Vec<Job>) {
+        // Suspects are slow. Among the others, they would keep those from joining and use up their leases.
+        jobs.sort_by_key(|job| job.suspect);
         for jobs in Vec::from_iter(jobs.chunk_by(Job::may_join)) {
             if jobs.len() == 1 || !self.work_together(jobs).await {
                 for job in jobs {
