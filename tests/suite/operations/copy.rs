@@ -28,7 +28,8 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
     for (table, row) in planted {
         server.store.execute(&format!("INSERT INTO {table} VALUES ({row})")).await;
     }
-    for (name, value) in Service::s3_settings(&format!("http://127.0.0.1:{}", s3.port)) {
+    let endpoint = format!("http://127.0.0.1:{}", s3.port);
+    for (name, value) in Service::s3_settings(&endpoint) {
         server.set(name, value);
     }
     for point in ["copy.after_events", "copy.before_verify"] {
@@ -53,9 +54,10 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
     assert!(finish(&mut server.command()).await.unwrap_err().contains("has moved to"));
 
     std::fs::remove_dir_all(server.store.data_dir()).unwrap();
-    server.store = target;
-    server.set("WEBHOOKS", &Scene::webhooks(&after));
-    server.launch().await;
+    let webhooks = Scene::webhooks(&after);
+    let server =
+        Server::on(target, &[&Scene::settings(&webhooks)[..], &Service::s3_settings(&endpoint)].concat())
+            .await;
     scene.assert_whole(&server, &after).await;
     scene.assert_resumes(&server).await;
 }

@@ -137,7 +137,7 @@ async fn prometheus_runs_every_query_on_two_replicas_and_alerts_while_redis_is_s
     assert!(firing().await.is_empty());
     redis.kill().await;
     eventually("the alert", async || !firing().await.is_empty()).await;
-    let annotations = json!({"summary": "2 replicas cannot reach redis", "runbook_url": "https://docs.example/runbook.md#dependency-down"});
+    let annotations = json!({"summary": "2 replicas cannot use redis; `tidings status` has the cause", "runbook_url": "https://docs.example/runbook.md#dependency-down"});
     assert_has(
         &json!(firing().await),
         json!([{"labels": {"stage": "push", "dependency": "redis"}, "annotations": annotations}]),
