@@ -25,7 +25,7 @@ chaos seconds="60" seed="1":
     CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos
 
 # The same on a release build, under as much load as the machine takes
-chaos-long seconds="1500" seed="2":
+chaos-long seconds="4200" seed="2":
     cargo build --locked --release && CHAOS_LOAD=$PWD/target/release/tidings CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos
 
 # Lint and render the Helm chart, and run the binary as its pods would
