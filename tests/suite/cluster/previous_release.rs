@@ -74,7 +74,7 @@ async fn the_previous_release_finds_every_message_cursor_and_unfinished_job_afte
 
         let hooks = Hooks::start().await;
         let old = previous(store, &Scene::settings(&Scene::webhooks(&hooks))).await;
-        scene.assert_whole(&old, &hooks).await;
+        scene.assert_kept(&old, &hooks).await;
         scene.assert_resumes(&old).await;
     }
 }

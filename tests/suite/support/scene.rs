@@ -97,9 +97,19 @@ impl Scene {
         (Self { epoch: phone.ready["epoch"].take(), login, seen: look(server).await }, held)
     }
 
-    /// Asserts that the data is unchanged, that the unfinished jobs finish, and that numbering continues. `hooks` must
-    /// not be the endpoint that the scene was created with.
+    /// Asserts that the scene is kept, and that its names are in the indexes that version 0.1.0 does not have.
     pub async fn assert_whole(&self, server: &Server, hooks: &Hooks) {
+        self.assert_kept(server, hooks).await;
+        server.await_upgraded().await;
+        assert_eq!(pluck(&server.system().get("/v1/users?q=ann+anoth").await.items(), "/id"), json!(["Ann"]));
+        let lookalike = json!({"username": "\u{441}\u{443}", "password": PASSWORD});
+        server.client("").post("/v1/auth/register", lookalike).await.refused(409, "conflict");
+        assert_eq!(server.audit().await, [json!(null); 0]);
+    }
+
+    /// Asserts that the data is unchanged, that the unfinished jobs finish, and that numbering continues, which holds on
+    /// every release. `hooks` must not be the endpoint that the scene was created with.
+    pub async fn assert_kept(&self, server: &Server, hooks: &Hooks) {
         assert_has(&look(server).await, self.seen.clone());
         let ann = server.user("ann").await;
         let anyone = server.client("");
@@ -117,10 +127,6 @@ impl Scene {
         let login = anyone.post("/v1/auth/login", json!({"username": "cy", "password": PASSWORD})).await;
         assert_eq!(login.ok()["user"], self.login["user"]);
         server.await_drained().await;
-        server.await_upgraded().await;
-        assert_eq!(pluck(&server.system().get("/v1/users?q=ann+anoth").await.items(), "/id"), json!(["Ann"]));
-        let lookalike = json!({"username": "\u{441}\u{443}", "password": PASSWORD});
-        anyone.post("/v1/auth/register", lookalike).await.refused(409, "conflict");
         assert_eq!(server.audit().await, [json!(null); 0]);
     }
 
