@@ -56,6 +56,30 @@
  */
 
 /**
+ * `unknown` is a kind that a later version of the server wrote.
+ * @typedef {"token.mint" | `user.${"act_as" | "export" | "erase" | "ban" | "unban" | "revoke" | "register"}`
+ *   | "password.reset" | "conversation.purge" | `outbox.${"replay" | "discard"}` | "unknown"
+ * } ActionKind
+ */
+
+/**
+ * An entry of the action log.
+ * @typedef {object} Action
+ * @property {string} at
+ * @property {string} key The name of the API key.
+ * @property {ActionKind} action
+ * @property {string} [user] Who was acted on, or acted as.
+ * @property {string} [conversation_id]
+ * @property {string} [route] The method and route of a request that was made as a user.
+ * @property {string} trace_id
+ */
+
+/**
+ * Leave out a filter that is not wanted: an empty string does not mean "any".
+ * @typedef {{key?: string | undefined, user?: string | undefined} & import("./types.js").Paging} ActionQuery
+ */
+
+/**
  * @typedef {object} Job
  * @property {string} id
  * @property {string} destination

@@ -1,11 +1,14 @@
-/** @import { Audit, DeviceReport, FoundMessage, Job, Progress, ReplaySelection, Status, Tally, Trace } from "./admin-types.js" */
+/**
+ * @import { Action, ActionQuery, Audit, DeviceReport, FoundMessage, Job, Progress, ReplaySelection, Status, Tally,
+ *   Trace } from "./admin-types.js"
+ */
 /** @import { ApiOptions, Page, Paging } from "./types.js" */
 import { Http, path } from "./http.js";
 
 /** The server works this long on one part of an audit. */
 const AUDIT_MS = 10_000;
 
-/** The operator's routes. The token is the admin key, and the URL that of `admin_listen` if it is set. */
+/** The operator's routes. The token is an API key, and the URL that of `admin_listen` if it is set. */
 export class Admin {
   /** @param {ApiOptions} options */
   constructor(options) {
@@ -16,6 +19,23 @@ export class Admin {
   /** @returns {Promise<Status>} */
   async getStatus() {
     return this.http.request("GET", "admin/v1/status");
+  }
+
+  /**
+   * What the API keys were used for, newest first.
+   * @param {ActionQuery} [query]
+   * @returns {Promise<Page<Action>>}
+   */
+  async listActions(query = {}) {
+    return this.http.request("GET", "admin/v1/actions", { query });
+  }
+
+  /**
+   * The same as `listActions`.
+   * @param {ActionQuery} [query]
+   */
+  async actions(query) {
+    return this.listActions(query);
   }
 
   /**
