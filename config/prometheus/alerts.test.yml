@@ -330,6 +330,76 @@ tests:
             value: 1
       - { expr: 'ALERTS{alertname="TidingsDatabaseDown", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
 
+  - name: TidingsBeforeWriteFailing, with no failed send, as when on_failure is allow
+    interval: 1m
+    input_series:
+      - { series: 'tidings_before_write_checks_total{outcome="allowed"}', values: 0+60x9 540x9 600+60x69 }
+      - { series: 'tidings_before_write_checks_total{outcome="refused"}', values: 0+30x89 }
+      - { series: 'tidings_before_write_checks_total{outcome="failed"}', values: 0x9 60+60x9 600x69 }
+      - { series: 'tidings_messages_accepted_total', values: 0+60x89 }
+      - { series: 'tidings_messages_failed_total{reason="unavailable"}', values: 0x89 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteFailing", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsBeforeWriteFailing", alertstate="firing"}'
+        eval_time: 15m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsBeforeWriteFailing", alertstate="firing", severity="page", stage="accept", dependency="hook"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsFastBurn", alertstate="firing"}', eval_time: 15m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteFailing", alertstate="firing"}', eval_time: 25m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing"}', eval_time: 75m, exp_samples: [] }
+
+  - name: TidingsBeforeWriteUnreliable, when a few of many checks fail
+    interval: 1m
+    input_series:
+      - { series: 'tidings_before_write_checks_total{outcome="allowed"}', values: 0+600x130 }
+      - { series: 'tidings_before_write_checks_total{outcome="failed"}', values: 0x9 2+2x79 160x40 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteFailing", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing"}'
+        eval_time: 75m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing", severity="ticket", stage="accept", dependency="hook"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing"}', eval_time: 125m, exp_samples: [] }
+
+  - name: TidingsBeforeWriteUnreliable, when all of a few checks fail
+    interval: 1m
+    input_series:
+      - { series: 'tidings_before_write_checks_total{outcome="allowed"}', values: 0x80 }
+      - { series: 'tidings_before_write_checks_total{outcome="failed"}', values: 0x9 1x19 2x19 3x19 4x10 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteFailing", alertstate="firing"}', eval_time: 13m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing"}'
+        eval_time: 75m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing", severity="ticket", stage="accept", dependency="hook"}'
+            value: 1
+
+  - name: a server without a hook
+    interval: 1m
+    input_series:
+      - { series: 'tidings_before_write_checks_total{outcome="allowed"}', values: 0x70 }
+      - { series: 'tidings_before_write_checks_total{outcome="failed"}', values: 0x70 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteFailing", alertstate="firing"}', eval_time: 70m, exp_samples: [] }
+      - { expr: 'ALERTS{alertname="TidingsBeforeWriteUnreliable", alertstate="firing"}', eval_time: 70m, exp_samples: [] }
+
+  - name: TidingsRetentionBehind
+    interval: 1m
+    input_series:
+      - { series: 'tidings_retention_oldest_age_seconds{instance="a"}', values: 0+60x79 0x9 }
+      - { series: 'tidings_retention_oldest_age_seconds{instance="b"}', values: 0+60x79 0x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsRetentionBehind", alertstate="firing"}', eval_time: 60m, exp_samples: [] }
+      - expr: 'ALERTS{alertname="TidingsRetentionBehind", alertstate="firing"}'
+        eval_time: 70m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsRetentionBehind", alertstate="firing", severity="ticket", stage="retention", dependency="database,opensearch"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsRetentionBehind", alertstate="firing"}', eval_time: 81m, exp_samples: [] }
+
   - name: TidingsDiskFull
     interval: 1m
     input_series:

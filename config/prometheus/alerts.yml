@@ -122,6 +122,34 @@ groups:
           summary: "{{ $value }} replicas are turning {{ $labels.destination }} jobs away"
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#open-breaker'
 
+      # It counts checks and not 503s, so it also fires when `on_failure = "allow"` stores the writes unchecked.
+      - alert: TidingsBeforeWriteFailing
+        expr: |
+          sum(rate(tidings_before_write_checks_total{outcome="failed"}[5m])) / sum(rate(tidings_before_write_checks_total[5m])) > 0.05
+          and sum(increase(tidings_before_write_checks_total{outcome="failed"}[5m])) > 5
+        for: 2m
+        labels: { severity: page, stage: accept, dependency: hook }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of before-write checks fail, so those writes are refused or stored unchecked"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#before-write-hook'
+
+      # Failures that are too few to page for, as on a quiet server. A single burst leaves the window before `for` ends.
+      - alert: TidingsBeforeWriteUnreliable
+        expr: sum(increase(tidings_before_write_checks_total{outcome="failed"}[30m])) > 0
+        for: 1h
+        labels: { severity: ticket, stage: accept, dependency: hook }
+        annotations:
+          summary: "Before-write checks have kept failing for an hour, so some writes are refused or stored unchecked"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#before-write-hook'
+
+      - alert: TidingsRetentionBehind
+        expr: max(tidings_retention_oldest_age_seconds) > 3600
+        for: 5m
+        labels: { severity: ticket, stage: retention, dependency: "database,opensearch" }
+        annotations:
+          summary: "Expired or purged messages have waited for {{ $value | humanizeDuration }} to be deleted"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#retention-behind'
+
       - alert: TidingsDatabaseDown
         expr: count by (dependency) (tidings_dependency_up{dependency="database"} == 0)
         for: 20s
