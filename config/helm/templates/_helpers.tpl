@@ -34,7 +34,7 @@ The settings file. Helm holds numbers as floats, which toToml writes as 4096.0 a
 4096, and its strings and lists are valid TOML too.
 */}}
 {{- define "tidings.toml" -}}
-{{- include "tidings.pairs" (omit . "webhooks") }}
+{{- include "tidings.pairs" (omit . "webhooks" "api_keys") }}
 {{- range $name, $table := . }}
 {{- if kindIs "map" $table }}
 [{{ $name }}]
@@ -44,9 +44,11 @@ The settings file. Helm holds numbers as floats, which toToml writes as 4096.0 a
 {{- end }}
 {{- end }}
 {{- end }}
-{{- range .webhooks }}
-[[webhooks]]
+{{- range $name, $tables := pick . "api_keys" "webhooks" }}
+{{- range $tables }}
+[[{{ $name }}]]
 {{- include "tidings.pairs" . }}
+{{- end }}
 {{- end }}
 {{- end }}
 

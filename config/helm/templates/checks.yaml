@@ -1,7 +1,7 @@
 {{- /* Renders nothing. It refuses values that would lose data, expose a secret or fail to start. */}}
 {{- $values := .Values }}
 {{- $keys := $values.secret.keys }}
-{{- $secrets := list "database_url" "redis_url" "amqp_url" "opensearch_url" "admin_key" "jwt_secret" "jwt_previous_secrets" "s3.access_key" "s3.secret_key" }}
+{{- $secrets := list "database_url" "redis_url" "amqp_url" "opensearch_url" "admin_key" "jwt_secret" "jwt_previous_secrets" "s3.access_key" "s3.secret_key" "s3.session_token" "before_write.url" "before_write.secret" "before_write.previous_secret" }}
 
 {{- if not $values.image.repository }}
   {{- fail "`image.repository` is required: no image is published, so build the Dockerfile and push it" }}
@@ -44,7 +44,9 @@
 {{- end }}
 
 {{- $given := keys $values.settings }}
-{{- range $key, $_ := $values.settings.s3 }}{{ $given = append $given (print "s3." $key) }}{{ end }}
+{{- range $table := list "s3" "before_write" }}
+  {{- range $key, $_ := index $values.settings $table }}{{ $given = append $given (print $table "." $key) }}{{ end }}
+{{- end }}
 {{- range $given }}
   {{- if has (trimSuffix "_file" .) $secrets }}
     {{- fail (printf "`settings.%s` is a secret; put it in your Secret, and list %s in `secret.keys`" . (trimSuffix "_file" .)) }}
@@ -52,9 +54,19 @@
     {{- fail (printf "`settings.%s` is set by the chart, to match its ports and volumes" .) }}
   {{- end }}
 {{- end }}
+{{- if or $values.settings.before_write (has "before_write.url" $keys) (has "before_write.secret" $keys) }}
+  {{- range list "before_write.url" "before_write.secret" }}
+    {{- if not (has . $keys) }}{{ fail (printf "the before-write hook needs %s in `secret.keys`" .) }}{{ end }}
+  {{- end }}
+{{- end }}
 {{- range $values.settings.webhooks }}
-  {{- if hasKey . "secret" }}
-    {{- fail "a webhook's `secret` would be stored in a ConfigMap; use `secret_file` and `secret.files`" }}
+  {{- range $field, $_ := pick . "secret" "previous_secret" }}
+    {{- fail (printf "a webhook's `%s` would be stored in a ConfigMap; use `%s_file` and `secret.files`" $field $field) }}
+  {{- end }}
+{{- end }}
+{{- range $values.settings.api_keys }}
+  {{- if hasKey . "key" }}
+    {{- fail "an API key's `key` would be stored in a ConfigMap; use `key_file` and `secret.files`" }}
   {{- end }}
 {{- end }}
 {{- range $values.env }}
