@@ -6,6 +6,7 @@
 import { arrange, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { describe } from "../ui/widgets.js";
+import { actionsScreen } from "./actions.js";
 import { findScreen } from "./find.js";
 import { bounded, clock, number } from "./format.js";
 import { jobsScreen } from "./jobs.js";
@@ -23,6 +24,7 @@ const TABS = [
   { name: "overview", label: "Overview", symbol: "info" },
   { name: "jobs", label: "Jobs", symbol: "archive" },
   { name: "find", label: "Find a message", symbol: "search", also: "trace" },
+  { name: "actions", label: "Actions", symbol: "clock" },
   { name: "maintenance", label: "Maintenance", symbol: "checks" },
 ];
 
@@ -39,6 +41,7 @@ export function shell(context, signOut) {
     ["jobs", jobsScreen(context)],
     ["find", findScreen(context)],
     ["trace", traceScreen(context)],
+    ["actions", actionsScreen(context)],
     ["maintenance", maintenanceScreen(context)],
   ]);
   const nav = h("nav", { "aria-label": "Console" });

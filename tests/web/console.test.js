@@ -22,14 +22,14 @@ import { eventually } from "./support/waiting.js";
 const MARKUP_USER = "<img src=x onerror=alert(1)>";
 const MARKUP_DEVICE = "<b>phone</b> &amp; #?";
 
-test("only the admin key opens the console, and it is kept only for the tab's session", async (t) => {
+test("only an API key opens the console, and it is kept only for the tab's session", async (t) => {
   const server = await Server.start(t);
   const page = await openPage(t, `${server.url}/admin`);
   const stored = () => page.evaluate(() => [Object.values(sessionStorage), localStorage.length, document.cookie]);
   for (const key of [server.token("ann"), "wrong"]) {
     await page.reload();
     await signIn(page, key);
-    await see(page, "That is not this server’s admin key.");
+    await see(page, "That is not one of this server’s API keys.");
   }
   assert.deepEqual(await stored(), [[], 0, ""]);
   await inspectBoth(page, "wrong-key");
@@ -48,7 +48,7 @@ test("only the admin key opens the console, and it is kept only for the tab's se
   await see(page, "SQLite");
   server.settings.ADMIN_KEY = randomBytes(24).toString("hex");
   await server.restart();
-  await see(page, "no longer takes your admin key");
+  await see(page, "no longer takes your key");
   assert.deepEqual(await stored(), [[], 0, ""]);
 });
 

@@ -9,13 +9,13 @@ import { Server } from "./server.js";
 import { eventually } from "./waiting.js";
 
 export async function signIn(page, key) {
-  await page.getByLabel("Admin key").fill(key);
+  await page.getByLabel("API key").fill(key);
   await page.keyboard.press("Enter");
 }
 
-export async function openConsole(t, server, hash = "") {
+export async function openConsole(t, server, hash = "", key = server.adminKey) {
   const page = await openPage(t, `${server.url}/admin${hash}`);
-  await signIn(page, server.adminKey);
+  await signIn(page, key);
   await page.getByText("Live", { exact: true }).waitFor();
   return page;
 }
@@ -43,7 +43,7 @@ export async function startWithGroup(t, settings, members = ["ann", "bo"]) {
 }
 
 /** A server whose webhook has refused each of `texts` until its job died, and that takes them from now on. */
-export async function startWithDeadJobs(t, texts) {
+export async function startWithDeadJobs(t, texts, settings) {
   const taken = [];
   let isRefusing = true;
   const receiver = createServer(async (request, response) => {
@@ -61,6 +61,7 @@ export async function startWithDeadJobs(t, texts) {
     OUTBOX__TRIES: "1",
     RETENTION__INTERVAL_SECONDS: "0.1",
     LOG__LEVEL: "off",
+    ...settings,
   });
   const dead = async () => (await server.admin.listJobs({ state: "dead" })).items;
   for (const [index, text] of texts.entries()) {
