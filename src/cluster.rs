@@ -10,7 +10,7 @@ mod registry;
 mod tasks;
 
 pub use epoch::{CurrentEpoch, current_epoch, epoch_after_interruption, renew_epoch};
-pub use features::{FOLDING_AND_THUMBNAILS, FeatureGate};
+pub use features::{FOLDING_AND_THUMBNAILS, FeatureGate, TENANTS_AND_RETENTION};
 pub use leases::{Leases, PASS_ALLOWANCE};
 pub use registry::{Registry, Replica, needs_redis};
 pub use tasks::{ResumableTask, Schedule, TAKEN_OVER, TaskLease, run_task};

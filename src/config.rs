@@ -46,6 +46,7 @@ table! {
         opensearch_url: Option<Secret> = None,
         ca_file: Option<PathBuf> = None,
         admin_key: Option<Secret> = None,
+        api_keys: Vec<ApiKey> = Vec::new(),
         jwt_secret: Option<Secret> = None,
         jwt_previous_secrets: Vec<Secret> = Vec::new(),
         jwt_audience: Vec<String> = Vec::new(),
@@ -56,6 +57,7 @@ table! {
         feed: bool = false,
         webhooks: Vec<Webhook> = Vec::new(),
         webhook_delivery: WebhookDelivery = WebhookDelivery::default(),
+        before_write: BeforeWrite = BeforeWrite::default(),
         jwks: Jwks = Jwks::default(),
         accounts: Accounts = Accounts::default(),
         files: Files = Files::default(),
@@ -71,6 +73,24 @@ table! {
         retention: Retention = Retention::default(),
         shutdown: Shutdown = Shutdown::default(),
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ApiKey {
+    /// Two keys may have one name, as during a rotation.
+    pub name: String,
+    pub key: Secret,
+    pub scope: Scope,
+}
+
+/// What an API key may do. Each scope allows all that the one before it does under `/v1`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Read,
+    Backend,
+    Admin,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,11 +114,30 @@ table! {
 }
 
 table! {
+    pub struct BeforeWrite {
+        url: Option<Secret> = None,
+        secret: Option<Secret> = None,
+        previous_secret: Option<Secret> = None,
+        timeout_seconds: Seconds = Seconds::new(2),
+        on_failure: OnFailure = OnFailure::Refuse,
+    }
+}
+
+/// What becomes of a write when the before-write hook gives no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFailure {
+    Refuse,
+    Allow,
+}
+
+table! {
     pub struct Jwks {
         url: Option<String> = None,
         issuer: Option<String> = None,
         audience: Names = Names::default(),
         user_claim: String = "sub".to_owned(),
+        tenant_claim: String = "tenant".to_owned(),
         refresh_seconds: Seconds = Seconds::new(300),
         refetch_seconds: Seconds = Seconds::new(2),
     }
@@ -107,6 +146,7 @@ table! {
 table! {
     pub struct Accounts {
         enabled: bool = false,
+        registration: Registration = Registration::Open,
         token_seconds: Count = Count::new(900),
         refresh_seconds: Seconds = Seconds::new(30 * 24 * 3600),
         refresh_grace_seconds: u16 = 30,
@@ -115,6 +155,14 @@ table! {
         username_tries_per_minute: Count = Count::new(100),
         registrations_per_minute: Count = Count::new(60),
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Registration {
+    Open,
+    /// Only the system may make accounts.
+    Closed,
 }
 
 table! {
@@ -269,6 +317,8 @@ table! {
 
 table! {
     pub struct Retention {
+        message_seconds: u32 = 0,
+        action_seconds: Seconds = Seconds::new(90 * 24 * 3600),
         timeline_seconds: Seconds = Seconds::new(30 * 24 * 3600),
         done_jobs_seconds: Seconds = Seconds::new(3600),
         interval_seconds: Seconds = Seconds::new(60),

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! uploading ─► stored ─► attached to one message
-//!     └───────────┴── left unsent, recalled, dissolved or erased ─► pending deletion ─► collected
+//!     └───────────┴── left unsent, recalled, expired, dissolved or erased ─► pending deletion ─► collected
 //! ```
 //!
 //! A file's row is written before its bytes and deleted after them, so a crash cannot leave orphaned bytes.
@@ -19,7 +19,7 @@ mod rows;
 mod store;
 mod upload;
 
-pub use attach::{Unsent, attach_files, release_conversation_files, release_files};
+pub use attach::{Unsent, attach_files, release_conversation_files, release_files, release_files_at};
 pub use bucket::{check_permissions, open_bucket};
 pub use collect::FileCollector;
 pub use pictures::Pictures;

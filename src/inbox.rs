@@ -3,12 +3,15 @@
 //!
 //! Unread counts are computed from the log on every request, so there is no per-member counter that could drift.
 
+mod all_conversations;
 mod list;
+mod listing;
 mod own_changes;
 mod read_marks;
 mod view;
 
 pub use list::{ConversationView, Inbox};
+pub use listing::{Listing, own_page};
 pub use own_changes::{Hide, OwnChange, OwnChanges, SettingsUpdate};
 pub use read_marks::{ReadMark, ReadMarks};
-pub use view::{Listing, Me, UnreadTotals, View, view_page};
+pub use view::{Me, UnreadTotals, View};

@@ -4,6 +4,8 @@
 //! entries and its outbox jobs are written in one transaction. Callers supply the recipients: this module does not know
 //! the rules of membership, or who is online.
 
+mod deletion;
+mod expiry;
 mod inspect;
 mod read;
 mod recipients;
@@ -12,6 +14,11 @@ mod timeline;
 mod visibility;
 mod write;
 
+pub use deletion::{
+    DeletableMessage, blank_conversation_events, deletable_messages, delete_content, delete_reactions,
+    expire_each, expire_through, last_event_before,
+};
+pub use expiry::{JOIN_EXPIRY, expired_among, is_expired};
 pub use inspect::{
     AuditCursor, Audited, FoundMessage, LoggedEvent, MessageFilter, NextActive, audit_logs, audit_timelines,
     committed_message, find_messages, logged_events, next_active,
@@ -20,9 +27,9 @@ pub use read::{
     AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageSet, OwnReaction,
     SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread, UnreadRange,
     addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page, events_at,
-    has_reacted, last_seqs, last_visible, message_page, messages_at, not_yet_erased, reactions_by,
-    reactions_to, searchable_messages, searchable_messages_after, sent_by, seq_of_client_id, stored_messages,
-    stream_positions, unread, visible_message,
+    has_reacted, history_at, last_seqs, last_visible, message_page, messages_at, not_yet_erased,
+    reactions_by, reactions_to, searchable_messages, searchable_messages_after, sent_by, seq_of_client_id,
+    stored_messages, stream_positions, unread, visible_message,
 };
 pub use recipients::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients, recipients_of};
 pub use timeline::{
@@ -32,6 +39,6 @@ pub use timeline::{
 pub use visibility::{IS_LIVE, floor, live_members};
 pub use write::{
     Amendment, Appender, Change, EventContent, Heads, LockWaiting, MessageBody, MessageLinks, NewEvent,
-    NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count, raise_member_version,
-    try_lock_timelines,
+    NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count, raise_member_version, set_message_ttl,
+    store_reaction, try_lock_timelines,
 };

@@ -18,6 +18,7 @@ mod inbox;
 mod webhooks;
 
 mod presence;
+mod retention;
 
 mod push;
 mod search;
@@ -33,6 +34,8 @@ mod journal;
 mod identity;
 mod outbox;
 
+mod actions;
+mod before_write;
 mod cluster;
 
 mod platform;

@@ -18,14 +18,18 @@ mod queue;
 mod rules;
 mod user_visibility;
 
-pub use access::{Access, JOIN_HEAD, ONE_CONVERSATION, access, conversation_ids, conversation_key};
+pub use access::{
+    Access, JOIN_HEAD, ONE_CONVERSATION, access, checked_conversation, conversation_ids, conversation_key,
+    conversation_tenants, history_access,
+};
 pub use blocks::{Block, Blocks, blocks_by};
 pub use budgets::{Charge, RowBudgets};
 pub use cache::{
     CacheRepair, CacheWarmer, Involved, LocalCache, Locked, MemberCache, MemberStatus, RedisCache, Snapshot,
 };
 pub use conversations::{
-    ConversationCreator, ConversationUpdate, ConversationUpdater, Dissolver, NewConversation,
+    ConversationCreator, ConversationUpdate, ConversationUpdater, Dissolver, MetadataFilter, MetadataUpgrade,
+    NewConversation,
 };
 pub use editor::Editor;
 pub use erasure::{erase_membership_records, leave_next_conversation};

@@ -8,6 +8,7 @@ mod amend;
 mod draft;
 mod erasure;
 mod history;
+mod screening;
 mod send;
 mod writer;
 
@@ -15,6 +16,7 @@ pub use amend::{Amender, Edit};
 pub use draft::Draft;
 pub use erasure::MessageEraser;
 pub use history::{HistoryQuery, HistoryReader, Reaction};
+pub use screening::Screening;
 pub use send::Sender;
 pub use writer::{
     Action, BatchWriter, Committer, Forwarder, Intake, Leadership, Outcome, QueueKind, WriteQueues,

@@ -2,6 +2,8 @@
 //!
 //! Nothing here does I/O. A value that comes from outside is validated once, when it is constructed.
 
+mod action;
+mod caller;
 mod column;
 mod conversation;
 mod damage;
@@ -17,6 +19,8 @@ mod patch;
 mod states;
 mod time;
 
+pub use action::ActionKind;
+pub use caller::{Caller, User};
 pub(crate) use column::column_type;
 pub use conversation::{Conversation, History, Kind, Member, Posting, Role};
 pub use damage::{Damage, Finding, Findings};
@@ -27,13 +31,13 @@ pub use event::{
 pub use event_ref::EventRef;
 pub use file::{FileFacts, SignedFile, UrlSigner};
 pub use ids::{
-    Caller, ClientId, CommitId, ConnectionNumber, ConversationId, ConversationKey, DeviceId, DeviceKey,
-    Emoji, Epoch, EventId, FileId, JobId, LogPosition, MemberVersion, ReplicaId, Seq, SignalName,
-    TimelinePosition, User, UserId, UserKey, UserSeq, random_token,
+    ClientId, CommitId, ConnectionNumber, ConversationId, ConversationKey, DeviceId, DeviceKey, Emoji, Epoch,
+    EventId, FileId, JobId, LogPosition, LoginId, MemberVersion, ReplicaId, Seq, SignalName, Tenant,
+    TenantId, TimelinePosition, UserId, UserKey, UserSeq, random_token,
 };
 pub use message::{Message, MessageKind};
 pub use metadata::{Metadata, RawMetadata};
-pub use page::{Cursor, Limit, Page, SeqPage};
+pub use page::{Cursor, Limit, Page, SeqPage, even_if_empty};
 pub use patch::Patch;
 pub use states::{FileState, JobState};
 pub use time::Timestamp;

@@ -14,6 +14,7 @@ mod packed;
 mod periodic;
 mod rate;
 mod redis;
+mod signature;
 #[cfg(test)]
 pub mod testing;
 
@@ -29,9 +30,10 @@ pub use db::{
 pub use disk::{check_free_space, free_space};
 pub use fair_queue::{FairPermit, FairQueue};
 pub(crate) use fault::fault_point;
-pub use http::{http_cause, http_client};
+pub use http::{http_cause, http_client, read_body};
 pub use packed::{pack, unpack};
 pub use periodic::{coarsely_after, every};
 pub use rate::RateLimit;
 pub(crate) use redis::script;
 pub use redis::{Redis, Subscription};
+pub use signature::RequestSigner;

@@ -8,15 +8,18 @@
 //! `bób` as equal, and even `utf8mb4_bin` ignores trailing spaces.
 
 pub mod account;
+pub mod action;
 pub mod block;
 pub mod cleared_history;
 pub mod commit_counter;
 pub mod conversation;
 pub mod conversation_head;
+pub mod deletion;
 pub mod device;
 pub mod device_skip;
 pub mod dissolution;
 pub mod event;
+pub mod expiry;
 pub mod file;
 pub mod hidden_message;
 pub mod job;
@@ -26,6 +29,7 @@ pub mod login;
 pub mod lost_commit;
 pub mod member;
 pub mod mention;
+pub mod metadata_term;
 pub mod name_term;
 pub mod pin;
 pub mod private_event;

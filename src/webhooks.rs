@@ -7,7 +7,6 @@
 mod endpoint;
 mod feed;
 mod retry;
-mod signature;
 mod source;
 mod worker;
 

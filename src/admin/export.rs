@@ -1,18 +1,19 @@
 //! Exports all the data stored about one user, a page at a time. The export is not a snapshot, so it may include
 //! changes that the user makes meanwhile.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::{
+    actions::{ActionLog, ActionQuery},
     files::Downloads,
-    identity::{profiles, username_of},
-    inbox::{Listing, Me, View, view_page},
-    journal::{AuthoredWalk, OwnReaction, reactions_by, sent_by, stored_messages},
-    membership::{Blocks, kept_silences},
+    identity::profiles,
+    inbox::{Listing, Me, View, own_page},
+    journal::{AuthoredWalk, OwnReaction, expired_among, reactions_by, sent_by, stored_messages},
+    membership::{Blocks, MetadataFilter, kept_silences},
     model::{Caller, Conversation, Cursor, Error, Limit, Page, Result, UrlSigner, User},
     platform::Database,
     push::{DeviceReports, OwnDevice},
@@ -39,23 +40,29 @@ pub struct Exporter {
     pub devices: Arc<DeviceReports>,
     pub blocks: Arc<Blocks>,
     pub downloads: Arc<Downloads>,
+    pub actions: Arc<ActionLog>,
 }
 
 impl Exporter {
     pub async fn export(&self, user: &User, pages: &Pages) -> Result<()> {
-        write(pages, "user", profiles(&self.database, &Caller::System, vec![user.id.clone()]).await?).await?;
-        let username = username_of(&self.database, user.key).await?;
+        let profile = profiles(&self.database, &Caller::System, vec![user.id.clone()]).await?.pop();
+        write(pages, "user", &profile).await?;
+        let username = profile.and_then(|profile| profile.username);
         write(pages, "account", username.map(|username| json!({"username": username}))).await?;
         self.export_lists(user, pages).await?;
 
         let mut walk = AuthoredWalk::default();
         while let Some(positions) = sent_by(&self.database, user.key, &mut walk).await? {
-            write(pages, "message", stored_messages(&self.database, &self.signer, &positions).await?).await?;
+            let messages = stored_messages(&self.database, &self.signer, &positions).await?;
+            write(pages, "message", messages.into_iter().filter(|message| !message.has_expired())).await?;
         }
         let mut reactions = reactions_by(&self.database, user.key, None).await?;
         while let Some(last) = reactions.last() {
             let describe = |OwnReaction { position, conversation_id, emoji, created_at }: &OwnReaction| json!({"conversation_id": conversation_id, "message_seq": position.1, "emoji": emoji, "created_at": created_at});
-            write(pages, "reaction", Vec::from_iter(reactions.iter().map(describe))).await?;
+            let messages = BTreeSet::from_iter(reactions.iter().map(|reaction| reaction.position));
+            let expired = expired_among(&self.database, Vec::from_iter(messages)).await?;
+            let kept = reactions.iter().filter(|reaction| !expired.contains(&reaction.position));
+            write(pages, "reaction", Vec::from_iter(kept.map(describe))).await?;
             reactions = reactions_by(&self.database, user.key, Some(last)).await?;
         }
         let mut files = self.downloads.uploaded_by(user.key, None).await?;
@@ -78,10 +85,21 @@ impl Exporter {
             |cursor: Option<_>| async move { kept_silences(&self.database, user.key, cursor.as_ref()).await };
         write_list(pages, "silence", silences).await?;
         let memberships = |cursor| async move {
-            let views = view_page(&self.database, user, &Listing::everything(cursor)).await?;
+            let views =
+                own_page(&self.database, user, &Listing::everything(cursor), &MetadataFilter::default())
+                    .await?;
             Ok(views.map(|View { conversation, me, .. }| ExportedMembership { conversation, me }))
         };
-        write_list(pages, "membership", memberships).await
+        write_list(pages, "membership", memberships).await?;
+        let actions = |cursor| {
+            self.actions.list(ActionQuery {
+                key: None,
+                user: Some(user.id.clone()),
+                cursor,
+                limit: Limit::MAX,
+            })
+        };
+        write_list(pages, "action", actions).await
     }
 }
 

@@ -1,13 +1,14 @@
 //! Reads the gauges in the background, so that a scrape waits for no dependency and adds no load. It also logs
 //! each dependency that starts or stops failing its check, or fails it for a new cause.
 
-use std::{collections::BTreeMap, ops::Add, time::Duration};
+use std::{collections::BTreeMap, ops::Add, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::probes::{ServiceProbes, SessionProbes};
 use crate::{
+    before_write::BeforeWrite,
     model::Error,
     outbox::{Backlog, Destination, JobReports},
     platform::free_space,
@@ -21,6 +22,7 @@ pub struct Gauges {
     pub services: ServiceProbes,
     pub sessions: SessionProbes,
     pub jobs: JobReports,
+    pub hook: Option<Arc<BeforeWrite>>,
 }
 
 impl Gauges {
@@ -53,6 +55,7 @@ impl Gauges {
     fn read_own(&self) {
         metric::MEMORY.set(Usage::read().map(|usage| usage.resident_bytes as f64));
         self.jobs.lanes.read_gauges();
+        metric::CHECK_BREAKER_OPEN.set(self.hook.as_ref().map(|hook| f64::from(hook.is_tripped())));
         self.sessions.mailboxes.read_gauges();
         metric::IS_DEGRADED.set(f64::from(self.sessions.health.is_degraded()));
     }

@@ -11,9 +11,13 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use crate::{
+    actions::{ActionLog, KeyUse},
     journal::{LoggedEvent, NextActive, logged_events, next_active},
     membership::conversation_key,
-    model::{ConversationId, ConversationKey, Cursor, Error, JobId, LogPosition, Result, Seq, Timestamp},
+    model::{
+        ActionKind, ConversationId, ConversationKey, Cursor, Error, JobId, LogPosition, Result, Seq,
+        Timestamp,
+    },
     outbox::{
         Destination, JobFilter, Lanes, Tally, discard_jobs, requeue_events, revive_dead_jobs, revive_jobs,
     },
@@ -87,17 +91,22 @@ const END: Seq = Seq(i64::MAX);
 pub struct Replayer {
     pub database: Database,
     pub lanes: Arc<Lanes>,
+    pub actions: Arc<ActionLog>,
 }
 
 impl Replayer {
-    pub async fn replay(&self, request: Replay) -> Result<Replayed> {
+    pub async fn replay(&self, key_use: &KeyUse, request: Replay) -> Result<Replayed> {
         let dry_run = request.dry_run;
         let deadline = Instant::now() + TIME_PER_REQUEST;
         let limit = request.limit.map_or(EVENTS_PER_REQUEST, |limit| limit.get().min(EVENTS_PER_REQUEST));
         let mut asked = json!(request);
         asked.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         let mut position = Cursor::position(request.cursor.as_ref())?;
+        let action = key_use.action(ActionKind::Replay).in_conversation(request.conversation_id.clone());
         let selection = self.select(request).await?;
+        if !dry_run {
+            self.actions.commit(action).await?;
+        }
         let mut tally = Tally::default();
         let outcome = loop {
             match self.step(&selection, position, EVENTS_PER_STEP.min(limit - tally.events), dry_run).await {
@@ -115,9 +124,9 @@ impl Replayer {
         outcome
     }
 
-    pub async fn discard(&self, Discard { ids }: Discard) -> Result<Tally> {
+    pub async fn discard(&self, key_use: &KeyUse, Discard { ids }: Discard) -> Result<Tally> {
         check_count(&ids)?;
-        let tally = discard_jobs(&self.database, &ids).await?;
+        let tally = discard_jobs(&self.database, &ids, key_use.action(ActionKind::Discard)).await?;
         tracing::warn!(ids = %json!(ids), events = tally.events, jobs = tally.jobs, "discarded dead jobs");
         Ok(tally)
     }

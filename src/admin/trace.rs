@@ -10,8 +10,8 @@ use crate::{
     journal::{self, FoundMessage, MessageFilter, committed_message},
     membership::conversation_key,
     model::{
-        ClientId, ConversationId, Cursor, EventRef, Limit, Page, Result, Seq, Timestamp, UserId, UserKey,
-        UserSeq,
+        Caller, ClientId, ConversationId, Cursor, EventRef, Limit, Page, Result, Seq, Timestamp, UserId,
+        UserKey, UserSeq,
     },
     outbox::{JobReport, JobReports},
     platform::Database,
@@ -125,11 +125,11 @@ impl MessageTracer {
         cursor: Option<&Cursor>,
         limit: Limit,
     ) -> Result<Page<DeviceReport>> {
-        self.devices.list(self.identity.get(user).await?.key, cursor, limit).await
+        self.devices.list(self.identity.get(&Caller::System, user).await?.key, cursor, limit).await
     }
 
     async fn key_of(&self, user: Option<UserId>) -> Result<Option<UserKey>> {
         let Some(user) = user else { return Ok(None) };
-        Ok(Some(self.identity.get(user).await?.key))
+        Ok(Some(self.identity.get(&Caller::System, user).await?.key))
     }
 }

@@ -14,9 +14,11 @@ use crate::{
     gateway::HandlerServices,
     identity::NameUpgrade,
     journal::shorten_timelines,
+    membership::MetadataUpgrade,
     messages::{BatchWriter, QueueKind},
     outbox::{Claimer, ClockWatch, Consumer, Destination, FailureRecorder, Worker, delete_done_jobs},
     platform::{Dialect, Redis, every, prune_commit_counters},
+    retention::Retention,
     search::Reindex,
     webhooks::{FeedConsumer, give_up_old_jobs},
 };
@@ -115,6 +117,12 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
     tasks.spawn(Stage::Producers, services, async |all, stop| {
         run_task(&all.name_upgrade, NameUpgrade::SCHEDULE, &all.leases, &stop).await
     });
+    tasks.spawn(Stage::Producers, services, async |all, stop| {
+        run_task(&all.metadata_upgrade, MetadataUpgrade::SCHEDULE, &all.leases, &stop).await
+    });
+    tasks.spawn(Stage::Producers, services, async |all, stop| {
+        run_task(&all.retention, Retention::SCHEDULE, &all.leases, &stop).await
+    });
     tasks.spawn(Stage::Producers, services, async move |all, stop| {
         let schedule = Schedule { poll: pause, lease_time: pause + PASS_ALLOWANCE, longest_retry: pause };
         run_task(&*all.handlers.0.dissolver, schedule, &all.leases, &stop).await
@@ -129,7 +137,11 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
             all.registry.delete_dead().await
         };
         let timelines = || shorten_timelines(database, settings.retention.timeline_seconds.get());
+        let actions = || all.handlers.0.actions.delete_old(settings.retention.action_seconds.get());
         tokio::join!(
+            every(pause, "message lifetime", &stop, || all.ageing.publish()),
+            leases.run_periodic("message retention", pause, &stop, || all.ageing.expire_old()),
+            leases.run_periodic("action retention", pause, &stop, actions),
             leases.run_periodic("outbox retention", pause, &stop, outbox),
             leases.run_periodic("timeline retention", pause, &stop, timelines),
             leases.run_periodic("pruning", pause, &stop, || all.pruner.prune_if_due()),

@@ -40,7 +40,9 @@ async fn fill(services: &HandlerServices) {
     for number in 0..300 {
         let mut members = Vec::from_iter((0..8).map(|member| format!("u{number}-{member}")));
         members.extend((number % 10 == 0).then(|| "ann".to_owned()));
-        let group = parse(json!({"kind": "group", "id": chat(number), "members": members}));
+        let group = parse(
+            json!({"kind": "group", "id": chat(number), "members": members, "metadata": {"tens": number % 10}}),
+        );
         services.creator.create(&Caller::System, group).await.unwrap();
         if number % 10 == 0 {
             let send = |draft| services.sender.send(Caller::System, chat(number), parse(draft));
@@ -48,7 +50,7 @@ async fn fill(services: &HandlerServices) {
             let replies = (0..130).map(|_| send(json!({"text": "hi", "mentions": ["ann"], "thread": 2})));
             try_join_all(replies).await.unwrap();
             let hide = OwnChange::Hide(parse(json!({"seqs": Vec::from_iter(100..=132)})));
-            let ann = services.identity.get("ann".parse().unwrap()).await.unwrap();
+            let ann = services.identity.get(&Caller::System, "ann".parse().unwrap()).await.unwrap();
             services.own_changes.change(ann, &chat(number), &hide).await.unwrap();
         }
     }
@@ -76,7 +78,7 @@ async fn history_sync_search_and_the_conversation_list_scan_no_table() {
     let HandlerServices { identity, history, inbox, long_polls, presence, search, .. } = handlers;
     let writer = BatchWriter::new(services.writers.clone(), QueueKind::Ordinary);
     tokio::select! { () = fill(handlers) => {}, () = writer.run(&stop) => {} }
-    let ann = identity.get("ann".parse().unwrap()).await.unwrap();
+    let ann = identity.get(&Caller::System, "ann".parse().unwrap()).await.unwrap();
 
     let plans = testing::plans(&database, async {
         for page in ["", "before=70", "around=70", "thread=2", "roots=true"] {
@@ -86,7 +88,13 @@ async fn history_sync_search_and_the_conversation_list_scan_no_table() {
             long_polls.sync(ann.key, query(page), stop.cancelled()).await.unwrap();
         }
         for listing in ["limit=10", "limit=10&order=id&kind=group&unread=true"] {
-            inbox.conversations(ann.clone(), &query(listing)).await.unwrap();
+            inbox.conversations(&Caller::User(ann.clone()), &query(listing)).await.unwrap();
+        }
+        for listing in
+            ["", "member=ann", "kind=group", "tenant=", "order=id", r#"kind=group&metadata={"tens":0}"#]
+        {
+            let page = inbox.conversations(&Caller::System, &query(&format!("limit=10&{listing}"))).await;
+            assert_eq!(page.unwrap().items.len(), 10, "{listing}");
         }
         inbox.unread_totals(&ann).await.unwrap();
         search.find(&Caller::User(ann.clone()), query("q=hi")).await.unwrap();

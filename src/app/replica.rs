@@ -66,6 +66,13 @@ impl RunningReplica {
             services.registry.join(predecessor).await
         };
         joined.await.map_err(Error::into_cause).context("cannot register this replica")?;
+        // This comes before the tasks start, so that they never delete by a lifetime that the operator has raised.
+        services
+            .ageing
+            .publish()
+            .await
+            .map_err(Error::into_cause)
+            .context("cannot store `retention.message_seconds`")?;
 
         let mut tasks = Tasks::default();
         spawn_background_tasks(&mut tasks, &services);

@@ -1,6 +1,6 @@
 //! Builds every part of a replica, from the bottom layer up.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -8,30 +8,34 @@ use tokio::time::Instant;
 
 use super::{adapters::Adapters, push_parts::PushParts};
 use crate::{
+    actions::ActionLog,
     admin::{
         Auditor, Diagnostics, Eraser, Exporter, Gauges, MessageTracer, Pruner, Replayer, ServiceProbes,
         SessionProbes, StatusReporter,
     },
+    before_write::BeforeWrite,
     cluster::{CurrentEpoch, FeatureGate, Leases, Registry},
     config::{Forwarding, Settings},
     files::{Downloads, FileCollector, FileStore, Pictures, Uploads, release_conversation_files},
     gateway::{Capacity, HandlerServices, Lifecycle, RateLimits, RouterState, SocketServices},
-    identity::{Accounts, Identity, Keys, NameUpgrade},
+    identity::{Accounts, ApiKeys, Identity, Keys, NameUpgrade},
     inbox::{Inbox, OwnChanges, ReadMarks},
     journal::Appender,
     membership::{
         Blocks, CacheRepair, CacheWarmer, ChangeQueue, ConversationCreator, ConversationUpdater, Dissolver,
-        Editor, Lobby, LocalCache, MemberCache, Members, RedisCache, RowBudgets, UserVisibility,
+        Editor, Lobby, LocalCache, MemberCache, Members, MetadataUpgrade, RedisCache, RowBudgets,
+        UserVisibility,
     },
     messages::{
-        Amender, Committer, Forwarder, HistoryReader, Intake, Leadership, MessageEraser, Sender, WriteQueues,
-        WriterServices,
+        Amender, Committer, Forwarder, HistoryReader, Intake, Leadership, MessageEraser, Screening, Sender,
+        WriteQueues, WriterServices,
     },
     model::{Error, ReplicaId, Timestamp, UrlSigner},
     outbox::{Bus, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
     platform::{Database, Redis},
     presence::{PresenceTracker, ReadSignals, Signals, Watches},
     push::{CatchUps, Connector, DeviceAudit, DeviceReports, HelloQueue, LongPolls, Receipts, ResumeCheck},
+    retention::{Ageing, Announcer, Deleter, Retention},
     search::{IndexAudit, Indexer, Reindex, Search},
     telemetry::Telemetry,
     webhooks::{Endpoint, EventSource, WebhookWorker},
@@ -58,7 +62,10 @@ pub struct Services {
     pub webhooks: Vec<Arc<WebhookWorker>>,
     pub eraser: Eraser,
     pub pruner: Pruner,
+    pub ageing: Ageing,
+    pub retention: Retention,
     pub name_upgrade: NameUpgrade,
+    pub metadata_upgrade: MetadataUpgrade,
     pub gauges: Gauges,
     pub handlers: RouterState,
 }
@@ -79,7 +86,16 @@ impl Services {
             &public_url(&settings, address),
             settings.files.url_seconds.get(),
         );
-        let identity = Arc::new(Identity::new(database.clone(), settings.clone(), keys)?);
+        let features = Arc::new(FeatureGate::default());
+        let hook = BeforeWrite::new(&settings)?.map(Arc::new);
+        let actions = Arc::new(ActionLog::new(database.clone()));
+        let identity = Arc::new(Identity::new(
+            database.clone(),
+            settings.clone(),
+            features.clone(),
+            hook.clone(),
+            keys,
+        )?);
         identity
             .refresh_restrictions()
             .await
@@ -87,7 +103,6 @@ impl Services {
             .context("cannot read the bans and revocations")?;
 
         // The cluster, the outbox and the journal.
-        let features = Arc::new(FeatureGate::default());
         let registry =
             Arc::new(Registry::new(database.clone(), settings.clone(), replica.clone(), features.clone()));
         let leases = Leases { database: database.clone(), owner: replica.clone() };
@@ -96,8 +111,14 @@ impl Services {
         let jobs = JobReports { database: database.clone(), lanes: lanes.clone() };
         let outbox =
             Arc::new(Outbox { settings: settings.clone(), replica: replica.clone(), lanes: lanes.clone() });
-        let appender =
-            Arc::new(Appender { outbox: outbox.clone(), features: features.clone(), signer: signer.clone() });
+        let message_lifetime = Some(Duration::from_secs(settings.retention.message_seconds.into()))
+            .filter(|time| !time.is_zero());
+        let appender = Arc::new(Appender {
+            outbox: outbox.clone(),
+            features: features.clone(),
+            signer: signer.clone(),
+            message_lifetime,
+        });
 
         // Membership and messages.
         let local = Arc::new(LocalCache::default());
@@ -119,6 +140,7 @@ impl Services {
             appender: appender.clone(),
             budgets: budgets.clone(),
             queue: queue.clone(),
+            hook: hook.clone(),
         });
         let members = Arc::new(Members {
             database: database.clone(),
@@ -137,7 +159,16 @@ impl Services {
         });
         let queues = WriteQueues::new(settings.database.send_queue.get(), settings.database.batch_rows.get());
         let intake = Arc::new(Intake { members: member_cache.clone(), queues: Arc::new(queues) });
+        let screening = hook.clone().map(|hook| {
+            Arc::new(Screening {
+                database: database.clone(),
+                settings: settings.clone(),
+                signer: signer.clone(),
+                hook,
+            })
+        });
         let sender = Arc::new(Sender {
+            screening: screening.clone(),
             settings: settings.clone(),
             identity: identity.clone(),
             intake: intake.clone(),
@@ -187,6 +218,7 @@ impl Services {
             routes: routes.clone(),
             members: member_cache.clone(),
             relay: push.relay.clone(),
+            hook: hook.clone(),
         });
         let read_signals =
             Arc::new(ReadSignals::new(member_cache.clone(), routes.clone(), push.relay.clone()));
@@ -254,7 +286,11 @@ impl Services {
                 creator: creator.clone(),
                 members: members.clone(),
             }),
-            updater: Arc::new(ConversationUpdater { settings: settings.clone(), editor: editor.clone() }),
+            updater: Arc::new(ConversationUpdater {
+                settings: settings.clone(),
+                editor: editor.clone(),
+                hook: hook.clone(),
+            }),
             dissolver: Arc::new(Dissolver {
                 database: database.clone(),
                 editor: editor.clone(),
@@ -266,10 +302,15 @@ impl Services {
                 settings: settings.clone(),
                 identity: identity.clone(),
                 intake,
+                screening,
                 signer: signer.clone(),
             }),
             history: Arc::new(HistoryReader { database: database.clone(), signer: signer.clone() }),
-            inbox: Arc::new(Inbox { database: database.clone(), signer: signer.clone() }),
+            inbox: Arc::new(Inbox {
+                database: database.clone(),
+                settings: settings.clone(),
+                signer: signer.clone(),
+            }),
             own_changes: Arc::new(OwnChanges {
                 database: database.clone(),
                 settings: settings.clone(),
@@ -320,7 +361,11 @@ impl Services {
                 jobs: jobs.clone(),
                 epoch: current.epoch.clone(),
             }),
-            replayer: Arc::new(Replayer { database: database.clone(), lanes: lanes.clone() }),
+            replayer: Arc::new(Replayer {
+                database: database.clone(),
+                lanes: lanes.clone(),
+                actions: actions.clone(),
+            }),
             tracer: Arc::new(MessageTracer {
                 database: database.clone(),
                 identity: identity.clone(),
@@ -348,11 +393,14 @@ impl Services {
                 devices: devices.clone(),
                 blocks: blocks.clone(),
                 downloads: downloads.clone(),
+                actions: actions.clone(),
             }),
             jobs: Arc::new(jobs.clone()),
             remover: push.remover.clone(),
             settings: settings.clone(),
             identity: identity.clone(),
+            api_keys: Arc::new(ApiKeys::load(&settings)?),
+            actions,
             telemetry,
             lifecycle,
             rates,
@@ -369,7 +417,23 @@ impl Services {
             presence,
         };
 
+        let announcer = Arc::new(Announcer { database: database.clone(), members: member_cache, appender });
         Ok(Self {
+            ageing: Ageing {
+                database: database.clone(),
+                features: features.clone(),
+                announcer: announcer.clone(),
+                lifetime: message_lifetime,
+                is_published: false.into(),
+            },
+            retention: Retention {
+                database: database.clone(),
+                announcer,
+                deleter: Deleter { database: database.clone(), indexer: indexer.clone() },
+                files: collector.clone(),
+                cleaned_up_at: Mutex::default(),
+            },
+            metadata_upgrade: MetadataUpgrade { database: database.clone(), features: features.clone() },
             repair: Arc::new(CacheRepair { database: database.clone(), local, shared }),
             eraser: Eraser {
                 database: database.clone(),
@@ -391,7 +455,7 @@ impl Services {
                 kept: settings.retention.timeline_seconds.get(),
                 due_at: Mutex::new(Instant::now()),
             },
-            gauges: Gauges { services, sessions, jobs },
+            gauges: Gauges { services, sessions, jobs, hook },
             handlers: RouterState(Arc::new(handlers)),
             settings,
             database,

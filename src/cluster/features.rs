@@ -23,6 +23,9 @@ pub const FEATURE_LEVEL: i64 = SchemaVersion::LATEST.0;
 /// From this level, every replica folds text in the same way, and attaches and deletes a thumbnail with its picture.
 pub const FOLDING_AND_THUMBNAILS: i64 = 4;
 
+/// From this level, every replica keeps tenants apart, indexes conversations' metadata, and hides expired messages.
+pub const TENANTS_AND_RETENTION: i64 = 5;
+
 /// The installation's level, as this replica last read it.
 #[derive(Default)]
 pub struct FeatureGate(AtomicI64);

@@ -67,6 +67,8 @@ fn parse(key: &str, text: &str, default: &Value) -> Result<Value> {
         }
         _ if key == "webhooks" => serde_json::from_str(text)
             .map_err(|_| anyhow!(r#"expected JSON, as in [{{"url":"…","secret":"…"}}]"#)),
+        _ if key == "api_keys" => serde_json::from_str(text)
+            .map_err(|_| anyhow!(r#"expected JSON, as in [{{"name":"…","key":"…","scope":"backend"}}]"#)),
         Value::Array(_) if text.starts_with("[\"") => serde_json::from_str(text)
             .map_err(|_| anyhow!("expected a JSON list, or items with commas between them")),
         Value::Array(_) => text.split(',').try_for_each(check_unquoted).map(|()| list(text.split(','))),

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 /// Each of these can also be given as `<key>_file`.
-pub const SECRETS: [&str; 10] = [
+pub const SECRETS: [&str; 13] = [
     "database_url",
     "redis_url",
     "amqp_url",
@@ -12,6 +12,9 @@ pub const SECRETS: [&str; 10] = [
     "admin_key",
     "jwt_secret",
     "jwt_previous_secrets",
+    "before_write.url",
+    "before_write.secret",
+    "before_write.previous_secret",
     "s3.access_key",
     "s3.secret_key",
     "s3.session_token",

@@ -14,7 +14,11 @@ use super::{
 };
 
 /// Settings that hold one of a few words, in any case.
-const KEYWORDS: [&str; 3] = ["log.level", "log.format", "database.forwarding"];
+const KEYWORDS: [&str; 5] =
+    ["log.level", "log.format", "database.forwarding", "accounts.registration", "before_write.on_failure"];
+/// The settings that are lists of tables, each with the fields that can also be given as `<field>_file`.
+const LISTS_WITH_SECRETS: [(&str, &[&str]); 2] =
+    [("webhooks", &["secret", "previous_secret"]), ("api_keys", &["key"])];
 
 pub struct Loaded {
     pub settings: Settings,
@@ -34,7 +38,9 @@ pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, Os
     let (assignments, unknown_variables) = from_environment(environment, &defaults)?;
     apply(assignments, &mut tree, &mut sources)?;
 
-    read_webhook_secrets(&mut tree["webhooks"])?;
+    for (list, secrets) in LISTS_WITH_SECRETS {
+        read_listed_secrets(list, secrets, &mut tree[list])?;
+    }
 
     let blame = |key: &str, problem: &str| match sources.get(key) {
         Some(source) => anyhow!("bad setting `{key}` (from {source}): {problem}"),
@@ -46,8 +52,11 @@ pub fn load(file: Option<&Path>, environment: impl Iterator<Item = (OsString, Os
         // serde's message quotes the value, so it is replaced where the value may be a secret.
         match error.inner().to_string() {
             _ if SECRETS.contains(&key) => blame(key, "expected quoted text"),
-            problem if key == "webhooks" && problem.starts_with("invalid type") => {
-                blame(key, &format!("{path} has the wrong type; see [[webhooks]] in config/tidings.toml"))
+            _ if path.starts_with("api_keys[") && path.ends_with(".scope") => {
+                blame(key, &format!("{path} must be read, backend or admin"))
+            }
+            problem if matches!(key, "webhooks" | "api_keys") && problem.starts_with("invalid type") => {
+                blame(key, &format!("{path} has the wrong type; see [[{key}]] in config/tidings.toml"))
             }
             problem => blame(key, &problem),
         }
@@ -82,14 +91,14 @@ fn apply(layer: Vec<Assignment>, tree: &mut Value, sources: &mut BTreeMap<String
     Ok(())
 }
 
-fn read_webhook_secrets(webhooks: &mut Value) -> Result<()> {
-    for webhook in webhooks.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-        for key in ["secret", "previous_secret"] {
-            let Some(path) = webhook.remove(&format!("{key}_file")) else { continue };
+fn read_listed_secrets(list: &str, secrets: &[&str], tables: &mut Value) -> Result<()> {
+    for table in tables.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        for &key in secrets {
+            let Some(path) = table.remove(&format!("{key}_file")) else { continue };
             let text = path.as_str().context("expected a path").and_then(read_secret);
-            let text = text.with_context(|| format!("bad setting `webhooks`, in a `{key}_file`"))?;
-            let given = webhook.insert(key.to_owned(), text.trim().into());
-            ensure!(given.is_none(), "bad setting `webhooks`: set `{key}` or `{key}_file`, not both");
+            let text = text.with_context(|| format!("bad setting `{list}`, in a `{key}_file`"))?;
+            let given = table.insert(key.to_owned(), text.trim().into());
+            ensure!(given.is_none(), "bad setting `{list}`: set `{key}` or `{key}_file`, not both");
         }
     }
     Ok(())
@@ -162,7 +171,9 @@ mod tests {
                         assert!(is_hinted || !shown[key][name].is_null(), "{key}.{name}");
                     }
                 }
-                _ if key == "webhooks" => assert!(sample.contains("# [[webhooks]]")),
+                _ if matches!(&**key, "webhooks" | "api_keys") => {
+                    assert!(sample.contains(&format!("# [[{key}]]")))
+                }
                 _ => assert!(!shown[key].is_null(), "{key}"),
             }
         }

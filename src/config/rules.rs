@@ -1,6 +1,6 @@
 //! Validation of the settings beyond their types, including the rules that involve several settings.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use super::Settings;
 
@@ -12,7 +12,10 @@ pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)
     let too_short = "must have at least 32 bytes (try `openssl rand -hex 32`)";
     let needed = "required with MySQL, and the same on every replica; for data that began on SQLite use the file of this name in the data folder, and otherwise `openssl rand -hex 32`";
     let on_sqlite = settings.database_url.is_none();
-    let Settings { limits, jwks, s3, webhooks, .. } = settings;
+    let Settings { api_keys, before_write, limits, jwks, s3, webhooks, .. } = settings;
+    let is_printable = |key: &super::Secret| key.expose().chars().all(|c| (' '..='~').contains(&c));
+    let mut keys = api_keys.iter().map(|api| &api.key).chain(&settings.admin_key);
+    let mut distinct = HashSet::new();
     let web_url = "expected a URL that starts with https:// or http://";
     let with_jwks =
         |names: &[String]| jwks.url.is_none() || !names.is_empty() && !names.iter().any(String::is_empty);
@@ -28,8 +31,42 @@ pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)
         ("admin_key", settings.admin_key.iter().all(long), too_short),
         (
             "admin_key",
-            settings.admin_key.iter().all(|key| !key.expose().contains(|c: char| !(' '..='~').contains(&c))),
+            settings.admin_key.iter().all(is_printable),
             "must be printable ASCII, since it travels in a header",
+        ),
+        ("api_keys", api_keys.len() <= 64, "at most 64"),
+        (
+            "api_keys",
+            api_keys.iter().all(|api| is_plain(&api.name) && api.name.len() <= 64),
+            "each `name` must be 1 to 64 letters, digits, dots, hyphens and underscores",
+        ),
+        (
+            "api_keys",
+            api_keys.iter().all(|api| {
+                long(&api.key) && is_printable(&api.key) && api.key.expose().trim() == api.key.expose()
+            }),
+            "each `key` must be at least 32 bytes of printable ASCII, with no space around it (try `openssl rand -hex 32`)",
+        ),
+        (
+            "api_keys",
+            keys.all(|key| distinct.insert(key.expose())),
+            "each `key` must differ from the others and from `admin_key`",
+        ),
+        ("before_write.url", before_write.url.iter().all(|url| is_web_url(url.expose())), web_url),
+        (
+            "before_write.url",
+            before_write.url.is_some() || before_write.secret.is_none(),
+            "required with a secret",
+        ),
+        (
+            "before_write.secret",
+            before_write.url.is_none() || before_write.secret.is_some(),
+            "required with `before_write.url`",
+        ),
+        (
+            "before_write.timeout_seconds",
+            before_write.timeout_seconds.get() <= Duration::from_secs(10),
+            "at most 10",
         ),
         ("jwt_secret", settings.jwt_secret.iter().all(long), too_short),
         ("jwt_previous_secrets", settings.jwt_previous_secrets.iter().all(long), too_short),

@@ -8,10 +8,10 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, sea_query::Exp
 use super::rows::{deletion_at, mark_for_deletion};
 use crate::{
     model::{
-        ConversationKey, Error, Event, EventData, FileFacts, FileId, FileState, Message, Result, Timestamp,
-        UserKey,
+        ConversationKey, Error, Event, EventData, FileFacts, FileId, FileState, LogPosition, Message, Result,
+        Timestamp, UserKey,
     },
-    platform::{Txn, key_lists, sql},
+    platform::{Conn, Txn, key_lists, sql},
     schema::file,
 };
 
@@ -21,12 +21,20 @@ pub struct Unsent(HashMap<FileId, file::Model>);
 impl Unsent {
     /// Locks the rows of the stored files among `ids`. Runs no statement if `ids` is empty.
     pub async fn lock(txn: &Txn, ids: BTreeSet<FileId>) -> Result<Self> {
-        let index = txn.dialect().by_primary_key();
-        let lock = txn.dialect().for_update();
+        Self::select(txn, ids, txn.dialect().for_update()).await
+    }
+
+    /// Like [`Self::lock`], for a look at the files before the send is queued.
+    pub async fn read(conn: &Conn, ids: BTreeSet<FileId>) -> Result<Self> {
+        Self::select(conn, ids, "").await
+    }
+
+    async fn select(conn: &Conn, ids: BTreeSet<FileId>, lock: &str) -> Result<Self> {
+        let index = conn.dialect().by_primary_key();
         let query =
             sql!("SELECT * FROM files {index} WHERE state = ? AND file_id IN (..) {lock}", FileState::Stored);
         let rows: Vec<file::Model> =
-            txn.rows(query.among(ids.into_iter().filter(|id| id.picture().is_none()))).await?;
+            conn.rows(query.among(ids.into_iter().filter(|id| id.picture().is_none()))).await?;
         Ok(Self(rows.into_iter().map(|row| (row.file_id.clone(), row)).collect()))
     }
 
@@ -80,6 +88,12 @@ pub fn release_files(txn: &Txn, message: &Message) {
     for ids in key_lists(message.attachments.iter().flat_map(|file| file.facts.row_ids())) {
         txn.defer(deletion_at(Timestamp::from_millis(0)).filter(file::Column::FileId.is_in(ids)));
     }
+}
+
+/// Like [`release_files`], for a message that has not been read.
+pub fn release_files_at(txn: &Txn, (conversation, seq): LogPosition) {
+    let files = mark_for_deletion().filter(file::Column::ConversationKey.eq(conversation));
+    txn.defer(files.filter(file::Column::MessageSeq.eq(seq)));
 }
 
 /// Marks up to `count` files of a dissolved conversation for deletion, and returns how many it marked.

@@ -68,7 +68,7 @@ impl Downloads {
 
     /// Returns a page of the user's own files, in order of id.
     pub async fn uploaded_by(&self, user: UserKey, after: Option<FileId>) -> Result<Vec<SignedFile>> {
-        let files = available_files()
+        let files = available_files(self.database.dialect())
             .filter(file::Column::UploaderKey.eq(user))
             .filter(is_upload())
             .filter(file::Column::FileId.gt(after.map(|id| id.to_string()).unwrap_or_default()))
@@ -78,7 +78,11 @@ impl Downloads {
     }
 
     async fn stored(&self, id: FileId) -> Result<file::Model> {
-        available_files().filter(file::Column::FileId.eq(id)).one(&self.database).await?.ok_or_else(not_found)
+        available_files(self.database.dialect())
+            .filter(file::Column::FileId.eq(id))
+            .one(&self.database)
+            .await?
+            .ok_or_else(not_found)
     }
 }
 

@@ -3,7 +3,9 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select, Set, sea_query::Expr};
 
 use crate::{
+    journal::{JOIN_EXPIRY, is_expired},
     model::{FileFacts, FileId, FileState, Timestamp},
+    platform::Dialect,
     schema::{dissolution, file},
 };
 
@@ -13,11 +15,17 @@ impl From<file::Model> for FileFacts {
     }
 }
 
-/// The files that are stored, and not left over from a dissolved conversation.
-pub fn available_files() -> Select<file::Entity> {
+/// The files that are stored, and not left over from a dissolved conversation or an expired message.
+pub fn available_files(dialect: Dialect) -> Select<file::Entity> {
+    let is_unexpired = format!(
+        "COALESCE((SELECT {} FROM events e {JOIN_EXPIRY} \
+         WHERE e.conversation_key = files.conversation_key AND e.seq = files.message_seq), 0) = 0",
+        is_expired(dialect)
+    );
     file::Entity::find()
         .filter(file::Column::State.eq(FileState::Stored))
         .filter(file::Column::ConversationKey.not_in_subquery(dissolution::Entity::find().into_query()))
+        .filter(Expr::cust(is_unexpired))
 }
 
 /// The condition that a row is an upload, and not the thumbnail of one.

@@ -2,6 +2,7 @@
 
 mod address;
 mod admission;
+mod authentication;
 mod download;
 mod extract;
 mod form;

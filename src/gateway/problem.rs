@@ -52,6 +52,7 @@ impl Problem {
         let mut problem = Self::new(status, code, error.to_string(), trace_id);
         match error {
             Error::Forbidden(reason, _) => problem.refusal.reason = Some(*reason),
+            Error::Refused(_) => problem.refusal.reason = Some(Reason::Refused),
             Error::RateLimited { retry_after, .. } => {
                 problem.refusal.retry_after = Some(retry_after.as_secs() + 1)
             }
@@ -90,7 +91,7 @@ fn classify(error: &Error) -> (StatusCode, &'static str) {
         Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "unauthenticated"),
         Error::TokenExpired => (StatusCode::UNAUTHORIZED, "token_expired"),
         Error::TokenRevoked => (StatusCode::UNAUTHORIZED, "token_revoked"),
-        Error::Forbidden(..) => (StatusCode::FORBIDDEN, "forbidden"),
+        Error::Forbidden(..) | Error::Refused(_) => (StatusCode::FORBIDDEN, "forbidden"),
         Error::ConversationNotFound => (StatusCode::NOT_FOUND, "conversation_not_found"),
         Error::MessageNotFound => (StatusCode::NOT_FOUND, "message_not_found"),
         Error::UserNotFound(_) => (StatusCode::NOT_FOUND, "user_not_found"),

@@ -2,9 +2,11 @@
 //! ordinary user token. Start at [`Accounts`].
 
 mod logins;
+mod password_change;
 mod passwords;
 mod service;
 mod usernames;
 
+pub use password_change::PasswordChange;
 pub use service::{Accounts, Credentials, Login, RefreshToken};
-pub use usernames::{skeletons, username_of};
+pub use usernames::skeletons;

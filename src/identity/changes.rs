@@ -1,24 +1,34 @@
-//! Writes to a user's row that every replica must learn of: bans, revocations and erasures.
+//! Writes to a user's row that every replica must learn of: bans, revocations, erasures and changes of tenant.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
 
-use super::directory::UserRow;
+use super::{digest::login_id, directory::UserRow};
 use crate::{
-    model::{Result, Timestamp, UserKey},
-    platform::{StateKey, Txn, sql},
+    model::{LoginId, Result, Timestamp, UserKey},
+    platform::{StateKey, Txn, key_lists, sql},
     schema::{login, user},
 };
 
-pub async fn revoke(txn: &Txn, user: UserKey) -> Result<()> {
+/// Revokes the tokens and ends the logins of a user, except for the login `kept` if that has not ended already.
+pub async fn revoke(txn: &Txn, user: UserKey, kept: Option<LoginId>) -> Result<()> {
     // Lock before reading the clock. Otherwise a concurrent refresh could sign a later token, commit first, and survive
     // the revocation.
     let revoked_at = lock_row(txn, user).await?.and_then(|row| row.tokens_revoked_at);
     // A replica whose clock is behind must not move the time back.
     let revoked_at = revoked_at.max(Some(Timestamp::now()));
-    restrict(txn, user, user::ActiveModel { tokens_revoked_at: Set(revoked_at), ..Default::default() })
-        .await?;
-    login::Entity::delete_many().filter(login::Column::UserKey.eq(user)).exec(txn).await?;
-    Ok(())
+    let logins = login::Entity::find().filter(login::Column::UserKey.eq(user)).all(txn).await?;
+    let (live, ended): (Vec<_>, Vec<_>) =
+        logins.into_iter().map(|login| login.family).partition(|family| Some(login_id(family)) == kept);
+    for families in key_lists(ended) {
+        txn.defer(login::Entity::delete_many().filter(login::Column::Family.is_in(families)));
+    }
+    let kept_login = Set(kept.filter(|_| !live.is_empty()));
+    restrict(
+        txn,
+        user,
+        user::ActiveModel { tokens_revoked_at: Set(revoked_at), kept_login, ..Default::default() },
+    )
+    .await
 }
 
 /// Updates the user's row and gives the change the next number, which replicas poll for. The lock on the counter makes

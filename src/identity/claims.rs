@@ -5,7 +5,7 @@ use std::time::Duration;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind};
 use serde_json::{Map, Value};
 
-use crate::model::{Error, Result, Timestamp, UserId};
+use crate::model::{Error, LoginId, Result, TenantId, Timestamp, UserId};
 
 /// How far `nbf` and `iat` may be in the future, so that an issuer with a fast clock does not lock out its users.
 const CLOCK_LEEWAY: Duration = Duration::from_secs(60);
@@ -15,6 +15,9 @@ pub type SignedClaims = Map<String, Value>;
 pub struct Claims {
     pub user: UserId,
     pub name: Option<String>,
+    pub tenant: Option<TenantId>,
+    /// Set if the token belongs to a login of a built-in account.
+    pub login: Option<LoginId>,
     pub issued_at: Option<Timestamp>,
     pub expires_at: Timestamp,
 }
@@ -40,7 +43,7 @@ pub fn signed_by<'a>(
 }
 
 impl Claims {
-    pub fn read(signed: &SignedClaims, user_claim: &str) -> Result<Self> {
+    pub fn read(signed: &SignedClaims, user_claim: &str, tenant_claim: &str) -> Result<Self> {
         let time = |name| {
             let seconds = signed.get(name).and_then(Value::as_f64);
             seconds.map(|seconds| Timestamp::from_millis((seconds * 1000.0) as i64))
@@ -63,8 +66,31 @@ impl Claims {
             .ok_or_else(|| refused(&format!("it needs a `{user_claim}` claim, the user id as a string")))?;
         let user =
             user.parse().map_err(|problem| refused(&format!("in its `{user_claim}` claim, {problem}")))?;
-        Ok(Self { user, name: text("name").map(str::to_owned), issued_at: time("iat"), expires_at })
+        Ok(Self {
+            user,
+            name: text("name").map(str::to_owned),
+            tenant: tenant_in(signed, tenant_claim)?,
+            login: None,
+            issued_at: time("iat"),
+            expires_at,
+        })
     }
+}
+
+/// A claim that is not a valid tenant is refused, since ignoring it would put the user among those who have none.
+fn tenant_in(signed: &SignedClaims, claim: &str) -> Result<Option<TenantId>> {
+    let nested = || {
+        let mut path = claim.split('.');
+        let outer = signed.get(path.next()?)?;
+        path.try_fold(outer, |value, name| value.get(name))
+    };
+    let tenant = match signed.get(claim).or_else(nested) {
+        None | Some(Value::Null) => return Ok(None),
+        Some(Value::String(text)) => text.clone(),
+        Some(Value::Number(number)) if !number.is_f64() => number.to_string(),
+        Some(_) => return Err(refused(&format!("its `{claim}` claim must be one tenant, as a string"))),
+    };
+    tenant.parse().map(Some).map_err(|problem| refused(&format!("in its `{claim}` claim, {problem}")))
 }
 
 /// The values of the `aud` claim, which may be a string or a list. `None` if the claim is absent.

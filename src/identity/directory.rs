@@ -9,7 +9,7 @@ use sea_orm::DerivePartialModel;
 use tokio::sync::watch;
 
 use crate::{
-    model::{Timestamp, UserId, UserKey},
+    model::{LoginId, Tenant, Timestamp, UserId, UserKey},
     schema::user,
 };
 
@@ -17,13 +17,22 @@ const CACHED_USERS: u64 = 200_000;
 /// Users are spread over this many watch channels, so that a change wakes only one group's connections.
 const WAKE_GROUPS: usize = 1024;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct KnownUser {
     pub key: UserKey,
     pub banned_until: Option<Timestamp>,
     pub tokens_revoked_at: Option<Timestamp>,
+    pub kept_login: Option<LoginId>,
+    /// Use it only to check a token. Whom a user may reach is always read from SQL.
+    pub tenant: Tenant,
     pub being_erased: bool,
     pub erased: bool,
+}
+
+impl KnownUser {
+    pub fn is_present(&self) -> bool {
+        !self.being_erased && !self.erased
+    }
 }
 
 /// The columns of `users` that the directory is filled from.
@@ -34,6 +43,8 @@ pub struct UserRow {
     pub user_id: UserId,
     pub banned_until: Option<Timestamp>,
     pub tokens_revoked_at: Option<Timestamp>,
+    pub kept_login: Option<LoginId>,
+    pub tenant: Tenant,
     pub erasure_begun_at: Option<Timestamp>,
     pub erased_at: Option<Timestamp>,
     /// The number of the last change to the user's restrictions.
@@ -46,6 +57,8 @@ impl UserRow {
             key: self.user_key,
             banned_until: self.banned_until,
             tokens_revoked_at: self.tokens_revoked_at,
+            kept_login: self.kept_login,
+            tenant: self.tenant.clone(),
             being_erased: self.erasure_begun_at.is_some(),
             erased: self.erased_at.is_some(),
         }
@@ -94,12 +107,11 @@ impl UserCache {
         let mut current = self.change.write();
         for user in changes {
             if user.restricted_in > *current {
-                let known = user.known();
                 if self.users.contains_key(&user.user_id) {
-                    self.users.insert(user.user_id, known);
+                    self.users.insert(user.user_id.clone(), user.known());
                 }
                 *current = user.restricted_in;
-                self.waker(known.key).send_replace(());
+                self.waker(user.user_key).send_replace(());
             }
         }
     }
@@ -125,6 +137,8 @@ mod tests {
             user_id: "ann".parse().unwrap(),
             banned_until: None,
             tokens_revoked_at: None,
+            kept_login: None,
+            tenant: Tenant::default(),
             erasure_begun_at: None,
             erased_at: erased.then(Timestamp::now),
             restricted_in: None,

@@ -9,7 +9,8 @@ use super::{
     names::{index_name, named},
 };
 use crate::{
-    model::{Error, Result, Timestamp, User, UserId, UserKey},
+    actions::KeyUse,
+    model::{ActionKind, Error, Result, Tenant, Timestamp, User, UserId, UserKey},
     platform::Txn,
     schema::{account, user},
 };
@@ -20,7 +21,7 @@ const ERASURE_DELAY_MILLIS: i64 = 4000;
 impl Identity {
     /// Marks the user for erasure. From then on they cannot sign in, and no request can refer to them. This is
     /// idempotent until the erasure has finished.
-    pub async fn begin_erasure(&self, id: UserId) -> Result<()> {
+    pub async fn begin_erasure(&self, key_use: &KeyUse, id: UserId) -> Result<()> {
         let id = &id;
         let begin = |txn: Txn| async move {
             let user = user::Entity::find()
@@ -28,7 +29,8 @@ impl Identity {
                 .filter(user::Column::ErasedAt.is_null());
             let user = user.lock_exclusive().into_partial_model::<UserRow>().one(&txn).await?;
             let user = user.ok_or_else(|| Error::UserNotFound(id.clone()))?;
-            revoke(&txn, user.user_key).await?;
+            key_use.action(ActionKind::Erase).on_user(id).write(&txn);
+            revoke(&txn, user.user_key, None).await?;
             account::Entity::delete_by_id(user.user_key).exec(&txn).await?;
             let begun_at = Set(user.erasure_begun_at.or(Some(Timestamp::now())));
             restrict(
@@ -98,6 +100,7 @@ impl Identity {
             let erased = user::ActiveModel {
                 erased_at: Set(Some(Timestamp::now())),
                 erasure_begun_at: Set(None),
+                tenant: Set(Tenant::default()),
                 ..Default::default()
             };
             restrict(&txn, user, erased).await

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     config,
     model::{Error, Result},
-    platform::{Database, Txn, every, http_cause, http_client},
+    platform::{Database, Txn, every, http_cause, http_client, read_body},
     schema::provider_keys,
     telemetry::metric,
 };
@@ -87,7 +87,7 @@ impl Jwks {
                 self.check_signature(token, header)?.ok_or_else(unknown)?
             }
         };
-        let config::Jwks { issuer, audience, user_claim, .. } = &self.settings;
+        let config::Jwks { issuer, audience, user_claim, tenant_claim, .. } = &self.settings;
         if signed.get("iss").and_then(Value::as_str) != issuer.as_deref() {
             return Err(refused("its `iss` claim is not `jwks.issuer`"));
         }
@@ -96,7 +96,7 @@ impl Jwks {
                 "its `aud` claim, or without one its `client_id` or `azp`, does not name `jwks.audience`",
             ));
         }
-        Claims::read(&signed, user_claim)
+        Claims::read(&signed, user_claim, tenant_claim)
     }
 
     fn check_signature(&self, token: &str, header: &Header) -> Result<Option<SignedClaims>> {
@@ -170,18 +170,11 @@ impl Jwks {
     }
 
     async fn download(&self) -> Result<Vec<u8>, String> {
-        let mut response = self.client.get(&self.url).send().await.map_err(http_cause)?;
+        let response = self.client.get(&self.url).send().await.map_err(http_cause)?;
         if !response.status().is_success() {
             return Err(format!("it answered {}", response.status()));
         }
-        let mut document = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(http_cause)? {
-            document.extend(chunk);
-            if document.len() > DOCUMENT_BYTES_MAX {
-                return Err("its answer is larger than 1 MiB".to_owned());
-            }
-        }
-        Ok(document)
+        read_body(response, DOCUMENT_BYTES_MAX).await
     }
 }
 

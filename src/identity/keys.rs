@@ -1,25 +1,25 @@
-//! The admin key, and the secrets that sign and check users' HS256 tokens. No database is involved.
+//! The secrets that sign and check users' HS256 tokens. No database is involved.
 
 use std::time::Duration;
 
-use aws_lc_rs::{constant_time::verify_slices_are_equal, hmac};
+use aws_lc_rs::hmac;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::claims::{Claims, audiences, refused, signed_by};
 use crate::{
-    config::{Secret, Settings},
-    model::{Error, Result, Timestamp, UserId},
+    config::Settings,
+    model::{Error, LoginId, Result, Timestamp, UserId},
     platform::DataDir,
 };
 
+const LOGIN_CLAIM: &str = "tidings_login";
 const LIFETIME_DEFAULT: Duration = Duration::from_secs(24 * 3600);
 const LIFETIME_MAX: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 pub struct Keys {
-    admin_key: Secret,
     signing: EncodingKey,
     /// The current secret, then the previous ones.
     checking: Vec<DecodingKey>,
@@ -34,16 +34,14 @@ pub struct IssuedToken {
 }
 
 impl Keys {
-    /// Takes each secret from the settings, or else from the data folder, which generates it once.
+    /// Takes the secret from the settings, or else from the data folder, which generates it once.
     pub fn load(settings: &Settings) -> anyhow::Result<Self> {
-        let secret = |given: &Option<Secret>, name| match given {
-            Some(secret) => Ok(secret.clone()),
-            None => DataDir::open(&settings.data_dir)?.secret(name),
+        let current = match &settings.jwt_secret {
+            Some(secret) => secret.clone(),
+            None => DataDir::open(&settings.data_dir)?.secret("jwt_secret")?,
         };
-        let current = secret(&settings.jwt_secret, "jwt_secret")?;
         let checking = [&current].into_iter().chain(&settings.jwt_previous_secrets);
         Ok(Self {
-            admin_key: secret(&settings.admin_key, "admin_key")?,
             signing: EncodingKey::from_secret(current.expose().as_bytes())?,
             checking: checking
                 .map(|secret| DecodingKey::from_secret(secret.expose().as_bytes()))
@@ -53,12 +51,27 @@ impl Keys {
         })
     }
 
-    pub fn is_admin_key(&self, bearer: &str) -> bool {
-        verify_slices_are_equal(bearer.as_bytes(), self.admin_key.expose().as_bytes()).is_ok()
-    }
-
     /// Signs a token, which lasts a day by default.
     pub fn issue(&self, user: &UserId, name: Option<&str>, ttl_seconds: Option<u64>) -> Result<IssuedToken> {
+        self.sign(user, name.map(|name| ("name", name.into())), ttl_seconds)
+    }
+
+    /// Signs the access token of a built-in account's login.
+    pub(super) fn issue_for_login(
+        &self,
+        user: &UserId,
+        login: LoginId,
+        ttl_seconds: u64,
+    ) -> Result<IssuedToken> {
+        self.sign(user, Some((LOGIN_CLAIM, json!(login))), Some(ttl_seconds))
+    }
+
+    fn sign(
+        &self,
+        user: &UserId,
+        claim: Option<(&str, Value)>,
+        ttl_seconds: Option<u64>,
+    ) -> Result<IssuedToken> {
         let ttl = ttl_seconds.unwrap_or(LIFETIME_DEFAULT.as_secs());
         if !(1..=LIFETIME_MAX.as_secs()).contains(&ttl) {
             return Err(Error::invalid(format!("ttl_seconds: must be from 1 to {}", LIFETIME_MAX.as_secs())));
@@ -67,8 +80,8 @@ impl Keys {
         // Rounded up, so that the token lasts at least as long as was asked.
         let expires = (now + 999) / 1000 + ttl as i64;
         let mut claims = json!({"sub": user, "iat": now / 1000, "exp": expires});
-        if let Some(name) = name {
-            claims["name"] = name.into();
+        if let Some((name, value)) = claim {
+            claims[name] = value;
         }
         let token = jsonwebtoken::encode(&Header::default(), &claims, &self.signing).map_err(Error::fault)?;
         Ok(IssuedToken { token, expires_at: Timestamp::from_millis(expires * 1000) })
@@ -84,7 +97,8 @@ impl Keys {
         {
             return Err(refused("its `aud` claim names none of the audiences in `jwt_audience`"));
         }
-        Claims::read(&signed, "sub")
+        let login = signed.get(LOGIN_CLAIM).and_then(Value::as_i64).map(LoginId);
+        Ok(Claims { login, ..Claims::read(&signed, "sub", "tenant")? })
     }
 
     /// Derives a key for another purpose from the JWT secret. Every replica derives the same key.

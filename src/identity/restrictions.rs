@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Identity, changes::revoke, directory::UserRow, stamp::TokenStamp};
 use crate::{
-    model::{Caller, Error, Reason, Result, Timestamp, User, UserId},
+    actions::KeyUse,
+    model::{ActionKind, Caller, Error, Reason, Result, Tenant, Timestamp, User, UserId},
     platform::{StateKey, Txn, every},
     schema::user,
 };
@@ -43,16 +44,21 @@ impl Identity {
     }
 
     /// Revokes all of the user's existing tokens. Tokens that are signed after this returns are valid.
-    pub async fn revoke(&self, caller: &Caller, id: UserId) -> Result<()> {
+    pub async fn revoke(&self, caller: &Caller, key_use: Option<&KeyUse>, id: UserId) -> Result<()> {
         if caller.user().is_some_and(|user| user.id != id) {
             return Err(Error::Forbidden(Reason::Role, "you can revoke only your own tokens"));
         }
         // A user whom we have never seen may still hold a token, so create their row to record the revocation.
         let user = match self.find_any([&id]).await?.remove(&id) {
             Some(known) => known.key,
-            None => self.ensure_one(id, None).await?.key,
+            None => self.ensure_one(id.clone(), None, &Tenant::default()).await?.key,
         };
-        self.database.transaction(|txn: Txn| async move { revoke(&txn, user).await }).await?;
+        let id = &id;
+        let revoke = |txn: Txn| async move {
+            key_use.inspect(|key_use| key_use.action(ActionKind::Revoke).on_user(id).write(&txn));
+            revoke(&txn, user, None).await
+        };
+        self.database.transaction(revoke).await?;
         self.await_revocation().await
     }
 

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Value};
+use sea_orm::Value;
 
 use super::{
     Identity,
     names::{FOLDED_BYTES, name_prefix},
-    profiles::Profile,
+    profiles::{Profile, profiles_by},
+    tenants::reachable_by,
 };
 use crate::{
     model::{Caller, Cursor, Error, Limit, Page, Reason, Result, UserKey},
-    platform::{Sql, select_among, sql},
+    platform::Sql,
     schema::user,
     text::{Query, Term},
 };
@@ -36,21 +37,21 @@ impl Identity {
         }
         let after = Cursor::position::<UserKey>(cursor)?.unwrap_or_default();
         let query = Query::new(text);
-        let by_start =
-            BTreeSet::from_iter(self.database.tuples::<UserKey>(starting_with(text, after, limit)).await?);
+        let by_start = BTreeSet::from_iter(
+            self.database.tuples::<UserKey>(starting_with(caller, text, after, limit)).await?,
+        );
         let mut candidates = by_start.clone();
-        if let Some(by_words) = with_terms(query.terms(), after, limit) {
+        if let Some(by_words) = with_terms(caller, query.terms(), after, limit) {
             candidates.extend(self.database.tuples::<UserKey>(by_words).await?);
         }
         let Page { items: keys, next } = Page::from_probe(Vec::from_iter(candidates), limit, |key| *key);
 
-        let among = |keys| user::Entity::find().filter(user::Column::UserKey.is_in(keys)).all(&self.database);
-        let mut users = select_among(keys, among).await?;
+        let mut users = profiles_by(&self.database, caller, user::Column::UserKey, keys).await?;
         users.retain(|user| {
             by_start.contains(&user.user_key) || user.name.as_deref().is_some_and(|name| query.is_in(name))
         });
         users.sort_by_key(|user| user.user_key);
-        Ok(Page { items: users.into_iter().map(|row| Profile::shown_to(caller, row)).collect(), next })
+        Ok(Page { items: users, next })
     }
 }
 
@@ -60,31 +61,31 @@ fn end_of(prefix: &str) -> String {
     format!("{prefix}{}", char::MAX)
 }
 
-fn starting_with(text: &str, after: UserKey, limit: Limit) -> Sql {
+/// Like [`with_terms`], it leaves other tenants out in SQL, since a page's cursor would otherwise reveal their users.
+fn starting_with(caller: &Caller, text: &str, after: UserKey, limit: Limit) -> Sql {
     let name = name_prefix(text);
+    let (is_reachable, reach) = reachable_by(caller.key(), "u");
     // The `+ 0` stops both query planners from scanning the primary key instead of the two ranges.
-    sql!(
-        "SELECT user_key FROM users WHERE (user_id BETWEEN ? AND ? OR name_folded BETWEEN ? AND ?) \
-         AND erased_at IS NULL AND user_key + 0 > ? ORDER BY user_key + 0 LIMIT ?",
-        text,
-        end_of(text),
-        name.clone(),
-        end_of(&name),
-        after,
-        limit.probe()
-    )
+    let query = format!(
+        "SELECT user_key FROM users u WHERE (user_id BETWEEN ? AND ? OR name_folded BETWEEN ? AND ?) \
+         AND erased_at IS NULL AND ({is_reachable}) + 0 = 1 AND user_key + 0 > ? ORDER BY user_key + 0 LIMIT ?"
+    );
+    let ranges = [text.to_owned(), end_of(text), name.clone(), end_of(&name)].map(Value::from);
+    Sql::new(query, ranges.into_iter().chain(reach).chain([after.into(), limit.probe().into()]).collect())
 }
 
 /// `None` if the query has no terms.
-fn with_terms(mut terms: Vec<Term>, after: UserKey, limit: Limit) -> Option<Sql> {
+fn with_terms(caller: &Caller, mut terms: Vec<Term>, after: UserKey, limit: Limit) -> Option<Sql> {
     // The longest term is likely to be the rarest, so its range is the one that is read.
     terms.sort_by_key(|term| std::cmp::Reverse(term.text.len()));
     terms.truncate(TERMS_IN_SQL);
     let has = |table: &str| format!("({table}.term BETWEEN ? AND ? OR {table}.term BETWEEN ? AND ?)");
     let also =
         format!("AND EXISTS (SELECT 1 FROM name_terms o WHERE o.user_key = t.user_key AND {}) ", has("o"));
+    let (is_reachable, reach) = reachable_by(caller.key(), "u");
     let query = format!(
-        "SELECT DISTINCT t.user_key + 0 FROM name_terms t WHERE {} {}AND t.user_key + 0 > ? ORDER BY 1 LIMIT ?",
+        "SELECT DISTINCT t.user_key + 0 FROM name_terms t WHERE {} {}\
+         AND (SELECT {is_reachable} FROM users u WHERE u.user_key = t.user_key) AND t.user_key + 0 > ? ORDER BY 1 LIMIT ?",
         has("t"),
         also.repeat(terms.len().checked_sub(1)?)
     );
@@ -93,6 +94,11 @@ fn with_terms(mut terms: Vec<Term>, after: UserKey, limit: Limit) -> Option<Sql>
             .map(|text| [text.to_owned(), if term.is_prefix { end_of(text) } else { text.to_owned() }])
             .concat()
     };
-    let values = terms.iter().flat_map(ranges).map(Value::from).chain([after.into(), limit.probe().into()]);
+    let values = terms
+        .iter()
+        .flat_map(ranges)
+        .map(Value::from)
+        .chain(reach)
+        .chain([after.into(), limit.probe().into()]);
     Some(Sql::new(query, values.collect()))
 }

@@ -1,17 +1,23 @@
 //! The conversation list: the caller's view of each conversation, with its last message and first few members.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::view::{Listing, Me, UnreadTotals, View, read_view, unread_totals, view_page};
+use super::{
+    all_conversations::page_of_all,
+    listing::{Listing, member_page, own_page},
+    view::{Me, UnreadTotals, View, read_view, unread_totals},
+};
 use crate::{
-    identity::Profile,
+    config::Settings,
+    identity::{Profile, user_keys},
     journal::{last_visible, messages_at},
-    membership::member_previews,
+    membership::{MetadataFilter, member_previews},
     model::{
-        Caller, Conversation, ConversationId, ConversationKey, Message, Page, Result, Seq, UrlSigner, User,
+        Caller, Conversation, ConversationId, ConversationKey, Error, Message, Page, Reason, Result, Seq,
+        UrlSigner, User,
     },
     platform::Database,
 };
@@ -33,6 +39,7 @@ pub struct ConversationView {
 
 pub struct Inbox {
     pub database: Database,
+    pub settings: Arc<Settings>,
     pub signer: UrlSigner,
 }
 
@@ -46,9 +53,33 @@ impl Inbox {
         Ok(self.complete(caller, vec![view]).await?.remove(0))
     }
 
-    pub async fn conversations(&self, user: User, listing: &Listing) -> Result<Page<ConversationView>> {
-        let Page { items, next } = view_page(&self.database, &user, listing).await?;
-        Ok(Page { items: self.complete(&Caller::User(user), items).await?, next })
+    /// A user's own conversations, or for the system all of them.
+    pub async fn conversations(&self, caller: &Caller, listing: &Listing) -> Result<Page<ConversationView>> {
+        let database = &self.database;
+        match caller.user() {
+            Some(_) if listing.member.is_some() || listing.tenant.is_some() => {
+                return Err(Error::Forbidden(Reason::Role, "only the system may give `member` or `tenant`"));
+            }
+            None if listing.archived.is_some() || listing.unread.is_some() => {
+                return Err(Error::invalid(
+                    "`archived` and `unread` are a user's own; send `Tidings-User` with them",
+                ));
+            }
+            _ => {}
+        }
+        let metadata = &match &listing.metadata {
+            Some(json) => MetadataFilter::parse(database, json, &self.settings.limits).await?,
+            None => MetadataFilter::default(),
+        };
+        let Page { items, next } = match (caller.user(), &listing.member) {
+            (Some(user), _) => own_page(database, user, listing, metadata).await?,
+            (None, None) => page_of_all(database, listing, metadata).await?,
+            (None, Some(id)) => match user_keys(database, vec![id.clone()]).await?.remove(id) {
+                Some(member) => member_page(database, member, caller.key(), listing, metadata).await?,
+                None => Page { items: Vec::new(), next: None },
+            },
+        };
+        Ok(Page { items: self.complete(caller, items).await?, next })
     }
 
     async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {

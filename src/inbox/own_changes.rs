@@ -17,6 +17,7 @@ use utoipa::ToSchema;
 
 use super::view::{Me, View, read_view};
 use crate::{
+    cluster::TENANTS_AND_RETENTION,
     config::Settings,
     journal::{Appender, Heads, PrivateEvent, Timelines, hide, messages_at},
     membership::{ChangeQueue, access, update_member_row},
@@ -108,6 +109,9 @@ impl OwnChanges {
             let applied =
                 apply(&txn, &self.signer, caller, View::read(&txn, caller, id).await?, change).await?;
             let event = applied.map(|(kind, data)| PrivateEvent::new(user, (conversation, id), kind, &data));
+            // An older replica would not fill in the draft.
+            let is_filled_in = self.appender.features.level() >= TENANTS_AND_RETENTION;
+            let event = if is_filled_in { event.map(PrivateEvent::without_stored_draft) } else { event };
             self.appender.append_locked(&txn, Heads::default(), timeline, event.as_slice(), &[]).await
         };
         self.appender.outbox.hand_over(self.database.transaction(change).await?.jobs);

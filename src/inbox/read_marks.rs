@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{
     messages::{Action, Intake, Outcome},
-    model::{Caller, ConversationId, Result, Seq, User},
+    model::{Caller, ConversationId, Result, Seq},
     presence::ReadSignals,
 };
 
@@ -25,17 +25,18 @@ pub struct ReadMarks {
 
 impl ReadMarks {
     /// Queues the mark before it returns. The future resolves after the commit, and then tells the other members if the
-    /// mark moved.
+    /// mark moved. The caller must be a user.
     pub fn submit(
         &self,
-        user: User,
+        caller: Caller,
         id: ConversationId,
         ReadMark { seq }: ReadMark,
     ) -> Result<impl Future<Output = Result<()>> + use<>> {
-        let outcome = self.intake.submit(Caller::User(user.clone()), id.clone(), Action::MarkRead(seq))?;
+        let user = caller.user().cloned();
+        let outcome = self.intake.submit(caller, id.clone(), Action::MarkRead(seq))?;
         let signals = self.signals.clone();
         Ok(async move {
-            if let Outcome::Changed = outcome.await? {
+            if let (Outcome::Changed, Some(user)) = (outcome.await?, user) {
                 signals.add(id, user, seq);
             }
             Ok(())

@@ -3,27 +3,24 @@
 use std::time::Duration;
 
 use sea_orm::{FromQueryResult, Value};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::time::timeout;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use crate::{
     journal::{IS_LIVE, LogTail, SeqRange, UnreadRange, floor, unread},
     membership::{JOIN_HEAD, ONE_CONVERSATION},
-    model::{
-        Caller, Conversation, ConversationId, Cursor, Error, Kind, Limit, Page, Result, Role, Seq, Timestamp,
-        User, UserKey,
-    },
+    model::{Caller, Conversation, ConversationId, Error, Result, Role, Seq, Timestamp, User, UserKey},
     platform::{Conn, Sql, sql},
 };
 
 /// An overall timeout for the unread totals. They take many statements, whose separate timeouts would add up.
 const TOTALS_TIME_LIMIT: Duration = Duration::from_secs(4);
-/// The columns of `conversations c` that make up a [`Conversation`].
-const CONVERSATION: &str =
-    "c.conversation_id AS id, c.kind, c.name, c.metadata, c.history, c.posting, c.member_count, c.created_at";
-/// The columns of `conversation_heads h` and `members m` that a [`View`] needs besides its [`LogTail`].
-const VIEW: &str = "h.active_at, m.role, m.first_seq, m.read_seq, m.cleared_seq, m.silenced_until, m.muted, \
+/// The columns of `conversations c` and `conversation_heads h` that make up a [`Conversation`].
+const CONVERSATION: &str = "c.conversation_id AS id, c.kind, c.name, c.metadata, c.history, c.posting, h.message_ttl_seconds, \
+     c.tenant, c.member_count, c.created_at";
+/// The columns of those tables and of `members m` that a [`View`] needs besides its [`LogTail`].
+const VIEW: &str = "h.active_at, c.expired_seq, m.role, m.first_seq, m.read_seq, m.cleared_seq, m.silenced_until, m.muted, \
                     m.pinned, m.archived, m.draft";
 const TAIL: &str = "h.conversation_key, h.last_seq, h.last_message_seq, h.senders";
 
@@ -34,7 +31,8 @@ pub struct View {
     pub conversation: Conversation,
     #[sea_orm(nested)]
     pub tail: LogTail,
-    active_at: i64,
+    pub(super) active_at: i64,
+    expired_seq: Seq,
     /// `None` for the system.
     #[sea_orm(nested)]
     pub me: Option<Me>,
@@ -60,39 +58,6 @@ pub struct Me {
     pub(super) draft: Option<String>,
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Listing {
-    kind: Option<Kind>,
-    archived: Option<bool>,
-    /// Only those with, or without, an unread message.
-    unread: Option<bool>,
-    #[serde(default)]
-    #[param(inline)]
-    order: ListOrder,
-    cursor: Option<Cursor>,
-    #[serde(default)]
-    limit: Limit,
-}
-
-impl Listing {
-    pub fn everything(cursor: Option<Cursor>) -> Self {
-        Self { kind: None, archived: None, unread: None, order: ListOrder::Id, cursor, limit: Limit::MAX }
-    }
-}
-
-#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-#[schema(as = Order)]
-pub enum ListOrder {
-    /// The conversation with the latest message comes first.
-    #[default]
-    LastMessage,
-    /// Stable while messages arrive, for a full reload.
-    Id,
-}
-
 /// Over the conversations that the user has not muted.
 #[derive(Serialize, ToSchema)]
 pub struct UnreadTotals {
@@ -106,7 +71,11 @@ impl View {
     /// The range of the log that can hold messages visible to this caller.
     pub fn span(&self) -> SeqRange {
         let after = self.me.as_ref().map_or(Seq(0), |me| floor(me.first_seq, me.cleared_seq));
-        SeqRange { after, before: Seq(self.tail.last_message_seq.0 + 1), forwards: false }
+        SeqRange {
+            after: after.max(self.expired_seq),
+            before: Seq(self.tail.last_message_seq.0 + 1),
+            forwards: false,
+        }
     }
 
     pub(super) async fn read(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result<Self> {
@@ -117,6 +86,30 @@ impl View {
             caller.user().is_none()
         );
         conn.row(query).await?.ok_or(Error::ConversationNotFound)
+    }
+
+    /// Reads the views, without unread counts, of the conversations whose `conversation_key` the subquery `keys` selects.
+    /// `order` may name `conversations c` and `conversation_heads h`.
+    pub(super) async fn read_all(
+        conn: &Conn,
+        viewer: UserKey,
+        keys: &str,
+        mut values: Vec<Value>,
+        order: &str,
+    ) -> Result<Vec<Self>> {
+        let join = conn.dialect().join_in_order();
+        let query = format!(
+            "SELECT {CONVERSATION}, {TAIL}, {VIEW} FROM ({keys}) page \
+             {join} conversation_heads h ON h.conversation_key = page.conversation_key \
+             {join} conversations c ON c.conversation_key = page.conversation_key \
+             LEFT JOIN members m ON m.conversation_key = page.conversation_key AND m.user_key = ? ORDER BY {order}"
+        );
+        values.push(viewer.into());
+        conn.rows(Sql::new(query, values)).await
+    }
+
+    pub(super) fn is_unread(&self) -> bool {
+        self.me.as_ref().is_some_and(|me| me.unread_count > 0)
     }
 
     /// Fills in the unread counts of each view's `me`, counting up to the view's last message.
@@ -140,16 +133,6 @@ pub async fn read_view(conn: &Conn, caller: &Caller, id: &ConversationId) -> Res
     let mut view = View::read(conn, caller, id).await?;
     View::count_unread(conn, caller.key(), std::slice::from_mut(&mut view)).await?;
     Ok(view)
-}
-
-/// Returns a page of the user's conversations. The `unread` filter is applied after paging, so a short page is not
-/// necessarily the last.
-pub async fn view_page(conn: &Conn, user: &User, listing: &Listing) -> Result<Page<View>> {
-    let mut page = page_of_views(conn, user, listing).await?;
-    View::count_unread(conn, user.key, &mut page.items).await?;
-    let is_unread = |view: &View| view.me.as_ref().is_some_and(|me| me.unread_count > 0);
-    page.items.retain(|view| listing.unread.is_none_or(|wanted| wanted == is_unread(view)));
-    Ok(page)
 }
 
 pub async fn unread_totals(conn: &Conn, user: &User) -> Result<UnreadTotals> {
@@ -178,54 +161,5 @@ pub async fn unread_totals(conn: &Conn, user: &User) -> Result<UnreadTotals> {
         messages: counts.iter().map(|counts| counts.messages).sum(),
         mentions: counts.iter().map(|counts| counts.mentions).sum(),
         conversations: counts.iter().filter(|counts| counts.messages > 0).count(),
-    })
-}
-
-/// Reads a page of views without unread counts. `limits.user_conversations` bounds the sort. To keep it cheap, the
-/// subquery sorts only keys and joins only the tables that it needs.
-async fn page_of_views(conn: &Conn, user: &User, listing: &Listing) -> Result<Page<View>> {
-    let join = conn.dialect().join_in_order();
-    let cursor = listing.cursor.as_ref();
-    let limit = listing.limit;
-    let (order, mut filter, mut values) = match listing.order {
-        ListOrder::LastMessage => {
-            let (active_at, key) = Cursor::position(cursor)?.unwrap_or((i64::MAX, i64::MAX));
-            let past = "(h.active_at, h.conversation_key) < (?, ?)";
-            ("h.active_at DESC, h.conversation_key DESC", past.to_owned(), vec![active_at.into(), key.into()])
-        }
-        ListOrder::Id => {
-            let after: String = Cursor::position(cursor)?.unwrap_or_default();
-            ("c.conversation_id", "c.conversation_id > ?".to_owned(), vec![after.into()])
-        }
-    };
-    for (column, value) in
-        [("c.kind", listing.kind.map(Value::from)), ("m.archived", listing.archived.map(Value::from))]
-    {
-        if let Some(value) = value {
-            filter += &format!(" AND {column} = ?");
-            values.push(value);
-        }
-    }
-    if listing.unread == Some(true) {
-        filter += " AND h.last_message_seq > m.read_seq";
-    }
-    values.extend([user.key.into(), limit.probe().into(), user.key.into()]);
-    let [head, conversation] = ["conversation_heads h ON h", "conversations c ON c"]
-        .map(|table| format!("{join} {table}.conversation_key = m.conversation_key"));
-    let if_needed =
-        if listing.kind.is_some() || matches!(listing.order, ListOrder::Id) { &*conversation } else { "" };
-    let query = format!(
-        "SELECT {CONVERSATION}, {TAIL}, {VIEW} FROM ( \
-             SELECT m.conversation_key FROM members m {head} {if_needed} \
-             WHERE {filter} AND m.user_key = ? AND {IS_LIVE} ORDER BY {order} LIMIT ? \
-         ) page {join} members m ON m.conversation_key = page.conversation_key AND m.user_key = ? \
-         {head} {conversation} ORDER BY {order}"
-    );
-    let views = conn.rows(Sql::new(query, values)).await?;
-    Ok(match listing.order {
-        ListOrder::LastMessage => {
-            Page::from_probe(views, limit, |view: &View| (view.active_at, view.tail.conversation_key.0))
-        }
-        ListOrder::Id => Page::from_probe(views, limit, |view: &View| view.conversation.id.clone()),
     })
 }

@@ -5,6 +5,7 @@ mod audience;
 mod authored;
 mod channels;
 mod documents;
+mod earlier;
 mod history;
 mod log;
 mod pages;
@@ -21,9 +22,10 @@ pub use channels::{
     stream_positions,
 };
 pub use documents::{SearchableMessage, event_count, searchable_messages, searchable_messages_after};
-pub use history::{last_visible, messages_at, reactions_to, seq_of_client_id, visible_message};
-pub use log::{EarlierSend, SendKey, earlier_sends, event_page};
-pub use pages::{MessageSet, message_page};
+pub use earlier::{EarlierSend, SendKey, earlier_sends};
+pub use history::{history_at, messages_at, reactions_to, seq_of_client_id, visible_message};
+pub use log::event_page;
+pub use pages::{MessageSet, last_visible, message_page};
 pub use range::SeqRange;
 pub use seen::SeenMessages;
 pub use unread::{LogTail, Unread, UnreadRange, unread};

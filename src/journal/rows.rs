@@ -9,6 +9,7 @@ use sea_orm::{DbErr, FromQueryResult, QueryResult, Value};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
+use super::expiry::{end_of_life, expires_at, join_expiry};
 use crate::{
     config::Count,
     model::{
@@ -22,12 +23,15 @@ use crate::{
 
 pub const MESSAGE: i64 = EventType::MessageCreated as i64;
 /// The columns of an [`EventRow`], selected from `events e` with [`JOIN_NAMES`].
-pub const COLUMNS: &str = "e.conversation_key, c.conversation_id, e.seq, e.type AS kind, u.user_id AS actor, \
+pub const COLUMNS: &str = concat!(
+    "e.conversation_key, c.conversation_id, e.seq, ABS(e.type) AS kind, u.user_id AS actor, \
     e.created_at, e.message_seq, e.updated_seq, e.client_id, e.data, e.text, e.metadata, e.mentions, e.reply_to, \
-    e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, c.channel_since";
+    e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, c.channel_since, ",
+    expires_at!(),
+    " AS expires_at"
+);
 /// These are outer joins so that the query planners of both SQLite and MySQL start from `events`.
-pub const JOIN_NAMES: &str = "LEFT JOIN conversations c ON c.conversation_key = e.conversation_key \
-                                     LEFT JOIN users u ON u.user_key = e.actor_key";
+pub const JOIN_NAMES: &str = concat!(join_expiry!(), " LEFT JOIN users u ON u.user_key = e.actor_key");
 
 #[derive(Clone, FromQueryResult)]
 pub struct EventRow {
@@ -39,6 +43,8 @@ pub struct EventRow {
     created_at: Timestamp,
     pub message_seq: Option<Seq>,
     channel_since: Option<Seq>,
+    /// Of the message that the event is about.
+    expires_at: Option<Timestamp>,
     #[sea_orm(nested)]
     content: DecodedContent,
 }
@@ -97,6 +103,11 @@ impl EventRow {
         (self.conversation_key, self.seq)
     }
 
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|at| at <= Timestamp::now())
+    }
+
+    /// Decodes the message even if it has expired.
     pub fn into_message(self, signer: &UrlSigner) -> Result<Message> {
         let content = self.content.0?;
         Ok(Message {
@@ -122,11 +133,16 @@ impl EventRow {
             created_at: self.created_at,
             edited_at: content.edited_at,
             recalled_at: content.recalled_at,
+            expires_at: self.expires_at,
         })
     }
 
-    /// Decodes a message for a client. A damaged message is logged and skipped, so the client still gets the others.
+    /// Decodes a message for a client, unless it has expired. A damaged message is logged and skipped, so the client
+    /// still gets the others.
     pub fn into_shown_message(self, signer: &UrlSigner) -> Option<(LogPosition, Message)> {
+        if self.has_expired() {
+            return None;
+        }
         let position = self.position();
         let id = self.id();
         self.into_message(signer)
@@ -135,7 +151,7 @@ impl EventRow {
             .map(|message| (position, message))
     }
 
-    /// Decodes the event with no visibility check. Fails if the row is damaged.
+    /// Decodes the event with no visibility check. An event about an expired message has no content. Fails if the row is damaged.
     pub fn into_event(self, edited: &EditedMessages, signer: &UrlSigner) -> Result<Event> {
         let blank = self.blank();
         Ok(Event { data: self.into_data(edited, signer)?, ..blank })
@@ -174,6 +190,9 @@ impl EventRow {
         Ok(match (self.kind, self.edited().and_then(|position| edited.0.get(&position))) {
             // Withhold the content: only the newer version that wrote the event knows who may see it.
             (EventType::Unknown, _) => EventData::Invisible {},
+            _ if self.has_expired() => EventData::Invisible {},
+            // The message was read after the event, and its content may have been deleted in between.
+            (_, Some(message)) if message.has_expired() => EventData::Invisible {},
             (EventType::MessageCreated, _) => EventData::Message {
                 thread_reply_count: from_json(data?)?,
                 message: Arc::new(self.into_message(signer)?),

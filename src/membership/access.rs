@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, Select};
 
 use crate::{
+    before_write::CheckedConversation,
     journal::floor,
-    model::{Caller, ConversationId, ConversationKey, Error, Kind, Result, Seq, UserKey},
+    model::{Caller, ConversationId, ConversationKey, Error, Kind, Result, Seq, Tenant, User, UserKey},
     platform::{Conn, select_among, sql},
     schema::conversation,
 };
@@ -17,6 +18,9 @@ pub const JOIN_HEAD: &str = "JOIN conversation_heads h ON h.conversation_key = c
 /// whether the caller is the system.
 pub const ONE_CONVERSATION: &str = "LEFT JOIN members m ON m.conversation_key = c.conversation_key AND m.user_key = ? \
                                 WHERE c.conversation_id = ? AND c.dissolved_at IS NULL AND (? OR m.user_key IS NOT NULL)";
+/// Likewise, but the system may also read a dissolved conversation until it is purged.
+const ONE_HISTORY: &str = "LEFT JOIN members m ON m.conversation_key = c.conversation_key AND m.user_key = ? \
+    WHERE c.conversation_id = ? AND c.purged_at IS NULL AND (? OR m.user_key IS NOT NULL AND c.dissolved_at IS NULL)";
 
 /// Evidence that the caller could read a conversation at the time of the query. It holds no lock.
 #[derive(FromQueryResult)]
@@ -24,13 +28,16 @@ pub struct Access {
     pub conversation: ConversationKey,
     pub first_seq: Seq,
     cleared_seq: Seq,
+    expired_seq: Seq,
     last_message_seq: Seq,
     pub kind: Kind,
+    pub tenant: Tenant,
+    pub(super) member_count: i64,
 }
 
 impl Access {
     pub fn floor(&self) -> Seq {
-        floor(self.first_seq, self.cleared_seq)
+        floor(self.first_seq, self.cleared_seq).max(self.expired_seq)
     }
 
     /// One past the `seq` of the last message, at the time of the query.
@@ -40,15 +47,48 @@ impl Access {
 }
 
 pub async fn access(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result<Access> {
+    read_access(conn, caller, id, ONE_CONVERSATION).await
+}
+
+/// Like [`access`], for reading messages and events.
+pub async fn history_access(conn: &Conn, caller: &Caller, id: &ConversationId) -> Result<Access> {
+    read_access(conn, caller, id, ONE_HISTORY).await
+}
+
+async fn read_access(conn: &Conn, caller: &Caller, id: &ConversationId, readable: &str) -> Result<Access> {
     let query = sql!(
         "SELECT c.conversation_key AS conversation, COALESCE(m.first_seq, 1) AS first_seq, \
-         COALESCE(m.cleared_seq, 0) AS cleared_seq, h.last_message_seq, c.kind \
-         FROM conversations c {JOIN_HEAD} {ONE_CONVERSATION}",
+         COALESCE(m.cleared_seq, 0) AS cleared_seq, c.expired_seq, h.last_message_seq, c.kind, c.tenant, c.member_count \
+         FROM conversations c {JOIN_HEAD} {readable}",
         caller.key(),
         id.clone(),
         caller.user().is_none()
     );
     conn.row(query).await?.ok_or(Error::ConversationNotFound)
+}
+
+/// Describes a conversation to the before-write hook. It fails for a non-member, so the hook is never asked about one.
+pub async fn checked_conversation(
+    conn: &Conn,
+    user: &User,
+    id: &ConversationId,
+) -> Result<(ConversationKey, CheckedConversation)> {
+    let query = sql!(
+        "SELECT c.conversation_key, c.kind, c.metadata, c.tenant FROM conversations c {ONE_CONVERSATION}",
+        user.key,
+        id.clone(),
+        false
+    );
+    let (key, kind, metadata, tenant) = conn.tuple(query).await?.ok_or(Error::ConversationNotFound)?;
+    Ok((key, CheckedConversation { id: id.clone(), kind, metadata, tenant }))
+}
+
+pub async fn conversation_tenants(
+    conn: &Conn,
+    keys: BTreeSet<ConversationKey>,
+) -> Result<BTreeMap<ConversationKey, Tenant>> {
+    let query = sql!("SELECT conversation_key, tenant FROM conversations WHERE conversation_key IN (..)");
+    Ok(conn.tuples(query.among(keys)).await?.into_iter().collect())
 }
 
 /// Looks up a conversation for an operator, with no membership check. It also finds dissolved conversations.

@@ -16,9 +16,9 @@ use utoipa::ToSchema;
 use super::{access::direct_between, cache::BLOCKED};
 use crate::{
     config::Settings,
-    identity::{Identity, erased_among, lock_users, user_keys},
+    identity::{Identity, erased_among, lock_users},
     journal::raise_member_version,
-    model::{Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
+    model::{Caller, Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
     platform::{Conn, Database, Txn, keep_existing, select_among, sql},
     schema::{block, conversation, user},
 };
@@ -52,12 +52,16 @@ impl Blocks {
 
     /// Blocks or unblocks `other`. Safe to repeat. It creates no event, since the other user must not be told.
     pub async fn set(&self, user: &User, other: UserId, blocked: bool) -> Result<()> {
-        // A block survives the erasure of the blocked user, so unblocking must work for an erased user too.
-        let known =
-            if blocked { None } else { user_keys(&self.database, vec![other.clone()]).await?.remove(&other) };
-        let (user, other) = match known {
-            Some(other) => (user.key, other),
-            None => (user.key, self.identity.get(other).await?.key),
+        let (user, other) = match self.identity.get(&Caller::User(user.clone()), other.clone()).await {
+            // A block survives the erasure of the blocked user, so lifting it must work for an erased user too.
+            Err(unknown @ Error::UserNotFound(_)) if !blocked => {
+                let existing = block::Entity::find()
+                    .inner_join(user::Entity)
+                    .filter(block::Column::UserKey.eq(user.key))
+                    .filter(user::Column::UserId.eq(other));
+                (user.key, existing.one(&self.database).await?.ok_or(unknown)?.blocked_key)
+            }
+            found => (user.key, found?.key),
         };
         if user == other {
             return Err(Error::invalid("you cannot block yourself"));

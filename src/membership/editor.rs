@@ -83,7 +83,7 @@ impl Editor {
     }
 
     /// Like [`Self::edit`], but runs as the system and also accepts a dissolved conversation.
-    pub async fn edit_for_erasure<'a, F>(
+    pub async fn edit_even_if_dissolved<'a, F>(
         &'a self,
         id: &ConversationId,
         others: &[User],
@@ -127,6 +127,8 @@ impl Editor {
                 metadata: row.metadata,
                 history: row.history,
                 posting: row.posting,
+                message_ttl_seconds: heads.message_ttl_seconds(members.key),
+                tenant: row.tenant,
                 member_count: row.member_count,
                 created_at: row.created_at,
             };
@@ -167,12 +169,12 @@ impl Editing<'_> {
 
     /// Charges the rate limits for one timeline entry per member, plus `more` rows. Call it before doing the work.
     pub fn charge(&self, charge: Charge, more: usize) -> Result<()> {
-        let Some(user) = self.caller.user() else { return Ok(()) };
+        let Some(user) = self.caller.payer() else { return Ok(()) };
         if self.charged.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
         let conversation = (charge == Charge::Both).then_some(self.members.key);
-        self.budgets.spend(user.key, conversation, (self.members.users().len() + more).max(1))
+        self.budgets.spend(user, conversation, (self.members.users().len() + more).max(1))
     }
 
     /// Appends the change's event for those who were members before it, and for `newcomers`. In a channel, only the

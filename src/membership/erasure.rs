@@ -19,7 +19,7 @@ pub async fn leave_next_conversation(editor: &Editor, user: &User) -> Result<boo
         .filter(member::Column::UserKey.eq(user.key));
     let Some(id) = next.into_tuple::<ConversationId>().one(&editor.database).await? else { return Ok(false) };
     editor
-        .edit_for_erasure(&id, std::slice::from_ref(user), |editing| async move {
+        .edit_even_if_dissolved(&id, std::slice::from_ref(user), |editing| async move {
             let Some(status) = editing.members.status(user.key) else { return Ok(Staged::default()) };
             if editing.members.is_dissolved() {
                 member::Entity::delete_by_id((editing.members.key, user.key)).exec(&editing.txn).await?;

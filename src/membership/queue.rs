@@ -22,10 +22,10 @@ impl Default for ChangeQueue {
 }
 
 impl ChangeQueue {
-    /// The system needs no permit.
+    /// An API key needs no permit.
     pub async fn admit(&self, caller: &Caller) -> Result<Option<FairPermit>> {
-        match caller.user() {
-            Some(user) => self.0.take(user.key.0).await.map(Some),
+        match caller.payer() {
+            Some(user) => self.0.take(user.0).await.map(Some),
             None => Ok(None),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::{
-    identity::{self, Profile},
+    identity::{self, Profile, reachable_by},
     journal::IS_LIVE,
     model::{Caller, Error, Result, UserId, UserKey},
     platform::{Database, Sql, sql},
@@ -22,7 +22,7 @@ pub enum Party {
 
 pub struct UserVisibility {
     pub database: Database,
-    /// `users_may.search_users`, under which every user is visible to every other.
+    /// `users_may.search_users`, under which every user is visible to every other of their tenant.
     pub is_public: bool,
 }
 
@@ -65,10 +65,11 @@ impl UserVisibility {
             Party::Watched(user) => (user, "u.user_key", "?"),
         };
         let themselves = others.take(&user);
+        let (is_reachable, mut values) = reachable_by(user, "u");
         let mut rule = format!(
-            "NOT EXISTS (SELECT 1 FROM blocks b WHERE b.user_key = {watched} AND b.blocked_key = {watcher})"
+            "{is_reachable} AND NOT EXISTS (SELECT 1 FROM blocks b WHERE b.user_key = {watched} AND b.blocked_key = {watcher})"
         );
-        let mut values = vec![user.into()];
+        values.push(user.into());
         if !self.is_public {
             let dialect = self.database.dialect();
             let greatest = dialect.greatest();

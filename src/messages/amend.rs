@@ -8,15 +8,16 @@ use utoipa::ToSchema;
 
 use super::{
     draft::check_mentions,
+    screening::Screening,
     writer::{Action, Amend, BodyPatch, Intake},
 };
 use crate::{
     config::Settings,
     identity::Identity,
     journal::visible_message,
-    membership::{access, check_setting},
+    membership::{Access, access, check_setting},
     model::{
-        Caller, ConversationId, Emoji, Message, Patch, RawMetadata, Result, Seq, UrlSigner, User, UserId,
+        Caller, ConversationId, Emoji, Message, Patch, RawMetadata, Result, Seq, UrlSigner, UserId,
         check_size,
     },
     platform::Database,
@@ -44,6 +45,8 @@ pub struct Amender {
     pub identity: Arc<Identity>,
     pub intake: Arc<Intake>,
     pub signer: UrlSigner,
+    /// `None` without a before-write hook.
+    pub screening: Option<Arc<Screening>>,
 }
 
 impl Amender {
@@ -51,16 +54,20 @@ impl Amender {
         let limits = &self.settings.limits;
         let Edit { text, metadata, mentions } = edit;
         // Check access first, so that a non-member's request can neither create users nor reveal which users exist.
-        let conversation = access(&self.database, caller, id).await?.conversation;
+        let Access { conversation, tenant, .. } = access(&self.database, caller, id).await?;
         check_setting(caller, self.settings.users_may.edit, "this app does not let users edit messages")?;
         if let Patch::Set(mentions) = &mentions {
             check_mentions(mentions, limits)?;
-            self.identity.resolve_ids(caller, &BTreeSet::from_iter(mentions.clone())).await?;
+            self.identity.resolve_ids(caller, &BTreeSet::from_iter(mentions.clone()), Some(tenant)).await?;
         }
         let metadata = metadata.try_map(|raw| raw.check(limits))?;
         // The writer checks the whole body. This check bounds what waits in its queue.
         check_size("text", text.value().map_or(0, String::len), limits.text_bytes.get())?;
-        self.amend(caller.clone(), id, seq, Amend::Edit(BodyPatch { text, metadata, mentions })).await?;
+        let mut patch = BodyPatch { text, metadata, mentions };
+        if let Some((screening, user)) = self.screening.as_ref().zip(caller.user()) {
+            patch = screening.edit(user, id, seq, patch).await?;
+        }
+        self.amend(caller.clone(), id, seq, Amend::Edit(patch)).await?;
         visible_message(&self.database, &self.signer, caller, (conversation, seq)).await
     }
 
@@ -80,16 +87,19 @@ impl Amender {
         self.amend(caller.clone(), id, seq, Amend::Pin(pinned)).await
     }
 
-    /// Safe to repeat.
+    /// Safe to repeat. The caller must be a user.
     pub async fn react(
         &self,
-        user: User,
+        caller: Caller,
         id: &ConversationId,
         seq: Seq,
         emoji: Emoji,
         add: bool,
     ) -> Result<()> {
-        self.amend(Caller::User(user), id, seq, Amend::React { emoji, add }).await
+        if let Some((screening, user)) = self.screening.as_ref().zip(caller.user()).filter(|_| add) {
+            screening.reaction(user, id, seq, &emoji).await?;
+        }
+        self.amend(caller, id, seq, Amend::React { emoji, add }).await
     }
 
     async fn amend(&self, caller: Caller, id: &ConversationId, seq: Seq, amend: Amend) -> Result<()> {

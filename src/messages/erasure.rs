@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use crate::{
     files::release_files,
-    journal::{Amendment, OwnReaction, clear_idempotency_keys, has_reacted, not_yet_erased, stored_messages},
+    journal::{
+        Amendment, OwnReaction, clear_idempotency_keys, has_reacted, not_yet_erased, store_reaction,
+        stored_messages,
+    },
     membership::{Editor, conversation_ids},
     model::{Error, LogPosition, Result, Seq, UrlSigner, UserKey},
     outbox::Staged,
@@ -37,7 +40,7 @@ impl MessageEraser {
             let some;
             (some, positions) = positions.split_at(count.min(positions.len()));
             self.editor
-                .edit_for_erasure(&id, &[], |editing| async move {
+                .edit_even_if_dissolved(&id, &[], |editing| async move {
                     let txn = &editing.txn;
                     let first = editing.heads.next_seq(conversation);
                     let mut recalls = Vec::new();
@@ -59,7 +62,7 @@ impl MessageEraser {
     pub async fn erase_reaction(&self, user: UserKey, reaction: &OwnReaction) -> Result<()> {
         let (conversation, _) = reaction.position;
         self.editor
-            .edit_for_erasure(&reaction.conversation_id, &[], |editing| async move {
+            .edit_even_if_dissolved(&reaction.conversation_id, &[], |editing| async move {
                 let txn = &editing.txn;
                 if !has_reacted(txn, user, reaction).await? {
                     return Ok(Staged::default());
@@ -68,6 +71,11 @@ impl MessageEraser {
                     .await?
                     .pop()
                     .ok_or(Error::MessageNotFound)?;
+                if message.has_expired() {
+                    // Retention may be deleting the message, so its row must get no new counts, and the log no emoji.
+                    store_reaction(txn, reaction.position, user, &reaction.emoji, false);
+                    return Ok(Staged::default());
+                }
                 let removal = Amendment::React { user, emoji: reaction.emoji.clone(), add: false };
                 let change = removal
                     .apply(txn, conversation, &mut message, editing.heads.next_seq(conversation))

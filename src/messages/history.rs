@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     journal::{
-        MessageSet, SeqRange, event_page, message_page, messages_at, reactions_to, seq_of_client_id,
-        visible_message,
+        MessageSet, SeqRange, event_page, expired_among, history_at, message_page, reactions_to,
+        seq_of_client_id,
     },
-    membership::{self, Access},
+    membership::{Access, history_access},
     model::{
         Caller, ClientId, ConversationId, ConversationKey, Cursor, Emoji, Error, Event, Limit, Message, Page,
-        Result, Seq, SeqPage, UrlSigner, UserId, UserKey,
+        Result, Seq, SeqPage, UrlSigner, UserId, UserKey, even_if_empty,
     },
     platform::Database,
 };
@@ -43,12 +43,6 @@ pub struct HistoryQuery {
     roots: bool,
     #[serde(default)]
     limit: Limit,
-}
-
-/// Treats an empty parameter as present. By default `seqs=` decodes as absent, so a client that asked for no messages
-/// would get the latest page.
-fn even_if_empty<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(value).map(Some)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -81,7 +75,7 @@ impl HistoryReader {
                 "`thread` and `roots` go neither together, nor with `seqs` or `client_id`",
             ));
         }
-        let access = membership::access(&self.database, caller, id).await?;
+        let access = history_access(&self.database, caller, id).await?;
         if let Some(seqs) = seqs {
             return self.chosen(caller, access.conversation, parse_seqs(&seqs)?).await;
         }
@@ -90,7 +84,7 @@ impl HistoryReader {
             return self.chosen(caller, access.conversation, BTreeSet::from_iter(seq)).await;
         }
         let among = match thread {
-            Some(root) => MessageSet::Thread(self.visible(caller, access.conversation, root).await?.seq),
+            Some(root) => self.thread_of(caller, access.conversation, root).await?,
             None if roots => MessageSet::Roots,
             None => MessageSet::All,
         };
@@ -119,7 +113,7 @@ impl HistoryReader {
     ) -> Result<Page<Message>> {
         let span =
             SeqRange { after: Cursor::position(cursor)?.unwrap_or_default(), before: END, forwards: true };
-        let conversation = membership::access(&self.database, caller, id).await?.conversation;
+        let conversation = history_access(&self.database, caller, id).await?.conversation;
         let SeqPage { items, has_more } =
             message_page(&self.database, &self.signer, caller, conversation, MessageSet::Pinned, span, limit)
                 .await?;
@@ -148,7 +142,7 @@ impl HistoryReader {
         after: Seq,
         limit: Limit,
     ) -> Result<SeqPage<Event>> {
-        let access = membership::access(&self.database, caller, id).await?;
+        let access = history_access(&self.database, caller, id).await?;
         event_page(
             &self.database,
             &self.signer,
@@ -166,12 +160,27 @@ impl HistoryReader {
         id: &ConversationId,
         seq: Seq,
     ) -> Result<(ConversationKey, Message)> {
-        let conversation = membership::access(&self.database, caller, id).await?.conversation;
+        let conversation = history_access(&self.database, caller, id).await?.conversation;
         Ok((conversation, self.visible(caller, conversation, seq).await?))
     }
 
     async fn visible(&self, caller: &Caller, conversation: ConversationKey, seq: Seq) -> Result<Message> {
-        visible_message(&self.database, &self.signer, caller, (conversation, seq)).await
+        self.chosen(caller, conversation, [seq].into()).await?.items.pop().ok_or(Error::MessageNotFound)
+    }
+
+    /// Replies can outlive their root, and can then still be listed.
+    async fn thread_of(
+        &self,
+        caller: &Caller,
+        conversation: ConversationKey,
+        root: Seq,
+    ) -> Result<MessageSet> {
+        match self.visible(caller, conversation, root).await {
+            Err(Error::MessageNotFound)
+                if !expired_among(&self.database, vec![(conversation, root)]).await?.is_empty() => {}
+            visible => drop(visible?),
+        }
+        Ok(MessageSet::Thread(root))
     }
 
     async fn chosen(
@@ -181,7 +190,7 @@ impl HistoryReader {
         seqs: BTreeSet<Seq>,
     ) -> Result<SeqPage<Message>> {
         let positions: Vec<_> = seqs.into_iter().map(|seq| (conversation, seq)).collect();
-        let mut found = messages_at(&self.database, &self.signer, caller, positions.clone()).await?;
+        let mut found = history_at(&self.database, &self.signer, caller, positions.clone()).await?;
         Ok(SeqPage {
             items: positions.iter().filter_map(|position| found.remove(position)).collect(),
             has_more: false,

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::{
     column::stored_enum,
-    ids::{ConversationId, UserId},
+    ids::{ConversationId, Tenant, UserId},
     metadata::Metadata,
     time::Timestamp,
 };
@@ -20,6 +20,9 @@ pub struct Conversation {
     pub metadata: Metadata,
     pub history: History,
     pub posting: Posting,
+    /// Messages that are sent while it is set expire after this long.
+    pub message_ttl_seconds: Option<i64>,
+    pub tenant: Tenant,
     pub member_count: i64,
     pub created_at: Timestamp,
 }

@@ -28,6 +28,9 @@ pub enum Error {
     TokenRevoked,
     #[error("{1}")]
     Forbidden(Reason, &'static str),
+    /// The app's before-write hook refused, with this text for the user.
+    #[error("{0}")]
+    Refused(String),
     #[error("no such conversation, or you are not a member of it")]
     ConversationNotFound,
     #[error("no such message")]
@@ -74,6 +77,10 @@ pub enum Reason {
     Blocked,
     Banned,
     RecallWindow,
+    Scope,
+    Tenant,
+    Password,
+    Refused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Events, their types, and their recipients.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -90,6 +90,8 @@ stored_enum! {
         MessagesHidden = 16,
         #[serde(rename = "history.cleared")]
         HistoryCleared = 17,
+        #[serde(rename = "history.expired")]
+        HistoryExpired = 18,
         /// A type that a later version wrote. It keeps its place in the log and the timeline, with no `data`.
         Unknown = 0,
     } else Unknown
@@ -128,6 +130,7 @@ impl EventType {
             | ReadUpdated
             | SettingsUpdated
             | HistoryCleared => 1,
+            HistoryExpired => 5,
             Unknown => i64::MAX,
         }
     }
@@ -175,6 +178,9 @@ impl AddressedEvent {
     }
 }
 
+/// Longer than all the caches between a commit and a socket keep a new message.
+const CACHED_AT_MOST: Duration = Duration::from_secs(3);
+
 /// An event as the transaction that wrote it has it.
 pub struct CommittedEvent {
     pub addressed: AddressedEvent,
@@ -183,9 +189,15 @@ pub struct CommittedEvent {
 
 impl CommittedEvent {
     /// Whether every recipient could see the event at its commit, so that it can be delivered without being read back.
-    /// That is not so for a change to a message, which a recipient may have hidden or joined too late to see.
+    /// That is not so for a change to a message, which a recipient may have hidden or joined too late to see, nor for a
+    /// message that could expire while it is cached.
     pub fn is_visible_to_all(&self) -> bool {
-        let kind = self.addressed.event.kind;
-        kind == EventType::MessageCreated || kind.is_private()
+        let Event { kind, at, data, .. } = &self.addressed.event;
+        match data {
+            EventData::Message { message, .. } if *kind == EventType::MessageCreated => {
+                message.expires_at.is_none_or(|expiry| expiry.since(*at) > CACHED_AT_MOST)
+            }
+            _ => kind.is_private(),
+        }
     }
 }

@@ -2,40 +2,12 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use rand::distr::{Alphanumeric, SampleString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use utoipa::ToSchema;
 
 use super::column::column_type;
-
-/// Who is making a request.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Caller {
-    /// The app's backend, holding the admin key.
-    System,
-    User(User),
-}
-
-/// A user who is known to exist.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct User {
-    pub key: UserKey,
-    pub id: UserId,
-}
-
-impl Caller {
-    pub fn user(&self) -> Option<&User> {
-        match self {
-            Self::System => None,
-            Self::User(user) => Some(user),
-        }
-    }
-
-    /// The caller's key in tables.
-    pub fn key(&self) -> UserKey {
-        self.user().map_or(UserKey::SYSTEM, |user| user.key)
-    }
-}
 
 macro_rules! integer_id {
     ($($(#[$doc:meta])* $name:ident;)+) => {$(
@@ -60,6 +32,9 @@ integer_id! {
     /// Rises with each change to a conversation's members or rules. A cached member list is valid for one version.
     #[derive(Serialize, Deserialize)]
     MemberVersion;
+    /// Names one login of a built-in account, in its access tokens.
+    #[derive(Serialize)]
+    LoginId;
     JobId;
     /// Links the events of one transaction to the jobs that it wrote.
     CommitId;
@@ -182,6 +157,8 @@ text_id! {
     ConversationId, |text| check_segment("a conversation id", text);
     /// The caller's key for a write, which makes repeating it safe: 1 to 128 bytes without control characters.
     ClientId, |text| check_text("a client_id", text);
+    /// The app's own name for a tenant: 1 to 128 bytes without control characters, compared byte for byte.
+    TenantId, |text| check_text("a tenant", text);
     /// Names an upload.
     FileId, |text| check_segment("a file id", text);
     /// A reaction: any text under the same rules as a user id, so custom names work too.
@@ -194,6 +171,29 @@ text_id! {
     Epoch, |text| check_text("an epoch", text);
     /// Names one run of one server process.
     ReplicaId, |text| check_text("a replica id", text);
+}
+
+/// The tenant of a user or a conversation. Those that have none are one tenant.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+#[schema(value_type = Option<String>)]
+pub struct Tenant(pub Option<TenantId>);
+
+column_type!(Tenant, String, |tenant| tenant.0.map(|id| id.to_string()).unwrap_or_default(), |text| Some(
+    Tenant((!text.is_empty()).then(|| TenantId(text.into())))
+));
+
+impl Tenant {
+    pub fn is_none(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+/// Reads a filter in a query, where an empty value stands for no tenant.
+impl<'de> Deserialize<'de> for Tenant {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        (!text.is_empty()).then(|| text.parse()).transpose().map(Self).map_err(D::Error::custom)
+    }
 }
 
 /// Says which rule an id breaks.
@@ -233,6 +233,14 @@ impl ConversationId {
             return Err(InvalidId("id: must match [A-Za-z0-9_.-]{1,64}".to_owned()));
         }
         Ok(())
+    }
+}
+
+impl ClientId {
+    /// Stands for this id once its message is deleted. It starts with a control character, so no client can give it.
+    pub fn digest(&self) -> Self {
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, self.0.as_bytes());
+        Self(format!("\u{1}{}", BASE64_URL_SAFE_NO_PAD.encode(&digest.as_ref()[..12])).into())
     }
 }
 

@@ -56,6 +56,21 @@ impl Metadata {
         self.0.get() == "{}"
     }
 
+    /// The top-level fields, each with its value if that is a scalar. Equal scalars have the same text, so `1.0` is `1`.
+    pub fn fields(&self) -> Vec<(String, Option<String>)> {
+        let fields: IndexMap<String, &RawValue> = serde_json::from_str(self.0.get()).unwrap_or_default();
+        let scalar = |json: &str| match (json.parse::<i128>(), json.parse::<f64>()) {
+            _ if json.starts_with(['{', '[']) => None,
+            (Ok(whole), _) => Some(whole.to_string()),
+            // Adding 0 turns -0 into 0.
+            (_, Ok(number)) if json.contains(['.', 'e', 'E']) && number.is_finite() => {
+                Some((number + 0.0).to_string())
+            }
+            _ => Some(json.to_owned()),
+        };
+        fields.into_iter().map(|(name, value)| (name, scalar(value.get()))).collect()
+    }
+
     /// Returns the JSON with sorted keys, so that equal objects give the same text whatever order the client used.
     pub fn canonical(&self) -> String {
         let mut text = String::new();

@@ -99,3 +99,11 @@ impl<'de> Deserialize<'de> for Limit {
         }
     }
 }
+
+/// Treats an empty query parameter as present. By default `seqs=` decodes as absent, so a client that asked for no
+/// messages would get the latest page.
+pub fn even_if_empty<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    value: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
+}

@@ -28,12 +28,24 @@ impl<T> Patch<T> {
         }
     }
 
+    /// This patch, or `earlier` if this one keeps the field.
+    pub fn over(self, earlier: Self) -> Self {
+        if self.is_keep() { earlier } else { self }
+    }
+
     pub fn try_map<U, E>(self, convert: impl FnOnce(T) -> Result<U, E>) -> Result<Patch<U>, E> {
         Ok(match self {
             Self::Keep => Patch::Keep,
             Self::Clear => Patch::Clear,
             Self::Set(value) => Patch::Set(convert(value)?),
         })
+    }
+}
+
+/// For a request in which an absent field and `null` mean the same.
+impl<T> From<Option<T>> for Patch<T> {
+    fn from(given: Option<T>) -> Self {
+        given.map_or(Self::Keep, Self::Set)
     }
 }
 

@@ -7,15 +7,19 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
+    before_write::{BeforeWrite, Check, CheckedAction, Turn},
     config::Settings,
     identity::Identity,
-    membership::MemberCache,
-    model::{Caller, ConversationId, Error, RawMetadata, Reason, Result, SignalName, UserId, UserKey},
+    membership::{MemberCache, access, checked_conversation},
+    model::{
+        Caller, ConversationId, Error, Metadata, RawMetadata, Reason, Result, SignalName, UserId, UserKey,
+    },
     push::{Relay, RelayMessage, Route, Routes},
 };
 
 pub const PRESENCE: &str = "presence";
 pub const READ: &str = "read";
+const TYPING: &str = "typing";
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +30,13 @@ pub struct Signal {
     data: Option<RawMetadata>,
     /// For the system only: signal in this user's name.
     sender: Option<UserId>,
+}
+
+/// A signal as the before-write hook sees it.
+#[derive(Serialize)]
+struct SignalData<'a> {
+    name: &'a SignalName,
+    data: &'a Metadata,
 }
 
 pub fn signal_frame(
@@ -53,25 +64,65 @@ pub struct Signals {
     pub members: Arc<MemberCache>,
     pub routes: Arc<dyn Routes>,
     pub relay: Arc<Relay>,
+    pub hook: Option<Arc<BeforeWrite>>,
 }
 
 impl Signals {
-    pub async fn send(&self, caller: &Caller, id: &ConversationId, signal: Signal) -> Result<()> {
-        let name = signal.name.to_string();
-        if [PRESENCE, READ].contains(&&*name) {
+    /// Whether [`Self::send`] can wait for the before-write hook.
+    pub fn may_wait(&self) -> bool {
+        self.hook.is_some()
+    }
+
+    pub async fn send(&self, caller: &Caller, id: &ConversationId, signal: Signal, turn: Turn) -> Result<()> {
+        let data = self.screen(caller, id, &signal).await;
+        // Nobody retries a signal, so it need not be held back for an earlier one that failed.
+        turn.take(async |_| self.deliver(caller, id, &signal, data?).await).await
+    }
+
+    /// Validates the signal and asks the hook. Returns the data to send.
+    async fn screen(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+        Signal { name, data, sender }: &Signal,
+    ) -> Result<Metadata> {
+        if [PRESENCE, READ].contains(&name.as_ref()) {
             return Err(Error::invalid(format!("name: `{name}` is the server's own")));
         }
-        if caller.user().is_some() && signal.sender.is_some() {
+        if caller.user().is_some() && sender.is_some() {
             return Err(Error::Forbidden(Reason::Role, "only the system may give `sender`"));
         }
-        let data = signal.data.map(|raw| raw.check(&self.settings.limits)).transpose()?.unwrap_or_default();
+        let limits = &self.settings.limits;
+        let data = data.as_ref().map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();
+        let has_no_text = name.as_ref() == TYPING && data.is_empty();
+        let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !has_no_text) else {
+            return Ok(data);
+        };
+        let (_, conversation) = checked_conversation(&self.members.database, user, id).await?;
+        let check =
+            Check::new(CheckedAction::SendSignal, user, &conversation, SignalData { name, data: &data });
+        let replaced =
+            hook.check(check, |replacement| replacement.data.try_map(|raw| raw.check(limits))).await?;
+        Ok(replaced.unwrap_or_default().apply(Some(data)).unwrap_or_default())
+    }
+
+    async fn deliver(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+        signal: &Signal,
+        data: Metadata,
+    ) -> Result<()> {
         let (members, standing) = self.members.current(caller, id).await?;
         standing.map(|standing| members.check_may_signal(standing)).transpose()?;
-        let sender = match signal.sender {
-            Some(id) => Some(self.identity.ensure_one(id, None).await?),
+        let sender = match signal.sender.clone() {
+            Some(sender) => {
+                let tenant = access(&self.members.database, caller, id).await?.tenant;
+                self.identity.resolve_ids(caller, &[sender].into(), Some(tenant)).await?.0.pop()
+            }
             None => caller.user().cloned(),
         };
-        let frame = signal_frame(&name, Some(id), sender.as_ref().map(|user| &user.id), data);
+        let frame = signal_frame(signal.name.as_ref(), Some(id), sender.as_ref().map(|user| &user.id), data);
         let sender = sender.map_or(UserKey::SYSTEM, |user| user.key);
         // Signals are best effort, so a Redis failure is ignored.
         if members.is_channel() {

@@ -3,7 +3,8 @@
 use sea_orm::entity::prelude::*;
 
 use crate::model::{
-    ClientId, ConversationId, ConversationKey, History, Kind, Metadata, Posting, Seq, Timestamp, UserKey,
+    ClientId, ConversationId, ConversationKey, History, Kind, Metadata, Posting, Seq, Tenant, Timestamp,
+    UserKey,
 };
 
 #[derive(Clone, Debug, DeriveEntityModel)]
@@ -26,6 +27,9 @@ pub struct Model {
     pub name: Option<String>,
     pub metadata: Metadata,
     pub pruned_seq: Seq,
+    pub tenant: Tenant,
+    pub expired_seq: Seq,
+    pub purged_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

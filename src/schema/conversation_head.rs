@@ -14,6 +14,8 @@ pub struct Model {
     pub active_at: i64,
     pub member_version: MemberVersion,
     pub senders: Vec<u8>,
+    pub message_ttl_seconds: Option<i64>,
+    pub has_expired: bool,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

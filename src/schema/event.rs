@@ -34,6 +34,7 @@ pub struct Model {
     pub mentions: Option<String>,
     pub attachments: Option<String>,
     pub reactions: Option<String>,
+    pub expires_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -2,7 +2,7 @@
 
 use sea_orm::entity::prelude::*;
 
-use crate::model::{Metadata, Timestamp, UserId, UserKey};
+use crate::model::{LoginId, Metadata, Tenant, Timestamp, UserId, UserKey};
 
 #[derive(Clone, Debug, DeriveEntityModel)]
 #[sea_orm(table_name = "users")]
@@ -20,6 +20,8 @@ pub struct Model {
     pub erased_at: Option<Timestamp>,
     pub restricted_in: Option<i64>,
     pub created_at: Timestamp,
+    pub tenant: Tenant,
+    pub kept_login: Option<LoginId>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -62,7 +62,7 @@ impl Search {
         let mut page = Page { items: Vec::new(), next: None };
         let sender = match query.sender {
             // Return an empty page for an unknown sender, since an error would reveal which users exist.
-            Some(id) => match self.identity.get(id).await {
+            Some(id) => match self.identity.get(caller, id).await {
                 Err(Error::UserNotFound(_)) => return Ok(page),
                 user => Some(user?.key),
             },

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-pub use database::DatabaseIndex;
+pub use database::{DatabaseIndex, write_entries};
 pub use opensearch::OpenSearchIndex;
 
 use crate::{
@@ -108,6 +108,8 @@ pub trait Index: Send + Sync {
 
     /// May lag behind writes by a second or so.
     async fn find(&self, question: &IndexQuery<'_>) -> Result<FoundHits>;
+
+    fn is_in_database(&self) -> bool;
 
     /// Checks the index's health. Returns `None` if the index is part of the database and needs no check of its own.
     async fn check(&self) -> Option<Result<()>>;

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::index::{Index, IndexEntry, OptionalIndex, terms_of};
+use super::index::{Index, IndexEntry, OptionalIndex, terms_of, write_entries};
 use crate::{
     journal::{SearchableMessage, searchable_messages},
     model::{CommittedEvent, Error, EventData, LogPosition, Result},
@@ -30,24 +30,39 @@ impl Indexer {
     /// Removes the terms of these messages from both the index in use and the database's index before returning. The
     /// messages must already have been recalled.
     pub async fn forget(&self, positions: &[LogPosition]) -> Result<()> {
-        if let Some(index) = self.index.get() {
-            let documents = searchable_messages(&self.database, positions.to_vec()).await?;
-            if let Some((_, cause)) =
-                write_to_index(index, documents.into_iter().map(|(_, document)| document).collect())
-                    .await?
-                    .pop()
-            {
-                return Err(Error::fault(cause));
-            }
-        }
-        // The database's index may still have terms from before search was turned off or moved to OpenSearch.
+        let documents = searchable_messages(&self.database, positions.to_vec()).await?;
+        let documents = &Vec::from_iter(documents.into_iter().map(|(_, document)| document));
         let blank = |txn: Txn| async move {
-            let update = sql!(
-                "UPDATE search_documents SET terms = '' WHERE terms <> '' AND (conversation_key, seq) IN (..)"
-            );
-            txn.execute(update.among(positions.to_vec())).await
+            self.blank_in_database(&txn, documents.clone());
+            Ok(())
         };
-        self.database.transaction(blank).await.map(drop)
+        self.database.transaction(blank).await?;
+        self.blank_in_service(documents.clone()).await
+    }
+
+    /// Removes from the database the terms of these messages, which have no text any more.
+    pub fn blank_in_database(&self, txn: &Txn, mut documents: Vec<SearchableMessage>) {
+        if self.index.get().is_some_and(Index::is_in_database) {
+            documents.sort_by_key(|document| (document.conversation, document.seq));
+            let entries = documents.into_iter().map(|document| IndexEntry { document, terms: String::new() });
+            return write_entries(txn, &Vec::from_iter(entries));
+        }
+        // The table may still have terms from before search was turned off or moved to OpenSearch.
+        let update = sql!(
+            "UPDATE search_documents SET terms = '' WHERE terms <> '' AND (conversation_key, seq) IN (..)"
+        );
+        txn.defer(update.among(documents.iter().map(|document| (document.conversation, document.seq))));
+    }
+
+    /// Whether the index in use is a service of its own.
+    pub fn has_service(&self) -> bool {
+        self.index.get().is_some_and(|index| !index.is_in_database())
+    }
+
+    /// Like [`Self::blank_in_database`], for an index that is a service of its own.
+    pub async fn blank_in_service(&self, documents: Vec<SearchableMessage>) -> Result<()> {
+        let Some(index) = self.index.get().filter(|_| self.has_service()) else { return Ok(()) };
+        write_to_index(index, documents).await?.pop().map_or(Ok(()), |(_, cause)| Err(Error::fault(cause)))
     }
 
     async fn index_job(&self, job: &Job) -> Result<Outcome> {

@@ -44,10 +44,14 @@ impl Counter {
 
     /// A negative count is ignored.
     pub fn add(&self, count: impl TryInto<u64>) {
-        self.add_to([], count);
+        self.add_to([""; 0], count);
     }
 
-    pub fn add_to<const N: usize>(&self, labels: [&'static str; N], count: impl TryInto<u64>) {
+    pub fn add_to<const N: usize>(
+        &self,
+        labels: [impl Into<opentelemetry::Value>; N],
+        count: impl TryInto<u64>,
+    ) {
         if let (Some(counter), Ok(count @ 1..)) = (self.1.get(), count.try_into()) {
             counter.add(count, &self.0.attributes(labels));
         }

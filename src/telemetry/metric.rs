@@ -32,6 +32,10 @@ const CHANGE: Label = ("kind", &["read_mark", "amendment"]);
 const FORWARD_OUTCOME: Label = ("outcome", &["committed", "returned", "unanswered"]);
 const PICTURE_OUTCOME: Label = ("outcome", &["decoded", "undecoded"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
+const CHECK_OUTCOME: Label = ("outcome", &["allowed", "replaced", "refused", "failed"]);
+const EXPIRY_CAUSE: Label = ("cause", &["ttl", "age", "purge"]);
+/// Its values are the names in the settings, so a series starts at the key's first use.
+const API_KEY: Label = ("key", &[]);
 // Only a counter's labels need their values listed, so that each series can start at 0. These are for a histogram.
 const ROUTE: Label = ("route", &[]);
 const METHOD: Label = ("method", &[]);
@@ -182,6 +186,22 @@ catalogue! {
         "Member lists that Redis lacked";
     FALLBACKS: Counter "tidings.membership.fallbacks" "" []
         "Member lists left to SQL because Redis was unavailable or slow";
+
+    // The app's backend
+    KEY_REQUESTS: Counter "tidings.api_keys.requests" "" [API_KEY]
+        "Requests that came with an API key";
+    ACTIONS: Counter "tidings.api_keys.actions" "" []
+        "Entries written to the action log";
+    CHECKS: Counter "tidings.before_write.checks" "" [CHECK_OUTCOME]
+        "Writes that needed the before-write hook; failed ones got no usable answer, or met its open breaker";
+    CHECK_TIME: Histogram "tidings.before_write.duration" "s" []
+        "What calls of the before-write hook took";
+    CHECK_BREAKER_OPEN: Gauge "tidings.before_write.breaker_open" "" []
+        "1 while the before-write hook is not called, after a run of failures; absent without a hook";
+    DELETED: Counter "tidings.retention.deleted" "" [EXPIRY_CAUSE]
+        "Messages whose content retention or a purge has deleted";
+    DELETION_AGE: Gauge "tidings.retention.oldest_age" "s" []
+        "How long the oldest content that has expired or been purged has waited for its deletion";
 
     // The server
     BATCH_SIZE: Histogram "tidings.writer.batch_size" "" []

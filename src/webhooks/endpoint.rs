@@ -15,7 +15,6 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 
 use super::{
     retry::{Undelivered, UndeliveredKind},
-    signature::RequestSigner,
     source::{EventSource, OutgoingEvent},
     worker::{DeliveryOutcome, WebhookTarget},
 };
@@ -23,7 +22,7 @@ use crate::{
     config::{self, Secret, Settings},
     model::{EventRef, Result},
     outbox::{Destination, RETRY_DELAY_MAX},
-    platform::{fault_point, http_cause, http_client},
+    platform::{RequestSigner, fault_point, http_cause, http_client},
 };
 
 const EVENTS_PER_REQUEST: usize = 100;

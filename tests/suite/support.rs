@@ -6,8 +6,10 @@
 mod answer;
 mod backend;
 mod certificate;
+mod check_hook;
 mod client;
 mod fault;
+mod operations;
 mod operator;
 mod pair;
 mod profile;
@@ -31,8 +33,10 @@ use std::{
 pub use answer::Answer;
 pub use backend::{Backend, Hooks};
 pub use certificate::Certificate;
-pub use client::{Client, Conversation};
+pub use check_hook::CheckHook;
+pub use client::{Client, Conversation, escaped};
 pub use fault::Fault;
+pub use operations::Operation;
 pub use pair::Pair;
 pub use profile::{Profile, service_url};
 pub use proxy::Proxy;

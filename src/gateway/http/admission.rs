@@ -1,4 +1,4 @@
-//! Middleware that admits requests: authentication, rate limiting and fair queueing of reads, in that order. It also
+//! Middleware that admits requests: rate limiting, and then fair queueing of reads. It also
 //! decides what happens to a request whose client disconnects.
 
 use std::{sync::Arc, time::Duration};
@@ -13,15 +13,12 @@ use axum::{
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::extract::bearer;
 use crate::{
     gateway::{
-        connection::Connection,
         lifecycle::Lifecycle,
-        limits::{Abandonable, Capacity, Holder, RateLimits, ReadQueue},
+        limits::{Abandonable, Capacity, RateLimits, ReadQueue},
         problem,
     },
-    identity::Identity,
     model::{Caller, Result},
     platform::for_client,
 };
@@ -31,18 +28,6 @@ const BYTES_PER_TOKEN: u64 = 64 << 10;
 /// Delays the refusal of a read. A client that retries in a tight loop would otherwise keep a core busy.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(25);
 
-pub async fn identify(
-    State(identity): State<Arc<Identity>>,
-    Extension(connection): Extension<Arc<Connection>>,
-    mut request: Request,
-    next: Next,
-) -> Result<Response> {
-    let caller = identity.authenticate(bearer(request.headers())?).await?;
-    connection.serve(Holder::caller(&caller));
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
-}
-
 pub async fn limit_rate(
     State(rates): State<Arc<RateLimits>>,
     State(capacity): State<Arc<Capacity>>,
@@ -50,7 +35,7 @@ pub async fn limit_rate(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    let Some(user) = caller.user().map(|user| user.key) else { return Ok(next.run(request).await) };
+    let Some(user) = caller.payer() else { return Ok(next.run(request).await) };
     if !request.method().is_safe() {
         rates.writes.spend(user.0, 1)?;
         return Ok(next.run(request).await);
@@ -92,13 +77,13 @@ pub async fn queue_reads(
         return Ok(next.run(request).await);
     }
     Abandonable::new(|abandoned| async move {
-        let Some(user) = caller.user() else { return Ok(for_client(abandoned, next.run(request)).await) };
+        let Some(user) = caller.payer() else { return Ok(for_client(abandoned, next.run(request)).await) };
         let read = async {
             // Check again, because the user's other reads may have buffered responses while this one was queued.
-            capacity.check_room(user.key)?;
+            capacity.check_room(user)?;
             Ok(next.run(request).await)
         };
-        rates.reads.in_turn_until(queue, user.key.0, abandoned, read).await
+        rates.reads.in_turn_until(queue, user.0, abandoned, read).await
     })
     .await
 }

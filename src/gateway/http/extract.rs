@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::state::RouterState;
 use crate::{
+    actions::KeyUse,
     gateway::json::Fields,
     model::{Caller, ConversationId, Error, Reason, Result, User},
 };
@@ -23,11 +24,14 @@ pub const DISCARD_BYTES_MAX: usize = 16 << 20;
 /// Extracts the caller that the `identify` layer authenticated, either a user or the system.
 pub struct Anyone(pub Caller);
 
-/// Requires a user's token.
+/// Requires a user's token, or an API key with `Tidings-User`.
 pub struct SomeUser(pub User);
 
-/// Requires the admin key.
-pub struct System;
+/// Requires an API key without `Tidings-User`.
+pub struct System(pub KeyUse);
+
+/// Set if the caller is the system.
+pub struct IfSystem(pub Option<KeyUse>);
 
 pub fn bearer(headers: &HeaderMap) -> Result<&str> {
     let header = headers.get(header::AUTHORIZATION).and_then(|header| header.to_str().ok());
@@ -56,23 +60,26 @@ impl FromRequestParts<RouterState> for SomeUser {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &RouterState) -> Result<Self> {
-        match Anyone::from_request_parts(parts, state).await?.0 {
-            Caller::User(user) => Ok(Self(user)),
-            Caller::System => {
-                Err(Error::Forbidden(Reason::Role, "this route needs a user's token, not the admin key"))
-            }
-        }
+        let needs_user =
+            Error::Forbidden(Reason::Role, "this route needs a user's token, or the header `Tidings-User`");
+        Anyone::from_request_parts(parts, state).await?.0.user().cloned().map(Self).ok_or(needs_user)
     }
 }
 
 impl FromRequestParts<RouterState> for System {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, state: &RouterState) -> Result<Self> {
-        match Anyone::from_request_parts(parts, state).await?.0 {
-            Caller::System => Ok(Self),
-            Caller::User(_) => Err(Error::Forbidden(Reason::Role, "this route needs the admin key")),
-        }
+    async fn from_request_parts(parts: &mut Parts, _: &RouterState) -> Result<Self> {
+        let needs_key = Error::Forbidden(Reason::Role, "this route needs an API key, without `Tidings-User`");
+        parts.extensions.get().cloned().map(Self).ok_or(needs_key)
+    }
+}
+
+impl FromRequestParts<RouterState> for IfSystem {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &RouterState) -> Result<Self> {
+        Ok(Self(parts.extensions.get().cloned()))
     }
 }
 

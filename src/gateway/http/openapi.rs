@@ -30,7 +30,8 @@ struct Document;
 pub fn route(routes: OpenApiRouter<RouterState>) -> Router<RouterState> {
     let mut document = OpenApiRouter::with_openapi(Document::openapi()).merge(routes).into_openapi();
     let mut bearer = Http::new(HttpAuthScheme::Bearer);
-    bearer.description = Some("A user's JWT, or the admin key".to_owned());
+    bearer.description = Some("A user's JWT, or an API key. With a key, the header `Tidings-User` runs the request as the user whose \
+                               percent-encoded id it has".to_owned());
     document.components.get_or_insert_default().add_security_scheme("bearer", SecurityScheme::Http(bearer));
 
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));

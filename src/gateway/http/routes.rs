@@ -24,12 +24,16 @@ use super::state::RouterState;
 pub fn for_anyone() -> OpenApiRouter<RouterState> {
     OpenApiRouter::new()
         .routes(routes!(features::get_features))
-        .routes(routes!(accounts::register))
         .routes(routes!(accounts::log_in))
         .routes(routes!(accounts::refresh))
         .routes(routes!(accounts::log_out))
         .routes(routes!(files::download_file))
         .routes(routes!(crate::gateway::socket::open_socket))
+}
+
+/// The route that needs no bearer token, and treats an API key as the system.
+pub fn registration() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new().routes(routes!(accounts::register))
 }
 
 pub fn for_callers() -> OpenApiRouter<RouterState> {
@@ -39,6 +43,7 @@ pub fn for_callers() -> OpenApiRouter<RouterState> {
         .routes(routes!(users::get_user, users::put_user, users::erase_user))
         .routes(routes!(users::issue_token))
         .routes(routes!(users::revoke_tokens))
+        .routes(routes!(accounts::change_password))
         .routes(routes!(users::export_user))
         .routes(routes!(conversations::create_conversation, conversations::list_conversations))
         .routes(routes!(
@@ -90,6 +95,7 @@ pub fn metrics() -> OpenApiRouter<RouterState> {
 pub fn for_operators() -> OpenApiRouter<RouterState> {
     OpenApiRouter::new()
         .routes(routes!(admin::get_status))
+        .routes(routes!(admin::list_actions))
         .routes(routes!(admin::list_jobs))
         .routes(routes!(admin::replay_jobs))
         .routes(routes!(admin::discard_jobs))

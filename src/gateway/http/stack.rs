@@ -22,7 +22,8 @@ use tower_http::{
 };
 
 use super::{
-    admission::{detach_writes, identify, limit_rate, mark_as_client_read, queue_reads},
+    admission::{detach_writes, limit_rate, mark_as_client_read, queue_reads},
+    authentication::{identify, identify_keys},
     openapi, pages, routes,
     state::RouterState,
 };
@@ -46,6 +47,7 @@ pub fn routers(state: &RouterState) -> (Router, Option<Router>) {
         .merge(routes::searches().route_layer(in_turns(ReadQueue::Searches)))
         .merge(routes::long_polls().route_layer(from_fn(mark_as_client_read)))
         .route_layer(with_a_token.clone())
+        .merge(routes::registration().route_layer(from_fn_with_state(state.clone(), identify_keys)))
         .merge(routes::for_anyone());
     let settings = &state.0.settings;
     let admin = match settings.admin_listen {

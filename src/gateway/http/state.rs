@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::FromRef;
 
 use crate::{
+    actions::ActionLog,
     admin::{Auditor, Diagnostics, Exporter, MessageTracer, Replayer, StatusReporter},
     config::Settings,
     files::{Downloads, Uploads},
@@ -13,7 +14,7 @@ use crate::{
         limits::{Capacity, RateLimits},
         socket::SocketServices,
     },
-    identity::{Accounts, Identity},
+    identity::{Accounts, ApiKeys, Identity},
     inbox::{Inbox, OwnChanges, ReadMarks},
     membership::{
         Blocks, ConversationCreator, ConversationUpdater, Dissolver, Lobby, Members, UserVisibility,
@@ -51,6 +52,8 @@ handler_services! {
         capacity: Capacity,
         sockets: SocketServices,
         identity: Identity,
+        api_keys: ApiKeys,
+        actions: ActionLog,
         accounts: Accounts,
         lobby: Lobby,
         visibility: UserVisibility,

@@ -38,7 +38,7 @@ impl Holder {
     }
 
     pub fn caller(caller: &Caller) -> Self {
-        caller.user().map_or(Self::System, |user| Self::User(user.key))
+        caller.payer().map_or(Self::System, Self::User)
     }
 
     /// The holder's key in rate limits and queues. Only users have positive keys, so other holders cannot collide with

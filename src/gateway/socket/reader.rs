@@ -21,12 +21,13 @@ use super::{
     woken::when_woken,
 };
 use crate::{
+    before_write::{Turn, WriteOrder},
     gateway::connection::Connection,
     identity::{SignedIn, TokenStamp},
     inbox::ReadMark,
     messages::Draft,
     model::{Caller, ConversationId, Error, Result, Timestamp},
-    presence::Watchlist,
+    presence::{Signal, Watchlist},
     push::SessionHandle,
     telemetry::{fail_if, root_span},
 };
@@ -53,8 +54,10 @@ pub struct SocketReader<'a> {
     queue: &'a mpsc::Sender<String>,
     /// The answers to sends, in the order of the sends.
     answers: FuturesOrdered<BoxFuture<'static, String>>,
-    /// The answers to read marks. A mark without a `ref` is answered only if it fails.
+    /// The answers to read marks and signals. A signal, or a mark without a `ref`, is answered only if it fails.
     marks: FuturesUnordered<BoxFuture<'static, Option<String>>>,
+    send_order: WriteOrder,
+    signal_order: WriteOrder,
     may_pause_at: Instant,
 }
 
@@ -78,6 +81,8 @@ impl<'a> SocketReader<'a> {
             queue,
             answers: FuturesOrdered::new(),
             marks: FuturesUnordered::new(),
+            send_order: WriteOrder::default(),
+            signal_order: WriteOrder::default(),
             may_pause_at: Instant::now(),
         }
     }
@@ -200,14 +205,8 @@ impl<'a> SocketReader<'a> {
                 self.mark_read(label.clone(), conversation, mark).map(|()| true)
             }
             Ok(ClientFrame::Ack(through)) => self.session.ack(through),
-            // Awaited here, so that a client's signals keep their order.
             Ok(ClientFrame::Signal { conversation, signal }) => {
-                let caller = Caller::User(user.clone());
-                let send = async {
-                    services.rates.writes.spend(caller.key().0, 1)?;
-                    services.signals.send(&caller, &conversation, signal).await
-                };
-                Box::pin(send).await.map(|()| true)
+                Box::pin(self.signal(label.clone(), conversation, signal)).await.map(|()| true)
             }
             Ok(ClientFrame::Watch(users)) => {
                 let watchlist = &self.watchlist;
@@ -246,7 +245,9 @@ impl<'a> SocketReader<'a> {
         let user = &self.signed_in.user;
         self.services.rates.writes.spend(user.key.0, 1)?;
         let span = root_span!("send", None);
-        let receipt = span.in_scope(|| self.services.sender.submit(user.clone(), conversation, draft))?;
+        let receipt = span.in_scope(|| {
+            self.services.sender.submit(Caller::User(user.clone()), conversation, draft, &mut self.send_order)
+        })?;
         let answer = receipt.map(move |receipt| {
             // An exported span ends at its last exit.
             let _entered = span.enter();
@@ -265,10 +266,28 @@ impl<'a> SocketReader<'a> {
     fn mark_read(&mut self, label: FrameRef, conversation: ConversationId, mark: ReadMark) -> Result<()> {
         let user = &self.signed_in.user;
         self.services.rates.writes.spend(user.key.0, 1)?;
-        let marked = self.services.read_marks.submit(user.clone(), conversation, mark)?;
+        let marked = self.services.read_marks.submit(Caller::User(user.clone()), conversation, mark)?;
         let answer = marked.map(move |marked| match marked {
             Ok(()) => label.is_some().then(|| ServerFrame::Marked.to(label)),
             Err(error) => Some(ServerFrame::error(&error).to(label)),
+        });
+        self.marks.push(answer.boxed());
+        Ok(())
+    }
+
+    /// Sends a signal after this client's earlier ones. One that waits for the before-write hook does so in a task, so
+    /// that it does not hold up the client's other frames.
+    async fn signal(&mut self, label: FrameRef, conversation: ConversationId, signal: Signal) -> Result<()> {
+        let caller = Caller::User(self.signed_in.user.clone());
+        self.services.rates.writes.spend(caller.key().0, 1)?;
+        let signals = self.services.signals.clone();
+        if !signals.may_wait() {
+            return signals.send(&caller, &conversation, signal, Turn::default()).await;
+        }
+        let turn = self.signal_order.next_turn(&conversation);
+        let sent = tokio::spawn(async move { signals.send(&caller, &conversation, signal, turn).await });
+        let answer = sent.map(move |sent| {
+            Some(ServerFrame::error(&sent.map_err(Error::fault).flatten().err()?).to(label))
         });
         self.marks.push(answer.boxed());
         Ok(())

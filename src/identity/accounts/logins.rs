@@ -15,7 +15,12 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Se
 
 use super::service::{Accounts, Login, RefreshToken};
 use crate::{
-    identity::{digest::sha256, directory::UserRow, lookup::lock_users, stamp::check_not_banned},
+    identity::{
+        digest::{login_id, sha256},
+        directory::UserRow,
+        lookup::lock_users,
+        stamp::check_not_banned,
+    },
     model::{Error, Result, Timestamp, User, random_token},
     platform::{Txn, key_lists},
     schema::{login, user},
@@ -114,7 +119,7 @@ impl Accounts {
         let row = user::Entity::find_by_id(user.key).into_partial_model::<UserRow>().one(txn).await?;
         check_not_banned(row.and_then(|row| row.banned_until))?;
         let seconds = self.identity.settings.accounts.token_seconds.get() as u64;
-        let issued = self.identity.keys.issue(&user.id, None, Some(seconds))?;
+        let issued = self.identity.keys.issue_for_login(&user.id, login_id(&sha256(family)), seconds)?;
         let refresh_token = format!("{family}.{secret}");
         Ok(Login { user: user.id, token: issued.token, expires_at: issued.expires_at, refresh_token })
     }

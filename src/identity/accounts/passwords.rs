@@ -1,4 +1,4 @@
-//! Password hashing with Argon2id. Each hash takes 19 MiB and a whole core, so only a few run at once, on blocking
+//! The rules for passwords, and their hashing with Argon2id. Each hash takes 19 MiB and a whole core, so only a few run at once, on blocking
 //! threads.
 
 use std::{sync::Arc, thread::available_parallelism, time::Duration};
@@ -7,15 +7,20 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
+use sea_orm::EntityTrait;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use crate::{
-    model::{Error, Result},
+    model::{Error, Result, UserKey},
+    platform::Conn,
+    schema::account,
     text::nfc,
 };
 
 const PERMIT_WAIT: Duration = Duration::from_secs(3);
 const AT_ONCE_MAX: usize = 8;
+const CHARACTERS_MIN: usize = 8;
+const BYTES_MAX: usize = 1024;
 
 pub struct Passwords(Arc<Semaphore>);
 
@@ -58,4 +63,23 @@ impl Passwords {
         };
         spawn_blocking(run).await.map_err(Error::fault)
     }
+}
+
+pub fn check_password_size(field: &str, password: &str) -> Result<()> {
+    if password.len() > BYTES_MAX {
+        return Err(Error::invalid(format!("{field}: must have at most {BYTES_MAX} bytes")));
+    }
+    Ok(())
+}
+
+pub fn check_new_password(password: &str) -> Result<()> {
+    if password.chars().count() < CHARACTERS_MIN {
+        return Err(Error::invalid(format!("password: must have at least {CHARACTERS_MIN} characters")));
+    }
+    check_password_size("password", password)
+}
+
+/// `None` if the user has no account.
+pub async fn password_hash(conn: &Conn, user: UserKey) -> Result<Option<String>> {
+    Ok(account::Entity::find_by_id(user).one(conn).await?.map(|account| account.password_hash))
 }

@@ -4,7 +4,7 @@ use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, Set};
 
 use crate::{
     identity::digest::sha256,
-    model::{Error, Result, UserKey},
+    model::{Error, Result},
     platform::{Conn, StateKey, Txn},
     schema::account,
     text::{lookalike_keys, username_keys},
@@ -45,9 +45,4 @@ pub async fn find_account(conn: &Conn, typed: &str) -> Result<Option<account::Mo
         .into_iter()
         .filter(|account| account.username == exact || username_keys(&account.username)[1] == visible);
     Ok(same.min_by_key(|account| (account.username != exact, account.user_key)))
-}
-
-/// The user's normalised (lower case) username, or `None` if they have no built-in account.
-pub async fn username_of(conn: &Conn, user: UserKey) -> Result<Option<String>> {
-    Ok(account::Entity::find_by_id(user).one(conn).await?.map(|account| account.username))
 }

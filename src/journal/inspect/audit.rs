@@ -129,7 +129,7 @@ pub async fn audit_logs(
     let index = conn.dialect().by_primary_key();
     // An unknown type is not damage in general, since a later version may have written it. But the row that holds a
     // message must be `message.created`.
-    let is_mistyped = format!("COALESCE(message_seq = seq AND type <> {MESSAGE}, 0)");
+    let is_mistyped = format!("COALESCE(message_seq = seq AND ABS(type) <> {MESSAGE}, 0)");
     let select =
         format!("SELECT conversation_key, seq, recipients, {is_mistyped} FROM events {index} WHERE (..)");
     let rows = Sql::for_any(

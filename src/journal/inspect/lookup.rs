@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     journal::{
+        expiry::is_expired,
         rows::{JOIN_NAMES, MESSAGE, compare_position},
         timeline::{kept_range, positions_between, read_entries},
     },
@@ -71,7 +72,7 @@ pub async fn find_messages(
 ) -> Result<Page<FoundMessage>> {
     let position: LookupCursor =
         Cursor::position(cursor)?.unwrap_or(LookupCursor(i64::MAX, ConversationKey(i64::MAX), Seq(0)));
-    let mut conditions = format!("e.type = {MESSAGE}");
+    let mut conditions = format!("e.type = {MESSAGE} AND NOT {}", is_expired(conn.dialect()));
     let mut wanted = Vec::new();
     for (condition, value) in [
         ("e.actor_key =", filter.sender.map(Value::from)),

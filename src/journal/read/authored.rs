@@ -53,10 +53,10 @@ pub async fn sent_by(
     }
     let key = walk.conversation;
     let count = Limit::MAX.count() as usize;
-    // The `+ 0` stops SQLite from choosing any index but the primary key.
+    // `ABS` takes in deleted messages. Like the `+ 0`, it stops SQLite from choosing any index but the primary key.
     let index = conn.dialect().by_primary_key();
     let messages =
-        format!("SELECT seq FROM events {index} WHERE conversation_key = ? AND type + 0 = {MESSAGE}");
+        format!("SELECT seq FROM events {index} WHERE conversation_key = ? AND ABS(type) = {MESSAGE}");
     let seqs: Vec<Seq> = if walk.listed.is_empty() {
         let first = walk.unread.start;
         let end = walk.unread.end.min(walk.unread.start + EVENTS_PER_SCAN);
@@ -122,7 +122,8 @@ pub async fn reactions_by(
     Ok(conn.tuples(query).await?.into_iter().map(reaction).collect())
 }
 
-/// Reads messages in log order with no visibility check, including those in dissolved conversations.
+/// Reads messages in log order with no visibility check, including those that have expired and those in dissolved
+/// conversations.
 pub async fn stored_messages(
     conn: &Conn,
     signer: &UrlSigner,
@@ -136,7 +137,7 @@ pub async fn stored_messages(
 pub async fn not_yet_erased(conn: &Conn, positions: &[LogPosition]) -> Result<Vec<LogPosition>> {
     let query = sql!(
         "SELECT conversation_key, seq FROM events \
-         WHERE (recalled_at IS NULL OR request_hash IS NOT NULL) AND (conversation_key, seq) IN (..)"
+         WHERE (recalled_at IS NULL OR client_id IS NOT NULL) AND (conversation_key, seq) IN (..)"
     );
     conn.tuples(query.among(positions.to_vec())).await
 }

@@ -8,11 +8,12 @@ use crate::{
     platform::{Conn, Sql, sql},
 };
 
-const COLUMNS: &str = "e.conversation_key AS conversation, e.seq, COALESCE(e.updated_seq, e.seq) AS version, \
+/// Deleting a message's content has no event of its own, so it counts as one more version.
+const COLUMNS: &str = "e.conversation_key AS conversation, e.seq, COALESCE(e.updated_seq, e.seq) + (e.type < 0) AS version, \
                        e.actor_key AS sender, e.created_at, e.text";
 
-/// A message in its current state. A recalled message has no text.
-#[derive(FromQueryResult)]
+/// A message in its current state. A recalled or deleted message has no text.
+#[derive(Clone, FromQueryResult)]
 pub struct SearchableMessage {
     pub conversation: ConversationKey,
     pub seq: Seq,
@@ -60,7 +61,7 @@ pub async fn searchable_messages_after(
     let (after, mut values) = compare_position(dialect, ">", (conversation, seq));
     values.push(count.into());
     let query = format!(
-        "SELECT {COLUMNS}, e.type AS kind FROM events e {index} WHERE {after} ORDER BY e.conversation_key, e.seq LIMIT ?"
+        "SELECT {COLUMNS}, ABS(e.type) AS kind FROM events e {index} WHERE {after} ORDER BY e.conversation_key, e.seq LIMIT ?"
     );
     let rows: Vec<Row> = conn.rows(Sql::new(query, values)).await?;
     let last = rows.last().map(|row| (row.document.conversation, row.document.seq));

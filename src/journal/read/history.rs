@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 
-use super::range::SeqRange;
 use crate::{
     journal::{
         rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
@@ -14,7 +13,7 @@ use crate::{
         Caller, ClientId, ConversationKey, Emoji, Error, Limit, LogPosition, Message, Result, Seq, UrlSigner,
         UserId, UserKey,
     },
-    platform::{Conn, Sql, sql},
+    platform::{Conn, sql},
     schema::event,
 };
 
@@ -62,32 +61,35 @@ pub async fn messages_at(
     caller: &Caller,
     positions: Vec<LogPosition>,
 ) -> Result<HashMap<LogPosition, Message>> {
+    messages_where(conn, signer, caller, "c.dissolved_at IS NULL", positions).await
+}
+
+/// Like [`messages_at`], but the system also gets the messages of a dissolved conversation.
+pub async fn history_at(
+    conn: &Conn,
+    signer: &UrlSigner,
+    caller: &Caller,
+    positions: Vec<LogPosition>,
+) -> Result<HashMap<LogPosition, Message>> {
+    messages_where(conn, signer, caller, "c.purged_at IS NULL", positions).await
+}
+
+async fn messages_where(
+    conn: &Conn,
+    signer: &UrlSigner,
+    caller: &Caller,
+    is_readable: &str,
+    positions: Vec<LogPosition>,
+) -> Result<HashMap<LogPosition, Message>> {
     let visible = caller_sees(caller);
     let query = sql!(
         "SELECT {COLUMNS} FROM events e {JOIN_NAMES} {JOIN_READER} \
-         WHERE e.type = {MESSAGE} AND c.dissolved_at IS NULL AND {visible} AND (e.conversation_key, e.seq) IN (..)",
+         WHERE e.type = {MESSAGE} AND {is_readable} AND {visible} AND (e.conversation_key, e.seq) IN (..)",
         caller.key()
     );
     let rows: Vec<EventRow> = conn.rows(query.among(positions)).await?;
     let messages = rows.into_iter().filter_map(|row| row.into_shown_message(signer)).collect();
     Ok(as_seen_by(conn, caller, messages).await?.into_iter().collect())
-}
-
-/// In each conversation, the last message within its span that the caller may see.
-pub async fn last_visible(
-    conn: &Conn,
-    caller: &Caller,
-    spans: Vec<(ConversationKey, SeqRange)>,
-) -> Result<Vec<LogPosition>> {
-    let visible = caller_sees(caller);
-    let index = conn.dialect().by_primary_key();
-    let select = format!(
-        "SELECT e.conversation_key, e.seq FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
-         WHERE e.conversation_key = ? AND e.seq > ? AND e.seq < ? AND e.type = {MESSAGE} AND {visible} ORDER BY e.seq DESC LIMIT 1"
-    );
-    let sets: Vec<_> =
-        spans.into_iter().map(|(key, span)| [caller.key().0, key.0, span.after.0, span.before.0]).collect();
-    conn.tuples(Sql::for_each(select, sets)).await
 }
 
 pub async fn as_seen_by(

@@ -1,12 +1,15 @@
 //! Reads a page of a conversation's messages, at a cost that does not grow with the events between them.
 
+use std::collections::BTreeMap;
+
 use super::{history::as_seen_by, range::SeqRange};
 use crate::{
     journal::{
+        expiry::is_expired,
         rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
         visibility::{JOIN_READER, caller_sees},
     },
-    model::{Caller, ConversationKey, Limit, Message, Result, Seq, SeqPage, UrlSigner},
+    model::{Caller, ConversationKey, Limit, LogPosition, Message, Result, Seq, SeqPage, UrlSigner},
     platform::{Conn, Sql},
 };
 
@@ -58,7 +61,11 @@ pub async fn message_page(
         let (near, far) = span.split(count);
         let mut rows = Vec::<EventRow>::new();
         for &source in sources {
-            rows.extend(conn.rows(select(conn, caller, conversation, source, near, limit)).await?);
+            let query = select(conn, caller, COLUMNS, source, span.forwards) + " LIMIT ?";
+            let root = if let AccessPath::Thread(root) = source { Some(root.0) } else { None };
+            let values = [caller.key().0, conversation.0, near.after.0, near.before.0];
+            let values = values.into_iter().chain(root).chain([limit.probe()]).map(Into::into);
+            rows.extend(conn.rows(Sql::new(query, values.collect())).await?);
         }
         rows.sort_by_key(|row| if span.forwards { row.seq.0 } else { -row.seq.0 });
         rows.truncate(wanted);
@@ -72,17 +79,32 @@ pub async fn message_page(
     Ok(SeqPage { items: items.into_iter().map(|(_, message)| message).collect(), has_more })
 }
 
-fn select(
+/// In each conversation, the last message within its span that the caller may see.
+pub async fn last_visible(
     conn: &Conn,
     caller: &Caller,
-    conversation: ConversationKey,
-    source: AccessPath,
-    span: SeqRange,
-    limit: Limit,
-) -> Sql {
+    spans: Vec<(ConversationKey, SeqRange)>,
+) -> Result<Vec<LogPosition>> {
+    let sets = Vec::from_iter(
+        spans.into_iter().map(|(key, span)| [caller.key().0, key.0, span.after.0, span.before.0]),
+    );
+    let mut last = BTreeMap::<ConversationKey, Seq>::new();
+    for source in [AccessPath::Roots, AccessPath::Replies] {
+        let query = select(conn, caller, "e.conversation_key, e.seq", source, false) + " LIMIT 1";
+        for (conversation, seq) in conn.tuples(Sql::for_each(query, sets.clone())).await? {
+            let latest = last.entry(conversation).or_insert(seq);
+            *latest = seq.max(*latest);
+        }
+    }
+    Ok(last.into_iter().collect())
+}
+
+/// The query takes the caller's key, the conversation's key, both ends of the span, and for a thread its root.
+fn select(conn: &Conn, caller: &Caller, columns: &str, source: AccessPath, forwards: bool) -> String {
     let dialect = conn.dialect();
     let visible = caller_sees(caller);
-    let order = if span.forwards { "ASC" } else { "DESC" };
+    let is_expired = is_expired(dialect);
+    let order = if forwards { "ASC" } else { "DESC" };
     let through = |table: &str, index: &str| {
         let join = dialect.join_in_order();
         format!(
@@ -93,25 +115,21 @@ fn select(
     let by_type = dialect.by_index("events_by_type");
     let by_seq = dialect.by_index("thread_replies_by_seq");
     // The `+ 0` stops SQLite from using the index on `type`, which would need a sort.
-    let (from, lead, condition, root) = match source {
-        AccessPath::Log => (format!("events e {primary}"), "e", format!("e.type + 0 = {MESSAGE}"), None),
+    let is_message = format!("e.type + 0 = {MESSAGE}");
+    let (from, lead, condition) = match source {
+        AccessPath::Log => (format!("events e {primary}"), "e", is_message),
         AccessPath::Roots => {
-            (format!("events e {by_type}"), "e", format!("e.type = {MESSAGE} AND e.thread IS NULL"), None)
+            (format!("events e {by_type}"), "e", format!("e.type = {MESSAGE} AND e.thread IS NULL"))
         }
-        AccessPath::Replies => {
-            (through("thread_replies", &by_seq), "x", format!("e.type + 0 = {MESSAGE}"), None)
+        AccessPath::Replies => (through("thread_replies", &by_seq), "x", is_message),
+        AccessPath::Thread(_) => {
+            (through("thread_replies", primary), "x", format!("{is_message} AND x.thread = ?"))
         }
-        AccessPath::Thread(root) => {
-            let condition = format!("e.type + 0 = {MESSAGE} AND x.thread = ?");
-            (through("thread_replies", primary), "x", condition, Some(root.into()))
-        }
-        AccessPath::Pins => (through("pins", primary), "x", format!("e.type + 0 = {MESSAGE}"), None),
+        AccessPath::Pins => (through("pins", primary), "x", is_message),
     };
-    let query = format!(
-        "SELECT {COLUMNS} FROM {from} {JOIN_NAMES} {JOIN_READER} \
+    format!(
+        "SELECT {columns} FROM {from} {JOIN_NAMES} {JOIN_READER} \
          WHERE {lead}.conversation_key = ? AND {lead}.seq > ? AND {lead}.seq < ? AND {condition} \
-         AND {visible} ORDER BY {lead}.seq {order} LIMIT ?"
-    );
-    let values = [caller.key().into(), conversation.into(), span.after.into(), span.before.into()];
-    Sql::new(query, values.into_iter().chain(root).chain([limit.probe().into()]).collect())
+         AND NOT {is_expired} AND {visible} ORDER BY {lead}.seq {order}"
+    )
 }

@@ -6,6 +6,8 @@ use sea_orm::FromQueryResult;
 
 use crate::{
     journal::{
+        expiry::{JOIN_EXPIRY, is_expired},
+        rows::MESSAGE,
         visibility::MEMBER_SEES,
         write::{Heads, NOBODY, block_start, unpack_senders},
     },
@@ -51,10 +53,16 @@ pub struct Unread {
     pub mentions: i64,
 }
 
-/// For each range, counts the messages that its user may see, did not send, and that are not recalled. No two ranges
-/// may be of the same member, and those of one conversation must have the same tail. A range with no message in it costs no statement.
-pub async fn unread(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<Unread>> {
+/// For each range, counts the messages that its user may see, did not send, and that are not recalled or expired. No two
+/// ranges may be of the same member, and those of one conversation must have the same tail. A range with no message in it
+/// costs no statement.
+pub async fn unread<'a>(conn: &Conn, ranges: &[UnreadRange<'a>]) -> Result<Vec<Unread>> {
     let latest = Latest::read(conn, ranges).await?;
+    let past_expired = |range: &UnreadRange<'a>| {
+        let expired_seq = latest.of(range.tail.conversation_key, range.user).expired_seq;
+        UnreadRange { after: range.after.max(expired_seq), ..*range }
+    };
+    let ranges = &Vec::from_iter(ranges.iter().map(past_expired));
     // `try_join` would cancel the other statement on an error, which is not safe inside a transaction.
     let (messages, mentions) = tokio::join!(messages(conn, ranges, &latest), mentions(conn, ranges, &latest));
     let (messages, mentions) = (messages?, mentions?);
@@ -66,37 +74,52 @@ pub async fn unread(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Vec<Unrea
     Ok(ranges.iter().zip(messages).map(counts).collect())
 }
 
-/// Each member's last hidden message and last mention. Few ranges have either, and looking these up costs a fraction of
-/// searching the ranges.
-struct Latest(HashMap<(ConversationKey, UserKey), [Option<Seq>; 2]>);
+/// What says whether a member's range has to be searched for hidden messages, mentions or expired messages. Few ranges
+/// have any, and looking this up costs a fraction of searching them.
+struct Latest(HashMap<(ConversationKey, UserKey), Hints>);
+
+#[derive(Clone, Copy, Default, FromQueryResult)]
+struct Hints {
+    conversation_key: ConversationKey,
+    user_key: UserKey,
+    last_hidden: Option<Seq>,
+    last_mention: Option<Seq>,
+    expired_seq: Seq,
+    /// Whether a message past `expired_seq` may have expired, and still be in the sender index.
+    has_overdue: bool,
+}
 
 impl Latest {
     async fn read(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Self> {
-        let index = conn.dialect().by_primary_key();
+        let dialect = conn.dialect();
+        let index = dialect.by_primary_key();
         let [hidden, mention] = ["hidden_messages", "mentions"].map(|table| {
             format!(
                 "(SELECT x.seq FROM {table} x {index} \
-                 WHERE x.conversation_key = m.conversation_key AND x.user_key = m.user_key ORDER BY x.seq DESC LIMIT 1)"
+                 WHERE x.conversation_key = e.conversation_key AND x.user_key = e.user_key ORDER BY x.seq DESC LIMIT 1)"
             )
         });
+        let (now, greatest) = (dialect.now(), dialect.greatest());
+        let overdue = format!(
+            "CASE WHEN (SELECT x.expires_at FROM expiries x {index} WHERE x.conversation_key = e.conversation_key \
+                        ORDER BY x.expires_at LIMIT 1) <= {now} THEN 1 \
+                  WHEN life.value IS NULL THEN 0 \
+                  WHEN (SELECT x.created_at FROM events x WHERE x.conversation_key = e.conversation_key \
+                        AND x.seq = {greatest}(c.expired_seq, e.read_seq) + 1) + CAST(life.value AS SIGNED) <= {now} THEN 1 \
+                  ELSE 0 END"
+        );
         let query = sql!(
-            "SELECT m.conversation_key, m.user_key, {hidden} AS last_hidden, {mention} AS last_mention \
-             FROM members m {index} WHERE (m.conversation_key, m.user_key) IN (..)"
+            "SELECT e.conversation_key, e.user_key, {hidden} AS last_hidden, {mention} AS last_mention, c.expired_seq, \
+             {overdue} AS has_overdue FROM members e {index} {JOIN_EXPIRY} WHERE (e.conversation_key, e.user_key) IN (..)"
         );
         let with_messages = ranges.iter().filter(|range| range.after < range.tail.last_message_seq);
         let members = with_messages.map(|range| (range.tail.conversation_key, range.user));
-        let rows: Vec<(_, _, _, _)> = conn.tuples(query.among(Vec::from_iter(members))).await?;
-        Ok(Self(
-            rows.into_iter().map(|(key, user, hidden, mention)| ((key, user), [hidden, mention])).collect(),
-        ))
+        let rows: Vec<Hints> = conn.rows(query.among(Vec::from_iter(members))).await?;
+        Ok(Self(rows.into_iter().map(|hints| ((hints.conversation_key, hints.user_key), hints)).collect()))
     }
 
-    fn has_hidden(&self, conversation: ConversationKey, user: UserKey, after: Seq) -> bool {
-        self.0.get(&(conversation, user)).is_some_and(|[hidden, _]| *hidden > Some(after))
-    }
-
-    fn has_mention(&self, conversation: ConversationKey, user: UserKey, after: Seq) -> bool {
-        self.0.get(&(conversation, user)).is_some_and(|[_, mention]| *mention > Some(after))
+    fn of(&self, conversation: ConversationKey, user: UserKey) -> Hints {
+        self.0.get(&(conversation, user)).copied().unwrap_or_default()
     }
 }
 
@@ -134,6 +157,7 @@ struct Stretch<'a> {
 /// Counts each stretch from the blocks of the sender index that overlap it.
 async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &Latest) -> Result<Vec<i64>> {
     let mut hidden = Vec::new();
+    let mut overdue = Vec::new();
     // For each conversation, one range of whole blocks that covers all its stretches.
     let mut whole = BTreeMap::<_, [i64; 3]>::new();
     let mut blocks = BTreeMap::new();
@@ -141,7 +165,9 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &Latest) -> Re
         let key = tail.conversation_key;
         let first = block_start(Seq(after));
         let open = block_start(tail.last_seq);
-        hidden.extend(latest.has_hidden(key, user, Seq(after)).then_some([user.0, key.0, after, through]));
+        let hints = latest.of(key, user);
+        hidden.extend((hints.last_hidden > Some(Seq(after))).then_some([user.0, key.0, after, through]));
+        overdue.extend(hints.has_overdue.then_some([key.0, after, through]));
         if first < open {
             let [_, start, _] = whole.entry(key).or_insert([key.0, first.0, through.min(open.0)]);
             *start = first.0.min(*start);
@@ -153,6 +179,12 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &Latest) -> Re
     let hidden =
         Sql::for_any(select, "user_key = ? AND conversation_key = ? AND seq > ? AND seq <= ?", hidden);
     let hidden: HashSet<(UserKey, ConversationKey, Seq)> = conn.tuples(hidden).await?.into_iter().collect();
+    let is_expired = is_expired(conn.dialect());
+    let select = format!(
+        "SELECT e.conversation_key, e.seq FROM events e {index} {JOIN_EXPIRY} WHERE e.type + 0 = {MESSAGE} AND {is_expired} AND (..)"
+    );
+    let expired = Sql::for_any(select, "e.conversation_key = ? AND e.seq > ? AND e.seq <= ?", overdue);
+    let expired: HashSet<(ConversationKey, Seq)> = conn.tuples(expired).await?.into_iter().collect();
     let select = format!("SELECT conversation_key, after_seq, senders FROM sender_blocks {index} WHERE (..)");
     let overlaps = "conversation_key = ? AND after_seq >= ? AND after_seq < ?";
     let whole = Sql::for_any(select, overlaps, whole.into_values().collect());
@@ -169,6 +201,7 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &Latest) -> Re
                 && sender != NOBODY
                 && sender != user.0
                 && !hidden.contains(&(user, key, Seq(seq)))
+                && !expired.contains(&(key, Seq(seq)))
         });
         unread.count() as i64
     };
@@ -183,20 +216,21 @@ async fn mentions(
     const RANGE: &str = "n.conversation_key = ? AND n.user_key = ? AND n.seq > ? AND n.seq <= ?";
     let index = conn.dialect().by_primary_key();
     let join = conn.dialect().join_in_order();
+    let is_expired = is_expired(conn.dialect());
     let count = |range: &str| {
         format!(
             "SELECT conversation_key, user_key, COUNT(*) AS mentions FROM ( \
              SELECT n.conversation_key, n.user_key FROM mentions n {index} \
              {join} events e ON e.conversation_key = n.conversation_key AND e.seq = n.seq \
-             {join} members m ON m.conversation_key = n.conversation_key AND m.user_key = n.user_key \
-             WHERE {range} AND e.actor_key <> n.user_key AND {MEMBER_SEES} LIMIT {COUNT_MAX}) counted \
+             {join} members m ON m.conversation_key = n.conversation_key AND m.user_key = n.user_key {JOIN_EXPIRY} \
+             WHERE {range} AND e.actor_key <> n.user_key AND NOT {is_expired} AND {MEMBER_SEES} LIMIT {COUNT_MAX}) counted \
              GROUP BY conversation_key, user_key"
         )
     };
     let mut sets = Vec::new();
     for &UnreadRange { user, tail, after } in ranges {
         let key = tail.conversation_key;
-        sets.extend(latest.has_mention(key, user, after).then_some([
+        sets.extend((latest.of(key, user).last_mention > Some(after)).then_some([
             key.0,
             user.0,
             after.0,

@@ -1,4 +1,4 @@
-//! Timeline retention: deletes the oldest entries. Conversation logs are never shortened.
+//! Timeline retention: deletes the oldest entries. Conversation logs keep all their rows.
 
 use std::time::Duration;
 

@@ -146,7 +146,7 @@ fn store_pin(txn: &Txn, (conversation, seq): LogPosition, pinned: bool) {
     }
 }
 
-fn store_reaction(txn: &Txn, (conversation, seq): LogPosition, user: UserKey, emoji: &Emoji, add: bool) {
+pub fn store_reaction(txn: &Txn, (conversation, seq): LogPosition, user: UserKey, emoji: &Emoji, add: bool) {
     if add {
         txn.defer(reaction::Entity::insert(reaction::ActiveModel {
             conversation_key: Set(conversation),

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use sea_orm::{Set, Value, sea_query::Expr};
@@ -35,12 +36,15 @@ pub struct Appended {
 }
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, \
-                      removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, attachments, reply_to, thread)";
+                      removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, attachments, reply_to, thread, \
+                      expires_at)";
 
 pub struct Appender {
     pub outbox: Arc<Outbox>,
     pub features: Arc<FeatureGate>,
     pub signer: UrlSigner,
+    /// `retention.message_seconds`, if it is set.
+    pub message_lifetime: Option<Duration>,
 }
 
 impl Appender {
@@ -70,7 +74,7 @@ impl Appender {
         let count =
             |error: &Error| metric::UNIQUE_CONFLICTS.add(error.failure() == Some(StoreFailure::Duplicate));
         let private = write_private(txn, &mut timelines, private, commit);
-        let events = write(txn, heads, timelines, entries, commit, &self.signer).await.inspect_err(count)?;
+        let events = write(txn, heads, timelines, entries, commit, self).await.inspect_err(count)?;
 
         let needs_offline_notice = events.iter().map(|committed| &committed.addressed.event);
         let needs_offline_notice =
@@ -88,17 +92,25 @@ async fn write(
     mut timelines: Timelines,
     entries: &[NewEvent<'_>],
     commit: CommitId,
-    signer: &UrlSigner,
+    Appender { signer, message_lifetime, .. }: &Appender,
 ) -> Result<Vec<Arc<CommittedEvent>>> {
     // Read the clock under the locks, so that timestamps follow the order of sequence numbers.
     let at = Timestamp::now();
     let active_at = micros();
     let mut events = Vec::new();
     let mut event_rows = Vec::new();
+    let mut expiries = Vec::new();
     for (index, entry) in (0..).zip(entries) {
         let seq = heads.next_seq(entry.conversation);
         let head = heads.0.get_mut(&entry.conversation).expect("the caller locked this conversation");
         head.last_seq = seq;
+        let ttl = head.message_ttl_seconds.filter(|_| matches!(entry.content, EventContent::Message(..)));
+        let own_expiry = ttl.map(|seconds| at.plus(Duration::from_secs(seconds.unsigned_abs())));
+        expiries.extend(
+            own_expiry.map(|expiry| [entry.conversation.into(), expiry.into(), seq.into(), false.into()]),
+        );
+        let expires_at =
+            own_expiry.into_iter().chain(message_lifetime.map(|lifetime| at.plus(lifetime))).min();
         match entry.content {
             EventContent::Message(..) => {
                 (head.last_message_seq, head.active_at) = (seq, active_at + index);
@@ -114,19 +126,21 @@ async fn write(
             .iter()
             .map(|&user| (user, timelines.add(user, (entry.conversation, seq))))
             .collect();
-        let addressed =
-            AddressedEvent { event: entry.numbered(seq, at, signer), recipients, withheld: Vec::new() };
-        event_rows.push(entry.row(seq, &addressed, commit));
+        let addressed = AddressedEvent {
+            event: entry.numbered(seq, at, expires_at, signer),
+            recipients,
+            withheld: Vec::new(),
+        };
+        event_rows.push(entry.row(seq, &addressed, commit, own_expiry));
         events.push(Arc::new(CommittedEvent { addressed, actor: entry.actor_key() }));
     }
 
     txn.defer_rows(EVENTS, event_rows, "");
+    txn.defer_rows("expiries (conversation_key, expires_at, seq, announced)", expiries, "");
     timelines.store(txn);
     let actors = events.iter().map(|committed| (&committed.addressed.event, committed.actor));
     heads.index_senders(txn, actors.collect())?;
-    for message in entries.iter().filter_map(NewEvent::recalled) {
-        heads.unindex_sender(txn, message).await?;
-    }
+    heads.unindex_senders(txn, entries.iter().filter_map(NewEvent::recalled).collect()).await?;
     let moved: BTreeSet<_> = entries.iter().map(|entry| entry.conversation).collect();
     heads.store(txn, &moved);
     link(txn, entries, &events);
@@ -183,7 +197,7 @@ impl NewEvent<'_> {
         }
     }
 
-    fn numbered(&self, seq: Seq, at: Timestamp, signer: &UrlSigner) -> Event {
+    fn numbered(&self, seq: Seq, at: Timestamp, expires_at: Option<Timestamp>, signer: &UrlSigner) -> Event {
         let actor = self.actor.map(|user| user.id.clone());
         let data = match &self.content {
             EventContent::Change(change) => EventData::Stored(change.data.clone()),
@@ -208,6 +222,7 @@ impl NewEvent<'_> {
                     created_at: at,
                     edited_at: None,
                     recalled_at: None,
+                    expires_at,
                 });
                 EventData::Message { message, thread_reply_count: links.thread_reply_count }
             }
@@ -228,7 +243,13 @@ impl NewEvent<'_> {
     }
 
     /// Returns the event's column values, in the order of [`EVENTS`].
-    fn row(&self, seq: Seq, addressed: &AddressedEvent, commit: CommitId) -> [Value; 18] {
+    fn row(
+        &self,
+        seq: Seq,
+        addressed: &AddressedEvent,
+        commit: CommitId,
+        expires_at: Option<Timestamp>,
+    ) -> [Value; 19] {
         let event = &addressed.event;
         let (message, change, data, files) = match &self.content {
             EventContent::Message(message, links) => (
@@ -258,6 +279,7 @@ impl NewEvent<'_> {
             files.into(),
             message.and_then(|message| message.reply_to).into(),
             message.and_then(|message| message.thread).into(),
+            expires_at.into(),
         ]
     }
 }

@@ -25,6 +25,8 @@ pub struct Head {
     pub active_at: i64,
     pub member_version: MemberVersion,
     pub senders: Vec<u8>,
+    pub message_ttl_seconds: Option<i64>,
+    has_expired: bool,
 }
 
 impl Head {
@@ -62,8 +64,8 @@ impl Heads {
         let index = txn.dialect().by_primary_key();
         let lock = wait.clause(txn);
         let query = sql!(
-            "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version, senders \
-             FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"
+            "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version, senders, \
+             message_ttl_seconds, has_expired FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"
         );
         let heads: Vec<Head> = txn.rows(query.among(BTreeSet::from_iter(keys))).await?;
         Ok(Self(heads.into_iter().map(|head| (head.conversation_key, head)).collect()))
@@ -79,6 +81,8 @@ impl Heads {
             active_at: micros(),
             member_version: MemberVersion(0),
             senders: pack::<i64>([]),
+            message_ttl_seconds: None,
+            has_expired: false,
         };
         Self(BTreeMap::from([(key, head)]))
     }
@@ -86,6 +90,15 @@ impl Heads {
     /// `None` if the conversation was not locked.
     pub fn member_version(&self, key: ConversationKey) -> Option<MemberVersion> {
         self.0.get(&key).map(|head| head.member_version)
+    }
+
+    pub fn message_ttl_seconds(&self, key: ConversationKey) -> Option<i64> {
+        self.0[&key].message_ttl_seconds
+    }
+
+    /// Whether any of the conversation's messages has expired.
+    pub fn has_expired(&self, key: ConversationKey) -> bool {
+        self.0[&key].has_expired
     }
 
     /// The number that the conversation's next event will get.
@@ -140,4 +153,13 @@ pub async fn raise_member_version(txn: &Txn, conversation: ConversationKey) -> R
         conversation
     );
     txn.execute(raise).await.map(drop)
+}
+
+/// Sets the time to live of the conversation's messages from now on. Its head must be stored, and locked.
+pub fn set_message_ttl(txn: &Txn, conversation: ConversationKey, seconds: Option<i64>) {
+    txn.defer(sql!(
+        "UPDATE conversation_heads SET message_ttl_seconds = ? WHERE conversation_key = ?",
+        seconds,
+        conversation
+    ));
 }

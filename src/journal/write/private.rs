@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{
     journal::timeline::{PRIVATE, Timelines},
@@ -23,6 +26,8 @@ pub struct PrivateEvent<'a> {
     conversation: (ConversationKey, &'a ConversationId),
     pub(super) kind: EventType,
     data: Box<RawValue>,
+    /// What to store in place of `data`.
+    stored: Option<String>,
 }
 
 impl<'a> PrivateEvent<'a> {
@@ -32,7 +37,20 @@ impl<'a> PrivateEvent<'a> {
         kind: EventType,
         data: &impl Serialize,
     ) -> Self {
-        Self { user, conversation, kind, data: to_raw_value(data).expect("event data has only string keys") }
+        Self {
+            user,
+            conversation,
+            kind,
+            data: to_raw_value(data).expect("event data has only string keys"),
+            stored: None,
+        }
+    }
+
+    /// Leaves the draft out of what is stored of a `settings.updated` event. Readers fill in the present draft.
+    pub fn without_stored_draft(self) -> Self {
+        let mut data: Value = serde_json::from_str(self.data.get()).unwrap_or_default();
+        let had_draft = data.pointer_mut("/me/draft").map(Value::take).is_some();
+        Self { stored: had_draft.then(|| data.to_string()), ..self }
     }
 }
 
@@ -46,7 +64,7 @@ pub fn write_private(
     let at = Timestamp::now();
     let mut rows = Vec::new();
     let mut written = Vec::new();
-    for &PrivateEvent { user, conversation: (conversation, id), kind, ref data } in events {
+    for &PrivateEvent { user, conversation: (conversation, id), kind, ref data, ref stored } in events {
         let user_seq = timelines.add(user.key, (conversation, PRIVATE));
         rows.push([
             user.key.into(),
@@ -55,7 +73,7 @@ pub fn write_private(
             kind.into(),
             commit.into(),
             at.into(),
-            data.get().into(),
+            stored.as_deref().unwrap_or(data.get()).into(),
         ]);
         let event = Event {
             id: EventRef::Private((user.key, user_seq), at),

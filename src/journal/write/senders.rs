@@ -6,17 +6,19 @@
 //!
 //! The unfinished last block is stored in the conversation's head row, which a send writes anyway.
 
+use std::collections::BTreeSet;
+
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Expr};
 
 use super::heads::Heads;
 use crate::{
     model::{ConversationKey, Error, Event, EventType, LogPosition, Result, Seq, UserKey},
-    platform::{Txn, pack, unpack},
+    platform::{Txn, pack, sql, unpack},
     schema::sender_block,
 };
 
 pub const BLOCK_EVENTS: i64 = 64;
-/// The sender that is recorded for a recalled message, and for any event that is not a message.
+/// The sender that is recorded for a recalled or expired message, and for any event that is not a message.
 pub const NOBODY: i64 = -1;
 const BLOCKS: &str = "sender_blocks (conversation_key, after_seq, senders)";
 
@@ -48,25 +50,39 @@ impl Heads {
         Ok(())
     }
 
-    /// Takes a recalled message out of the index.
-    pub(super) async fn unindex_sender(&mut self, txn: &Txn, (conversation, seq): LogPosition) -> Result<()> {
-        let start = block_start(Seq(seq.0 - 1));
-        let without = |packed: &[u8]| {
+    /// Takes messages that are recalled or have expired out of the index. The caller must store the heads afterwards.
+    pub(in crate::journal) async fn unindex_senders(
+        &mut self,
+        txn: &Txn,
+        messages: BTreeSet<LogPosition>,
+    ) -> Result<()> {
+        let without = |(conversation, start): LogPosition, packed: &[u8]| {
             let senders = (start.0 + 1..).zip(unpack_senders(packed)?);
-            Ok::<_, Error>(pack(senders.map(|(at, sender)| if at == seq.0 { NOBODY } else { sender })))
+            let kept =
+                |(seq, sender)| if messages.contains(&(conversation, Seq(seq))) { NOBODY } else { sender };
+            Ok::<_, Error>(pack(senders.map(kept)))
         };
-        if start == block_start(self.0[&conversation].last_seq) {
-            let open = self.open_block(conversation);
-            *open = without(open)?;
-            return Ok(());
+        let blocks =
+            BTreeSet::from_iter(messages.iter().map(|&(key, seq)| (key, block_start(Seq(seq.0 - 1)))));
+        let (open, whole): (Vec<_>, Vec<_>) =
+            blocks.into_iter().partition(|(key, start)| *start == block_start(self.0[key].last_seq));
+        for block in open {
+            let senders = self.open_block(block.0);
+            *senders = without(block, senders)?;
         }
-        let block = sender_block::Entity::find_by_id((conversation, start)).one(txn).await?;
-        let senders = without(&block.map(|block| block.senders).unwrap_or_default())?;
-        let update = sender_block::Entity::update_many()
-            .col_expr(sender_block::Column::Senders, Expr::value(senders))
-            .filter(sender_block::Column::ConversationKey.eq(conversation))
-            .filter(sender_block::Column::AfterSeq.eq(start));
-        update.exec(txn).await?;
+        let query = sql!(
+            "SELECT conversation_key, after_seq, senders FROM sender_blocks WHERE (conversation_key, after_seq) IN (..)"
+        );
+        for (conversation, start, senders) in txn.tuples::<(_, _, Vec<u8>)>(query.among(whole)).await? {
+            let update = sender_block::Entity::update_many()
+                .col_expr(
+                    sender_block::Column::Senders,
+                    Expr::value(without((conversation, start), &senders)?),
+                )
+                .filter(sender_block::Column::ConversationKey.eq(conversation))
+                .filter(sender_block::Column::AfterSeq.eq(start));
+            txn.defer(update);
+        }
         Ok(())
     }
 

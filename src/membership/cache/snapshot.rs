@@ -84,7 +84,7 @@ impl Snapshot {
         self.kind == Kind::Direct
     }
 
-    pub(in crate::membership) fn is_dissolved(&self) -> bool {
+    pub fn is_dissolved(&self) -> bool {
         self.dissolved
     }
 

@@ -12,10 +12,15 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::{
+    fields::{Description, check_ttl},
+    metadata_index::{index_metadata, terms_of},
+};
 use crate::{
+    before_write::{BeforeWrite, CheckedConversation},
     config::Settings,
     identity::Identity,
-    journal::{Appender, EventContent, Heads, NewEvent},
+    journal::{Appender, EventContent, Heads, NewEvent, set_message_ttl},
     membership::{
         access::direct_between,
         blocks::check_not_blocked,
@@ -27,10 +32,10 @@ use crate::{
     },
     model::{
         Caller, ClientId, Conversation, ConversationId, Error, EventType, History, Kind, Posting,
-        RawMetadata, Reason, Result, Seq, Timestamp, User, UserId, UserKey, check_size,
+        RawMetadata, Reason, Result, Seq, Tenant, TenantId, Timestamp, User, UserId, UserKey,
     },
     outbox::Staged,
-    platform::{Database, Txn},
+    platform::{Conn, Database, Txn},
     schema::conversation,
 };
 
@@ -46,10 +51,15 @@ pub struct NewConversation {
     metadata: Option<RawMetadata>,
     history: Option<History>,
     posting: Option<Posting>,
+    /// Makes messages expire this long after they are sent.
+    message_ttl_seconds: Option<i64>,
     /// For the system only: `[A-Za-z0-9_.-]{1,64}`.
     id: Option<ConversationId>,
     /// For the system only.
     owner: Option<UserId>,
+    /// For the system only: the tenant that the members have, and that those who are new get.
+    #[schema(value_type = Option<String>)]
+    tenant: Option<TenantId>,
 }
 
 impl NewConversation {
@@ -62,8 +72,10 @@ impl NewConversation {
             metadata: None,
             history: None,
             posting: None,
+            message_ttl_seconds: None,
             id: Some(id),
             owner: Some(owner),
+            tenant: None,
         }
     }
 }
@@ -85,20 +97,34 @@ pub struct ConversationCreator {
     pub appender: Arc<Appender>,
     pub budgets: Arc<RowBudgets>,
     pub queue: Arc<ChangeQueue>,
+    pub hook: Option<Arc<BeforeWrite>>,
 }
 
 impl ConversationCreator {
     /// Returns the conversation's id, and whether this call created it.
     pub async fn create(&self, caller: &Caller, new: NewConversation) -> Result<(ConversationId, bool)> {
-        let validated = &self.check_founding(caller, new).await?;
+        let (mut validated, description) = self.check_founding(caller, new).await?;
+        if let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !description.is_kept()) {
+            if let Some(id) = earlier(&self.database, &validated).await? {
+                return Ok((id, false));
+            }
+            let Conversation { id, kind, metadata, tenant, .. } = validated.conversation.clone();
+            let checked = CheckedConversation { id, kind, metadata, tenant };
+            let Description { name, metadata } =
+                description.screen(hook, user, &checked, &self.settings.limits).await?;
+            validated.conversation.name = name.apply(None);
+            validated.conversation.metadata = metadata.apply(None).unwrap_or_default();
+        }
+        let validated = &validated;
         let _permit = self.queue.admit(caller).await?;
         let charged = &AtomicBool::new(false);
         let create = |txn: Txn| async move {
             if let Some(id) = earlier(&txn, validated).await? {
                 return Ok((id, None));
             }
-            if let Some(user) = caller.user().filter(|_| !charged.swap(true, Ordering::Relaxed)) {
-                self.budgets.spend(user.key, None, validated.initial_members.len())?;
+            if let Some(user) = caller.payer().filter(|_| !charged.swap(true, Ordering::Relaxed)) {
+                let rows = validated.initial_members.len() + validated.conversation.metadata.fields().len();
+                self.budgets.spend(user, None, rows)?;
             }
             Ok((validated.conversation.id.clone(), Some(self.found(&txn, validated).await?)))
         };
@@ -111,19 +137,20 @@ impl ConversationCreator {
         &self,
         caller: &'a Caller,
         new: NewConversation,
-    ) -> Result<ValidatedRequest<'a>> {
+    ) -> Result<(ValidatedRequest<'a>, Description)> {
         check_setting(
             caller,
             self.settings.users_may.create,
             "this app does not let users create conversations",
         )?;
-        if caller.user().is_some() && (new.id.is_some() || new.owner.is_some()) {
-            return Err(Error::Forbidden(Reason::Role, "only the system may give `id` or `owner`"));
+        if caller.user().is_some() && (new.id.is_some() || new.owner.is_some() || new.tenant.is_some()) {
+            return Err(Error::Forbidden(Reason::Role, "only the system may give `id`, `owner` or `tenant`"));
         }
         new.id.as_ref().map(ConversationId::check_choosable).transpose()?;
-        let limits = &self.settings.limits;
-        check_size("name", new.name.as_ref().map_or(0, String::len), limits.name_bytes.get())?;
-        let metadata = new.metadata.map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();
+        let description = Description::new(new.name.into(), new.metadata.into(), &self.settings.limits)?;
+        if let Some(seconds) = new.message_ttl_seconds {
+            check_ttl(caller, seconds, &self.settings, &self.appender.features)?;
+        }
 
         let owner = caller.user().map(|user| user.id.clone()).or(new.owner);
         let ids: BTreeSet<_> = new.members.into_iter().chain(owner.clone()).collect();
@@ -134,16 +161,19 @@ impl ConversationCreator {
             )));
         }
         check_group_size(&self.settings.limits, ids.len())?;
-        let mut initial_members = self.identity.resolve_ids(caller, &ids).await?;
+        let tenant = new.tenant.map(|id| Tenant(Some(id)));
+        let (mut initial_members, tenant) = self.identity.resolve_ids(caller, &ids, tenant).await?;
         initial_members.sort();
 
         let conversation = Conversation {
             id: new.id.unwrap_or_else(ConversationId::generate),
             kind: new.kind,
-            name: new.name,
-            metadata,
+            name: description.name.clone().apply(None),
+            metadata: description.metadata.clone().apply(None).unwrap_or_default(),
             history: new.history.unwrap_or_default(),
             posting: new.posting.unwrap_or_default(),
+            message_ttl_seconds: new.message_ttl_seconds,
+            tenant,
             member_count: initial_members.len() as i64,
             created_at: Timestamp::now(),
         };
@@ -151,7 +181,9 @@ impl ConversationCreator {
             Kind::Direct => (None, Some((initial_members[0].key, initial_members[1].key))),
             Kind::Group | Kind::Channel => (owner, None),
         };
-        Ok(ValidatedRequest { caller, conversation, client_id: new.client_id, initial_members, owner, pair })
+        let validated =
+            ValidatedRequest { caller, conversation, client_id: new.client_id, initial_members, owner, pair };
+        Ok((validated, description))
     }
 
     /// Inserts the conversation, its members and its first event. If two requests race, a unique key fails the second,
@@ -172,6 +204,7 @@ impl ConversationCreator {
             created_at: Set(conversation.created_at),
             name: Set(conversation.name.clone()),
             metadata: Set(conversation.metadata.clone()),
+            tenant: Set(conversation.tenant.clone()),
             channel_since: Set(in_channel.then_some(Seq(1))),
             ..Default::default()
         };
@@ -180,13 +213,18 @@ impl ConversationCreator {
             check_not_blocked(txn, pair).await?;
         }
         let key = conversation::Entity::insert(row).exec(txn).await?.last_insert_id;
+        if !conversation.metadata.is_empty() {
+            index_metadata(txn, key, terms_of(&conversation.metadata));
+        }
         let joining = Joining {
             conversation: key,
             in_channel,
             seq: Seq(1),
             first_seq: Seq(1),
             owner: validated.owner.as_ref(),
-            adder: caller.user().map(|user| user.key).filter(|_| validated.pair.is_none()),
+            tenant: &conversation.tenant,
+            adder: caller,
+            heeds_blocks: validated.pair.is_none(),
         };
         join(txn, &self.settings.limits, joining, initial_members).await?;
 
@@ -200,12 +238,16 @@ impl ConversationCreator {
                 ChangeData::Conversation { conversation }.change(EventType::ConversationCreated),
             ),
         };
-        Ok(self.appender.append(txn, Heads::begin(key), &[entry]).await?.jobs)
+        let appended = self.appender.append(txn, Heads::begin(key), &[entry]).await?;
+        if conversation.message_ttl_seconds.is_some() {
+            set_message_ttl(txn, key, conversation.message_ttl_seconds);
+        }
+        Ok(appended.jobs)
     }
 }
 
 /// Finds an existing conversation with the same id, the same caller and `client_id`, or the same pair of users.
-async fn earlier(txn: &Txn, validated: &ValidatedRequest<'_>) -> Result<Option<ConversationId>> {
+async fn earlier(conn: &Conn, validated: &ValidatedRequest<'_>) -> Result<Option<ConversationId>> {
     let by_id = conversation::Entity::find()
         .filter(conversation::Column::ConversationId.eq(validated.conversation.id.clone()));
     let by_client_id = validated.client_id.clone().map(|client_id| {
@@ -216,7 +258,7 @@ async fn earlier(txn: &Txn, validated: &ValidatedRequest<'_>) -> Result<Option<C
     let by_pair = validated.pair.map(|(one, other)| direct_between(one, other));
     for query in [Some(by_id), by_client_id, by_pair].into_iter().flatten() {
         let columns = [conversation::Column::ConversationId, conversation::Column::DissolvedAt];
-        match query.select_only().columns(columns).into_tuple().one(txn).await? {
+        match query.select_only().columns(columns).into_tuple().one(conn).await? {
             Some((id, None::<Timestamp>)) => return Ok(Some(id)),
             Some(_) => {
                 return Err(Error::Conflict("that `id` or `client_id` belongs to a dissolved conversation"));

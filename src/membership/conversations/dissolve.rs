@@ -1,4 +1,4 @@
-//! Dissolves (deletes) a conversation of any size in one short transaction.
+//! Dissolves (deletes) or purges a conversation of any size in one short transaction.
 //!
 //! A large channel's members, or a large number of files, do not fit in one transaction, so a background task deletes
 //! the rest. Until it finishes, the conversation is listed in `dissolutions`. The cost is that every read of `members`
@@ -11,14 +11,20 @@ use futures_util::future::BoxFuture;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
 use tokio::time::sleep;
 
+use super::metadata_index::index_metadata;
 use crate::{
-    cluster::{FeatureGate, ResumableTask, TaskLease},
-    journal::recipients_of,
+    actions::KeyUse,
+    cluster::{FeatureGate, ResumableTask, TENANTS_AND_RETENTION, TaskLease},
+    journal::{expire_through, recipients_of},
     membership::{
         budgets::Charge,
         editor::{ChangeData, Editing, Editor},
     },
-    model::{Caller, ConversationId, ConversationKey, EventType, Result, Role, Seq, Timestamp, UserKey},
+    model::{
+        ActionKind, Caller, ConversationId, ConversationKey, EventType, Metadata, Result, Role, Seq,
+        Timestamp, UserKey,
+    },
+    outbox::Staged,
     platform::{Database, Txn, fault_point, select_among, sql},
     schema::{conversation, dissolution, member},
 };
@@ -50,36 +56,64 @@ impl Dissolver {
             .edit(caller, id, &[], |editing| async move {
                 editing.require(Role::Owner, "only the owner may dissolve the conversation")?;
                 editing.charge(Charge::UserOnly, 0)?;
-                let txn = &editing.txn;
-                let key = editing.members.key;
-                let told = former_group_members(&editing).await?;
-                let dissolved = conversation::ActiveModel {
-                    dissolved_at: Set(Some(Timestamp::now())),
-                    member_count: Set(0),
-                    pair_low: Set(None),
-                    pair_high: Set(None),
-                    ..Default::default()
-                };
-                editing.update_row(dissolved).await?;
-                if !editing.members.is_channel() {
-                    // Deleting all members at once is affordable: a group's size is limited, and the event writes a row
-                    // for each member anyway.
-                    member::Entity::delete_many()
-                        .filter(member::Column::ConversationKey.eq(key))
-                        .exec(txn)
-                        .await?;
-                }
-                if !clear_some(txn, key, self.release_files).await? {
-                    self.features.require(FEATURE_LEVEL, "dissolving a conversation of this size")?;
-                    txn.defer(dissolution::Entity::insert(dissolution::ActiveModel {
-                        conversation_key: Set(key),
-                    }));
-                }
-                let data = ChangeData::Conversation { conversation: &editing.conversation };
-                let change = data.change(EventType::ConversationDissolved);
-                editing.record(change, &told).await
+                self.take_apart(editing).await
             })
             .await
+    }
+
+    /// Dissolves the conversation if it is not dissolved yet, and expires all its messages. Retention then deletes their
+    /// content, and the names and metadata that the conversation has had. Safe to repeat.
+    pub async fn purge(&self, key_use: &KeyUse, id: &ConversationId) -> Result<()> {
+        self.features.require(TENANTS_AND_RETENTION, "purging a conversation")?;
+        self.editor
+            .edit_even_if_dissolved(id, &[], |mut editing| async move {
+                let key = editing.members.key;
+                key_use.action(ActionKind::Purge).in_conversation(Some(id.clone())).write(&editing.txn);
+                (editing.conversation.name, editing.conversation.metadata) = Default::default();
+                let purged = conversation::ActiveModel {
+                    purged_at: Set(Some(Timestamp::now())),
+                    name: Set(None),
+                    metadata: Set(Metadata::default()),
+                    client_id: Set(None),
+                    ..Default::default()
+                };
+                editing.update_row(purged).await?;
+                // Members need no `history.expired`, since the conversation ends for them.
+                expire_through(&editing.txn, (key, Seq(editing.heads.next_seq(key).0 - 1)), true).await?;
+                if editing.members.is_dissolved() {
+                    Ok(Staged::default())
+                } else {
+                    self.take_apart(editing).await
+                }
+            })
+            .await
+    }
+
+    async fn take_apart(&self, editing: Editing<'_>) -> Result<Staged> {
+        let txn = &editing.txn;
+        let key = editing.members.key;
+        let told = former_group_members(&editing).await?;
+        let dissolved = conversation::ActiveModel {
+            dissolved_at: Set(Some(Timestamp::now())),
+            member_count: Set(0),
+            pair_low: Set(None),
+            pair_high: Set(None),
+            ..Default::default()
+        };
+        editing.update_row(dissolved).await?;
+        index_metadata(txn, key, Vec::new());
+        if !editing.members.is_channel() {
+            // Deleting all members at once is affordable: a group's size is limited, and the event writes a row for each
+            // member anyway.
+            member::Entity::delete_many().filter(member::Column::ConversationKey.eq(key)).exec(txn).await?;
+        }
+        if !clear_some(txn, key, self.release_files).await? {
+            self.features.require(FEATURE_LEVEL, "dissolving a conversation of this size")?;
+            txn.defer(dissolution::Entity::insert(dissolution::ActiveModel { conversation_key: Set(key) }));
+        }
+        let change = ChangeData::Conversation { conversation: &editing.conversation }
+            .change(EventType::ConversationDissolved);
+        editing.record(change, &told).await
     }
 }
 

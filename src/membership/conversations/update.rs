@@ -6,16 +6,23 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set, sea_query::Expr};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::{
+    fields::{Description, check_ttl},
+    metadata_index::{index_metadata, terms_of},
+};
 use crate::{
+    before_write::BeforeWrite,
     config::Settings,
+    journal::set_message_ttl,
     membership::{
+        access::checked_conversation,
         budgets::Charge,
         editor::{ChangeData, Editing, Editor},
         members::{MemberLimit, check_room},
     },
     model::{
         Caller, Conversation, ConversationId, Error, EventType, History, Kind, Patch, Posting, RawMetadata,
-        Result, Role, check_size,
+        Result, Role,
     },
     outbox::Staged,
     schema::{conversation, member},
@@ -39,6 +46,10 @@ pub struct ConversationUpdate {
     #[serde(default)]
     #[schema(value_type = Option<Posting>)]
     posting: Patch<Posting>,
+    /// Applies to messages that are sent from now on. In a direct conversation, both members may set it.
+    #[serde(default)]
+    #[schema(value_type = Option<i64>)]
+    message_ttl_seconds: Patch<i64>,
     /// `channel` turns a group into a channel, for good.
     kind: Option<Kind>,
 }
@@ -46,6 +57,7 @@ pub struct ConversationUpdate {
 pub struct ConversationUpdater {
     pub settings: Arc<Settings>,
     pub editor: Arc<Editor>,
+    pub hook: Option<Arc<BeforeWrite>>,
 }
 
 impl ConversationUpdater {
@@ -56,14 +68,28 @@ impl ConversationUpdater {
         update: ConversationUpdate,
     ) -> Result<()> {
         let limits = &self.settings.limits;
-        if let Patch::Set(name) = &update.name {
-            check_size("name", name.len(), limits.name_bytes.get())?;
+        let mut description = Description::new(update.name.clone(), update.metadata.clone(), limits)?;
+        if let Patch::Set(seconds) = update.message_ttl_seconds {
+            check_ttl(caller, seconds, &self.settings, &self.editor.appender.features)?;
         }
-        let metadata = &update.metadata.clone().try_map(|raw| raw.check(limits))?;
-        let update = &update;
+        let is_only_ttl = !update.message_ttl_seconds.is_keep()
+            && description.is_kept()
+            && update.history.is_keep()
+            && update.posting.is_keep()
+            && update.kind.is_none();
+        if let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !description.is_kept()) {
+            let (_, checked) = checked_conversation(&self.editor.database, user, id).await?;
+            description = description.screen(hook, user, &checked, limits).await?;
+        }
+        let (update, Description { name, metadata }) = (&update, &description);
         self.editor
             .edit(caller, id, &[], |editing| async move {
-                editing.require(Role::Admin, "only an admin may change the conversation")?;
+                match editing.members.admit(caller)? {
+                    Some(status) if is_only_ttl && editing.members.is_direct() => {
+                        editing.members.check_may_react(status)?
+                    }
+                    _ => editing.require(Role::Admin, "only an admin may change the conversation")?,
+                }
                 let before = editing.conversation.clone();
                 let kind = update.kind.unwrap_or(before.kind);
                 let becomes_channel = (before.kind, kind) == (Kind::Group, Kind::Channel);
@@ -72,17 +98,23 @@ impl ConversationUpdater {
                 }
                 let conversation = &Conversation {
                     kind,
-                    name: update.name.clone().apply(before.name),
+                    name: name.clone().apply(before.name),
                     metadata: metadata.clone().apply(Some(before.metadata)).unwrap_or_default(),
                     history: update.history.clone().apply(Some(before.history)).unwrap_or_default(),
                     posting: update.posting.clone().apply(Some(before.posting)).unwrap_or_default(),
+                    message_ttl_seconds: update.message_ttl_seconds.clone().apply(before.message_ttl_seconds),
                     ..before
                 };
                 if *conversation == editing.conversation {
                     return Ok(Staged::default());
                 }
                 let is_stricter = conversation.posting as i64 > editing.conversation.posting as i64;
-                editing.charge(if is_stricter { Charge::UserOnly } else { Charge::Both }, 0)?;
+                let terms = (conversation.metadata != editing.conversation.metadata)
+                    .then(|| terms_of(&conversation.metadata));
+                editing.charge(
+                    if is_stricter { Charge::UserOnly } else { Charge::Both },
+                    terms.as_ref().map_or(0, Vec::len),
+                )?;
                 if becomes_channel {
                     self.make_channel(&editing).await?;
                 }
@@ -94,6 +126,10 @@ impl ConversationUpdater {
                     ..Default::default()
                 };
                 editing.update_row(columns).await?;
+                terms.into_iter().for_each(|terms| index_metadata(&editing.txn, editing.members.key, terms));
+                if conversation.message_ttl_seconds != editing.conversation.message_ttl_seconds {
+                    set_message_ttl(&editing.txn, editing.members.key, conversation.message_ttl_seconds);
+                }
                 editing
                     .record(
                         ChangeData::Conversation { conversation }.change(EventType::ConversationUpdated),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -16,19 +16,19 @@ use crate::{
     identity::Identity,
     journal::Change,
     membership::{
-        access::access,
+        access::{Access, access},
         budgets::Charge,
         cache::MemberStatus,
         editor::{ChangeData, Editing, Editor},
         rules::{check_group_size, check_setting},
     },
     model::{
-        Caller, ConversationId, ConversationKey, Cursor, Error, EventType, History, Kind, Limit, Member,
-        Page, Patch, Reason, Result, Role, Seq, Timestamp, User, UserId, UserKey,
+        Caller, Conversation, ConversationId, ConversationKey, Cursor, Error, EventType, History, Kind,
+        Limit, Member, Page, Patch, Reason, Result, Role, Seq, Tenant, Timestamp, User, UserId, UserKey,
     },
     outbox::Staged,
     platform::Database,
-    schema::{conversation, member},
+    schema::{conversation, event, member},
 };
 
 const OWNER_MUST_TRANSFER: Error = Error::Conflict("the owner must first make another member the owner");
@@ -71,7 +71,7 @@ impl Members {
 
     pub async fn add(&self, caller: &Caller, id: &ConversationId, new: NewMembers) -> Result<()> {
         // Check access first, so that a non-member's request can neither create users nor reveal which users exist.
-        access(&self.database, caller, id).await?;
+        let Access { tenant, member_count, .. } = access(&self.database, caller, id).await?;
         check_setting(
             caller,
             self.settings.users_may.add_members,
@@ -79,7 +79,8 @@ impl Members {
         )?;
         let ids = BTreeSet::from_iter(new.users);
         check_group_size(&self.settings.limits, ids.len())?;
-        let users = &self.identity.resolve_ids(caller, &ids).await?;
+        let tenant = (member_count > 0 || !tenant.is_none()).then_some(tenant);
+        let (users, their_tenant) = &self.identity.resolve_ids(caller, &ids, tenant).await?;
 
         self.editor
             .edit(caller, id, users, |editing| async move {
@@ -100,8 +101,17 @@ impl Members {
                 let first_seq =
                     if editing.conversation.history == History::SinceJoined { seq } else { Seq(1) };
                 editing.charge(Charge::Both, newcomers.len())?;
-                let adder = caller.user().map(|user| user.key);
-                let joining = Joining { conversation, in_channel, seq, first_seq, owner: None, adder };
+                let tenant = &settle_tenant(&editing, their_tenant).await?;
+                let joining = Joining {
+                    conversation,
+                    in_channel,
+                    seq,
+                    first_seq,
+                    owner: None,
+                    tenant,
+                    adder: caller,
+                    heeds_blocks: true,
+                };
                 let members = &join(&editing.txn, &self.settings.limits, joining, &newcomers).await?;
                 store_count(&editing, member_count).await?;
 
@@ -114,7 +124,7 @@ impl Members {
     /// Removes a member. Callers leave a conversation by removing themselves.
     pub async fn remove(&self, caller: &Caller, id: &ConversationId, user: UserId) -> Result<()> {
         access(&self.database, caller, id).await?;
-        let user = &self.identity.get(user).await?;
+        let user = &self.identity.get(caller, user).await?;
         self.editor
             .edit(caller, id, std::slice::from_ref(user), |editing| async move {
                 check_is_group(&editing)?;
@@ -149,7 +159,7 @@ impl Members {
         update: MemberUpdate,
     ) -> Result<MemberItem> {
         let conversation = access(&self.database, caller, id).await?.conversation;
-        let user = &self.identity.get(user).await?;
+        let user = &self.identity.get(caller, user).await?;
         let update = &update;
         self.editor
             .edit(caller, id, std::slice::from_ref(user), |editing| async move {
@@ -193,6 +203,26 @@ pub async fn take_out_member(editing: Editing<'_>, user: &User, status: MemberSt
 
     let data = ChangeData::Members { members: &[describe_member(&user.id, status)], member_count };
     editing.record(Change { removed: Some(user.key), ..data.change(EventType::MemberRemoved) }, &[]).await
+}
+
+/// Returns the conversation's tenant. One that has no tenant and has never had a member takes that of its first.
+async fn settle_tenant(editing: &Editing<'_>, of_newcomers: &Tenant) -> Result<Tenant> {
+    let Conversation { tenant, member_count, .. } = &editing.conversation;
+    if *member_count > 0 || !tenant.is_none() || of_newcomers.is_none() {
+        return Ok(tenant.clone());
+    }
+    let removal = event::Entity::find()
+        .select_only()
+        .column(event::Column::Seq)
+        .filter(event::Column::ConversationKey.eq(editing.members.key))
+        .filter(event::Column::Kind.eq(EventType::MemberRemoved));
+    if removal.into_tuple::<Seq>().one(&editing.txn).await?.is_some() {
+        return Ok(tenant.clone());
+    }
+    editing
+        .update_row(conversation::ActiveModel { tenant: Set(of_newcomers.clone()), ..Default::default() })
+        .await?;
+    Ok(of_newcomers.clone())
 }
 
 /// Makes the owner an admin, unless there is none or it is `heir`.

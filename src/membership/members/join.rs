@@ -7,10 +7,10 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Se
 use super::silences::take_silences;
 use crate::{
     config::Limits,
-    identity::{lock_users, user_ids},
+    identity::{check_belong, lock_users, reachable_users, user_ids},
     journal::live_members,
     membership::{blocks::check_may_add, cache::MemberStatus},
-    model::{ConversationKey, Error, Member, Result, Role, Seq, User, UserId, UserKey},
+    model::{Caller, ConversationKey, Error, Member, Result, Role, Seq, Tenant, User, UserId, UserKey},
     platform::{Txn, select_among},
     schema::{cleared_history, member},
 };
@@ -22,8 +22,10 @@ pub struct Joining<'a> {
     pub seq: Seq,
     pub first_seq: Seq,
     pub owner: Option<&'a UserId>,
-    /// The user who is adding them. The join fails if any of them has blocked this user.
-    pub adder: Option<UserKey>,
+    pub tenant: &'a Tenant,
+    pub adder: &'a Caller,
+    /// Whether the join fails if any of them has blocked the adder.
+    pub heeds_blocks: bool,
 }
 
 /// Which per-user membership limit to check.
@@ -33,16 +35,20 @@ pub enum MemberLimit {
     Channels,
 }
 
-/// Writes the member rows, unless one of the users is in too many conversations or has blocked the adder.
+/// Writes the member rows, unless one of the users is of another tenant, is in too many conversations, or has
+/// blocked the adder.
 pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[User]) -> Result<Vec<Member>> {
-    let Joining { conversation, in_channel, seq, first_seq, owner, adder } = joining;
+    let Joining { conversation, in_channel, seq, first_seq, owner, tenant, adder, heeds_blocks } = joining;
     let keys: Vec<_> = users.iter().map(|user| user.key).collect();
     if in_channel {
         check_room(txn, limits, keys.clone(), MemberLimit::Channels).await?;
     }
     check_room(txn, limits, keys.clone(), MemberLimit::Conversations).await?;
-    if let Some(adder) = adder {
-        check_may_add(txn, adder, &keys).await?;
+    // The users are locked by now, so their tenants cannot change before they are members.
+    let ids = users.iter().map(|user| user.id.clone()).collect();
+    check_belong(adder, tenant, &reachable_users(txn, UserKey::SYSTEM, ids).await?)?;
+    if let Some(adder) = adder.user().filter(|_| heeds_blocks) {
+        check_may_add(txn, adder.key, &keys).await?;
     }
     let silences = take_silences(txn, conversation, &keys).await?;
     let status = |user: &User| MemberStatus {

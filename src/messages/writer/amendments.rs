@@ -163,12 +163,12 @@ impl AmendmentRules<'_> {
         self.write.status.is_none_or(|status| status.role >= Role::Admin)
     }
 
-    /// The system pays nothing.
+    /// An API key pays nothing.
     fn charge(&self, charge: Charge) -> Result<()> {
-        let Some(user) = self.write.caller().user() else { return Ok(()) };
+        let Some(user) = self.write.caller().payer() else { return Ok(()) };
         let conversation = (charge == Charge::Both).then_some(self.write.members.key);
         self.write
             .queued
-            .charge_once(|| self.budgets.spend(user.key, conversation, self.write.timeline_entries()))
+            .charge_once(|| self.budgets.spend(user, conversation, self.write.timeline_entries()))
     }
 }

@@ -9,18 +9,19 @@ use super::{
 };
 use crate::{
     files::Unsent,
-    identity::{BEING_ERASED, erased_among, user_keys},
+    identity::{BEING_ERASED, TenantUser, check_belong, reachable_users},
     journal::{MessageLinks, SeenMessages},
-    model::{Error, Result, UrlSigner, UserId, UserKey},
+    membership::conversation_tenants,
+    model::{ConversationKey, Error, Result, Tenant, UrlSigner, UserId, UserKey},
     platform::Txn,
 };
 
 pub struct References {
-    users: BTreeMap<UserId, UserKey>,
+    /// The users who are mentioned, and those in whose name the system is sending.
+    users: BTreeMap<UserId, TenantUser>,
+    /// The tenant of each conversation in which a send names any of them.
+    tenants: BTreeMap<ConversationKey, Tenant>,
     files: Unsent,
-    /// The erased users among those in whose name the system is sending. Such senders need not be members, so no other
-    /// check would stop them.
-    erased: Vec<UserKey>,
     /// The messages include this batch's replies and amendments so far.
     pub seen: SeenMessages,
 }
@@ -28,17 +29,19 @@ pub struct References {
 impl References {
     /// A batch of plain messages runs no statement here.
     pub async fn read(txn: &Txn, signer: &UrlSigner, admitted: &[Admitted<'_>]) -> Result<Self> {
-        let mut mentioned = BTreeSet::new();
+        let mut named = BTreeSet::new();
+        let mut naming = BTreeSet::new();
         let mut files = BTreeSet::new();
-        let mut spoken_for = BTreeSet::new();
         let mut messages = BTreeSet::new();
         for write in admitted {
             let caller = write.caller().key();
             let seqs = match write.action() {
                 Action::Send(post) => {
-                    mentioned.extend(post.message.body.mentions.iter().cloned());
+                    for id in post.message.body.mentions.iter().chain(spoken_for(write, post)) {
+                        named.insert(id.clone());
+                        naming.insert(write.members.key);
+                    }
                     files.extend(post.message.attachments.iter().cloned());
-                    spoken_for.extend(Some(post.sender_key()).filter(|sender| *sender != caller));
                     [post.message.reply_to, post.message.thread]
                 }
                 Action::Amend(seq, _) => [Some(*seq), None],
@@ -46,24 +49,30 @@ impl References {
             };
             messages.extend(seqs.into_iter().flatten().map(|seq| (caller, (write.members.key, seq))));
         }
+        let users = reachable_users(txn, UserKey::SYSTEM, Vec::from_iter(named)).await?;
         Ok(Self {
             files: Unsent::lock(txn, files).await?,
-            erased: erased_among(txn, spoken_for).await?,
+            tenants: conversation_tenants(txn, naming).await?,
             seen: SeenMessages::read(txn, signer, messages).await?,
-            users: user_keys(txn, Vec::from_iter(mentioned)).await?,
+            users: users.into_iter().map(|named| (named.user.id.clone(), named)).collect(),
         })
     }
 
     /// Resolves one send's references. It must be the send's last check, because it takes the files.
     pub fn resolve(&mut self, write: &Admitted<'_>, post: &Post) -> Result<MessageLinks> {
-        if self.erased.contains(&post.sender_key()) {
-            return Err(BEING_ERASED);
-        }
         let message = &post.message;
         let caller = write.caller().key();
         let conversation = write.members.key;
-        let key = |id: &UserId| self.users.get(id).copied().ok_or_else(|| Error::UserNotFound(id.clone()));
-        let mentioned = message.body.mentions.iter().map(key).collect::<Result<_>>()?;
+        let named = |id: &UserId| {
+            let named = self.users.get(id).ok_or_else(|| Error::UserNotFound(id.clone()))?;
+            check_belong(write.caller(), &self.tenants[&conversation], [named]).map(|()| named)
+        };
+        // Such a sender need not be a member, so no other check would stop one who is erased.
+        if spoken_for(write, post).map(named).transpose()?.is_some_and(|sender| sender.is_erased) {
+            return Err(BEING_ERASED);
+        }
+        let mentioned =
+            message.body.mentions.iter().map(|id| Ok(named(id)?.user.key)).collect::<Result<_>>()?;
         if let Some(quoted) = message.reply_to {
             self.seen.get(caller, (conversation, quoted))?;
         }
@@ -83,4 +92,9 @@ impl References {
         root.reply_count = Some(root.reply_count.unwrap_or(0) + 1);
         Ok(root.reply_count)
     }
+}
+
+/// The user in whose name the system is sending, if it is.
+fn spoken_for<'a>(write: &Admitted<'_>, post: &'a Post) -> Option<&'a UserId> {
+    post.sender.as_ref().filter(|sender| sender.key != write.caller().key()).map(|sender| &sender.id)
 }

@@ -54,7 +54,8 @@ pub async fn plan_marks<'a>(
             let past = format!("seq: {} is past {}, the last that there is", seq.0, tail.last_seq.0);
             verdicts[write.index] = Verdict::Answer(Err(Error::invalid(past)));
         } else if is_far_behind(&tail, seq)
-            && let Err(refusal) = budgets.by_user.check(user.key.0, 1)
+            && let Some(payer) = write.caller().payer()
+            && let Err(refusal) = budgets.by_user.check(payer.0, 1)
         {
             verdicts[write.index] = Verdict::Answer(Err(refusal));
         } else {
@@ -82,8 +83,9 @@ pub async fn plan_marks<'a>(
     }
     let started = Instant::now();
     let counts = unread(txn, &ranges).await?;
-    let payers = Vec::from_iter(ranges.iter().filter(|range| is_far_behind(range.tail, range.after)));
-    for UnreadRange { user, .. } in &payers {
+    let slow = ranges.iter().zip(&moved).filter(|(range, _)| is_far_behind(range.tail, range.after));
+    let payers = Vec::from_iter(slow.filter_map(|(_, (_, mark))| mark.write.caller().payer()));
+    for user in &payers {
         let rows = started.elapsed().as_secs_f64() * ROWS_PER_SECOND_OF_COUNTING / payers.len() as f64;
         budgets.by_user.charge(user.0, rows as usize);
     }

@@ -66,9 +66,9 @@ impl<'a> Planner<'a> {
         admitted: &'a [Admitted<'a>],
         verdicts: &mut [Verdict],
     ) -> Result<Plan<'a>> {
+        let keys = BTreeSet::from_iter(admitted.iter().filter_map(send_key));
         let stored =
-            earlier_sends(self.txn, signer, BTreeSet::from_iter(admitted.iter().filter_map(send_key)))
-                .await?;
+            earlier_sends(self.txn, signer, keys, |conversation| heads.has_expired(conversation)).await?;
         let stored_by_leader = admitted
             .iter()
             .filter(|write| write.queued.origin == Origin::Unanswered)
@@ -130,12 +130,16 @@ impl<'a> Planning<'a> {
         // Check for a retry before checking the right to post. A sender who has since been silenced must still learn
         // that their message was stored.
         if let Some(earlier) = key.as_ref().and_then(|key| self.stored.get(key)) {
-            check_same_request(&earlier.request_hash, post)?;
-            let receipt = SendReceipt { message: Arc::new(earlier.message.clone()), duplicate: true };
+            let receipt = SendReceipt {
+                message: Arc::new(earlier.answer(&post.message.request_hash)?),
+                duplicate: true,
+            };
             return Ok(Some(Verdict::Answer(Ok(Outcome::Stored(receipt)))));
         }
         if let Some(&(entry, first)) = key.as_ref().and_then(|key| self.planned.get(key)) {
-            check_same_request(&first.message.request_hash, post)?;
+            if first.message.request_hash != post.message.request_hash {
+                return Err(Error::IdempotencyConflict);
+            }
             self.plan.receipts.push(PendingReceipt { write: write.index, entry, duplicate: true });
             return Ok(None);
         }
@@ -145,7 +149,7 @@ impl<'a> Planning<'a> {
             return Ok(Some(deferred));
         }
         write.check(Snapshot::check_may_post)?;
-        if write.status.is_some() {
+        if write.caller().payer().is_some() {
             let budget = &self.planner.budgets.by_conversation;
             write.queued.charge_once(|| budget.spend(conversation.0, write.timeline_entries()))?;
         }
@@ -199,9 +203,4 @@ impl<'a> Planning<'a> {
 
 fn rows(write: &Admitted<'_>) -> usize {
     write.queued.write.rows(write.members.users().len())
-}
-
-/// Fails if a send reuses a `client_id` for a different message.
-fn check_same_request(first_hash: &Option<Vec<u8>>, post: &Post) -> Result<()> {
-    if *first_hash == post.message.request_hash { Ok(()) } else { Err(Error::IdempotencyConflict) }
 }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
+    actions::NewAction,
     model::{CommitId, Error, EventRef, JobId, JobState, Result, Timestamp},
     outbox::{
         destination::Destination,
@@ -121,7 +122,8 @@ pub async fn requeue_events(
 }
 
 /// Deletes dead jobs. If any of the jobs is not dead, it fails and deletes none. Missing jobs are ignored.
-pub async fn discard_jobs(database: &Database, jobs: &BTreeSet<JobId>) -> Result<Tally> {
+pub async fn discard_jobs(database: &Database, jobs: &BTreeSet<JobId>, action: NewAction) -> Result<Tally> {
+    let action = &action;
     let discard = |txn: Txn| async move {
         let found = lock(&txn, jobs).await?;
         if let Some((living, _)) = found.iter().find(|(_, (state, _))| *state != JobState::Dead) {
@@ -130,6 +132,7 @@ pub async fn discard_jobs(database: &Database, jobs: &BTreeSet<JobId>) -> Result
         for ids in key_lists(found.keys().copied()) {
             txn.defer(job::Entity::delete_many().filter(job::Column::JobId.is_in(ids)));
         }
+        action.clone().write(&txn);
         Ok(tally(&found))
     };
     database.transaction(discard).await

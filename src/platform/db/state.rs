@@ -31,6 +31,12 @@ pub enum StateKey {
     StaleTerms,
     /// Likewise for users' names. The value is the key of the last user whose name has been indexed again.
     StaleNames,
+    /// Likewise for conversations' metadata. The value is the key of the last conversation that has been indexed.
+    StaleMetadata,
+    /// `retention.message_seconds` in milliseconds, as the replica that started last has it. Absent for no limit.
+    MessageLifetime,
+    /// Set from when expired content is deleted until no copy of it is left in SQLite's log or in the file store.
+    DeletedContent,
     /// A row that registrations lock, so that two look-alike usernames cannot be registered at once.
     Registrations,
     /// When the status last tested that the database takes writes, in milliseconds.
@@ -56,6 +62,9 @@ impl StateKey {
             Self::Reindex => "reindex",
             Self::StaleTerms => "stale_terms",
             Self::StaleNames => "stale_names",
+            Self::StaleMetadata => "stale_metadata",
+            Self::MessageLifetime => "message_lifetime",
+            Self::DeletedContent => "deleted_content",
             Self::Registrations => "registrations",
             Self::WriteProbe => "write_probe",
             Self::RolledBackTo => "rolled_back_to",

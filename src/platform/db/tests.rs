@@ -11,10 +11,11 @@ use crate::{
     model::{Error, StoreFailure},
     platform::testing,
     schema::{
-        account, block, cleared_history, commit_counter, conversation, conversation_head, device,
-        device_skip, dissolution, event, file, hidden_message, job, kept_silence, lease, login, lost_commit,
-        member, mention, name_term, pin, private_event, provider_keys, reaction, replica, search_document,
-        sender_block, server_state, thread_reply, timeline_block, timeline_head, user,
+        account, action, block, cleared_history, commit_counter, conversation, conversation_head, deletion,
+        device, device_skip, dissolution, event, expiry, file, hidden_message, job, kept_silence, lease,
+        login, lost_commit, member, mention, metadata_term, name_term, pin, private_event, provider_keys,
+        reaction, replica, search_document, sender_block, server_state, thread_reply, timeline_block,
+        timeline_head, user,
     },
 };
 
@@ -66,15 +67,18 @@ async fn every_table_has_an_entity_with_the_same_columns() {
     }
     check_each!(
         account::Entity,
+        action::Entity,
         block::Entity,
         cleared_history::Entity,
         commit_counter::Entity,
         conversation::Entity,
         conversation_head::Entity,
+        deletion::Entity,
         device::Entity,
         device_skip::Entity,
         dissolution::Entity,
         event::Entity,
+        expiry::Entity,
         file::Entity,
         hidden_message::Entity,
         job::Entity,
@@ -84,6 +88,7 @@ async fn every_table_has_an_entity_with_the_same_columns() {
         lost_commit::Entity,
         member::Entity,
         mention::Entity,
+        metadata_term::Entity,
         name_term::Entity,
         pin::Entity,
         private_event::Entity,

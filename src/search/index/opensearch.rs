@@ -265,6 +265,10 @@ impl Index for OpenSearchIndex {
         Ok(FoundHits { hits: hits.collect::<Result<_>>()?, rest: None })
     }
 
+    fn is_in_database(&self) -> bool {
+        false
+    }
+
     async fn check(&self) -> Option<Result<()>> {
         Some(self.check_index().await)
     }

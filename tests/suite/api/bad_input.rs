@@ -77,7 +77,7 @@ async fn a_bad_path_query_or_method_is_a_problem_too() {
         ("/v1/users/%ff".into(), "UTF-8"),
         ("/v1/users/a%00b".into(), "control"),
         ("/v1/users?id=%ff".into(), "UTF-8"),
-        ("/v1/users".into(), "`id` or `q`"),
+        ("/v1/users".into(), "`id`, `q` or `username`"),
     ] {
         ann.get(&path).await.invalid(cause);
     }

@@ -15,7 +15,8 @@ async fn a_group_is_created_with_one_event_and_its_caller_owns_it() {
     let created = ann.post(CREATE, body).await.expect(201);
     let shared = json!({
         "id": created["id"], "kind": "group", "name": "Lunch", "metadata": {"a": 1}, "history": "all",
-        "posting": "members", "member_count": 2, "created_at": created["created_at"],
+        "posting": "members", "message_ttl_seconds": null, "tenant": null,
+        "member_count": 2, "created_at": created["created_at"],
     });
     assert_has(&created, shared.clone());
     assert_has(

@@ -101,9 +101,9 @@ async fn the_export_has_all_that_the_erasure_then_leaves_nowhere() {
     let of = |kind: &str| {
         Vec::from_iter(lines.iter().filter(|line| line["type"] == kind).map(|line| &line["data"]))
     };
-    let counts =
-        ["user", "device", "block", "membership", "message", "reaction", "file"].map(|kind| of(kind).len());
-    assert_eq!((counts, lines.len()), ([1, 1, 1, 3, 11, 5, 2], 24));
+    let counts = ["user", "device", "block", "membership", "message", "reaction", "file", "action"]
+        .map(|kind| of(kind).len());
+    assert_eq!((counts, lines.len()), ([1, 1, 1, 3, 11, 5, 2, 1], 25));
     assert_eq!(
         of("message").iter().filter(|message| message["text"].to_string().contains(MARKER)).count(),
         9

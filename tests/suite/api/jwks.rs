@@ -295,3 +295,25 @@ async fn tokens_shaped_like_each_providers_sign_in() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_providers_token_gives_its_tenant_and_the_hook_sees_its_name() {
+    let key = Key::ed("o");
+    let provider = Provider::with(&[&key]).await;
+    let hook = CheckHook::start().await;
+    hook.answer(|request| json!({"allow": request["data"]["name"] == "Ann"}));
+    let own = hook.settings();
+    let settings =
+        own.iter().map(|(name, value)| (*name, &**value)).chain([("JWKS__TENANT_CLAIM", "org.id")]);
+    let server = provider.server(&Vec::from_iter(settings)).await;
+    for (claims, expected) in [
+        (json!({"sub": "a", "name": "Ann", "org": {"id": "acme"}}), json!({"name": "Ann", "tenant": "acme"})),
+        (json!({"sub": "b", "name": "5550100", "org.id": 42}), json!({"name": null, "tenant": "42"})),
+        (json!({"sub": "c", "tenant": "ignored"}), json!({"tenant": null})),
+    ] {
+        for _ in 0..2 {
+            assert_has(&key.me(&server, claims.clone()).await.ok(), expected.clone());
+        }
+    }
+    assert_eq!(hook.take().len(), 2);
+}

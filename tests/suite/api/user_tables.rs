@@ -1,4 +1,4 @@
-//! Every table is accounted for in a user's export and erasure. A new table fails here until it is listed.
+//! Every table is accounted for in a user's export and erasure, and in a purge. A new table fails here until it is listed.
 
 use std::collections::BTreeSet;
 
@@ -35,13 +35,18 @@ const USER_TABLES: [(&str, &str, Export); 18] = [
 ];
 
 /// These hold numbers and references at most, or what other users wrote.
-const OTHER_TABLES: [&str; 15] = [
+/// An erasure keeps `actions`, which has only the user's id, as `users` does.
+const OTHER_TABLES: [&str; 19] = [
+    "actions",
     "commit_counters",
     "conversation_heads",
+    "deletions",
     "dissolutions",
+    "expiries",
     "leases",
     "lost_commits",
     "mentions",
+    "metadata_terms",
     "outbox",
     "pins",
     "provider_keys",
@@ -51,6 +56,35 @@ const OTHER_TABLES: [&str; 15] = [
     "thread_replies",
     "tidings_migrations",
     "timeline_heads",
+];
+
+/// Each table with a `conversation_key`, and the rows that a purge must remove or blank. `None` is for a table that
+/// holds only positions and times.
+const CONVERSATION_TABLES: [(&str, Option<&str>); 19] = [
+    ("cleared_histories", None),
+    ("conversation_heads", None),
+    ("conversations", Some("name IS NOT NULL OR metadata <> '{}' OR client_id IS NOT NULL")),
+    ("deletions", None),
+    ("dissolutions", None),
+    (
+        "events",
+        Some(
+            "COALESCE(text, metadata, mentions, attachments, reactions, client_id) IS NOT NULL OR data LIKE '%own%words%'",
+        ),
+    ),
+    ("expiries", None),
+    ("files", Some("1 = 1")),
+    ("hidden_messages", None),
+    ("kept_silences", None),
+    ("members", Some("1 = 1")),
+    ("mentions", Some("1 = 1")),
+    ("metadata_terms", Some("1 = 1")),
+    ("pins", Some("1 = 1")),
+    ("private_events", None),
+    ("reactions", Some("1 = 1")),
+    ("search_documents", Some("terms <> ''")),
+    ("sender_blocks", None),
+    ("thread_replies", Some("1 = 1")),
 ];
 
 /// Registers a user who has rows in every one of [`USER_TABLES`].
@@ -119,4 +153,40 @@ async fn every_table_with_a_users_data_is_exported_and_erased() {
     for (table, rows, _) in &USER_TABLES {
         assert_eq!(count(table, rows).await, 0, "{table} is not erased");
     }
+}
+
+#[tokio::test]
+async fn every_table_with_a_conversations_content_is_purged() {
+    let server = Server::with(&[("SEARCH__ENABLED", "true")]).await;
+    let store = &server.store;
+    let tables = store.pick(
+        "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'conversation_key'",
+        "SELECT CAST(table_name AS CHAR) FROM information_schema.columns \
+         WHERE table_schema = DATABASE() AND column_name = 'conversation_key'",
+    );
+    let listed = CONVERSATION_TABLES.iter().map(|(table, _)| table.to_string());
+    assert_eq!(BTreeSet::from_iter(store.tuples::<String>(tables).await), BTreeSet::from_iter(listed));
+
+    let ann = server.user("ann").await;
+    let chat = ann
+        .create(json!({"kind": "group", "name": "own words", "metadata": {"a": 1}, "client_id": "c"}))
+        .await;
+    ann.share(&chat, "a file").await;
+    ann.send(&chat, json!({"text": "hi", "thread": 2, "mentions": ["ann"], "client_id": "m"}))
+        .await
+        .expect(201);
+    for route in ["messages/2/reactions/own%20words", "pins/2"] {
+        ann.put(&format!("{chat}/{route}"), json!({})).await.expect(204);
+    }
+    server.await_drained().await;
+    let with_content = async || {
+        let mut found = 0;
+        for (table, rows) in CONVERSATION_TABLES.iter().filter_map(|(table, rows)| Some((table, (*rows)?))) {
+            found += store.number(&format!("SELECT COUNT(*) FROM {table} WHERE {rows}")).await.min(1);
+        }
+        found
+    };
+    assert_eq!(with_content().await, 10);
+    server.system().delete(&format!("{chat}?purge=true")).await.expect(204);
+    eventually("the purge", async || with_content().await == 0).await;
 }

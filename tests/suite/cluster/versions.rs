@@ -32,13 +32,59 @@ async fn a_feature_answers_503_until_the_last_replica_that_lacks_it_has_gone() {
         .await
         .refused(503, "unavailable")
         .naming("conversation.created cannot be used while a replica of an older");
-    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 4}]});
+    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 5}]});
     assert_has(&server.status().await, levels);
     assert_eq!(store.number("SELECT COUNT(*) FROM conversations").await, 0);
 
     store.execute("UPDATE replicas SET expires_at = 1 WHERE replica_id = 'old'").await;
     eventually("the feature", async || create().await.status == 201).await;
-    assert_eq!(server.status().await["feature_level"], 4);
+    assert_eq!(server.status().await["feature_level"], 5);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn what_an_older_replica_would_not_enforce_waits_until_it_has_gone() {
+    let store = Store::mysql().await;
+    finish(store.command().arg("migrate")).await.unwrap();
+    store.execute(&format!("INSERT INTO replicas VALUES ('old', '0.1.0', 0, 0, 0, {FAR_FUTURE}, 1)")).await;
+    let settings = [
+        ("OUTBOX__LEASE_SECONDS", "1"),
+        ("RETENTION__MESSAGE_SECONDS", "60"),
+        ("RETENTION__INTERVAL_SECONDS", "0.2"),
+    ];
+    let server = Server::on(store.clone(), &settings).await;
+    let (ann, _, chat) = server.chatting().await;
+    ann.say(&chat, "old").await;
+    store.age("seq <= 2", "1 = 0").await;
+    let system = server.system();
+    for answer in [
+        system.put("/v1/users/cy", json!({"tenant": "acme"})).await,
+        server.client_in("acme", "di").get("/v1/me").await,
+        ann.patch(&chat, json!({"message_ttl_seconds": 5})).await,
+        system.delete(&format!("{chat}?purge=true")).await,
+    ] {
+        answer.refused(503, "unavailable").naming("older version");
+    }
+    assert_eq!((ann.history(&chat).await.len(), store.number("SELECT COUNT(*) FROM users").await), (1, 2));
+
+    store.execute("UPDATE replicas SET expires_at = 1 WHERE replica_id = 'old'").await;
+    eventually("the old message to expire", async || ann.history(&chat).await.is_empty()).await;
+    system.put("/v1/users/cy", json!({"tenant": "acme"})).await.ok();
+}
+
+#[tokio::test]
+async fn tenants_and_expiring_messages_stand_in_the_way_of_a_rollback() {
+    for (body, obstacle) in
+        [(json!({"tenant": "acme"}), "tenants"), (json!({"message_ttl_seconds": 60}), "messages that expire")]
+    {
+        let mut server = Server::start().await;
+        let mut body = body;
+        body["kind"] = json!("group");
+        server.system().create(body).await;
+        server.stop().await;
+        let error = migrate_to(&server.store, "0.1.0").await.unwrap_err();
+        assert!(error.contains(obstacle), "{error}");
+    }
 }
 
 #[tokio::test]
@@ -121,7 +167,7 @@ async fn a_rollback_on_mysql_that_is_killed_half_way_can_be_finished_or_turned_r
     server.stop().await;
     let store = server.store.clone();
     let latest = schema(&server.store).await;
-    for (kills, then) in [(4, "4"), (9, "4"), (14, "4"), (20, "4"), (6, "1")] {
+    for (kills, then) in [(4, "5"), (19, "5"), (28, "5"), (37, "5"), (43, "5"), (6, "1")] {
         for _ in 0..kills {
             let _abort = server.arm("migrate.after_undoing_a_statement", Fault::Abort);
             finish(server.command().args(["migrate", "--to", "1"])).await.unwrap_err();

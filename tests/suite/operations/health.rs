@@ -136,7 +136,7 @@ async fn the_openapi_document_is_whole_and_each_route_in_it_is_served() {
             let request =
                 anyone.request(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
             let status = Answer::of(request).await.status;
-            let open = operation["security"] == json!([{}]);
+            let open = operation["security"][0] == json!({});
             assert!(
                 if open { matches!(status, 200 | 400) } else { status == 401 },
                 "{method} {path}: {status}"
@@ -145,5 +145,5 @@ async fn the_openapi_document_is_whole_and_each_route_in_it_is_served() {
             operations += 1;
         }
     }
-    assert_eq!(operations, 66);
+    assert_eq!(operations, 68);
 }

@@ -13,7 +13,7 @@ use tokio::{net::TcpListener, task::JoinHandle};
 
 use super::{Proxy, Value, eventually, json};
 
-const SECRET: &str = "whsec_dGhlLXdlYmhvb2stc2VjcmV0LW9mLXRoZS1zdWl0ZQ==";
+pub(super) const SECRET: &str = "whsec_dGhlLXdlYmhvb2stc2VjcmV0LW9mLXRoZS1zdWl0ZQ==";
 
 pub struct Backend {
     pub network: Proxy,

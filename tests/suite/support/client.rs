@@ -19,6 +19,8 @@ use super::{Answer, PATIENCE, Socket, Value, json};
 pub struct Client {
     pub id: String,
     pub token: String,
+    /// The value of the header `Tidings-User`.
+    acts_as: Option<String>,
     balancer: Arc<Balancer>,
     http: reqwest::Client,
 }
@@ -49,6 +51,11 @@ impl fmt::Display for Conversation {
     }
 }
 
+/// Percent-encodes text for a path, a query or a header.
+pub fn escaped(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
 /// Builds an HTTP client that never retries, so that any retry in a test is explicit.
 pub(super) fn http() -> reqwest::Client {
     let builder = reqwest::Client::builder().retry(reqwest::retry::never());
@@ -57,7 +64,7 @@ pub(super) fn http() -> reqwest::Client {
 
 impl Client {
     pub(super) fn new(balancer: Arc<Balancer>, id: &str, token: &str) -> Self {
-        Self { id: id.to_owned(), token: token.to_owned(), balancer, http: http() }
+        Self { id: id.to_owned(), token: token.to_owned(), acts_as: None, balancer, http: http() }
     }
 
     /// The same caller, always at this address.
@@ -68,8 +75,14 @@ impl Client {
         }
     }
 
+    /// The same API key, acting as this user.
+    pub fn acting_as(&self, id: &str) -> Self {
+        Self { id: id.to_owned(), acts_as: Some(escaped(id)), ..self.clone() }
+    }
+
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.http.request(method, format!("http://{}{path}", self.balancer.next()));
+        let request = self.acts_as.iter().fold(request, |request, user| request.header("tidings-user", user));
         if self.token.is_empty() { request } else { request.bearer_auth(&self.token) }
     }
 
@@ -141,7 +154,7 @@ impl Client {
         content_type: &str,
         body: impl Into<reqwest::Body>,
     ) -> Answer {
-        let path = format!("{chat}/files?name={}", utf8_percent_encode(name, NON_ALPHANUMERIC));
+        let path = format!("{chat}/files?name={}", escaped(name));
         Answer::of(self.request(Method::POST, &path).header("content-type", content_type).body(body)).await
     }
 

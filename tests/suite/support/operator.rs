@@ -28,8 +28,7 @@ impl Server {
 
     /// Waits until the messages and names from before an upgrade have been indexed again.
     pub async fn await_upgraded(&self) {
-        let marks =
-            "SELECT COUNT(*) FROM server_state WHERE name IN ('stale_terms', 'stale_names', 'reindex')";
+        let marks = "SELECT COUNT(*) FROM server_state WHERE name IN ('stale_terms', 'stale_names', 'stale_metadata', 'reindex')";
         eventually("the work after an upgrade", async || self.store.number(marks).await == 0).await;
     }
 

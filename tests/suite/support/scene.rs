@@ -102,6 +102,8 @@ impl Scene {
         self.assert_kept(server, hooks).await;
         server.await_upgraded().await;
         assert_eq!(pluck(&server.system().get("/v1/users?q=ann+anoth").await.items(), "/id"), json!(["Ann"]));
+        let conversations = server.system().get("/v1/conversations?member=bo&metadata=%7B%7D").await.items();
+        assert_eq!(conversations.len(), 3);
         let lookalike = json!({"username": "\u{441}\u{443}", "password": PASSWORD});
         server.client("").post("/v1/auth/register", lookalike).await.refused(409, "conflict");
         assert_eq!(server.audit().await, [json!(null); 0]);

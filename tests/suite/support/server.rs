@@ -297,6 +297,12 @@ impl Server {
         Client::new(self.balancer.clone(), id, &token_for(id, seconds))
     }
 
+    /// A client for the user, with a token that names this tenant. It does not sign in.
+    pub fn client_in(&self, tenant: &str, id: &str) -> Client {
+        let claims = json!({"sub": id, "tenant": tenant, "exp": unix_time() + 3600.0});
+        Client::new(self.balancer.clone(), id, &sign(&claims, JWT_SECRET))
+    }
+
     pub async fn user(&self, id: &str) -> Client {
         let client = self.client_for(id, 3600.0);
         client.get("/v1/me").await.ok();

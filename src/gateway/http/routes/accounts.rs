@@ -1,28 +1,34 @@
-//! Handlers for built-in accounts: register, log in, refresh and log out.
+//! Handlers for built-in accounts: register, log in, refresh, log out and change a password.
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{Extension, Json, extract::State, http::StatusCode};
 
+use super::shared::no_content;
 use crate::{
     gateway::{
-        http::{address::ClientAddress, extract::JsonBody},
+        http::{
+            address::ClientAddress,
+            extract::{Anyone, IfSystem, JsonBody, Path},
+        },
         limits::{Holder, RateLimits},
     },
-    identity::{Accounts, Credentials, Login, RefreshToken},
+    identity::{Accounts, Credentials, Login, PasswordChange, RefreshToken, TokenStamp},
     membership::Lobby,
-    model::Result,
+    model::{Result, UserId},
 };
 
-/// Make an account, with a user of its own, and log in. Like the next three, it needs `accounts.enabled`.
-#[utoipa::path(post, path = "/v1/auth/register", security(()), request_body = Credentials, responses((status = 200, body = Login)))]
+/// Make an account, with a user of its own, and log in. Like the next three, it needs `accounts.enabled`. While
+/// `accounts.registration` is `closed`, it needs an API key.
+#[utoipa::path(post, path = "/v1/auth/register", security((), ("bearer" = [])), request_body = Credentials, responses((status = 200, body = Login)))]
 pub async fn register(
     State(accounts): State<Arc<Accounts>>,
     State(lobby): State<Arc<Lobby>>,
+    IfSystem(key_use): IfSystem,
     ClientAddress(from): ClientAddress,
     JsonBody(given): JsonBody<Credentials>,
 ) -> Result<Json<Login>> {
-    let login = accounts.register(given, from).await?;
+    let login = accounts.register(given, from, key_use.as_ref()).await?;
     lobby.welcome(&login.user).await;
     Ok(Json(login))
 }
@@ -62,4 +68,22 @@ pub async fn log_out(
         accounts.log_out(given).await?;
     }
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Set a password: one's own, or as the system anyone's. It voids the user's tokens, except those of the calling login.
+#[utoipa::path(
+    put, path = "/v1/users/{id}/password", params(("id" = UserId, Path)), request_body = PasswordChange,
+    responses((status = 204))
+)]
+pub async fn change_password(
+    State(accounts): State<Arc<Accounts>>,
+    Anyone(caller): Anyone,
+    IfSystem(key_use): IfSystem,
+    token: Option<Extension<TokenStamp>>,
+    ClientAddress(from): ClientAddress,
+    Path(id): Path<UserId>,
+    JsonBody(change): JsonBody<PasswordChange>,
+) -> Result<StatusCode> {
+    let by = (&caller, token.map(|token| token.0), key_use.as_ref());
+    accounts.change_password(by, from, id, change).await.map(no_content)
 }

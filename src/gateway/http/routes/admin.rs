@@ -13,6 +13,7 @@ use utoipa::IntoParams;
 
 use super::shared::Paging;
 use crate::{
+    actions::{Action, ActionLog, ActionQuery},
     admin::{
         Audit, AuditQuery, Auditor, Diagnostics, Discard, MessageQuery, MessageTracer, Replay, Replayed,
         Replayer, Status, StatusReporter, Trace, TraceQuery,
@@ -31,6 +32,16 @@ use crate::{
 #[utoipa::path(get, path = "/admin/v1/status", responses((status = 200, body = Status)))]
 pub async fn get_status(State(status): State<Arc<StatusReporter>>, _: System) -> Json<Status> {
     Json(status.status().await)
+}
+
+/// What the API keys were used for, newest first.
+#[utoipa::path(get, path = "/admin/v1/actions", params(ActionQuery), responses((status = 200, body = Page<Action>)))]
+pub async fn list_actions(
+    State(actions): State<Arc<ActionLog>>,
+    _: System,
+    Query(query): Query<ActionQuery>,
+) -> Result<Json<Page<Action>>> {
+    actions.list(query).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -58,20 +69,20 @@ pub async fn list_jobs(
 #[utoipa::path(post, path = "/admin/v1/outbox/replay", request_body = Replay, responses((status = 200, body = Replayed)))]
 pub async fn replay_jobs(
     State(replayer): State<Arc<Replayer>>,
-    _: System,
+    System(key_use): System,
     JsonBody(replay): JsonBody<Replay>,
 ) -> Result<Json<Replayed>> {
-    replayer.replay(replay).await.map(Json)
+    replayer.replay(&key_use, replay).await.map(Json)
 }
 
 /// Delete dead jobs. Their events stay in the log.
 #[utoipa::path(post, path = "/admin/v1/outbox/discard", request_body = Discard, responses((status = 200, body = Tally)))]
 pub async fn discard_jobs(
     State(replayer): State<Arc<Replayer>>,
-    _: System,
+    System(key_use): System,
     JsonBody(discard): JsonBody<Discard>,
 ) -> Result<Json<Tally>> {
-    replayer.discard(discard).await.map(Json)
+    replayer.discard(&key_use, discard).await.map(Json)
 }
 
 /// Find messages, without their content. With neither a sender nor a recipient, a page may be empty and not the last.

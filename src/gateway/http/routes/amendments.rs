@@ -61,10 +61,11 @@ pub async fn list_reactions(
 )]
 pub async fn add_reaction(
     State(amender): State<Arc<Amender>>,
-    SomeUser(user): SomeUser,
+    _: SomeUser,
+    Anyone(caller): Anyone,
     Path((id, seq, emoji)): Path<(ConversationId, Seq, Emoji)>,
 ) -> Result<StatusCode> {
-    amender.react(user, &id, seq, emoji, true).await.map(no_content)
+    amender.react(caller, &id, seq, emoji, true).await.map(no_content)
 }
 
 /// Take a reaction back.
@@ -75,10 +76,11 @@ pub async fn add_reaction(
 )]
 pub async fn remove_reaction(
     State(amender): State<Arc<Amender>>,
-    SomeUser(user): SomeUser,
+    _: SomeUser,
+    Anyone(caller): Anyone,
     Path((id, seq, emoji)): Path<(ConversationId, Seq, Emoji)>,
 ) -> Result<StatusCode> {
-    amender.react(user, &id, seq, emoji, false).await.map(no_content)
+    amender.react(caller, &id, seq, emoji, false).await.map(no_content)
 }
 
 /// A conversation's pinned messages.

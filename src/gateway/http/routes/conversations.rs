@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::shared::{created_or_ok, no_content};
 use crate::{
-    gateway::http::extract::{Anyone, JsonBody, Path, Query, SomeUser},
+    gateway::http::extract::{Anyone, IfSystem, JsonBody, Path, Query},
     inbox::{ConversationView, Inbox, Listing},
     membership::{ConversationCreator, ConversationUpdate, ConversationUpdater, Dissolver, NewConversation},
-    model::{ConversationId, Page, Result},
+    model::{ConversationId, Error, Page, Reason, Result},
 };
 
 /// Create a conversation. The same pair, `id` or `client_id` gives the first one again, unchanged.
@@ -30,16 +32,16 @@ pub async fn create_conversation(
     Ok((created_or_ok(created), Json(inbox.conversation(&caller, &id).await?)))
 }
 
-/// The calling user's conversations.
+/// The calling user's conversations, or for the system all of them. A page may be short and not the last.
 #[utoipa::path(
     get, path = "/v1/conversations", params(Listing), responses((status = 200, body = Page<ConversationView>))
 )]
 pub async fn list_conversations(
     State(inbox): State<Arc<Inbox>>,
-    SomeUser(user): SomeUser,
+    Anyone(caller): Anyone,
     Query(listing): Query<Listing>,
 ) -> Result<Json<Page<ConversationView>>> {
-    inbox.conversations(user, &listing).await.map(Json)
+    inbox.conversations(&caller, &listing).await.map(Json)
 }
 
 /// A conversation, with its last message and the caller's place in it.
@@ -71,14 +73,30 @@ pub async fn update_conversation(
     inbox.conversation(&caller, &id).await.map(Json)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DissolveQuery {
+    /// For the system only: delete all its content too, even if it is dissolved already.
+    #[serde(default)]
+    purge: bool,
+}
+
 /// Dissolve a conversation for everyone, for good. For its owner.
 #[utoipa::path(
-    delete, path = "/v1/conversations/{c}", params(("c" = ConversationId, Path)), responses((status = 204))
+    delete, path = "/v1/conversations/{c}", params(("c" = ConversationId, Path), DissolveQuery), responses((status = 204))
 )]
 pub async fn dissolve_conversation(
     State(dissolver): State<Arc<Dissolver>>,
     Anyone(caller): Anyone,
+    IfSystem(key_use): IfSystem,
     Path(id): Path<ConversationId>,
+    Query(DissolveQuery { purge }): Query<DissolveQuery>,
 ) -> Result<StatusCode> {
-    dissolver.dissolve(&caller, &id).await.map(no_content)
+    match (purge, key_use) {
+        (false, _) => dissolver.dissolve(&caller, &id).await,
+        (true, Some(key_use)) => dissolver.purge(&key_use, &id).await,
+        (true, None) => Err(Error::Forbidden(Reason::Role, "only the system may purge a conversation")),
+    }
+    .map(no_content)
 }

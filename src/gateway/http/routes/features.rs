@@ -6,12 +6,14 @@ use axum::{Json, extract::State};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::config::Settings;
+use crate::config::{Registration, Settings};
 
 #[derive(Serialize, ToSchema)]
 pub struct Features {
     /// Whether `/v1/auth` is on.
     accounts: bool,
+    /// Whether anyone may register.
+    registration: bool,
     demo: bool,
     search: bool,
     /// The `users_may` settings that are on.
@@ -20,6 +22,8 @@ pub struct Features {
     file_bytes: usize,
     /// The most files in one message.
     attachments: usize,
+    /// How long messages are kept, or 0 if for ever.
+    message_seconds: u32,
 }
 
 /// What this server offers, so that a client shows only what will work.
@@ -37,11 +41,13 @@ pub async fn get_features(State(settings): State<Arc<Settings>>) -> Json<Feature
     ];
     Json(Features {
         accounts: settings.accounts.enabled,
+        registration: settings.accounts.enabled && settings.accounts.registration == Registration::Open,
         demo: settings.demo,
         search: settings.search.enabled,
         users_may: users_may.into_iter().filter_map(|(name, on)| on.then_some(name)).collect(),
         text_bytes: limits.text_bytes.get(),
         file_bytes: limits.file_bytes.get(),
         attachments: limits.attachments.get(),
+        message_seconds: settings.retention.message_seconds,
     })
 }

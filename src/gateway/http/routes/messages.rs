@@ -21,7 +21,7 @@ use crate::{
     },
     identity::Identity,
     messages::{Draft, HistoryQuery, HistoryReader, Sender},
-    model::{ConversationId, Event, Limit, Message, Page, Result, Seq, SeqPage},
+    model::{Caller, ConversationId, Event, Limit, Message, Page, Result, Seq, SeqPage},
     push::{LongPolls, SyncPage, SyncRequest},
     search::{Search, SearchQuery},
 };
@@ -97,19 +97,25 @@ pub async fn list_events(
 
 /// The calling user's timeline, across all their conversations.
 #[utoipa::path(get, path = "/v1/sync", params(SyncRequest), responses((status = 200, body = SyncPage)))]
+#[expect(clippy::too_many_arguments, reason = "each is an extractor")]
 pub async fn sync(
     State(lifecycle): State<Arc<Lifecycle>>,
     State(long_polls): State<Arc<LongPolls>>,
     State(identity): State<Arc<Identity>>,
     SomeUser(user): SomeUser,
+    Anyone(caller): Anyone,
     Query(request): Query<SyncRequest>,
     Extension(Abandoned(abandoned)): Extension<Abandoned>,
     headers: HeaderMap,
 ) -> Result<Json<SyncPage>> {
     let stop = lifecycle.closing.run_until_cancelled(abandoned.cancelled());
     let page = long_polls.sync(user.key, request, stop).await?;
-    // Authenticate again, because the token may have expired or been revoked during a long poll.
-    identity.sign_in(bearer(&headers)?).await.map(|_| Json(page))
+    // Authenticate again, because the token may have expired or been revoked during a long poll, or the user banned.
+    match caller {
+        Caller::ActingAs(user) => drop(identity.act_as(user.id).await?),
+        _ => drop(identity.sign_in(bearer(&headers)?).await?),
+    }
+    Ok(Json(page))
 }
 
 /// Find messages by their words, newest first. A page may be short and not the last.

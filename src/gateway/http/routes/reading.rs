@@ -30,11 +30,12 @@ pub async fn get_unread(
 )]
 pub async fn mark_read(
     State(marks): State<Arc<ReadMarks>>,
-    SomeUser(user): SomeUser,
+    _: SomeUser,
+    Anyone(caller): Anyone,
     Path(id): Path<ConversationId>,
     JsonBody(mark): JsonBody<ReadMark>,
 ) -> Result<StatusCode> {
-    marks.submit(user, id, mark)?.await.map(no_content)
+    marks.submit(caller, id, mark)?.await.map(no_content)
 }
 
 /// To whom a message has been delivered, and who has read it.

@@ -8,6 +8,7 @@ use utoipa::IntoParams;
 
 use super::shared::no_content;
 use crate::{
+    before_write::Turn,
     gateway::http::extract::{Anyone, JsonBody, Path, Query},
     model::{ConversationId, Error, Limit, Page, Result, UserId},
     presence::{Presence, PresenceTracker, Signal, Signals},
@@ -24,7 +25,7 @@ pub async fn send_signal(
     Path(id): Path<ConversationId>,
     JsonBody(signal): JsonBody<Signal>,
 ) -> Result<StatusCode> {
-    signals.send(&caller, &id, signal).await.map(no_content)
+    signals.send(&caller, &id, signal, Turn::default()).await.map(no_content)
 }
 
 #[derive(Deserialize, IntoParams)]

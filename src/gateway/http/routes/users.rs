@@ -16,14 +16,15 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::shared::no_content;
 use crate::{
+    actions::ActionLog,
     admin::Exporter,
     gateway::{
-        http::extract::{Anyone, JsonBody, Path, Query, SomeUser, System},
+        http::extract::{Anyone, IfSystem, JsonBody, Path, Query, SomeUser, System},
         lifecycle::Lifecycle,
     },
-    identity::{Identity, IssuedToken, Profile, ProfileUpdate},
+    identity::{Accounts, Identity, IssuedToken, Profile, ProfileUpdate},
     membership::UserVisibility,
-    model::{Caller, Cursor, Error, Limit, Page, Result, UserId},
+    model::{ActionKind, Caller, Cursor, Error, Limit, Page, Result, Tenant, UserId, even_if_empty},
 };
 
 /// The calling user.
@@ -53,10 +54,11 @@ pub async fn get_user(
 pub async fn put_user(
     State(identity): State<Arc<Identity>>,
     Anyone(caller): Anyone,
+    IfSystem(key_use): IfSystem,
     Path(id): Path<UserId>,
     JsonBody(update): JsonBody<ProfileUpdate>,
 ) -> Result<Json<Profile>> {
-    identity.put_profile(&caller, id, update).await.map(Json)
+    identity.put_profile(&caller, key_use.as_ref(), id, update).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -67,26 +69,44 @@ pub struct UserQuery {
     #[serde(default)]
     id: Vec<UserId>,
     /// The start of an id, or of a name in any case.
+    #[serde(default, deserialize_with = "even_if_empty")]
     q: Option<String>,
+    /// The whole username of a built-in account, in any case. Any user of its tenant may look it up.
+    #[serde(default, deserialize_with = "even_if_empty")]
+    username: Option<String>,
+    /// For the system only, in the list of all users. Empty is for those who have no tenant.
+    #[serde(default, deserialize_with = "even_if_empty")]
+    #[param(value_type = Option<String>)]
+    tenant: Option<Tenant>,
     cursor: Option<Cursor>,
     #[serde(default)]
     limit: Limit,
 }
 
-/// Users by id, or by search.
+/// Users by id, by search or by username. With none of these, the system gets every user, oldest first.
 #[utoipa::path(get, path = "/v1/users", params(UserQuery), responses((status = 200, body = Page<Profile>)))]
 pub async fn list_users(
     State(identity): State<Arc<Identity>>,
     State(visibility): State<Arc<UserVisibility>>,
+    State(accounts): State<Arc<Accounts>>,
     Anyone(caller): Anyone,
-    Query(query): Query<UserQuery>,
+    Query(UserQuery { id, q, username, tenant, cursor, limit }): Query<UserQuery>,
 ) -> Result<Json<Page<Profile>>> {
-    let ids = BTreeSet::from_iter(query.id);
-    match (query.q, ids.len() as i64) {
-        (Some(prefix), 0) => identity.search(&caller, &prefix, query.cursor.as_ref(), query.limit).await,
-        (Some(_), _) | (None, 0) => Err(Error::invalid("give either `id` or `q`")),
-        (None, count) if count > Limit::MAX.count() => Err(Error::invalid("id: at most 200 users at a time")),
-        (None, _) => visibility.visible_profiles(&caller, ids).await.map(|items| Page { items, next: None }),
+    let ids = BTreeSet::from_iter(id);
+    let only_page = |items| Page { items, next: None };
+    match (ids.len() as i64, q, username, tenant) {
+        (0, None, None, tenant) if caller.user().is_none() => {
+            identity.all_profiles(tenant, cursor.as_ref(), limit).await
+        }
+        (0, Some(prefix), None, None) => identity.search(&caller, &prefix, cursor.as_ref(), limit).await,
+        (0, None, Some(username), None) => {
+            accounts.find_by_username(&caller, &username).await.map(Vec::from_iter).map(only_page)
+        }
+        (count, ..) if count > Limit::MAX.count() => Err(Error::invalid("id: at most 200 users at a time")),
+        (1.., None, None, None) => visibility.visible_profiles(&caller, ids).await.map(only_page),
+        _ => Err(Error::invalid(
+            "give either `id`, `q` or `username`; only the system may list users, or give `tenant` alone",
+        )),
     }
     .map(Json)
 }
@@ -105,11 +125,14 @@ pub struct TokenRequest {
 )]
 pub async fn issue_token(
     State(identity): State<Arc<Identity>>,
-    _: System,
+    State(actions): State<Arc<ActionLog>>,
+    System(key_use): System,
     Path(id): Path<UserId>,
     JsonBody(request): JsonBody<TokenRequest>,
 ) -> Result<(StatusCode, Json<IssuedToken>)> {
-    Ok((StatusCode::CREATED, Json(identity.issue_token(id, request.ttl_seconds).await?)))
+    let token = identity.issue_token(id.clone(), request.ttl_seconds).await?;
+    actions.commit(key_use.action(ActionKind::MintToken).on_user(&id)).await?;
+    Ok((StatusCode::CREATED, Json(token)))
 }
 
 /// Void every token of a user so far, and close their sockets: one's own, or as the system anyone's.
@@ -117,9 +140,10 @@ pub async fn issue_token(
 pub async fn revoke_tokens(
     State(identity): State<Arc<Identity>>,
     Anyone(caller): Anyone,
+    IfSystem(key_use): IfSystem,
     Path(id): Path<UserId>,
 ) -> Result<StatusCode> {
-    identity.revoke(&caller, id).await.map(no_content)
+    identity.revoke(&caller, key_use.as_ref(), id).await.map(no_content)
 }
 
 /// All of a user's data, as JSON Lines. For the system only. If it fails half way, the connection is cut.
@@ -131,10 +155,11 @@ pub async fn export_user(
     State(identity): State<Arc<Identity>>,
     State(lifecycle): State<Arc<Lifecycle>>,
     State(exporter): State<Arc<Exporter>>,
-    _: System,
+    System(key_use): System,
     Path(id): Path<UserId>,
 ) -> Result<impl IntoResponse> {
-    let user = identity.get(id).await?;
+    let user = identity.get(&Caller::System, id).await?;
+    exporter.actions.commit(key_use.action(ActionKind::Export).on_user(&user.id)).await?;
     let (pages, mut written) = mpsc::channel(1);
     // The export runs in its own task. If the response drove it, a client that stops reading could leave a query open.
     lifecycle.connections.spawn(async move {
@@ -151,8 +176,8 @@ pub async fn export_user(
 #[utoipa::path(delete, path = "/v1/users/{id}", params(("id" = UserId, Path)), responses((status = 202)))]
 pub async fn erase_user(
     State(identity): State<Arc<Identity>>,
-    _: System,
+    System(key_use): System,
     Path(id): Path<UserId>,
 ) -> Result<StatusCode> {
-    identity.begin_erasure(id).await.map(|()| StatusCode::ACCEPTED)
+    identity.begin_erasure(&key_use, id).await.map(|()| StatusCode::ACCEPTED)
 }

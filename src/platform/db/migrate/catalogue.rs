@@ -71,6 +71,22 @@ const MIGRATIONS: &[Migration] = &[
         down: scripts!("0004_text.down.sql"),
         obstacles: &[],
     },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0005_control.sql"),
+        down: scripts!("0005_control.down.sql"),
+        obstacles: &[
+            (
+                "tenants, which an older version would not keep apart",
+                "SELECT 1 FROM users WHERE tenant <> '' UNION ALL SELECT 1 FROM conversations WHERE tenant <> '' LIMIT 1",
+            ),
+            (
+                "messages that expire, or that have expired or been purged",
+                "SELECT 1 FROM expiries UNION ALL SELECT 1 FROM conversations WHERE purged_at IS NOT NULL \
+                 UNION ALL SELECT 1 FROM conversation_heads WHERE message_ttl_seconds IS NOT NULL OR has_expired = 1 LIMIT 1",
+            ),
+        ],
+    },
 ];
 
 /// A version of the schema that this build knows.

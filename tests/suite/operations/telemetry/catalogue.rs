@@ -49,7 +49,11 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
                 ),
                 "budget" => among("connections memory"),
                 "kind" => among("read_mark amendment"),
-                "outcome" => among("committed returned unanswered decoded undecoded"),
+                "outcome" => {
+                    among("committed returned unanswered decoded undecoded allowed replaced refused failed")
+                }
+                "cause" => among("ttl age purge"),
+                "key" => among("admin"),
                 "scope" => among("shared local"),
                 "method" => among("GET POST PUT PATCH DELETE HEAD OPTIONS other"),
                 "status" => among("1xx 2xx 3xx 4xx 5xx"),
@@ -80,6 +84,11 @@ async fn the_manual_lists_each_metric_that_there_is() {
     }
     // This histogram has no sample until a window is full. `movement.rs` fills one.
     assert!(listed.remove("tidings_deliveries_window_duration_seconds"));
+    // These two need a hook. `api/before_write.rs` reads them.
+    assert!(
+        listed.remove("tidings_before_write_duration_seconds")
+            && listed.remove("tidings_before_write_breaker_open")
+    );
     let ann = server.user("ann").await;
     let mut socket = ann.connect("phone").await;
     let channel = ann.create(json!({"kind": "channel"})).await;

@@ -1,0 +1,11 @@
+//! The changes to a log by which messages expire and their content is deleted. `retention` decides when to make them.
+//!
+//! No row of a log is ever removed, so sequences keep no gap and timelines still point at something.
+
+mod announce;
+mod content;
+
+pub use announce::{expire_each, expire_through, last_event_before};
+pub use content::{
+    DeletableMessage, blank_conversation_events, deletable_messages, delete_content, delete_reactions,
+};

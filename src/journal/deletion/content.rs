@@ -1,0 +1,209 @@
+//! Deletes the content of messages whose expiry is final. Every step is idempotent, and none decodes a message, so a
+//! damaged row is deleted like any other.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use sea_orm::{FromQueryResult, Set};
+use serde_json::{Value, json};
+
+use crate::{
+    identity::user_keys,
+    journal::{expiry::DELETED_MESSAGE, read::SearchableMessage, rows::MESSAGE, write::update_event},
+    model::{ClientId, ConversationKey, EventType, LogPosition, Result, Seq, Timestamp, UserId, UserKey},
+    platform::{Conn, Database, Txn, sql},
+    schema::event,
+};
+
+/// A message that is younger than this keeps a digest of its `client_id`, so that a late retry does not bring it back.
+const RETRIED_WITHIN: Duration = Duration::from_secs(7 * 24 * 3600);
+const EVENTS_PER_SCAN: usize = 2000;
+const REACTIONS_PER_COMMIT: usize = 64;
+
+/// What a message's row says about where its content is.
+#[derive(FromQueryResult)]
+pub struct DeletableMessage {
+    conversation_key: ConversationKey,
+    seq: Seq,
+    actor_key: UserKey,
+    created_at: Timestamp,
+    updated_seq: Option<Seq>,
+    thread: Option<Seq>,
+    client_id: Option<Vec<u8>>,
+    mentions: Option<Vec<u8>>,
+    is_pinned: bool,
+    pub has_files: bool,
+    /// An earlier try got this far.
+    pub is_deleted: bool,
+}
+
+impl DeletableMessage {
+    pub fn position(&self) -> LogPosition {
+        (self.conversation_key, self.seq)
+    }
+
+    /// The message as the search index must have it once its content is deleted.
+    pub fn blank_document(&self) -> SearchableMessage {
+        SearchableMessage {
+            conversation: self.conversation_key,
+            seq: self.seq,
+            version: Seq(self.updated_seq.unwrap_or(self.seq).0 + 1),
+            sender: self.actor_key,
+            created_at: self.created_at,
+            text: None,
+        }
+    }
+}
+
+/// The messages among these events, in log order.
+pub async fn deletable_messages(conn: &Conn, events: Vec<LogPosition>) -> Result<Vec<DeletableMessage>> {
+    let bytes = conn.dialect().pick("BLOB", "BINARY");
+    let query = sql!(
+        "SELECT conversation_key, seq, actor_key, created_at, updated_seq, thread, CAST(client_id AS {bytes}) AS client_id, \
+         CAST(mentions AS {bytes}) AS mentions, pinned IS NOT NULL AS is_pinned, attachments IS NOT NULL AS has_files, \
+         type < 0 AS is_deleted FROM events WHERE ABS(type) = {MESSAGE} AND (conversation_key, seq) IN (..)"
+    );
+    let mut messages: Vec<DeletableMessage> = conn.rows(query.among(events)).await?;
+    messages.sort_unstable_by_key(DeletableMessage::position);
+    Ok(messages)
+}
+
+/// Deletes the reactions to these messages, and the emoji in their events. A message can have any number, so this
+/// takes transactions of its own. Call it before [`delete_content`].
+pub async fn delete_reactions(database: &Database, messages: &[DeletableMessage]) -> Result<()> {
+    let changed = Vec::from_iter(
+        messages.iter().filter(|message| !message.is_deleted && message.updated_seq.is_some()),
+    );
+    for messages in changed.chunk_by(|a, b| a.conversation_key == b.conversation_key) {
+        for kind in [EventType::ReactionAdded, EventType::ReactionRemoved] {
+            blank_reaction_events(database, messages, kind).await?;
+        }
+    }
+    loop {
+        let some = sql!(
+            "SELECT conversation_key, seq, user_key FROM reactions WHERE (conversation_key, seq) IN (..) LIMIT {REACTIONS_PER_COMMIT}"
+        );
+        let some: &BTreeSet<(ConversationKey, Seq, UserKey)> = &database
+            .tuples(some.among(changed.iter().map(|message| message.position())))
+            .await?
+            .into_iter()
+            .collect();
+        if some.is_empty() {
+            return Ok(());
+        }
+        let delete = |txn: Txn| async move {
+            txn.execute(
+                sql!("DELETE FROM reactions WHERE (conversation_key, seq, user_key) IN (..)")
+                    .among(some.clone()),
+            )
+            .await
+        };
+        database.transaction(delete).await?;
+    }
+}
+
+/// No index leads from a message to its events, since it would slow every send. But they all lie between the message
+/// and its `updated_seq`, so this reads the events of one type in that range.
+async fn blank_reaction_events(
+    database: &Database,
+    messages: &[&DeletableMessage],
+    kind: EventType,
+) -> Result<()> {
+    let (conversation, mut after) = messages[0].position();
+    let through = messages.iter().filter_map(|message| message.updated_seq).max();
+    let index = database.dialect().by_index("events_by_type");
+    loop {
+        let scan = sql!(
+            "SELECT seq, COALESCE(message_seq, 0) FROM events {index} WHERE conversation_key = ? AND type = ? AND thread IS NULL \
+             AND seq > ? AND seq <= ? ORDER BY seq LIMIT {EVENTS_PER_SCAN}",
+            conversation,
+            kind,
+            after,
+            through
+        );
+        let events: Vec<(Seq, Seq)> = database.tuples(scan).await?;
+        let theirs = events.iter().filter(|(_, about)| messages.iter().any(|message| message.seq == *about));
+        for some in Vec::from_iter(theirs.map(|(seq, _)| (conversation, *seq))).chunks(REACTIONS_PER_COMMIT) {
+            let blank = |txn: Txn| async move {
+                txn.execute(
+                    sql!("UPDATE events SET data = NULL WHERE (conversation_key, seq) IN (..)")
+                        .among(some.to_vec()),
+                )
+                .await
+            };
+            database.transaction(blank).await?;
+        }
+        match events.get(EVENTS_PER_SCAN - 1) {
+            Some(&(last, _)) => after = last,
+            None => return Ok(()),
+        }
+    }
+}
+
+/// Deletes all but the position, the sender and the time of each message, and its rows in the journal's other tables.
+/// A purge keeps no digest of `client_id`, since nothing can be sent there again.
+pub async fn delete_content(txn: &Txn, messages: &[&DeletableMessage], is_purge: bool) -> Result<()> {
+    let positions = |wanted: fn(&DeletableMessage) -> bool| {
+        Vec::from_iter(messages.iter().filter(|message| wanted(message)).map(|message| message.position()))
+    };
+    // With `recalled_at` set, an erasure knows that there is nothing left to recall.
+    let blank = sql!(
+        "UPDATE events SET type = {DELETED_MESSAGE}, expires_at = 0, recalled_at = 0, client_id = NULL, request_hash = NULL, \
+         reply_to = NULL, reply_count = NULL, edited_at = NULL, pinned = NULL, data = NULL, text = NULL, metadata = NULL, \
+         mentions = NULL, attachments = NULL, reactions = NULL WHERE (conversation_key, seq) IN (..)"
+    );
+    txn.defer(blank.among(positions(|_| true)));
+    txn.defer(
+        sql!("DELETE FROM pins WHERE (conversation_key, seq) IN (..)")
+            .among(positions(|message| message.is_pinned)),
+    );
+    let replies =
+        messages.iter().filter_map(|message| Some((message.conversation_key, message.thread?, message.seq)));
+    txn.defer(
+        sql!("DELETE FROM thread_replies WHERE (conversation_key, thread, seq) IN (..)")
+            .among(Vec::from_iter(replies)),
+    );
+
+    let retried_since = Timestamp::now().minus(RETRIED_WITHIN);
+    let mut mentioned = Vec::new();
+    for message in messages {
+        let client_id =
+            message.client_id.as_deref().filter(|_| !is_purge && message.created_at > retried_since);
+        if let Some(client_id) = client_id.and_then(|id| str::from_utf8(id).ok()?.parse::<ClientId>().ok()) {
+            let digest =
+                event::ActiveModel { client_id: Set(Some(client_id.digest())), ..Default::default() };
+            txn.defer(update_event(message.position(), digest));
+        }
+        let users =
+            message.mentions.as_deref().and_then(|json| serde_json::from_slice::<Vec<UserId>>(json).ok());
+        mentioned.extend(users.into_iter().flatten().map(|user| (message.position(), user)));
+    }
+    let users = BTreeSet::from_iter(mentioned.iter().map(|(_, user)| user.clone()));
+    let keys = user_keys(txn, Vec::from_iter(users)).await?;
+    let mentions = mentioned
+        .iter()
+        .filter_map(|((conversation, seq), user)| Some((*conversation, *keys.get(user)?, *seq)));
+    txn.defer(
+        sql!("DELETE FROM mentions WHERE (conversation_key, user_key, seq) IN (..)")
+            .among(Vec::from_iter(mentions)),
+    );
+    Ok(())
+}
+
+/// Deletes the name and the metadata from those of these events that carry their conversation.
+pub async fn blank_conversation_events(txn: &Txn, events: Vec<LogPosition>) -> Result<()> {
+    let query = sql!(
+        "SELECT conversation_key, seq, data FROM events WHERE type + 0 IN (?, ?, ?) AND (conversation_key, seq) IN (..)",
+        EventType::ConversationCreated,
+        EventType::ConversationUpdated,
+        EventType::ConversationDissolved
+    );
+    for (conversation, seq, json) in txn.tuples::<(_, _, String)>(query.among(events)).await? {
+        let mut data = serde_json::from_str(&json).unwrap_or_else(|_| json!({}));
+        for (field, blank) in [("/conversation/name", Value::Null), ("/conversation/metadata", json!({}))] {
+            data.pointer_mut(field).into_iter().for_each(|slot| *slot = blank.clone());
+        }
+        let blank = event::ActiveModel { data: Set(Some(data.to_string())), ..Default::default() };
+        txn.defer(update_event((conversation, seq), blank));
+    }
+    Ok(())
+}

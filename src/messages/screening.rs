@@ -1,0 +1,144 @@
+//! Asks the before-write hook about a user's send, edit or reaction.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{draft::check_body, writer::BodyPatch};
+use crate::{
+    before_write::{BeforeWrite, Check, CheckedAction, Replacement},
+    config::Settings,
+    files::Unsent,
+    journal::{MessageBody, NewMessage, earlier_sends},
+    membership::checked_conversation,
+    model::{
+        ClientId, ConversationId, Emoji, Message, Metadata, Patch, Result, Seq, SignedFile, UrlSigner, User,
+        UserId, check_size,
+    },
+    platform::Database,
+};
+
+pub struct Screening {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub signer: UrlSigner,
+    pub hook: Arc<BeforeWrite>,
+}
+
+pub enum Screened {
+    /// The hook was not asked, because an earlier request with the same `client_id` has stored this message.
+    Stored(Box<Message>),
+    Allowed(NewMessage),
+}
+
+/// A send as the hook sees it.
+#[derive(Serialize)]
+struct SendData<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client_id: Option<&'a ClientId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<&'a Metadata>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    mentions: &'a [UserId],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<SignedFile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reply_to: Option<Seq>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thread: Option<Seq>,
+}
+
+#[derive(Serialize)]
+struct EditData<'a> {
+    message_seq: Seq,
+    #[serde(flatten)]
+    patch: &'a BodyPatch,
+}
+
+impl Screening {
+    /// The message keeps the hash of what the user sent, so a retry matches even if the hook has replaced the text.
+    pub(super) async fn send(
+        &self,
+        user: &User,
+        id: &ConversationId,
+        message: NewMessage,
+    ) -> Result<Screened> {
+        let (key, conversation) = checked_conversation(&self.database, user, id).await?;
+        let send_key =
+            BTreeSet::from_iter(message.client_id.clone().map(|client_id| (user.key, key, client_id)));
+        if let Some(earlier) =
+            earlier_sends(&self.database, &self.signer, send_key, |_| true).await?.values().next()
+        {
+            return earlier.answer(&message.request_hash).map(|stored| Screened::Stored(stored.into()));
+        }
+        let mut uploads = Unsent::read(&self.database, message.attachments.iter().cloned().collect()).await?;
+        let files = uploads.take(&message.attachments, key, [user.key; 2])?;
+        let NewMessage { client_id, body, reply_to, thread, .. } = &message;
+        let data = SendData {
+            text: body.text.as_deref(),
+            client_id: client_id.as_ref(),
+            metadata: body.metadata.as_ref(),
+            mentions: &body.mentions,
+            attachments: files.into_iter().map(|file| self.signer.sign(file)).collect(),
+            reply_to: *reply_to,
+            thread: *thread,
+        };
+        let replace = |replacement| {
+            let BodyPatch { text, metadata, .. } = self.patch_of(replacement)?;
+            let (text, metadata) = (text.apply(body.text.clone()), metadata.apply(body.metadata.clone()));
+            let replaced = MessageBody { text, metadata, mentions: body.mentions.clone() };
+            check_body(replaced, !message.attachments.is_empty(), &self.settings.limits)
+        };
+        let replaced = self
+            .hook
+            .check(Check::new(CheckedAction::CreateMessage, user, &conversation, data), replace)
+            .await?;
+        Ok(Screened::Allowed(NewMessage { body: replaced.unwrap_or(message.body), ..message }))
+    }
+
+    pub(super) async fn edit(
+        &self,
+        user: &User,
+        id: &ConversationId,
+        message_seq: Seq,
+        patch: BodyPatch,
+    ) -> Result<BodyPatch> {
+        let (_, conversation) = checked_conversation(&self.database, user, id).await?;
+        let check = Check::new(
+            CheckedAction::EditMessage,
+            user,
+            &conversation,
+            EditData { message_seq, patch: &patch },
+        );
+        Ok(match self.hook.check(check, |replacement| self.patch_of(replacement)).await? {
+            Some(BodyPatch { text, metadata, .. }) => {
+                BodyPatch { text: text.over(patch.text), metadata: metadata.over(patch.metadata), ..patch }
+            }
+            None => patch,
+        })
+    }
+
+    pub(super) async fn reaction(
+        &self,
+        user: &User,
+        id: &ConversationId,
+        message_seq: Seq,
+        emoji: &Emoji,
+    ) -> Result<()> {
+        let (_, conversation) = checked_conversation(&self.database, user, id).await?;
+        let data = json!({"message_seq": message_seq, "emoji": emoji});
+        self.hook
+            .check(Check::new(CheckedAction::AddReaction, user, &conversation, data), |_| Ok(()))
+            .await
+            .map(drop)
+    }
+
+    fn patch_of(&self, Replacement { text, metadata, .. }: Replacement) -> Result<BodyPatch> {
+        let limits = &self.settings.limits;
+        check_size("text", text.value().map_or(0, String::len), limits.text_bytes.get())?;
+        Ok(BodyPatch { text, metadata: metadata.try_map(|raw| raw.check(limits))?, mentions: Patch::Keep })
+    }
+}

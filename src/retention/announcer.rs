@@ -1,0 +1,150 @@
+//! Makes expiries final and appends their `history.expired` events, for several conversations in one transaction.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use sea_orm::FromQueryResult;
+
+use crate::{
+    journal::{Appender, Change, EventContent, LockWaiting, NewEvent, expire_each, expire_through},
+    membership::{Involved, Locked, MemberCache},
+    model::{ConversationId, ConversationKey, LogPosition, Result, Seq, Timestamp},
+    outbox::Staged,
+    platform::{Database, Txn, fault_point, sql},
+};
+
+const MESSAGES_PER_COMMIT: usize = 128;
+/// A transaction takes no further conversation once it writes this many timeline entries.
+const ENTRIES_PER_COMMIT: i64 = 64;
+
+/// The columns of `conversations c` that make up an [`Audience`].
+pub const AUDIENCE: &str = "c.conversation_key, c.conversation_id, \
+                            CASE WHEN c.channel_since IS NULL THEN c.member_count ELSE 0 END AS timelines";
+
+/// A conversation, and how many timeline entries an event in it writes.
+#[derive(Clone, FromQueryResult)]
+pub struct Audience {
+    pub conversation_key: ConversationKey,
+    conversation_id: ConversationId,
+    timelines: i64,
+}
+
+/// The conversations that one transaction announces in.
+#[derive(Default)]
+pub struct AnnouncementBatch {
+    conversations: BTreeMap<ConversationKey, ConversationId>,
+    entries: i64,
+}
+
+impl AnnouncementBatch {
+    /// Returns false if the batch is full, and does not have this conversation.
+    pub fn add(&mut self, audience: &Audience) -> bool {
+        if !self.conversations.contains_key(&audience.conversation_key) && self.entries < ENTRIES_PER_COMMIT {
+            self.conversations.insert(audience.conversation_key, audience.conversation_id.clone());
+            self.entries += audience.timelines.max(2);
+        }
+        self.conversations.contains_key(&audience.conversation_key)
+    }
+}
+
+pub struct Announcer {
+    pub database: Database,
+    pub members: Arc<MemberCache>,
+    pub appender: Arc<Appender>,
+}
+
+impl Announcer {
+    /// Announces some of the messages whose time to live has ended. Returns false if there were none.
+    pub(super) async fn announce_ended(&self) -> Result<bool> {
+        #[derive(FromQueryResult)]
+        struct Due {
+            #[sea_orm(nested)]
+            audience: Audience,
+            expires_at: Timestamp,
+            seq: Seq,
+        }
+        let dialect = self.database.dialect();
+        let (index, now) = (dialect.by_index("expiries_by_time"), dialect.now());
+        let due = sql!(
+            "SELECT {AUDIENCE}, x.expires_at, x.seq FROM expiries x {index} \
+             LEFT JOIN conversations c ON c.conversation_key = x.conversation_key \
+             WHERE x.announced = 0 AND x.expires_at <= {now} ORDER BY x.expires_at LIMIT {MESSAGES_PER_COMMIT}"
+        );
+        let mut due: Vec<Due> = self.database.rows(due).await?;
+        let mut batch = AnnouncementBatch::default();
+        due.retain(|due| batch.add(&due.audience));
+        if due.is_empty() {
+            return Ok(false);
+        }
+        let keys =
+            &Vec::from_iter(due.iter().map(|due| (due.audience.conversation_key, due.expires_at, due.seq)));
+        let batch = &batch;
+        let announce = |txn: Txn| async move {
+            let mut locked = self.lock(&txn, batch).await?;
+            // Another replica may have announced some since they were read.
+            let rows = "announced + 0 = 0 AND (conversation_key, expires_at, seq) IN (..)";
+            let still = sql!("SELECT conversation_key, seq FROM expiries WHERE {rows}").among(keys.clone());
+            let still: Vec<LogPosition> = txn.tuples(still).await?;
+            txn.defer(sql!("UPDATE expiries SET announced = 1 WHERE {rows}").among(keys.clone()));
+            let changes = expire_each(&txn, &mut locked.heads, still).await?;
+            self.append(&txn, locked, batch, changes).await
+        };
+        self.hand_over(self.database.transaction(announce).await?).await;
+        Ok(true)
+    }
+
+    /// Expires every message up to each of these positions, whose conversations are those of `batch`.
+    pub(super) async fn announce_through(
+        &self,
+        batch: &AnnouncementBatch,
+        ends: &[LogPosition],
+    ) -> Result<()> {
+        fault_point!("retention.before_announce");
+        let announce = |txn: Txn| async move {
+            let locked = self.lock(&txn, batch).await?;
+            let mut changes = Vec::new();
+            for &end in ends {
+                changes.extend(expire_through(&txn, end, false).await?.map(|change| (end.0, change)));
+            }
+            self.append(&txn, locked, batch, changes).await
+        };
+        self.hand_over(self.database.transaction(announce).await?).await;
+        Ok(())
+    }
+
+    async fn lock(&self, txn: &Txn, batch: &AnnouncementBatch) -> Result<Locked> {
+        let involved =
+            Involved::from_iter(batch.conversations.values().map(|id| (id.clone(), BTreeSet::new())));
+        self.members.lock(txn, &involved, LockWaiting::Briefly).await
+    }
+
+    /// A dissolved conversation gets no event, since its log has ended.
+    async fn append(
+        &self,
+        txn: &Txn,
+        Locked { heads, snapshots }: Locked,
+        batch: &AnnouncementBatch,
+        changes: Vec<(ConversationKey, Change)>,
+    ) -> Result<Staged> {
+        let entry = |(conversation, change)| {
+            let members = snapshots.get(&batch.conversations[&conversation])?.as_ref()?;
+            (!members.is_dissolved()).then(|| NewEvent {
+                conversation,
+                conversation_id: &members.id,
+                actor: None,
+                recipients: members.users(),
+                in_channel: members.is_channel(),
+                content: EventContent::Change(change),
+            })
+        };
+        let entries = Vec::from_iter(changes.into_iter().filter_map(entry));
+        Ok(self.appender.append(txn, heads, &entries).await?.jobs)
+    }
+
+    async fn hand_over(&self, jobs: Staged) {
+        fault_point!("retention.after_announce");
+        self.appender.outbox.hand_over(jobs);
+    }
+}
