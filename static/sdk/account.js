@@ -1,4 +1,4 @@
-/** @import { ApiOptions, Credentials, KeyValues, Login } from "./types.js" */
+/** @import { ApiOptions, Credentials, KeyValues, Login, PasswordChange } from "./types.js" */
 import { Api } from "./api.js";
 import { failure, TidingsError } from "./errors.js";
 import { memoryStorage, pageStorage, readJson, writeJson } from "./storage.js";
@@ -14,6 +14,7 @@ const REFRESH_PAUSE_MS = 2000;
 
 /** A login to a built-in account, kept between runs and shared by a browser's tabs. Give its `token` to a client. */
 export class Account {
+  #options;
   #api;
   #refresher;
   #storage;
@@ -23,6 +24,7 @@ export class Account {
 
   /** @param {Omit<ApiOptions, "token"> & {storage?: KeyValues}} options */
   constructor(options) {
+    this.#options = options;
     this.#api = new Api(options);
     this.#refresher = new Api({ ...options, timeoutMs: Math.min(options.timeoutMs ?? Infinity, REFRESH_TRY_MS) });
     this.#key = `tidings|${String(options.url).replace(/\/*$/, "/")}|login`;
@@ -49,6 +51,17 @@ export class Account {
   /** @param {Credentials} credentials */
   async logIn(credentials) {
     this.#login = await this.#api.logIn(credentials);
+  }
+
+  /**
+   * This login goes on, and the user's others end. A wrong `current_password` has the reason `password`.
+   * @param {Required<PasswordChange>} change
+   */
+  async changePassword(change) {
+    const { user } = this;
+    if (user === undefined) throw failure("unauthenticated", "nobody is logged in");
+    // One for each call, since an `Api` keeps to its first user.
+    await new Api({ ...this.#options, token: this.token }).changePassword(user, change);
   }
 
   /** The login is forgotten here even if the server cannot be told. */

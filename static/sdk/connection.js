@@ -132,7 +132,7 @@ export class Connection {
   }
 
   /**
-   * If it fails, the old token holds until it expires.
+   * If it fails, the old token holds until it expires. A token for another tenant is final, as it is in `hello`.
    * @param {Socket} socket
    * @returns {Promise<string | undefined>} The new expiry.
    */
@@ -140,7 +140,8 @@ export class Connection {
     try {
       this.#token = await this.#http.tokens.get(this.#token);
       return (await socket.ask({ type: "token", token: this.#token })).expires_at;
-    } catch {
+    } catch (error) {
+      if (error instanceof TidingsError && error.reason === "tenant") socket.end(error);
       return undefined;
     }
   }

@@ -18,6 +18,8 @@ export class TidingsError extends Error {
     this.code = code;
     this.status = status;
     this.reason = reason;
+    /** The same as `message`. With the reason `refused`, it is the before-write hook's text for the user. */
+    this.detail = detail;
     this.traceId = trace_id;
     this.retryAfterMs = (retry_after ?? 0) * 1000;
   }

@@ -4,6 +4,8 @@ import { Tokens } from "./tokens.js";
 import { Backoff } from "./waiting.js";
 
 const LIMITED_READ_TRIES = 6;
+/** The `Date` header is rounded down to a second, and may be cached for a moment more. */
+const DATE_LAG_MS = 1500;
 
 /**
  * @typedef {object} Request
@@ -11,6 +13,7 @@ const LIMITED_READ_TRIES = 6;
  * @property {unknown} [json]
  * @property {Blob} [blob]
  * @property {boolean} [open] Needs no token.
+ * @property {boolean} [tokenIfAny] With `open`: sends a token all the same, if there is one.
  * @property {"text" | "response"} [as] Otherwise the answer is JSON.
  * @property {number} [extraMs] Beyond the usual time limit.
  * @property {AbortSignal | undefined} [signal]
@@ -22,6 +25,10 @@ export class Http {
   patience;
   /** Comes before each try, and throws to prevent it. */
   guard = () => {};
+  /** @type {string | undefined} The user as whom an API key makes these requests. */
+  actingAs;
+  /** How far the server's clock is ahead of this one. It is 0 unless an answer proves a difference. */
+  clockErrorMs = 0;
 
   /** @param {ApiOptions} options */
   constructor({ url, token, timeoutMs = 15_000 }) {
@@ -54,7 +61,10 @@ export class Http {
    * @param {Request} request
    */
   async #withToken(method, route, request) {
-    if (request.open) return this.#once(method, route, request);
+    if (request.open) {
+      const token = request.tokenIfAny ? await this.tokens.get().catch(() => undefined) : undefined;
+      return this.#once(method, route, request, token);
+    }
     const token = await this.tokens.get();
     try {
       return await this.#once(method, route, request, token);
@@ -77,6 +87,7 @@ export class Http {
       for (const one of [value ?? []].flat()) url.searchParams.append(key, one);
     }
     const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
+    if (token && this.actingAs !== undefined) headers.set("tidings-user", encodeURIComponent(this.actingAs));
     if (json !== undefined) headers.set("content-type", "application/json");
     if (blob) headers.set("content-type", blob.type || "application/octet-stream");
     const body = blob ?? JSON.stringify(json) ?? null;
@@ -86,9 +97,11 @@ export class Http {
     const timer = setTimeout(() => limit.abort(), this.timeoutMs + extraMs);
     try {
       const either = AbortSignal.any(signal ? [limit.signal, signal] : [limit.signal]);
+      const askedAt = Date.now();
       const response = await fetch(url, { method, headers, body, signal: either });
       if (!response.ok) throw await refusal(response);
       if (as === "response") return response;
+      this.#checkClock(response, askedAt);
       const text = await response.text();
       if (as === "text") return text;
       return text === "" ? undefined : JSON.parse(text);
@@ -104,6 +117,20 @@ export class Http {
       clearTimeout(timer);
     }
   }
+
+  /**
+   * Changes the correction only if the answer contradicts it, so that it does not jitter.
+   * @param {Response} response A browser hides its date from a page of another origin.
+   * @param {number} askedAt
+   */
+  #checkClock(response, askedAt) {
+    const date = Date.parse(response.headers.get("date") ?? "");
+    if (Number.isNaN(date)) return;
+    const [least, most] = [date - Date.now(), date + DATE_LAG_MS - askedAt];
+    const fits = (/** @type {number} */ error) => least <= error && error <= most;
+    if (fits(0)) this.clockErrorMs = 0;
+    else if (!fits(this.clockErrorMs)) this.clockErrorMs = least + DATE_LAG_MS / 3;
+  }
 }
 
 /** @param {string | URL} url The server's address. */
@@ -111,6 +138,14 @@ export function baseOf(url) {
   const text = String(url);
   if (!/^https?:\/\/./i.test(text)) throw new TypeError(`url must start with http:// or https://, and is "${text}"`);
   return new URL(text.replace(/\/*$/, "/"));
+}
+
+/**
+ * A query leaves out null, which would ask for every tenant instead of none.
+ * @param {{tenant?: string | null}} query
+ */
+export function withTenant(query) {
+  return query.tenant === null ? { ...query, tenant: "" } : query;
 }
 
 /**

@@ -4,6 +4,8 @@ import { failure, TidingsError } from "./errors.js";
 /** A channel's events take no ack, so nothing else limits how far a handler can fall behind. */
 const EVENTS_WAITING_MAX = 10_000;
 const REPLACED = 4409;
+/** The server closes the socket for these, and would refuse the next one too. */
+const FINAL_REASONS = ["banned", "tenant"];
 
 /** One WebSocket: frames that get answers, and events that wait to be taken. Once it has ended, it stays so. */
 export class Socket {
@@ -148,7 +150,7 @@ export class Socket {
     } else {
       const error = new TidingsError(frame);
       // Any other is about one frame, such as a signal, and must not make the next lost connection look final.
-      if (error.isBadToken || error.isPassing || error.reason === "banned") this.#complaint = error;
+      if (error.isBadToken || error.isPassing || FINAL_REASONS.includes(error.reason ?? "")) this.#complaint = error;
     }
   }
 }

@@ -7,5 +7,6 @@ export { Api, everyItem } from "./api.js";
 export { Tidings } from "./client.js";
 export { forgetUser } from "./device.js";
 export { TidingsError } from "./errors.js";
+export { isExpiredBy } from "./expiry.js";
 export { subjectOf } from "./tokens.js";
 export * from "./types.js";

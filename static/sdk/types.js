@@ -18,12 +18,14 @@
 /**
  * @typedef {object} Features
  * @property {boolean} accounts
+ * @property {boolean} registration Whether anyone may register.
  * @property {boolean} demo
  * @property {boolean} search
  * @property {string[]} users_may
  * @property {number} text_bytes
  * @property {number} file_bytes
  * @property {number} attachments
+ * @property {number} message_seconds How long the server keeps messages, or 0 if for ever.
  */
 
 /**
@@ -33,6 +35,18 @@
  * @property {string | null} avatar_url
  * @property {Metadata} metadata
  * @property {string | null} [banned_until] Only the system sees and sets it.
+ * @property {string | null} [tenant] Absent if there is none. Only the system sets it, and null clears it.
+ * @property {string} [username] Of a built-in account. It cannot be changed.
+ */
+
+/**
+ * Give at most one of `id`, `q`, `username` and `tenant`. `tenant` is for the system, and null means those with none.
+ * @typedef {{id?: string[], q?: string, username?: string, tenant?: string | null} & Paging} UserQuery
+ */
+
+/**
+ * Only the system may leave out `current_password`.
+ * @typedef {{password: string, current_password?: string}} PasswordChange
  */
 
 /** @typedef {{username: string, password: string}} Credentials */
@@ -49,9 +63,28 @@
  * @property {Metadata} metadata
  * @property {"all" | "since_joined"} history
  * @property {"members" | "admins" | "nobody"} posting
+ * @property {number | null} message_ttl_seconds Messages that are sent while it is set expire after this long.
  */
 
-/** @typedef {ConversationFields & {id: string, member_count: number, created_at: string}} ConversationFacts */
+/**
+ * @typedef {ConversationFields & {
+ *   id: string, tenant: string | null, member_count: number, created_at: string
+ * }} ConversationFacts
+ */
+
+/**
+ * @typedef {object} ConversationFilters
+ * @property {ConversationFields["kind"]} [kind]
+ * @property {Record<string, string | number | boolean | null>} [metadata] Up to 16 top-level fields, which must all be
+ *   equal.
+ * @property {string} [member] For the system.
+ * @property {string | null} [tenant] For the system. Null means those with none.
+ * @property {boolean} [archived]
+ * @property {boolean} [unread]
+ * @property {"last_message" | "id"} [order] The system needs `member` for `last_message`.
+ */
+
+/** @typedef {ConversationFilters & Paging} ConversationQuery */
 
 /**
  * A snapshot: apply to it only events past `last_seq`. The system gets no `me`.
@@ -61,9 +94,9 @@
  */
 
 /**
- * `id` and `owner` are for the system.
+ * `id`, `owner` and `tenant` are for the system.
  * @typedef {Pick<ConversationFields, "kind"> & Partial<ConversationFields> & {
- *   members?: string[], client_id?: string, id?: string, owner?: string
+ *   members?: string[], client_id?: string, id?: string, owner?: string, tenant?: string
  * }} NewConversation
  */
 
@@ -125,6 +158,7 @@
  * @property {string} created_at
  * @property {string} [edited_at]
  * @property {string} [recalled_at]
+ * @property {string} [expires_at] Drop the message then, without waiting for `history.expired`.
  */
 
 /**
@@ -140,7 +174,8 @@
  */
 
 /**
- * `data` is empty if the user may not see the event. A channel's events have no `user_seq`, and private ones no `seq`.
+ * `data` is empty if the user may not see the event, or its message has expired. A channel's events have no `user_seq`,
+ * and private ones no `seq`.
  * @template {string} Type
  * @template Data
  * @typedef {{
@@ -165,6 +200,7 @@
  *   | EventOf<"settings.updated", {me: Me, last_seq: number}>
  *   | EventOf<"messages.hidden", {seqs: number[], threads: ThreadCount[]}>
  *   | EventOf<"history.cleared", {through_seq: number}>
+ *   | EventOf<"history.expired", {through_seq: number, seqs: number[], threads: ThreadCount[]}>
  * } ChatEvent
  */
 

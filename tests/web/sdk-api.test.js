@@ -9,6 +9,8 @@ import { eventually } from "./support/waiting.js";
 
 /** Probes are for balancers, and `Tidings` opens the socket. */
 const WITHOUT_METHOD = ["healthz", "readyz", "open_socket"];
+/** These call an operation that has another name. */
+const SHORTHANDS = ["findUser", "purgeConversation"];
 const AWKWARD = "auth0|b/o?#%é";
 
 const pluck = ({ items }, field) => items.map((item) => item[field]);
@@ -34,6 +36,9 @@ test("the library covers the whole API", async (t) => {
     const { refresh_token } = await ann.refresh((await ann.logIn(credentials)).refresh_token);
     await ann.logOut(refresh_token);
     await assert.rejects(ann.refresh(refresh_token), { code: "unauthenticated", status: 401, traceId: /^\w{32}$/ });
+
+    await system.changePassword(user, { password: "another one" });
+    assert.equal((await ann.findUser("CY")).id, user);
 
     assert.equal((await bo.putUser(AWKWARD, { name: "Bo" })).name, "Bo");
     assert.deepEqual(await ann.getUser(AWKWARD), await bo.getMe());
@@ -99,6 +104,7 @@ test("the library covers the whole API", async (t) => {
     const [job] = (await admin.listJobs({ state: "done", destination: "push" })).items;
     assert.equal((await admin.replayJobs({ ids: [job.id], dry_run: true })).jobs, 1);
     await assert.rejects(admin.discardJobs([job.id]), { message: /dead/ });
+    assert.equal((await admin.listActions({ limit: 1 })).items[0].key, "admin");
     assert.deepEqual((await admin.audit()).violations, []);
     assert((await admin.reindex()).total > 0);
     assert.match(await admin.getMetrics(), /^tidings_messages_persisted_total\S* 1$/m);
@@ -111,6 +117,7 @@ test("the library covers the whole API", async (t) => {
     assert.equal((await ann.getConversation(id)).member_count, 1);
     await ann.dissolveConversation(id);
     await assert.rejects(ann.getConversation(id), { code: "conversation_not_found" });
+    await system.purgeConversation(id);
   });
 
   const { paths } = await (await fetch(`${server.url}/openapi.json`)).json();
@@ -120,5 +127,5 @@ test("the library covers the whole API", async (t) => {
   const methods = operations
     .filter((name) => !WITHOUT_METHOD.includes(name))
     .map((name) => name.replace(/_(.)/g, (_, first) => first.toUpperCase()));
-  assert.deepEqual([...called].sort(), methods.sort());
+  assert.deepEqual([...called].sort(), [...methods, ...SHORTHANDS].sort());
 });
