@@ -26,6 +26,7 @@ const PATHS = {
   send: "M12 19V5m-6 6 6-6 6 6",
   smile: `${RING}M8.3 14.2a4.3 4.3 0 0 0 7.4 0M9 9.7v.2M15 9.7v.2`,
   thread: "M5 4v11a3 3 0 0 0 3 3h1M5 7a3 3 0 0 0 3 3h1M13 10h7M13 18h7",
+  timer: "M6 3.5h12M6 20.5h12M7.5 3.5V7l9 10v3.5M16.5 3.5V7l-9 10v3.5",
 };
 
 /** @typedef {keyof typeof PATHS} IconName */

@@ -15,7 +15,9 @@ const TOAST_MS = 6000;
 export function describe(error) {
   if (error instanceof TidingsError && error.code === "network") return "The server cannot be reached.";
   const text = error instanceof Error ? error.message : String(error);
-  return `${text.replace(/^./, (first) => first.toUpperCase()).replace(/\.$/, "")}.`;
+  const sentence = text.replace(/^./, (first) => first.toUpperCase());
+  // The text of a refusal is the app's own, and may end in any way.
+  return /\p{Sentence_Terminal}$/u.test(sentence) ? sentence : `${sentence}.`;
 }
 
 /**

@@ -1,6 +1,7 @@
 // What an event does to copies of messages.
 
 /** @import { ChatEvent, Message } from "../../sdk/tidings.js" */
+import { isExpiredBy } from "../../sdk/tidings.js";
 
 /**
  * `counted_seq` is the event as of which `reply_count` holds, where that is not `updated_seq`. In a channel a private
@@ -26,7 +27,7 @@ export function amend(messages, event, me) {
       messages.set(message.seq, { ...message, ...change(message), updated_seq: event.seq, counted_seq });
     }
   };
-  if (event.type === "messages.hidden") {
+  if (event.type === "messages.hidden" || event.type === "history.expired") {
     for (const { message_seq, reply_count, updated_seq } of event.data.threads ?? []) {
       recount(messages, message_seq, reply_count, updated_seq);
     }
@@ -82,13 +83,14 @@ function recount(messages, seq, reply_count, latest, counted_seq = latest) {
 }
 
 /**
- * Whether the user has hidden or cleared that message by this event.
+ * Whether that message is gone by this event: hidden or cleared by the user, or expired.
  * @param {ChatEvent} event
  * @param {number} seq
  */
 export function conceals(event, seq) {
   if (event.type === "messages.hidden") return event.data.seqs?.includes(seq) === true;
-  return event.type === "history.cleared" && seq <= (event.data.through_seq ?? 0);
+  if (event.type === "history.cleared") return seq <= (event.data.through_seq ?? 0);
+  return isExpiredBy(event, seq);
 }
 
 /**

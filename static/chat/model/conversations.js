@@ -1,19 +1,24 @@
 /** @import { ChatEvent, Conversation, Me, Tidings } from "../../sdk/tidings.js" */
+/** @import { Expiry } from "./expiry.js" */
 /** @import { People } from "./people.js" */
-import { TidingsError } from "../../sdk/tidings.js";
+import { isExpiredBy, TidingsError } from "../../sdk/tidings.js";
 
 /** @typedef {Conversation & {me: Me}} Joined */
 
 const PAGE = 200;
 const COUNTED_MAX = 1000;
+const REREAD_PAUSE_MS = 1000;
 
 /** The user's conversations. Common events are applied in place; for the rest the conversation is read again. */
 export class Conversations {
   #client;
   #people;
+  #expiry;
   #changed;
   /** @type {Map<string, Joined>} */
   #byId = new Map();
+  /** @type {Map<string, {isOvertaken: boolean}>} Those that are being read again beside the events. */
+  #rereads = new Map();
   /** @type {string | null} */
   #next = null;
   isLoaded = false;
@@ -21,11 +26,13 @@ export class Conversations {
   /**
    * @param {Tidings} client
    * @param {People} people
+   * @param {Expiry} expiry
    * @param {() => void} changed
    */
-  constructor(client, people, changed) {
+  constructor(client, people, expiry, changed) {
     this.#client = client;
     this.#people = people;
+    this.#expiry = expiry;
     this.#changed = changed;
   }
 
@@ -67,9 +74,43 @@ export class Conversations {
     this.#changed();
   }
 
+  /** The event that tells of an expiry may come much later, or not at all while the client is offline. */
+  dropExpired() {
+    for (const conversation of this.#byId.values()) {
+      if (!this.#expiry.isOver(conversation.last_message)) continue;
+      conversation.last_message = null;
+      // If it fails, `history.expired` has the conversation read again.
+      if (!this.#rereads.has(conversation.id)) this.#reread(conversation.id).catch(() => {});
+    }
+  }
+
+  /**
+   * Finds the message before an expired one, and the new unread counts.
+   * @param {string} id
+   */
+  async #reread(id) {
+    const reread = { isOvertaken: false };
+    this.#rereads.set(id, reread);
+    try {
+      // A newer message ends it, and leaves the counts to `history.expired`.
+      for (let known = this.#byId.get(id); known && !known.last_message; known = this.#byId.get(id)) {
+        reread.isOvertaken = false;
+        const fresh = await this.#client.getConversation(id);
+        // The server may be a moment behind this clock, and still give the same message.
+        const isUsable = !reread.isOvertaken && !this.#expiry.isOver(fresh.last_message);
+        if (isUsable && known === this.#byId.get(id)) return this.#put(fresh);
+        await new Promise((resolve) => setTimeout(resolve, REREAD_PAUSE_MS));
+      }
+    } finally {
+      this.#rereads.delete(id);
+    }
+  }
+
   /** @param {ChatEvent} event */
   async apply(event) {
     const known = this.#byId.get(event.conversation_id);
+    const reread = this.#rereads.get(event.conversation_id);
+    if (reread) reread.isOvertaken = true;
     if (known && event.seq !== undefined && event.seq <= known.last_seq) return;
     if (known && this.#applyInPlace(known, event)) {
       known.last_seq = event.seq ?? known.last_seq;
@@ -113,6 +154,10 @@ export class Conversations {
         return isSettled(event.data.message?.seq);
       case "message.recalled":
         return isSettled(event.data.message_seq);
+      case "history.expired": {
+        const last = conversation.last_message;
+        return me.unread_count === 0 && Boolean(last && !isExpiredBy(event, last.seq));
+      }
       case "read.updated": {
         const { last_seq, ...reading } = event.data;
         if (last_seq !== conversation.last_seq) return false;

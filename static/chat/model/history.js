@@ -1,4 +1,5 @@
 /** @import { ChatEvent, HistoryQuery, Message, Tidings } from "../../sdk/tidings.js" */
+/** @import { Expiry } from "./expiry.js" */
 import { amend, keepNewer } from "./amend.js";
 
 const PAGE = 50;
@@ -82,11 +83,20 @@ export class History {
   /** @param {"older" | "newer"} side */
   extend(side) {
     const { messages } = this;
+    // All of the stretch has expired, so there is no end to continue from.
+    if (messages.length === 0) return this.jump();
     const query = side === "older" ? { before: messages[0]?.seq } : { after: messages.at(-1)?.seq };
     return this.#load(query, (hasMore) => {
       if (side === "older") this.hasOlder = hasMore;
       else this.hasNewer = hasMore;
     });
+  }
+
+  /** @param {Expiry} expiry */
+  dropExpired(expiry) {
+    for (const messages of [this.#shown, this.#cited]) {
+      for (const [seq, message] of messages) if (expiry.isOver(message)) messages.delete(seq);
+    }
   }
 
   /** Repeats what failed. */

@@ -3,7 +3,14 @@ import { Account, Api, forgetUser, subjectOf } from "../../sdk/tidings.js";
 import { forgetAll, recall, remember } from "./memory.js";
 import { Shared, Unsent } from "./shared.js";
 
-/** @typedef {{user: string, token: TokenSource, holds: () => boolean, unsent: Unsent}} Session */
+/**
+ * @typedef {object} Session
+ * @property {string} user
+ * @property {TokenSource} token
+ * @property {() => boolean} holds
+ * @property {Unsent} unsent
+ * @property {Account["changePassword"]} [changePassword] Only for a login to a built-in account.
+ */
 
 /**
  * How this tab is signed in: by a token that was pasted, or by the browser's built-in account.
@@ -88,6 +95,7 @@ export class Login {
       token: pasted ?? account.token,
       holds: () => !this.#hasEnded(own) && (pasted !== undefined || account.user === user),
       unsent: new Unsent(this.#url, user),
+      changePassword: pasted ? undefined : (change) => account.changePassword(change),
     };
   }
 

@@ -11,6 +11,8 @@ export class Room {
   #thread;
   /** @type {Map<number | undefined, Uploads>} By thread. */
   #uploads = new Map();
+  /** @type {{seq: number, problem: string} | undefined} Why the user's last reaction was not added, if it was refused. */
+  refusedReaction;
 
   /**
    * @param {Tidings} client

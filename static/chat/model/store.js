@@ -2,6 +2,7 @@
 /** @import { Session } from "./login.js" */
 import { Tidings } from "../../sdk/tidings.js";
 import { Conversations } from "./conversations.js";
+import { Expiry } from "./expiry.js";
 import { recall, remember } from "./memory.js";
 import { People } from "./people.js";
 import { Room } from "./room.js";
@@ -41,6 +42,7 @@ export class Store {
   constructor({ url, session, features }, onClosed) {
     this.#unsent = session.unsent;
     this.features = features;
+    this.changePassword = session.changePassword;
     /** @type {Tidings} */
     this.client = new Tidings({
       url,
@@ -60,7 +62,8 @@ export class Store {
       },
     });
     this.people = new People(this.client, this.changed);
-    this.conversations = new Conversations(this.client, this.people, this.changed);
+    this.expiry = new Expiry(this.client, this.changed);
+    this.conversations = new Conversations(this.client, this.people, this.expiry, this.changed);
     this.typing = new Typing(this.client, this.changed);
   }
 
@@ -80,6 +83,12 @@ export class Store {
     this.#rooms.set(id, room);
     for (const old of [...this.#rooms.keys()].slice(0, -ROOMS_KEPT)) this.#rooms.delete(old);
     return room;
+  }
+
+  /** Comes before each drawing. */
+  dropExpired() {
+    this.conversations.dropExpired();
+    for (const room of this.#rooms.values()) for (const history of room.histories) history.dropExpired(this.expiry);
   }
 
   /**

@@ -2,7 +2,7 @@
 
 /** @import { Store } from "../model/store.js" */
 import { h } from "../../ui/dom.js";
-import { field, openDialog } from "../../ui/widgets.js";
+import { field, openDialog, toast } from "../../ui/widgets.js";
 import { counted } from "./format.js";
 import { openMenu } from "./menu.js";
 
@@ -26,10 +26,12 @@ export function applyTheme(theme) {
  * @param {() => void} signOut
  */
 export function openAccountMenu(anchor, store, signOut) {
+  const { changePassword } = store;
   const themes = Object.entries({ light: "Light theme", dark: "Dark theme", system: "Theme of this device" });
   const others = themes.filter(([theme]) => theme !== document.documentElement.dataset.theme);
   openMenu(anchor, "Account", [
     store.may("edit_profile") && { label: "Profile", run: () => editProfile(store) },
+    changePassword && { label: "Change password", run: () => editPassword(changePassword) },
     ...others.map(([theme, label]) => ({ label, run: () => applyTheme(theme) })),
     { label: "Sign out", run: () => confirmSignOut(store, signOut) },
   ]);
@@ -47,6 +49,25 @@ function editProfile({ client, people, me }) {
   };
   const id = h("p", { class: "quiet" }, "Your id is ", h("code", {}, h("bdi", {}, me)), ".");
   openDialog({ title: "Profile", action: "Save", submit }, field("Name", name), id);
+}
+
+/** @param {NonNullable<Store["changePassword"]>} changePassword */
+function editPassword(changePassword) {
+  const secret = (/** @type {string} */ autocomplete) =>
+    h("input", { class: "input", type: "password", required: true, autocomplete });
+  const [current, next, repeated] = [secret("current-password"), secret("new-password"), secret("new-password")];
+  const submit = async () => {
+    if (next.value !== repeated.value) throw new Error("the two new passwords differ");
+    await changePassword({ password: next.value, current_password: current.value });
+    toast("Your password has been changed.");
+  };
+  openDialog(
+    { title: "Change password", action: "Change", submit },
+    field("Current password", current),
+    field("New password, 8 characters or more", next),
+    field("Repeat the new password", repeated),
+    h("p", { class: "quiet" }, "You stay signed in here, and are signed out everywhere else."),
+  );
 }
 
 /**

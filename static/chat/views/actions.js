@@ -3,6 +3,7 @@
 /** @import { Message } from "../../sdk/tidings.js" */
 /** @import { Store } from "../model/store.js" */
 /** @import { Context } from "./message.js" */
+import { TidingsError } from "../../sdk/tidings.js";
 import { h } from "../../ui/dom.js";
 import { iconButton, openDialog } from "../../ui/widgets.js";
 import { isAdmin, mayReact, whyMute } from "../model/conversations.js";
@@ -83,14 +84,24 @@ export function openActions(anchor, context, message) {
  * @param {Message} message
  * @param {string} emoji
  */
-export function toggleReaction({ client, conversations }, { conversation_id: id, seq, my_reactions }, emoji) {
+export async function toggleReaction(store, { conversation_id: id, seq, my_reactions }, emoji) {
+  const { client, conversations } = store;
   // The server keeps the spelling that the message had first, with or without a variation selector.
   const bare = (/** @type {string} */ text) => text.replace(/\ufe0e|\ufe0f/g, "");
   const own = my_reactions?.find((one) => one === emoji) ?? my_reactions?.find((one) => bare(one) === bare(emoji));
   if (own) return client.removeReaction(id, seq, own);
   // A menu may have been open since before it closed.
   if (!mayReact(conversations.get(id))) throw new Error("you cannot add reactions here now");
-  return client.addReaction(id, seq, emoji);
+  const room = store.room(id);
+  room.refusedReaction = undefined;
+  try {
+    await client.addReaction(id, seq, emoji);
+  } catch (error) {
+    if (!(error instanceof TidingsError && error.reason === "refused")) throw error;
+    room.refusedReaction = { seq, problem: error.detail };
+  } finally {
+    store.changed();
+  }
 }
 
 /**

@@ -45,6 +45,7 @@ export function showApp(store, signOut, signal) {
 
   const draw = () => {
     if (signal.aborted) return;
+    store.dropExpired();
     const route = currentRoute();
     const conversation = store.conversations.get(route.conversation ?? "");
     const room = conversation && store.room(conversation.id);

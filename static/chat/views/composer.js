@@ -1,17 +1,20 @@
 /** @import { Message } from "../../sdk/tidings.js" */
 /** @import { History } from "../model/history.js" */
 /** @import { Room } from "../model/room.js" */
-/** @import { Store } from "../model/store.js" */
+/** @import { Refused, Store } from "../model/store.js" */
 import { arrange, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
-import { iconButton, toast } from "../../ui/widgets.js";
+import { describe, iconButton, toast } from "../../ui/widgets.js";
 import { maySignal, whyMute } from "../model/conversations.js";
 import { recall, remember } from "../model/memory.js";
 import { mentionedIn } from "../model/mentions.js";
+import { lifetimeNotice } from "./disappearing.js";
 import { counted, sizeOf, summaryOf } from "./format.js";
-import { attempt, isComposing, line, Reuse } from "./parts.js";
+import { isComposing, line, Reuse } from "./parts.js";
 import { Suggestions } from "./suggestions.js";
 import { uploadChip } from "./upload-chip.js";
+
+/** @typedef {{action: "reply" | "edit", seq: number} | {action: "rewrite", refused: Refused}} About */
 
 /** Where a message is written, or edited. */
 export class Composer {
@@ -26,8 +29,10 @@ export class Composer {
   #input = h("textarea", { rows: 1, dir: "auto", enterkeyhint: "send" });
   #tray = h("div", { class: "tray" });
   #closed = h("p", { class: "closed quiet" });
+  #problem = h("p", { class: "problem", role: "alert" });
+  #lifetime = h("div", { role: "status" });
   #box;
-  /** @type {{action: "reply" | "edit", seq: number} | undefined} */
+  /** @type {About | undefined} */
   #about;
   /** The text with which an edit began. */
   #unedited = "";
@@ -75,7 +80,7 @@ export class Composer {
       send,
     );
     this.#box = h("div", { class: "box" }, this.#suggestions.element, this.#tray, row);
-    this.element = h("div", { class: "composer" }, this.#box, this.#closed);
+    this.element = h("div", { class: "composer" }, this.#lifetime, this.#problem, this.#box, this.#closed);
   }
 
   focus() {
@@ -92,6 +97,12 @@ export class Composer {
     this.#setAbout({ action: "edit", seq });
     this.#input.value = text ?? "";
     this.#unedited = this.#input.value.trim();
+  }
+
+  /** @param {Refused} refused It stays in the log until its new text is queued. */
+  rewrite(refused) {
+    this.#setAbout({ action: "rewrite", refused });
+    this.#input.value = refused.draft.text ?? "";
   }
 
   /** @param {Iterable<File>} files */
@@ -119,36 +130,38 @@ export class Composer {
       this.#reuse.get(upload, [upload.done, upload.problem], () => uploadChip(this.#uploads, upload)),
     );
     arrange(this.#tray, this.#about ? [this.#aboutLine(this.#about), ...chips] : chips);
+    const notice = lifetimeNotice(this.#store, conversation);
+    const noticeLine = () => h("p", { class: "lifetime quiet" }, icon("timer"), notice);
+    arrange(this.#lifetime, notice ? [this.#reuse.get("lifetime", [notice], noticeLine)] : []);
     this.#reuse.finish();
     this.#fitText();
   }
 
-  /** @param {{action: "reply" | "edit", seq: number}} about */
-  #aboutLine({ action, seq }) {
-    const message = this.#history.find(seq);
-    const name = this.#store.people.name(message?.sender);
-    return this.#reuse.get("about", [action, message, name], () => {
-      const heading = h(
-        "span",
-        { class: "line title" },
-        action === "edit" ? "Editing" : ["Replying to ", h("bdi", {}, name)],
-      );
-      const lines = h("span", { class: "lines" }, heading, line("quiet", summaryOf(message)));
+  /** @param {About} about */
+  #aboutLine(about) {
+    const message = about.action === "rewrite" ? undefined : this.#history.find(about.seq);
+    const name = message && this.#store.people.name(message.sender);
+    return this.#reuse.get("about", [about, message, name], () => {
+      const replying = name ? ["Replying to ", h("bdi", {}, name)] : "Replying";
+      const heading = h("span", { class: "line title" }, about.action === "reply" ? replying : "Editing");
+      const summary = about.action === "rewrite" ? `Not sent. ${describe(about.refused.problem)}` : summaryOf(message);
+      const lines = h("span", { class: "lines" }, heading, line("quiet", summary));
       return h(
         "div",
         { class: "about" },
-        icon(action),
+        icon(about.action === "reply" ? "reply" : "edit"),
         lines,
         iconButton("close", "Cancel", () => this.#setAbout(undefined)),
       );
     });
   }
 
-  /** @param {{action: "reply" | "edit", seq: number} | undefined} about */
+  /** @param {About | undefined} about */
   #setAbout(about) {
     // What was being written before an edit comes back after it.
     this.#input.value = recall(this.#draftKey) ?? "";
     this.#about = about;
+    this.#problem.textContent = "";
     this.#store.changed();
     this.focus();
   }
@@ -169,7 +182,9 @@ export class Composer {
   #onInput() {
     this.#fitText();
     this.#suggestions.update();
-    if (this.#about?.action === "edit") return;
+    // The reason for a refusal stays in view while an edit is corrected.
+    if (this.#about && this.#about.action !== "reply") return;
+    this.#problem.textContent = "";
     remember(this.#draftKey, this.#input.value || undefined);
     const { conversations, typing } = this.#store;
     if (this.#input.value && maySignal(conversations.get(this.#room.id))) typing.tell(this.#room.id);
@@ -196,7 +211,8 @@ export class Composer {
   async #submit() {
     if (this.#isSubmitting) return;
     this.#isSubmitting = true;
-    await attempt(async () => {
+    this.#problem.textContent = "";
+    try {
       const text = this.#input.value.trim();
       const [bytes, limit] = [new Blob([text]).size, this.#store.features.text_bytes];
       if (bytes > limit) throw new Error(`this message has ${sizeOf(bytes)}, and the limit is ${sizeOf(limit)}`);
@@ -205,11 +221,39 @@ export class Composer {
         // Or it would undo an edit from another device.
         if (text !== this.#unedited)
           await this.#store.client.editMessage(this.#room.id, this.#about.seq, { text: text || null, mentions });
+      } else if (this.#about?.action === "rewrite") {
+        if (!(await this.#resend(this.#about.refused, text, mentions))) return;
       } else if (!(await this.#send(text, mentions))) return;
       this.#setAbout(undefined);
       this.#suggestions.update();
-    });
-    this.#isSubmitting = false;
+    } catch (error) {
+      this.#problem.textContent = describe(error);
+    } finally {
+      this.#isSubmitting = false;
+    }
+  }
+
+  /**
+   * @param {Refused} refused
+   * @param {string} text
+   * @param {string[]} mentions
+   */
+  async #resend(refused, text, mentions) {
+    const { attachments, reply_to, thread } = refused.draft;
+    if (!text && !attachments) return false;
+    const draft = { text: text || undefined, mentions, attachments, reply_to: this.#quotable(reply_to), thread };
+    await this.#store.send(this.#room.id, draft);
+    this.#store.discard(refused);
+    this.#onSend();
+    return true;
+  }
+
+  /**
+   * The server refuses a reply to a message that has expired, so the text goes without the quote.
+   * @param {number | undefined} seq
+   */
+  #quotable(seq) {
+    return seq && this.#history.find(seq)?.seq;
   }
 
   /**
@@ -227,7 +271,7 @@ export class Composer {
       text: text || undefined,
       mentions,
       attachments: items.length > 0 ? attachments : undefined,
-      reply_to: this.#about?.seq,
+      reply_to: this.#about?.action === "reply" ? this.#quotable(this.#about.seq) : undefined,
       thread: this.#history.thread,
     });
     this.#uploads.items = [];

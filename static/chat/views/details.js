@@ -7,7 +7,8 @@
 import { arrange, h } from "../../ui/dom.js";
 import { errorState, iconButton, spinner } from "../../ui/widgets.js";
 import { isAdmin, isSilenced } from "../model/conversations.js";
-import { counted } from "./format.js";
+import { editLifetime, lifetimeNotice, maySetLifetime } from "./disappearing.js";
+import { counted, durationOf } from "./format.js";
 import { addMembers, changeBlock, dissolve, editSettings, leave, memberChoices } from "./manage.js";
 import { boxOf, openMenu } from "./menu.js";
 import { panelHeading } from "./panel.js";
@@ -39,7 +40,13 @@ export function detailsView(store, room) {
           ? errorState("The members cannot be loaded", roster.problem, () => roster.invalidate())
           : spinner("Loading");
       const heading = `${counted(member_count, "member")}${members.length >= 1000 && member_count > members.length ? ", of whom the first are shown" : ""}`;
-      const facts = [people.title(conversation), kind, me.role, people.isOnline(people.peer(conversation))];
+      const facts = [
+        people.title(conversation),
+        kind,
+        me.role,
+        people.isOnline(people.peer(conversation)),
+        conversation.message_ttl_seconds,
+      ];
       arrange(list, [
         reuse.get("summary", facts, () => summary(store, room, conversation)),
         reuse.get("heading", [heading], () => h("h3", { class: "quiet" }, heading)),
@@ -60,6 +67,7 @@ export function detailsView(store, room) {
 function summary(store, room, conversation) {
   const { kind, me, id } = conversation;
   const [peer, isGroup] = [store.people.peer(conversation), kind !== "direct"];
+  const [notice, kept] = [lifetimeNotice(store, conversation), store.features.message_seconds];
   const button = (/** @type {string} */ label, /** @type {() => unknown} */ run) =>
     h("button", { type: "button", class: "button", onclick: () => attempt(run) }, label);
   return h(
@@ -68,11 +76,14 @@ function summary(store, room, conversation) {
     avatarOf(store.people, conversation),
     h("h3", { dir: "auto" }, store.people.title(conversation)),
     h("p", { class: "quiet" }, { direct: "Direct conversation", group: "Group", channel: "Channel" }[kind]),
+    notice && h("p", { class: "quiet" }, notice),
+    kept > 0 && h("p", { class: "quiet" }, `This server deletes every message after ${durationOf(kept)}.`),
     h(
       "div",
       { class: "buttons" },
       isGroup && store.may("add_members") && button("Add people", () => addMembers(store, room)),
       isGroup && isAdmin(conversation) && button("Settings", () => editSettings(store, id)),
+      maySetLifetime(store, conversation) && button("Disappearing messages", () => editLifetime(store, id)),
       isGroup &&
         (me.role === "owner"
           ? button("Dissolve", () => dissolve(store, id))

@@ -3,6 +3,7 @@
 /** @import { Message } from "../../sdk/tidings.js" */
 
 const DAY_MS = 86_400_000;
+const UNIT_SECONDS = { year: 31_536_000, day: 86_400, hour: 3600, minute: 60 };
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const SHORT_DATE = new Intl.DateTimeFormat(undefined, { day: "numeric", month: "short" });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "long" });
@@ -40,6 +41,15 @@ export function sizeOf(bytes) {
  */
 export function counted(count, one, many = `${one}s`) {
   return `${count.toLocaleString()} ${count === 1 ? one : many}`;
+}
+
+/**
+ * In the largest unit that gives it exactly.
+ * @param {number} seconds
+ */
+export function durationOf(seconds) {
+  const [unit, size] = Object.entries(UNIT_SECONDS).find(([, size]) => seconds % size === 0) ?? ["second", 1];
+  return counted(seconds / size, unit);
 }
 
 /**

@@ -14,6 +14,7 @@ import { mayReact } from "../model/conversations.js";
 import { linkTo, linkToMessage } from "../route.js";
 import { openActions, toggleReaction, toolbar } from "./actions.js";
 import { attachment } from "./attachment.js";
+import { expiryLabel } from "./disappearing.js";
 import { counted, dayOf, summaryOf, timeOf } from "./format.js";
 import { attempt, avatar, line, tint } from "./parts.js";
 import { richText } from "./rich-text.js";
@@ -36,11 +37,14 @@ export function messageRow(context, reuse, message, startsRun) {
   const mentioned = message.mentions?.map((user) => people.name(user)) ?? [];
   const isRead = isOwn && kind !== "channel" && room.roster.isRead(seq);
   const canReact = mayReact(store.conversations.get(room.id));
+  const expiry = expiryLabel(store, message);
+  const problem = room.refusedReaction?.seq === seq ? room.refusedReaction.problem : undefined;
   // Kept apart from the row, so that a reaction does not restart a video.
   const files =
     message.attachments?.map((file) => reuse.get(`file ${file.id}`, [], () => attachment(store.client, file))) ?? [];
 
-  return reuse.get(seq, [message, startsRun, name, quoted, quotedName, isRead, canReact, ...mentioned], () => {
+  const facts = [message, startsRun, name, quoted, quotedName, isRead, canReact, expiry, problem, ...mentioned];
+  return reuse.get(seq, facts, () => {
     const showsSender = startsRun && !isOwn && (kind !== "direct" || !sender);
     const bubble = h(
       "div",
@@ -58,6 +62,7 @@ export function messageRow(context, reuse, message, startsRun) {
           "span",
           { class: "meta" },
           message.pinned && mark("pin", "Pinned"),
+          expiry && mark("timer", expiry),
           message.edited_at && !recalled_at && "edited ",
           h("time", { datetime: message.created_at, title: dayOf(message.created_at) }, timeOf(message.created_at)),
           isOwn && (isRead ? mark("checks", "Read") : mark("check", "Sent")),
@@ -69,7 +74,14 @@ export function messageRow(context, reuse, message, startsRun) {
       "article",
       { class: classes.filter(Boolean).join(" "), tabindex: -1, "data-key": seq },
       !isOwn && kind !== "direct" && (startsRun ? avatar(sender ?? "", name) : h("span", { class: "gap" })),
-      h("div", { class: "body" }, bubble, footer(context, message, canReact), toolbar(context, message, canReact)),
+      h(
+        "div",
+        { class: "body" },
+        bubble,
+        footer(context, message, canReact),
+        problem && reactionRefusal(context, problem),
+        toolbar(context, message, canReact),
+      ),
     );
     row.addEventListener("keydown", (event) => {
       if (event.target !== row || event.key !== "Enter") return;
@@ -112,7 +124,8 @@ export function threadLine({ store }, reuse, message, count) {
  * @param {Reuse} reuse
  * @param {Outgoing | Refused} outgoing
  */
-export function unsentRow({ store }, reuse, outgoing) {
+export function unsentRow(context, reuse, outgoing) {
+  const { store } = context;
   const { text, attachments, client_id } = outgoing.draft;
   const isOffline = store.client.state !== "online";
   return reuse.get(outgoing, [isOffline], () => {
@@ -136,16 +149,33 @@ export function unsentRow({ store }, reuse, outgoing) {
     return h(
       "article",
       { class: classes, tabindex: -1, "data-key": `unsent ${client_id}` },
-      h("div", { class: "body" }, bubble, isRefused && refusal(store, outgoing)),
+      h("div", { class: "body" }, bubble, isRefused && refusal(context, outgoing)),
     );
   });
 }
 
 /**
- * @param {Store} store
+ * @param {Context} context
+ * @param {string} problem
+ */
+function reactionRefusal({ store, room }, problem) {
+  const onclick = () => {
+    room.refusedReaction = undefined;
+    store.changed();
+  };
+  return h(
+    "p",
+    { class: "refusal", role: "alert" },
+    `Reaction not added. ${describe(problem)} `,
+    h("button", { type: "button", class: "link", onclick }, "Dismiss"),
+  );
+}
+
+/**
+ * @param {Context} context
  * @param {Refused} refused
  */
-function refusal(store, refused) {
+function refusal({ store, composer }, refused) {
   const again = async () => {
     await store.send(refused.conversation_id, refused.draft);
     store.discard(refused);
@@ -155,6 +185,7 @@ function refusal(store, refused) {
     { class: "refusal", role: "alert" },
     `Not sent. ${describe(refused.problem)} `,
     h("button", { type: "button", class: "link", onclick: () => attempt(again) }, "Try again"),
+    h("button", { type: "button", class: "link", onclick: () => composer.rewrite(refused) }, "Edit"),
     h("button", { type: "button", class: "link", onclick: () => store.discard(refused) }, "Discard"),
   );
 }

@@ -8,7 +8,7 @@ import { avatar, isComposing, line } from "./parts.js";
 const OFFERED_MAX = 20;
 const TYPING_PAUSE_MS = 150;
 
-/** @typedef {{id: string, name: string}} Person */
+/** @typedef {{id: string, name: string, note?: string}} Person */
 
 /**
  * Throws why those who were chosen could not be put in a group.
@@ -20,7 +20,8 @@ export function explainBlock(error) {
 }
 
 /**
- * Chooses users: those met before, those that a search finds where the server allows one, and otherwise any by id.
+ * Chooses users: the one with that username, those met before, those that a search finds where the server allows one,
+ * and otherwise any by id.
  * @param {Store} store
  * @param {string[]} excluded
  */
@@ -32,7 +33,11 @@ export function peoplePicker(store, excluded) {
     class: "input",
     dir: "auto",
     autocomplete: "off",
-    placeholder: canSearch ? "Search by name" : "A name, or a user's id",
+    placeholder: canSearch
+      ? "Search by name"
+      : store.features.accounts
+        ? "A username, a name or an id"
+        : "A name, or a user's id",
   });
   const [chips, offers] = [h("div", { class: "chips" }), h("div", { class: "list offered" })];
   const met = store.conversations.all.flatMap((conversation) => conversation.members_preview);
@@ -59,18 +64,23 @@ export function peoplePicker(store, excluded) {
     clearTimeout(timer);
     const q = input.value.trim();
     try {
-      const found = q && canSearch ? (await store.client.listUsers({ q, limit: OFFERED_MAX })).items : [];
+      const [exact, found] = await Promise.all([
+        withUsername(store, q),
+        q && canSearch ? store.client.listUsers({ q, limit: OFFERED_MAX }).then(({ items }) => items) : [],
+      ]);
       if (q !== input.value.trim()) return;
       const matching = met.filter(({ id, name }) => fold(name ?? id).includes(fold(q)));
-      const people = new Map([...matching, ...found].map(({ id, name }) => [id, { id, name: name || id }]));
-      if (q && !canSearch && !people.has(q)) people.set(q, { id: q, name: q });
+      /** @type {Map<string, Person>} */
+      const people = new Map(exact ? [[exact.id, exact]] : []);
+      for (const { id, name } of [...matching, ...found]) if (!people.has(id)) people.set(id, { id, name: name || id });
+      if (q && !canSearch && !people.has(q)) people.set(q, { id: q, name: q, note: "Use as an id" });
       const free = [...people.values()].filter(({ id }) => !chosen.has(id) && !excluded.includes(id));
       const item = (/** @type {Person} */ one) =>
         h(
           "button",
           { type: "button", class: "item", onclick: () => toggle(one) },
           avatar(one.id, one.name),
-          line("title", one.name),
+          h("span", { class: "lines" }, line("title", one.name), one.note && line("quiet", one.note)),
         );
       fill(
         offers,
@@ -98,4 +108,18 @@ export function peoplePicker(store, excluded) {
     element: h("div", { class: "picker" }, field("People", input), chips, offers),
     chosen: () => [...chosen.keys()],
   };
+}
+
+/**
+ * @param {Store} store
+ * @param {string} text
+ * @returns {Promise<Person | undefined>}
+ */
+async function withUsername({ client, features }, text) {
+  if (!text || !features.accounts) return undefined;
+  const user = await client.findUser(text).catch((error) => {
+    // What is too long for a username may still be a name or an id.
+    if (error.code !== "invalid_request") throw error;
+  });
+  return user ? { id: user.id, name: user.name || user.id, note: `Username: ${user.username}` } : undefined;
 }

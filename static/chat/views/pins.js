@@ -3,6 +3,7 @@
 /** @import { Store } from "../model/store.js" */
 import { arrange, h } from "../../ui/dom.js";
 import { emptyState, errorState, spinner } from "../../ui/widgets.js";
+import { conceals } from "../model/amend.js";
 import { linkToMessage } from "../route.js";
 import { briefly, summaryOf } from "./format.js";
 import { panelHeading } from "./panel.js";
@@ -20,14 +21,16 @@ export function pinsView(store, room) {
   /** @type {{pins?: Message[], problem?: unknown}} */
   let state = {};
   let loads = 0;
+  let isLoading = false;
 
   async function load() {
     const own = ++loads;
+    isLoading = true;
     const answer = await store.client.listPins(room.id, { limit: 200 }).then(
       (page) => ({ pins: page.items }),
       (problem) => ({ problem }),
     );
-    if (own === loads) state = answer;
+    if (own === loads) [state, isLoading] = [answer, false];
     store.changed();
   }
 
@@ -55,8 +58,14 @@ export function pinsView(store, room) {
       : spinner("Loading");
   }
 
-  const listener = (/** @type {ChatEvent} */ event) =>
-    event.conversation_id === room.id && CHANGES_PINS.test(event.type) && load();
+  /** @param {ChatEvent} event */
+  function listener(event) {
+    if (event.conversation_id !== room.id) return;
+    state.pins &&= state.pins.filter((pin) => !conceals(event, pin.seq));
+    // An answer that is on its way may predate an expiry.
+    if (CHANGES_PINS.test(event.type) || (isLoading && event.type === "history.expired")) load();
+  }
+
   store.listeners.add(listener);
   load();
   return {
@@ -68,6 +77,7 @@ export function pinsView(store, room) {
     ),
     close: () => store.listeners.delete(listener),
     draw() {
+      state.pins &&= state.pins.filter((pin) => !store.expiry.isOver(pin));
       arrange(list, state.pins?.length ? state.pins.map(row) : [reuse.get("stand-in", [state], standIn)]);
       reuse.finish();
     },

@@ -36,11 +36,11 @@ export function searchView(store) {
     Object.assign(own, { isLoading: true, problem: undefined });
     store.changed();
     try {
-      const before = own.hits.length;
-      for (let pages = 0; pages < EMPTY_PAGES_MAX && own.hits.length === before && own.next !== null; pages++) {
+      for (let pages = 0; pages < EMPTY_PAGES_MAX && own.next !== null; pages++) {
         const page = await store.client.search({ q: own.q, cursor: own.next, limit: 30 });
         own.hits.push(...page.items);
         own.next = page.next;
+        if (page.items.length > 0) break;
       }
     } catch (error) {
       own.problem = error;
@@ -101,6 +101,7 @@ export function searchView(store) {
     draw() {
       const own = search;
       element.hidden = !own;
+      if (own) own.hits = own.hits.filter((hit) => !store.expiry.isOver(hit));
       const hits = own?.hits.map((hit) => row(store, reuse, hit, own.q)) ?? [];
       const last = own && reuse.get("ending", [own, own.isLoading, hits.length], () => ending(own));
       arrange(element, last ? [...hits, last] : []);

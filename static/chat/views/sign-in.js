@@ -54,7 +54,8 @@ export function signIn(features, login, problem, done, mode = firstMode(features
         : [field("Username", username), field(isNew ? "Password, 8 characters or more" : "Password", password)],
       h("button", { class: "button primary" }, MODES[mode].action),
     ),
-    features.accounts && h("p", { class: "offers" }, offer("register"), offer("logIn"), offer("token")),
+    features.accounts &&
+      h("p", { class: "offers" }, features.registration && offer("register"), offer("logIn"), offer("token")),
   );
   return page;
 }
@@ -64,9 +65,9 @@ export function signIn(features, login, problem, done, mode = firstMode(features
  * @param {Error | undefined} problem
  * @returns {Mode}
  */
-function firstMode({ accounts, demo }, problem) {
+function firstMode({ accounts, registration, demo }, problem) {
   if (!accounts) return "token";
-  return demo && !problem ? "register" : "logIn";
+  return demo && registration && !problem ? "register" : "logIn";
 }
 
 /**
