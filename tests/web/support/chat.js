@@ -25,7 +25,7 @@ export async function signUp(t, server, name, options) {
 export async function signIn(t, server, user, conversation, options) {
   const page = await openPage(t, `${server.url}/${conversation ? `#conversation=${conversation}` : ""}`, options);
   // With built-in accounts, the first form asks for a username.
-  if (server.settings.ACCOUNTS__ENABLED) await button(page, "Use a token").click();
+  if (server.settings?.ACCOUNTS__ENABLED) await button(page, "Use a token").click();
   await page.getByLabel("Token").fill(user.token);
   await page.keyboard.press("Enter");
   await (conversation ? page.getByRole("log").first() : page.getByRole("navigation")).waitFor();
