@@ -15,8 +15,8 @@ mod visibility;
 mod write;
 
 pub use deletion::{
-    DeletableMessage, blank_conversation_events, deletable_messages, delete_content, delete_reactions,
-    expire_each, expire_through, last_event_before,
+    DeletableMessage, ReactionScan, ReactionScans, blank_conversation_events, deletable_messages,
+    delete_content, delete_reactions, expire_each, expire_through, last_event_before,
 };
 pub use expiry::{JOIN_EXPIRY, expired_among, is_expired};
 pub use inspect::{

@@ -72,4 +72,4 @@ CREATE TABLE deletions (
     is_purge         SMALLINT NOT NULL,
     created_at       BIGINT NOT NULL
 ) ENGINE = InnoDB;
-CREATE INDEX deletions_by_age ON deletions (created_at);
+CREATE INDEX deletions_by_age ON deletions (is_purge, created_at);

@@ -72,4 +72,4 @@ CREATE TABLE deletions (
     is_purge         INTEGER NOT NULL,
     created_at       INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX deletions_by_age ON deletions (created_at);
+CREATE INDEX deletions_by_age ON deletions (is_purge, created_at);

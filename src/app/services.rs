@@ -417,7 +417,12 @@ impl Services {
             presence,
         };
 
-        let announcer = Arc::new(Announcer { database: database.clone(), members: member_cache, appender });
+        let announcer = Arc::new(Announcer {
+            database: database.clone(),
+            members: member_cache,
+            appender,
+            set_aside: Mutex::default(),
+        });
         Ok(Self {
             ageing: Ageing {
                 database: database.clone(),
@@ -429,7 +434,11 @@ impl Services {
             retention: Retention {
                 database: database.clone(),
                 announcer,
-                deleter: Deleter { database: database.clone(), indexer: indexer.clone() },
+                deleter: Deleter {
+                    database: database.clone(),
+                    indexer: indexer.clone(),
+                    reaction_scans: Mutex::default(),
+                },
                 files: collector.clone(),
                 cleaned_up_at: Mutex::default(),
             },

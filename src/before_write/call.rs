@@ -32,7 +32,7 @@ pub struct BeforeWrite {
     on_failure: OnFailure,
     answer_bytes_max: usize,
     calls: FairQueue,
-    /// Gives the key in `calls`, since a user who is registering has no key yet.
+    /// Gives the key in `calls`, since a user who is signing in for the first time has no key yet.
     hasher: RandomState,
     breaker: Mutex<HookBreaker>,
     log_lines: RateLimit,
@@ -73,9 +73,9 @@ impl BeforeWrite {
     ) -> Result<Option<T>> {
         let body = serde_json::to_string(&check).map_err(Error::fault)?;
         // A full queue refuses even with `on_failure = "allow"`, or a flood would be a way around the hook.
-        let permit = self.calls.take(self.hasher.hash_one(check.user) as i64).await;
+        let permit = self.calls.take(self.hasher.hash_one(check.caller()) as i64).await;
         let _permit = permit.inspect_err(|error| self.report(&error.cause()))?;
-        let (outcome, verdict) = match self.ask(check.user, body).await {
+        let (outcome, verdict) = match self.ask(check.caller(), body).await {
             Ok(Answer { allow: false, detail, .. }) => {
                 let detail = detail.as_ref().and_then(Value::as_str).filter(|detail| !detail.is_empty());
                 ("refused", Err(Error::Refused(detail.unwrap_or("this app does not allow that").to_owned())))
@@ -112,8 +112,8 @@ impl BeforeWrite {
     }
 
     /// The error is the cause, which never quotes the answer, since that may quote the user's text.
-    async fn ask(&self, user: &UserId, body: String) -> Result<Answer, String> {
-        self.breaker.lock().admit(user).map_err(|cause| cause.to_string())?;
+    async fn ask(&self, user: Option<&UserId>, body: String) -> Result<Answer, String> {
+        self.breaker.lock().admit(user, self.on_failure).map_err(|cause| cause.to_string())?;
         let started = Instant::now();
         let answer = self.post(body).await;
         metric::CHECK_TIME.record(started.elapsed().as_secs_f64());

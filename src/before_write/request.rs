@@ -24,7 +24,9 @@ pub enum CheckedAction {
 #[derive(Serialize)]
 pub struct Check<'a, T> {
     pub(super) action: CheckedAction,
-    pub(super) user: &'a UserId,
+    user: &'a UserId,
+    #[serde(skip)]
+    is_registering: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     conversation: Option<&'a CheckedConversation>,
     data: T,
@@ -46,12 +48,21 @@ impl<'a, T> Check<'a, T> {
         conversation: &'a CheckedConversation,
         data: T,
     ) -> Self {
-        Self { action, user: &user.id, conversation: Some(conversation), data }
+        Self { action, user: &user.id, is_registering: false, conversation: Some(conversation), data }
     }
 
     /// The user need not exist yet.
     pub fn of_profile(user: &'a UserId, data: T) -> Self {
-        Self { action: CheckedAction::UpdateProfile, user, conversation: None, data }
+        Self { action: CheckedAction::UpdateProfile, user, is_registering: false, conversation: None, data }
+    }
+
+    pub fn of_registration(user: &'a UserId, data: T) -> Self {
+        Self { is_registering: true, ..Self::of_profile(user, data) }
+    }
+
+    /// Whose limits and breaker the call counts against. Each registration has a new id, so they all share `None`.
+    pub(super) fn caller(&self) -> Option<&'a UserId> {
+        (!self.is_registering).then_some(self.user)
     }
 }
 

@@ -91,7 +91,7 @@ async fn serve_socket(
     queue.try_send(ready).expect("the queue is empty");
     // `pass` tracks the latest token, because a revocation does not affect tokens that were issued after it.
     let user = signed_in.user.clone();
-    let pass = Mutex::new(signed_in.pass);
+    let pass = Mutex::new(signed_in.pass.clone());
     let mut reader = SocketReader::new(services, connection, signed_in, &pass, session.handle(), queue);
     let close = {
         let shutdown_deadline = pin!(async {

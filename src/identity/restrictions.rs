@@ -26,14 +26,12 @@ impl Identity {
     /// which may replace `pass` when they renew their token.
     pub async fn until_refused(&self, user: &User, pass: &Mutex<TokenStamp>) -> Error {
         let mut changes = self.directory.subscribe(user.key);
+        let current = || pass.lock().clone();
         loop {
             // Boxed, so that the database read does not enlarge the future of an idle connection.
-            match Box::pin(self.find_any([&user.id])).await.map(|mut found| found.remove(&user.id)) {
-                Ok(known) => {
-                    if let Some(refusal) = known.and_then(|known| known.check(*pass.lock()).err()) {
-                        return refusal;
-                    }
-                }
+            match Box::pin(self.refusal(user, current())).await {
+                Ok(Some(refusal)) => return refusal,
+                Ok(None) => {}
                 Err(_) => {
                     Box::pin(sleep(PAUSE)).await;
                     continue;

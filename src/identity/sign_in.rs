@@ -44,9 +44,9 @@ impl Identity {
             self.verify(token).await?;
         let tenant = Tenant(tenant);
         // Check restrictions before creating the user, or an old token would bring an erased user back.
-        let pass = TokenStamp { issued_at, login };
+        let pass = TokenStamp { issued_at, login, tenant: tenant.clone() };
         let known = self.find_any([&id]).await?.remove(&id);
-        known.as_ref().map_or(Ok(()), |known| known.check(pass))?;
+        known.as_ref().map_or(Ok(()), |known| known.check(&pass))?;
         let is_other_tenant = !tenant.is_none() && known.as_ref().is_none_or(|known| known.tenant != tenant);
         let user = match known.filter(|known| !known.erased) {
             Some(known) => User { key: known.key, id },
@@ -88,9 +88,7 @@ impl Identity {
     /// Gives the token's tenant to a user who has none yet. It reads first, so that a refused token never competes with
     /// writes.
     async fn claim_tenant(&self, user: UserKey, tenant: &Tenant) -> Result<()> {
-        let row: Option<UserRow> =
-            user::Entity::find_by_id(user).into_partial_model().one(&self.database).await?;
-        match row.map(|row| row.tenant).unwrap_or_default() {
+        match self.stored_tenant(user).await? {
             stored if stored == *tenant => return Ok(()),
             stored if !stored.is_none() || is_fixed(&self.database, user).await? => return Err(OTHER_TENANT),
             _ => {}
@@ -106,6 +104,25 @@ impl Identity {
         };
         self.database.transaction(claim).await?;
         self.refresh_restrictions().await
+    }
+
+    /// Returns why a token that was accepted no longer is, if so.
+    pub(super) async fn refusal(&self, user: &User, pass: TokenStamp) -> Result<Option<Error>> {
+        let Some(known) = self.find_any([&user.id]).await?.remove(&user.id) else { return Ok(None) };
+        if let Err(refusal) = known.check(&pass) {
+            return Ok(Some(refusal));
+        }
+        // The cache may not yet have the tenant that the token was accepted with.
+        let is_moved = !pass.tenant.is_none()
+            && known.tenant != pass.tenant
+            && self.stored_tenant(user.key).await? != pass.tenant;
+        Ok(is_moved.then_some(OTHER_TENANT))
+    }
+
+    async fn stored_tenant(&self, user: UserKey) -> Result<Tenant> {
+        let row: Option<UserRow> =
+            user::Entity::find_by_id(user).into_partial_model().one(&self.database).await?;
+        Ok(row.map(|row| row.tenant).unwrap_or_default())
     }
 
     /// Verifies a JWT. Its algorithm selects the kind of key, so a public key is never used as an HMAC secret.

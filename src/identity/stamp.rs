@@ -1,17 +1,18 @@
 //! Checks a token against its user's ban, revocation and erasure.
 
 use super::directory::KnownUser;
-use crate::model::{Error, LoginId, Reason, Result, Timestamp};
+use crate::model::{Error, LoginId, Reason, Result, Tenant, Timestamp};
 
-/// The parts of a token that revocation depends on.
-#[derive(Clone, Copy)]
+/// The parts of a token that can make it invalid before it expires.
+#[derive(Clone)]
 pub struct TokenStamp {
     pub(super) issued_at: Option<Timestamp>,
     pub(super) login: Option<LoginId>,
+    pub(super) tenant: Tenant,
 }
 
 impl KnownUser {
-    pub(super) fn check(&self, TokenStamp { issued_at, login }: TokenStamp) -> Result<()> {
+    pub(super) fn check(&self, &TokenStamp { issued_at, login, .. }: &TokenStamp) -> Result<()> {
         let is_kept = login.is_some() && login == self.kept_login;
         if self.being_erased || !is_kept && self.tokens_revoked_at.is_some_and(|at| issued_at <= Some(at)) {
             return Err(Error::TokenRevoked);

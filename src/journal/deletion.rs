@@ -4,8 +4,8 @@
 
 mod announce;
 mod content;
+mod reactions;
 
 pub use announce::{expire_each, expire_through, last_event_before};
-pub use content::{
-    DeletableMessage, blank_conversation_events, deletable_messages, delete_content, delete_reactions,
-};
+pub use content::{DeletableMessage, blank_conversation_events, deletable_messages, delete_content};
+pub use reactions::{ReactionScan, ReactionScans, delete_reactions};

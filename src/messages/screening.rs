@@ -7,14 +7,14 @@ use serde_json::json;
 
 use super::{draft::check_body, writer::BodyPatch};
 use crate::{
-    before_write::{BeforeWrite, Check, CheckedAction, Replacement},
+    before_write::{BeforeWrite, Check, CheckedAction, CheckedConversation, Replacement},
     config::Settings,
     files::Unsent,
     journal::{MessageBody, NewMessage, earlier_sends},
     membership::checked_conversation,
     model::{
-        ClientId, ConversationId, Emoji, Message, Metadata, Patch, Result, Seq, SignedFile, UrlSigner, User,
-        UserId, check_size,
+        ClientId, ConversationId, ConversationKey, Emoji, Message, Metadata, Patch, Result, Seq, SignedFile,
+        UrlSigner, User, UserId, check_size,
     },
     platform::Database,
 };
@@ -69,14 +69,32 @@ impl Screening {
         let (key, conversation) = checked_conversation(&self.database, user, id).await?;
         let send_key =
             BTreeSet::from_iter(message.client_id.clone().map(|client_id| (user.key, key, client_id)));
-        if let Some(earlier) =
-            earlier_sends(&self.database, &self.signer, send_key, |_| true).await?.values().next()
-        {
-            return earlier.answer(&message.request_hash).map(|stored| Screened::Stored(stored.into()));
+        let stored = || async {
+            let earlier = earlier_sends(&self.database, &self.signer, send_key.clone(), |_| true).await?;
+            earlier.values().next().map(|earlier| earlier.answer(&message.request_hash)).transpose()
+        };
+        if let Some(stored) = stored().await? {
+            return Ok(Screened::Stored(stored.into()));
         }
+        match self.check_send(user, (key, &conversation), &message).await {
+            Ok(replaced) => {
+                Ok(Screened::Allowed(NewMessage { body: replaced.unwrap_or(message.body), ..message }))
+            }
+            // If this is a retry, the first request may have been stored meanwhile.
+            Err(error) => stored().await?.map(|stored| Screened::Stored(stored.into())).ok_or(error),
+        }
+    }
+
+    /// Returns the body to store in place of the user's, if the hook gives one.
+    async fn check_send(
+        &self,
+        user: &User,
+        (key, conversation): (ConversationKey, &CheckedConversation),
+        message: &NewMessage,
+    ) -> Result<Option<MessageBody>> {
         let mut uploads = Unsent::read(&self.database, message.attachments.iter().cloned().collect()).await?;
         let files = uploads.take(&message.attachments, key, [user.key; 2])?;
-        let NewMessage { client_id, body, reply_to, thread, .. } = &message;
+        let NewMessage { client_id, body, reply_to, thread, .. } = message;
         let data = SendData {
             text: body.text.as_deref(),
             client_id: client_id.as_ref(),
@@ -92,11 +110,7 @@ impl Screening {
             let replaced = MessageBody { text, metadata, mentions: body.mentions.clone() };
             check_body(replaced, !message.attachments.is_empty(), &self.settings.limits)
         };
-        let replaced = self
-            .hook
-            .check(Check::new(CheckedAction::CreateMessage, user, &conversation, data), replace)
-            .await?;
-        Ok(Screened::Allowed(NewMessage { body: replaced.unwrap_or(message.body), ..message }))
+        self.hook.check(Check::new(CheckedAction::CreateMessage, user, conversation, data), replace).await
     }
 
     pub(super) async fn edit(

@@ -77,8 +77,8 @@ impl Sender {
         };
         let (this, turn) = (self.clone(), order.next_turn(&conversation));
         let screen = async move {
-            let screened = screening.send(&user, &conversation, message).await;
-            let queue = async |earlier: Result<()>| match screened? {
+            let check = screening.send(&user, &conversation, message);
+            let queue = |screened| match screened {
                 Screened::Stored(message) => {
                     metric::ACCEPTED.add(1);
                     metric::DUPLICATES.add(1);
@@ -86,12 +86,11 @@ impl Sender {
                 }
                 Screened::Allowed(message) => {
                     let deadline = Instant::now() + WRITE_TIME_LIMIT;
-                    earlier
-                        .and_then(|()| this.enqueue(caller, conversation, Post { sender, message }, deadline))
+                    this.enqueue(caller, conversation.clone(), Post { sender, message }, deadline)
                         .map(Either::Right)
                 }
             };
-            turn.take(queue).await?.await
+            turn.of_send(check, queue).await?.await
         };
         // It runs as a task, so that the hook's answer is read in time even while the client is slow to read its own.
         Ok(Either::Right(tokio::spawn(screen.in_current_span()).map(|joined| joined.map_err(Error::fault)?)))

@@ -75,8 +75,7 @@ impl Signals {
 
     pub async fn send(&self, caller: &Caller, id: &ConversationId, signal: Signal, turn: Turn) -> Result<()> {
         let data = self.screen(caller, id, &signal).await;
-        // Nobody retries a signal, so it need not be held back for an earlier one that failed.
-        turn.take(async |_| self.deliver(caller, id, &signal, data?).await).await
+        turn.of_signal(async { self.deliver(caller, id, &signal, data?).await }).await
     }
 
     /// Validates the signal and asks the hook. Returns the data to send.

@@ -14,7 +14,7 @@ use std::{
 use sea_orm::FromQueryResult;
 
 use super::{
-    announcer::{AUDIENCE, AnnouncementBatch, Announcer, Audience},
+    announcer::{AUDIENCE, AnnouncementBatch, Announcer, Audience, Expired},
     pace::paced,
 };
 use crate::{
@@ -99,7 +99,7 @@ impl Ageing {
                 let key = oldest.audience.conversation_key;
                 ends.push((key, last_event_before(&self.database, (key, oldest.expired_seq), cutoff).await?));
             }
-            paced(self.announcer.announce_through(&batch, &ends)).await?;
+            paced(self.announcer.announce(&batch, Expired::Through(&ends))).await?;
         }
         Ok(())
     }

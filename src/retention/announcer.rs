@@ -3,9 +3,12 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
+use parking_lot::Mutex;
 use sea_orm::FromQueryResult;
+use tokio::time::Instant;
 
 use crate::{
     journal::{Appender, Change, EventContent, LockWaiting, NewEvent, expire_each, expire_through},
@@ -18,6 +21,7 @@ use crate::{
 const MESSAGES_PER_COMMIT: usize = 128;
 /// A transaction takes no further conversation once it writes this many timeline entries.
 const ENTRIES_PER_COMMIT: i64 = 64;
+const SET_ASIDE_FOR: Duration = Duration::from_secs(60);
 
 /// The columns of `conversations c` that make up an [`Audience`].
 pub const AUDIENCE: &str = "c.conversation_key, c.conversation_id, \
@@ -31,10 +35,21 @@ pub struct Audience {
     timelines: i64,
 }
 
+type Conversations = BTreeMap<ConversationKey, ConversationId>;
+
+/// Which messages have expired.
+#[derive(Clone, Copy)]
+pub(super) enum Expired<'a> {
+    /// Those with these keys in `expiries`.
+    Each(&'a [(ConversationKey, Timestamp, Seq)]),
+    /// All up to each of these positions.
+    Through(&'a [LogPosition]),
+}
+
 /// The conversations that one transaction announces in.
 #[derive(Default)]
 pub struct AnnouncementBatch {
-    conversations: BTreeMap<ConversationKey, ConversationId>,
+    conversations: Conversations,
     entries: i64,
 }
 
@@ -53,6 +68,7 @@ pub struct Announcer {
     pub database: Database,
     pub members: Arc<MemberCache>,
     pub appender: Arc<Appender>,
+    pub set_aside: Mutex<BTreeMap<ConversationKey, Instant>>,
 }
 
 impl Announcer {
@@ -67,10 +83,11 @@ impl Announcer {
         }
         let dialect = self.database.dialect();
         let (index, now) = (dialect.by_index("expiries_by_time"), dialect.now());
+        let not_set_aside = self.not_set_aside();
         let due = sql!(
             "SELECT {AUDIENCE}, x.expires_at, x.seq FROM expiries x {index} \
              LEFT JOIN conversations c ON c.conversation_key = x.conversation_key \
-             WHERE x.announced = 0 AND x.expires_at <= {now} ORDER BY x.expires_at LIMIT {MESSAGES_PER_COMMIT}"
+             WHERE x.announced = 0 AND x.expires_at <= {now} {not_set_aside} ORDER BY x.expires_at LIMIT {MESSAGES_PER_COMMIT}"
         );
         let mut due: Vec<Due> = self.database.rows(due).await?;
         let mut batch = AnnouncementBatch::default();
@@ -79,45 +96,75 @@ impl Announcer {
             return Ok(false);
         }
         let keys =
-            &Vec::from_iter(due.iter().map(|due| (due.audience.conversation_key, due.expires_at, due.seq)));
-        let batch = &batch;
-        let announce = |txn: Txn| async move {
-            let mut locked = self.lock(&txn, batch).await?;
-            // Another replica may have announced some since they were read.
-            let rows = "announced + 0 = 0 AND (conversation_key, expires_at, seq) IN (..)";
-            let still = sql!("SELECT conversation_key, seq FROM expiries WHERE {rows}").among(keys.clone());
-            let still: Vec<LogPosition> = txn.tuples(still).await?;
-            txn.defer(sql!("UPDATE expiries SET announced = 1 WHERE {rows}").among(keys.clone()));
-            let changes = expire_each(&txn, &mut locked.heads, still).await?;
-            self.append(&txn, locked, batch, changes).await
-        };
-        self.hand_over(self.database.transaction(announce).await?).await;
-        Ok(true)
+            Vec::from_iter(due.iter().map(|due| (due.audience.conversation_key, due.expires_at, due.seq)));
+        self.announce(&batch, Expired::Each(&keys)).await.map(|()| true)
     }
 
-    /// Expires every message up to each of these positions, whose conversations are those of `batch`.
-    pub(super) async fn announce_through(
-        &self,
-        batch: &AnnouncementBatch,
-        ends: &[LogPosition],
-    ) -> Result<()> {
+    /// Announces in the conversations of `batch`. One that is damaged is set aside, so that it holds up no other.
+    pub(super) async fn announce(&self, batch: &AnnouncementBatch, expired: Expired<'_>) -> Result<()> {
         fault_point!("retention.before_announce");
-        let announce = |txn: Txn| async move {
-            let locked = self.lock(&txn, batch).await?;
-            let mut changes = Vec::new();
-            for &end in ends {
-                changes.extend(expire_through(&txn, end, false).await?.map(|change| (end.0, change)));
+        match self.commit(&batch.conversations, expired).await {
+            Err(error) if !error.is_outage() => {}
+            outcome => return outcome,
+        }
+        for (key, id) in &batch.conversations {
+            match self.commit(&[(*key, id.clone())].into(), expired).await {
+                Err(error) if !error.is_outage() => {
+                    tracing::error!(conversation = %id, cause = error.cause(), "cannot expire a conversation's messages");
+                    self.set_aside.lock().insert(*key, Instant::now());
+                }
+                outcome => outcome?,
             }
-            self.append(&txn, locked, batch, changes).await
-        };
-        self.hand_over(self.database.transaction(announce).await?).await;
+        }
         Ok(())
     }
 
-    async fn lock(&self, txn: &Txn, batch: &AnnouncementBatch) -> Result<Locked> {
-        let involved =
-            Involved::from_iter(batch.conversations.values().map(|id| (id.clone(), BTreeSet::new())));
-        self.members.lock(txn, &involved, LockWaiting::Briefly).await
+    async fn commit(&self, conversations: &Conversations, expired: Expired<'_>) -> Result<()> {
+        let announce = |txn: Txn| async move {
+            let involved =
+                Involved::from_iter(conversations.values().map(|id| (id.clone(), BTreeSet::new())));
+            let mut locked = self.members.lock(&txn, &involved, LockWaiting::Briefly).await?;
+            let mut changes = Vec::new();
+            match expired {
+                Expired::Each(keys) => {
+                    let keys = || {
+                        Vec::from_iter(keys.iter().copied().filter(|key| conversations.contains_key(&key.0)))
+                    };
+                    // Another replica may have announced some since they were read.
+                    let rows = "announced + 0 = 0 AND (conversation_key, expires_at, seq) IN (..)";
+                    let still = sql!("SELECT conversation_key, seq FROM expiries WHERE {rows}").among(keys());
+                    let still: Vec<LogPosition> = txn.tuples(still).await?;
+                    txn.defer(sql!("UPDATE expiries SET announced = 1 WHERE {rows}").among(keys()));
+                    changes = expire_each(&txn, &mut locked.heads, still).await?;
+                }
+                Expired::Through(ends) => {
+                    for &end in ends {
+                        if conversations.contains_key(&end.0) {
+                            changes.extend(
+                                expire_through(&txn, end, false).await?.map(|change| (end.0, change)),
+                            );
+                        }
+                    }
+                }
+            }
+            self.append(&txn, locked, conversations, changes).await
+        };
+        let jobs = self.database.transaction(announce).await?;
+        fault_point!("retention.after_announce");
+        self.appender.outbox.hand_over(jobs);
+        Ok(())
+    }
+
+    /// The SQL condition that leaves out the conversations that failed a short while ago.
+    fn not_set_aside(&self) -> String {
+        let mut set_aside = self.set_aside.lock();
+        set_aside.retain(|_, since| since.elapsed() < SET_ASIDE_FOR);
+        let keys = Vec::from_iter(set_aside.keys().map(|key| key.0.to_string()));
+        if keys.is_empty() {
+            String::new()
+        } else {
+            format!("AND x.conversation_key + 0 NOT IN ({})", keys.join(", "))
+        }
     }
 
     /// A dissolved conversation gets no event, since its log has ended.
@@ -125,11 +172,11 @@ impl Announcer {
         &self,
         txn: &Txn,
         Locked { heads, snapshots }: Locked,
-        batch: &AnnouncementBatch,
+        conversations: &Conversations,
         changes: Vec<(ConversationKey, Change)>,
     ) -> Result<Staged> {
         let entry = |(conversation, change)| {
-            let members = snapshots.get(&batch.conversations[&conversation])?.as_ref()?;
+            let members = snapshots.get(&conversations[&conversation])?.as_ref()?;
             (!members.is_dissolved()).then(|| NewEvent {
                 conversation,
                 conversation_id: &members.id,
@@ -141,10 +188,5 @@ impl Announcer {
         };
         let entries = Vec::from_iter(changes.into_iter().filter_map(entry));
         Ok(self.appender.append(txn, heads, &entries).await?.jobs)
-    }
-
-    async fn hand_over(&self, jobs: Staged) {
-        fault_point!("retention.after_announce");
-        self.appender.outbox.hand_over(jobs);
     }
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 
 use crate::{
     files::release_files_at,
     journal::{
-        DeletableMessage, blank_conversation_events, deletable_messages, delete_content, delete_reactions,
+        DeletableMessage, ReactionScan, ReactionScans, blank_conversation_events, deletable_messages,
+        delete_content, delete_reactions,
     },
     model::{LogPosition, Result, Seq},
     platform::{Database, StateKey, Txn, fault_point, sql},
@@ -22,6 +24,8 @@ const EVENTS_PER_COMMIT: usize = 32;
 pub struct Deleter {
     pub database: Database,
     pub indexer: Arc<Indexer>,
+    /// Of the ranges that the last batch worked on.
+    pub reaction_scans: Mutex<ReactionScans>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,16 +50,25 @@ impl Deleter {
                     .among(ended.clone()),
             );
         };
-        self.delete(events, Cause::Ttl, finish).await
+        self.delete(events, Cause::Ttl, &mut ReactionScans::new(), finish).await
     }
 
-    /// Deletes the next few events of the oldest ranges in `deletions`. They share the batch, so that a long range does
-    /// not hold up a short one. Returns false if there were none.
+    /// Deletes the next few events of the oldest ranges in `deletions`, which share the batch. Purges have a batch of
+    /// their own, so that they do not wait behind a backlog of old messages. Returns false if there were none.
     pub(super) async fn delete_ranges(&self) -> Result<bool> {
-        let oldest = deletion::Entity::find().order_by_asc(deletion::Column::CreatedAt);
-        let oldest = oldest.limit(EVENTS_PER_COMMIT as u64 / 2).all(&self.database).await?;
+        let earlier_scans = std::mem::take(&mut *self.reaction_scans.lock());
+        let mut scans = ReactionScans::new();
         for (is_purge, cause) in [(true, Cause::Purge), (false, Cause::Age)] {
-            let ranges = Vec::from_iter(oldest.iter().filter(|range| range.is_purge == is_purge));
+            let oldest = deletion::Entity::find().filter(deletion::Column::IsPurge.eq(is_purge));
+            let oldest = oldest.order_by_asc(deletion::Column::CreatedAt).limit(EVENTS_PER_COMMIT as u64 / 2);
+            let ranges = oldest.all(&self.database).await?;
+            for range in &ranges {
+                let earlier = earlier_scans
+                    .get(&range.conversation_key)
+                    .filter(|scan| scan.expired_seq == range.through_seq);
+                let fresh = ReactionScan { expired_seq: range.through_seq, ..Default::default() };
+                scans.insert(range.conversation_key, earlier.copied().unwrap_or(fresh));
+            }
             let share = (EVENTS_PER_COMMIT / ranges.len().max(1)) as i64;
             let end_of = |range: &deletion::Model| range.through_seq.0.min(range.after_seq.0 + share);
             let events = ranges.iter().flat_map(|range| {
@@ -76,27 +89,36 @@ impl Deleter {
                     sql!("DELETE FROM deletions WHERE after_seq >= through_seq AND conversation_key IN (..)");
                 txn.defer(finished.among(ranges.iter().map(|range| range.conversation_key)));
             };
-            self.delete(events.collect(), cause, finish).await?;
+            self.delete(events.collect(), cause, &mut scans, finish).await?;
         }
-        Ok(!oldest.is_empty())
+        let has_deleted = !scans.is_empty();
+        *self.reaction_scans.lock() = scans;
+        Ok(has_deleted)
     }
 
     /// `finish` records the progress. It commits with the deletion, or if the search index is a service of its own,
     /// once that has dropped the messages too. Returns false if there are no events.
-    async fn delete(&self, events: Vec<LogPosition>, cause: Cause, finish: impl Fn(&Txn)) -> Result<bool> {
+    async fn delete(
+        &self,
+        events: Vec<LogPosition>,
+        cause: Cause,
+        scans: &mut ReactionScans,
+        finish: impl Fn(&Txn),
+    ) -> Result<bool> {
         if events.is_empty() {
             return Ok(false);
         }
         let (events, finish) = (&events, &finish);
         let messages = deletable_messages(&self.database, events.clone()).await?;
-        delete_reactions(&self.database, &messages).await?;
+        delete_reactions(&self.database, &messages, scans).await?;
         fault_point!("retention.before_delete");
         let is_purge = cause == Cause::Purge;
-        let intact = &Vec::from_iter(messages.iter().filter(|message| !message.is_deleted));
+        // A purge also takes the digest that a message kept when it expired.
+        let remaining = &Vec::from_iter(messages.iter().filter(|message| is_purge || !message.is_deleted));
         let documents = || Vec::from_iter(messages.iter().map(DeletableMessage::blank_document));
         let delete = |txn: Txn| async move {
-            delete_content(&txn, intact, is_purge).await?;
-            intact
+            delete_content(&txn, remaining, is_purge).await?;
+            remaining
                 .iter()
                 .filter(|message| message.has_files)
                 .for_each(|message| release_files_at(&txn, message.position()));
@@ -116,7 +138,7 @@ impl Deleter {
             Cause::Age => "age",
             Cause::Purge => "purge",
         };
-        metric::DELETED.add_to([label], intact.len());
+        metric::DELETED.add_to([label], messages.iter().filter(|message| !message.is_deleted).count());
         fault_point!("retention.after_delete");
         if self.indexer.has_service() {
             self.indexer.blank_in_service(documents()).await?;

@@ -71,22 +71,26 @@ impl ResumableTask for Retention {
         let now = self.database.dialect().now();
         let oldest = sql!(
             "SELECT {now}, (SELECT MIN(expires_at) FROM expiries WHERE announced = 0), \
-             (SELECT MIN(expires_at) FROM expiries WHERE announced = 1), (SELECT MIN(created_at) FROM deletions), \
+             (SELECT MIN(expires_at) FROM expiries WHERE announced = 1), \
+             (SELECT MIN(created_at) FROM deletions WHERE is_purge = 0), \
+             (SELECT MIN(created_at) FROM deletions WHERE is_purge = 1), \
              (SELECT COUNT(*) FROM server_state WHERE name = ?)",
             StateKey::DeletedContent.name()
         );
-        type Row = (Timestamp, Option<Timestamp>, Option<Timestamp>, Option<Timestamp>, i64);
-        let Some((now, next, ended, range, deleted)) = self.database.tuple::<Row>(oldest).await? else {
+        type Since = Option<Timestamp>;
+        type Row = (Timestamp, Since, Since, Since, Since, i64);
+        let Some((now, next, ended, aged, purged, deleted)) = self.database.tuple::<Row>(oldest).await?
+        else {
             return Ok(Vec::new());
         };
         let due = next.filter(|at| *at <= now);
-        let waiting_since = [due, ended, range].into_iter().flatten().min();
+        let waiting_since = [due, ended, aged, purged].into_iter().flatten().min();
         metric::DELETION_AGE.set(waiting_since.map_or(0.0, |since| now.since(since).as_secs_f64()));
         let may_clean_up = self.cleaned_up_at.lock().is_none_or(|at| at.elapsed() >= CLEAN_UP_PAUSE);
         let steps = [
             (Step::Announce, due.is_some()),
             (Step::DeleteEnded, due.or(ended).is_some()),
-            (Step::DeleteRanges, range.is_some()),
+            (Step::DeleteRanges, aged.or(purged).is_some()),
             (Step::CleanUp, deleted > 0 && may_clean_up),
         ];
         Ok(steps.into_iter().filter_map(|(step, is_pending)| is_pending.then_some(step)).collect())

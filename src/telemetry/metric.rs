@@ -197,7 +197,7 @@ catalogue! {
     CHECK_TIME: Histogram "tidings.before_write.duration" "s" []
         "What calls of the before-write hook took";
     CHECK_BREAKER_OPEN: Gauge "tidings.before_write.breaker_open" "" []
-        "1 while the before-write hook is not called, after a run of failures; absent without a hook";
+        "1 while the before-write hook is not called for anyone, after a run of failures; absent without a hook";
     DELETED: Counter "tidings.retention.deleted" "" [EXPIRY_CAUSE]
         "Messages whose content retention or a purge has deleted";
     DELETION_AGE: Gauge "tidings.retention.oldest_age" "s" []

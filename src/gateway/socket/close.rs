@@ -49,7 +49,7 @@ impl From<Error> for Close {
             Error::Unauthenticated(_)
             | Error::TokenExpired
             | Error::TokenRevoked
-            | Error::Forbidden(Reason::Banned, _) => 4401,
+            | Error::Forbidden(Reason::Banned | Reason::Tenant, _) => 4401,
             Error::TooLarge(_) => 1009,
             _ => 1013,
         };

@@ -55,7 +55,7 @@ pub struct SocketReader<'a> {
     /// The answers to sends, in the order of the sends.
     answers: FuturesOrdered<BoxFuture<'static, String>>,
     /// The answers to read marks and signals. A signal, or a mark without a `ref`, is answered only if it fails.
-    marks: FuturesUnordered<BoxFuture<'static, Option<String>>>,
+    unordered_answers: FuturesUnordered<BoxFuture<'static, Option<String>>>,
     send_order: WriteOrder,
     signal_order: WriteOrder,
     may_pause_at: Instant,
@@ -80,7 +80,7 @@ impl<'a> SocketReader<'a> {
             watchlist,
             queue,
             answers: FuturesOrdered::new(),
-            marks: FuturesUnordered::new(),
+            unordered_answers: FuturesUnordered::new(),
             send_order: WriteOrder::default(),
             signal_order: WriteOrder::default(),
             may_pause_at: Instant::now(),
@@ -96,7 +96,7 @@ impl<'a> SocketReader<'a> {
             }
         }
         // Marks are awaited even if the client has gone, since the other members are told only then.
-        while let Some(answer) = self.marks.next().await {
+        while let Some(answer) = self.unordered_answers.next().await {
             self.reply_if_any(answer).await;
         }
         close
@@ -121,9 +121,12 @@ impl<'a> SocketReader<'a> {
                     // Reading may have been paused for pending sends, which must not count as silence from the client.
                     heard = Instant::now();
                     self.reply(answer).await;
+                    self.send_order.count_answer();
                 }
-                Some(answer) = self.marks.next(), if !self.marks.is_empty() => self.reply_if_any(answer).await,
-                packet = stream.next(), if self.answers.len() + self.marks.len() < WRITES_IN_FLIGHT_MAX => {
+                Some(answer) = self.unordered_answers.next(), if !self.unordered_answers.is_empty() => {
+                    self.reply_if_any(answer).await;
+                }
+                packet = stream.next(), if self.answers.len() + self.unordered_answers.len() < WRITES_IN_FLIGHT_MAX => {
                     heard = Instant::now();
                     let (payload, read) = self.count_input(&packet);
                     let did_work = match Incoming::parse(packet, |id| self.services.sender.admit(id)) {
@@ -271,7 +274,7 @@ impl<'a> SocketReader<'a> {
             Ok(()) => label.is_some().then(|| ServerFrame::Marked.to(label)),
             Err(error) => Some(ServerFrame::error(&error).to(label)),
         });
-        self.marks.push(answer.boxed());
+        self.unordered_answers.push(answer.boxed());
         Ok(())
     }
 
@@ -289,7 +292,7 @@ impl<'a> SocketReader<'a> {
         let answer = sent.map(move |sent| {
             Some(ServerFrame::error(&sent.map_err(Error::fault).flatten().err()?).to(label))
         });
-        self.marks.push(answer.boxed());
+        self.unordered_answers.push(answer.boxed());
         Ok(())
     }
 
@@ -298,7 +301,7 @@ impl<'a> SocketReader<'a> {
     async fn renew(&mut self, label: FrameRef, token: &str) -> Result<(), Close> {
         let reply = match self.services.identity.sign_in(token).await {
             Ok(renewed) if renewed.user == self.signed_in.user => {
-                (*self.pass.lock(), self.signed_in) = (renewed.pass, renewed);
+                (*self.pass.lock(), self.signed_in) = (renewed.pass.clone(), renewed);
                 ServerFrame::Renewed { expires_at: self.signed_in.expires_at }
             }
             Ok(_) => return Err(Error::Unauthenticated("the new token is another user's".to_owned()).into()),

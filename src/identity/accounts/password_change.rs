@@ -37,7 +37,7 @@ impl Accounts {
     /// `key_use` is set if the caller is the system.
     pub async fn change_password(
         &self,
-        (caller, token, key_use): (&Caller, Option<TokenStamp>, Option<&KeyUse>),
+        (caller, token, key_use): (&Caller, Option<&TokenStamp>, Option<&KeyUse>),
         from: IpAddr,
         id: UserId,
         PasswordChange { password, current_password }: PasswordChange,

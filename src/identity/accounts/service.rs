@@ -124,7 +124,7 @@ impl Accounts {
             self.registrations.spend(0, 1)?;
             if let Some(hook) = &self.identity.hook {
                 // The profile shows the username, which cannot be replaced. So replacing the name counts as a refusal.
-                let check = Check::of_profile(id, json!({"name": typed, "username": typed}));
+                let check = Check::of_registration(id, json!({"name": typed, "username": typed}));
                 let is_renamed = |replacement: Replacement| {
                     Ok(replacement.name.apply(Some(typed.clone())).as_ref() != Some(typed))
                 };

@@ -10,23 +10,21 @@ use crate::{
     identity::user_keys,
     journal::{expiry::DELETED_MESSAGE, read::SearchableMessage, rows::MESSAGE, write::update_event},
     model::{ClientId, ConversationKey, EventType, LogPosition, Result, Seq, Timestamp, UserId, UserKey},
-    platform::{Conn, Database, Txn, sql},
+    platform::{Conn, Txn, sql},
     schema::event,
 };
 
 /// A message that is younger than this keeps a digest of its `client_id`, so that a late retry does not bring it back.
 const RETRIED_WITHIN: Duration = Duration::from_secs(7 * 24 * 3600);
-const EVENTS_PER_SCAN: usize = 2000;
-const REACTIONS_PER_COMMIT: usize = 64;
 
 /// What a message's row says about where its content is.
 #[derive(FromQueryResult)]
 pub struct DeletableMessage {
-    conversation_key: ConversationKey,
-    seq: Seq,
+    pub(super) conversation_key: ConversationKey,
+    pub(super) seq: Seq,
     actor_key: UserKey,
     created_at: Timestamp,
-    updated_seq: Option<Seq>,
+    pub(super) updated_seq: Option<Seq>,
     thread: Option<Seq>,
     client_id: Option<Vec<u8>>,
     mentions: Option<Vec<u8>>,
@@ -65,78 +63,6 @@ pub async fn deletable_messages(conn: &Conn, events: Vec<LogPosition>) -> Result
     let mut messages: Vec<DeletableMessage> = conn.rows(query.among(events)).await?;
     messages.sort_unstable_by_key(DeletableMessage::position);
     Ok(messages)
-}
-
-/// Deletes the reactions to these messages, and the emoji in their events. A message can have any number, so this
-/// takes transactions of its own. Call it before [`delete_content`].
-pub async fn delete_reactions(database: &Database, messages: &[DeletableMessage]) -> Result<()> {
-    let changed = Vec::from_iter(
-        messages.iter().filter(|message| !message.is_deleted && message.updated_seq.is_some()),
-    );
-    for messages in changed.chunk_by(|a, b| a.conversation_key == b.conversation_key) {
-        for kind in [EventType::ReactionAdded, EventType::ReactionRemoved] {
-            blank_reaction_events(database, messages, kind).await?;
-        }
-    }
-    loop {
-        let some = sql!(
-            "SELECT conversation_key, seq, user_key FROM reactions WHERE (conversation_key, seq) IN (..) LIMIT {REACTIONS_PER_COMMIT}"
-        );
-        let some: &BTreeSet<(ConversationKey, Seq, UserKey)> = &database
-            .tuples(some.among(changed.iter().map(|message| message.position())))
-            .await?
-            .into_iter()
-            .collect();
-        if some.is_empty() {
-            return Ok(());
-        }
-        let delete = |txn: Txn| async move {
-            txn.execute(
-                sql!("DELETE FROM reactions WHERE (conversation_key, seq, user_key) IN (..)")
-                    .among(some.clone()),
-            )
-            .await
-        };
-        database.transaction(delete).await?;
-    }
-}
-
-/// No index leads from a message to its events, since it would slow every send. But they all lie between the message
-/// and its `updated_seq`, so this reads the events of one type in that range.
-async fn blank_reaction_events(
-    database: &Database,
-    messages: &[&DeletableMessage],
-    kind: EventType,
-) -> Result<()> {
-    let (conversation, mut after) = messages[0].position();
-    let through = messages.iter().filter_map(|message| message.updated_seq).max();
-    let index = database.dialect().by_index("events_by_type");
-    loop {
-        let scan = sql!(
-            "SELECT seq, COALESCE(message_seq, 0) FROM events {index} WHERE conversation_key = ? AND type = ? AND thread IS NULL \
-             AND seq > ? AND seq <= ? ORDER BY seq LIMIT {EVENTS_PER_SCAN}",
-            conversation,
-            kind,
-            after,
-            through
-        );
-        let events: Vec<(Seq, Seq)> = database.tuples(scan).await?;
-        let theirs = events.iter().filter(|(_, about)| messages.iter().any(|message| message.seq == *about));
-        for some in Vec::from_iter(theirs.map(|(seq, _)| (conversation, *seq))).chunks(REACTIONS_PER_COMMIT) {
-            let blank = |txn: Txn| async move {
-                txn.execute(
-                    sql!("UPDATE events SET data = NULL WHERE (conversation_key, seq) IN (..)")
-                        .among(some.to_vec()),
-                )
-                .await
-            };
-            database.transaction(blank).await?;
-        }
-        match events.get(EVENTS_PER_SCAN - 1) {
-            Some(&(last, _)) => after = last,
-            None => return Ok(()),
-        }
-    }
 }
 
 /// Deletes all but the position, the sender and the time of each message, and its rows in the journal's other tables.

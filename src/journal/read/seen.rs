@@ -7,6 +7,7 @@ use sea_orm::FromQueryResult;
 use super::history::add_own_reactions;
 use crate::{
     journal::{
+        expiry::is_expired,
         rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
         visibility::MEMBER_SEES,
     },
@@ -36,11 +37,13 @@ impl SeenMessages {
         }
         let join = conn.dialect().join_in_order();
         let system = UserKey::SYSTEM.0;
+        // By the database's clock, which retention follows, so that nothing is written to a message that it is deleting.
+        let is_expired = is_expired(conn.dialect());
         let select = format!(
             "SELECT {COLUMNS}, w.reader FROM (..) w \
              {join} events e ON e.conversation_key = w.conversation_key AND e.seq = w.seq {JOIN_NAMES} \
              LEFT JOIN members m ON m.conversation_key = e.conversation_key AND m.user_key = w.reader \
-             WHERE e.type = {MESSAGE} AND (w.reader = {system} OR {MEMBER_SEES})"
+             WHERE e.type = {MESSAGE} AND (w.reader = {system} OR {MEMBER_SEES}) AND NOT {is_expired}"
         );
         let sets = wanted.into_iter().map(|(reader, (key, seq))| [reader.0, key.0, seq.0]).collect();
         let rows = conn.rows(Sql::from_table(select, ["reader", "conversation_key", "seq"], sets)).await?;

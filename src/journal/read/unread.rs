@@ -57,7 +57,7 @@ pub struct Unread {
 /// ranges may be of the same member, and those of one conversation must have the same tail. A range with no message in it
 /// costs no statement.
 pub async fn unread<'a>(conn: &Conn, ranges: &[UnreadRange<'a>]) -> Result<Vec<Unread>> {
-    let latest = Latest::read(conn, ranges).await?;
+    let latest = MemberHints::read(conn, ranges).await?;
     let past_expired = |range: &UnreadRange<'a>| {
         let expired_seq = latest.of(range.tail.conversation_key, range.user).expired_seq;
         UnreadRange { after: range.after.max(expired_seq), ..*range }
@@ -76,7 +76,7 @@ pub async fn unread<'a>(conn: &Conn, ranges: &[UnreadRange<'a>]) -> Result<Vec<U
 
 /// What says whether a member's range has to be searched for hidden messages, mentions or expired messages. Few ranges
 /// have any, and looking this up costs a fraction of searching them.
-struct Latest(HashMap<(ConversationKey, UserKey), Hints>);
+struct MemberHints(HashMap<(ConversationKey, UserKey), Hints>);
 
 #[derive(Clone, Copy, Default, FromQueryResult)]
 struct Hints {
@@ -89,7 +89,7 @@ struct Hints {
     has_overdue: bool,
 }
 
-impl Latest {
+impl MemberHints {
     async fn read(conn: &Conn, ranges: &[UnreadRange<'_>]) -> Result<Self> {
         let dialect = conn.dialect();
         let index = dialect.by_primary_key();
@@ -123,7 +123,7 @@ impl Latest {
     }
 }
 
-async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>], latest: &Latest) -> Result<Vec<i64>> {
+async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>], latest: &MemberHints) -> Result<Vec<i64>> {
     let mut counts = vec![0; ranges.len()];
     let mut reached = 0;
     for reach in LOOKBACKS {
@@ -155,7 +155,7 @@ struct Stretch<'a> {
 }
 
 /// Counts each stretch from the blocks of the sender index that overlap it.
-async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &Latest) -> Result<Vec<i64>> {
+async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &MemberHints) -> Result<Vec<i64>> {
     let mut hidden = Vec::new();
     let mut overdue = Vec::new();
     // For each conversation, one range of whole blocks that covers all its stretches.
@@ -211,7 +211,7 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &Latest) -> Re
 async fn mentions(
     conn: &Conn,
     ranges: &[UnreadRange<'_>],
-    latest: &Latest,
+    latest: &MemberHints,
 ) -> Result<HashMap<(ConversationKey, UserKey), i64>> {
     const RANGE: &str = "n.conversation_key = ? AND n.user_key = ? AND n.seq > ? AND n.seq <= ?";
     let index = conn.dialect().by_primary_key();

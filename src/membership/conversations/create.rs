@@ -39,6 +39,9 @@ use crate::{
     schema::conversation,
 };
 
+const OTHER_TENANTS: Error =
+    Error::Conflict("that `id` or `client_id` belongs to a conversation of another tenant");
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewConversation {
@@ -148,8 +151,8 @@ impl ConversationCreator {
         }
         new.id.as_ref().map(ConversationId::check_choosable).transpose()?;
         let description = Description::new(new.name.into(), new.metadata.into(), &self.settings.limits)?;
-        if let Some(seconds) = new.message_ttl_seconds {
-            check_ttl(caller, seconds, &self.settings, &self.appender.features)?;
+        if new.message_ttl_seconds.is_some() {
+            check_ttl(caller, new.message_ttl_seconds, &self.settings, &self.appender.features)?;
         }
 
         let owner = caller.user().map(|user| user.id.clone()).or(new.owner);
@@ -161,7 +164,16 @@ impl ConversationCreator {
             )));
         }
         check_group_size(&self.settings.limits, ids.len())?;
-        let tenant = new.tenant.map(|id| Tenant(Some(id)));
+        let mut tenant = new.tenant.map(|id| Tenant(Some(id)));
+        if let Some(id) = new.id.clone() {
+            // Decided before any member is created, so that a refusal changes nothing.
+            let existing = conversation::Entity::find().filter(conversation::Column::ConversationId.eq(id));
+            let existing = existing.select_only().column(conversation::Column::Tenant).into_tuple::<Tenant>();
+            match existing.one(&self.database).await? {
+                Some(its) if tenant.as_ref().is_some_and(|given| *given != its) => return Err(OTHER_TENANTS),
+                its => tenant = tenant.or(its),
+            }
+        }
         let (mut initial_members, tenant) = self.identity.resolve_ids(caller, &ids, tenant).await?;
         initial_members.sort();
 
@@ -257,9 +269,15 @@ async fn earlier(conn: &Conn, validated: &ValidatedRequest<'_>) -> Result<Option
     });
     let by_pair = validated.pair.map(|(one, other)| direct_between(one, other));
     for query in [Some(by_id), by_client_id, by_pair].into_iter().flatten() {
-        let columns = [conversation::Column::ConversationId, conversation::Column::DissolvedAt];
-        match query.select_only().columns(columns).into_tuple().one(conn).await? {
-            Some((id, None::<Timestamp>)) => return Ok(Some(id)),
+        let columns = [
+            conversation::Column::ConversationId,
+            conversation::Column::DissolvedAt,
+            conversation::Column::Tenant,
+        ];
+        let given = &validated.conversation.tenant;
+        match query.select_only().columns(columns).into_tuple::<(_, _, Tenant)>().one(conn).await? {
+            Some((_, _, its)) if !given.is_none() && *given != its => return Err(OTHER_TENANTS),
+            Some((id, None::<Timestamp>, _)) => return Ok(Some(id)),
             Some(_) => {
                 return Err(Error::Conflict("that `id` or `client_id` belongs to a dissolved conversation"));
             }

@@ -51,12 +51,21 @@ impl Description {
 }
 
 /// A time to live takes messages back as a recall does, so it needs the same setting.
-pub fn check_ttl(caller: &Caller, seconds: i64, settings: &Settings, features: &FeatureGate) -> Result<()> {
-    if !(1..=TTL_SECONDS_MAX).contains(&seconds) {
+pub fn check_ttl(
+    caller: &Caller,
+    seconds: Option<i64>,
+    settings: &Settings,
+    features: &FeatureGate,
+) -> Result<()> {
+    if seconds.is_some_and(|seconds| !(1..=TTL_SECONDS_MAX).contains(&seconds)) {
         return Err(Error::invalid(format!(
             "message_ttl_seconds: must be from 1 to {TTL_SECONDS_MAX}, or null to keep messages"
         )));
     }
-    check_setting(caller, settings.users_may.recall, "this app does not let users make messages disappear")?;
+    check_setting(
+        caller,
+        settings.users_may.recall,
+        "this app does not let users change how long messages are kept",
+    )?;
     features.require(TENANTS_AND_RETENTION, "`message_ttl_seconds`")
 }

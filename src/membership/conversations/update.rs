@@ -69,8 +69,13 @@ impl ConversationUpdater {
     ) -> Result<()> {
         let limits = &self.settings.limits;
         let mut description = Description::new(update.name.clone(), update.metadata.clone(), limits)?;
-        if let Patch::Set(seconds) = update.message_ttl_seconds {
-            check_ttl(caller, seconds, &self.settings, &self.editor.appender.features)?;
+        if !update.message_ttl_seconds.is_keep() {
+            check_ttl(
+                caller,
+                update.message_ttl_seconds.value().copied(),
+                &self.settings,
+                &self.editor.appender.features,
+            )?;
         }
         let is_only_ttl = !update.message_ttl_seconds.is_keep()
             && description.is_kept()

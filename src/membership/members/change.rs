@@ -27,7 +27,7 @@ use crate::{
         Limit, Member, Page, Patch, Reason, Result, Role, Seq, Tenant, Timestamp, User, UserId, UserKey,
     },
     outbox::Staged,
-    platform::Database,
+    platform::{Conn, Database},
     schema::{conversation, event, member},
 };
 
@@ -71,7 +71,7 @@ impl Members {
 
     pub async fn add(&self, caller: &Caller, id: &ConversationId, new: NewMembers) -> Result<()> {
         // Check access first, so that a non-member's request can neither create users nor reveal which users exist.
-        let Access { tenant, member_count, .. } = access(&self.database, caller, id).await?;
+        let Access { conversation, tenant, member_count, .. } = access(&self.database, caller, id).await?;
         check_setting(
             caller,
             self.settings.users_may.add_members,
@@ -79,7 +79,9 @@ impl Members {
         )?;
         let ids = BTreeSet::from_iter(new.users);
         check_group_size(&self.settings.limits, ids.len())?;
-        let tenant = (member_count > 0 || !tenant.is_none()).then_some(tenant);
+        let is_settled =
+            member_count > 0 || !tenant.is_none() || has_history(&self.database, conversation).await?;
+        let tenant = is_settled.then_some(tenant);
         let (users, their_tenant) = &self.identity.resolve_ids(caller, &ids, tenant).await?;
 
         self.editor
@@ -205,24 +207,25 @@ pub async fn take_out_member(editing: Editing<'_>, user: &User, status: MemberSt
     editing.record(Change { removed: Some(user.key), ..data.change(EventType::MemberRemoved) }, &[]).await
 }
 
-/// Returns the conversation's tenant. One that has no tenant and has never had a member takes that of its first.
+/// Returns the conversation's tenant. One that has no tenant, no member and no history takes that of its first members.
 async fn settle_tenant(editing: &Editing<'_>, of_newcomers: &Tenant) -> Result<Tenant> {
     let Conversation { tenant, member_count, .. } = &editing.conversation;
     if *member_count > 0 || !tenant.is_none() || of_newcomers.is_none() {
         return Ok(tenant.clone());
     }
-    let removal = event::Entity::find()
-        .select_only()
-        .column(event::Column::Seq)
-        .filter(event::Column::ConversationKey.eq(editing.members.key))
-        .filter(event::Column::Kind.eq(EventType::MemberRemoved));
-    if removal.into_tuple::<Seq>().one(&editing.txn).await?.is_some() {
+    if has_history(&editing.txn, editing.members.key).await? {
         return Ok(tenant.clone());
     }
     editing
         .update_row(conversation::ActiveModel { tenant: Set(of_newcomers.clone()), ..Default::default() })
         .await?;
     Ok(of_newcomers.clone())
+}
+
+/// Whether the log goes on after the conversation's creation. Such events can name users, who have no tenant.
+async fn has_history(conn: &Conn, conversation: ConversationKey) -> Result<bool> {
+    let second = event::Entity::find_by_id((conversation, Seq(2))).select_only().column(event::Column::Seq);
+    Ok(second.into_tuple::<Seq>().one(conn).await?.is_some())
 }
 
 /// Makes the owner an admin, unless there is none or it is `heir`.

@@ -64,7 +64,9 @@ impl References {
         let caller = write.caller().key();
         let conversation = write.members.key;
         let named = |id: &UserId| {
-            let named = self.users.get(id).ok_or_else(|| Error::UserNotFound(id.clone()))?;
+            // An erased user has no tenant any more, so only the system may learn that the id existed.
+            let named = self.users.get(id).filter(|named| !named.is_erased || caller == UserKey::SYSTEM);
+            let named = named.ok_or_else(|| Error::UserNotFound(id.clone()))?;
             check_belong(write.caller(), &self.tenants[&conversation], [named]).map(|()| named)
         };
         // Such a sender need not be a member, so no other check would stop one who is erased.

@@ -19,12 +19,18 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// The pause after a failed checkpoint. During a long read, such as a backup, each attempt blocks sends for a second.
+/// A read that keeps the log from advancing for this long is taken to last, as a backup does.
+const LONG_READ: Duration = Duration::from_millis(500);
+const HELD_BY_A_READ: Error = Error::Unavailable("a long read kept SQLite from restarting its log");
+/// The pause after a failed checkpoint.
 const LONG_READ_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(FromQueryResult)]
 struct Checkpoint {
     busy: bool,
+    /// The frames in the log, and how many of them are in the database's file.
+    log: i64,
+    checkpointed: i64,
 }
 
 impl Database {
@@ -48,21 +54,25 @@ impl Database {
     /// Checkpoints and truncates the log if it is larger than `bytes`. This blocks writers while it waits for the reads
     /// in progress.
     async fn restart_log_beyond(&self, bytes: u64) -> Result<()> {
-        if self.log_bytes() > bytes {
-            let own = self.writes.clone();
-            let for_clients = self.writes.clone();
-            let fence = self.fence.clone();
-            let writer =
-                Conn::new(Dialect::Sqlite, Target::Pools(ReadPools { own, for_clients, fence }.into()));
-            if writer
-                .row::<Checkpoint>(sql!("PRAGMA wal_checkpoint(TRUNCATE)"))
-                .await?
-                .is_none_or(|done| done.busy)
-            {
-                return Err(Error::Unavailable("a long read kept SQLite from restarting its log"));
+        if self.log_bytes() <= bytes {
+            return Ok(());
+        }
+        // A passive checkpoint waits for no read, so it finds a long one without holding up sends.
+        let before = self.checkpoint("PASSIVE").await?;
+        if before.checkpointed < before.log {
+            tokio::time::sleep(LONG_READ).await;
+            let after = self.checkpoint("PASSIVE").await?;
+            if after.checkpointed == before.checkpointed && after.checkpointed < after.log {
+                return Err(HELD_BY_A_READ);
             }
         }
-        Ok(())
+        if self.checkpoint("TRUNCATE").await?.busy { Err(HELD_BY_A_READ) } else { Ok(()) }
+    }
+
+    async fn checkpoint(&self, mode: &str) -> Result<Checkpoint> {
+        let (own, for_clients, fence) = (self.writes.clone(), self.writes.clone(), self.fence.clone());
+        let writer = Conn::new(Dialect::Sqlite, Target::Pools(ReadPools { own, for_clients, fence }.into()));
+        writer.row(sql!("PRAGMA wal_checkpoint({mode})")).await?.ok_or(HELD_BY_A_READ)
     }
 
     fn log_bytes(&self) -> u64 {

@@ -261,3 +261,25 @@ async fn with_on_failure_allow_a_write_goes_through_unless_the_hook_objected() {
     assert_eq!(ann.say(&chat, "unchecked").await["seq"], 2);
     assert_eq!(server.metric(r#"tidings_before_write_checks_total{outcome="failed"}"#).await, 6);
 }
+
+#[tokio::test]
+async fn a_retry_that_the_hook_refuses_gets_the_message_that_was_stored_meanwhile() {
+    let hook = CheckHook::start().await;
+    let server = hook.server(&[]).await;
+    let (ann, _, chat) = server.chatting().await;
+    let send = json!({"text": "hi", "client_id": "k"});
+    // The conversation's metadata tells the two requests apart.
+    let mark = async |metadata| server.system().patch(&chat, json!({"metadata": metadata})).await.ok();
+    mark(json!({"speed": "slow"})).await;
+    hook.hold(Some("slow"));
+    let overtake = async {
+        hook.await_requests(1).await;
+        mark(json!({})).await;
+        let stored = ann.send(&chat, send.clone()).await.expect(201);
+        hook.answer(|_| json!({"allow": false}));
+        hook.hold(None);
+        stored
+    };
+    let (retry, stored) = tokio::join!(ann.send(&chat, send.clone()), overtake);
+    assert_eq!(retry.ok(), stored);
+}

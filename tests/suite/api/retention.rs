@@ -196,6 +196,45 @@ async fn only_admins_and_the_two_of_a_direct_conversation_set_a_time_to_live() {
         .await
         .forbidden("setting");
     assert_eq!(server.system().patch(&group, hour).await.ok()["last_seq"], 2);
+    ann.patch(&group, json!({"message_ttl_seconds": null})).await.forbidden("setting");
+}
+
+#[tokio::test]
+async fn a_damaged_conversation_holds_up_no_other() {
+    let server = Server::start().await;
+    hold_leases(&server.store).await;
+    let ann = server.user("ann").await;
+    let passing = json!({"kind": "group", "message_ttl_seconds": 3600});
+    let damaged = ann.create(passing.clone()).await;
+    ann.say(&damaged, "stays").await;
+    server.await_drained().await;
+    server.store.execute("UPDATE conversation_heads SET senders = x'ff'").await;
+    ann.say(&ann.create(passing).await, SECRET).await;
+    end_lives(&server.store).await;
+    release_leases(&server.store).await;
+    let left = "SELECT COUNT(*) FROM events WHERE text IS NOT NULL";
+    eventually("the other's deletion", async || server.store.number(left).await == 1).await;
+    assert!(server.log().contains(&damaged.id) && ann.history(&damaged).await.is_empty());
+}
+
+#[tokio::test]
+async fn late_reactions_go_with_their_messages_in_every_batch() {
+    let server = Server::with(&[OFTEN, A_DAY]).await;
+    hold_leases(&server.store).await;
+    let (ann, bo, chat) = server.chatting().await;
+    for _ in 0..70 {
+        ann.say(&chat, "old").await;
+    }
+    let young = ann.say(&chat, "young").await["seq"].take();
+    for (seq, emoji) in
+        [(json!(71), SECRET), (young.clone(), "kept"), (json!(2), SECRET), (json!(40), SECRET)]
+    {
+        bo.put(&format!("{chat}/messages/{seq}/reactions/{emoji}"), json!({})).await.expect(204);
+    }
+    server.store.execute(&format!("UPDATE events SET created_at = 0 WHERE seq < {young}")).await;
+    release_leases(&server.store).await;
+    await_deleted(&server).await;
+    assert!(bo.get(&format!("{chat}/events?after={young}")).await.ok().to_string().contains("kept"));
 }
 
 #[tokio::test]

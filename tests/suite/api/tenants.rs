@@ -272,7 +272,15 @@ async fn a_tenant_comes_from_a_token_or_the_system_and_is_fixed_by_a_conversatio
 
     system.delete("/v1/users/cy").await.expect(202);
     eventually("the erasure", async || system.get("/v1/users/cy").await.status == 404).await;
+    let di = server.user("di").await;
+    di.send(&di.group(&[]).await, json!({"text": "hi", "mentions": ["cy"]}))
+        .await
+        .refused(404, "user_not_found");
     assert_eq!(system.put("/v1/users/cy", json!({"tenant": "evil"})).await.ok()["tenant"], "evil");
+
+    let mut socket = server.client_in("acme", "fay").connect("phone").await;
+    system.put("/v1/users/fay", json!({"tenant": "evil"})).await.ok();
+    assert_eq!(socket.closed().await.0, Some(4401));
 }
 
 #[tokio::test]
@@ -316,7 +324,17 @@ async fn the_system_cannot_mix_tenants_and_users_whom_it_names_first_join_the_co
         .map(async |members| system.create(json!({"kind": "channel", "members": members})).await);
     let (empty, emptied) = (empty.await, emptied.await);
     system.delete(&format!("{emptied}/members/plain")).await.expect(204);
-    system.post(&format!("{emptied}/members"), json!({"users": ["eve"]})).await.refused(409, "conflict");
+    system
+        .post(&format!("{emptied}/members"), json!({"users": ["eve", "stray"]}))
+        .await
+        .refused(409, "conflict");
+    system.create(json!({"kind": "group", "id": "taken", "tenant": "acme"})).await;
+    for (members, tenant) in [(json!(["stray"]), json!("evil")), (json!(["eve", "stray"]), Value::Null)] {
+        let again = json!({"kind": "group", "id": "taken", "members": members, "tenant": tenant});
+        system.post("/v1/conversations", again).await.refused(409, "conflict").naming("tenant");
+    }
+    system.post("/v1/conversations", json!({"kind": "group", "id": "taken"})).await.ok();
+    system.get("/v1/users/stray").await.refused(404, "user_not_found");
     system.post(&format!("{empty}/members"), json!({"users": ["eve"]})).await.expect(204);
     assert_eq!(system.get(&empty).await.ok()["tenant"], "evil");
 }

@@ -85,9 +85,15 @@ async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
         r#""sender":"helper","client_id""#,
         r#""type":"file""#,
         "user_not_found",
+        r#""text":"Call [removed] or write to [removed]""#,
+        r#""reason":"scope""#,
+        r#"{"items":[{"id":"order-17""#,
+        r#""key":"support","action":"user.act_as","user":"buyer-42","conversation_id":"order-17""#,
     ] {
         assert!(output.contains(expected), "{expected} is not in\n{output}");
     }
+    assert_eq!(output.matches(r#""reason":"refused""#).count(), 3, "{output}");
+    assert!(!output.contains("7946") && !output.contains("kim@"), "contact details were stored: {output}");
 }
 
 #[tokio::test]

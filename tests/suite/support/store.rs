@@ -249,6 +249,8 @@ impl Store {
 pub(super) async fn connect(url: &str) -> DatabaseConnection {
     let mut options = ConnectOptions::new(url);
     options.max_connections(1).sqlx_logging(false);
-    options.map_sqlx_sqlite_opts(|options| options.busy_timeout(super::PATIENCE));
+    // Without `secure_delete`, a row that a test rewrites would leave a copy of its text in the file.
+    options
+        .map_sqlx_sqlite_opts(|options| options.busy_timeout(super::PATIENCE).pragma("secure_delete", "ON"));
     Database::connect(options).await.unwrap()
 }

@@ -84,6 +84,6 @@ pub async fn change_password(
     Path(id): Path<UserId>,
     JsonBody(change): JsonBody<PasswordChange>,
 ) -> Result<StatusCode> {
-    let by = (&caller, token.map(|token| token.0), key_use.as_ref());
+    let by = (&caller, token.as_deref(), key_use.as_ref());
     accounts.change_password(by, from, id, change).await.map(no_content)
 }

@@ -58,7 +58,11 @@ fn every_alert_has_its_test_and_its_entry_in_the_runbook() {
 #[ignore = "needs MySQL, Redis, RabbitMQ and Prometheus"]
 async fn prometheus_runs_every_query_on_two_replicas_and_alerts_while_redis_is_stopped() {
     let mut redis = Service::redis().await;
+    let hook = CheckHook::start().await;
+    let [hook_url, hook_secret, _] = hook.settings();
     let settings = [
+        (hook_url.0, &*hook_url.1),
+        (hook_secret.0, &hook_secret.1),
         FRESH_GAUGES,
         ("REDIS_URL", &redis.url()),
         ("AMQP_URL", &service_url("AMQP_URL")),
@@ -91,6 +95,7 @@ async fn prometheus_runs_every_query_on_two_replicas_and_alerts_while_redis_is_s
     drop(reader);
     eventually("every objective to have a ratio", async || {
         chat_once(&ann, &bo).await;
+        first.system().get("/v1/users").await.ok();
         query("tidings:slo_budget_left:ratio_30d <= 1").await.as_array().unwrap().len() == 5
             && query("tidings:stage_success:ratio_5m > 0").await.as_array().unwrap().len() == 5
     })
