@@ -96,6 +96,8 @@ fn cors(origins: &[String]) -> CorsLayer {
             header::CONTENT_RANGE,
             header::CONTENT_DISPOSITION,
             header::ACCEPT_RANGES,
+            // Clients hide expired messages by the server's clock.
+            header::DATE,
         ])
         .max_age(Duration::from_secs(7200))
 }
