@@ -120,7 +120,7 @@ export class Http {
 
   /**
    * Changes the correction only if the answer contradicts it, so that it does not jitter.
-   * @param {Response} response A browser hides its date from a page of another origin.
+   * @param {Response} response
    * @param {number} askedAt
    */
   #checkClock(response, askedAt) {
