@@ -19,12 +19,22 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
         tokio::join!(Hooks::start(), Hooks::start(), Store::mysql(), Service::s3());
     let mut server = Server::on(Store::sqlite(), &Scene::settings(&Scene::webhooks(&before))).await;
     let (scene, held) = Scene::plant(&server, &before).await;
+    // Version 0.1.0 has none of these, so the scene cannot.
+    let system = server.system();
+    let order = json!({"kind": "group", "tenant": "acme", "members": ["di"], "metadata": {"order": 17}, "message_ttl_seconds": 3600});
+    let order = system.create(order).await;
+    let passing = system.say(&order, "for an hour").await;
+    system.post("/v1/users/di/tokens", json!({})).await.expect(201);
     assert!(copy(&server, &target).await.unwrap_err().contains("another tidings process"));
     server.kill().await;
     drop(held);
     // The scene leaves these tables empty, so each gets a row that belongs to nothing.
-    let planted =
-        [("dissolutions", "9999"), ("kept_silences", "9999, 9999, 1"), ("provider_keys", "x'00', x'7B7D'")];
+    let planted = [
+        ("deletions", "9999, 0, 1, 1, 1"),
+        ("dissolutions", "9999"),
+        ("kept_silences", "9999, 9999, 1"),
+        ("provider_keys", "x'00', x'7B7D'"),
+    ];
     for (table, row) in planted {
         server.store.execute(&format!("INSERT INTO {table} VALUES ({row})")).await;
     }
@@ -60,6 +70,14 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
             .await;
     scene.assert_whole(&server, &after).await;
     scene.assert_resumes(&server).await;
+    let system = server.system();
+    let found = system.get("/v1/conversations?tenant=acme&metadata=%7B%22order%22:17%7D").await.items();
+    assert_eq!(pluck(&found, "/id"), json!([order.id]));
+    assert_eq!(system.history(&order).await, [passing]);
+    assert_eq!(
+        pluck(&system.get("/admin/v1/actions?user=di").await.items(), "/action"),
+        json!(["token.mint"])
+    );
 }
 
 #[tokio::test]
