@@ -20,3 +20,7 @@ ALTER TABLE users DROP COLUMN tenant;
 DROP INDEX actions_by_user ON actions;
 DROP INDEX actions_by_key ON actions;
 DROP TABLE actions;
+-- Earlier versions read a settings.updated event's draft from the event itself.
+UPDATE private_events p JOIN members m ON m.conversation_key = p.conversation_key AND m.user_key = p.user_key
+    SET p.data = CAST(JSON_SET(CONVERT(p.data USING utf8mb4), '$.me.draft', CONVERT(m.draft USING utf8mb4)) AS CHAR CHARACTER SET utf8mb4)
+    WHERE p.type = 15 AND m.draft IS NOT NULL AND JSON_VALID(CONVERT(p.data USING utf8mb4));

@@ -1,3 +1,6 @@
+-- Each statement needs a partner in the way down, whose last one has nothing to undo.
+DO 0;
+
 -- What the app's backend did with its API keys.
 CREATE TABLE actions (
     action_key      BIGINT PRIMARY KEY AUTO_INCREMENT,

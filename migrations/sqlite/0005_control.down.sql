@@ -20,3 +20,7 @@ ALTER TABLE users DROP COLUMN tenant;
 DROP INDEX actions_by_user;
 DROP INDEX actions_by_key;
 DROP TABLE actions;
+-- Earlier versions read a settings.updated event's draft from the event itself.
+UPDATE private_events AS p SET data = json_set(p.data, '$.me.draft', m.draft) FROM members m
+    WHERE m.conversation_key = p.conversation_key AND m.user_key = p.user_key
+    AND p.type = 15 AND m.draft IS NOT NULL AND json_valid(p.data);
