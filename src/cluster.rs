@@ -3,12 +3,14 @@
 //!
 //! Leases use the database's clock, so the replicas' own clocks need not agree.
 
+mod backfill;
 mod epoch;
 mod features;
 mod leases;
 mod registry;
 mod tasks;
 
+pub use backfill::{BACKFILL_SCHEDULE, Backfill, BackfillTask};
 pub use epoch::{CurrentEpoch, current_epoch, epoch_after_interruption, renew_epoch};
 pub use features::{FOLDING_AND_THUMBNAILS, FeatureGate, TENANTS_AND_RETENTION};
 pub use leases::{Leases, PASS_ALLOWANCE};

@@ -10,11 +10,9 @@ use super::{
 };
 use crate::{
     admin::Eraser,
-    cluster::{PASS_ALLOWANCE, Schedule, run_task},
+    cluster::{BACKFILL_SCHEDULE, PASS_ALLOWANCE, Schedule, run_task},
     gateway::HandlerServices,
-    identity::NameUpgrade,
     journal::shorten_timelines,
-    membership::MetadataUpgrade,
     messages::{BatchWriter, QueueKind},
     outbox::{Claimer, ClockWatch, Consumer, Destination, FailureRecorder, Worker, delete_done_jobs},
     platform::{Dialect, Redis, every, prune_commit_counters},
@@ -115,10 +113,10 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
         run_task(&*all.handlers.0.reindex, Reindex::SCHEDULE, &all.leases, &stop).await
     });
     tasks.spawn(Stage::Producers, services, async |all, stop| {
-        run_task(&all.name_upgrade, NameUpgrade::SCHEDULE, &all.leases, &stop).await
+        run_task(&all.name_upgrade, BACKFILL_SCHEDULE, &all.leases, &stop).await
     });
     tasks.spawn(Stage::Producers, services, async |all, stop| {
-        run_task(&all.metadata_upgrade, MetadataUpgrade::SCHEDULE, &all.leases, &stop).await
+        run_task(&all.metadata_upgrade, BACKFILL_SCHEDULE, &all.leases, &stop).await
     });
     tasks.spawn(Stage::Producers, services, async |all, stop| {
         run_task(&all.retention, Retention::SCHEDULE, &all.leases, &stop).await

@@ -14,7 +14,7 @@ use crate::{
         SessionProbes, StatusReporter,
     },
     before_write::BeforeWrite,
-    cluster::{CurrentEpoch, FeatureGate, Leases, Registry},
+    cluster::{BackfillTask, CurrentEpoch, FeatureGate, Leases, Registry},
     config::{Forwarding, Settings},
     files::{Downloads, FileCollector, FileStore, Pictures, Uploads, release_conversation_files},
     gateway::{Capacity, HandlerServices, Lifecycle, RateLimits, RouterState, SocketServices},
@@ -64,8 +64,8 @@ pub struct Services {
     pub pruner: Pruner,
     pub ageing: Ageing,
     pub retention: Retention,
-    pub name_upgrade: NameUpgrade,
-    pub metadata_upgrade: MetadataUpgrade,
+    pub name_upgrade: BackfillTask<NameUpgrade>,
+    pub metadata_upgrade: BackfillTask<MetadataUpgrade>,
     pub gauges: Gauges,
     pub handlers: RouterState,
 }
@@ -442,7 +442,7 @@ impl Services {
                 files: collector.clone(),
                 cleaned_up_at: Mutex::default(),
             },
-            metadata_upgrade: MetadataUpgrade { database: database.clone(), features: features.clone() },
+            metadata_upgrade: BackfillTask::new(database.clone(), features.clone()),
             repair: Arc::new(CacheRepair { database: database.clone(), local, shared }),
             eraser: Eraser {
                 database: database.clone(),
@@ -457,7 +457,7 @@ impl Services {
                 files: collector.clone(),
                 indexer: indexer.clone(),
             },
-            name_upgrade: NameUpgrade { database: database.clone(), features: features.clone() },
+            name_upgrade: BackfillTask::new(database.clone(), features.clone()),
             pruner: Pruner {
                 database: database.clone(),
                 features,

@@ -1,17 +1,15 @@
 //! The index by which conversations are found by their metadata. Each top-level scalar is stored as a term: a hash of
 //! its name and its value, which is long enough that a match needs no second look.
 
-use std::{sync::Arc, time::Duration};
-
 use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Set};
 
 use crate::{
-    cluster::{FeatureGate, ResumableTask, Schedule, TENANTS_AND_RETENTION, TaskLease},
+    cluster::{Backfill, TENANTS_AND_RETENTION},
     config::Limits,
     model::{ConversationKey, Error, Metadata, RawMetadata, Result, Timestamp},
-    platform::{Conn, Database, StateKey, Txn, fault_point},
+    platform::{Conn, StateKey, Txn},
     schema::{conversation, metadata_term},
 };
 
@@ -68,63 +66,31 @@ impl MetadataFilter {
 }
 
 /// Indexes the conversations from before an upgrade.
-pub struct MetadataUpgrade {
-    pub database: Database,
-    pub features: Arc<FeatureGate>,
-}
-
-impl MetadataUpgrade {
-    pub const SCHEDULE: Schedule = Schedule {
-        poll: Duration::from_secs(1),
-        lease_time: Duration::from_secs(10),
-        longest_retry: Duration::from_secs(10),
-    };
-}
+pub struct MetadataUpgrade;
 
 #[async_trait]
-impl ResumableTask for MetadataUpgrade {
+impl Backfill for MetadataUpgrade {
     const NAME: &str = "metadata upgrade";
-    type Work = ();
+    const LEVEL: i64 = TENANTS_AND_RETENTION;
+    const PROGRESS: StateKey = StateKey::StaleMetadata;
 
-    /// Waits until the last older replica has gone, since that one changes metadata without its terms.
-    async fn pending(&self) -> Result<Vec<()>> {
-        if self.features.level() < TENANTS_AND_RETENTION {
-            return Ok(Vec::new());
+    async fn fill(txn: &Txn, after: i64) -> Result<Option<i64>> {
+        let next = conversation::Entity::find()
+            .select_only()
+            .columns([
+                conversation::Column::ConversationKey,
+                conversation::Column::Metadata,
+                conversation::Column::DissolvedAt,
+            ])
+            .filter(conversation::Column::ConversationKey.gt(after))
+            .order_by_asc(conversation::Column::ConversationKey)
+            .limit(CONVERSATIONS_PER_STEP);
+        let next: Vec<(ConversationKey, Metadata, Option<Timestamp>)> =
+            next.lock_exclusive().into_tuple().all(txn).await?;
+        let Some(&(last, ..)) = next.last() else { return Ok(None) };
+        for (key, metadata, dissolved_at) in next {
+            index_metadata(txn, key, if dissolved_at.is_none() { terms_of(&metadata) } else { Vec::new() });
         }
-        Ok(Vec::from_iter(StateKey::StaleMetadata.get::<i64>(&self.database).await?.map(drop)))
+        Ok(Some(last.0))
     }
-
-    async fn resume(&self, (): &(), lease: &TaskLease<'_>) -> Result<()> {
-        while self.database.transaction(step).await? {
-            fault_point!("metadata.after_step");
-            lease.renew().await?;
-        }
-        Ok(())
-    }
-}
-
-/// Returns false once every conversation is done.
-async fn step(txn: Txn) -> Result<bool> {
-    let Some(after) = StateKey::StaleMetadata.lock::<i64>(&txn).await? else { return Ok(false) };
-    let next = conversation::Entity::find()
-        .select_only()
-        .columns([
-            conversation::Column::ConversationKey,
-            conversation::Column::Metadata,
-            conversation::Column::DissolvedAt,
-        ])
-        .filter(conversation::Column::ConversationKey.gt(after))
-        .order_by_asc(conversation::Column::ConversationKey)
-        .limit(CONVERSATIONS_PER_STEP);
-    let next: Vec<(ConversationKey, Metadata, Option<Timestamp>)> =
-        next.lock_exclusive().into_tuple().all(&txn).await?;
-    let Some(&(last, ..)) = next.last() else {
-        StateKey::StaleMetadata.remove(&txn);
-        return Ok(false);
-    };
-    for (key, metadata, dissolved_at) in next {
-        index_metadata(&txn, key, if dissolved_at.is_none() { terms_of(&metadata) } else { Vec::new() });
-    }
-    StateKey::StaleMetadata.set(&txn, last.0);
-    Ok(true)
 }

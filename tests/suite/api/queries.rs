@@ -102,7 +102,7 @@ async fn older_conversations_are_indexed_through_a_crash_and_two_common_filters_
     let mut server = Server::alone(&[]).await;
     let system = server.system();
     let left = having(r#"{"side":"left"}"#);
-    let paused = server.arm("metadata.after_step", Fault::Pause);
+    let paused = server.arm("stale_metadata.after_step", Fault::Pause);
     store_unindexed(&server.store, 5000).await;
     paused.reached().await;
     system.get(&format!("/v1/conversations?{left}")).await.refused(503, "unavailable").naming("indexed");

@@ -115,7 +115,7 @@ async fn after_an_upgrade_old_data_is_indexed_again_through_a_crash_and_old_look
     server.store.execute("UPDATE search_documents SET terms = 'zwdone zwwell'").await;
     server.store.execute("UPDATE accounts SET username = 'mary\u{200B}' WHERE username = 'other'").await;
 
-    let paused = server.arm("names.after_step", Fault::Pause);
+    let paused = server.arm("stale_names.after_step", Fault::Pause);
     server.launch().await;
     paused.reached().await;
     assert_eq!(ann.get("/v1/search?q=well").await.items().len(), 1);
