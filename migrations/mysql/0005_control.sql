@@ -1,4 +1,4 @@
--- Each statement needs a partner in the way down, whose last one has nothing to undo.
+-- This does nothing. The down script must have as many statements as this one, and its last only restores drafts.
 DO 0;
 
 -- What the app's backend did with its API keys.

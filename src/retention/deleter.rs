@@ -24,7 +24,7 @@ const EVENTS_PER_COMMIT: usize = 32;
 pub struct Deleter {
     pub database: Database,
     pub indexer: Arc<Indexer>,
-    /// Of the ranges that the last batch worked on.
+    /// The scans of the ranges that the last batch worked on.
     pub reaction_scans: Mutex<ReactionScans>,
 }
 

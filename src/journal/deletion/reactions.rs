@@ -11,8 +11,8 @@ use crate::{
 const EVENTS_PER_SCAN: usize = 2000;
 const REACTIONS_PER_COMMIT: usize = 64;
 
-/// What the batches of one range of deletions share, so that each does not read the same reaction events again. It
-/// holds while the range is deleted in log order, and losing it only costs time.
+/// Records how far a conversation's reaction events have been read, so that the next batch of the same range does not
+/// read them again. The batches must come in log order. Losing this record only costs time.
 #[derive(Clone, Copy, Default)]
 pub struct ReactionScan {
     /// Every message up to here has expired.
@@ -35,10 +35,9 @@ pub async fn delete_reactions(
     );
     for messages in changed.chunk_by(|a, b| a.conversation_key == b.conversation_key) {
         let (conversation, first) = messages[0].position();
-        let last = messages[messages.len() - 1].seq;
-        let through = messages.iter().filter_map(|message| message.updated_seq).max().unwrap_or(last);
+        let through = messages.iter().filter_map(|message| message.updated_seq).max().unwrap_or(first);
         let mut own = ReactionScan::default();
-        let scan = scans.get_mut(&conversation).filter(|scan| last <= scan.expired_seq).unwrap_or(&mut own);
+        let scan = scans.get_mut(&conversation).unwrap_or(&mut own);
         let is_theirs =
             |about| about <= scan.expired_seq || messages.iter().any(|message| message.seq == about);
         for kind in [EventType::ReactionAdded, EventType::ReactionRemoved] {

@@ -57,14 +57,15 @@ pub struct Unread {
 /// ranges may be of the same member, and those of one conversation must have the same tail. A range with no message in it
 /// costs no statement.
 pub async fn unread<'a>(conn: &Conn, ranges: &[UnreadRange<'a>]) -> Result<Vec<Unread>> {
-    let latest = MemberHints::read(conn, ranges).await?;
+    let all_hints = MemberHints::read(conn, ranges).await?;
     let past_expired = |range: &UnreadRange<'a>| {
-        let expired_seq = latest.of(range.tail.conversation_key, range.user).expired_seq;
+        let expired_seq = all_hints.of(range.tail.conversation_key, range.user).expired_seq;
         UnreadRange { after: range.after.max(expired_seq), ..*range }
     };
     let ranges = &Vec::from_iter(ranges.iter().map(past_expired));
     // `try_join` would cancel the other statement on an error, which is not safe inside a transaction.
-    let (messages, mentions) = tokio::join!(messages(conn, ranges, &latest), mentions(conn, ranges, &latest));
+    let (messages, mentions) =
+        tokio::join!(messages(conn, ranges, &all_hints), mentions(conn, ranges, &all_hints));
     let (messages, mentions) = (messages?, mentions?);
     let counts = |(range, messages): (&UnreadRange<'_>, i64)| {
         let mentions = mentions.get(&(range.tail.conversation_key, range.user)).copied().unwrap_or(0);
@@ -74,7 +75,7 @@ pub async fn unread<'a>(conn: &Conn, ranges: &[UnreadRange<'a>]) -> Result<Vec<U
     Ok(ranges.iter().zip(messages).map(counts).collect())
 }
 
-/// What says whether a member's range has to be searched for hidden messages, mentions or expired messages. Few ranges
+/// Says whether each member's range has to be searched for hidden messages, mentions or expired messages. Few ranges
 /// have any, and looking this up costs a fraction of searching them.
 struct MemberHints(HashMap<(ConversationKey, UserKey), Hints>);
 
@@ -123,7 +124,7 @@ impl MemberHints {
     }
 }
 
-async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>], latest: &MemberHints) -> Result<Vec<i64>> {
+async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>], all_hints: &MemberHints) -> Result<Vec<i64>> {
     let mut counts = vec![0; ranges.len()];
     let mut reached = 0;
     for reach in LOOKBACKS {
@@ -136,7 +137,7 @@ async fn messages(conn: &Conn, ranges: &[UnreadRange<'_>], latest: &MemberHints)
                 stretches.push(stretch);
             }
         }
-        for (stretch, more) in stretches.iter().zip(count_in(conn, &stretches, latest).await?) {
+        for (stretch, more) in stretches.iter().zip(count_in(conn, &stretches, all_hints).await?) {
             counts[stretch.index] = COUNT_MAX.min(counts[stretch.index] + more);
         }
         reached = reach;
@@ -155,7 +156,7 @@ struct Stretch<'a> {
 }
 
 /// Counts each stretch from the blocks of the sender index that overlap it.
-async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &MemberHints) -> Result<Vec<i64>> {
+async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], all_hints: &MemberHints) -> Result<Vec<i64>> {
     let mut hidden = Vec::new();
     let mut overdue = Vec::new();
     // For each conversation, one range of whole blocks that covers all its stretches.
@@ -165,7 +166,7 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &MemberHints) 
         let key = tail.conversation_key;
         let first = block_start(Seq(after));
         let open = block_start(tail.last_seq);
-        let hints = latest.of(key, user);
+        let hints = all_hints.of(key, user);
         hidden.extend((hints.last_hidden > Some(Seq(after))).then_some([user.0, key.0, after, through]));
         overdue.extend(hints.has_overdue.then_some([key.0, after, through]));
         if first < open {
@@ -211,7 +212,7 @@ async fn count_in(conn: &Conn, stretches: &[Stretch<'_>], latest: &MemberHints) 
 async fn mentions(
     conn: &Conn,
     ranges: &[UnreadRange<'_>],
-    latest: &MemberHints,
+    all_hints: &MemberHints,
 ) -> Result<HashMap<(ConversationKey, UserKey), i64>> {
     const RANGE: &str = "n.conversation_key = ? AND n.user_key = ? AND n.seq > ? AND n.seq <= ?";
     let index = conn.dialect().by_primary_key();
@@ -230,7 +231,7 @@ async fn mentions(
     let mut sets = Vec::new();
     for &UnreadRange { user, tail, after } in ranges {
         let key = tail.conversation_key;
-        sets.extend((latest.of(key, user).last_mention > Some(after)).then_some([
+        sets.extend((all_hints.of(key, user).last_mention > Some(after)).then_some([
             key.0,
             user.0,
             after.0,
