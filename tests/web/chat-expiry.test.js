@@ -65,15 +65,13 @@ test("admins and both members of a direct conversation have the setting, and eve
   assert.equal((await ann.getConversation(id)).message_ttl_seconds, 300);
 });
 
-test("without users_may.recall, the setting can only be turned off", async (t) => {
+test("without users_may.recall, the setting is shown but not offered, since the server would refuse it", async (t) => {
   const { server, ann } = await withGroup(t, { USERS_MAY__RECALL: "false" });
   await server.system.updateConversation("chat", { message_ttl_seconds: 90 });
+  await assert.rejects(ann.updateConversation("chat", { message_ttl_seconds: null }), { reason: "setting" });
   const page = await signIn(t, server, ann, "chat&panel=details");
-  await button(page, SETTING).click();
-  assert.deepEqual(await page.locator("dialog option").allTextContents(), ["Off", "After 90 seconds"]);
-  await confirm(page, "Cancel");
-  await setLifetime(page, "Off");
-  await button(page, SETTING).waitFor({ state: "detached" });
+  await page.getByRole("complementary").getByText("New messages disappear after 90 seconds.").waitFor();
+  assert.equal(await button(page, SETTING).count(), 0);
 });
 
 test("a message leaves every view at its time, with the server away", async (t) => {

@@ -11,13 +11,12 @@ import { dayOf, durationOf, timeOf } from "./format.js";
 const OFFERED_SECONDS = [30, 300, 3600, 86_400, 7 * 86_400, 30 * 86_400];
 
 /**
- * Without `users_may.recall`, the setting can only be turned off.
+ * Without `users_may.recall`, the server lets no user change the setting, not even to turn it off.
  * @param {Store} store
  * @param {Joined} conversation
  */
 export function maySetLifetime(store, conversation) {
-  const hasChoice = store.may("recall") || Boolean(conversation.message_ttl_seconds);
-  return hasChoice && (conversation.kind === "direct" || isAdmin(conversation));
+  return store.may("recall") && (conversation.kind === "direct" || isAdmin(conversation));
 }
 
 /**
@@ -27,7 +26,7 @@ export function maySetLifetime(store, conversation) {
 export function editLifetime(store, id) {
   const current = store.conversations.get(id)?.message_ttl_seconds ?? 0;
   const kept = store.features.message_seconds || Infinity;
-  const offered = store.may("recall") ? OFFERED_SECONDS.filter((seconds) => seconds < kept) : [];
+  const offered = OFFERED_SECONDS.filter((seconds) => seconds < kept);
   const options = [...new Set([0, current, ...offered])]
     .sort((a, b) => a - b)
     .map((value) => h("option", { value, selected: value === current }, value ? `After ${durationOf(value)}` : "Off"));
