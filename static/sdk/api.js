@@ -1,10 +1,10 @@
-/** @import { Attachment, Page, Paging, UploadOptions } from "./types.js" */
+/** @import { Attachment, NativeFile, Page, Paging, UploadOptions } from "./types.js" */
 import { MessagesApi } from "./api-messages.js";
 import { failure } from "./errors.js";
 import { path } from "./http.js";
 
 /** As long as the server waits for an upload by default. */
-const UPLOAD_MS = 3_600_000;
+const TRANSFER_MS = 3_600_000;
 
 /**
  * Every route under /v1, for a user or, with an API key as its token, for the system. A method is named after its
@@ -36,19 +36,19 @@ export class Api extends MessagesApi {
 
   /**
    * @param {string} conversation
-   * @param {Blob} blob
+   * @param {Blob | NativeFile} file
    * @param {string} name
    * @param {UploadOptions | AbortSignal} [options]
    * @returns {Promise<Attachment>}
    */
-  async uploadFile(conversation, blob, name, options = {}) {
+  async uploadFile(conversation, file, name, options = {}) {
     /** @type {UploadOptions} */
-    const { original, signal } = options instanceof AbortSignal ? { signal: options } : options;
+    const { original, signal, onProgress } = "aborted" in options ? { signal: options } : options;
     return this.http.request("POST", path`v1/conversations/${conversation}/files`, {
       query: { name, original: original || undefined },
-      blob,
+      upload: { file, onProgress },
       signal,
-      extraMs: UPLOAD_MS,
+      extraMs: TRANSFER_MS,
     });
   }
 
@@ -66,7 +66,7 @@ export class Api extends MessagesApi {
    * @param {Attachment} file
    */
   fileUrl(file) {
-    return rebase(file.url, this.http.base);
+    return new URL(routeOf(file.url), this.http.base).href;
   }
 
   /**
@@ -74,16 +74,19 @@ export class Api extends MessagesApi {
    * @param {Attachment} file
    */
   thumbnailUrl(file) {
-    return file.thumbnail_url && rebase(file.thumbnail_url, this.http.base);
+    return file.thumbnail_url && new URL(routeOf(file.thumbnail_url), this.http.base).href;
   }
 
   /**
-   * Signs the URL afresh, so the attachment may be old. The body streams.
+   * Signs the URL afresh, so the attachment may be old. The body streams, except on React Native.
    * @param {{id: string}} file
    * @returns {Promise<Response>}
    */
   async downloadFile({ id }) {
-    return this.http.request("GET", this.fileUrl(await this.getFile(id)), { open: true, as: "response" });
+    const route = routeOf((await this.getFile(id)).url);
+    // A `fetch` that cannot stream answers only when it has the whole file.
+    const extraMs = "body" in Response.prototype ? 0 : TRANSFER_MS;
+    return this.http.request("GET", route, { open: true, as: "response", extraMs });
   }
 }
 
@@ -103,10 +106,7 @@ export async function* everyItem(list) {
   } while (cursor !== undefined);
 }
 
-/**
- * @param {string} signedUrl
- * @param {URL} base
- */
-function rebase(signedUrl, base) {
-  return new URL(signedUrl.slice(signedUrl.lastIndexOf("v1/files/")), base).href;
+/** @param {string} signedUrl */
+function routeOf(signedUrl) {
+  return signedUrl.slice(signedUrl.lastIndexOf("v1/files/"));
 }

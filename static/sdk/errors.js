@@ -5,7 +5,7 @@ const BAD_TOKEN = ["unauthenticated", "token_expired", "token_revoked"];
 
 /**
  * A refusal, with the server's `code`, or with one of the library's own: `network` (no answer of the server's came),
- * `closed`, `replaced` (the same device connected elsewhere) and `storage`.
+ * `closed`, `replaced` (the same device connected elsewhere), `storage` and `unsupported`.
  */
 export class TidingsError extends Error {
   /**
@@ -20,6 +20,8 @@ export class TidingsError extends Error {
     this.reason = reason;
     /** The same as `message`. With the reason `refused`, it is the before-write hook's text for the user. */
     this.detail = detail;
+    /** @type {string | undefined} With the code `unsupported`: what the platform lacks. */
+    this.feature = undefined;
     this.traceId = trace_id;
     this.retryAfterMs = (retry_after ?? 0) * 1000;
   }

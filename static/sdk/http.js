@@ -1,6 +1,9 @@
 /** @import { ApiOptions } from "./types.js" */
+import { onAbort, throwIfAborted } from "./abort.js";
 import { failure, TidingsError } from "./errors.js";
+import { requireGlobals } from "./platform.js";
 import { Tokens } from "./tokens.js";
+import { sendFile } from "./upload.js";
 import { Backoff } from "./waiting.js";
 
 const LIMITED_READ_TRIES = 6;
@@ -11,7 +14,7 @@ const DATE_LAG_MS = 1500;
  * @typedef {object} Request
  * @property {object} [query] A list repeats its key.
  * @property {unknown} [json]
- * @property {Blob} [blob]
+ * @property {import("./upload.js").Upload} [upload]
  * @property {boolean} [open] Needs no token.
  * @property {boolean} [tokenIfAny] With `open`: sends a token all the same, if there is one.
  * @property {"text" | "response"} [as] Otherwise the answer is JSON.
@@ -32,6 +35,7 @@ export class Http {
 
   /** @param {ApiOptions} options */
   constructor({ url, token, timeoutMs = 15_000 }) {
+    requireGlobals("AbortController", "fetch", "URL");
     this.base = baseOf(url);
     this.timeoutMs = timeoutMs;
     this.tokens = new Tokens(token ?? "", timeoutMs);
@@ -80,25 +84,23 @@ export class Http {
    * @param {Request} request
    * @param {string} [token]
    */
-  async #once(method, route, { query = {}, json, blob, as, extraMs = 0, signal }, token) {
+  async #once(method, route, { query = {}, json, upload, as, extraMs = 0, signal }, token) {
     this.guard();
-    const url = new URL(route, this.base);
-    for (const [key, value] of Object.entries(query)) {
-      for (const one of [value ?? []].flat()) url.searchParams.append(key, one);
-    }
-    const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
-    if (token && this.actingAs !== undefined) headers.set("tidings-user", encodeURIComponent(this.actingAs));
-    if (json !== undefined) headers.set("content-type", "application/json");
-    if (blob) headers.set("content-type", blob.type || "application/octet-stream");
-    const body = blob ?? JSON.stringify(json) ?? null;
+    throwIfAborted(signal);
+    const url = new URL(route, this.base).href + queryString(query);
+    /** @type {Record<string, string>} */
+    const headers = token ? { authorization: `Bearer ${token}` } : {};
+    if (token && this.actingAs !== undefined) headers["tidings-user"] = encodeURIComponent(this.actingAs);
+    if (json !== undefined) headers["content-type"] = "application/json";
+    const body = JSON.stringify(json) ?? null;
 
-    // Not `AbortSignal.timeout`, which Node may collect before it fires once it is only part of another signal.
     const limit = new AbortController();
     const timer = setTimeout(() => limit.abort(), this.timeoutMs + extraMs);
+    const unlisten = onAbort(signal, () => limit.abort());
     try {
-      const either = AbortSignal.any(signal ? [limit.signal, signal] : [limit.signal]);
+      const init = { method, headers, signal: limit.signal };
       const askedAt = Date.now();
-      const response = await fetch(url, { method, headers, body, signal: either });
+      const response = await (upload ? sendFile(url, init, upload) : fetch(url, { ...init, body }));
       if (!response.ok) throw await refusal(response);
       if (as === "response") return response;
       this.#checkClock(response, askedAt);
@@ -106,15 +108,13 @@ export class Http {
       if (as === "text") return text;
       return text === "" ? undefined : JSON.parse(text);
     } catch (error) {
-      signal?.throwIfAborted();
+      throwIfAborted(signal);
       if (error instanceof TidingsError) throw error;
-      throw failure(
-        "network",
-        `${url.origin} ${limit.signal.aborted ? "did not answer in time" : "cannot be reached"}`,
-        error,
-      );
+      const problem = limit.signal.aborted ? "did not answer in time" : "cannot be reached";
+      throw failure("network", `${url.split("/", 3).join("/")} ${problem}`, error);
     } finally {
       clearTimeout(timer);
+      unlisten();
     }
   }
 
@@ -138,6 +138,20 @@ export function baseOf(url) {
   const text = String(url);
   if (!/^https?:\/\/./i.test(text)) throw new TypeError(`url must start with http:// or https://, and is "${text}"`);
   return new URL(text.replace(/\/*$/, "/"));
+}
+
+/**
+ * Not `URLSearchParams`, most of which React Native's older versions lack.
+ * @param {object} query
+ */
+function queryString(query) {
+  // Half of a surrogate pair, as in text that was cut short, would make `encodeURIComponent` throw.
+  const encode = (/** @type {unknown} */ text) =>
+    encodeURIComponent(String(text).replace(/[\ud800-\udfff]/gu, "\ufffd"));
+  const pairs = Object.entries(query).flatMap(([key, value]) =>
+    [value ?? []].flat().map((one) => `${encode(key)}=${encode(one)}`),
+  );
+  return pairs.length > 0 ? `?${pairs.join("&")}` : "";
 }
 
 /**

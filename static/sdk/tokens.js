@@ -2,6 +2,8 @@
 import { failure, TidingsError } from "./errors.js";
 import { within } from "./waiting.js";
 
+const BASE64URL = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
 /** The current token. Those who find it stale at the same time share one renewal. */
 export class Tokens {
   #source;
@@ -60,9 +62,18 @@ export class Tokens {
  */
 export function subjectOf(token) {
   try {
-    const binary = atob((token.split(".")[1] ?? "").replaceAll("-", "+").replaceAll("_", "/"));
-    return JSON.parse(new TextDecoder().decode(Uint8Array.from(binary, (byte) => byte.charCodeAt(0)))).sub;
+    return JSON.parse(fromBase64Url(token.split(".")[1] ?? "")).sub;
   } catch {
     return undefined;
   }
+}
+
+/**
+ * Hermes has no `TextDecoder`, and its older versions no `atob`.
+ * @param {string} encoded UTF-8 text.
+ */
+function fromBase64Url(encoded) {
+  const bits = Array.from(encoded.replace(/=+$/, ""), (digit) => BASE64URL.indexOf(digit).toString(2).padStart(6, "0"));
+  const bytes = bits.join("").match(/.{8}/g) ?? [];
+  return decodeURIComponent(bytes.map((byte) => `%${Number(`0b${byte}`).toString(16).padStart(2, "0")}`).join(""));
 }

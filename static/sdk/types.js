@@ -25,6 +25,7 @@
  * @property {number} text_bytes
  * @property {number} file_bytes
  * @property {number} attachments
+ * @property {number} recall_seconds How long an author may recall a message, or 0 if for ever.
  * @property {number} message_seconds How long the server keeps messages, or 0 if for ever.
  */
 
@@ -122,6 +123,12 @@
  * @typedef {object} UploadOptions
  * @property {boolean} [original] Keeps a picture's GPS location, which the server otherwise removes.
  * @property {AbortSignal} [signal]
+ * @property {(sent: number, total: number) => void} [onProgress] In bytes. Node cannot tell, and never calls it.
+ */
+
+/**
+ * A file on a phone, as React Native's pickers and cameras give it.
+ * @typedef {{uri: string, type?: string | null, mimeType?: string | null}} NativeFile
  */
 
 /**

@@ -1,5 +1,6 @@
 // Every pause and time limit of the library.
 
+import { onAbort, throwIfAborted } from "./abort.js";
 import { failure, TidingsError } from "./errors.js";
 
 const FIRST_PAUSE_MS = 250;
@@ -19,21 +20,19 @@ export class Backoff {
 
   /** @param {unknown} cause A `Retry-After` in it is honoured. */
   async pause(cause) {
-    this.#stop.throwIfAborted();
+    throwIfAborted(this.#stop);
     const ceiling = Math.min(FIRST_PAUSE_MS * 2 ** ++this.#failures, LONGEST_PAUSE_MS);
     const floor = cause instanceof TidingsError ? cause.retryAfterMs : 0;
-    // A signal of its own, since Node warns of a leak when one has over ten listeners.
-    const stop = AbortSignal.any([this.#stop]);
     await new Promise((resolve) => {
       const timer = setTimeout(() => this.wake(), floor + ceiling * (0.25 + 0.75 * Math.random()));
-      stop.onabort = () => this.wake();
+      const unlisten = onAbort(this.#stop, () => this.wake());
       this.#wake = () => {
         clearTimeout(timer);
-        stop.onabort = null;
+        unlisten();
         resolve(undefined);
       };
     });
-    this.#stop.throwIfAborted();
+    throwIfAborted(this.#stop);
   }
 
   /** Ends the pause that is under way. */

@@ -308,7 +308,7 @@ test("a catch-up waits out a rate limit on its connection, and goes on after 101
   const [realFetch, tries] = [fetch, []];
   const headers = { "content-type": "application/problem+json", "retry-after": "1" };
   t.mock.method(globalThis, "fetch", async (url, options) =>
-    url.pathname.endsWith("/events") && tries.push(performance.now()) <= 2
+    url.includes("/events?") && tries.push(performance.now()) <= 2
       ? Response.json({ code: "rate_limited", detail: "too many requests" }, { status: 429, headers })
       : realFetch(url, options),
   );
