@@ -75,24 +75,31 @@ struct BrokerHealth {
 }
 
 #[derive(Serialize, ToSchema)]
-#[serde(tag = "state", rename_all = "snake_case")]
-enum Health {
+struct Health {
+    state: HealthState,
+    /// Why it is down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum HealthState {
     Up,
     /// It cannot be reached, or cannot do the work that Tidings needs of it.
-    Down {
-        error: String,
-    },
+    Down,
     /// This replica is not set up to use it.
     Off,
 }
 
 impl Health {
     fn of<T>(answer: Option<&Result<T>>) -> Self {
-        match answer {
-            Some(Ok(_)) => Self::Up,
-            Some(Err(error)) => Self::Down { error: error.cause() },
-            None => Self::Off,
-        }
+        let (state, error) = match answer {
+            Some(Ok(_)) => (HealthState::Up, None),
+            Some(Err(error)) => (HealthState::Down, Some(error.cause())),
+            None => (HealthState::Off, None),
+        };
+        Self { state, error }
     }
 }
 

@@ -92,6 +92,15 @@ impl Replacement {
 }
 
 impl CheckedAction {
+    pub const ALL: [Self; 6] = [
+        Self::CreateMessage,
+        Self::EditMessage,
+        Self::AddReaction,
+        Self::SendSignal,
+        Self::WriteConversation,
+        Self::UpdateProfile,
+    ];
+
     pub(super) fn replaceable_fields(self) -> &'static [&'static str] {
         match self {
             Self::CreateMessage | Self::EditMessage => &["text", "metadata"],

@@ -32,7 +32,7 @@ pub struct Edit {
     text: Patch<String>,
     /// Replaced whole.
     #[serde(default)]
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<RawMetadata>)]
     metadata: Patch<RawMetadata>,
     #[serde(default)]
     #[schema(value_type = Option<Vec<UserId>>)]

@@ -29,6 +29,7 @@ pub struct Conversation {
 
 /// A member as events carry them.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+#[schema(as = Standing)]
 pub struct Member {
     pub user: UserId,
     pub role: Role,

@@ -11,15 +11,15 @@ use super::{
 };
 use crate::config::Limits;
 
-/// Any JSON object of the app's.
+/// Any JSON object of the app's, within the limits on size and depth.
 // Deserialising skips validation, so use it only for what replicas send each other. A request has `RawMetadata`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[schema(value_type = Object)]
+#[schema(value_type = HashMap<String, Value>)]
 pub struct Metadata(Box<RawValue>);
 
 /// Any JSON object of the app's, within the limits on size and depth.
 #[derive(Clone, Debug, Deserialize, ToSchema)]
-#[schema(value_type = Object)]
+#[schema(as = Metadata, value_type = HashMap<String, Value>)]
 pub struct RawMetadata(Box<RawValue>);
 
 column_type!(Metadata, String, |json| json.0.get().to_owned(), |text| RawValue::from_string(text)

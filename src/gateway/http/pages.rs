@@ -35,13 +35,13 @@ const TYPES: [(&str, &str); 4] = [
 #[exclude = "*/node_modules/*"]
 struct Static;
 
-/// Serves the client library, and the files that the web chat and the console share.
+/// Serves the client library, the chat's views, which its element uses too, and the files that the pages share.
 pub fn common() -> Router<RouterState> {
-    folder("sdk/").merge(folder("ui/"))
+    folder("sdk/").merge(folder("chat/")).merge(folder("ui/"))
 }
 
 pub fn chat() -> Router<RouterState> {
-    file(folder("chat/"), "/", "chat/index.html".into())
+    file(Router::new(), "/", "chat/index.html".into())
 }
 
 /// Serves the console without authentication. The page holds no secrets, and prompts for the admin key.

@@ -37,7 +37,7 @@ pub struct ConversationUpdate {
     name: Patch<String>,
     /// Replaced whole.
     #[serde(default)]
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<RawMetadata>)]
     metadata: Patch<RawMetadata>,
     /// Applies to those who join from now on.
     #[serde(default)]

@@ -37,7 +37,8 @@ async fn the_console_moves_with_the_admin_routes_and_the_chat_can_be_turned_off(
     let second = server.client("").at(server.banner_address("  admin  "));
     for (path, statuses) in [
         ("/", [404, 404]),
-        ("/chat/main.js", [404, 404]),
+        ("/chat/index.html", [404, 404]),
+        ("/chat/views/app.js", [200, 200]),
         ("/admin", [404, 200]),
         ("/console/main.js", [404, 200]),
         ("/sdk/tidings.js", [200, 200]),

@@ -128,7 +128,7 @@ pub async fn audit(
 }
 
 /// A snapshot for a bug report, with no secret, text or id of the app's. It is for people: its shape may change.
-#[utoipa::path(get, path = "/admin/v1/diagnostics", responses((status = 200, body = Object)))]
+#[utoipa::path(get, path = "/admin/v1/diagnostics", responses((status = 200, body = HashMap<String, Value>)))]
 pub async fn get_diagnostics(
     State(diagnostics): State<Arc<Diagnostics>>,
     _: System,

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 use utoipa::{IntoParams, ToSchema};
 
+use super::shared::Binary;
 use crate::{
     config::Settings,
     files::{Downloads, FileContent, Upload, Uploads},
@@ -53,7 +54,7 @@ struct UploadForm {
 /// message's `attachments`.
 #[utoipa::path(
     post, path = "/v1/conversations/{c}/files", params(("c" = ConversationId, Path), UploadQuery),
-    request_body(content((String = "application/octet-stream"), (inline(UploadForm) = "multipart/form-data"))),
+    request_body(content((inline(Binary) = "application/octet-stream"), (inline(UploadForm) = "multipart/form-data"))),
     responses((status = 201, body = SignedFile))
 )]
 pub async fn upload_file(
@@ -129,8 +130,8 @@ pub struct UrlSignature {
 #[utoipa::path(
     get, path = "/v1/files/{id}/content", security(()), params(("id" = FileId, Path), UrlSignature),
     responses(
-        (status = 200, description = "The file", content_type = "*/*", body = String),
-        (status = 206, description = "The range", content_type = "*/*", body = String),
+        (status = 200, description = "The file", content((inline(Binary) = "application/octet-stream"), (inline(Binary) = "*/*"))),
+        (status = 206, description = "The range", content((inline(Binary) = "application/octet-stream"), (inline(Binary) = "*/*"))),
         (status = 304, description = "`If-None-Match` has the file's ETag"),
     )
 )]

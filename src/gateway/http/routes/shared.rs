@@ -1,8 +1,8 @@
-//! Paging parameters and status codes that several handlers use.
+//! Paging parameters, status codes and schemas that several handlers use.
 
 use axum::http::StatusCode;
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::model::{Cursor, Limit};
 
@@ -23,3 +23,9 @@ pub fn created_or_ok(created: bool) -> StatusCode {
 pub fn no_content<T>(_: T) -> StatusCode {
     StatusCode::NO_CONTENT
 }
+
+/// Any bytes.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it only describes a body")]
+pub struct Binary(Vec<u8>);

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 use utoipa::{IntoParams, ToSchema};
 
-use super::shared::no_content;
+use super::shared::{Binary, no_content};
 use crate::{
     actions::ActionLog,
     admin::Exporter,
@@ -149,7 +149,11 @@ pub async fn revoke_tokens(
 /// All of a user's data, as JSON Lines. For the system only. If it fails half way, the connection is cut.
 #[utoipa::path(
     get, path = "/v1/users/{id}/export", params(("id" = UserId, Path)),
-    responses((status = 200, description = "One object on each line", content_type = "application/x-ndjson", body = String))
+    responses((
+        status = 200, description = "One object on each line, as `application/x-ndjson`",
+        // Generators do not know the first type, and would drop the response without the second.
+        content((inline(Binary) = "application/x-ndjson"), (inline(Binary) = "application/octet-stream")),
+    ))
 )]
 pub async fn export_user(
     State(identity): State<Arc<Identity>>,
