@@ -1,7 +1,9 @@
 /** @import { ApiOptions, Credentials, KeyValues, Login, PasswordChange } from "./types.js" */
 import { Api } from "./api.js";
 import { failure, TidingsError } from "./errors.js";
-import { memoryStorage, pageStorage, readJson, writeJson } from "./storage.js";
+import { SavedLogin } from "./saved-login.js";
+import { JsonStorage, memoryStorage, pageStorage } from "./storage.js";
+import { requestLock } from "./waiting.js";
 
 /** How long a tab waits for another's refresh, and then for that tab's storage to reach it. */
 const LOCK_WAIT_MS = 30_000;
@@ -19,6 +21,9 @@ export class Account {
   #refresher;
   #storage;
   #key;
+  #login;
+  /** @type {{used: string, next: Login} | undefined} A refresh that could not be stored, and must not be made again. */
+  #unsaved;
   /** @type {Promise<unknown>} */
   #lastTurn = Promise.resolve();
 
@@ -31,6 +36,14 @@ export class Account {
     // Tabs without Web Locks cannot take turns, so each has a login of its own.
     const kind = globalThis.navigator?.locks ? "localStorage" : "sessionStorage";
     this.#storage = options.storage ?? pageStorage(kind) ?? memoryStorage();
+    this.#login = new SavedLogin(new JsonStorage(this.#storage, options.timeoutMs), this.#key);
+    // After a failure, the next call that needs the login reads again, and rejects.
+    this.#login.load().catch(() => {});
+  }
+
+  /** Fulfilled once `user` can be read, which with synchronous storage it can at once. */
+  get ready() {
+    return this.#login.isLoaded ? Promise.resolve() : this.#login.load();
   }
 
   /** Whether the browser's other tabs have this login too. */
@@ -40,17 +53,17 @@ export class Account {
 
   /** The id of the user who is logged in. */
   get user() {
-    return this.#login?.user;
+    return this.#login.get()?.user;
   }
 
   /** @param {Credentials} credentials */
   async register(credentials) {
-    this.#login = await this.#api.register(credentials);
+    await this.#login.set(await this.#api.register(credentials));
   }
 
   /** @param {Credentials} credentials */
   async logIn(credentials) {
-    this.#login = await this.#api.logIn(credentials);
+    await this.#login.set(await this.#api.logIn(credentials));
   }
 
   /**
@@ -58,6 +71,7 @@ export class Account {
    * @param {Required<PasswordChange>} change
    */
   async changePassword(change) {
+    await this.ready;
     const { user } = this;
     if (user === undefined) throw failure("unauthenticated", "nobody is logged in");
     // One for each call, since an `Api` keeps to its first user.
@@ -66,9 +80,14 @@ export class Account {
 
   /** The login is forgotten here even if the server cannot be told. */
   async logOut() {
-    const login = this.#login;
-    this.#login = undefined;
-    if (login) await this.#api.logOut(login.refresh_token);
+    // No wait otherwise, so that `user` changes before this returns.
+    if (!this.#login.isLoaded) await this.#login.load();
+    const login = this.#login.get();
+    try {
+      await this.#login.set(undefined);
+    } finally {
+      if (login) await this.#api.logOut(login.refresh_token);
+    }
   }
 
   /**
@@ -76,25 +95,30 @@ export class Account {
    * @returns {Promise<string>}
    */
   token = async (stale) => {
-    const login = this.#login;
+    await this.#login.load();
+    const login = this.#login.get();
     return login && login.token !== stale ? login.token : this.#inTurn(() => this.#refresh(stale));
   };
 
   /** @param {string | undefined} stale */
   async #refresh(stale) {
-    const login = this.#login;
+    await this.#login.load();
+    const login = this.#login.get();
     if (!login) throw failure("unauthenticated", "nobody is logged in");
     if (login.token !== stale) return login.token;
     // Somebody may log out or in while the request is under way.
-    const replace = (/** @type {Login | undefined} */ next) => {
-      if (this.#login?.refresh_token === login.refresh_token) this.#login = next;
+    const used = login.refresh_token;
+    const replace = async (/** @type {Login | undefined} */ next) => {
+      if (this.#login.get()?.refresh_token === used) await this.#login.set(next);
     };
     try {
-      const next = await this.#exchange(login.refresh_token);
-      replace(next);
+      const next = this.#unsaved?.used === used ? this.#unsaved.next : await this.#exchange(used);
+      this.#unsaved = { used, next };
+      await replace(next);
+      this.#unsaved = undefined;
       return next.token;
     } catch (error) {
-      if (error instanceof TidingsError && error.isBadToken) replace(undefined);
+      if (error instanceof TidingsError && error.isBadToken) await replace(undefined);
       throw error;
     }
   }
@@ -113,7 +137,7 @@ export class Account {
         const pause = error.retryAfterMs + Math.min(100 * 2 ** tries, REFRESH_PAUSE_MS) * (0.5 + Math.random() / 2);
         if (Date.now() + pause > deadline) throw error;
         await new Promise((resolve) => setTimeout(resolve, pause));
-        if (this.#login?.refresh_token !== refreshToken) throw error;
+        if (this.#login.get()?.refresh_token !== refreshToken) throw error;
       }
     }
   }
@@ -127,19 +151,9 @@ export class Account {
     const locks = globalThis.document && navigator.locks;
     // A lock can pass to another tab sooner than a write to localStorage does.
     const afterLag = () => new Promise((resolve) => setTimeout(resolve, STORAGE_LAG_MS)).then(task);
-    const run = async () =>
-      locks ? locks.request(this.#key, { signal: AbortSignal.timeout(LOCK_WAIT_MS) }, afterLag) : task();
+    const run = async () => (locks ? requestLock(this.#key, LOCK_WAIT_MS, afterLag) : task());
     const turn = this.#lastTurn.then(run, run);
     this.#lastTurn = turn;
     return turn;
-  }
-
-  /** @returns {Login | undefined} */
-  get #login() {
-    return readJson(this.#storage, this.#key) ?? undefined;
-  }
-
-  set #login(login) {
-    writeJson(this.#storage, this.#key, login);
   }
 }

@@ -1,4 +1,5 @@
 /** @import { Draft, Message, Metadata, Options, Outgoing, Presence, Ready, State } from "./types.js" */
+import { abort, onAbort, reasonOf, throwIfAborted } from "./abort.js";
 import { Api } from "./api.js";
 import { Connection } from "./connection.js";
 import { Device, ownerOf } from "./device.js";
@@ -38,7 +39,10 @@ export class Tidings extends Api {
     this.#options = options;
     const stop = this.#stop.signal;
     this.http.patience = stop;
-    this.http.guard = () => this.#requireSignedIn();
+    this.http.guard = () => {
+      this.#requireSignedIn();
+      this.#connection?.doubt();
+    };
     const sent = (/** @type {Outgoing} */ outgoing, /** @type {Message} */ message) =>
       this.#tell(() => options.onSent?.(outgoing, message));
     const refused = (/** @type {Outgoing} */ outgoing, /** @type {Error} */ error) =>
@@ -46,14 +50,11 @@ export class Tidings extends Api {
     this.#queue = new Queue(this, { sent, refused, report: this.#report }, stop);
     this.ready = new Promise((resolve, reject) => {
       this.#becameReady = resolve;
-      stop.addEventListener("abort", () => reject(stop.reason));
+      onAbort(stop, () => reject(reasonOf(stop)));
     });
     // An app may go by `onState` alone.
     this.ready.catch(() => {});
-    this.#running = this.#run().catch((error) => {
-      if (!stop.aborted && !options.onState) this.#report(error);
-      this.#end(error);
-    });
+    this.#running = this.#run().catch((error) => this.#fail(error));
   }
 
   get state() {
@@ -88,6 +89,7 @@ export class Tidings extends Api {
     const socket = this.#isSignedIn() ? this.#connection?.socket : undefined;
     try {
       if (socket) {
+        this.#connection?.doubt();
         await socket.ask({ type: "read", conversation_id: conversation, seq });
         return;
       }
@@ -105,6 +107,7 @@ export class Tidings extends Api {
    */
   signal(conversation, name, data = {}) {
     if (!this.#isSignedIn()) return;
+    this.#connection?.doubt();
     this.#connection?.socket?.send({ type: "signal", conversation_id: conversation, name, data });
   }
 
@@ -137,7 +140,7 @@ export class Tidings extends Api {
     this.#connection?.probe();
   }
 
-  /** For good. It is fulfilled once the handler that is running has finished, so do not await it in one. */
+  /** For good. It is fulfilled once the running handler and all writes have finished, so do not await it in a handler. */
   close() {
     this.#end(failure("closed", "the client was closed; what is stored in its queue is sent by the next one"));
     return this.#running;
@@ -145,13 +148,13 @@ export class Tidings extends Api {
 
   async #run() {
     const stop = this.#stop.signal;
-    const device = await Device.open(ownerOf(this.http.base, await this.#identify()), this.#options);
+    const device = await Device.open(ownerOf(this.http.base, await this.#identify()), this.#options, this.#report);
     try {
       // Even if it is closed by now, so that what it was given to send is stored.
       this.#queue.open(device);
-      stop.throwIfAborted();
+      throwIfAborted(stop);
       this.device = device.id;
-      const inbox = new Inbox(this, device, this.#options, this.#report, () => this.#requireSignedIn());
+      const inbox = new Inbox(this, device, this.#options, this.#report, () => this.#requireSignedIn(), stop);
       /** @type {import("./connection.js").Listener} */
       const listener = {
         online: (ready) => this.#goOnline(ready),
@@ -163,8 +166,11 @@ export class Tidings extends Api {
         globalThis.addEventListener?.(hint, () => this.reconnect(), { signal: stop });
       }
       await this.#connection.run();
+    } catch (error) {
+      // Now, so that nothing more is queued while the writes end.
+      this.#fail(error);
     } finally {
-      device.release();
+      await device.release().catch(this.#report);
     }
   }
 
@@ -214,13 +220,19 @@ export class Tidings extends Api {
   }
 
   #requireSignedIn() {
-    if (!this.#isSignedIn()) throw this.#stop.signal.reason;
+    if (!this.#isSignedIn()) throw reasonOf(this.#stop.signal);
+  }
+
+  /** @param {any} error */
+  #fail(error) {
+    if (!this.#stop.signal.aborted && !this.#options.onState) this.#report(error);
+    this.#end(error);
   }
 
   /** @param {Error} why */
   #end(why) {
     this.#setState("closed", why);
-    this.#stop.abort(why);
+    abort(this.#stop, why);
   }
 
   /**

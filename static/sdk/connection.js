@@ -1,7 +1,9 @@
 /** @import { Http } from "./http.js" */
 /** @import { Inbox } from "./inbox.js" */
 /** @import { Ready, Signal } from "./types.js" */
+import { onAbort, reasonOf, throwIfAborted } from "./abort.js";
 import { TidingsError } from "./errors.js";
+import { Pulse } from "./pulse.js";
 import { Socket } from "./socket.js";
 import { Backoff } from "./waiting.js";
 
@@ -27,6 +29,8 @@ export class Connection {
   #backoff;
   /** @type {Socket | undefined} From `ready` until it ends. */
   #socket;
+  /** @type {Pulse | undefined} Likewise. */
+  #pulse;
   /** @type {string | undefined} The one that the socket was last given. */
   #token;
   #refusedTokens = 0;
@@ -45,8 +49,9 @@ export class Connection {
     this.#backoff = new Backoff(stop);
   }
 
+  /** Only while it is online. */
   get socket() {
-    return this.#socket;
+    return this.#pulse?.isStalled ? undefined : this.#socket;
   }
 
   /**
@@ -58,7 +63,7 @@ export class Connection {
       try {
         await this.#connectOnce();
       } catch (error) {
-        this.#stop.throwIfAborted();
+        throwIfAborted(this.#stop);
         if (!this.#mayPass(error)) throw error;
         this.#listener.offline(error);
         await this.#backoff.pause(error);
@@ -69,8 +74,12 @@ export class Connection {
   /** Tries now if it is offline, and otherwise checks that the socket still works. */
   probe() {
     this.#backoff.wake();
-    // A ping that fails ends the socket, which `run` deals with.
-    this.#socket?.ask({ type: "ping" }).catch(() => {});
+    this.#pulse?.probe();
+  }
+
+  /** The user has done something, and should soon know it if the server has stopped answering. */
+  doubt() {
+    this.#pulse?.doubt();
   }
 
   /**
@@ -88,9 +97,7 @@ export class Connection {
     const hello = await this.#inbox.hello();
     this.#token = await this.#http.tokens.get(this.#refusedTokens > 0 ? this.#token : undefined);
     const socket = await Socket.open(this.#http.base, this.#http.timeoutMs, this.#listener.signal);
-    const stop = () => socket.end(this.#stop.reason);
-    if (this.#stop.aborted) stop();
-    this.#stop.addEventListener("abort", stop);
+    const unlisten = onAbort(this.#stop, () => socket.end(reasonOf(this.#stop)));
     try {
       const ready = await greet(socket, { token: this.#token, ...hello });
       this.#tend(socket, ready);
@@ -99,7 +106,7 @@ export class Connection {
       socket.end(error);
       throw error;
     } finally {
-      this.#stop.removeEventListener("abort", stop);
+      unlisten();
     }
   }
 
@@ -109,8 +116,16 @@ export class Connection {
    * @param {Ready} ready
    */
   #tend(socket, ready) {
-    socket.ended.throwIfAborted();
+    throwIfAborted(socket.ended);
+    const pulse = new Pulse(this.#http.timeoutMs, {
+      ping: () => socket.send({ type: "ping" }),
+      stalled: this.#listener.offline,
+      recovered: () => this.#listener.online(ready),
+      dead: (cause) => socket.end(cause),
+    });
+    socket.onFrame = () => pulse.hear();
     this.#socket = socket;
+    this.#pulse = pulse;
     this.#refusedTokens = 0;
     const settled = setTimeout(() => this.#backoff.reset(), SETTLED_MS);
     // A browser does not show the server's own pings.
@@ -122,11 +137,13 @@ export class Connection {
       renewal = setTimeout(async () => planRenewal((await this.#renew(socket)) ?? expiresAt), renewalDelay(expiresAt));
     };
     planRenewal(ready.expires_at);
-    socket.ended.addEventListener("abort", () => {
+    onAbort(socket.ended, () => {
       for (const timer of [settled, renewal]) clearTimeout(timer);
       clearInterval(heartbeat);
+      pulse.stop();
       this.#socket = undefined;
-      this.#listener.offline(socket.ended.reason);
+      this.#pulse = undefined;
+      this.#listener.offline(reasonOf(socket.ended));
     });
     this.#listener.online(ready);
   }

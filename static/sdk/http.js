@@ -4,7 +4,7 @@ import { failure, TidingsError } from "./errors.js";
 import { requireGlobals } from "./platform.js";
 import { Tokens } from "./tokens.js";
 import { sendFile } from "./upload.js";
-import { Backoff } from "./waiting.js";
+import { Backoff, TIMEOUT_MS } from "./waiting.js";
 
 const LIMITED_READ_TRIES = 6;
 /** The `Date` header is rounded down to a second, and may be cached for a moment more. */
@@ -34,7 +34,7 @@ export class Http {
   clockErrorMs = 0;
 
   /** @param {ApiOptions} options */
-  constructor({ url, token, timeoutMs = 15_000 }) {
+  constructor({ url, token, timeoutMs = TIMEOUT_MS }) {
     requireGlobals("AbortController", "fetch", "URL");
     this.base = baseOf(url);
     this.timeoutMs = timeoutMs;

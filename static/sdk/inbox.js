@@ -2,6 +2,7 @@
 /** @import { Device } from "./device.js" */
 /** @import { Socket } from "./socket.js" */
 /** @import { ChatEvent, Options, Ready } from "./types.js" */
+import { throwIfAborted } from "./abort.js";
 import { failure, TidingsError } from "./errors.js";
 import { Backoff } from "./waiting.js";
 
@@ -31,6 +32,7 @@ export class Inbox {
   #options;
   #report;
   #guard;
+  #stop;
   /** @type {Place | undefined} */
   #place;
   /** @type {Point | undefined} Where a client that does not resume begins. */
@@ -42,14 +44,16 @@ export class Inbox {
    * @param {Options} options
    * @param {(error: unknown) => void} report
    * @param {() => void} guard Comes before each call of a handler, and throws to prevent it.
+   * @param {AbortSignal} stop
    */
-  constructor(api, device, options, report, guard) {
+  constructor(api, device, options, report, guard, stop) {
     this.#api = api;
     this.#device = device;
     this.#options = options;
     this.#report = report;
     this.#guard = guard;
-    const stored = options.resume === false ? undefined : device.read("place");
+    this.#stop = stop;
+    const stored = options.resume === false ? undefined : device.saved.place;
     if (Array.isArray(stored?.channels)) this.#place = { ...stored, channels: new Map(stored.channels) };
   }
 
@@ -105,14 +109,16 @@ export class Inbox {
     const ownId = ready.reset ? undefined : idAt(old ?? this.#present, ready.after);
     const start = point(ready.epoch, ready.after, ownId ?? ready.after_id);
     if (old && !old.isVoid && !ready.reset && !isAhead(old, heads)) {
-      if (!ownId && start.last) this.#store(Object.assign(old, { last: start.last }));
+      if (!ownId && start.last) await this.#store(Object.assign(old, { last: start.last }));
       return old;
     }
     // If the reload is cut short, the logs may grow past the old place, and the next `ready` show nothing wrong.
-    if (old) this.#store(Object.assign(old, { isVoid: true }));
+    const voiding = old && this.#store(Object.assign(old, { isVoid: true }));
+    // With synchronous storage, `onReset` is called before an app that awaits `ready` goes on.
+    if (voiding) await voiding;
     await this.#insist(socket, () => this.#options.onReset?.());
     this.#place = { ...start, channels: new Map(heads) };
-    this.#store(this.#place);
+    await this.#store(this.#place);
     return this.#place;
   }
 
@@ -191,7 +197,7 @@ export class Inbox {
     if (userSeq !== undefined) Object.assign(place, point(place.epoch, userSeq, eventId));
     if (isLast) place.channels.delete(id);
     else if (inChannel || place.channels.has(id)) place.channels.set(id, Math.max(seq, place.channels.get(id) ?? 0));
-    this.#store(place);
+    await this.#store(place);
   }
 
   /**
@@ -202,7 +208,7 @@ export class Inbox {
   async #insist(socket, handler) {
     const backoff = new Backoff(socket.ended);
     for (;;) {
-      socket.ended.throwIfAborted();
+      throwIfAborted(socket.ended);
       this.#guard();
       try {
         return await handler();
@@ -213,14 +219,38 @@ export class Inbox {
     }
   }
 
-  /** @param {Place} place */
+  /**
+   * @param {Place} place
+   * @returns {Promise<void> | undefined} A promise if the storage is asynchronous.
+   */
   #store(place) {
-    if (this.#options.resume === false) return;
+    if (this.#options.resume === false) return undefined;
+    const write = () => this.#device.write("place", { ...place, channels: [...place.channels] });
     try {
-      this.#device.write("place", { ...place, channels: [...place.channels] });
+      return write()?.catch((error) => this.#repeat(write, error));
     } catch (error) {
-      // The cost is that a later run repeats some events.
+      // A page whose storage is full stays usable. The cost is that a later run repeats some events.
       this.#report(error);
+      return undefined;
+    }
+  }
+
+  /**
+   * Repeats a write until it succeeds, even past the socket's end, since the next `hello` acknowledges the place too.
+   * @param {() => unknown} write
+   * @param {unknown} error Why it failed.
+   */
+  async #repeat(write, error) {
+    const backoff = new Backoff(this.#stop);
+    for (let cause = error; ; ) {
+      this.#report(cause);
+      await backoff.pause(cause);
+      try {
+        await write();
+        return;
+      } catch (again) {
+        cause = again;
+      }
     }
   }
 }

@@ -1,8 +1,10 @@
 /** @import { Api } from "./api.js" */
 /** @import { Device } from "./device.js" */
 /** @import { Draft, Message, Outgoing } from "./types.js" */
-import { randomId } from "./device.js";
+import { onAbort, reasonOf, throwIfAborted } from "./abort.js";
 import { failure, TidingsError } from "./errors.js";
+import { isOlder, keyOf } from "./outgoing.js";
+import { randomId } from "./platform.js";
 import { Backoff } from "./waiting.js";
 
 const QUEUED_MAX = 1000;
@@ -16,7 +18,13 @@ const INTERNAL_ERRORS_MAX = 5;
  * @property {(error: unknown) => void} report
  */
 
-/** @typedef {{outgoing: Outgoing, resolve?: (message: Message) => void, reject?: (error: unknown) => void}} Entry */
+/**
+ * @typedef {object} Entry
+ * @property {Outgoing} outgoing
+ * @property {(message: Message) => void} [resolve]
+ * @property {(error: unknown) => void} [reject]
+ * @property {Promise<void> | undefined} [storing] Until asynchronous storage has taken or refused it.
+ */
 
 /**
  * Messages that the server has not answered yet. Each conversation's go one at a time, since a later one that overtook
@@ -42,8 +50,8 @@ export class Queue {
     this.#api = api;
     this.#listener = listener;
     this.#stop = stop;
-    stop.addEventListener("abort", () => {
-      for (const entry of this.#entries) entry.reject?.(stop.reason);
+    onAbort(stop, () => {
+      for (const entry of this.#entries) entry.reject?.(reasonOf(stop));
     });
   }
 
@@ -56,23 +64,16 @@ export class Queue {
    * @param {Device} device
    */
   open(device) {
-    const early = this.#entries;
-    this.#entries = [];
-    this.#merge(device.read("queue"));
-    this.#entries.push(...early);
+    this.#entries.unshift(...device.saved.queue.map((outgoing) => ({ outgoing })));
     this.#device = device;
-    this.#storeOrReport();
+    this.#storeOr(this.#listener.report);
     this.#startLanes();
   }
 
   /** The server is back: ends every pause, and takes over from tabs that have closed. */
   async hurry() {
     for (const backoff of this.#lanes.values()) backoff.wake();
-    await this.#device?.adoptQueues((queue) => {
-      this.#merge(queue);
-      this.#store();
-    });
-    this.#startLanes();
+    await this.#adopt();
   }
 
   /**
@@ -82,15 +83,18 @@ export class Queue {
    */
   add(conversation, draft) {
     return new Promise((resolve, reject) => {
-      this.#stop.throwIfAborted();
+      throwIfAborted(this.#stop);
       if (this.#entries.length >= QUEUED_MAX)
         throw failure("limit_reached", `${QUEUED_MAX} messages are waiting to be sent`);
       // A copy, so that every try is the same request.
       const copy = JSON.parse(JSON.stringify({ ...draft, client_id: draft.client_id ?? randomId() }));
       const outgoing = { conversation_id: conversation, draft: copy, queued_at: new Date().toISOString() };
-      this.#entries.push({ outgoing, resolve, reject });
+      /** @type {Entry} */
+      const entry = { outgoing, resolve, reject };
+      this.#entries.push(entry);
       try {
-        this.#store();
+        const writing = this.#store();
+        entry.storing = writing && this.#awaitStorage(entry, writing);
       } catch (error) {
         this.#entries.pop();
         throw error;
@@ -99,15 +103,41 @@ export class Queue {
     });
   }
 
-  /** @param {unknown} stored */
-  #merge(stored) {
-    for (const outgoing of Array.isArray(stored) ? stored : []) {
-      if (outgoing?.draft?.client_id) this.#entries.push({ outgoing });
+  /**
+   * @param {Entry} entry
+   * @param {Promise<void>} writing
+   */
+  async #awaitStorage(entry, writing) {
+    try {
+      await writing;
+    } catch (error) {
+      // Its send has been rejected with `closed` by now, which says that it is stored.
+      if (this.#stop.aborted) return this.#listener.report(error);
+      this.#entries.splice(this.#entries.indexOf(entry), 1);
+      entry.reject?.(error);
+      // A later write may hold it, and one that took too long may still succeed. The rejection has told of the fault.
+      this.#storeOr(() => {});
+    } finally {
+      entry.storing = undefined;
     }
   }
 
+  async #adopt() {
+    await this.#device?.tab?.adoptQueues((queue) => {
+      const own = new Set(this.outgoing.map(keyOf));
+      let at = 0;
+      // By time, but each queue keeps its own order even if the clock was set back.
+      for (const outgoing of queue.filter((one) => !own.has(keyOf(one)))) {
+        while (at < this.#entries.length && !isOlder(outgoing, this.#entries[at]?.outgoing)) at++;
+        this.#entries.splice(at++, 0, { outgoing });
+      }
+      this.#startLanes();
+      this.#store();
+    });
+  }
+
   #startLanes() {
-    if (!this.#device) return;
+    if (!this.#device || this.#stop.aborted) return;
     for (const { conversation_id } of this.outgoing)
       if (!this.#lanes.has(conversation_id)) this.#drain(conversation_id);
   }
@@ -118,8 +148,10 @@ export class Queue {
     const next = () => this.#entries.find(({ outgoing }) => outgoing.conversation_id === conversation);
     this.#lanes.set(conversation, backoff);
     for (let entry = next(); entry; entry = next()) {
-      const outcome = await this.#send(entry.outgoing, backoff).catch((/** @type {Error} */ error) => error);
+      // Not before it is stored, or a send that rejects with `storage` might have arrived.
+      const outcome = await (entry.storing ?? this.#sendInTurn(entry.outgoing, backoff, () => next() === entry));
       if (this.#stop.aborted) return;
+      if (!outcome) continue;
       this.#entries.splice(this.#entries.indexOf(entry), 1);
       if (outcome instanceof Error) {
         entry.reject?.(outcome);
@@ -128,40 +160,64 @@ export class Queue {
         entry.resolve?.(outcome);
         this.#listener.sent(entry.outgoing, outcome);
       }
-      this.#storeOrReport();
+      this.#storeOr(this.#listener.report);
     }
     this.#lanes.delete(conversation);
   }
 
   /**
+   * Sends a message, or else one that another tab queued before it. The server stores that once, whoever sends it, and
+   * the tab whose queue holds it gets the same answer later.
+   * @param {Outgoing} own
+   * @param {Backoff} backoff
+   * @param {() => boolean} isNext Whether it is still the first of its conversation in this queue.
+   * @returns {Promise<Message | Error | undefined>} The outcome of `own`, if it has one yet.
+   */
+  async #sendInTurn(own, backoff, isNext) {
+    const tab = this.#device?.tab;
+    const older = tab?.olderElsewhere(own);
+    const isDue = () => isNext() && (older !== undefined || !tab?.olderElsewhere(own));
+    const outcome = await this.#send(older ?? own, backoff, isDue).catch((/** @type {Error} */ error) => error);
+    if (!older || !outcome || this.#stop.aborted) return outcome;
+    tab?.passOver(older);
+    if (!tab?.olderElsewhere(own)) this.#adopt().catch(this.#listener.report);
+    return undefined;
+  }
+
+  /**
    * @param {Outgoing} outgoing
    * @param {Backoff} backoff
+   * @param {() => boolean} isDue Asked after each pause. False ends the tries with no outcome.
    */
-  async #send({ conversation_id, draft }, backoff) {
+  async #send({ conversation_id, draft }, backoff, isDue) {
     backoff.reset();
     for (let internalErrors = 0; ; ) {
       try {
         return await this.#api.sendMessage(conversation_id, draft, this.#stop);
       } catch (error) {
         if (!(error instanceof TidingsError)) throw error;
-        // A bad token says nothing of the message. If no better one comes, the connection closes the client.
-        const mayPass = error.isPassing || error.isBadToken;
+        // A bad token or an unreadable login says nothing of the message. If it lasts, the connection closes the client.
+        const mayPass = error.isPassing || error.isBadToken || error.code === "storage";
         if (!mayPass && !(error.code === "internal" && ++internalErrors < INTERNAL_ERRORS_MAX)) throw error;
         await backoff.pause(error);
+        if (!isDue()) return undefined;
       }
     }
   }
 
   #store() {
-    this.#device?.write("queue", this.#entries.length > 0 ? this.outgoing : undefined);
+    return this.#device?.write("queue", this.#entries.length > 0 ? this.outgoing : undefined);
   }
 
-  /** At worst the next run sends a message again, under the same `client_id`. */
-  #storeOrReport() {
+  /**
+   * If a message stays stored after its answer, the next run sends it again under the same `client_id`.
+   * @param {(error: unknown) => void} onFailure
+   */
+  async #storeOr(onFailure) {
     try {
-      this.#store();
+      await this.#store();
     } catch (error) {
-      this.#listener.report(error);
+      onFailure(error);
     }
   }
 }

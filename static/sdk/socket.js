@@ -1,5 +1,7 @@
 /** @import { ChatEvent, Signal } from "./types.js" */
+import { abort, throwIfAborted } from "./abort.js";
 import { failure, TidingsError } from "./errors.js";
+import { webSocketClass } from "./platform.js";
 
 /** A channel's events take no ack, so nothing else limits how far a handler can fall behind. */
 const EVENTS_WAITING_MAX = 10_000;
@@ -25,6 +27,8 @@ export class Socket {
   #wakeReader;
   /** @type {TidingsError | undefined} An error frame that answers nothing, which is how a close is explained. */
   #complaint;
+  /** Called for each frame that comes. */
+  onFrame = () => {};
 
   /**
    * @param {URL} base
@@ -32,8 +36,7 @@ export class Socket {
    * @param {(signal: Signal) => void} onSignal
    */
   static async open(base, timeoutMs, onSignal) {
-    // Node has its own from version 22.
-    const Class = globalThis.WebSocket ?? (await import("ws")).WebSocket;
+    const Class = await webSocketClass();
     return new Socket(new Class(new URL("v1/ws", base).href.replace(/^http/, "ws")), timeoutMs, onSignal);
   }
 
@@ -47,6 +50,8 @@ export class Socket {
     this.#timeoutMs = timeoutMs;
     this.#onSignal = onSignal;
     socket.onopen = () => {
+      // React Native on Android ignores a `close` that comes first. A late hello would replace this device's next socket.
+      if (this.ended.aborted) return socket.close();
       for (const text of this.#unsent.splice(0)) socket.send(text);
     };
     socket.onmessage = ({ data }) => {
@@ -63,7 +68,7 @@ export class Socket {
     };
   }
 
-  /** Its reason is why. */
+  /** `reasonOf` it is why. */
   get ended() {
     return this.#ended.signal;
   }
@@ -83,7 +88,7 @@ export class Socket {
    */
   ask(frame, before) {
     return new Promise((resolve, reject) => {
-      this.ended.throwIfAborted();
+      throwIfAborted(this.ended);
       const ref = ++this.#lastRef;
       const timer = setTimeout(() => this.end(failure("network", `no answer came to ${frame.type}`)), this.#timeoutMs);
       this.#asked.set(ref, { resolve, reject, timer });
@@ -104,7 +109,7 @@ export class Socket {
   /** Throws once it has ended, even with events left: the next connection gets those again. */
   async nextEvent() {
     for (;;) {
-      this.ended.throwIfAborted();
+      throwIfAborted(this.ended);
       const event = this.#events.shift();
       if (event) return event;
       await new Promise((resolve) => {
@@ -122,7 +127,7 @@ export class Socket {
       clearTimeout(timer);
       reject(why);
     }
-    this.#ended.abort(why);
+    abort(this.#ended, why);
     this.#wakeReader?.();
   }
 
@@ -137,6 +142,7 @@ export class Socket {
     this.#asked.delete(frame.ref);
     clearTimeout(asked?.timer);
     this.#complaint = undefined;
+    this.onFrame();
     if (frame.type === "events") {
       this.#events.push(...frame.items);
       if (this.#events.length > EVENTS_WAITING_MAX) this.end(failure("network", "too many events are waiting"));

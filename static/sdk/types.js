@@ -55,7 +55,7 @@
 /** @typedef {{user: string, online: boolean, last_seen_at: string | null}} Presence */
 /** @typedef {{device: string, online: boolean | null, acked: number, last_seen_at: string}} OwnDevice */
 /** @typedef {{user: string, role: Role, silenced_until: string | null}} Standing */
-/** @typedef {Standing & {read_seq: number}} Member */
+/** @typedef {Standing & {read_seq: number, joined_seq: number}} Member */
 
 /**
  * @typedef {object} ConversationFields
@@ -103,7 +103,7 @@
 
 /** @typedef {{muted: boolean, pinned: boolean, archived: boolean, draft: string | null}} Settings */
 /** @typedef {{read_seq: number, unread_count: number, unread_mentions: number}} Reading */
-/** @typedef {Settings & Reading & {role: Role, first_seq: number, silenced_until: string | null}} Me */
+/** @typedef {Settings & Reading & {role: Role, first_seq: number, cleared_seq: number, silenced_until: string | null}} Me */
 
 /**
  * @typedef {object} Attachment
@@ -237,7 +237,13 @@
  * @typedef {string | ((stale?: string) => string | Promise<string>)} TokenSource
  */
 
-/** @typedef {Pick<Storage, "getItem" | "setItem" | "removeItem">} KeyValues */
+/**
+ * Text by key, like `localStorage` or React Native's AsyncStorage.
+ * @typedef {object} KeyValues
+ * @property {(key: string) => string | null | undefined | PromiseLike<string | null | undefined>} getItem
+ * @property {(key: string, value: string) => unknown} setItem May return a promise.
+ * @property {(key: string) => unknown} removeItem Likewise.
+ */
 
 /**
  * @typedef {object} ApiOptions

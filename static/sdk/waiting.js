@@ -3,6 +3,8 @@
 import { onAbort, throwIfAborted } from "./abort.js";
 import { failure, TidingsError } from "./errors.js";
 
+/** The default of the option `timeoutMs`. */
+export const TIMEOUT_MS = 15_000;
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 15_000;
 
@@ -49,7 +51,7 @@ export class Backoff {
  * @template T
  * @param {number} limitMs
  * @param {string} what
- * @param {T | Promise<T>} answer
+ * @param {T | PromiseLike<T>} answer
  * @returns {Promise<T>}
  */
 export function within(limitMs, what, answer) {
@@ -59,4 +61,17 @@ export function within(limitMs, what, answer) {
       .then(resolve, reject)
       .finally(() => clearTimeout(timer));
   });
+}
+
+/**
+ * Runs a task while holding a Web Lock, and rejects if that is not granted in time.
+ * @template T
+ * @param {string} name
+ * @param {number} waitMs
+ * @param {(lock: Lock | null) => T} task
+ */
+export function requestLock(name, waitMs, task) {
+  const limit = new AbortController();
+  const timer = setTimeout(() => limit.abort(), waitMs);
+  return navigator.locks.request(name, { signal: limit.signal }, task).finally(() => clearTimeout(timer));
 }
