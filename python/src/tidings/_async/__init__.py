@@ -1,0 +1,1 @@
+"""The asyncio client. scripts/generate-python makes `_blocking` from these modules, except for `runtime`."""
