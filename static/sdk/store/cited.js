@@ -1,0 +1,70 @@
+/** @import { ChatEvent, Message } from "../types.js" */
+/** @import { Copies } from "./amend.js" */
+/** @import { Context } from "./context.js" */
+import { amend, keepNewer } from "./amend.js";
+import { Part } from "./part.js";
+import { Shelf } from "./shelf.js";
+
+const IDLE_MAX = 300;
+const PER_REQUEST = 200;
+
+/** Single messages of a conversation, such as quotes and roots, wherever its windows are. */
+export class Cited extends Part {
+  #id;
+  #findInWindows;
+  /** @type {Copies} */
+  copies = new Map();
+  wanted = new Shelf(IDLE_MAX, (/** @type {number} */ seq) => ({ seq, holders: 0, isKnown: false }));
+
+  /**
+   * @param {Context} context
+   * @param {string} id
+   * @param {(seq: number) => Message | undefined} findInWindows
+   */
+  constructor(context, id, findInWindows) {
+    super(context);
+    this.#id = id;
+    this.#findInWindows = findInWindows;
+  }
+
+  get #missing() {
+    return this.wanted.values.filter(({ holders, isKnown }) => holders > 0 && !isKnown);
+  }
+
+  /** @override */
+  tend() {
+    for (const { seq } of this.wanted.prune()) this.copies.delete(seq);
+    for (const entry of this.#missing) {
+      const message = this.#findInWindows(entry.seq);
+      if (message) this.copies.set(entry.seq, message);
+      entry.isKnown = Boolean(message);
+    }
+    if (this.#missing.length > 0 && !this.isLoading && !this.error) this.load();
+  }
+
+  /** @override */
+  retry() {
+    if (this.error) this.cancel();
+  }
+
+  /** @param {ChatEvent} event */
+  apply(event) {
+    this.play(() => amend(this.copies, event, this.context.client.user));
+  }
+
+  /** @override */
+  clear() {
+    this.copies.clear();
+    for (const entry of this.wanted.values) entry.isKnown = false;
+  }
+
+  /** @override */
+  async fetch() {
+    const asked = this.#missing.slice(0, PER_REQUEST);
+    const { items } = await this.context.client.listMessages(this.#id, { seqs: asked.map(({ seq }) => seq) });
+    return () => {
+      for (const entry of asked) entry.isKnown = true;
+      for (const message of items) if (this.wanted.get(message.seq)) keepNewer(this.copies, message);
+    };
+  }
+}

@@ -1,0 +1,193 @@
+/** @import { ChatEvent, Message, Signal, State } from "../types.js" */
+/** @import { Context } from "./context.js" */
+/** @import { PresenceSnapshot, StoreOptions } from "./types.js" */
+import { Tidings } from "../client.js";
+import { Blocks } from "./blocks.js";
+import { Clock } from "./clock.js";
+import { Conversations } from "./conversations.js";
+import { Outbox } from "./outbox.js";
+import { isPassing } from "./part.js";
+import { Pending } from "./pending.js";
+import { Presences } from "./presences.js";
+import { Room } from "./room.js";
+import { Search } from "./search.js";
+import { Shelf } from "./shelf.js";
+import { Sources } from "./sources.js";
+import { Typing } from "./typing.js";
+import { Uploads } from "./uploads.js";
+import { Users } from "./users.js";
+
+/** These stay up to date with no subscriber, so that going back to one is instant and works offline. */
+const ROOMS_KEPT = 12;
+
+/** All that a store knows, kept in step by its client's events. */
+export class Model {
+  #context;
+  #isFlushDue = false;
+  /** @type {Error | undefined} Why the client is offline or closed. */
+  cause;
+
+  /** Many changes in a row are told of once. */
+  changed = () => {
+    this.sources.invalidate();
+    if (this.#isFlushDue) return;
+    this.#isFlushDue = true;
+    // A closed store has no timers.
+    if (this.client.state === "closed") Promise.resolve().then(() => this.#flush());
+    else this.clock.after(0, () => this.#flush());
+  };
+
+  /** @param {StoreOptions} options */
+  constructor({ refused, ...options }) {
+    // What may pass shows in the snapshots, and is tried again.
+    const report = options.onError ?? ((/** @type {unknown} */ error) => isPassing(error) || console.error(error));
+    /** @type {Sources} */
+    this.sources = new Sources(this.changed, report);
+    /** @type {Clock} */
+    this.clock = new Clock(() => this.client.serverNow());
+    /** @type {Tidings} */
+    this.client = new Tidings({
+      ...options,
+      resume: false,
+      onError: report,
+      onReset: () => this.#reload().then(() => options.onReset?.()),
+      onEvent: (event) => this.#apply(event).then(() => options.onEvent?.(event)),
+      onSignal: (signal) => {
+        this.#hear(signal);
+        return options.onSignal?.(signal);
+      },
+      onSent: (outgoing, message) => {
+        this.#noteSent(message);
+        return options.onSent?.(outgoing, message);
+      },
+      onRefused: (outgoing, error) => {
+        this.outbox.noteRefused(outgoing, error);
+        return options.onRefused?.(outgoing, error);
+      },
+      onState: (state, cause) => {
+        this.#noteState(state, cause);
+        return options.onState?.(state, cause);
+      },
+    });
+    /** @type {Context} */
+    const context = { client: this.client, clock: this.clock, changed: this.changed, report, isLive: false };
+    this.#context = context;
+    this.users = new Users(context);
+    /** @type {Conversations} */
+    this.conversations = new Conversations(context, this.users);
+    this.rooms = new Shelf(ROOMS_KEPT, (/** @type {string} */ id) => new Room(context, this.conversations, id));
+    this.searches = new Shelf(0, (/** @type {string} */ q) => new Search(context, q));
+    this.presences = new Presences(context);
+    this.typing = new Typing(context);
+    this.blocks = new Blocks(context);
+    this.uploads = new Uploads(context);
+    /** @type {Outbox} */
+    this.outbox = new Outbox(context, refused);
+    this.pending = new Pending(context);
+  }
+
+  get #parts() {
+    return [...this.rooms.values.flatMap((room) => room.parts), ...this.searches.values, this.users, this.blocks];
+  }
+
+  /** All the work that a change calls for happens here, so that reading a snapshot does none. */
+  #flush() {
+    for (const room of this.rooms.prune()) for (const part of room.parts) part.cancel();
+    for (const search of this.searches.prune()) search.reset();
+    if (this.#context.isLive) {
+      for (const room of this.rooms.values) room.tend(this.hasReceipts(room.id));
+      for (const part of [...this.searches.values, this.users, this.blocks, this.presences]) part.tend();
+    }
+    this.clock.sweep((isPast) => {
+      for (const state of [this.conversations, ...this.rooms.values, ...this.searches.values]) state.sweep(isPast);
+    }, this.changed);
+    this.#isFlushDue = false;
+    this.sources.invalidate();
+    this.sources.notify();
+  }
+
+  /** @param {string} id */
+  hasReceipts(id) {
+    return (this.conversations.get(id)?.kind ?? "channel") !== "channel";
+  }
+
+  async #reload() {
+    this.pending.reset();
+    await this.conversations.reload();
+    // At the first start nothing is loaded, and a jump may be waiting.
+    if (this.#context.isLive) for (const part of this.#parts) part.reset();
+    this.#context.isLive = this.client.state !== "closed";
+    this.changed();
+  }
+
+  /**
+   * @param {State} state
+   * @param {Error | undefined} cause
+   */
+  #noteState(state, cause) {
+    this.cause = cause;
+    if (state === "online") this.#comeBack();
+    if (state === "closed") {
+      this.#context.isLive = this.#isFlushDue = false;
+      this.clock.stop();
+      this.uploads.close();
+      for (const part of this.#parts) if (part.isLoading) part.cancel();
+    }
+    this.changed();
+  }
+
+  /** Names, blocks, read marks and presence change without events, so what happened meanwhile must be asked for. */
+  #comeBack() {
+    const untitled = this.conversations.all.filter(({ kind, name }) => kind === "direct" || !name);
+    this.users.refresh(untitled.flatMap(({ members_preview }) => members_preview.map(({ id }) => id)));
+    this.presences.known.clear();
+    this.blocks.invalidate();
+    for (const room of this.rooms.values) room.roster.invalidate();
+    for (const part of this.#parts) part.retry();
+    this.uploads.retryPassing();
+    this.pending.comeBack();
+  }
+
+  /** @param {ChatEvent} event */
+  async #apply(event) {
+    const id = event.conversation_id;
+    const wasKnown = Boolean(this.conversations.get(id));
+    await this.conversations.apply(event);
+    const users = "members" in event.data ? (event.data.members ?? []).map(({ user }) => user) : [];
+    const namesMe = users.includes(this.client.user ?? "");
+    // The user may be back in it by now, but got no events of the time between.
+    const hasLeft = event.type === "conversation.dissolved" || (event.type === "member.removed" && namesMe);
+    const hasJoined = event.type === "conversation.created" || (event.type === "member.added" && namesMe);
+    const room = this.rooms.get(id);
+    if (hasLeft || (wasKnown && !this.conversations.get(id))) {
+      for (const part of room?.parts ?? []) part.reset();
+      for (const search of this.searches.values) search.forget(id);
+    } else {
+      if (hasJoined) for (const part of room?.parts ?? []) part.redo();
+      for (const state of [room, ...this.searches.values]) state?.apply(event);
+    }
+    this.pending.apply(event);
+    if (event.type === "message.created" && event.actor) this.typing.stop(id, event.actor);
+    if (event.actor) this.presences.noteActive(event.actor);
+    if (event.type === "member.added") for (const user of users) this.presences.noteActive(user);
+    this.changed();
+  }
+
+  /** @param {Message} message */
+  #noteSent(message) {
+    for (const history of this.rooms.get(message.conversation_id)?.histories ?? []) history.noteSent(message);
+    this.changed();
+  }
+
+  /** @param {Signal} signal */
+  #hear({ name, conversation_id: id = "", user, data }) {
+    if (!user) return;
+    if (name === "typing") this.typing.start(id, user);
+    else if (name === "presence") this.presences.note(user, /** @type {PresenceSnapshot} */ (data));
+    else if (name === "read") {
+      this.rooms.get(id)?.roster.noteRead(user, Number(data.read_seq));
+      this.presences.noteActive(user);
+    } else return;
+    this.changed();
+  }
+}

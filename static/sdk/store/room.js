@@ -1,0 +1,100 @@
+/** @import { ChatEvent } from "../types.js" */
+/** @import { IsPast } from "./clock.js" */
+/** @import { Context } from "./context.js" */
+/** @import { Conversations } from "./conversations.js" */
+import { dropExpired } from "./amend.js";
+import { Cited } from "./cited.js";
+import { History } from "./history.js";
+import { Part } from "./part.js";
+import { Pins } from "./pins.js";
+import { Roster } from "./roster.js";
+import { Shelf } from "./shelf.js";
+
+/** What is known of a conversation that has been opened: its messages, threads, pins and members. */
+export class Room {
+  holders = 0;
+  #threads;
+
+  /**
+   * @param {Context} context
+   * @param {Conversations} conversations
+   * @param {string} id
+   */
+  constructor(context, conversations, id) {
+    this.lookup = new Lookup(context, () => conversations.require(id));
+    this.main = new History(context, conversations, id);
+    this.#threads = new Shelf(1, (/** @type {number} */ root) => new History(context, conversations, id, root));
+    this.cited = new Cited(context, id, (seq) => this.find(seq));
+    this.pins = new Pins(context, id);
+    this.roster = new Roster(context, id);
+    /** Holds the roster for receipts, which a channel does not have. */
+    this.receipts = { holders: 0 };
+    this.id = id;
+  }
+
+  /** @returns {History[]} */
+  get histories() {
+    return [this.main, ...this.#threads.values];
+  }
+
+  /** @returns {Part[]} */
+  get parts() {
+    return [this.lookup, ...this.histories, this.cited, this.pins, this.roster];
+  }
+
+  /** @param {number | undefined} thread */
+  history(thread) {
+    return thread === undefined ? this.main : this.#threads.get(thread);
+  }
+
+  /** @param {number | undefined} thread */
+  openHistory(thread) {
+    return thread === undefined ? this.main : this.#threads.open(thread);
+  }
+
+  /**
+   * The confirmed copy of a message, if a window has it.
+   * @param {number} seq
+   */
+  find(seq) {
+    return this.histories.find(({ copies }) => copies.has(seq))?.copies.get(seq);
+  }
+
+  /** @param {ChatEvent} event */
+  apply(event) {
+    for (const part of [...this.histories, this.cited, this.pins, this.roster]) part.apply(event);
+  }
+
+  /** @param {boolean} hasReceipts */
+  tend(hasReceipts) {
+    for (const thread of this.#threads.prune()) thread.cancel();
+    for (const part of this.parts) part.tend();
+    if (hasReceipts && this.receipts.holders > 0) this.roster.loadIfStale();
+  }
+
+  /** @param {IsPast} isPast */
+  sweep(isPast) {
+    for (const { copies } of [...this.histories, this.cited, this.pins]) dropExpired(copies, isPast);
+    for (const { silenced_until } of this.roster.members) isPast(silenced_until);
+  }
+}
+
+/** Finds out whether the user is in a conversation that the inbox has not listed. */
+class Lookup extends Part {
+  #require;
+
+  /**
+   * @param {Context} context
+   * @param {() => Promise<unknown>} require
+   */
+  constructor(context, require) {
+    super(context);
+    this.#require = require;
+  }
+
+  /** @override */
+  async fetch() {
+    await this.#require();
+    return () => {};
+  }
+}

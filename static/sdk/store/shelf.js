@@ -1,0 +1,51 @@
+/**
+ * Values by key. Those that have a subscriber stay, and of the others only the last used.
+ * @template Key
+ * @template {{holders: number}} Value
+ */
+export class Shelf {
+  /** @type {Map<Key, Value>} The last used is last. */
+  #values = new Map();
+  #idleMax;
+  #make;
+
+  /**
+   * @param {number} idleMax
+   * @param {(key: Key) => Value} make
+   */
+  constructor(idleMax, make) {
+    this.#idleMax = idleMax;
+    this.#make = make;
+  }
+
+  get values() {
+    return [...this.#values.values()];
+  }
+
+  /** @param {Key} key */
+  get(key) {
+    return this.#values.get(key);
+  }
+
+  /**
+   * Makes the value if need be, and counts as a use.
+   * @param {Key} key
+   */
+  open(key) {
+    const value = this.#values.get(key) ?? this.#make(key);
+    this.#values.delete(key);
+    this.#values.set(key, value);
+    return value;
+  }
+
+  /** @returns {Value[]} What was let go. */
+  prune() {
+    if (this.#values.size <= this.#idleMax) return [];
+    const entries = [...this.#values];
+    for (const [key, value] of entries) if (value.holders > 0) this.open(key);
+    const idle = entries.filter(([, value]) => value.holders === 0);
+    const excess = idle.slice(0, Math.max(idle.length - this.#idleMax, 0));
+    for (const [key] of excess) this.#values.delete(key);
+    return excess.map(([, value]) => value);
+  }
+}

@@ -1,0 +1,67 @@
+/** @import { User } from "../types.js" */
+import { Part } from "./part.js";
+import { Shelf } from "./shelf.js";
+
+const IDLE_MAX = 2000;
+/** Their ids travel in the URL. */
+const PER_REQUEST = 50;
+
+/** @typedef {{id: string, holders: number, isFresh: boolean, isInTitle: boolean, profile?: User}} Entry */
+
+/** Users' profiles, fetched in batches when they are first shown. */
+export class Users extends Part {
+  /** @type {Shelf<string, Entry>} */
+  entries = new Shelf(IDLE_MAX, (id) => ({ id, holders: 0, isFresh: false, isInTitle: false }));
+
+  get #missing() {
+    return this.entries.values.filter(({ holders, isInTitle, isFresh }) => !isFresh && (holders > 0 || isInTitle));
+  }
+
+  /** @param {readonly User[]} profiles */
+  learn(profiles) {
+    for (const profile of profiles) Object.assign(this.entries.open(profile.id), { profile, isFresh: true });
+    this.context.changed();
+  }
+
+  /**
+   * For a new connection, since a profile changes with no event.
+   * @param {string[]} inTitles These are shown without a subscriber of their own.
+   */
+  refresh(inTitles) {
+    for (const entry of this.entries.values) entry.isFresh = entry.isInTitle = false;
+    for (const id of inTitles) this.entries.open(id).isInTitle = true;
+    this.cancel();
+  }
+
+  /** @override */
+  tend() {
+    this.entries.prune();
+    if (!this.isLoading && !this.error && this.#missing.length > 0) this.load();
+  }
+
+  /** @override */
+  retry() {
+    if (this.error) this.cancel();
+  }
+
+  /** @override */
+  async fetch() {
+    const asked = this.#missing.slice(0, PER_REQUEST);
+    const { items } = await this.context.client.listUsers({ id: asked.map(({ id }) => id) });
+    return () => {
+      for (const entry of asked) {
+        entry.profile ??= unknownUser(entry.id);
+        entry.isFresh = true;
+      }
+      this.learn(items);
+    };
+  }
+}
+
+/**
+ * @param {string} id
+ * @returns {User}
+ */
+export function unknownUser(id) {
+  return { id, name: null, avatar_url: null, metadata: {} };
+}
