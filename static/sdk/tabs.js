@@ -14,6 +14,8 @@ const OWN_SEAT_WAIT_MS = 500;
 const ANSWER_WAIT_MS = 500;
 /** What follows the owner in the key of a tab's queue. */
 const QUEUE_KEY = /^\|(seat \d+|tab \w+)\|queue$/;
+/** @type {Set<string>} The keys of this page's clients that have no seat. A page may run several for one user. */
+const unseated = new Set();
 
 /**
  * One tab's part of the browser's storage, and its view of the other tabs' queues.
@@ -49,15 +51,17 @@ export class Tab {
   /** @param {string} owner */
   static #withoutSeat(owner) {
     requireGlobals("BroadcastChannel");
-    const key = `${owner}|tab`;
+    let key = `${owner}|tab`;
+    for (let number = 2; unseated.has(key); number++) key = `${owner}|tab ${number}`;
+    unseated.add(key);
     // A duplicated tab starts with a copy of `sessionStorage`, and finds it in use.
     if (readJson(sessionStorage, `${key}|in use`)) {
       for (const part of ["id", "name"]) sessionStorage.removeItem(`${key}|${part}`);
     }
     const name = readJson(sessionStorage, `${key}|name`) ?? randomId();
     remember(`${key}|name`, name);
-    const queueKey = `${key} ${name}|queue`;
-    const channel = new BroadcastChannel(`${key} ${name}`);
+    const queueKey = `${owner}|tab ${name}|queue`;
+    const channel = new BroadcastChannel(`${owner}|tab ${name}`);
     channel.onmessage = ({ data }) => data === "anyone?" && channel.postMessage("here");
 
     const mark = (/** @type {true | undefined} */ inUse) => remember(`${key}|in use`, inUse);
@@ -77,6 +81,7 @@ export class Tab {
     return new Tab(owner, key, storage, queueKey, () => {
       listening.abort();
       channel.close();
+      unseated.delete(key);
       mark(undefined);
     });
   }

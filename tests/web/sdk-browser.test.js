@@ -61,6 +61,7 @@ test("in a browser", async (t) => {
       await send(asleep, user, "q4");
       await send(last, user, "q5");
       gate.port = server.port;
+      await last.evaluate(() => chat.reconnect());
       await stored(["q1", "q2", "q3", "q4", "q5"]);
       await asleep.unroute("**/messages");
       await asleep.evaluate(() => chat.reconnect());
@@ -76,6 +77,22 @@ test("in a browser", async (t) => {
       const old = [{ conversation_id: user, draft: { text: "q7", client_id: "q7" }, queued_at: new Date() }];
       const fresh = await open(`sessionStorage["tidings|${url}/|${user}|tab|queue"] = '${JSON.stringify(old)}'`);
       await eventually(async () => assert.deepEqual((await fresh.evaluate(() => sent)).sort(), ["q6", "q7"]));
+
+      // Clients on one page are devices of their own, whichever of them closes.
+      const devices = await fresh.evaluate(
+        async ([url, token]) => {
+          const start = () => new sdk.Tidings({ url, token });
+          const [second, third] = [start(), start()];
+          await Promise.all([second.ready, third.ready]);
+          await second.close();
+          const clients = [chat, third, start()];
+          await clients[2].ready;
+          await Promise.all(clients.slice(1).map((client) => client.close()));
+          return clients.map(({ device }) => device);
+        },
+        [url, token],
+      );
+      assert.equal(new Set(devices).size, 3);
 
       const other = await open();
       goOffline();
