@@ -4,6 +4,7 @@ import socket
 import uuid
 
 import httpx
+import jwt
 import pytest
 
 from server import Server, free_port
@@ -114,6 +115,13 @@ def test_what_is_not_the_server_is_a_network_error():
         assert (error.status, error.code) == (status, code)
 
 
+def test_a_long_poll_gets_its_wait_on_top_of_the_time_limit(server):
+    limits = []
+    with httpx.Client(event_hooks={"request": [lambda request: limits.append(request.extensions["timeout"])]}) as http:
+        Client(server.url, sign_token(server.jwt_secret, "ann"), http=http).sync(wait=30)
+    assert limits == [{"connect": 15, "write": 15, "pool": 15, "read": 45}]
+
+
 def test_bad_arguments_are_named(server):
     with pytest.raises(ValueError, match="url must start"):
         Client("localhost:8080")
@@ -152,11 +160,10 @@ def test_tokens_are_signed_and_renewed(server, system):
         assert tess.get_me()["name"] == "Tess"
     assert system.get_user("tess")["tenant"] == "acme"
 
-    # The first token expires during the poll.
-    lifetimes = iter([1, 60])
-    with Client(server.url, lambda: sign_token(server.jwt_secret, "ty", ttl_seconds=next(lifetimes))) as client:
-        assert client.sync(after=0, wait=2.1)["items"] == []
-    assert list(lifetimes) == []
+    tokens = iter([jwt.encode({"sub": "ty", "exp": 1}, server.jwt_secret), sign_token(server.jwt_secret, "ty")])
+    with Client(server.url, lambda: next(tokens)) as client:
+        assert client.put_user("ty", name="Ty")["name"] == "Ty"
+    assert list(tokens) == []
 
     with Client(server.url, lambda: client.log_in(username="dee", password="correct horse")["token"]) as client:
         user = system.register(username="dee", password="correct horse")["user"]

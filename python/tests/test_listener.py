@@ -131,7 +131,6 @@ def test_the_end_of_a_channel_that_was_a_group_is_handled_once(system, bo):
         system.update_conversation("other", kind="channel")
         eventually(lambda: bo.events)
         system.dissolve_conversation("other")
-        eventually(lambda: any(event["type"] == "conversation.dissolved" for event in bo.client.sync(after=0)["items"]))
         system.send_message("chat", text="last")
         bo.hears("last")
     assert [event["type"] for event in bo.events] == [

@@ -2,14 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
 from .types import Event, SyncPage
-
-# A dissolution's copies come close together, so the latest are enough to know them by.
-DISSOLVED_KEPT = 100
 
 
 @dataclass(frozen=True)
@@ -21,8 +18,6 @@ class Position:
     after: int
     after_id: str | None
     channels: dict[str, int]
-    dissolved: list[str] = field(default_factory=list)
-    """A channel's end can show both by its absence and in the timeline, and is handled only once."""
     is_void: bool = False
     """Set from when a reset is called for until the app has reloaded."""
 
@@ -45,22 +40,17 @@ class Position:
         heads = page["channels"]
         return page["epoch"] != self.epoch or any(seq > heads.get(id, seq) for id, seq in self.channels.items())
 
-    def has_had(self, event: Event) -> bool:
-        return event["type"] == "conversation.dissolved" and event["conversation_id"] in self.dissolved
-
     def past(self, event: Event, heads: Mapping[str, int]) -> Self:
         """The position once the event is handled. `heads` has the channels that the user is in now."""
         conversation, seq, user_seq = event["conversation_id"], event.get("seq"), event.get("user_seq")
-        channels, dissolved = dict(self.channels), self.dissolved
-        if event["type"] == "conversation.dissolved":
-            channels.pop(conversation, None)
-            dissolved = [*dissolved, conversation][-DISSOLVED_KEPT:]
-        elif event["type"] == "member.removed" and self.user in (m["user"] for m in event["data"].get("members", [])):
+        channels = dict(self.channels)
+        removed = event["data"].get("members", []) if event["type"] == "member.removed" else []
+        if event["type"] == "conversation.dissolved" or any(member["user"] == self.user for member in removed):
             channels.pop(conversation, None)
         elif seq is not None and (conversation in channels or conversation in heads):
             # A channel is followed from its first event in the timeline: its creation, the join or the conversion.
             channels[conversation] = max(seq, channels.get(conversation, 0))
-        moved = replace(self, channels=channels, dissolved=dissolved)
+        moved = replace(self, channels=channels)
         return moved if user_seq is None else replace(moved, after=user_seq, after_id=event["id"])
 
 

@@ -8,6 +8,26 @@ from typing import Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, Typ
 T = TypeVar("T")
 
 
+AbsenceReason: TypeAlias = Literal["channel", "too_old", "removed", "joined_later", "not_member"]
+
+
+class Sight(TypedDict):
+    """How a user stands to the message now."""
+
+    has_read: bool
+    is_member: bool
+    may_see: bool
+    """False if they are no member, joined too late, or have hidden or cleared it."""
+
+
+class Absent(Sight):
+    name: NotRequired[str | None]
+    reason: AbsenceReason
+    removed_at: NotRequired[str | None]
+    """With the reason `removed`."""
+    user: str
+
+
 ActionKind: TypeAlias = Literal[
     "token.mint",
     "user.act_as",
@@ -84,10 +104,17 @@ class Backlog(TypedDict):
     at_least: NotRequired[bool]
     """Set if the backlog was too large to count in time. The figures are then lower bounds."""
     dead: int
+    last_error: NotRequired[str | None]
+    """
+    Why the oldest pending job has not been delivered, if it has been tried. Otherwise why the oldest dead job
+    died.
+    """
     oldest_seconds: float
     """The age of the oldest pending job; 0 if there is none."""
     pending: int
     """Jobs that are neither done nor dead."""
+    unconfigured: NotRequired[bool]
+    """The replica's settings do not have this destination, so it neither delivers nor replays these jobs."""
 
 
 class Block(TypedDict):
@@ -114,6 +141,14 @@ class Queues(TypedDict):
 
 class BrokerHealth(Health):
     queues: NotRequired[Queues | None]
+
+
+class Candidate(TypedDict):
+    """A user, without the profile's fields that are the app's own."""
+
+    id: str
+    name: NotRequired[str | None]
+    username: NotRequired[str | None]
 
 
 Kind: TypeAlias = Literal["direct", "group", "channel"]
@@ -480,6 +515,8 @@ class DeviceProgress(TypedDict):
     """How far one event has come on its way to one device."""
 
     device: str
+    is_newer: NotRequired[bool]
+    """The device first connected after the event. If it is past the event, it may have loaded the history instead."""
     state: Delivery
 
 
@@ -725,6 +762,16 @@ Event: TypeAlias = (
 """Something that happened in a conversation. Its `type` tells which member it is."""
 
 
+class EventSummary(TypedDict):
+    """What an event is, without its content."""
+
+    conversation_id: str
+    message_seq: NotRequired[int | None]
+    """The message that it is, or is about."""
+    seq: int
+    type: str
+
+
 class Features(TypedDict):
     accounts: bool
     """Whether `/v1/auth` is on."""
@@ -734,6 +781,8 @@ class Features(TypedDict):
     file_bytes: int
     message_seconds: int
     """How long messages are kept, or 0 if for ever."""
+    recall_seconds: int
+    """How long an author may recall a message, or 0 if for ever."""
     registration: bool
     """Whether anyone may register."""
     search: bool
@@ -745,9 +794,11 @@ class Features(TypedDict):
 class FoundMessage(TypedDict):
     client_id: NotRequired[str | None]
     conversation_id: str
+    conversation_name: NotRequired[str | None]
     created_at: str
     sender: NotRequired[str | None]
     """Null for the system."""
+    sender_name: NotRequired[str | None]
     seq: int
 
 
@@ -797,6 +848,11 @@ class LastLoss(TypedDict):
     """The last commit that is known to be lost."""
 
 
+class ListedJob(Job):
+    carries: list[EventSummary]
+    """The first five of its events, leaving out private ones. An offline notice shows as its message."""
+
+
 class Login(TypedDict):
     expires_at: str
     refresh_token: str
@@ -806,6 +862,8 @@ class Login(TypedDict):
 
 
 class Member(TypedDict):
+    joined_seq: int
+    """The event that added them. `read_seq` starts there, though they have read no earlier message."""
     read_seq: int
     role: Role
     silenced_until: NotRequired[str | None]
@@ -975,8 +1033,9 @@ class ReadMark(TypedDict):
     """Any number up to the conversation's `last_seq`. One below the mark changes nothing."""
 
 
-class Recipient(TypedDict):
+class Recipient(Sight):
     devices: list[DeviceProgress]
+    name: NotRequired[str | None]
     user: str
     user_seq: int
 
@@ -1013,6 +1072,7 @@ class Replay(TypedDict):
     """Only `dead`."""
     to_seq: NotRequired[int | None]
     until: NotRequired[str | None]
+    """With `state`: only the jobs that had died by then."""
 
 
 class Tally(TypedDict):
@@ -1024,6 +1084,12 @@ class Tally(TypedDict):
 class Replayed(Tally):
     next: NotRequired[str | None]
     """If not null, repeat the request with this as its `cursor` for the rest."""
+    to_seq: NotRequired[int | None]
+    until: NotRequired[str | None]
+    """
+    The end of the selection, as given or as it is now. Pass a dry run's to the replay, which then takes in
+    nothing that the dry run did not count. The same goes for `to_seq`.
+    """
 
 
 class Replica(TypedDict):
@@ -1110,16 +1176,29 @@ class TokenRequest(TypedDict):
 
 
 class Trace(TypedDict):
+    absent: NotRequired[Absent | None]
+    """Why the `user` who was asked for is not a recipient."""
     committed_at: str
+    conversation_name: NotRequired[str | None]
+    dissolved_at: NotRequired[str | None]
     event: str
     """The id of the message's event."""
+    expired: bool
+    """It has expired or was purged, so nobody gets its content any more."""
+    in_channel: bool
+    """It went into no timeline, and so has no recipients."""
     jobs: list[Job]
     """Empty once they are done and past their retention."""
     ledger_error: NotRequired[str | None]
     """Why the ledger could not be read. A device that is `unacked` then shows as `waiting`."""
     next: NotRequired[str | None]
+    recalled_at: NotRequired[str | None]
+    """A device that is sent the message after this gets it without its content."""
     recipients: list[Recipient]
     """The members at the commit. Empty once the message is older than timelines are kept."""
+    sender: NotRequired[str | None]
+    """Null for the system."""
+    sender_name: NotRequired[str | None]
 
 
 class UnreadTotals(TypedDict):

@@ -119,10 +119,12 @@ class Listener:
             self._deliver(event, heads)
         if page["has_more"]:
             return
+        # `heads` and the timeline's head are one snapshot, so a removal or a dissolution that is in the timeline has
+        # been handled by now. Any other channel that is missing was dissolved.
         for channel in [channel for channel in self._position.channels if channel not in heads]:
             self._deliver(dissolution(channel), heads)
         for channel, head in heads.items():
-            if channel not in self._position.channels and channel not in self._position.dissolved:
+            if channel not in self._position.channels:
                 self._save(replace(self._position, channels={**self._position.channels, channel: head}))
             self._read_log(channel, head)
 
@@ -144,8 +146,7 @@ class Listener:
     def _deliver(self, event: Event, heads: Mapping[str, int]) -> None:
         # This is worked out first, since the app may change what it is given.
         moved = self._position.past(event, heads)
-        if not self._position.has_had(event):
-            self._insist(partial(self._on_event, event), f"on_event for {event['id']}")
+        self._insist(partial(self._on_event, event), f"on_event for {event['id']}")
         self._save(moved)
 
     def _save(self, position: Position) -> None:

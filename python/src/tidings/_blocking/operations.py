@@ -64,12 +64,15 @@ class Operations(Transport):
         client_id: str | None = None,
         since: str | None = None,
         until: str | None = None,
+        around: str | None = None,
         cursor: str | None = None,
         limit: int | None = None,
     ) -> t.Page[t.FoundMessage]:
         """
         Find messages, without their content. With neither a sender nor a recipient, a page may be empty and not
         the last. `recipient`: Only messages that are in this user's timeline. `since`: Inclusive, as is `until`.
+        `around`: Each page then holds the messages nearest to this time among those that it read. Merge the
+        pages.
         """
         return self._json(
             Request(
@@ -81,6 +84,7 @@ class Operations(Transport):
                     "client_id": client_id,
                     "since": since,
                     "until": until,
+                    "around": around,
                     "cursor": cursor,
                     "limit": limit,
                 },
@@ -90,17 +94,18 @@ class Operations(Transport):
     def list_jobs(
         self,
         *,
+        id: str | None = None,
         state: t.JobFilter | None = None,
         destination: str | None = None,
         cursor: str | None = None,
         limit: int | None = None,
-    ) -> t.Page[t.Job]:
-        """Outbox jobs, oldest first."""
+    ) -> t.Page[t.ListedJob]:
+        """Outbox jobs, oldest first. `id`: Only this job, whatever its state."""
         return self._json(
             Request(
                 "GET",
                 "/admin/v1/outbox",
-                {"state": state, "destination": destination, "cursor": cursor, "limit": limit},
+                {"id": id, "state": state, "destination": destination, "cursor": cursor, "limit": limit},
             )
         )
 
@@ -119,6 +124,13 @@ class Operations(Transport):
     def get_status(self) -> t.Status:
         """Replicas, dependencies and backlogs. It answers with the database away too."""
         return self._json(Request("GET", "/admin/v1/status"))
+
+    def find_users(self, *, q: str) -> t.Page[t.Candidate]:
+        """
+        The users whom some text most likely means, up to 50. An id or a username gives only its user. `q`: An id,
+        a username, a name, or the starts of a name's words.
+        """
+        return self._json(Request("GET", "/admin/v1/users", {"q": q}))
 
     def list_devices(self, id: str, /, *, cursor: str | None = None, limit: int | None = None) -> t.Page[t.Device]:
         """A user's devices, with what each has acknowledged and what it owes."""
