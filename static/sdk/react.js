@@ -1,0 +1,352 @@
+// The store as a React provider and hooks. It needs no DOM, so it also works in React Native and on a server.
+
+/** @import { ReactNode } from "react" */
+/** @import * as T from "./store/types.js" */
+/** @import { TokenSource, User } from "./types.js" */
+"use client";
+
+import {
+  createContext,
+  createElement,
+  useContext,
+  useEffect,
+  useMemo,
+  useRef,
+  useState,
+  useSyncExternalStore,
+} from "react";
+import { failure } from "./errors.js";
+import { Store } from "./store.js";
+import { subjectOf } from "./tokens.js";
+
+/**
+ * With no `token`, nobody is signed in. `user` is any id that changes when the user does, and is needed if `token` is a
+ * function.
+ * @typedef {Omit<T.StoreOptions, "token"> & {
+ *   token: TokenSource | null | undefined, user?: string | null | undefined, children?: ReactNode
+ * }} ProviderProps
+ */
+
+const HANDLERS = /** @type {const} */ ([
+  "onEvent",
+  "onReset",
+  "onSignal",
+  "onState",
+  "onSent",
+  "onRefused",
+  "isSignedIn",
+]);
+
+/** Null outside a provider, and undefined while the provider has no store. */
+const StoreContext = createContext(/** @type {Store | undefined | null} */ (null));
+
+/**
+ * Keeps one store open for the user, and gives it to the hooks below it.
+ * @param {ProviderProps} props
+ * @returns {ReactNode}
+ */
+export function TidingsProvider(props) {
+  const identity = identityOf(props);
+  const [opened, setOpened] = useState(
+    /** @type {{identity: string, store: Store, token: unknown} | undefined} */ (undefined),
+  );
+  const [revivals, setRevivals] = useState(0);
+  const latest = useRef({ identity, props });
+  useEffect(() => {
+    latest.current = { identity, props };
+  });
+
+  useEffect(() => {
+    if (identity === undefined) return;
+    let own = latest.current.props;
+    // A store that is closing must not get the next user's token or handlers.
+    const current = () => {
+      if (latest.current.identity === identity) own = latest.current.props;
+      return own;
+    };
+    /** @type {Store | undefined} */
+    let store;
+    let isWanted = true;
+    // StrictMode runs the cleanup at once, and so connects only for the second run.
+    queueMicrotask(() => {
+      if (!isWanted) return;
+      try {
+        store = new Store(optionsOf(current));
+        setOpened({ identity, store, token: own.token });
+      } catch (error) {
+        // This hands it to an error boundary.
+        setOpened(() => {
+          throw error;
+        });
+      }
+    });
+    return () => {
+      isWanted = false;
+      store?.close();
+      setOpened(undefined);
+    };
+  }, [identity, revivals]);
+
+  const store = opened?.identity === identity ? opened?.store : undefined;
+  const token = typeof props.token === "string" ? props.token : undefined;
+  useEffect(() => {
+    // It closed when its token ran out, and here is another.
+    if (token && opened && store?.client.state === "closed" && opened.token !== token)
+      setRevivals((count) => count + 1);
+  }, [token, opened, store]);
+
+  return createElement(StoreContext.Provider, { value: store }, props.children);
+}
+
+/**
+ * What a store belongs to, or nothing if nobody is signed in.
+ * @param {ProviderProps} props
+ */
+function identityOf({ url, token, user }) {
+  if (!token || user === null) return undefined;
+  if (typeof token === "string") return JSON.stringify([String(url), user, subjectOf(token) ?? token]);
+  if (user === undefined)
+    throw new TypeError("TidingsProvider needs `user` if `token` is a function, to notice a change of user");
+  return JSON.stringify([String(url), user]);
+}
+
+/**
+ * Functions are looked up at each call, so that a new one in each render needs no new store.
+ * @param {() => ProviderProps} current
+ * @returns {T.StoreOptions}
+ */
+function optionsOf(current) {
+  const { children: _children, user: _user, ...options } = current();
+  const handlers = HANDLERS.map((name) => [
+    name,
+    (/** @type {unknown[]} */ ...values) => /** @type {Function | undefined} */ (current()[name])?.(...values),
+  ]);
+  return {
+    ...options,
+    ...Object.fromEntries(handlers),
+    ...(options.onError && { onError: (error) => current().onError?.(error) }),
+    token(stale) {
+      const { token } = current();
+      return typeof token === "function" ? token(stale) : (token ?? "");
+    },
+  };
+}
+
+/**
+ * The store, for writes. There is none on a server, in the first render, or while nobody is signed in.
+ * @returns {Store | undefined}
+ */
+export function useStore() {
+  const store = useContext(StoreContext);
+  if (store === null) throw new Error("a Tidings hook needs a TidingsProvider above it");
+  return store;
+}
+
+/** @type {readonly never[]} */
+const NONE = [];
+const UNLOADED = { isLoaded: false, error: undefined };
+const UNPAGED = { ...UNLOADED, isLoading: false };
+
+/** What each hook gives while it has no source. */
+const BLANK = {
+  /** @type {T.ConnectionSnapshot} */
+  connection: { state: "connecting", user: undefined, error: undefined },
+  inbox: { ...UNPAGED, conversations: NONE, unread: { messages: 0, mentions: 0, conversations: 0 }, hasMore: false },
+  conversation: { ...UNLOADED, conversation: undefined },
+  messages: { ...UNPAGED, messages: NONE, memberEvents: NONE, unsent: NONE, hasOlder: false, hasNewer: false },
+  message: { message: undefined, isLoaded: false },
+  pins: { ...UNLOADED, messages: NONE },
+  search: { ...UNPAGED, messages: NONE, hasMore: false },
+  members: { ...UNLOADED, members: NONE },
+  blocks: { ...UNLOADED, users: NONE },
+};
+
+const subscribeToNothing = () => () => {};
+const idle = async () => {};
+
+/**
+ * @template {T.Source<unknown>} S
+ * @param {(store: Store) => S | undefined} pick
+ * @param {unknown[]} values All that `pick` depends on.
+ * @param {ReturnType<S["getSnapshot"]>} blank
+ * @returns {[ReturnType<S["getSnapshot"]>, S | undefined]}
+ */
+function useSource(pick, values, blank) {
+  const store = useStore();
+  const source = useMemo(() => store && pick(store), [store, ...values]);
+  const getBlank = () => blank;
+  const snapshot = useSyncExternalStore(
+    source?.subscribe ?? subscribeToNothing,
+    source?.getSnapshot ?? getBlank,
+    getBlank,
+  );
+  return [/** @type {ReturnType<S["getSnapshot"]>} */ (snapshot), source];
+}
+
+/** @typedef {string | null | undefined} Id With none, a hook loads nothing. */
+/** @typedef {number | null | undefined} Seq */
+
+/** @returns {T.ConnectionSnapshot} */
+export function useConnection() {
+  return useSource((store) => store.connection, [], BLANK.connection)[0];
+}
+
+/** @returns {T.InboxSnapshot & T.LoadMore} */
+export function useInbox() {
+  const [snapshot, source] = useSource((store) => store.inbox, [], BLANK.inbox);
+  return { ...snapshot, loadMore: source?.loadMore ?? idle };
+}
+
+/**
+ * @param {Id} id
+ * @returns {T.ConversationSnapshot & T.Retry}
+ */
+export function useConversation(id) {
+  const [snapshot, source] = useSource((store) => (id ? store.conversation(id) : undefined), [id], BLANK.conversation);
+  return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/**
+ * @param {Id} id
+ * @param {Seq} [thread] The root's `seq`.
+ * @returns {T.MessagesSnapshot & T.WindowMethods}
+ */
+export function useMessages(id, thread) {
+  const pick = (/** @type {Store} */ store) => (id ? store.messages(id, thread ?? undefined) : undefined);
+  const [snapshot, source] = useSource(pick, [id, thread], BLANK.messages);
+  const { loadOlder = idle, loadNewer = idle, jump = idle, follow = idle, retry = idle } = source ?? {};
+  return { ...snapshot, loadOlder, loadNewer, jump, follow, retry };
+}
+
+/**
+ * @param {Id} id
+ * @param {Seq} seq
+ * @returns {T.MessageSnapshot}
+ */
+export function useMessage(id, seq) {
+  return useSource((store) => (id && seq ? store.message(id, seq) : undefined), [id, seq], BLANK.message)[0];
+}
+
+/**
+ * @param {Id} id
+ * @returns {T.PinsSnapshot & T.Retry}
+ */
+export function usePins(id) {
+  const [snapshot, source] = useSource((store) => (id ? store.pins(id) : undefined), [id], BLANK.pins);
+  return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/**
+ * @param {string} query
+ * @returns {T.SearchSnapshot & T.LoadMore}
+ */
+export function useSearch(query) {
+  const [snapshot, source] = useSource((store) => store.search(query), [query], BLANK.search);
+  return { ...snapshot, loadMore: source?.loadMore ?? idle };
+}
+
+/**
+ * @param {Id} id
+ * @returns {T.MembersSnapshot & T.Retry}
+ */
+export function useMembers(id) {
+  const [snapshot, source] = useSource((store) => (id ? store.members(id) : undefined), [id], BLANK.members);
+  return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/**
+ * @param {Id} id
+ * @param {Seq} seq
+ * @returns {readonly string[]}
+ */
+export function useReceipts(id, seq) {
+  return useSource((store) => (id && seq ? store.receipts(id, seq) : undefined), [id, seq], NONE)[0];
+}
+
+/**
+ * @param {Id} id
+ * @returns {readonly string[]}
+ */
+export function useTyping(id) {
+  return useSource((store) => (id ? store.typing(id) : undefined), [id], NONE)[0];
+}
+
+/**
+ * @param {Id} id
+ * @returns {User | undefined}
+ */
+export function useUser(id) {
+  return useSource((store) => (id ? store.user(id) : undefined), [id], undefined)[0];
+}
+
+/**
+ * @param {Id} id The user's.
+ * @returns {T.PresenceSnapshot | undefined}
+ */
+export function usePresence(id) {
+  return useSource((store) => (id ? store.presence(id) : undefined), [id], undefined)[0];
+}
+
+/** @returns {T.BlocksSnapshot & T.Retry} */
+export function useBlocks() {
+  const [snapshot, source] = useSource((store) => store.blocks, [], BLANK.blocks);
+  return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/** @returns {readonly T.Unsent[]} */
+export function useUnsent() {
+  return useSource((store) => store.unsent, [], NONE)[0];
+}
+
+/**
+ * @param {Id} id
+ * @param {Seq} [thread]
+ * @returns {{uploads: readonly T.Upload[]} & T.UploadMethods}
+ */
+export function useUploads(id, thread) {
+  const pick = (/** @type {Store} */ store) => (id ? store.uploads(id, thread ?? undefined) : undefined);
+  const [uploads, source] = useSource(pick, [id, thread], NONE);
+  const { add = refuseUpload, remove = idle, retry = idle, clear = idle } = source ?? {};
+  return { uploads, add, remove, retry, clear };
+}
+
+function refuseUpload() {
+  throw failure("closed", "a file cannot be added without a signed-in user and a conversation");
+}
+
+const MARK_PAUSE_MS = 300;
+const MARK_RETRY_MS = 3000;
+
+/**
+ * Keeps the read mark at `seq` or later. It waits while the client is offline or the page is hidden.
+ * @param {Id} id
+ * @param {Seq} seq Of the last message that the user has seen.
+ */
+export function useMarkRead(id, seq) {
+  const store = useStore();
+  const isOnline = useConnection().state === "online";
+  const lastMarkAt = useRef(0);
+  useEffect(() => {
+    if (!store || !id || !seq || !isOnline) return;
+    const page = globalThis.document;
+    /** @type {ReturnType<typeof setTimeout> | undefined} */
+    let timer;
+    let isWanted = true;
+    const mark = () => {
+      if (page?.hidden || !isWanted) return;
+      lastMarkAt.current = Date.now();
+      // A mark that is refused is rolled back, so the messages still show as unread.
+      store.markRead(id, seq).catch((error) => {
+        if (error.isPassing && isWanted) timer = setTimeout(mark, MARK_RETRY_MS);
+      });
+    };
+    // A busy conversation would otherwise cost a write for each message.
+    timer = setTimeout(mark, Math.min(Math.max(lastMarkAt.current + MARK_PAUSE_MS - Date.now(), 0), MARK_PAUSE_MS));
+    page?.addEventListener("visibilitychange", mark);
+    return () => {
+      isWanted = false;
+      clearTimeout(timer);
+      page?.removeEventListener("visibilitychange", mark);
+    };
+  }, [store, id, seq, isOnline]);
+}
