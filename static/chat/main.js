@@ -1,16 +1,22 @@
-// Shows the way in, and then the chat. `model/` holds the state and knows no DOM; `views/` draws it.
+// The page at `/`: the way in, and then the chat. The library's store holds the state, and `views/` draws it.
 
 /** @import { Features } from "../sdk/tidings.js" */
 /** @import { Session } from "./model/login.js" */
+import { Store } from "../sdk/store.js";
 import { Api, TidingsError } from "../sdk/tidings.js";
 import { fill } from "../ui/dom.js";
 import { errorState, gate } from "../ui/widgets.js";
+import { Locale } from "./locale.js";
 import { Login } from "./model/login.js";
-import { Store } from "./model/store.js";
+import { recall, remember } from "./model/memory.js";
+import { pageRouter } from "./route.js";
 import { applyTheme } from "./views/account.js";
 import { showApp } from "./views/app.js";
+import { Chat } from "./views/chat.js";
 import { signIn } from "./views/sign-in.js";
 
+const locale = new Locale();
+const { t } = locale;
 const url = new URL(".", location.href).href;
 // The address names the conversation that was open.
 const login = new Login(url, () => history.replaceState(null, "", url));
@@ -25,7 +31,7 @@ async function start() {
     const features = await new Api({ url }).getFeatures();
     enter(features);
   } catch (error) {
-    fill(document.body, gate("Tidings", errorState("The chat cannot start", error, start)));
+    fill(document.body, gate(t("product"), errorState(t("cannotStart"), error, start, locale.wording)));
   }
 }
 
@@ -49,10 +55,10 @@ function enter(features, problem) {
  * @param {AbortSignal} signal
  */
 function showSignIn(features, problem, signal) {
-  document.title = "Tidings";
+  document.title = t("product");
   fill(
     document.body,
-    signIn(features, login, problem, () => enter(features)),
+    signIn(locale, features, login, problem, () => enter(features)),
   );
   document.querySelector("input")?.focus();
   // One that is here already was refused, as for a ban.
@@ -71,7 +77,8 @@ function showSignIn(features, problem, signal) {
  * @param {AbortSignal} signal
  */
 function showChat(features, session, signal) {
-  const store = new Store({ url, session, features }, (cause) => {
+  const { user, unsent } = session;
+  const store = openStore(session, (cause) => {
     if (signal.aborted) return;
     const isRefused = cause instanceof TidingsError && (cause.isBadToken || cause.reason);
     if (!session.holds()) return enter(features);
@@ -80,13 +87,51 @@ function showChat(features, session, signal) {
     enter(features, cause);
   });
   // A client may store something until it has closed.
-  signal.addEventListener("abort", () => store.client.close().then(() => login.sweep(session.user)));
-  const signOut = () => {
-    login.end(session.user);
-    enter(features);
+  signal.addEventListener("abort", () => store.close().then(() => login.sweep(user)));
+  const account = {
+    changePassword: session.changePassword,
+    countUnsent: () => unsent.countWith(store.unsent.getSnapshot()),
+    signOut() {
+      login.end(user);
+      enter(features);
+    },
   };
-  showApp(store, signOut, signal);
+  const drafts = { get: recall, set: remember };
+  const chat = new Chat({ store, user, features, locale, router: pageRouter, drafts, account, signal });
+  fill(document.body, chat.element);
+  showApp(chat, {
+    restart: () => location.reload(),
+    onUnread(count) {
+      document.title = count > 0 ? t("titleWithUnread", { count }) : t("product");
+    },
+  });
   onOtherTabs(signal, () => session.holds() || enter(features));
+}
+
+/**
+ * @param {Session} session
+ * @param {(cause: Error | undefined) => void} onClosed
+ */
+function openStore({ user, token, holds, unsent }, onClosed) {
+  const key = `refused|${user}`;
+  const store = new Store({
+    url,
+    token,
+    isSignedIn: holds,
+    refused: {
+      // Version 0.1.0 stored only the text of the reason.
+      load: () =>
+        (recall(key) ?? []).map((/** @type {any} */ { problem, ...message }) => ({
+          error: { code: "forbidden", reason: "refused", detail: problem },
+          ...message,
+        })),
+      save: (messages) => holds() && remember(key, messages.length > 0 ? messages : undefined),
+    },
+    onSent: (outgoing) => unsent.noteSent(outgoing),
+    onState: (state, cause) => state === "closed" && onClosed(cause),
+  });
+  store.unsent.subscribe(() => holds() && unsent.follow(store.unsent.getSnapshot()));
+  return store;
 }
 
 /**

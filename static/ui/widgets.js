@@ -6,7 +6,13 @@ import { TidingsError } from "../sdk/tidings.js";
 import { fill, h } from "./dom.js";
 import { icon } from "./icons.js";
 
-const TOAST_MS = 6000;
+/** @typedef {{retry: string, cancel: string, close: string, describe: (error: unknown) => string}} Wording */
+/** @typedef {{title: string, action?: string, danger?: boolean, submit?: () => unknown}} DialogOptions */
+
+export const TOAST_MS = 6000;
+
+/** @type {Wording} The console's. The chat brings its own, which can be translated. */
+const ENGLISH = { retry: "Try again", cancel: "Cancel", close: "Close", describe };
 
 /**
  * An error as a sentence.
@@ -52,10 +58,11 @@ export function emptyState(name, title, ...more) {
  * @param {string} title
  * @param {unknown} error
  * @param {() => unknown} retry
+ * @param {Wording} [wording]
  */
-export function errorState(title, error, retry) {
-  const again = h("button", { type: "button", class: "button", onclick: retry }, "Try again");
-  return h("div", { role: "alert" }, emptyState("alert", title, describe(error), again));
+export function errorState(title, error, retry, wording = ENGLISH) {
+  const again = h("button", { type: "button", class: "button", onclick: retry }, wording.retry);
+  return h("div", { role: "alert" }, emptyState("alert", title, wording.describe(error), again));
 }
 
 /** @param {string} label */
@@ -79,6 +86,16 @@ export function toast(text) {
  * @param {...(Child | Child[])} children
  */
 export function form(attributes, submit, ...children) {
+  return wordedForm(ENGLISH, attributes, submit, ...children);
+}
+
+/**
+ * @param {Wording} wording
+ * @param {Attributes} attributes
+ * @param {() => unknown} submit
+ * @param {...(Child | Child[])} children
+ */
+export function wordedForm(wording, attributes, submit, ...children) {
   const problem = h("p", { class: "problem", role: "alert" });
   const element = h("form", attributes, ...children.slice(0, -1), problem, ...children.slice(-1));
   element.addEventListener("submit", async (event) => {
@@ -89,7 +106,7 @@ export function form(attributes, submit, ...children) {
     try {
       await submit();
     } catch (error) {
-      fill(problem, describe(error));
+      fill(problem, wording.describe(error));
     }
     element.ariaBusy = "false";
   });
@@ -97,24 +114,35 @@ export function form(attributes, submit, ...children) {
 }
 
 /**
- * A modal form, which stays open if `submit` fails. Without an action it only shows its content.
- * @param {{title: string, action?: string, danger?: boolean, submit?: () => unknown}} options
+ * What a dialog holds. It stays open if `submit` fails. Without an action it only shows its content.
+ * @param {Wording} wording
+ * @param {DialogOptions} options
+ * @param {() => void} close
  * @param {...(Child | Child[])} children
  */
-export function openDialog({ title, action, danger = false, submit }, ...children) {
-  const dialog = h("dialog", { class: "dialog", "aria-label": title });
-  dialog.addEventListener("close", () => dialog.remove());
+export function dialogForm(wording, { title, action, danger = false, submit }, close, ...children) {
   const buttons = h(
     "div",
     { class: "buttons" },
-    h("button", { type: "button", class: "button", onclick: () => dialog.close() }, action ? "Cancel" : "Close"),
+    h("button", { type: "button", class: "button", onclick: close }, action ? wording.cancel : wording.close),
     action && h("button", { class: `button ${danger ? "danger" : "primary"}` }, action),
   );
   const finish = async () => {
     await submit?.();
-    dialog.close();
+    close();
   };
-  dialog.append(form({ class: "stack" }, finish, h("h2", {}, title), ...children, buttons));
+  return wordedForm(wording, { class: "stack" }, finish, h("h2", {}, title), ...children, buttons);
+}
+
+/**
+ * A modal form over the whole page.
+ * @param {DialogOptions} options
+ * @param {...(Child | Child[])} children
+ */
+export function openDialog(options, ...children) {
+  const dialog = h("dialog", { class: "dialog", "aria-label": options.title });
+  dialog.addEventListener("close", () => dialog.remove());
+  dialog.append(dialogForm(ENGLISH, options, () => dialog.close(), ...children));
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

@@ -2,8 +2,6 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setImmediate } from "node:timers/promises";
-import { People } from "../../static/chat/model/people.js";
 import { act, box, button, choose, confirm, row, shows, signIn } from "./support/chat.js";
 import { history, startClient } from "./support/client.js";
 import { Server } from "./support/server.js";
@@ -210,28 +208,6 @@ test("reads that are rate limited are repeated, so the page ends up whole", asyn
   await row(page, "hello").waitFor();
   await button(page, "Details").click();
   await page.locator(".member", { hasText: "Cyrus" }).waitFor();
-});
-
-test("a presence that is withdrawn with no signal goes within a minute, and asking again is paced", async (t) => {
-  t.mock.timers.enable({ apis: ["setTimeout", "Date"] });
-  let visible = [{ user: "bo", online: true }];
-  const watch = t.mock.fn(async () => {
-    for (const { user, ...data } of visible) people.notePresence(user, data);
-    return visible;
-  });
-  const people = new People({ state: "online", watch }, () => {});
-  const pass = (ms) => setImmediate(t.mock.timers.tick(ms));
-  people.watch(["bo"]);
-  await pass(0);
-  assert(people.isOnline("bo"));
-  visible = [];
-  await pass(60_000);
-  assert.equal(people.presence.has("bo"), false);
-  for (let message = 0; message < 30; message++) {
-    people.noteActive("bo");
-    await pass(100);
-  }
-  assert.equal(watch.mock.callCount(), 3);
 });
 
 test("typing is not told where the server would refuse it", async (t) => {

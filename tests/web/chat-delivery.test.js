@@ -1,8 +1,6 @@
 // The guarantee, as two people see it in their browsers.
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
 import { Api } from "../../static/sdk/tidings.js";
 import { openPage } from "./support/browser.js";
@@ -10,46 +8,12 @@ import { box, button, choose, row, say, shows, signIn, signUp, transcript } from
 import { history } from "./support/client.js";
 import { Gate } from "./support/gate.js";
 import { Server } from "./support/server.js";
+import { chatThroughAKill } from "./support/through-a-kill.js";
 import { eventually } from "./support/waiting.js";
 
 const stored = async (server, id) => (await history(server.system, id)).map((message) => message.text);
 
-test("two people chat through a kill, and end with the same transcript", async (t) => {
-  const server = await Server.start(t, {}, ["--demo"]);
-  const [ann, bo] = [await signUp(t, server, "Ann"), await signUp(t, server, "Bo")];
-  await say(ann, "Ann 1");
-  await shows(bo, ["Ann 1"]);
-  await row(ann, "Ann 1").getByLabel("Read").waitFor();
-
-  // It dies with this one stored and unanswered.
-  writeFileSync(join(server.folder, "send.after_commit"), "abort");
-  await say(bo, "Bo 1");
-  await server.exited;
-  await server.kill();
-  for (const text of ["Ann 2", "Ann 3"]) await say(ann, text);
-  await say(bo, "Bo 2");
-  for (const page of [ann, bo]) {
-    await page.getByText("Offline, reconnecting. 2 messages queued").waitFor();
-    assert.equal(await page.getByLabel("Sending").count(), 2);
-  }
-
-  await server.launch();
-  await ann.reload();
-  await eventually(async () => (await stored(server, "lobby")).length >= 5);
-  await say(bo, "Bo 3");
-  await row(ann, "Bo 3").waitFor();
-  const texts = await stored(server, "lobby");
-  for (const name of ["Ann", "Bo"])
-    assert.deepEqual(
-      texts.filter((text) => text.startsWith(name)),
-      [1, 2, 3].map((number) => `${name} ${number}`),
-    );
-  for (const page of [ann, bo]) {
-    await shows(page, texts);
-    await page.locator(".banner").waitFor({ state: "hidden" });
-    await page.getByLabel("Sending").waitFor({ state: "detached" });
-  }
-});
+test("two people chat through a kill, and end with the same transcript", (t) => chatThroughAKill(t));
 
 for (const [kind, script] of [
   ["with", ""],
@@ -214,4 +178,27 @@ test("the page passes over events of types that it does not know", async (t) => 
   await shows(page, ["first", "last"]);
   const { head } = await ann.sync();
   await eventually(async () => (await ann.listOwnDevices()).items.some(({ acked }) => acked >= head));
+});
+
+test("a hung server is noticed, and what a closed tab wrote meanwhile goes first, even without Web Locks", async (t) => {
+  const server = await Server.start(t);
+  const ann = await server.user("ann");
+  await server.system.createConversation({ kind: "group", id: "chat", members: ["ann"] });
+  const first = await signIn(t, server, ann, "chat");
+  await first.context().addInitScript("delete Navigator.prototype.locks");
+  await first.reload();
+  const [second] = await Promise.all([
+    first.waitForEvent("popup"),
+    first.evaluate(() => void window.open(location.href)),
+  ]);
+  for (const page of [first, second]) await page.getByText("Write one below.").waitFor();
+  server.gate.port = undefined;
+  server.gate.silence();
+  for (const text of ["q1", "q2"]) await say(second, text);
+  await second.getByText("Offline, reconnecting. 2 messages queued").waitFor();
+  await second.close();
+  await say(first, "q3");
+  server.gate.port = server.port;
+  server.gate.cut();
+  await eventually(async () => assert.deepEqual(await stored(server, "chat"), ["q1", "q2", "q3"]));
 });

@@ -2,7 +2,6 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Expiry } from "../../static/chat/model/expiry.js";
 import { DESKTOP, inspect, PHONE } from "./support/browser.js";
 import { act, box, button, confirm, row, say, shows, signIn } from "./support/chat.js";
 import { history } from "./support/client.js";
@@ -164,11 +163,4 @@ test("messages that came with no expiry leave when the server is given a retenti
   await page.reload();
   await button(page, "Details").click();
   await page.getByText("This server deletes every message after 1 second.").waitFor();
-});
-
-test("an expiry that is years away sets no timer that would overflow", (t) => {
-  const timers = t.mock.method(globalThis, "setTimeout", () => undefined);
-  const expiry = new Expiry({ serverNow: Date.now }, () => {});
-  assert.equal(expiry.isOver({ expires_at: new Date(Date.now() + 3650 * DAY * 1000).toISOString() }), false);
-  assert(timers.mock.calls[0].arguments[1] < 2 ** 31);
 });

@@ -133,7 +133,7 @@ test("a group is made, renamed, governed and left", async (t) => {
   await confirm(ann, "Add");
   await ann
     .getByRole("alert")
-    .getByText(/nobody/)
+    .getByText(/Nobody can be found with the id .nobody.\.$/)
     .waitFor();
   await button(ann, "Remove nobody").click();
   await confirm(ann, "Add");

@@ -38,6 +38,8 @@ export class Shared {
 /** The `client_id`s of a user's queued and refused messages, whichever tab holds their text. */
 export class Unsent {
   #ids;
+  /** @type {Map<string, boolean>} This tab's, and whether each was refused. */
+  #seen = new Map();
 
   /**
    * @param {string} url
@@ -47,17 +49,22 @@ export class Unsent {
     this.#ids = new Shared(url, "unsent", user);
   }
 
-  /** @param {Outgoing} outgoing */
-  add({ draft }) {
-    this.#ids.set(draft.client_id, "");
+  /** @param {readonly (Outgoing & {error?: unknown})[]} unsent This tab's, after each change. */
+  follow(unsent) {
+    const now = new Map(unsent.map(({ draft, error }) => [draft.client_id, Boolean(error)]));
+    for (const id of now.keys()) if (!this.#seen.has(id)) this.#ids.set(id, "");
+    // A refused message that has gone was discarded. A queued one may have passed to another tab.
+    for (const [id, isRefused] of this.#seen) if (isRefused && !now.has(id)) this.#ids.delete(id);
+    this.#seen = now;
   }
 
   /** @param {Outgoing} outgoing */
-  delete({ draft }) {
+  noteSent({ draft }) {
+    this.#seen.set(draft.client_id, false);
     this.#ids.delete(draft.client_id);
   }
 
-  /** @param {Outgoing[]} own This tab's, which count even if they could not be noted. */
+  /** @param {readonly Outgoing[]} own This tab's, which count even if they could not be noted. */
   countWith(own) {
     return new Set([...this.#ids.keys, ...own.map(({ draft }) => draft.client_id)]).size;
   }

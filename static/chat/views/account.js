@@ -1,10 +1,12 @@
 // The user's own corner of the sidebar.
 
-/** @import { Store } from "../model/store.js" */
+/** @import { AccountActions, Chat } from "./chat.js" */
 import { h } from "../../ui/dom.js";
-import { field, openDialog, toast } from "../../ui/widgets.js";
-import { counted } from "./format.js";
-import { openMenu } from "./menu.js";
+import { icon } from "../../ui/icons.js";
+import { field } from "../../ui/widgets.js";
+import { Complaint, meaning } from "../errors.js";
+import { boxOf } from "./menu.js";
+import { avatar, line } from "./parts.js";
 
 const THEME = "chat|theme";
 
@@ -21,61 +23,85 @@ export function applyTheme(theme) {
 }
 
 /**
- * @param {DOMRect} anchor
- * @param {Store} store
- * @param {() => void} signOut
+ * @param {Chat} chat
+ * @param {AccountActions} account
+ * @param {string} name
  */
-export function openAccountMenu(anchor, store, signOut) {
-  const { changePassword } = store;
-  const themes = Object.entries({ light: "Light theme", dark: "Dark theme", system: "Theme of this device" });
+export function accountButton(chat, account, name) {
+  const label = chat.t("accountOf", { name });
+  return h(
+    "button",
+    { type: "button", class: "item", "aria-label": label, onclick: (event) => openMenu(boxOf(event), chat, account) },
+    avatar(chat.me, name),
+    line("title", name),
+    icon("more"),
+  );
+}
+
+/**
+ * @param {DOMRect} anchor
+ * @param {Chat} chat
+ * @param {AccountActions} account
+ */
+function openMenu(anchor, chat, account) {
+  const { t } = chat;
+  const { changePassword } = account;
+  const themes = Object.entries({ light: t("lightTheme"), dark: t("darkTheme"), system: t("systemTheme") });
   const others = themes.filter(([theme]) => theme !== document.documentElement.dataset.theme);
-  openMenu(anchor, "Account", [
-    store.may("edit_profile") && { label: "Profile", run: () => editProfile(store) },
-    changePassword && { label: "Change password", run: () => editPassword(changePassword) },
+  chat.overlays.menu(anchor, t("account"), [
+    chat.may("edit_profile") && { label: t("profile"), run: () => editProfile(chat) },
+    changePassword && { label: t("changePassword"), run: () => editPassword(chat, changePassword) },
     ...others.map(([theme, label]) => ({ label, run: () => applyTheme(theme) })),
-    { label: "Sign out", run: () => confirmSignOut(store, signOut) },
+    { label: t("signOut"), run: () => confirmSignOut(chat, account) },
   ]);
 }
 
-/** @param {Store} store */
-function editProfile({ client, people, me }) {
-  const name = h("input", { class: "input", dir: "auto", required: true, value: people.name(me) });
+/** @param {Chat} chat */
+function editProfile(chat) {
+  const { client, me, t } = chat;
+  const name = h("input", { class: "input", dir: "auto", required: true, value: chat.nameOf(me) });
   const shown = name.value;
   const submit = async () => {
     if (name.value === shown) return;
     // A profile is replaced whole, and its other fields are the app's.
     const { avatar_url, metadata } = await client.getMe();
-    people.learn([await client.putUser(me, { name: name.value.trim(), avatar_url, metadata })]);
+    const saved = client.putUser(me, { name: name.value.trim(), avatar_url, metadata });
+    chat.store.learnUsers([await saved.catch(meaning({ invalid_request: "errorBadName", too_large: "errorBadName" }))]);
   };
-  const id = h("p", { class: "quiet" }, "Your id is ", h("code", {}, h("bdi", {}, me)), ".");
-  openDialog({ title: "Profile", action: "Save", submit }, field("Name", name), id);
+  const id = h("p", { class: "quiet" }, chat.locale.parts("yourId", { id: h("code", {}, h("bdi", {}, me)) }));
+  chat.overlays.dialog({ title: t("profile"), action: t("save"), submit }, field(t("name"), name), id);
 }
 
-/** @param {NonNullable<Store["changePassword"]>} changePassword */
-function editPassword(changePassword) {
+/**
+ * @param {Chat} chat
+ * @param {NonNullable<AccountActions["changePassword"]>} changePassword
+ */
+function editPassword({ overlays, t }, changePassword) {
   const secret = (/** @type {string} */ autocomplete) =>
     h("input", { class: "input", type: "password", required: true, autocomplete });
   const [current, next, repeated] = [secret("current-password"), secret("new-password"), secret("new-password")];
   const submit = async () => {
-    if (next.value !== repeated.value) throw new Error("the two new passwords differ");
-    await changePassword({ password: next.value, current_password: current.value });
-    toast("Your password has been changed.");
+    if (next.value !== repeated.value) throw new Complaint("errorPasswordsDiffer");
+    await changePassword({ password: next.value, current_password: current.value }).catch(
+      meaning({ invalid_request: "errorBadPassword" }),
+    );
+    overlays.toast(t("passwordChanged"));
   };
-  openDialog(
-    { title: "Change password", action: "Change", submit },
-    field("Current password", current),
-    field("New password, 8 characters or more", next),
-    field("Repeat the new password", repeated),
-    h("p", { class: "quiet" }, "You stay signed in here, and are signed out everywhere else."),
+  overlays.dialog(
+    { title: t("changePassword"), action: t("change"), submit },
+    field(t("currentPassword"), current),
+    field(t("newPassword"), next),
+    field(t("repeatPassword"), repeated),
+    h("p", { class: "quiet" }, t("changePasswordOutcome")),
   );
 }
 
 /**
- * @param {Store} store
- * @param {() => void} signOut
+ * @param {Chat} chat
+ * @param {AccountActions} account
  */
-function confirmSignOut({ unsentCount }, signOut) {
-  if (unsentCount === 0) return signOut();
-  const warning = `Signing out deletes ${counted(unsentCount, "message")} that this browser has not sent.`;
-  openDialog({ title: "Sign out?", action: "Sign out", danger: true, submit: signOut }, h("p", {}, warning));
+function confirmSignOut({ overlays, t }, { countUnsent, signOut }) {
+  const count = countUnsent();
+  if (count === 0) return signOut();
+  overlays.confirm(t("signOutQuestion"), t("signOutOutcome", { count }), t("signOut"), signOut);
 }

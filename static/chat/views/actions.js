@@ -1,31 +1,33 @@
-// What can be done with a message.
+// What can be done with a message. Only what the server would allow is offered.
 
+/** @import { InboxItem } from "../../sdk/store.js" */
 /** @import { Message } from "../../sdk/tidings.js" */
-/** @import { Store } from "../model/store.js" */
+/** @import { Chat } from "./chat.js" */
 /** @import { Context } from "./message.js" */
+import { hasReacted, isAdmin } from "../../sdk/store.js";
 import { TidingsError } from "../../sdk/tidings.js";
 import { h } from "../../ui/dom.js";
-import { iconButton, openDialog } from "../../ui/widgets.js";
-import { isAdmin, mayReact, whyMute } from "../model/conversations.js";
-import { go } from "../route.js";
-import { boxOf, openMenu } from "./menu.js";
-import { avatar, confirm, line } from "./parts.js";
+import { iconButton } from "../../ui/widgets.js";
+import { Complaint, meaning } from "../errors.js";
+import { boxOf } from "./menu.js";
+import { avatar, line } from "./parts.js";
 
 const EMOJI = "👍 ❤️ 😂 🎉 👀 🙏 🔥 ✅ 😮 😢 🤔 👏 🚀 💯 😊 👎".split(" ");
+const READERS_MAX = 50;
 
 /**
  * The buttons that show on hover. They are not tab stops, since Enter on the row offers the same.
  * @param {Context} context
  * @param {Message} message
- * @param {boolean} canReact
+ * @param {{canReact: boolean, canPost: boolean}} rights
  */
-export function toolbar(context, message, canReact) {
+export function toolbar(context, message, { canReact, canPost }) {
+  const { t } = context.chat;
+  const stands = !message.recalled_at;
   const buttons = [
-    !message.recalled_at &&
-      canReact &&
-      iconButton("smile", "React", (event) => openEmoji(boxOf(event), context.store, message)),
-    !message.recalled_at && iconButton("reply", "Reply", () => context.composer.replyTo(message)),
-    iconButton("more", "More", (event) => openActions(boxOf(event), context, message)),
+    stands && canReact && iconButton("smile", t("react"), (event) => openEmoji(boxOf(event), context, message)),
+    stands && canPost && iconButton("reply", t("reply"), () => context.composer.replyTo(message)),
+    iconButton("more", t("more"), (event) => openActions(boxOf(event), context, message)),
   ].flatMap((button) => button || []);
   for (const button of buttons) button.tabIndex = -1;
   return h("div", { class: "toolbar" }, buttons);
@@ -37,108 +39,97 @@ export function toolbar(context, message, canReact) {
  * @param {Message} message
  */
 export function openActions(anchor, context, message) {
-  const { store, history, composer } = context;
-  const { client } = store;
-  const { conversation_id: id, seq, pinned } = message;
-  const conversation = store.conversations.get(id);
+  const { chat, id, thread, composer } = context;
+  const { overlays, store, t } = chat;
+  const { seq, pinned, text } = message;
+  const conversation = chat.conversation(id);
   if (!conversation) return;
-  const [stands, isOwn, canWrite] = [!message.recalled_at, message.sender === store.me, !whyMute(conversation)];
-  const canPin = isAdmin(conversation) || conversation.kind === "direct";
-  openMenu(anchor, "Message", [
-    stands && mayReact(conversation) && { label: "React", run: () => openEmoji(anchor, store, message) },
-    stands && canWrite && { label: "Reply", run: () => composer.replyTo(message) },
-    history.thread === undefined && { label: "Reply in thread", run: () => go({ conversation: id, thread: seq }) },
-    stands && isOwn && canWrite && store.may("edit") && { label: "Edit", run: () => composer.edit(message) },
-    canPin &&
-      (stands || pinned) && {
-        label: pinned ? "Unpin" : "Pin",
-        run: () => (pinned ? client.unpinMessage(id, seq) : client.pinMessage(id, seq)),
-      },
-    Boolean(message.text && navigator.clipboard) && {
-      label: "Copy text",
-      run: () => navigator.clipboard.writeText(message.text ?? ""),
-    },
-    isOwn && conversation.kind !== "channel" && { label: "Who has read it", run: () => showReaders(context, seq) },
-    {
-      label: "Hide for me",
-      run: () =>
-        confirm("Hide", "this message", "You will not see it again. The others keep it.", () =>
-          client.hideMessages(id, [seq]),
-        ),
-    },
-    stands &&
-      (isOwn || isAdmin(conversation)) &&
-      store.may("recall") && {
-        label: "Recall",
-        danger: true,
-        run: () =>
-          confirm("Recall", "this message", "Its text and files are removed for everyone.", () =>
-            client.recallMessage(id, seq),
-          ),
-      },
+  const [stands, isOwn, canPost] = [
+    !message.recalled_at,
+    message.sender === chat.me,
+    !chat.whyCannotPost(conversation),
+  ];
+  const canPin = conversation.kind === "direct" ? !chat.hasBlocked(conversation.peer) : isAdmin(conversation);
+  const pin = () => store.pin(message).catch(meaning({ limit_reached: "errorTooManyPins" }));
+  const copy = () => navigator.clipboard.writeText(text ?? "").catch(() => overlays.toast(t("errorCannotCopy")));
+  const hide = () => overlays.confirm(t("hideQuestion"), t("hideOutcome"), t("hide"), () => store.hide(message));
+  const recall = () =>
+    overlays.confirm(t("recallQuestion"), t("recallOutcome"), t("recall"), () => store.recall(message));
+  overlays.menu(anchor, t("message"), [
+    stands && chat.mayReact(conversation) && { label: t("react"), run: () => openEmoji(anchor, context, message) },
+    stands && canPost && { label: t("reply"), run: () => composer.replyTo(message) },
+    thread === undefined &&
+      canPost && { label: t("replyInThread"), run: () => chat.router.go({ conversation: id, thread: seq }) },
+    stands && isOwn && canPost && chat.may("edit") && { label: t("edit"), run: () => composer.edit(message) },
+    canPin && pinned && { label: t("unpin"), run: () => store.unpin(message) },
+    canPin && !pinned && stands && { label: t("pin"), run: pin },
+    Boolean(text && navigator.clipboard) && { label: t("copyText"), run: copy },
+    isOwn && conversation.kind !== "channel" && { label: t("readers"), run: () => showReaders(chat, message) },
+    { label: t("hideForMe"), run: hide },
+    stands && mayRecall(chat, conversation, message) && { label: t("recall"), danger: true, run: recall },
   ]);
 }
 
 /**
- * @param {Store} store
+ * @param {Context} context
  * @param {Message} message
  * @param {string} emoji
  */
-export async function toggleReaction(store, { conversation_id: id, seq, my_reactions }, emoji) {
-  const { client, conversations } = store;
-  // The server keeps the spelling that the message had first, with or without a variation selector.
-  const bare = (/** @type {string} */ text) => text.replace(/\ufe0e|\ufe0f/g, "");
-  const own = my_reactions?.find((one) => one === emoji) ?? my_reactions?.find((one) => bare(one) === bare(emoji));
-  if (own) return client.removeReaction(id, seq, own);
+export async function toggleReaction({ chat, id, refusedReactions }, message, emoji) {
+  if (hasReacted(message, emoji)) return chat.store.unreact(message, emoji);
+  const conversation = chat.conversation(id);
   // A menu may have been open since before it closed.
-  if (!mayReact(conversations.get(id))) throw new Error("you cannot add reactions here now");
-  const room = store.room(id);
-  room.refusedReaction = undefined;
+  if (!conversation || !chat.mayReact(conversation)) throw new Complaint("errorCannotReact");
+  refusedReactions.delete(message.seq);
   try {
-    await client.addReaction(id, seq, emoji);
+    await chat.store.react(message, emoji).catch(meaning({ limit_reached: "errorTooManyReactions" }));
   } catch (error) {
     if (!(error instanceof TidingsError && error.reason === "refused")) throw error;
-    room.refusedReaction = { seq, problem: error.detail };
+    refusedReactions.set(message.seq, error);
   } finally {
-    store.changed();
+    chat.redraw();
   }
 }
 
 /**
- * @param {DOMRect} anchor
- * @param {Store} store
+ * @param {Chat} chat
+ * @param {InboxItem} conversation
  * @param {Message} message
  */
-function openEmoji(anchor, store, message) {
-  openMenu(
-    anchor,
-    "React",
-    EMOJI.map((label) => ({ label, run: () => toggleReaction(store, message, label) })),
-    "grid",
-  );
+function mayRecall(chat, conversation, { sender, created_at }) {
+  const isInTime = chat.client.serverNow() - Date.parse(created_at) < (chat.features.recall_seconds || Infinity) * 1000;
+  return chat.may("recall") && (isAdmin(conversation) || (sender === chat.me && isInTime));
 }
 
 /**
+ * @param {DOMRect} anchor
  * @param {Context} context
- * @param {number} seq
+ * @param {Message} message
  */
-async function showReaders({ store: { client, people }, room }, seq) {
-  const { items, next } = await client.listReceipts(room.id, seq, { limit: 50 });
-  people.learn(items.length > 0 ? (await client.listUsers({ id: items.map(({ user }) => user) })).items : []);
+function openEmoji(anchor, context, message) {
+  const choices = EMOJI.map((label) => ({ label, run: () => toggleReaction(context, message, label) }));
+  context.chat.overlays.menu(anchor, context.chat.t("react"), choices, "grid");
+}
+
+/**
+ * @param {Chat} chat
+ * @param {Message} message
+ */
+async function showReaders(chat, { conversation_id, seq }) {
+  const { client, t } = chat;
+  const { items, next } = await client.listReceipts(conversation_id, seq, { limit: READERS_MAX });
+  const ids = items.map(({ user }) => user);
+  chat.store.learnUsers((await client.listUsers({ id: ids })).items);
+  const names = chat.distinctNames(ids);
   const rows = items.map(({ user, delivered, read }) => {
-    const state = read ? "Read" : delivered ? "Delivered" : "Not delivered yet";
-    return h(
-      "li",
-      { class: "item" },
-      avatar(user, people.name(user)),
-      line("title", people.name(user)),
-      h("span", { class: "quiet" }, state),
-    );
+    const name = names.get(user) ?? user;
+    const state = t(read ? "read" : delivered ? "delivered" : "notDelivered");
+    return h("li", { class: "item" }, avatar(user, name), line("title", name), h("span", { class: "quiet" }, state));
   });
-  const note = items.length === 0 ? "It went to nobody else." : next && "These are the first 50.";
-  openDialog(
-    { title: "Who has read it" },
-    h("ul", { class: "list offered" }, rows),
+  const note = items.length === 0 ? t("noReaders") : next && t("firstReaders", { count: items.length });
+  chat.overlays.dialog(
+    { title: t("readers") },
+    h("ul", { class: "list offered", tabindex: 0 }, rows),
     note && h("p", { class: "quiet" }, note),
   );
 }

@@ -1,145 +1,202 @@
 // The frame: the sidebar, the open conversation, its side panel, and the banner above them.
 
-/** @import { Joined } from "../model/conversations.js" */
-/** @import { Room } from "../model/room.js" */
-/** @import { Store } from "../model/store.js" */
+/** @import { InboxItem } from "../../sdk/store.js" */
+/** @import { Route } from "../route.js" */
+/** @import { Chat } from "./chat.js" */
 /** @import { View } from "./parts.js" */
 import { arrange, fill, h } from "../../ui/dom.js";
-import { describe, emptyState, spinner } from "../../ui/widgets.js";
-import { currentRoute, forgetJump, go } from "../route.js";
+import { emptyState, errorState, spinner } from "../../ui/widgets.js";
 import { banner } from "./banner.js";
 import { conversationView, threadView } from "./conversation.js";
 import { detailsView } from "./details.js";
-import { isComposing } from "./parts.js";
+import { focusedNear, isComposing, Reuse } from "./parts.js";
 import { pinsView } from "./pins.js";
 import { sidebar } from "./sidebar.js";
+
+/** "Today" and the time left for a recall change with no event. */
+const CLOCK_MS = 60_000;
 
 /** Holds one view at a time, and keeps it for as long as it shows the same thing. */
 class Slot {
   /** @type {unknown[]} */
   #key = [];
-  /** @type {(View & {jumpTo?: (seq: number) => void, isBeingRead?: () => boolean}) | undefined} */
+  /** @type {View | undefined} */
   view;
 
   /**
    * @param {unknown[]} key
    * @param {() => View | undefined} make
+   * @returns {boolean} Whether the view is new.
    */
   show(key, make) {
-    if (key.length === this.#key.length && key.every((part, at) => part === this.#key[at])) return;
+    if (key.length === this.#key.length && key.every((part, at) => part === this.#key[at])) return false;
     this.view?.close?.();
     this.#key = key;
     this.view = make();
+    return true;
   }
 }
 
 /**
- * @param {Store} store
- * @param {() => void} signOut
- * @param {AbortSignal} signal Ends it.
+ * Fills `chat.element`, and keeps it current until `chat.signal` aborts.
+ * @param {Chat} chat
+ * @param {{restart: () => void, onUnread: (total: number) => void}} handlers
  */
-export function showApp(store, signOut, signal) {
-  const [side, notice, main, panel] = [sidebar(store, signOut), banner(store), new Slot(), new Slot()];
+export function showApp(chat, { restart, onUnread }) {
+  const { router, signal, store } = chat;
+  const side = chat.isSingle ? undefined : sidebar(chat);
+  const [notice, main, panel] = [banner(chat, restart), new Slot(), new Slot()];
   const columns = h("div", { class: "columns" });
-  fill(document.body, h("div", { class: "app" }, notice.element, columns));
+  fill(chat.content, notice.element, columns);
+  // On a host page, only a move of the user's may take the focus.
+  let mayFocus = !chat.isEmbedded;
 
-  const draw = () => {
-    if (signal.aborted) return;
-    store.dropExpired();
-    const route = currentRoute();
-    const conversation = store.conversations.get(route.conversation ?? "");
-    const room = conversation && store.room(conversation.id);
-    const { isLoaded } = store.conversations;
-    main.show([room ?? route.conversation, isLoaded], () =>
-      room ? conversationView(store, room) : vacancy(store, route.conversation),
+  chat.onDraw = () => {
+    const route = router.current();
+    const conversation = route.conversation ? chat.conversation(route.conversation) : undefined;
+    const id = conversation?.id;
+    const isNewMain = main.show([route.conversation, id], () =>
+      id ? conversationView(chat, id) : vacancy(chat, route.conversation),
     );
-    panel.show([room, route.thread ?? route.panel], () => room && panelFor(store, room, route));
+    // They were about another conversation, or one that the user has lost.
+    if (isNewMain) chat.overlays.closeAll();
+    const isNewPanel = panel.show([id, route.thread ?? route.panel], () =>
+      id ? panelFor(chat, id, route) : undefined,
+    );
     columns.dataset.front = panel.view ? "panel" : route.conversation ? "main" : "sidebar";
-    const views = [side, main.view, panel.view].flatMap((view) => view ?? []);
     arrange(
       columns,
-      views.map((view) => view.element),
+      [side, main.view, panel.view].flatMap((view) => view?.element ?? []),
     );
-    if (room && route.at) {
-      (route.thread ? panel : main).view?.jumpTo?.(route.at);
-      forgetJump();
+    if (id && route.at) {
+      (route.thread ? panel : main).view?.jumpTo?.(route.at, mayFocus);
+      // A jump is done once, so that the same link works again.
+      router.replace({ ...route, at: undefined });
     }
     for (const view of [notice, main.view, panel.view]) view?.draw();
-    // Or its badge would flash for each message, until the read mark has been to the server and back.
-    const unreadOf = (/** @type {Joined} */ one) =>
-      one === conversation && main.view?.isBeingRead?.() ? 0 : one.me.unread_count;
-    side.draw(unreadOf);
+    // Or its badge would flash for each message, until the read mark has moved.
+    const unreadOf = (/** @type {InboxItem} */ one) =>
+      one.id === id && main.view?.isBeingRead?.() ? 0 : one.me.unread_count;
+    side?.draw(unreadOf);
 
-    const { all } = store.conversations;
-    const members = conversation?.kind === "channel" ? [] : (room?.roster.others.slice(0, 100) ?? []);
-    store.people.watch([...members, ...all.flatMap((one) => store.people.peer(one) ?? [])]);
-    const unread = all.reduce((sum, one) => sum + (one.me.muted ? 0 : unreadOf(one)), 0);
-    document.title = unread > 0 ? `(${unread}) Tidings` : "Tidings";
+    if (mayFocus && (isNewMain || isNewPanel)) takeFocus(chat, panel.view ?? main.view);
+    if (chat.isEmbedded && (id || !route.conversation)) mayFocus = false;
+    const own = conversation ? unreadOf(conversation) : 0;
+    const beingRead = conversation && !conversation.me.muted ? conversation.me.unread_count - own : 0;
+    onUnread(side ? Math.max(chat.read(store.inbox).unread.messages - beingRead, 0) : own);
   };
-  store.onChange = draw;
-  addEventListener("hashchange", draw, { signal });
-  for (const type of ["focus", "resize"]) addEventListener(type, store.changed, { signal });
-  document.addEventListener("visibilitychange", store.changed, { signal });
+  router.listen(() => {
+    mayFocus = true;
+    chat.draw();
+  }, signal);
+  document.addEventListener("visibilitychange", chat.redraw, { signal });
+  const clock = setInterval(chat.redraw, CLOCK_MS);
+  signal.addEventListener("abort", () => {
+    clearInterval(clock);
+    for (const slot of [main, panel]) slot.view?.close?.();
+  });
+  listen(chat, side, () => panel.view !== undefined);
+  chat.draw();
+  return {
+    /** For after the frame has been moved in the document, which loses each scroll position. */
+    restore() {
+      for (const slot of [main, panel]) slot.view?.restore?.();
+    },
+  };
+}
+
+/**
+ * @param {Chat} chat
+ * @param {View | undefined} view
+ */
+function takeFocus({ element, isEmbedded }, view) {
+  const isInside = element.contains(focusedNear(element));
+  if (!isInside && document.activeElement !== document.body) return;
+  view?.focus?.();
+  // What had the focus may have gone, and the keys must still arrive.
+  if (isEmbedded && !focusedNear(element)?.checkVisibility()) element.focus({ preventScroll: true });
+}
+
+/**
+ * Handles keys and stray drops: those of the whole window on the server's own page, and only its own on a host page.
+ * @param {Chat} chat
+ * @param {ReturnType<typeof sidebar> | undefined} side
+ * @param {() => boolean} hasPanel
+ */
+function listen({ element, features, isEmbedded, overlays, router, signal }, side, hasPanel) {
+  /** @type {GlobalEventHandlers} */
+  const scope = isEmbedded ? element : window;
   // Or a file that misses the conversation would replace the page.
   for (const type of /** @type {const} */ (["dragover", "drop"])) {
-    addEventListener(type, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault(), {
+    scope.addEventListener(type, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault(), {
       signal,
     });
   }
-  addEventListener(
-    "keydown",
-    (event) => {
-      if (event.defaultPrevented || isComposing(event) || document.querySelector("dialog, .menu")) return;
-      const step = event.altKey && { ArrowUp: -1, ArrowDown: 1 }[event.key];
-      if (step) side.openNeighbour(step);
-      else if (event.key === "k" && (event.ctrlKey || event.metaKey)) side.focusSearch();
-      else if (event.key === "Escape" && panel.view) go({ conversation: currentRoute().conversation });
-      else return;
-      event.preventDefault();
-    },
-    { signal },
-  );
-  draw();
+  /** @param {KeyboardEvent} event */
+  const onKey = (event) => {
+    if (event.defaultPrevented || isComposing(event) || overlays.hasMenu) return;
+    const step = event.altKey && { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (overlays.hasDialog && event.key === "Escape") overlays.closeDialog();
+    else if (overlays.hasDialog) return;
+    else if (step && side) side.openNeighbour(step);
+    else if (event.key === "k" && (event.ctrlKey || event.metaKey) && side && features.search) side.focusSearch();
+    else if (event.key === "Escape" && hasPanel()) router.go({ conversation: router.current().conversation });
+    else return;
+    event.preventDefault();
+  };
+  scope.addEventListener("keydown", onKey, { signal });
 }
 
 /**
- * @param {Store} store
- * @param {Room} room
- * @param {import("../route.js").Route} route
+ * @param {Chat} chat
+ * @param {string} id
+ * @param {Route} route
  */
-function panelFor(store, room, { thread, panel }) {
-  if (thread) return threadView(store, room, thread);
-  if (panel === "details") return detailsView(store, room);
-  return panel === "pins" ? pinsView(store, room) : undefined;
+function panelFor(chat, id, { thread, panel }) {
+  if (thread) return threadView(chat, id, thread);
+  if (panel === "details") return detailsView(chat, id);
+  return panel === "pins" ? pinsView(chat, id) : undefined;
 }
 
 /**
- * What stands where no conversation is open. One that is named may only be beyond the pages that are loaded.
- * @param {Store} store
+ * What stands where no conversation is open.
+ * @param {Chat} chat
  * @param {string | undefined} id
  * @returns {View}
  */
-function vacancy({ client, conversations, features }, id) {
-  const element = h("main", { class: "pane vacant" });
-  const view = { element, draw() {} };
-  if (!conversations.isLoaded) return view;
-  if (id === undefined) {
-    fill(
-      element,
-      emptyState("chat", "Your conversations live here", "Choose one, or start a new one with the + button."),
-    );
-    const [only, second] = conversations.all;
-    if (features.demo && only && !second && location.href.endsWith("/")) go({ conversation: only.id });
-    return view;
+function vacancy(chat, id) {
+  const { store, t } = chat;
+  const [element, reuse] = [chat.mainPane(), new Reuse()];
+  const back = !chat.isSingle && chat.link({}, { class: "button" }, t("allConversations"));
+
+  /** @param {string} id */
+  function missing(id) {
+    const source = store.conversation(id);
+    const { isLoaded, error } = chat.read(source);
+    return reuse.get("missing", [isLoaded, error], () => {
+      const title = t("conversationUnavailable");
+      if (!error && !isLoaded) return spinner(t("loading"));
+      if (!error) return h("div", { role: "alert" }, emptyState("alert", title, t("errorNoConversation"), back));
+      const state = errorState(title, error, () => source.retry(), chat.locale.wording);
+      state.firstElementChild?.append(back || "");
+      return state;
+    });
   }
-  fill(element, spinner("Opening the conversation"));
-  const back = h("a", { class: "button", href: "#" }, "All conversations");
-  client.getConversation(id).then(
-    (conversation) => conversations.adopt(conversation),
-    (error) => {
-      const why = error.isPassing ? describe(error) : "You are not a member, or it has been dissolved.";
-      fill(element, emptyState("alert", "This conversation is not available", why, back));
+
+  function welcome() {
+    const { isLoaded, conversations } = chat.read(store.inbox);
+    const [only, second] = conversations;
+    const isFirstVisit = chat.features.demo && !chat.isEmbedded && location.href.endsWith("/");
+    if (isFirstVisit && only && !second) chat.router.go({ conversation: only.id });
+    const hint = only ? t("nothingOpenHint") : undefined;
+    return isLoaded ? [reuse.get("welcome", [hint], () => emptyState("chat", t("nothingOpen"), hint))] : [];
+  }
+
+  return {
+    element,
+    draw() {
+      arrange(element, id ? [missing(id)] : welcome());
+      reuse.finish();
     },
-  );
-  return view;
+  };
 }

@@ -1,66 +1,91 @@
-/** @import { Api, Attachment } from "../../sdk/tidings.js" */
-import { h } from "../../ui/dom.js";
+/** @import { Attachment, Message } from "../../sdk/tidings.js" */
+/** @import { Chat } from "./chat.js" */
+import { fill, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
-import { openDialog } from "../../ui/widgets.js";
-import { sizeOf } from "./format.js";
-import { attempt, line } from "./parts.js";
-import { pictureBox, pictureUrls } from "./picture.js";
+import { line, textButton } from "./parts.js";
+import { picture } from "./picture.js";
+import { player } from "./player.js";
 
 /** What the server serves to be shown. An SVG is not among them, since it could run. */
 export const PICTURE = /^image\/(apng|avif|bmp|gif|jpeg|png|webp)$/;
 const PLAYABLE = /^(audio|video)\//i;
 /** These name other addresses for a player to fetch. */
 const PLAYLIST = /mpegurl|scpls|x-ms-(asx|wax|wmx|wvx)/i;
+/** Long enough for the browser to have begun saving a blob. */
+const BLOB_KEPT_MS = 60_000;
 
 /**
- * @param {Api} api
- * @param {Attachment} file
+ * A file as a picture, as a player with a download, or as a download alone.
+ * @param {Chat} chat
+ * @param {Message} message
+ * @param {Attachment} stored
  */
-export function attachment(api, file) {
+export function attachment(chat, message, stored) {
+  const { client, overlays, t } = chat;
   // Marks of direction can disguise an extension.
-  const name = file.name.replace(/[\u202a-\u202e\u2066-\u2069]/g, "_");
-  // A signed URL lasts only minutes.
-  const freshUrl = async () => api.fileUrl(await api.getFile(file.id));
-  const save = async () => h("a", { href: await freshUrl(), download: name }).click();
+  const file = { ...stored, name: stored.name.replace(/[\u202a-\u202e\u2066-\u2069]/g, "_") };
   const card = h(
     "button",
-    { type: "button", class: "file", "aria-label": `Download ${name}`, onclick: () => attempt(save) },
-    icon("file"),
-    h("span", { class: "lines" }, line("title", name), h("span", { class: "quiet" }, sizeOf(file.size))),
+    { type: "button", class: "file", "aria-label": t("downloadFile", { name: file.name }) },
+    icon("download"),
+    h(
+      "span",
+      { class: "lines" },
+      line("title", file.name),
+      h("span", { class: "quiet" }, chat.locale.sizeOf(file.size)),
+    ),
   );
-  const isPicture = file.thumbnail_url !== undefined || PICTURE.test(file.content_type);
-  const player = PLAYLIST.test(file.content_type) ? undefined : PLAYABLE.exec(file.content_type)?.[1];
-  if (!isPicture && !player) return card;
-
-  const media = isPicture
-    ? h("img", { alt: name, loading: "lazy" })
-    : h(player?.toLowerCase() === "audio" ? "audio" : "video", {
-        controls: true,
-        preload: "metadata",
-        "aria-label": name,
-      });
-  const enlarge = async () => {
-    const picture = h("img", { src: await freshUrl(), alt: name });
-    openDialog({ title: name, action: "Download", submit: save }, picture).classList.add("viewer");
-  };
-  const frame = h("div", { class: "media" }, isPicture ? pictureBox(file, media, () => attempt(enlarge)) : media);
-
-  const urlsOf = (/** @type {Attachment} */ one) => (isPicture ? pictureUrls(api, one) : [api.fileUrl(one)]);
-  let untried = urlsOf(file);
-  let isRenewed = false;
-  const tryNext = () => {
-    const url = untried.shift();
-    if (url) media.src = url;
-    else frame.replaceChildren(card);
-  };
-  // An error does not say whether the URL had expired, so the first one starts over with fresh URLs.
-  media.addEventListener("error", async () => {
-    if (!isRenewed) {
-      isRenewed = true;
-      untried = await api.getFile(file.id).then(urlsOf, () => untried);
-    }
-    tryNext();
+  card.addEventListener("click", async () => {
+    if (card.ariaBusy === "true") return;
+    card.ariaBusy = "true";
+    await overlays.attempt(() => save(chat, file));
+    card.ariaBusy = "false";
   });
-  tryNext();
+  const isPicture = file.thumbnail_url !== undefined || PICTURE.test(file.content_type);
+  const kind = PLAYLIST.test(file.content_type) ? undefined : PLAYABLE.exec(file.content_type)?.[1]?.toLowerCase();
+  if (!isPicture && !kind) return card;
+
+  const frame = h("div", { class: "media" });
+  const giveUp = (/** @type {boolean} */ mayPass) => fill(frame, card, mayPass && textButton(t("tryAgain"), show));
+  const open = () => overlays.attempt(() => enlarge(chat, message, file));
+  const show = () =>
+    isPicture
+      ? fill(frame, picture(client, file, open, giveUp))
+      : fill(frame, player(client, file, kind === "audio" ? "audio" : "video", giveUp), card);
+  show();
   return frame;
+}
+
+/**
+ * @param {Chat} chat
+ * @param {Attachment} file
+ */
+async function save({ client }, file) {
+  const follow = (/** @type {string} */ href) => h("a", { href, download: file.name }).click();
+  // A signed URL lasts only minutes.
+  if (new URL(client.fileUrl(file)).origin === location.origin)
+    return follow(client.fileUrl(await client.getFile(file.id)));
+  // Browsers ignore `download` on a link to another origin, and would replace the host page with a picture.
+  const bytes = await (await client.downloadFile(file)).blob();
+  const url = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
+  follow(url);
+  setTimeout(() => URL.revokeObjectURL(url), BLOB_KEPT_MS);
+}
+
+/**
+ * Shows the full picture for as long as its message has it.
+ * @param {Chat} chat
+ * @param {Message} message
+ * @param {Attachment} file
+ */
+async function enlarge(chat, { conversation_id, seq }, file) {
+  const src = chat.client.fileUrl(await chat.client.getFile(file.id));
+  const holds = () => {
+    const { message, isLoaded } = chat.read(chat.store.message(conversation_id, seq));
+    return !isLoaded || message?.attachments?.some(({ id }) => id === file.id) === true;
+  };
+  const options = { title: file.name, action: chat.t("download"), submit: () => save(chat, file), holds };
+  const size = h("p", { class: "quiet" }, chat.locale.sizeOf(file.size));
+  chat.overlays.dialog(options, h("img", { src, alt: file.name }), size).classList.add("viewer");
+  chat.redraw();
 }

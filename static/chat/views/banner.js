@@ -1,32 +1,32 @@
-/** @import { Store } from "../model/store.js" */
+/** @import { Chat } from "./chat.js" */
 import { fill, h } from "../../ui/dom.js";
-import { describe } from "../../ui/widgets.js";
-import { counted } from "./format.js";
 
 /**
  * Says when the connection is down, and what becomes of messages meanwhile.
- * @param {Store} store
+ * @param {Chat} chat
+ * @param {() => void} restart
  * @returns {import("./parts.js").View}
  */
-export function banner(store) {
-  const { client } = store;
+export function banner(chat, restart) {
+  const { client, store, t } = chat;
   const text = h("span", { role: "status" });
-  const onclick = () => (client.state === "closed" ? location.reload() : client.reconnect());
+  const onclick = () => (client.state === "closed" ? restart() : client.reconnect());
   const button = h("button", { type: "button", onclick });
   const element = h("div", { class: "banner" }, text, button);
   return {
     element,
     draw() {
-      const [queued, isClosed] = [client.outgoing.length, client.state === "closed"];
-      const fate =
-        queued > 0
-          ? `${counted(queued, "message")} queued, to be sent when you are back.`
-          : "What you write is sent when you are back.";
-      const news = isClosed ? `Disconnected. ${describe(store.problem)}` : `Offline, reconnecting. ${fate}`;
-      element.hidden = !isClosed && client.state !== "offline";
-      if (element.hidden || text.textContent === news) return;
+      const { state, error } = chat.read(store.connection);
+      const count = chat.read(store.unsent).filter((unsent) => !unsent.error).length;
+      const isClosed = state === "closed";
+      element.hidden = !isClosed && state !== "offline";
+      if (element.hidden) return;
+      const news = isClosed
+        ? t("disconnected", { reason: chat.locale.describe(error) })
+        : t(count > 0 ? "offlineWithQueue" : "offline", { count });
+      if (text.textContent === news) return;
       fill(text, news);
-      fill(button, isClosed ? "Reload" : "Try now");
+      fill(button, t(isClosed ? "reconnect" : "tryNow"));
     },
   };
 }

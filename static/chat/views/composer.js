@@ -1,61 +1,58 @@
+/** @import { Unsent } from "../../sdk/store.js" */
 /** @import { Message } from "../../sdk/tidings.js" */
-/** @import { History } from "../model/history.js" */
-/** @import { Room } from "../model/room.js" */
-/** @import { Refused, Store } from "../model/store.js" */
+/** @import { About } from "../model/draft.js" */
+/** @import { Place } from "./message.js" */
 import { arrange, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
-import { describe, iconButton, toast } from "../../ui/widgets.js";
-import { maySignal, whyMute } from "../model/conversations.js";
-import { recall, remember } from "../model/memory.js";
-import { mentionedIn } from "../model/mentions.js";
+import { iconButton } from "../../ui/widgets.js";
+import { isolated } from "../locale.js";
+import { Draft } from "../model/draft.js";
 import { lifetimeNotice } from "./disappearing.js";
-import { counted, sizeOf, summaryOf } from "./format.js";
 import { isComposing, line, Reuse } from "./parts.js";
+import { lastSent, membersOf, refusedFor, submit } from "./submit.js";
 import { Suggestions } from "./suggestions.js";
 import { uploadChip } from "./upload-chip.js";
 
-/** @typedef {{action: "reply" | "edit", seq: number} | {action: "rewrite", refused: Refused}} About */
-
 /** Where a message is written, or edited. */
 export class Composer {
-  #store;
-  #room;
-  #history;
+  #place;
+  #chat;
   #onSend;
+  #draft;
   #uploads;
   #suggestions;
-  #draftKey;
   #reuse = new Reuse();
   #input = h("textarea", { rows: 1, dir: "auto", enterkeyhint: "send" });
   #tray = h("div", { class: "tray" });
   #closed = h("p", { class: "closed quiet" });
   #problem = h("p", { class: "problem", role: "alert" });
   #lifetime = h("div", { role: "status" });
+  #attach;
   #box;
-  /** @type {About | undefined} */
-  #about;
-  /** The text with which an edit began. */
-  #unedited = "";
   #isSubmitting = false;
 
   /**
-   * @param {Store} store
-   * @param {Room} room
-   * @param {History} history
+   * @param {Place} place
    * @param {() => void} onSend
    */
-  constructor(store, room, history, onSend) {
-    this.#store = store;
-    this.#room = room;
-    this.#history = history;
+  constructor(place, onSend) {
+    const { chat, id, thread } = place;
+    const { t } = chat;
+    this.#place = place;
+    this.#chat = chat;
     this.#onSend = onSend;
-    this.#uploads = room.uploads(history.thread);
-    this.#suggestions = new Suggestions(this.#input, () => this.#members());
-    this.#draftKey = `draft|${store.me}|${room.id}|${history.thread ?? ""}`;
+    this.#draft = new Draft(chat.drafts, chat.me, id, thread);
+    this.#uploads = chat.store.uploads(id, thread);
+    this.#suggestions = new Suggestions(
+      this.#input,
+      t("mention"),
+      () => membersOf(place).map(([name, id]) => ({ id, name })),
+      ({ name, id }) => this.#draft.pick([name, id]),
+    );
 
     const input = this.#input;
-    input.placeholder = input.ariaLabel = history.thread === undefined ? "Write a message" : "Reply in the thread";
-    input.value = recall(this.#draftKey) ?? "";
+    input.placeholder = input.ariaLabel = t(thread === undefined ? "write" : "writeInThread");
+    input.value = this.#draft.text;
     input.addEventListener("keydown", (event) => this.#onKey(event));
     input.addEventListener("input", () => this.#onInput());
     input.addEventListener("paste", (event) => {
@@ -69,105 +66,125 @@ export class Composer {
       this.attach(chooser.files ?? []);
       chooser.value = "";
     });
-    const send = iconButton("send", "Send", () => this.#submit());
+    this.#attach = iconButton("clip", t("attach"), () => chooser.click());
+    const send = iconButton("send", t("send"), () => {
+      this.focus();
+      this.#submit();
+    });
     send.classList.add("send");
-    const row = h(
-      "div",
-      { class: "row" },
-      iconButton("clip", "Attach files", () => chooser.click()),
-      chooser,
-      input,
-      send,
-    );
+    const row = h("div", { class: "row" }, this.#attach, chooser, input, send);
     this.#box = h("div", { class: "box" }, this.#suggestions.element, this.#tray, row);
     this.element = h("div", { class: "composer" }, this.#lifetime, this.#problem, this.#box, this.#closed);
   }
 
+  get takesFiles() {
+    return !this.#box.hidden && !this.#draft.isEdit;
+  }
+
   focus() {
-    this.#input.focus();
+    this.#input.focus({ preventScroll: true });
   }
 
   /** @param {Message} message */
   replyTo({ seq }) {
-    this.#setAbout({ action: "reply", seq });
+    this.#begin({ action: "reply", seq });
   }
 
   /** @param {Message} message */
-  edit({ seq, text }) {
-    this.#setAbout({ action: "edit", seq });
-    this.#input.value = text ?? "";
-    this.#unedited = this.#input.value.trim();
+  edit({ seq, text = "" }) {
+    // A box turns each line ending into "\n".
+    this.#begin({ action: "edit", seq, text, unedited: text.replace(/\r\n?/g, "\n").trim() });
   }
 
-  /** @param {Refused} refused It stays in the log until its new text is queued. */
-  rewrite(refused) {
-    this.#setAbout({ action: "rewrite", refused });
-    this.#input.value = refused.draft.text ?? "";
+  /** @param {Unsent} refused It stays in the log until its new text is queued. */
+  rewrite({ draft }) {
+    this.#begin({ action: "rewrite", clientId: draft.client_id, text: draft.text ?? "" });
   }
 
   /** @param {Iterable<File>} files */
   attach(files) {
-    const { file_bytes, attachments } = this.#store.features;
+    const { features, locale, overlays, t } = this.#chat;
     for (const file of this.#box.hidden ? [] : files) {
-      if (file.size > file_bytes) toast(`${file.name} is over the limit of ${sizeOf(file_bytes)}.`);
-      else if (this.#uploads.items.length >= attachments)
-        toast(`A message takes at most ${counted(attachments, "file")}.`);
-      else this.#uploads.add(file);
+      if (this.#draft.isEdit) overlays.toast(t("errorAttachInEdit"));
+      else if (file.size > features.file_bytes)
+        overlays.toast(
+          t("errorFileTooLarge", { name: isolated(file.name), limit: locale.sizeOf(features.file_bytes) }),
+        );
+      else if (this.#uploads.getSnapshot().length >= features.attachments)
+        overlays.toast(t("errorTooManyFiles", { count: features.attachments }));
+      else overlays.attempt(() => this.#uploads.add(file));
       this.focus();
     }
   }
 
   draw() {
-    const conversation = this.#store.conversations.get(this.#room.id);
-    const why = conversation && whyMute(conversation);
+    const chat = this.#chat;
+    const conversation = chat.conversation(this.#place.id);
+    const why = conversation && chat.whyCannotPost(conversation);
     this.#closed.textContent = why ?? "";
     this.#closed.hidden = !why;
-    this.#box.hidden = Boolean(why);
-    // The names that it offers may just have come.
-    if (this.#input.value.includes("@")) this.#suggestions.update();
+    this.#box.hidden = Boolean(why) || this.#isThreadGone();
+    const { about, isEdit } = this.#draft;
+    this.#attach.hidden = isEdit;
+    if (this.#input.value.includes("@")) {
+      // This keeps the names loaded, and those that it offers may just have come.
+      membersOf(this.#place);
+      this.#suggestions.update();
+    }
 
-    const chips = this.#uploads.items.map((upload) =>
-      this.#reuse.get(upload, [upload.done, upload.problem], () => uploadChip(this.#uploads, upload)),
-    );
-    arrange(this.#tray, this.#about ? [this.#aboutLine(this.#about), ...chips] : chips);
-    const notice = lifetimeNotice(this.#store, conversation);
+    // The files wait for the message that they were attached to.
+    const uploads = chat.read(this.#uploads).filter(() => !isEdit);
+    const chips = uploads.map((upload) => uploadChip(chat, this.#reuse, this.#uploads, upload));
+    arrange(this.#tray, about ? [this.#aboutLine(about), ...chips] : chips);
+    const notice = lifetimeNotice(chat, conversation);
     const noticeLine = () => h("p", { class: "lifetime quiet" }, icon("timer"), notice);
     arrange(this.#lifetime, notice ? [this.#reuse.get("lifetime", [notice], noticeLine)] : []);
     this.#reuse.finish();
     this.#fitText();
   }
 
+  /** Whether neither the root of this thread nor any reply can be seen. */
+  #isThreadGone() {
+    const { chat, id, thread, history } = this.#place;
+    if (thread === undefined) return false;
+    const [root, replies] = [chat.read(chat.store.message(id, thread)), chat.read(history)];
+    return root.isLoaded && !root.message && replies.isLoaded && replies.messages.length === 0;
+  }
+
   /** @param {About} about */
   #aboutLine(about) {
-    const message = about.action === "rewrite" ? undefined : this.#history.find(about.seq);
-    const name = message && this.#store.people.name(message.sender);
-    return this.#reuse.get("about", [about, message, name], () => {
-      const replying = name ? ["Replying to ", h("bdi", {}, name)] : "Replying";
-      const heading = h("span", { class: "line title" }, about.action === "reply" ? replying : "Editing");
-      const summary = about.action === "rewrite" ? `Not sent. ${describe(about.refused.problem)}` : summaryOf(message);
-      const lines = h("span", { class: "lines" }, heading, line("quiet", summary));
+    const { chat, id } = this.#place;
+    const { locale, t } = chat;
+    const target = about.action === "rewrite" ? undefined : chat.read(chat.store.message(id, about.seq));
+    const name = target?.message && chat.nameOf(target.message.sender);
+    const error = refusedFor(this.#place, about)?.error;
+    const summary = target ? locale.quoteOf(target) : error && t("notSentBecause", { reason: locale.describe(error) });
+    const isReply = about.action === "reply";
+    return this.#reuse.get("about", [isReply, name, summary], () => {
+      const replying = name ? locale.parts("replyingTo", { name: h("bdi", {}, name) }) : t("replying");
+      const heading = h("span", { class: "line title" }, isReply ? replying : t("editing"));
       return h(
         "div",
         { class: "about" },
-        icon(about.action === "reply" ? "reply" : "edit"),
-        lines,
-        iconButton("close", "Cancel", () => this.#setAbout(undefined)),
+        icon(isReply ? "reply" : "edit"),
+        h("span", { class: "lines" }, heading, line("quiet", summary)),
+        iconButton("close", t("cancel"), () => this.#begin(undefined)),
       );
     });
   }
 
   /** @param {About | undefined} about */
-  #setAbout(about) {
-    // What was being written before an edit comes back after it.
-    this.#input.value = recall(this.#draftKey) ?? "";
-    this.#about = about;
-    this.#problem.textContent = "";
-    this.#store.changed();
+  #begin(about) {
+    this.#setAbout(about);
     this.focus();
   }
 
-  #members() {
-    return this.#room.roster.others.map((id) => ({ id, name: this.#store.people.name(id) }));
+  /** @param {About | undefined} about */
+  #setAbout(about) {
+    this.#draft.about = about;
+    this.#input.value = this.#draft.text;
+    this.#problem.textContent = "";
+    this.#chat.redraw();
   }
 
   #fitText() {
@@ -180,31 +197,31 @@ export class Composer {
   }
 
   #onInput() {
+    this.#draft.text = this.#input.value;
     this.#fitText();
     this.#suggestions.update();
     // The reason for a refusal stays in view while an edit is corrected.
-    if (this.#about && this.#about.action !== "reply") return;
+    if (this.#draft.isEdit) return;
     this.#problem.textContent = "";
-    remember(this.#draftKey, this.#input.value || undefined);
-    const { conversations, typing } = this.#store;
-    if (this.#input.value && maySignal(conversations.get(this.#room.id))) typing.tell(this.#room.id);
+    if (this.#input.value) this.#chat.store.sendTyping(this.#place.id);
   }
 
   /** @param {KeyboardEvent} event */
   #onKey(event) {
     if (isComposing(event) || this.#suggestions.takes(event)) return;
-    const store = this.#store;
-    const wantsLast = event.key === "ArrowUp" && !event.altKey && !this.#input.value && store.may("edit");
-    const last =
-      wantsLast &&
-      this.#history.messages.findLast(
-        (one) => one.sender === store.me && one.text && one.thread === this.#history.thread,
-      );
+    const isBlank = !this.#input.value && !this.#draft.about;
     if (event.key === "Enter" && !event.shiftKey) this.#submit();
-    else if (event.key === "Escape" && this.#about) this.#setAbout(undefined);
-    else if (last) this.edit(last);
+    else if (event.key === "Escape" && this.#draft.about) this.#begin(undefined);
+    else if (event.key === "ArrowUp" && !event.altKey && isBlank && this.#chat.may("edit")) this.#editLast();
     else return;
     event.preventDefault();
+  }
+
+  #editLast() {
+    this.#chat.overlays.attempt(async () => {
+      const last = await lastSent(this.#place);
+      if (last && this.element.isConnected && !this.#input.value && !this.#draft.about) this.edit(last);
+    });
   }
 
   /** What was written stays in the box unless it has been taken. */
@@ -212,71 +229,19 @@ export class Composer {
     if (this.#isSubmitting) return;
     this.#isSubmitting = true;
     this.#problem.textContent = "";
+    const { about, isEdit, text } = this.#draft;
     try {
-      const text = this.#input.value.trim();
-      const [bytes, limit] = [new Blob([text]).size, this.#store.features.text_bytes];
-      if (bytes > limit) throw new Error(`this message has ${sizeOf(bytes)}, and the limit is ${sizeOf(limit)}`);
-      const mentions = text.includes("@") ? mentionedIn(text, this.#members()) : [];
-      if (this.#about?.action === "edit") {
-        // Or it would undo an edit from another device.
-        if (text !== this.#unedited)
-          await this.#store.client.editMessage(this.#room.id, this.#about.seq, { text: text || null, mentions });
-      } else if (this.#about?.action === "rewrite") {
-        if (!(await this.#resend(this.#about.refused, text, mentions))) return;
-      } else if (!(await this.#send(text, mentions))) return;
-      this.#setAbout(undefined);
+      if (!(await submit(this.#place, this.#draft))) return;
+      // The user may have typed on, or begun something else, while it was on its way.
+      const now = this.#draft.text;
+      if (!isEdit && !this.#draft.isEdit) this.#draft.text = now.startsWith(text) ? now.slice(text.length) : now;
+      this.#setAbout(this.#draft.about === about ? undefined : this.#draft.about);
       this.#suggestions.update();
+      if (about?.action !== "edit") this.#onSend();
     } catch (error) {
-      this.#problem.textContent = describe(error);
+      this.#problem.textContent = this.#chat.locale.describe(error);
     } finally {
       this.#isSubmitting = false;
     }
-  }
-
-  /**
-   * @param {Refused} refused
-   * @param {string} text
-   * @param {string[]} mentions
-   */
-  async #resend(refused, text, mentions) {
-    const { attachments, reply_to, thread } = refused.draft;
-    if (!text && !attachments) return false;
-    const draft = { text: text || undefined, mentions, attachments, reply_to: this.#quotable(reply_to), thread };
-    await this.#store.send(this.#room.id, draft);
-    this.#store.discard(refused);
-    this.#onSend();
-    return true;
-  }
-
-  /**
-   * The server refuses a reply to a message that has expired, so the text goes without the quote.
-   * @param {number | undefined} seq
-   */
-  #quotable(seq) {
-    return seq && this.#history.find(seq)?.seq;
-  }
-
-  /**
-   * @param {string} text
-   * @param {string[]} mentions
-   */
-  async #send(text, mentions) {
-    const { items } = this.#uploads;
-    const attachments = items.flatMap(({ done }) => (done ? { id: done.id } : []));
-    if (items.some(({ problem }) => problem))
-      throw new Error("a file could not be uploaded: try it again, or remove it");
-    if (attachments.length < items.length) throw new Error("wait until the files are uploaded");
-    if (!text && items.length === 0) return false;
-    await this.#store.send(this.#room.id, {
-      text: text || undefined,
-      mentions,
-      attachments: items.length > 0 ? attachments : undefined,
-      reply_to: this.#about?.action === "reply" ? this.#quotable(this.#about.seq) : undefined,
-      thread: this.#history.thread,
-    });
-    this.#uploads.items = [];
-    remember(this.#draftKey, undefined);
-    this.#onSend();
-    return true;
   }
 }

@@ -1,46 +1,43 @@
 // A conversation, and a thread in it: each a heading, a log and a composer.
 
-/** @import { Joined } from "../model/conversations.js" */
-/** @import { History } from "../model/history.js" */
-/** @import { Room } from "../model/room.js" */
-/** @import { Store } from "../model/store.js" */
+/** @import { InboxItem } from "../../sdk/store.js" */
+/** @import { Chat } from "./chat.js" */
+/** @import { View } from "./parts.js" */
 import { arrange, h } from "../../ui/dom.js";
 import { iconButton } from "../../ui/widgets.js";
-import { currentRoute, go } from "../route.js";
+import { isolated } from "../locale.js";
 import { Composer } from "./composer.js";
-import { briefly, counted, isolated } from "./format.js";
 import { Log } from "./log.js";
-import { boxOf, openMenu } from "./menu.js";
-import { panelHeading } from "./panel.js";
-import { avatarOf, confirm, line, Reuse } from "./parts.js";
+import { boxOf } from "./menu.js";
+import { panel } from "./panel.js";
+import { avatarOf, line, MEMBERS_WATCHED_MAX, Reuse } from "./parts.js";
 
 /**
- * @param {Store} store
- * @param {Room} room
+ * @param {Chat} chat
+ * @param {string} id
+ * @returns {View}
  */
-export function conversationView(store, room) {
+export function conversationView(chat, id) {
+  const { router, t } = chat;
   const [reuse, who] = [new Reuse(), h("div", { class: "who" })];
   const toggle = (/** @type {string} */ panel) => () =>
-    go({ conversation: room.id, panel: currentRoute().panel === panel ? undefined : panel });
+    router.go({ conversation: id, panel: router.current().panel === panel ? undefined : panel });
   const panels = {
-    pins: iconButton("pin", "Pinned messages", toggle("pins")),
-    details: iconButton("info", "Details", toggle("details")),
+    pins: iconButton("pin", t("pins"), toggle("pins")),
+    details: iconButton("info", t("details"), toggle("details")),
   };
-  const back = iconButton("back", "All conversations", () => go({}));
+  const back = iconButton("back", t("allConversations"), () => router.go({}));
   back.classList.add("back");
-  const more = iconButton("more", "Conversation menu", (event) => openOwnSettings(boxOf(event), store, room));
-  const body = talk(
-    store,
-    room,
-    room.main,
-    h("main", { class: "pane" }, h("header", { class: "bar" }, back, who, Object.values(panels), more)),
-  );
+  const more = iconButton("more", t("conversationMenu"), (event) => openOwnSettings(boxOf(event), chat, id));
+  const header = h("header", { class: "bar" }, !chat.isSingle && back, who, Object.values(panels), more);
+  const body = talk(chat, id, undefined, { element: chat.mainPane(header) });
   return {
     ...body,
     draw() {
-      const conversation = store.conversations.get(room.id);
+      const conversation = chat.conversation(id);
       if (!conversation) return;
-      const [title, status] = [store.people.title(conversation), statusOf(store, room, conversation)];
+      const [title, status] = [chat.titleOf(conversation), statusOf(chat, conversation)];
+      const isPresent = chat.isPresent(conversation.peer);
       const heading = () =>
         h(
           "div",
@@ -49,56 +46,59 @@ export function conversationView(store, room) {
           h("span", { class: "quiet" }, h("span", { class: "line" }, status)),
         );
       arrange(who, [
-        reuse.get("avatar", [title, status], () => avatarOf(store.people, conversation)),
+        reuse.get("avatar", [title, isPresent], () => avatarOf(chat, conversation, isPresent)),
         reuse.get("heading", [title, status], heading),
       ]);
       reuse.finish();
-      for (const [panel, button] of Object.entries(panels)) button.ariaPressed = String(currentRoute().panel === panel);
+      for (const [panel, button] of Object.entries(panels))
+        button.ariaPressed = String(router.current().panel === panel);
       body.draw();
     },
   };
 }
 
 /**
- * @param {Store} store
- * @param {Room} room
+ * @param {Chat} chat
+ * @param {string} id
  * @param {number} root
  */
-export function threadView(store, room, root) {
-  return talk(
-    store,
-    room,
-    room.thread(root),
-    h("aside", { class: "pane panel", "aria-label": "Thread" }, panelHeading(room, "Thread")),
-  );
+export function threadView(chat, id, root) {
+  return talk(chat, id, root, panel(chat, id, "thread", "closeThread"));
 }
 
 /**
  * Adds the log and the composer to a pane, which takes dropped files.
- * @param {Store} store
- * @param {Room} room
- * @param {History} history
- * @param {HTMLElement} element
+ * @param {Chat} chat
+ * @param {string} id
+ * @param {number | undefined} thread
+ * @param {Pick<View, "element" | "focus">} pane
+ * @returns {View}
  */
-function talk(store, room, history, element) {
+function talk(chat, id, thread, { element, focus }) {
+  const place = { chat, id, thread, history: chat.store.messages(id, thread) };
   /** @type {Composer} */
-  const composer = new Composer(store, room, history, () => log.showLatest());
-  const log = new Log({ store, room, history, composer });
+  const composer = new Composer(place, () => log.showOwn());
+  const log = new Log({ ...place, composer, refusedReactions: new Map() });
   element.append(log.element, composer.element);
-  element.addEventListener("dragover", (event) =>
-    element.classList.toggle("dropping", event.dataTransfer?.types.includes("Files")),
-  );
-  element.addEventListener("dragleave", () => element.classList.remove("dropping"));
+  element.addEventListener("dragover", (event) => {
+    if (composer.takesFiles && event.dataTransfer?.types.includes("Files"))
+      element.dataset.dropping = chat.t("dropToAttach");
+  });
+  element.addEventListener("dragleave", () => delete element.dataset.dropping);
   element.addEventListener("drop", (event) => {
-    element.classList.remove("dropping");
+    delete element.dataset.dropping;
     composer.attach(event.dataTransfer?.files ?? []);
   });
-  // On a phone it would raise the keyboard over what there is to read.
-  if (matchMedia("(pointer: fine)").matches) queueMicrotask(() => composer.focus());
   return {
     element,
-    jumpTo: (/** @type {number} */ seq) => log.jumpTo(seq),
+    focus() {
+      focus?.();
+      // On a phone it would raise the keyboard over what there is to read.
+      if (matchMedia("(pointer: fine)").matches) composer.focus();
+    },
+    jumpTo: (seq, takesFocus) => log.jumpTo(seq, takesFocus),
     isBeingRead: () => log.isBeingRead,
+    restore: () => log.restore(),
     close: () => log.close(),
     draw() {
       composer.draw();
@@ -108,46 +108,49 @@ function talk(store, room, history, element) {
 }
 
 /**
- * @param {Store} store
- * @param {Room} room
- * @param {Joined} conversation
+ * @param {Chat} chat
+ * @param {InboxItem} conversation
  */
-function statusOf({ people, typing }, room, conversation) {
-  const [typist, ...others] = typing.in(room.id);
-  if (typist)
-    return others.length > 0
-      ? `${others.length + 1} people are typing…`
-      : `${isolated(people.name(typist))} is typing…`;
-  const peer = people.peer(conversation);
+function statusOf(chat, { id, kind, peer, member_count }) {
+  const { store, t } = chat;
+  const isCounted = kind === "group" && member_count <= MEMBERS_WATCHED_MAX;
+  const others = isCounted ? chat.read(store.members(id)).members.filter(({ user }) => user !== chat.me) : [];
+  const online = others.filter(({ user }) => chat.isPresent(user)).length;
+  const typists = chat.read(store.typing(id));
+  if (typists.length > 1) return t("areTyping", { count: typists.length });
+  if (typists.length > 0) return t("isTyping", { name: isolated(chat.nameOf(typists[0])) });
   if (peer) {
-    const seen = people.presence.get(peer);
-    if (people.isOnline(peer)) return "Online";
-    return seen?.last_seen_at && !seen.online ? `Last seen ${briefly(seen.last_seen_at)}` : "Direct conversation";
+    const seen = chat.read(store.presence(peer));
+    if (chat.isPresent(peer)) return t("online");
+    if (chat.isOnline && seen?.last_seen_at) return t("lastSeen", { time: chat.locale.briefly(seen.last_seen_at) });
   }
-  const members = counted(conversation.member_count, "member");
-  if (conversation.kind === "channel") return `Channel, ${members}`;
-  const online = room.roster.others.filter((user) => people.isOnline(user)).length;
-  return online > 0 ? `${members}, ${online + 1} online` : members;
+  if (kind === "direct") return t("direct");
+  if (kind === "channel") return t("channelCount", { count: member_count });
+  const members = t("memberCount", { count: member_count });
+  return online > 0 ? t("onlineCount", { members, count: online + 1 }) : members;
 }
 
 /**
  * @param {DOMRect} anchor
- * @param {Store} store
- * @param {Room} room
+ * @param {Chat} chat
+ * @param {string} id
  */
-function openOwnSettings(anchor, { client, conversations }, { id }) {
-  const { muted, pinned, archived } = conversations.get(id)?.me ?? {};
+function openOwnSettings(anchor, chat, id) {
+  const { client, isSingle, overlays, store, t } = chat;
+  const { muted, pinned, archived } = chat.conversation(id)?.me ?? {};
   const clear = () =>
-    confirm("Clear", "the history", "Every message so far is hidden from you for good. The others keep theirs.", () =>
-      client.clearHistory(id),
-    );
-  openMenu(anchor, "Conversation", [
-    { label: muted ? "Unmute" : "Mute", run: () => client.updateSettings(id, { muted: !muted }) },
-    {
-      label: pinned ? "Unpin from the top" : "Pin to the top",
-      run: () => client.updateSettings(id, { pinned: !pinned }),
+    overlays.confirm(t("clearQuestion"), t("clearOutcome"), t("clear"), () => client.clearHistory(id));
+  overlays.menu(anchor, t("conversation"), [
+    { label: t(muted ? "unmute" : "mute"), run: () => store.updateSettings(id, { muted: !muted }) },
+    // These two only move it in the list.
+    !isSingle && {
+      label: t(pinned ? "unpinFromTop" : "pinToTop"),
+      run: () => store.updateSettings(id, { pinned: !pinned }),
     },
-    { label: archived ? "Unarchive" : "Archive", run: () => client.updateSettings(id, { archived: !archived }) },
-    { label: "Clear history", run: clear, danger: true },
+    !isSingle && {
+      label: t(archived ? "unarchive" : "archive"),
+      run: () => store.updateSettings(id, { archived: !archived }),
+    },
+    { label: t("clearHistory"), run: clear, danger: true },
   ]);
 }

@@ -1,58 +1,49 @@
 // The panel about a conversation: its members, and what the user's role lets them change.
 
-/** @import { Member } from "../../sdk/tidings.js" */
-/** @import { Joined } from "../model/conversations.js" */
-/** @import { Room } from "../model/room.js" */
-/** @import { Store } from "../model/store.js" */
+/** @import { InboxItem, MemberItem } from "../../sdk/store.js" */
+/** @import { Word } from "../words.js" */
+/** @import { Chat } from "./chat.js" */
+import { isAdmin } from "../../sdk/store.js";
 import { arrange, h } from "../../ui/dom.js";
 import { errorState, iconButton, spinner } from "../../ui/widgets.js";
-import { isAdmin, isSilenced } from "../model/conversations.js";
 import { editLifetime, lifetimeNotice, maySetLifetime } from "./disappearing.js";
-import { counted, durationOf } from "./format.js";
 import { addMembers, changeBlock, dissolve, editSettings, leave, memberChoices } from "./manage.js";
-import { boxOf, openMenu } from "./menu.js";
-import { panelHeading } from "./panel.js";
-import { attempt, avatar, avatarOf, line, Reuse } from "./parts.js";
+import { boxOf } from "./menu.js";
+import { panel } from "./panel.js";
+import { avatar, avatarOf, line, MEMBERS_WATCHED_MAX, Reuse } from "./parts.js";
 
 const ROLES = ["owner", "admin", "member"];
 
 /**
- * @param {Store} store
- * @param {Room} room
+ * @param {Chat} chat
+ * @param {string} id
  * @returns {import("./parts.js").View}
  */
-export function detailsView(store, room) {
+export function detailsView(chat, id) {
+  const { t } = chat;
   const [reuse, list] = [new Reuse(), h("div", { class: "list" })];
-  const { people } = store;
-  const { roster } = room;
+  const source = chat.store.members(id);
   return {
-    element: h("aside", { class: "pane panel", "aria-label": "Details" }, panelHeading(room, "Details"), list),
+    ...panel(chat, id, "details", "closeDetails", list),
     draw() {
-      const conversation = store.conversations.get(room.id);
+      const conversation = chat.conversation(id);
       if (!conversation) return;
-      const { kind, member_count, me } = conversation;
-      const members = roster.members.toSorted(
-        (a, b) =>
-          ROLES.indexOf(a.role) - ROLES.indexOf(b.role) || people.name(a.user).localeCompare(people.name(b.user)),
-      );
+      const { members, error, isLoaded } = chat.read(source);
+      const names = chat.distinctNames(members.map(({ user }) => user));
+      const nameOf = (/** @type {MemberItem} */ { user }) => names.get(user) ?? "…";
+      const rows = members
+        .toSorted((a, b) => ROLES.indexOf(a.role) - ROLES.indexOf(b.role) || nameOf(a).localeCompare(nameOf(b)))
+        .map((member) => memberRow(chat, reuse, conversation, member, nameOf(member)));
       const standIn = () =>
-        roster.problem
-          ? errorState("The members cannot be loaded", roster.problem, () => roster.invalidate())
-          : spinner("Loading");
-      const heading = `${counted(member_count, "member")}${members.length >= 1000 && member_count > members.length ? ", of whom the first are shown" : ""}`;
-      const facts = [
-        people.title(conversation),
-        kind,
-        me.role,
-        people.isOnline(people.peer(conversation)),
-        conversation.message_ttl_seconds,
-      ];
+        error
+          ? errorState(t("membersFailed"), error, () => source.retry(), chat.locale.wording)
+          : spinner(t("loading"));
+      const count = conversation.member_count;
+      const heading = t(members.length >= 1000 && count > members.length ? "firstMembers" : "memberCount", { count });
       arrange(list, [
-        reuse.get("summary", facts, () => summary(store, room, conversation)),
+        summary(chat, reuse, conversation),
         reuse.get("heading", [heading], () => h("h3", { class: "quiet" }, heading)),
-        ...(members.length > 0
-          ? members.map((member) => memberRow(store, reuse, conversation, member))
-          : [reuse.get("stand-in", [roster.problem], standIn)]),
+        ...(isLoaded ? rows : [reuse.get("stand-in", [error], standIn)]),
       ]);
       reuse.finish();
     },
@@ -60,64 +51,73 @@ export function detailsView(store, room) {
 }
 
 /**
- * @param {Store} store
- * @param {Room} room
- * @param {Joined} conversation
+ * @param {Chat} chat
+ * @param {Reuse} reuse
+ * @param {InboxItem} conversation
  */
-function summary(store, room, conversation) {
-  const { kind, me, id } = conversation;
-  const [peer, isGroup] = [store.people.peer(conversation), kind !== "direct"];
-  const [notice, kept] = [lifetimeNotice(store, conversation), store.features.message_seconds];
-  const button = (/** @type {string} */ label, /** @type {() => unknown} */ run) =>
-    h("button", { type: "button", class: "button", onclick: () => attempt(run) }, label);
-  return h(
-    "div",
-    { class: "summary" },
-    avatarOf(store.people, conversation),
-    h("h3", { dir: "auto" }, store.people.title(conversation)),
-    h("p", { class: "quiet" }, { direct: "Direct conversation", group: "Group", channel: "Channel" }[kind]),
-    notice && h("p", { class: "quiet" }, notice),
-    kept > 0 && h("p", { class: "quiet" }, `This server deletes every message after ${durationOf(kept)}.`),
+function summary(chat, reuse, conversation) {
+  const { locale, t } = chat;
+  const { kind, me, id, peer } = conversation;
+  const [title, isPresent, isBlocked] = [chat.titleOf(conversation), chat.isPresent(peer), chat.hasBlocked(peer)];
+  const [notice, kept, isGroup] = [
+    lifetimeNotice(chat, conversation),
+    chat.features.message_seconds,
+    kind !== "direct",
+  ];
+  const button = (/** @type {Word} */ label, /** @type {() => unknown} */ onclick) =>
+    h("button", { type: "button", class: "button", onclick }, t(label));
+  return reuse.get("summary", [title, kind, me.role, peer, isPresent, isBlocked, notice], () =>
     h(
       "div",
-      { class: "buttons" },
-      isGroup && store.may("add_members") && button("Add people", () => addMembers(store, room)),
-      isGroup && isAdmin(conversation) && button("Settings", () => editSettings(store, id)),
-      maySetLifetime(store, conversation) && button("Disappearing messages", () => editLifetime(store, id)),
-      isGroup &&
-        (me.role === "owner"
-          ? button("Dissolve", () => dissolve(store, id))
-          : store.may("leave") && button("Leave", () => leave(store, id))),
-      peer && button("Block or unblock", () => changeBlock(store, peer)),
+      { class: "summary" },
+      avatarOf(chat, conversation, isPresent),
+      h("h3", { dir: "auto" }, title),
+      h("p", { class: "quiet" }, t(kind)),
+      notice && h("p", { class: "quiet" }, notice),
+      kept > 0 && h("p", { class: "quiet" }, t("serverDeletes", { duration: locale.durationOf(kept) })),
+      h(
+        "div",
+        { class: "buttons" },
+        isGroup && chat.may("add_members") && button("addPeople", () => addMembers(chat, id)),
+        isGroup && isAdmin(conversation) && button("settings", () => editSettings(chat, id)),
+        maySetLifetime(chat, conversation) && button("disappearing", () => editLifetime(chat, id)),
+        isGroup && me.role === "owner" && button("dissolve", () => dissolve(chat, id)),
+        isGroup && me.role !== "owner" && chat.may("leave") && button("leave", () => leave(chat, id)),
+        peer && button(isBlocked ? "unblock" : "block", () => changeBlock(chat, peer)),
+      ),
     ),
   );
 }
 
 /**
- * @param {Store} store
+ * @param {Chat} chat
  * @param {Reuse} reuse
- * @param {Joined} conversation
- * @param {Member} member
+ * @param {InboxItem} conversation
+ * @param {MemberItem} member
+ * @param {string} name
  */
-function memberRow(store, reuse, conversation, member) {
-  const { user, role } = member;
-  const [name, online, silenced] = [
-    store.people.name(user),
-    user === store.me || store.people.isOnline(user),
-    isSilenced(member),
-  ];
-  return reuse.get(`member ${user}`, [name, online, role, silenced, conversation.me.role], () => {
-    const notes = [user === store.me && "you", role !== "member" && role, silenced && "silenced"]
+function memberRow(chat, reuse, conversation, member, name) {
+  const { t } = chat;
+  const { user, role, isSilenced } = member;
+  const isWatched = conversation.kind !== "channel" && conversation.member_count <= MEMBERS_WATCHED_MAX;
+  const [isPresent, isBlocked] = [isWatched && chat.isPresent(user), chat.hasBlocked(user)];
+  return reuse.get(`member ${user}`, [name, isPresent, isBlocked, role, isSilenced, conversation.me.role], () => {
+    const notes = [
+      user === chat.me && t("you"),
+      role !== "member" && t(role),
+      isSilenced && t("silenced"),
+      isBlocked && t("blocked"),
+    ]
       .filter(Boolean)
       .join(", ");
-    const choices = memberChoices(store, conversation, member);
+    const choices = memberChoices(chat, conversation, member, name);
     return h(
       "div",
       { class: "item member" },
-      avatar(user, name, { online }),
+      avatar(user, name, { online: isPresent && t("online") }),
       h("span", { class: "lines" }, line("title", name), notes && h("span", { class: "quiet" }, notes)),
       choices.some(Boolean) &&
-        iconButton("more", `Options for ${name}`, (event) => openMenu(boxOf(event), name, choices)),
+        iconButton("more", t("optionsFor", { name }), (event) => chat.overlays.menu(boxOf(event), name, choices)),
     );
   });
 }

@@ -1,103 +1,158 @@
 /** @import { Context } from "./message.js" */
 import { arrange, h } from "../../ui/dom.js";
-import { iconButton, toast } from "../../ui/widgets.js";
-import { currentRoute } from "../route.js";
+import { iconButton } from "../../ui/widgets.js";
 import { Reuse } from "./parts.js";
+import { Reading } from "./reading.js";
 import { rowsOf } from "./rows.js";
 
 /** How near an end the next page is fetched, and how near the bottom counts as being there. */
 const PREFETCH_PX = 600;
 const BOTTOM_PX = 24;
-const READ_PAUSE_MS = 300;
+/** How much stays in view above the first unread message. */
+const LEAD_PX = 72;
 
-/** The scrolling list of messages. It keeps the reader's place while rows come and go, and marks what they have seen as read. */
+/** The scrolling list of messages. It keeps the reader's place while rows come and go. */
 export class Log {
   #context;
   #reuse = new Reuse();
-  #scroller = h("div", { class: "log", role: "log", tabindex: 0, "aria-label": "Messages" });
-  #toLatest = iconButton("down", "Go to the latest message", () => this.showLatest());
-  #resizes = new ResizeObserver(() => this.#atBottom && this.#scrollToBottom());
+  #scroller;
+  #toLatest;
+  /** @type {Reading | undefined} A thread has no read mark of its own. */
+  #reading;
+  #resizes;
   #atBottom = true;
-  /** @type {number | "unread" | undefined} What to scroll to once it is there. */
+  #scrollTop = 0;
+  /** @type {number | "unread" | "latest" | undefined} What to scroll to once it is there. */
   #target;
-  /** @type {number | undefined} The read mark as it was on opening, if anything was unread. */
+  #targetTakesFocus = false;
+  /** @type {number | undefined} The line that says "New" follows this message. */
   #unreadAfter;
-  #isMarking = false;
-  #marked = 0;
-  element = h("div", { class: "log-frame" }, this.#scroller, this.#toLatest);
 
   /** @param {Context} context */
   constructor(context) {
+    const { chat, id, thread, history } = context;
     this.#context = context;
-    const { store, room, history } = context;
-    const me = store.conversations.get(room.id)?.me;
-    if (history.thread === undefined && me?.unread_count) {
+    this.#scroller = h("div", { class: "log", role: "log", tabindex: 0, "aria-label": chat.t("messages") });
+    this.#toLatest = iconButton("down", chat.t("goToLatest"), () => this.#showLatest());
+    this.#toLatest.hidden = true;
+    this.element = h("div", { class: "log-frame" }, this.#scroller, this.#toLatest);
+    if (thread === undefined) this.#reading = new Reading(context, this.element);
+
+    const me = chat.conversation(id)?.me;
+    if (thread === undefined && me?.unread_count) {
       this.#unreadAfter = me.read_seq;
       this.#target = "unread";
     }
-    const reachesUnread = !history.hasOlder || (history.messages[0]?.seq ?? 0) <= (this.#unreadAfter ?? Infinity);
-    const { at, thread } = currentRoute();
-    const willJump = at !== undefined && thread === history.thread;
-    if (!willJump && (!history.isLoaded || history.hasNewer || !reachesUnread)) history.jump(this.#unreadAfter);
+    const { isLoaded, hasNewer } = history.getSnapshot();
+    const route = chat.router.current();
+    const willJump = route.at !== undefined && route.thread === thread;
+    const mustJump =
+      this.#unreadAfter === undefined ? hasNewer : !isLoaded || hasNewer || !this.#reaches(this.#unreadAfter);
+    if (mustJump && !willJump) history.jump(this.#unreadAfter);
+    chat.read(history);
     this.#scroller.addEventListener("scroll", () => this.#look());
     this.#scroller.addEventListener("keydown", (event) => this.#moveFocus(event));
-    this.#toLatest.hidden = true;
+    this.#resizes = new ResizeObserver(chat.redraw);
     this.#resizes.observe(this.#scroller);
   }
 
   /** Whether a new message would be seen at once. */
   get isBeingRead() {
-    const { store, history } = this.#context;
-    const isInView = !document.hidden && this.#scroller.offsetParent !== null;
-    return isInView && this.#atBottom && history.isLoaded && store.client.state === "online";
+    return this.#atBottom && this.#target === undefined && this.#window.isLoaded && this.#reading?.isLive === true;
+  }
+
+  get #window() {
+    return this.#context.history.getSnapshot();
   }
 
   close() {
     this.#resizes.disconnect();
-    this.#context.history.isFollowed = true;
+    this.#reading?.close();
+    this.#context.history.follow(true);
   }
 
-  /** @param {number} seq */
-  jumpTo(seq) {
+  restore() {
+    this.#scroller.scrollTop = this.#scrollTop;
+  }
+
+  /**
+   * @param {number} seq
+   * @param {boolean} takesFocus
+   */
+  jumpTo(seq, takesFocus) {
+    const { chat, history } = this.#context;
     this.#target = seq;
-    if (!this.#context.history.has(seq)) this.#context.history.jump(seq);
+    this.#targetTakesFocus = takesFocus;
+    this.#reading?.noteJump();
+    history.jump(seq);
+    chat.redraw();
   }
 
-  showLatest() {
-    this.#target = undefined;
-    this.#unreadAfter = undefined;
-    this.#atBottom = true;
-    if (this.#context.history.hasNewer) this.#context.history.jump();
-    this.#scrollToBottom();
+  /** Shows what the user has just sent, unless that would carry them past messages that they have not read. */
+  showOwn() {
+    const { chat } = this.#context;
+    if (!this.#atBottom && this.#reading?.hasUnseen) chat.overlays.toast(chat.t("belowUnread"));
+    else if (!this.#reading?.hasSkipped) this.#showLatest();
   }
 
   draw() {
-    const { history } = this.#context;
+    const { chat, history } = this.#context;
+    const { isLoaded, isLoading, error } = chat.read(history);
     const scroller = this.#scroller;
-    const before = [...scroller.querySelectorAll(".message")]
+    const missedAfter = this.#reading?.missedAfter();
+    if (missedAfter !== undefined && this.#atBottom) this.#unreadAfter = missedAfter;
+    const before = this.#rows()
       .filter((row) => this.#offsetOf(row, "bottom") > 0)
       .slice(0, 3);
-    const places = before.map((row) => ({ key: row.getAttribute("data-key"), offset: this.#offsetOf(row, "top") }));
+    const places = before.map((row) => ({ key: row.dataset.key, offset: this.#offsetOf(row, "top") }));
     // Or a screen reader would read out each page of old messages.
-    scroller.ariaLive =
-      this.#atBottom && history.isLoaded && !history.isLoading && before.length > 0 ? "polite" : "off";
+    scroller.ariaLive = this.#atBottom && isLoaded && !isLoading && before.length > 0 ? "polite" : "off";
     arrange(scroller, rowsOf(this.#context, this.#reuse, this.#unreadAfter));
     this.#reuse.finish();
-    if (!scroller.offsetParent) return;
+    this.#reading?.watch(this.#rows());
+    // Out of sight, new messages must not push the first unread one out of the window.
+    if (scroller.clientHeight === 0) return history.follow(false);
 
-    if (this.#target !== undefined && history.isLoaded && !history.isLoading && !history.problem) this.#reachTarget();
-    else if (this.#atBottom) this.#scrollToBottom();
-    else this.#restore(places);
+    if (this.#target !== undefined && isLoaded && !isLoading && !error) this.#reachTarget();
+    else if (this.#atBottom && this.#target === undefined) this.#followNew(missedAfter);
+    else this.#keepPlace(places);
     this.#look();
   }
 
+  #showLatest() {
+    const { chat, history } = this.#context;
+    this.#target = "latest";
+    this.#unreadAfter = undefined;
+    history.jump();
+    chat.redraw();
+  }
+
+  /**
+   * Scrolls to the end, but not past a message that the reader has yet to see.
+   * @param {number | undefined} missedAfter
+   */
+  #followNew(missedAfter) {
+    const after = this.#reading?.hasSkipped ? undefined : (missedAfter ?? this.#reading?.seen);
+    if (missedAfter !== undefined && !this.#reaches(missedAfter)) {
+      // The store has loaded the latest page afresh, as after a long time away.
+      this.#target = "unread";
+      this.#context.history.jump(missedAfter);
+      return;
+    }
+    const first = this.#rows().find((row) => Number(row.dataset.key) > (after ?? Infinity) && !row.matches(".own"));
+    if (first) this.#scroller.scrollTop += this.#offsetOf(first, "top") - LEAD_PX;
+    else this.#scrollToBottom();
+  }
+
   #reachTarget() {
+    const { chat } = this.#context;
     const target = this.#target;
     this.#target = undefined;
+    if (target === "latest") this.#reading?.skipToEnd();
     const row = this.#scroller.querySelector(target === "unread" ? ".divider.unread" : `[data-key="${target}"]`);
     if (!(row instanceof HTMLElement)) {
-      if (target === "unread") this.#scrollToBottom();
-      else toast("That message is not available.");
+      if (typeof target === "number") chat.overlays.toast(chat.t("errorNoMessage"));
+      else this.#scrollToBottom();
       return;
     }
     this.#scroller.scrollTop +=
@@ -106,13 +161,13 @@ export class Log {
     this.#scroller.querySelector(".found")?.classList.remove("found");
     row.classList.add("found");
     // After the composer of a conversation that has just opened.
-    queueMicrotask(() => row.focus({ preventScroll: true }));
+    if (this.#targetTakesFocus) queueMicrotask(() => row.focus({ preventScroll: true }));
   }
 
-  /** @param {{key: string | null, offset: number}[]} places */
-  #restore(places) {
+  /** @param {{key: string | undefined, offset: number}[]} places */
+  #keepPlace(places) {
     for (const { key, offset } of places) {
-      const row = [...this.#scroller.children].find((child) => child.getAttribute("data-key") === key);
+      const row = this.#rows().find((row) => row.dataset.key === key);
       if (!row) continue;
       const drift = this.#offsetOf(row, "top") - offset;
       // Setting it for nothing would stop a flick on a phone.
@@ -123,49 +178,48 @@ export class Log {
 
   /** Acts on where the reader is. */
   #look() {
-    const { history } = this.#context;
+    const { chat, history } = this.#context;
+    const { isLoaded, isLoading, hasNewer, hasOlder, error } = this.#window;
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
-    if (!history.isLoaded || history.isLoading || clientHeight === 0) return;
+    if (!isLoaded || clientHeight === 0 || (this.#target !== undefined && !error)) return;
     const below = scrollHeight - scrollTop - clientHeight;
-    this.#atBottom = history.isFollowed = below < BOTTOM_PX && !history.hasNewer;
-    this.#toLatest.hidden = this.#atBottom;
-    if (this.isBeingRead && history.thread === undefined) this.#markRead();
-    if (history.problem) return;
-    if (history.hasNewer && below < PREFETCH_PX) history.extend("newer");
-    else if (history.hasOlder && scrollTop < PREFETCH_PX) history.extend("older");
-  }
-
-  async #markRead() {
-    const { store, room, history } = this.#context;
-    const seq = history.messages.at(-1)?.seq ?? 0;
-    const isNews = seq > this.#marked && store.conversations.get(room.id)?.me.unread_count;
-    if (!isNews || this.#isMarking) return;
-    this.#isMarking = true;
-    // One that fails is tried again after the pause.
-    this.#marked = await store.client.markRead(room.id, seq).then(
-      () => seq,
-      () => 0,
-    );
-    setTimeout(
-      () => {
-        this.#isMarking = false;
-        store.changed();
-      },
-      this.#marked ? READ_PAUSE_MS : 10 * READ_PAUSE_MS,
-    );
+    const wasAtBottom = this.#atBottom;
+    this.#scrollTop = scrollTop;
+    this.#atBottom = below < BOTTOM_PX && !hasNewer;
+    history.follow(this.#atBottom);
+    this.#toLatest.hidden = this.#atBottom && !this.#reading?.hasSkipped;
+    if (wasAtBottom !== this.#atBottom) chat.redraw();
+    if (!this.#atBottom) this.#reading?.noteHeld();
+    this.#reading?.update();
+    if (isLoading || error) return;
+    if (hasNewer && below < PREFETCH_PX) history.loadNewer();
+    else if (hasOlder && scrollTop < PREFETCH_PX) history.loadOlder();
   }
 
   /** @param {KeyboardEvent} event */
   #moveFocus(event) {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-    const rows = [...this.#scroller.querySelectorAll(".message")];
-    const at = rows.indexOf(/** @type {Element} */ (event.target));
+    const rows = this.#rows();
+    const at = rows.indexOf(/** @type {HTMLElement} */ (event.target));
     if (!step || event.altKey || (at < 0 && event.target !== this.#scroller)) return;
     event.preventDefault();
     const next =
       at < 0 ? rows.findLast((row) => this.#offsetOf(row, "top") < this.#scroller.clientHeight) : rows[at + step];
-    if (next instanceof HTMLElement) next.focus();
+    if (next) next.focus();
     else if (step > 0) this.#context.composer.focus();
+  }
+
+  /**
+   * Whether the window goes back as far as this message.
+   * @param {number} seq
+   */
+  #reaches(seq) {
+    const { hasOlder, messages } = this.#window;
+    return !hasOlder || (messages[0]?.seq ?? 0) <= seq;
+  }
+
+  #rows() {
+    return /** @type {HTMLElement[]} */ ([...this.#scroller.querySelectorAll(".message")]);
   }
 
   #scrollToBottom() {

@@ -1,140 +1,145 @@
 // The dialogs and choices that change a conversation or its members.
 
-/** @import { Member } from "../../sdk/tidings.js" */
-/** @import { Joined } from "../model/conversations.js" */
-/** @import { Room } from "../model/room.js" */
-/** @import { Store } from "../model/store.js" */
-import { everyItem } from "../../sdk/tidings.js";
+/** @import { InboxItem, MemberItem } from "../../sdk/store.js" */
+/** @import { Word } from "../words.js" */
+/** @import { Chat } from "./chat.js" */
 import { h } from "../../ui/dom.js";
-import { field, openDialog } from "../../ui/widgets.js";
-import { isSilenced } from "../model/conversations.js";
-import { go } from "../route.js";
-import { isolated } from "./format.js";
-import { confirm } from "./parts.js";
-import { explainBlock, peoplePicker } from "./people-picker.js";
+import { field } from "../../ui/widgets.js";
+import { Complaint, meaning } from "../errors.js";
+import { isolated } from "../locale.js";
+import { peoplePicker } from "./people-picker.js";
 
 const HOUR_MS = 3_600_000;
 
 /**
- * @param {Store} store
- * @param {Room} room
+ * @param {Chat} chat
+ * @param {string} id
  */
-export function addMembers(store, room) {
-  const picker = peoplePicker(store, [store.me, ...room.roster.others]);
-  const submit = () => {
-    if (picker.chosen().length === 0) throw new Error("choose somebody first");
-    return store.client.addMembers(room.id, picker.chosen()).catch(explainBlock);
+export function addMembers(chat, id) {
+  const { t } = chat;
+  const picker = peoplePicker(chat, [chat.me, ...chat.read(chat.store.members(id)).members.map(({ user }) => user)]);
+  const submit = async () => {
+    const users = await picker.chosen();
+    if (users.length === 0) throw new Complaint("errorNobodyChosen");
+    await chat.client.addMembers(id, users).catch(picker.explain);
   };
-  openDialog({ title: "Add people", action: "Add", submit }, picker.element);
+  chat.overlays.dialog({ title: t("addPeople"), action: t("add"), submit }, picker.element);
 }
 
 /**
- * @param {Store} store
+ * @param {Chat} chat
  * @param {string} id
  */
-export function editSettings({ client, conversations }, id) {
-  const now = conversations.get(id);
-  const select = (/** @type {string | undefined} */ current, /** @type {Record<string, string>} */ options) =>
+export function editSettings(chat, id) {
+  const { t } = chat;
+  const now = chat.conversation(id);
+  const select = (/** @type {string | undefined} */ current, /** @type {Record<string, Word>} */ options) =>
     h(
       "select",
       { class: "input" },
-      Object.entries(options).map(([value, label]) => h("option", { value, selected: value === current }, label)),
+      Object.entries(options).map(([value, label]) => h("option", { value, selected: value === current }, t(label))),
     );
   const name = h("input", { class: "input", dir: "auto", value: now?.name });
-  const posting = select(now?.posting, { members: "Every member", admins: "Only admins", nobody: "Nobody" });
-  const history = select(now?.history, {
-    all: "All earlier messages",
-    since_joined: "Only messages since they joined",
-  });
+  const posting = select(now?.posting, { members: "everyMember", admins: "onlyAdmins", nobody: "nobody" });
+  const history = select(now?.history, { all: "allHistory", since_joined: "historySinceJoined" });
   const read = () =>
     Object.entries({ name: name.value.trim() || null, posting: posting.value, history: history.value });
   const shown = Object.fromEntries(read());
   const submit = async () => {
     // Another admin may have changed the rest meanwhile.
     const changes = read().filter(([key, value]) => value !== shown[key]);
-    if (changes.length > 0) await client.updateConversation(id, Object.fromEntries(changes));
+    if (changes.length === 0) return;
+    await chat.client
+      .updateConversation(id, Object.fromEntries(changes))
+      .catch(meaning({ invalid_request: "errorBadName", too_large: "errorBadName" }));
   };
-  openDialog(
-    { title: "Settings", action: "Save", submit },
-    field("Name", name),
-    field("Who can write", posting),
-    field("New members see", history),
+  chat.overlays.dialog(
+    { title: t("settings"), action: t("save"), submit },
+    field(t("name"), name),
+    field(t("whoWrites"), posting),
+    field(t("newMembersSee"), history),
   );
 }
 
 /**
- * @param {Store} store
+ * @param {Chat} chat
  * @param {string} id
  */
-export function leave({ client, me }, id) {
-  confirm("Leave", "this conversation", "You can come back only if a member adds you.", () =>
-    client.removeMember(id, me).then(() => go({})),
+export function leave(chat, id) {
+  const { client, overlays, t } = chat;
+  overlays.confirm(t("leaveQuestion"), t("leaveOutcome"), t("leave"), () =>
+    client.removeMember(id, chat.me).then(() => backToList(chat, id)),
   );
 }
 
 /**
- * @param {Store} store
+ * @param {Chat} chat
  * @param {string} id
  */
-export function dissolve({ client }, id) {
-  const outcome =
-    "It ends for every member, and cannot be brought back. To leave instead, first make somebody else the owner.";
-  confirm("Dissolve", "this conversation", outcome, () => client.dissolveConversation(id).then(() => go({})));
+export function dissolve(chat, id) {
+  const { client, overlays, t } = chat;
+  overlays.confirm(t("dissolveQuestion"), t("dissolveOutcome"), t("dissolve"), () =>
+    client.dissolveConversation(id).then(() => backToList(chat, id)),
+  );
 }
 
 /**
- * @param {Store} store
+ * @param {Chat} chat
+ * @param {string} id
+ */
+function backToList({ isSingle, router }, id) {
+  if (!isSingle && router.current().conversation === id) router.go({});
+}
+
+/**
+ * @param {Chat} chat
  * @param {string} user
  */
-export async function changeBlock({ client, people }, user) {
-  for await (const block of everyItem((paging) => client.listBlocks(paging))) {
-    if (block.user === user)
-      return confirm("Unblock", isolated(people.name(user)), "You can both write here again.", () =>
-        client.unblockUser(user),
-      );
-  }
-  confirm("Block", isolated(people.name(user)), "Neither of you can write here until you lift it.", () =>
-    client.blockUser(user),
-  );
+export function changeBlock(chat, user) {
+  const { overlays, store, t } = chat;
+  const name = isolated(chat.nameOf(user));
+  if (chat.hasBlocked(user))
+    overlays.confirm(t("unblockQuestion", { name }), t("unblockOutcome"), t("unblock"), () => store.unblock(user));
+  else overlays.confirm(t("blockQuestion", { name }), t("blockOutcome"), t("block"), () => store.block(user));
 }
 
 /**
- * @param {Store} store
- * @param {Joined} conversation
- * @param {Member} member
+ * @param {Chat} chat
+ * @param {InboxItem} conversation
+ * @param {MemberItem} member
+ * @param {string} name
  * @returns {(import("./menu.js").Choice | false)[]}
  */
-export function memberChoices(store, { id, kind, me }, member) {
-  const { client, conversations, people } = store;
-  const { user, role } = member;
-  if (user === store.me || kind === "direct") return [];
-  const isOwner = me.role === "owner";
+export function memberChoices(chat, { id, kind, me }, { user, role, isSilenced }, name) {
+  const { client, overlays, t } = chat;
+  if (user === chat.me || kind === "direct") return [];
+  const [isOwner, isBlocked] = [me.role === "owner", chat.hasBlocked(user)];
   const outranks = isOwner || (me.role === "admin" && role === "member");
   const write = async () => {
     const direct = await client.createConversation({ kind: "direct", members: [user] });
-    conversations.adopt(direct);
-    go({ conversation: direct.id });
+    if (!chat.signal.aborted) chat.router.go({ conversation: direct.id });
   };
   const silence = () =>
     client.updateMember(id, user, {
-      silenced_until: isSilenced(member) ? null : new Date(Date.now() + HOUR_MS).toISOString(),
+      silenced_until: isSilenced ? null : new Date(client.serverNow() + HOUR_MS).toISOString(),
     });
   const transfer = () =>
-    confirm("Hand over", `to ${isolated(people.name(user))}`, "They become the owner, and you an admin.", () =>
+    overlays.confirm(t("handOverQuestion", { name: isolated(name) }), t("handOverOutcome"), t("handOver"), () =>
       client.updateMember(id, user, { role: "owner" }),
     );
   const remove = () =>
-    confirm("Remove", isolated(people.name(user)), "They lose this conversation and its history.", () =>
+    overlays.confirm(t("removeQuestion", { name: isolated(name) }), t("removeOutcome"), t("remove"), () =>
       client.removeMember(id, user),
     );
   return [
-    store.may("create") && { label: "Send a direct message", run: write },
+    chat.may("create") && !chat.isSingle && !isBlocked && { label: t("writeDirectly"), run: write },
     isOwner && {
-      label: role === "admin" ? "Make a plain member" : "Make admin",
+      label: t(role === "admin" ? "makeMember" : "makeAdmin"),
       run: () => client.updateMember(id, user, { role: role === "admin" ? "member" : "admin" }),
     },
-    isOwner && { label: "Make owner", run: transfer },
-    outranks && { label: isSilenced(member) ? "Lift the silence" : "Silence for an hour", run: silence },
-    outranks && { label: "Remove", run: remove, danger: true },
+    isOwner && { label: t("makeOwner"), run: transfer },
+    outranks && { label: t(isSilenced ? "liftSilence" : "silence"), run: silence },
+    isBlocked && { label: t("unblock"), run: () => changeBlock(chat, user) },
+    outranks && { label: t("remove"), run: remove, danger: true },
   ];
 }

@@ -1,23 +1,23 @@
 import { h } from "../../ui/dom.js";
-import { attempt } from "./parts.js";
+import { focusedNear } from "./parts.js";
 
 /** @typedef {{label: string, run: () => unknown, danger?: boolean}} Choice */
 
 const MARGIN = 8;
 
 /**
+ * @param {HTMLElement} frame
  * @param {DOMRect} anchor
  * @param {string} label
- * @param {(Choice | false | undefined)[]} choices
- * @param {"list" | "grid"} [layout]
+ * @param {Choice[]} choices
+ * @param {"list" | "grid"} layout
  */
-export function openMenu(anchor, label, choices, layout = "list") {
+export function openMenu(frame, anchor, label, choices, layout) {
   const menu = h("div", { class: `menu ${layout}`, role: "menu", "aria-label": label, popover: "auto" });
-  const items = choices.flatMap((choice) => {
-    if (!choice) return [];
+  const items = choices.map((choice) => {
     const onclick = () => {
       menu.hidePopover();
-      attempt(choice.run);
+      choice.run();
     };
     return h(
       "button",
@@ -25,13 +25,14 @@ export function openMenu(anchor, label, choices, layout = "list") {
       choice.label,
     );
   });
-  const opener = document.activeElement;
+  const opener = focusedNear(frame);
   menu.append(...items);
   menu.addEventListener("toggle", () => menu.matches(":popover-open") || menu.remove());
-  menu.addEventListener(
-    "beforetoggle",
-    (event) => event.newState === "closed" && opener instanceof HTMLElement && opener.focus(),
-  );
+  menu.addEventListener("beforetoggle", (event) => {
+    // A click on a host page has moved the focus there.
+    const isLeaving = event.newState === "closed" && frame.contains(focusedNear(frame));
+    if (isLeaving && opener instanceof HTMLElement) opener.focus({ preventScroll: true });
+  });
   menu.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
     if (event.key === "Tab") menu.hidePopover();
@@ -40,10 +41,10 @@ export function openMenu(anchor, label, choices, layout = "list") {
     const at = items.indexOf(/** @type {HTMLButtonElement} */ (event.target));
     items.at((at + step) % items.length)?.focus();
   });
-  document.body.append(menu);
+  frame.append(menu);
   menu.showPopover();
-  place(menu, anchor);
-  items[0]?.focus();
+  place(menu, anchor, frame.getBoundingClientRect());
+  items[0]?.focus({ preventScroll: true });
 }
 
 /**
@@ -55,13 +56,15 @@ export function boxOf({ currentTarget }) {
 }
 
 /**
- * Below the anchor if it fits, and otherwise above.
+ * Below the anchor if it fits, and otherwise above, in the part of the frame that is on the screen.
  * @param {HTMLElement} menu
  * @param {DOMRect} anchor
+ * @param {DOMRect} frame
  */
-function place(menu, anchor) {
+function place(menu, anchor, frame) {
   const { width, height } = menu.getBoundingClientRect();
-  const top = anchor.bottom + height + MARGIN < innerHeight ? anchor.bottom + 4 : anchor.top - height - 4;
-  menu.style.top = `${Math.max(top, MARGIN)}px`;
-  menu.style.left = `${Math.max(Math.min(anchor.left, innerWidth - width - MARGIN), MARGIN)}px`;
+  const [right, bottom] = [Math.min(frame.right, innerWidth) - MARGIN, Math.min(frame.bottom, innerHeight) - MARGIN];
+  const top = anchor.bottom + height < bottom ? anchor.bottom + 4 : anchor.top - height - 4;
+  menu.style.top = `${Math.max(top, frame.top + MARGIN, MARGIN)}px`;
+  menu.style.left = `${Math.max(Math.min(anchor.left, right - width), frame.left + MARGIN, MARGIN)}px`;
 }

@@ -1,37 +1,32 @@
-/** @import { Store } from "../model/store.js" */
+/** @import { Chat } from "./chat.js" */
 import { h } from "../../ui/dom.js";
-import { field, openDialog } from "../../ui/widgets.js";
-import { go } from "../route.js";
-import { explainBlock, peoplePicker } from "./people-picker.js";
+import { field } from "../../ui/widgets.js";
+import { Complaint } from "../errors.js";
+import { peoplePicker } from "./people-picker.js";
 
-/** @param {Store} store */
-export function startConversation(store) {
-  const picker = peoplePicker(store, [store.me]);
-  const name = h("input", { class: "input", dir: "auto", placeholder: "Leave it empty to talk to one person" });
+/** @param {Chat} chat */
+export function startConversation(chat) {
+  const { t } = chat;
+  const picker = peoplePicker(chat, [chat.me]);
+  const name = h("input", { class: "input", dir: "auto", placeholder: t("groupNameHint") });
   const channel = h("input", { type: "checkbox" });
   /** @type {Map<string, string>} A key for each request, so that a second try makes no second group. */
   const keys = new Map();
   const submit = async () => {
-    const [members, title] = [picker.chosen(), name.value.trim() || null];
-    if (members.length === 0 && !title) throw new Error("choose somebody, or give the group a name");
+    const [members, title] = [await picker.chosen(), name.value.trim() || null];
+    if (members.length === 0 && !title) throw new Complaint("errorNobodyNorName");
     const kind = channel.checked ? "channel" : members.length === 1 && !title ? "direct" : "group";
     const request = JSON.stringify([kind, members, title]);
     keys.set(request, keys.get(request) ?? crypto.getRandomValues(new Uint32Array(3)).join("-"));
-    const created = store.client.createConversation({
-      kind,
-      members,
-      name: title,
-      client_id: keys.get(request),
-    });
-    // A block of either bars a direct conversation, and the server says so.
-    const conversation = await (kind === "direct" ? created : created.catch(explainBlock));
-    store.conversations.adopt(conversation);
-    go({ conversation: conversation.id });
+    const { id } = await chat.client
+      .createConversation({ kind, members, name: title, client_id: keys.get(request) })
+      .catch(picker.explain);
+    if (!chat.signal.aborted) chat.router.go({ conversation: id });
   };
-  openDialog(
-    { title: "New conversation", action: "Start", submit },
+  chat.overlays.dialog(
+    { title: t("newConversation"), action: t("start"), submit },
     picker.element,
-    field("Group name", name),
-    h("label", { class: "check" }, channel, "A channel: any size, without read marks"),
+    field(t("groupName"), name),
+    h("label", { class: "check" }, channel, t("asChannel")),
   );
 }

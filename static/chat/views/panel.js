@@ -1,19 +1,22 @@
+/** @import { Word } from "../words.js" */
+/** @import { Chat } from "./chat.js" */
 import { h } from "../../ui/dom.js";
 import { iconButton } from "../../ui/widgets.js";
-import { go } from "../route.js";
 
 /**
- * The top of a side panel, which takes the focus as it opens.
- * @param {import("../model/room.js").Room} room
- * @param {string} title
+ * A side panel with its heading, which takes the focus as it opens.
+ * @param {Chat} chat
+ * @param {string} id The conversation's.
+ * @param {Word} title
+ * @param {Word} closeLabel
+ * @param {...HTMLElement} children
  */
-export function panelHeading(room, title) {
-  const heading = h("h2", { tabindex: -1 }, title);
-  queueMicrotask(() => heading.focus());
-  return h(
-    "header",
-    { class: "bar" },
-    heading,
-    iconButton("close", `Close ${title.toLowerCase()}`, () => go({ conversation: room.id })),
-  );
+export function panel({ t, router }, id, title, closeLabel, ...children) {
+  const heading = h("h2", { tabindex: -1 }, t(title));
+  const close = iconButton("close", t(closeLabel), () => router.go({ conversation: id }));
+  const header = h("header", { class: "bar" }, heading, close);
+  return {
+    element: h("aside", { class: "pane panel", "aria-label": t(title) }, header, children),
+    focus: () => heading.focus({ preventScroll: true }),
+  };
 }

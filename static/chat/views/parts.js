@@ -1,12 +1,26 @@
 // Small pieces that several views use.
 
+/** @import { InboxItem } from "../../sdk/store.js" */
 /** @import { Child } from "../../ui/dom.js" */
-/** @import { Joined } from "../model/conversations.js" */
-/** @import { People } from "../model/people.js" */
+/** @import { IconName } from "../../ui/icons.js" */
+/** @import { Chat } from "./chat.js" */
 import { h } from "../../ui/dom.js";
-import { describe, openDialog, toast } from "../../ui/widgets.js";
+import { icon } from "../../ui/icons.js";
 
-/** @typedef {{element: HTMLElement, draw: () => void, close?: () => void}} View */
+/**
+ * @typedef {object} View
+ * @property {HTMLElement} element
+ * @property {() => void} draw
+ * @property {() => void} [focus]
+ * @property {(seq: number, takesFocus: boolean) => void} [jumpTo]
+ * @property {() => boolean} [isBeingRead]
+ * @property {() => void} [restore]
+ * @property {() => void} [close]
+ */
+
+/** The store watches the presence of 200 users, which the open group and the sidebar share. */
+export const MEMBERS_WATCHED_MAX = 100;
+export const PEERS_WATCHED_MAX = 99;
 
 const GRAPHEMES = new Intl.Segmenter();
 
@@ -27,7 +41,7 @@ export class Reuse {
     const isSame = known?.facts.length === facts.length && known.facts.every((fact, at) => fact === facts[at]);
     const entry = isSame ? known : { facts, element: build() };
     // Once it is in the page, it takes over the focus of what it replaces.
-    if (!isSame && known?.element.contains(document.activeElement)) queueMicrotask(() => refocus(entry.element));
+    if (!isSame && known?.element.contains(focusedNear(known.element))) queueMicrotask(() => refocus(entry.element));
     this.#next.set(key, entry);
     return entry.element;
   }
@@ -46,15 +60,11 @@ function refocus(element) {
 }
 
 /**
- * Runs what the user asked for, and tells them if it fails.
- * @param {() => unknown} action
+ * What has the focus in a node's document or shadow root.
+ * @param {Node} node
  */
-export async function attempt(action) {
-  try {
-    await action();
-  } catch (error) {
-    toast(describe(error));
-  }
+export function focusedNear(node) {
+  return /** @type {Partial<DocumentOrShadowRoot>} */ (node.getRootNode()).activeElement ?? null;
 }
 
 /**
@@ -70,14 +80,14 @@ export function isComposing(event) {
  * Initials, since a picture would come from another origin.
  * @param {string} id
  * @param {string} name
- * @param {{online?: boolean, square?: boolean}} [options]
+ * @param {{online?: string | false, square?: boolean}} [options] `online` is the label of a dot.
  */
 export function avatar(id, name, { online = false, square = false } = {}) {
   const initials = name.split(/[\s,]+/, 2).map((word) => GRAPHEMES.segment(word).containing(0)?.segment ?? "");
   const text = (
     /^[\p{sc=Latin}\p{sc=Cyrillic}]+$/u.test(initials.join("")) ? initials.join("") : initials[0]
   )?.toUpperCase();
-  const dot = online && h("span", { class: "online", role: "img", "aria-label": "online" });
+  const dot = online && h("span", { class: "online", role: "img", "aria-label": online });
   return tint(
     h("span", { class: square ? "avatar square" : "avatar" }, h("span", { "aria-hidden": true }, text), dot),
     id,
@@ -85,15 +95,33 @@ export function avatar(id, name, { online = false, square = false } = {}) {
 }
 
 /**
- * @param {People} people
- * @param {Joined} conversation
+ * @param {Chat} chat
+ * @param {InboxItem} conversation
+ * @param {boolean} isPresent
  */
-export function avatarOf(people, conversation) {
-  const peer = people.peer(conversation);
-  return avatar(peer ?? conversation.id, people.title(conversation), {
-    online: people.isOnline(peer),
+export function avatarOf(chat, conversation, isPresent) {
+  return avatar(conversation.peer ?? conversation.id, chat.titleOf(conversation), {
+    online: isPresent && chat.t("online"),
     square: conversation.kind !== "direct",
   });
+}
+
+/**
+ * A small icon that says something.
+ * @param {IconName} name
+ * @param {string} label
+ */
+export function mark(name, label) {
+  return h("span", { class: `mark ${name}`, role: "img", "aria-label": label, title: label }, icon(name));
+}
+
+/**
+ * A button that looks like a link.
+ * @param {string} label
+ * @param {() => unknown} onclick
+ */
+export function textButton(label, onclick) {
+  return h("button", { type: "button", class: "link", onclick }, label);
 }
 
 /**
@@ -114,15 +142,4 @@ export function tint(element, id) {
  */
 export function line(className, ...children) {
   return h("span", { class: `line ${className}` }, h("bdi", {}, ...children));
-}
-
-/**
- * Asks before what cannot be undone.
- * @param {string} action
- * @param {string} object
- * @param {string} outcome
- * @param {() => unknown} submit
- */
-export function confirm(action, object, outcome, submit) {
-  openDialog({ title: `${action} ${object}?`, action, danger: true, submit }, h("p", {}, outcome));
 }

@@ -1,46 +1,37 @@
-/** @import { Store } from "../model/store.js" */
+/** @import { TidingsError, User } from "../../sdk/tidings.js" */
+/** @import { Chat } from "./chat.js" */
+import { nameOf } from "../../sdk/store.js";
 import { fill, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
-import { describe, field } from "../../ui/widgets.js";
+import { field } from "../../ui/widgets.js";
+import { Complaint, meaning } from "../errors.js";
+import { isolated } from "../locale.js";
 import { fold } from "../model/folding.js";
 import { avatar, isComposing, line } from "./parts.js";
 
 const OFFERED_MAX = 20;
 const TYPING_PAUSE_MS = 150;
 
-/** @typedef {{id: string, name: string, note?: string}} Person */
-
 /**
- * Throws why those who were chosen could not be put in a group.
- * @param {import("../../sdk/tidings.js").TidingsError} error
- * @returns {never}
+ * `label` tells namesakes apart. A guess is what was typed, taken as an id.
+ * @typedef {{id: string, name: string, label: string, note?: string, isExact: boolean, isGuess?: boolean}} Person
  */
-export function explainBlock(error) {
-  throw error.reason === "blocked" ? new Error("you cannot add somebody who has blocked you") : error;
-}
 
 /**
  * Chooses users: the one with that username, those met before, those that a search finds where the server allows one,
  * and otherwise any by id.
- * @param {Store} store
+ * @param {Chat} chat
  * @param {string[]} excluded
  */
-export function peoplePicker(store, excluded) {
-  const canSearch = store.may("search_users");
+export function peoplePicker(chat, excluded) {
+  const { t } = chat;
   /** @type {Map<string, Person>} */
   const chosen = new Map();
-  const input = h("input", {
-    class: "input",
-    dir: "auto",
-    autocomplete: "off",
-    placeholder: canSearch
-      ? "Search by name"
-      : store.features.accounts
-        ? "A username, a name or an id"
-        : "A name, or a user's id",
-  });
+  const hint = chat.may("search_users") ? "findByName" : chat.features.accounts ? "findByUsername" : "findById";
+  const input = h("input", { class: "input", dir: "auto", autocomplete: "off", placeholder: t(hint) });
   const [chips, offers] = [h("div", { class: "chips" }), h("div", { class: "list offered" })];
-  const met = store.conversations.all.flatMap((conversation) => conversation.members_preview);
+  const met = chat.store.inbox.getSnapshot().conversations.flatMap((conversation) => conversation.members_preview);
+  const isFree = (/** @type {Person} */ { id }) => !chosen.has(id) && !excluded.includes(id);
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   let timer;
 
@@ -50,31 +41,27 @@ export function peoplePicker(store, excluded) {
     const chip = (/** @type {Person} */ one) =>
       h(
         "button",
-        { type: "button", class: "chip", "aria-label": `Remove ${one.name}`, onclick: () => toggle(one) },
-        line("", one.name),
+        {
+          type: "button",
+          class: "chip",
+          "aria-label": t("removeNamed", { name: one.label }),
+          onclick: () => toggle(one),
+        },
+        line("", one.label),
         icon("close"),
       );
     fill(chips, [...chosen.values()].map(chip));
     input.value = "";
-    input.focus();
-    return offer();
+    input.focus({ preventScroll: true });
+    offer();
   }
 
   async function offer() {
     clearTimeout(timer);
     const q = input.value.trim();
     try {
-      const [exact, found] = await Promise.all([
-        withUsername(store, q),
-        q && canSearch ? store.client.listUsers({ q, limit: OFFERED_MAX }).then(({ items }) => items) : [],
-      ]);
+      const people = await find(chat, met, q);
       if (q !== input.value.trim()) return;
-      const matching = met.filter(({ id, name }) => fold(name ?? id).includes(fold(q)));
-      /** @type {Map<string, Person>} */
-      const people = new Map(exact ? [[exact.id, exact]] : []);
-      for (const { id, name } of [...matching, ...found]) if (!people.has(id)) people.set(id, { id, name: name || id });
-      if (q && !canSearch && !people.has(q)) people.set(q, { id: q, name: q, note: "Use as an id" });
-      const free = [...people.values()].filter(({ id }) => !chosen.has(id) && !excluded.includes(id));
       const item = (/** @type {Person} */ one) =>
         h(
           "button",
@@ -82,15 +69,23 @@ export function peoplePicker(store, excluded) {
           avatar(one.id, one.name),
           h("span", { class: "lines" }, line("title", one.name), one.note && line("quiet", one.note)),
         );
-      fill(
-        offers,
-        free.length > 0
-          ? free.slice(0, OFFERED_MAX).map(item)
-          : h("p", { class: "quiet" }, q ? "Nobody was found." : "Type to find somebody."),
-      );
+      const free = people.filter(isFree).slice(0, OFFERED_MAX);
+      const nobody = !q ? "typeToFind" : people.length > 0 ? "alreadyIncluded" : "nobodyFound";
+      fill(offers, free.length > 0 ? free.map(item) : h("p", { class: "quiet" }, t(nobody)));
     } catch (error) {
-      fill(offers, h("p", { class: "problem", role: "alert" }, describe(error)));
+      fill(offers, h("p", { class: "problem", role: "alert" }, chat.locale.describe(error)));
     }
+  }
+
+  /** Takes who was typed and not picked, if it is certain who that is. */
+  async function takeTyped() {
+    const q = input.value.trim();
+    if (!q) return;
+    const people = await find(chat, met, q);
+    const exact = people.filter(({ isExact }) => isExact);
+    const [person, other] = exact.length > 0 || !people[0]?.isGuess ? exact : people;
+    if (!person || other) throw new Complaint("errorNotChosen", { text: isolated(q) });
+    if (isFree(person)) toggle(person);
   }
 
   input.addEventListener("input", () => {
@@ -105,21 +100,62 @@ export function peoplePicker(store, excluded) {
   });
   offer();
   return {
-    element: h("div", { class: "picker" }, field("People", input), chips, offers),
-    chosen: () => [...chosen.keys()],
+    element: h("div", { class: "picker" }, field(t("people"), input), chips, offers),
+    async chosen() {
+      await takeTyped();
+      return [...chosen.keys()];
+    },
+    /**
+     * Throws why those who were chosen could not be put in a conversation.
+     * @param {TidingsError} error
+     * @returns {never}
+     */
+    explain(error) {
+      const guesses = [...chosen.values()].flatMap(({ id, isGuess }) => (isGuess ? id : []));
+      const named = guesses.filter((id) => error.detail?.includes(id));
+      const ids = (named.length > 0 ? named : guesses).map(isolated).join(", ");
+      if (ids && error.code === "user_not_found") throw new Complaint("errorNoUsers", { ids });
+      return meaning({ blocked: "errorBlockedBy", limit_reached: "errorTooManyMembers" })(error);
+    },
   };
 }
 
 /**
- * @param {Store} store
- * @param {string} text
- * @returns {Promise<Person | undefined>}
+ * @param {Chat} chat
+ * @param {User[]} met
+ * @param {string} q
+ * @returns {Promise<Person[]>}
  */
-async function withUsername({ client, features }, text) {
-  if (!text || !features.accounts) return undefined;
-  const user = await client.findUser(text).catch((error) => {
-    // What is too long for a username may still be a name or an id.
+async function find(chat, met, q) {
+  const { client, t } = chat;
+  const canSearch = chat.may("search_users");
+  // What is too long for a username or a search may still be a name or an id.
+  const unlessInvalid = (/** @type {TidingsError} */ error) => {
     if (error.code !== "invalid_request") throw error;
+    return undefined;
+  };
+  const [account, found] = await Promise.all([
+    q && chat.features.accounts ? client.findUser(q).catch(unlessInvalid) : undefined,
+    q && canSearch ? client.listUsers({ q, limit: OFFERED_MAX }).catch(unlessInvalid) : undefined,
+  ]);
+  const matching = met.filter((user) => user.id === q || fold(nameOf(user)).includes(fold(q)));
+  const all = [...(account ? [account] : []), ...matching, ...(found?.items ?? [])];
+  const users = [...new Map(all.map((user) => [user.id, user])).values()];
+  const names = users.map((user) => fold(nameOf(user)));
+  /** @type {Person[]} */
+  const people = users.map((user, at) => {
+    const { id, username } = user;
+    const [name, folded = ""] = [nameOf(user), names[at]];
+    const hasNamesake = names.indexOf(folded) !== names.lastIndexOf(folded);
+    const handle = username ? t("usernameIs", { username }) : t("idIs", { id });
+    return {
+      id,
+      name,
+      label: hasNamesake ? chat.fullNameOf(user) : name,
+      note: hasNamesake || id === account?.id ? handle : undefined,
+      isExact: id === q || id === account?.id || folded === fold(q),
+    };
   });
-  return user ? { id: user.id, name: user.name || user.id, note: `Username: ${user.username}` } : undefined;
+  const guess = { id: q, name: q, label: q, note: t("useAsId"), isExact: false, isGuess: true };
+  return q && !canSearch && !users.some(({ id }) => id === q) ? [...people, guess] : people;
 }

@@ -7,11 +7,42 @@ import { h } from "../../ui/dom.js";
 const [WIDEST, TALLEST, SHORTEST] = [272, 320, 48];
 
 /**
+ * @param {Api} api
+ * @param {Attachment} file
+ * @param {() => unknown} onclick
+ * @param {(mayPass: boolean) => void} onFailure
+ */
+export function picture(api, file, onclick, onFailure) {
+  const image = h("img", { alt: file.name, loading: "lazy" });
+  let untried = pictureUrls(api, file);
+  let isRenewed = false;
+  const tryNext = () => {
+    const url = untried.shift();
+    if (url) image.src = url;
+    else onFailure(false);
+  };
+  // An error does not say whether the URL had expired, so the first one starts over with fresh URLs.
+  image.addEventListener("error", () => {
+    if (isRenewed) return tryNext();
+    isRenewed = true;
+    api.getFile(file.id).then(
+      (fresh) => {
+        untried = pictureUrls(api, fresh);
+        tryNext();
+      },
+      (error) => onFailure(error.isPassing),
+    );
+  });
+  tryNext();
+  return pictureBox(file, image, onclick);
+}
+
+/**
  * The addresses to try, the best first.
  * @param {Api} api
  * @param {Attachment} file
  */
-export function pictureUrls(api, file) {
+function pictureUrls(api, file) {
   const [full, thumbnail] = [api.fileUrl(file), api.thumbnailUrl(file)];
   if (!thumbnail) return [full];
   // A thumbnail does not move.
@@ -25,7 +56,7 @@ export function pictureUrls(api, file) {
  * @param {HTMLElement} image
  * @param {() => unknown} onclick
  */
-export function pictureBox({ width, height }, image, onclick) {
+function pictureBox({ width, height }, image, onclick) {
   const box = h("button", { type: "button", class: "picture", onclick }, image);
   if (!width || !height) return box;
   const scale = Math.min(1, WIDEST / width, TALLEST / height);

@@ -1,15 +1,19 @@
 // Decides what a log holds, from its top to its bottom.
 
+/** @import { MemberEvent } from "../../sdk/store.js" */
 /** @import { Message } from "../../sdk/tidings.js" */
+/** @import { Chat } from "./chat.js" */
 /** @import { Context } from "./message.js" */
 /** @import { Reuse } from "./parts.js" */
 import { h } from "../../ui/dom.js";
 import { emptyState, errorState, spinner } from "../../ui/widgets.js";
-import { dayOf } from "./format.js";
-import { messageRow, threadLine, unsentRow } from "./message.js";
+import { isolated } from "../locale.js";
+import { messageRow, threadLine } from "./message.js";
+import { unsentRow } from "./unsent.js";
 
 /** Messages of one sender that are closer than this share a heading. */
 const RUN_MS = 300_000;
+const NAMED_MAX = 3;
 
 /**
  * @param {Context} context
@@ -17,84 +21,119 @@ const RUN_MS = 300_000;
  * @param {number | undefined} unreadAfter
  */
 export function rowsOf(context, reuse, unreadAfter) {
-  const { store, room, history } = context;
-  const { messages, problem, thread } = history;
-  const root = thread !== undefined && history.isLoaded && !history.hasOlder && history.find(thread);
-  const stored = storedRows(context, reuse, root ? [root, ...messages] : messages, unreadAfter);
-
-  // Its event may come before its answer.
-  const arrived = new Set(messages.map((message) => message.sender === store.me && message.client_id));
-  const unsent = [...store.refused, ...store.client.outgoing]
-    .filter(
-      ({ conversation_id, draft }) =>
-        conversation_id === room.id && draft.thread === thread && !arrived.has(draft.client_id),
-    )
-    .map((outgoing) => unsentRow(context, reuse, outgoing));
-
+  const { chat, id, thread, history } = context;
+  const { t } = chat;
+  const { messages, memberEvents, unsent, error, isLoaded, hasOlder, hasNewer } = chat.read(history);
+  const unsentRows = unsent.map((one) => unsentRow(context, reuse, one));
   const edge = (/** @type {string} */ side) =>
-    reuse.get(side, [problem], () =>
-      problem ? errorState("Messages cannot be loaded", problem, () => history.retry()) : spinner("Loading messages"),
+    reuse.get(side, [error], () =>
+      error
+        ? errorState(t("messagesFailed"), error, () => history.retry(), chat.locale.wording)
+        : spinner(t("loadingMessages")),
     );
-  if (!history.isLoaded) return [edge("top"), ...unsent];
-  if (stored.length + unsent.length === 0) return [reuse.get("nothing", [], () => nothingYet(context))];
+  const root = thread === undefined ? undefined : chat.read(chat.store.message(id, thread));
+  if (!isLoaded) return [edge("top"), ...unsentRows];
+
+  const shown = root?.message && !hasOlder ? [root.message, ...messages] : messages;
+  const top = () => {
+    if (hasOlder) return [edge("top")];
+    if (root && !root.isLoaded) return [reuse.get("root", [], () => spinner(t("loading")))];
+    if (shown.length + unsent.length === 0 && !hasNewer) return [nothingYet(context, reuse)];
+    return root && !root.message
+      ? [reuse.get("no root", [], () => h("p", { class: "notice" }, t("rootUnavailable")))]
+      : [];
+  };
+  const entries = [...shown, ...memberEvents].sort((a, b) => a.seq - b.seq);
   return [
-    ...(history.hasOlder ? [edge("top")] : []),
-    ...stored,
-    ...(history.hasNewer ? [edge("bottom")] : []),
-    ...unsent,
+    ...top(),
+    ...storedRows(context, reuse, entries, unreadAfter),
+    ...(hasNewer ? [edge("bottom")] : []),
+    ...unsentRows,
   ];
 }
 
 /**
  * @param {Context} context
  * @param {Reuse} reuse
- * @param {Message[]} messages
+ * @param {(Message | MemberEvent)[]} entries
  * @param {number | undefined} unreadAfter
  */
-function storedRows(context, reuse, messages, unreadAfter) {
-  const { store, history } = context;
-  const firstUnread = messages.find(({ seq, sender }) => seq > (unreadAfter ?? Infinity) && sender !== store.me);
+function storedRows(context, reuse, entries, unreadAfter) {
+  const { chat, thread } = context;
+  const { t } = chat;
+  const messageAt = (/** @type {number} */ at) => {
+    const entry = entries[at];
+    return entry && "created_at" in entry ? entry : undefined;
+  };
+  const firstUnread = entries.find(
+    (entry) => "created_at" in entry && entry.seq > (unreadAfter ?? Infinity) && entry.sender !== chat.me,
+  );
   const rows = [];
   /** @type {Message | undefined} The message whose heading the next may share. */
   let previous;
   let [day, folded] = ["", 0];
-  for (const [at, message] of messages.entries()) {
+  for (const [at, entry] of entries.entries()) {
     const divider = (/** @type {string} */ kind, /** @type {string} */ text) =>
-      reuse.get(`${kind} ${message.seq}`, [text], () => h("div", { class: `divider ${kind}` }, h("span", {}, text)));
-    const ownDay = dayOf(message.created_at);
+      reuse.get(`${kind} ${entry.seq}`, [text], () => h("div", { class: `divider ${kind}` }, h("span", {}, text)));
+    const ownDay = chat.locale.dayOf("created_at" in entry ? entry.created_at : entry.at);
     const dividers = [
-      ownDay !== day && message !== firstUnread && divider("day", ownDay),
-      message === firstUnread && divider("unread", ownDay === day ? "New" : `${ownDay}, new`),
-      history.thread !== undefined && messages[at - 1]?.seq === history.thread && divider("replies", "Replies"),
+      ownDay !== day && entry !== firstUnread && divider("day", ownDay),
+      entry === firstUnread && divider("unread", ownDay === day ? t("newMessages") : t("newOnDay", { day: ownDay })),
+      thread !== undefined && entries[at - 1]?.seq === thread && divider("replies", t("replies")),
     ].flatMap((row) => row || []);
     rows.push(...dividers);
     day = ownDay;
 
+    if (!("created_at" in entry)) {
+      const text = memberNews(chat, entry);
+      rows.push(reuse.get(entry.seq, [text], () => h("p", { class: "notice" }, text)));
+      previous = undefined;
+      continue;
+    }
     // One read mark covers a conversation and its threads, so a run of replies gets a line here too.
-    if (message.thread !== history.thread && message.thread !== undefined) {
+    if (entry.thread !== thread && entry.thread !== undefined) {
       folded++;
       previous = undefined;
-      if (messages[at + 1]?.thread === message.thread) continue;
+      if (messageAt(at + 1)?.thread === entry.thread) continue;
       // Right under their root, its own count says as much.
-      if (messages[at - folded]?.seq !== message.thread) rows.push(threadLine(context, reuse, message, folded));
+      if (entries[at - folded]?.seq !== entry.thread) rows.push(threadLine(context, reuse, entry, folded));
       folded = 0;
       continue;
     }
-    const isClose = previous && Date.parse(message.created_at) - Date.parse(previous.created_at) < RUN_MS;
-    rows.push(
-      messageRow(context, reuse, message, !isClose || dividers.length > 0 || previous?.sender !== message.sender),
-    );
-    previous = message;
+    const isClose = previous && Date.parse(entry.created_at) - Date.parse(previous.created_at) < RUN_MS;
+    rows.push(messageRow(context, reuse, entry, !isClose || dividers.length > 0 || previous?.sender !== entry.sender));
+    previous = entry;
   }
   return rows;
 }
 
-/** @param {Context} context */
-function nothingYet({ store, room, history }) {
-  if (history.thread !== undefined) return emptyState("thread", "This thread is not available");
-  const isLobby = store.features.demo && room.id === "lobby";
-  const hint = isLobby
-    ? "Say hello. To see both ends, sign up as somebody else in a private window."
-    : "Write the first one below.";
-  return emptyState("chat", isLobby ? "Welcome to the lobby" : "No messages yet", hint);
+/**
+ * Who joined or left, as a sentence.
+ * @param {Chat} chat
+ * @param {MemberEvent} event
+ */
+function memberNews(chat, { type, actor, users }) {
+  const { t } = chat;
+  const nameOf = (/** @type {string} */ user) => isolated(chat.nameOf(user));
+  const [first, rest] = [users.slice(0, NAMED_MAX).map(nameOf).join(", "), users.length - NAMED_MAX];
+  const values = { count: users.length, names: rest > 0 ? t("andOthers", { names: first, count: rest }) : first };
+  const isAdded = type === "member.added";
+  if (!actor) return t(isAdded ? "joined" : "wereRemoved", values);
+  if (users.length === 1 && users[0] === actor) return t(isAdded ? "joined" : "left", values);
+  return t(isAdded ? "added" : "removed", { ...values, name: nameOf(actor) });
+}
+
+/**
+ * @param {Context} context
+ * @param {Reuse} reuse
+ */
+function nothingYet({ chat, id, thread }, reuse) {
+  const { t } = chat;
+  const conversation = chat.conversation(id);
+  const canPost = conversation !== undefined && !chat.whyCannotPost(conversation);
+  return reuse.get("nothing", [canPost], () => {
+    if (thread !== undefined) return emptyState("thread", t("threadUnavailable"));
+    if (chat.features.demo && !chat.isEmbedded && id === "lobby") return emptyState("chat", t("lobby"), t("lobbyHint"));
+    return emptyState("chat", t("noMessages"), canPost && t("noMessagesHint"));
+  });
 }

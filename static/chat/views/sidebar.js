@@ -1,166 +1,134 @@
-/** @import { Joined } from "../model/conversations.js" */
-/** @import { Store } from "../model/store.js" */
+/** @import { InboxItem } from "../../sdk/store.js" */
+/** @import { Word } from "../words.js" */
+/** @import { Chat } from "./chat.js" */
 import { arrange, h } from "../../ui/dom.js";
-import { icon } from "../../ui/icons.js";
-import { describe, emptyState, iconButton, spinner } from "../../ui/widgets.js";
-import { currentRoute, go, linkTo } from "../route.js";
-import { openAccountMenu } from "./account.js";
-import { briefly, summaryOf } from "./format.js";
+import { emptyState, errorState, iconButton, spinner } from "../../ui/widgets.js";
+import { accountButton } from "./account.js";
 import { startConversation } from "./new-conversation.js";
-import { attempt, avatar, avatarOf, line, Reuse } from "./parts.js";
+import { avatarOf, line, mark, PEERS_WATCHED_MAX, Reuse } from "./parts.js";
 import { searchView } from "./search.js";
 
-/** @typedef {{name: string, has: (conversation: Joined) => boolean, none: [string, string]}} Filter */
+/** @typedef {{name: Word, has: (conversation: InboxItem) => boolean, none: Word, hint: Word}} Filter */
 
 /** @type {[Filter, ...Filter[]]} */
 const FILTERS = [
   {
-    name: "All",
-    has: ({ me }) => !me.archived,
-    none: ["No conversations yet", "Those that you start or are added to appear here."],
+    name: "filterAll",
+    // A message that was not sent must not go unnoticed in the archive.
+    has: ({ me, refusedCount }) => !me.archived || refusedCount > 0,
+    none: "noConversations",
+    hint: "noConversationsHint",
   },
-  { name: "Unread", has: ({ me }) => me.unread_count > 0, none: ["All caught up", "Nothing is waiting for you."] },
-  {
-    name: "Archived",
-    has: ({ me }) => me.archived,
-    none: ["Nothing archived", "Archive a conversation from its menu."],
-  },
+  { name: "filterUnread", has: ({ me }) => me.unread_count > 0, none: "noUnread", hint: "noUnreadHint" },
+  { name: "filterArchived", has: ({ me }) => me.archived, none: "noArchived", hint: "noArchivedHint" },
 ];
 
-/**
- * @param {Store} store
- * @param {() => void} signOut
- */
-export function sidebar(store, signOut) {
-  const { conversations, people } = store;
-  const [reuse, search] = [new Reuse(), searchView(store)];
+/** @param {Chat} chat */
+export function sidebar(chat) {
+  const { account, router, t } = chat;
+  const { inbox } = chat.store;
+  const [reuse, search] = [new Reuse(), searchView(chat)];
   let [filter] = FILTERS;
   const tabs = FILTERS.map((one) => {
     const onclick = () => {
       filter = one;
-      store.changed();
+      chat.redraw();
     };
-    return h("button", { type: "button", class: "chip", onclick }, one.name);
+    return h("button", { type: "button", class: "chip", onclick }, t(one.name));
   });
-  const filters = h("div", { class: "filters", role: "group", "aria-label": "Show" }, tabs);
-  const [list, footer] = [h("nav", { class: "list", "aria-label": "Conversations" }), h("footer")];
-  const create = store.may("create") && iconButton("plus", "New conversation", () => startConversation(store));
-  const header = h(
-    "header",
-    { class: "bar" },
-    h("img", { src: "ui/logo.svg", alt: "", width: 26, height: 26 }),
-    h("h1", {}, "Tidings"),
-    create,
-  );
+  const filters = h("div", { class: "filters", role: "group", "aria-label": t("filters") }, tabs);
+  const [list, footer] = [h("nav", { class: "list", "aria-label": t("conversations") }), h("footer")];
+  const heading = chat.isEmbedded
+    ? h("h2", {}, t("inbox"))
+    : [h("img", { src: "ui/logo.svg", alt: "", width: 26, height: 26 }), h("h1", {}, t("product"))];
+  const create = chat.may("create") && iconButton("plus", t("newConversation"), () => startConversation(chat));
   const element = h(
     "div",
     { class: "sidebar" },
-    header,
-    store.features.search && search.box,
+    h("header", { class: "bar" }, heading, create),
+    chat.features.search && search.box,
     filters,
     list,
     search.element,
-    footer,
+    account && footer,
   );
 
-  /** @param {(conversation: Joined) => number} unreadOf */
+  /** @param {(conversation: InboxItem) => number} unreadOf */
   function rows(unreadOf) {
-    if (!conversations.isLoaded) {
-      const { problem } = store;
-      const waiting = () =>
-        problem ? emptyState("alert", "Your conversations cannot be loaded", describe(problem)) : spinner("Loading");
-      return [reuse.get("waiting", [problem], waiting)];
-    }
-    const shown = conversations.all
-      .filter(filter.has)
-      .map((conversation) => row(store, reuse, conversation, unreadOf(conversation)));
-    const more = () =>
-      h(
-        "button",
-        { type: "button", class: "link more", onclick: () => attempt(() => conversations.loadMore()) },
-        "Show older conversations",
-      );
-    if (conversations.hasMore) return [...shown, reuse.get("more", [], more)];
-    return shown.length > 0 ? shown : [reuse.get("none", [filter], () => emptyState("chat", ...filter.none))];
-  }
-
-  /** @param {string} name */
-  function account(name) {
-    const button = h(
-      "button",
-      { type: "button", class: "item", "aria-label": `Account: ${name}` },
-      avatar(store.me, name),
-      line("title", name),
-      icon("more"),
-    );
-    button.addEventListener("click", () => openAccountMenu(button.getBoundingClientRect(), store, signOut));
-    return button;
+    const { conversations, isLoaded, isLoading, hasMore, error } = chat.read(inbox);
+    const problem = error ?? (isLoaded ? undefined : chat.read(chat.store.connection).error);
+    const onclick = () => (isLoaded ? inbox.loadMore() : chat.client.reconnect());
+    const listed = conversations.filter(filter.has);
+    const peers = listed.flatMap(({ peer }) => peer ?? []);
+    const [names, watched] = [chat.distinctNames(peers), new Set(peers.slice(0, PEERS_WATCHED_MAX))];
+    const shown = listed.map((one) => {
+      const [title, isPresent] = [names.get(one.peer ?? ""), watched.has(one.peer ?? "") && chat.isPresent(one.peer)];
+      return row(chat, reuse, one, { title: title ?? chat.titleOf(one), isPresent, unread: unreadOf(one) });
+    });
+    const ending = () => {
+      if (problem) return errorState(t("conversationsFailed"), problem, onclick, chat.locale.wording);
+      if (!isLoaded || isLoading) return spinner(t("loading"));
+      if (hasMore) return h("button", { type: "button", class: "link more", onclick }, t("olderConversations"));
+      return emptyState("chat", t(filter.none), t(filter.hint));
+    };
+    if (shown.length > 0 && !hasMore) return shown;
+    return [...shown, reuse.get("ending", [problem, isLoaded, isLoading, hasMore, filter], ending)];
   }
 
   return {
     element,
-    /** @param {(conversation: Joined) => number} unreadOf */
+    /** @param {(conversation: InboxItem) => number} unreadOf */
     draw(unreadOf) {
       filters.hidden = list.hidden = search.isOpen;
       for (const [at, tab] of tabs.entries()) tab.ariaPressed = String(FILTERS[at] === filter);
-      const name = store.me ? people.name(store.me) : "…";
       arrange(list, rows(unreadOf));
-      arrange(footer, [reuse.get("account", [name], () => account(name))]);
+      if (account) {
+        const name = chat.nameOf(chat.me);
+        arrange(footer, [reuse.get("account", [name], () => accountButton(chat, account, name))]);
+      }
       reuse.finish();
       search.draw();
     },
-    focusSearch: search.focus,
+    focusSearch: () => search.focus(),
     /** @param {number} step */
     openNeighbour(step) {
-      const ids = conversations.all.filter(filter.has).map(({ id }) => id);
-      const neighbour = ids[ids.indexOf(currentRoute().conversation ?? "") + step];
-      if (neighbour) go({ conversation: neighbour });
+      const ids = inbox
+        .getSnapshot()
+        .conversations.filter(filter.has)
+        .map(({ id }) => id);
+      const neighbour = ids[ids.indexOf(router.current().conversation ?? "") + step];
+      if (neighbour) router.go({ conversation: neighbour });
     },
   };
 }
 
 /**
- * @param {Store} store
+ * @param {Chat} chat
  * @param {Reuse} reuse
- * @param {Joined} conversation
- * @param {number} unread
+ * @param {InboxItem} conversation
+ * @param {{title: string, isPresent: boolean, unread: number}} shown
  */
-function row({ people, typing, me: user }, reuse, conversation, unread) {
-  const { id, kind, last_message: last, me } = conversation;
-  const [title, isOpen, isTyping] = [
-    people.title(conversation),
-    currentRoute().conversation === id,
-    typing.in(id).length > 0,
-  ];
-  const author = last?.sender === user ? "You" : kind !== "direct" && last?.sender && people.name(last.sender);
-  const time = briefly(last?.created_at ?? conversation.created_at);
-  const facts = [
-    title,
-    isOpen,
-    isTyping,
-    author,
-    time,
-    last,
-    people.isOnline(people.peer(conversation)),
-    JSON.stringify(me),
-    unread,
-  ];
-  const mark = (/** @type {"muted" | "pin"} */ name, /** @type {string} */ label) =>
-    h("span", { class: "mark", role: "img", "aria-label": label }, icon(name));
+function row(chat, reuse, conversation, { title, isPresent, unread }) {
+  const { locale, t } = chat;
+  const { id, kind, last_message: last, me, refusedCount } = conversation;
+  const isOpen = chat.router.current().conversation === id;
+  const [isTyping, isBlocked] = [chat.read(chat.store.typing(id)).length > 0, chat.hasBlocked(conversation.peer)];
+  const author = kind !== "direct" && last?.sender && chat.nameOf(last.sender);
+  const time = locale.briefly(last?.created_at ?? conversation.created_at);
   const preview = () => {
-    if (isTyping) return h("span", { class: "line typing" }, "typing…");
-    return h(
-      "span",
-      { class: "line" },
-      author && [h("bdi", {}, author), ": "],
-      h("bdi", {}, last ? summaryOf(last) : "No messages yet"),
-    );
+    if (isTyping) return h("span", { class: "line typing" }, t("typing"));
+    const text = h("bdi", {}, last ? locale.summaryOf(last) : t("noMessages"));
+    if (last?.sender === chat.me) return h("span", { class: "line" }, locale.parts("ownPreview", { text }));
+    return h("span", { class: "line" }, author ? locale.parts("preview", { name: h("bdi", {}, author), text }) : text);
   };
+  const badge = (/** @type {string} */ label, /** @type {string} */ text, isMuted = false) =>
+    h("span", { class: isMuted ? "badge muted" : "badge", role: "img", "aria-label": label }, text);
+  const facts = [conversation, title, isOpen, isTyping, isBlocked, isPresent, author, time, unread];
   return reuse.get(`conversation ${id}`, facts, () =>
-    h(
-      "a",
-      { class: "item", href: linkTo({ conversation: id }), "aria-current": isOpen },
-      avatarOf(people, conversation),
+    chat.link(
+      { conversation: id },
+      { class: "item", "aria-current": isOpen },
+      avatarOf(chat, conversation, isPresent),
       h(
         "span",
         { class: "lines" },
@@ -169,16 +137,16 @@ function row({ people, typing, me: user }, reuse, conversation, unread) {
           "span",
           { class: "quiet" },
           preview(),
-          me.muted && mark("muted", "muted"),
-          me.pinned && mark("pin", "pinned"),
+          refusedCount > 0 && mark("alert", t("refusedCount", { count: refusedCount })),
+          isBlocked && mark("block", t("blocked")),
+          me.muted && mark("muted", t("muted")),
+          me.pinned && mark("pin", t("pinnedToTop")),
+          unread > 0 && me.unread_mentions > 0 && badge(t("mentionsYou"), "@"),
           unread > 0 &&
-            me.unread_mentions > 0 &&
-            h("span", { class: "badge", role: "img", "aria-label": "mentions you" }, "@"),
-          unread > 0 &&
-            h(
-              "span",
-              { class: me.muted ? "badge muted" : "badge", role: "img", "aria-label": `${unread} unread` },
-              unread > 99 ? "99+" : unread,
+            badge(
+              t("unreadCount", { count: unread }),
+              unread > 99 ? `${locale.number(99)}+` : locale.number(unread),
+              me.muted,
             ),
         ),
       ),

@@ -1,18 +1,23 @@
-/** @import { Features } from "../../sdk/tidings.js" */
+/** @import { Features, TidingsError } from "../../sdk/tidings.js" */
+/** @import { Locale } from "../locale.js" */
 /** @import { Login } from "../model/login.js" */
+/** @import { Word } from "../words.js" */
 import { h } from "../../ui/dom.js";
-import { describe, field, form, gate } from "../../ui/widgets.js";
+import { field, gate, wordedForm } from "../../ui/widgets.js";
+import { meaning } from "../errors.js";
+import { textButton } from "./parts.js";
 
 /** @typedef {"register" | "logIn" | "token"} Mode */
 
-/** @type {Record<Mode, {title: string, action: string, offer: string}>} */
+/** @type {Record<Mode, {title: Word, hint: Word, action: Word, offer: Word}>} */
 const MODES = {
-  register: { title: "Join the conversation", action: "Create account", offer: "Create an account" },
-  logIn: { title: "Welcome back", action: "Sign in", offer: "I have an account" },
-  token: { title: "Sign in with a token", action: "Sign in", offer: "Use a token" },
+  register: { title: "registerTitle", hint: "registerHint", action: "register", offer: "registerOffer" },
+  logIn: { title: "logInTitle", hint: "logInHint", action: "signIn", offer: "logInOffer" },
+  token: { title: "tokenTitle", hint: "tokenHint", action: "signIn", offer: "tokenOffer" },
 };
 
 /**
+ * @param {Locale} locale
  * @param {Features} features
  * @param {Login} login
  * @param {Error | undefined} problem
@@ -20,7 +25,8 @@ const MODES = {
  * @param {Mode} [mode]
  * @returns {HTMLElement}
  */
-export function signIn(features, login, problem, done, mode = firstMode(features, problem)) {
+export function signIn(locale, features, login, problem, done, mode = firstMode(features, problem)) {
+  const { t } = locale;
   const plain = { class: "input", required: true, autocapitalize: "none", spellcheck: "false" };
   const token = h("input", { ...plain, autocomplete: "off", placeholder: "eyJ…" });
   const username = h("input", { ...plain, autocomplete: "username", dir: "auto" });
@@ -32,27 +38,28 @@ export function signIn(features, login, problem, done, mode = firstMode(features
   });
   const submit = async () => {
     if (mode === "token") await login.useToken(token.value);
-    else await login.useAccount(mode, { username: username.value.trim(), password: password.value });
+    else await login.useAccount(mode, { username: username.value.trim(), password: password.value }).catch(explain);
     done();
   };
-  const offer = (/** @type {Mode} */ other) => {
-    const onclick = () => {
-      page.replaceWith(signIn(features, login, undefined, done, other));
+  const offer = (/** @type {Mode} */ other) =>
+    other !== mode &&
+    textButton(t(MODES[other].offer), () => {
+      page.replaceWith(signIn(locale, features, login, undefined, done, other));
       document.querySelector("input")?.focus();
-    };
-    return other !== mode && h("button", { type: "button", class: "link", onclick }, MODES[other].offer);
-  };
+    });
+  const hint = isNew && features.demo ? "registerDemoHint" : MODES[mode].hint;
   const page = gate(
-    MODES[mode].title,
-    problem && h("p", { class: "problem", role: "alert" }, `You were signed out. ${describe(problem)}`),
-    h("p", { class: "quiet" }, hint(features, mode)),
-    form(
+    t(MODES[mode].title),
+    problem && h("p", { class: "problem", role: "alert" }, t("signedOut", { reason: whySignedOut(locale, problem) })),
+    h("p", { class: "quiet" }, locale.parts(hint, { command: h("code", {}, "tidings token ann") })),
+    wordedForm(
+      locale.wording,
       { class: "stack" },
       submit,
       mode === "token"
-        ? field("Token", token)
-        : [field("Username", username), field(isNew ? "Password, 8 characters or more" : "Password", password)],
-      h("button", { class: "button primary" }, MODES[mode].action),
+        ? field(t("token"), token)
+        : [field(t("username"), username), field(t(isNew ? "firstPassword" : "password"), password)],
+      h("button", { class: "button primary" }, t(MODES[mode].action)),
     ),
     features.accounts &&
       h("p", { class: "offers" }, features.registration && offer("register"), offer("logIn"), offer("token")),
@@ -71,16 +78,16 @@ function firstMode({ accounts, registration, demo }, problem) {
 }
 
 /**
- * @param {Features} features
- * @param {Mode} mode
+ * @param {Locale} locale
+ * @param {Error & {code?: string}} problem
  */
-function hint({ demo }, mode) {
-  if (mode === "token")
-    return [
-      "Your app signs its users' tokens. To make one by hand, run ",
-      h("code", {}, "tidings token ann"),
-      " where the server runs.",
-    ];
-  if (mode === "logIn") return "Sign in to Tidings.";
-  return demo ? "Pick any name, and you will meet the others in the lobby." : "Pick the name that others will see.";
+function whySignedOut(locale, problem) {
+  return problem.code === "unauthenticated" ? locale.t("errorLoginEnded") : locale.describe(problem);
+}
+
+/** @param {TidingsError} error */
+function explain(error) {
+  // The detail of an invalid request begins with its field.
+  const invalid_request = error.detail?.startsWith("password") ? "errorBadPassword" : "errorBadUsername";
+  return meaning({ invalid_request, unauthenticated: "errorWrongLogin", conflict: "errorUsernameTaken" })(error);
 }

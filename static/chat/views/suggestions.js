@@ -1,6 +1,6 @@
 import { fill, h } from "../../ui/dom.js";
 import { fold } from "../model/folding.js";
-import { avatar, line } from "./parts.js";
+import { avatar, focusedNear, line } from "./parts.js";
 
 const OFFERED_MAX = 6;
 
@@ -12,6 +12,7 @@ let lists = 0;
 export class Suggestions {
   #input;
   #members;
+  #onPick;
   /** @type {Person[]} */
   #offered = [];
   #chosen = 0;
@@ -22,15 +23,18 @@ export class Suggestions {
     class: "suggestions",
     role: "listbox",
     id: `suggestions-${++lists}`,
-    "aria-label": "Mention",
     hidden: true,
   });
 
   /**
    * @param {HTMLTextAreaElement} input
+   * @param {string} label
    * @param {() => Person[]} members
+   * @param {(person: Person) => void} onPick
    */
-  constructor(input, members) {
+  constructor(input, label, members, onPick) {
+    this.element.ariaLabel = label;
+    this.#onPick = onPick;
     this.#input = input;
     this.#members = members;
     input.setAttribute("aria-controls", this.element.id);
@@ -43,8 +47,7 @@ export class Suggestions {
   update() {
     const input = this.#input;
     const typed =
-      document.activeElement === input &&
-      /(?<![a-z0-9])@([^\s@]{0,40})$/i.exec(input.value.slice(0, input.selectionStart));
+      focusedNear(input) === input && /(?<![a-z0-9])@([^\s@]{0,40})$/i.exec(input.value.slice(0, input.selectionStart));
     this.#start = typed ? typed.index : -1;
     if (!typed) this.#dismissed = -1;
     const prefix = typed && this.#start !== this.#dismissed ? fold(typed[1] ?? "") : undefined;
@@ -96,8 +99,9 @@ export class Suggestions {
   }
 
   /** @param {Person} person */
-  #pick({ name }) {
-    this.#input.setRangeText(`@${name} `, this.#start, this.#input.selectionStart, "end");
+  #pick(person) {
+    this.#onPick(person);
+    this.#input.setRangeText(`@${person.name} `, this.#start, this.#input.selectionStart, "end");
     this.#input.dispatchEvent(new Event("input"));
   }
 }

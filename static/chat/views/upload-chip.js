@@ -1,32 +1,44 @@
-/** @import { Upload, Uploads } from "../model/uploads.js" */
+/** @import { Store, Upload } from "../../sdk/store.js" */
+/** @import { Chat } from "./chat.js" */
+/** @import { Reuse } from "./parts.js" */
 import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
-import { describe, iconButton } from "../../ui/widgets.js";
+import { iconButton } from "../../ui/widgets.js";
+import { wordFor } from "../errors.js";
 import { PICTURE } from "./attachment.js";
-import { sizeOf } from "./format.js";
-import { line } from "./parts.js";
+import { line, textButton } from "./parts.js";
+
+/** @typedef {ReturnType<Store["uploads"]>} Uploads */
 
 /**
  * A file in the composer.
+ * @param {Chat} chat
+ * @param {Reuse} reuse
  * @param {Uploads} uploads
  * @param {Upload} upload
  */
-export function uploadChip(uploads, upload) {
-  const { file, done, problem } = upload;
-  const retry = h("button", { type: "button", class: "link", onclick: () => uploads.retry(upload) }, "Try again");
-  const state = problem
-    ? h("span", { class: "refusal", role: "alert" }, `${describe(problem)} `, retry)
-    : h("span", { class: "quiet" }, done ? sizeOf(file.size) : "Uploading…");
-  return h(
-    "div",
-    { class: "file upload" },
-    PICTURE.test(file.type) ? thumbnail(file) : icon("file"),
-    h("span", { class: "lines" }, line("title", file.name), state),
-    iconButton("close", `Remove ${file.name}`, () => uploads.remove(upload)),
+export function uploadChip({ locale, t }, reuse, uploads, { id, file, name, progress, attachment, error }) {
+  const state = () => {
+    if (attachment) return h("span", { class: "quiet" }, locale.sizeOf(attachment.size));
+    if (!error) return h("progress", { "aria-label": t("uploading", { name }) });
+    const word = wordFor(error, { limit_reached: "errorFileQuota" });
+    const retry = textButton(t("tryAgain"), () => uploads.retry(id));
+    return h("span", { class: "refusal", role: "alert" }, `${word ? t(word) : locale.describe(error)} `, retry);
+  };
+  const chip = reuse.get(`upload ${id}`, [attachment, error], () =>
+    h(
+      "div",
+      { class: "file upload" },
+      file instanceof Blob && PICTURE.test(file.type) ? thumbnail(file) : icon("file"),
+      h("span", { class: "lines" }, line("title", name), state()),
+      iconButton("close", t("removeNamed", { name }), () => uploads.remove(id)),
+    ),
   );
+  chip.querySelector("progress")?.setAttribute("value", String(progress));
+  return chip;
 }
 
-/** @param {File} file */
+/** @param {Blob} file */
 function thumbnail(file) {
   const src = URL.createObjectURL(file);
   const release = () => URL.revokeObjectURL(src);

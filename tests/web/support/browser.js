@@ -10,6 +10,9 @@ import { chromium } from "playwright-core";
 export const DESKTOP = { viewport: { width: 1280, height: 800 } };
 export const PHONE = { viewport: { width: 390, height: 780 }, isMobile: true, hasTouch: true };
 
+/** Firefox reports these as errors of the page. */
+const LOST_SOCKET = /^(Firefox can.t establish a connection|The connection to ws)/;
+
 let launched;
 after(async () => (await launched)?.close());
 
@@ -22,13 +25,13 @@ function launch() {
 
 /**
  * A page in a profile of its own. The test fails if any tab of it throws, breaks its content security policy,
- * opens an alert or asks another origin for anything.
+ * opens an alert or asks another origin for anything. A `browser` among the options takes Chromium's place.
  */
-export async function openPage(t, url, options = DESKTOP, otherOrigins = []) {
-  launched ??= launch();
-  const context = await (await launched).newContext({ locale: "en-GB", timezoneId: "UTC", ...options });
+export async function openPage(t, url, { browser, ...options } = DESKTOP, otherOrigins = []) {
+  if (!browser) launched ??= launch();
+  const context = await (browser ?? (await launched)).newContext({ locale: "en-GB", timezoneId: "UTC", ...options });
   const faults = [];
-  context.on("weberror", (error) => faults.push(error.error().stack));
+  context.on("weberror", (fault) => LOST_SOCKET.test(fault.error().message) || faults.push(fault.error().stack));
   context.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
   context.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
   context.on(
@@ -45,7 +48,10 @@ export async function openPage(t, url, options = DESKTOP, otherOrigins = []) {
   return page;
 }
 
-/** Checks that the screen fits its width and passes axe's rules. With SCREENSHOTS set, saves it in that folder. */
+/**
+ * Checks that the screen fits its width and passes axe's rules, and that the chat's controls suit a finger.
+ * With SCREENSHOTS set, saves it in that folder.
+ */
 export async function inspect(page, name) {
   const folder = process.env.SCREENSHOTS;
   if (folder) {
@@ -54,6 +60,7 @@ export async function inspect(page, name) {
   }
   const width = await page.evaluate(() => document.documentElement.scrollWidth);
   assert(width <= page.viewportSize().width, `${name} is ${width} pixels wide`);
+  if (/^(chat|element)-/.test(name)) assert.deepEqual(await smallTargets(page), [], name);
   if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
   const rules = { runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"], preload: false };
   const { violations } = await page.evaluate((rules) => window.axe.run(rules), rules);
@@ -61,6 +68,16 @@ export async function inspect(page, name) {
     violations.flatMap(({ id, nodes }) => nodes.map((node) => `${name}: ${id}: ${node.html}`)),
     [],
   );
+}
+
+/** On a touch screen, the controls that are under 44 pixels a side. */
+function smallTargets(page) {
+  return page
+    .locator("button, select, textarea, input:not([type=checkbox]), a:not(.text a)")
+    .evaluateAll((controls) => {
+      const isSmall = ({ offsetWidth, offsetHeight }) => offsetWidth > 0 && Math.min(offsetWidth, offsetHeight) < 44;
+      return matchMedia("(pointer: coarse)").matches ? controls.filter(isSmall).map(({ outerHTML }) => outerHTML) : [];
+    });
 }
 
 /** Chromium without a screen never hides a tab by itself. */
