@@ -68,7 +68,10 @@ const actions = {
           super(address);
           globalThis.WebSocket = Real;
           this.addEventListener("close", resolve);
-          queueMicrotask(() => client.close());
+          // Microtasks come before any native event. These many let the client queue its hello first.
+          let later = Promise.resolve();
+          for (let turns = 0; turns < 100; turns++) later = later.then();
+          later.then(() => client.close());
         }
       };
     });
