@@ -100,6 +100,7 @@ test("the library covers the whole API", async (t) => {
   await t.test("the operator's routes", async () => {
     const [{ seq }] = (await admin.findMessages({ sender: "ann" })).items;
     assert.equal((await admin.traceMessage(id, seq)).recipients.length, 2);
+    assert((await admin.findUsers("ann")).items.some((user) => user.id === "ann"));
     assert.equal((await admin.getStatus()).dependencies.database.state, "up");
     const [job] = (await admin.listJobs({ state: "done", destination: "push" })).items;
     assert.equal((await admin.replayJobs({ ids: [job.id], dry_run: true })).jobs, 1);
