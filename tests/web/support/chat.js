@@ -76,5 +76,5 @@ export function give(page, how, files) {
 }
 
 export async function uploaded(page, count) {
-  await eventually(async () => (await page.locator(".upload", { hasText: /\d (B|KiB)/ }).count()) === count);
+  await eventually(async () => (await page.locator(".upload", { hasText: /\d (B|[KM]iB)/ }).count()) === count);
 }
