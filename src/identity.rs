@@ -5,6 +5,7 @@
 
 mod accounts;
 mod api_keys;
+mod candidates;
 mod changes;
 mod claims;
 mod digest;
@@ -31,8 +32,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use accounts::{Accounts, Credentials, Login, PasswordChange, RefreshToken};
 pub use api_keys::{ApiKey, ApiKeys};
+pub use candidates::Candidate;
 pub use keys::{IssuedToken, Keys};
-pub use lookup::{BEING_ERASED, erased_among, lock_users, user_ids, user_keys};
+pub use lookup::{BEING_ERASED, erased_among, lock_users, user_ids, user_keys, user_names};
 pub use name_upgrade::NameUpgrade;
 pub use profile_update::ProfileUpdate;
 pub use profiles::{Profile, profiles};

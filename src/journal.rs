@@ -20,16 +20,17 @@ pub use deletion::{
 };
 pub use expiry::{JOIN_EXPIRY, expired_among, is_expired};
 pub use inspect::{
-    AuditCursor, Audited, FoundMessage, LoggedEvent, MessageFilter, NextActive, audit_logs, audit_timelines,
-    committed_message, find_messages, logged_events, next_active,
+    AuditCursor, Audited, EventSummary, FoundMessage, LoggedEvent, MemberSight, MessageFate, MessageFilter,
+    NextActive, audit_logs, audit_timelines, committed_message, event_summaries, find_messages, last_seq,
+    logged_events, member_sights, next_active, removals_around,
 };
 pub use read::{
     AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageSet, OwnReaction,
     SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread, UnreadRange,
     addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page, events_at,
-    has_reacted, history_at, last_seqs, last_visible, message_page, messages_at, not_yet_erased,
-    reactions_by, reactions_to, searchable_messages, searchable_messages_after, sent_by, seq_of_client_id,
-    stored_messages, stream_positions, unread, visible_message,
+    has_reacted, history_at, last_seqs, last_visible, message_page, messages_at, named_in_history,
+    not_yet_erased, open_threads, reactions_by, reactions_to, searchable_messages, searchable_messages_after,
+    sent_by, seq_of_client_id, stored_messages, stream_positions, unread, visible_message,
 };
 pub use recipients::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients, recipients_of};
 pub use timeline::{

@@ -26,8 +26,8 @@ mod worker;
 pub use bus::{Bus, MemoryBus, Publication, Queues, RabbitBus};
 pub use destination::{Destination, Interest};
 pub use inspect::{
-    Backlog, JobFilter, JobReport, JobReports, Tally, discard_jobs, requeue_events, revive_dead_jobs,
-    revive_jobs,
+    Backlog, JobFilter, JobReport, JobReports, Tally, discard_jobs, last_death, requeue_events,
+    revive_dead_jobs, revive_jobs,
 };
 pub use job::{Consumer, Job, JobLease, JobResult, Outcome, next_commit_id};
 pub use lane::{Lane, Lanes};

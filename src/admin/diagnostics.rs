@@ -49,6 +49,9 @@ impl Diagnostics {
                 self.services.identity.provider_health().map(|health| probe(async { health }))
             ),
         );
+        let mut outbox = outbox;
+        // An error's text can quote an address or an id of the app's.
+        outbox.iter_mut().flatten().for_each(|(_, backlog)| backlog.last_error = None);
         json!({
             "taken_at": Timestamp::now(),
             "version": env!("CARGO_PKG_VERSION"),

@@ -12,14 +12,15 @@ use utoipa::ToSchema;
 
 use crate::{
     actions::{ActionLog, KeyUse},
-    journal::{LoggedEvent, NextActive, logged_events, next_active},
+    journal::{LoggedEvent, NextActive, last_seq, logged_events, next_active},
     membership::conversation_key,
     model::{
         ActionKind, ConversationId, ConversationKey, Cursor, Error, JobId, LogPosition, Result, Seq,
         Timestamp,
     },
     outbox::{
-        Destination, JobFilter, Lanes, Tally, discard_jobs, requeue_events, revive_dead_jobs, revive_jobs,
+        Destination, JobFilter, Lanes, Tally, discard_jobs, last_death, requeue_events, revive_dead_jobs,
+        revive_jobs,
     },
     platform::Database,
 };
@@ -46,6 +47,7 @@ pub struct Replay {
     from_seq: Option<Seq>,
     to_seq: Option<Seq>,
     since: Option<Timestamp>,
+    /// With `state`: only the jobs that had died by then.
     until: Option<Timestamp>,
     /// Count, and change nothing.
     #[serde(default)]
@@ -62,6 +64,12 @@ pub struct Replayed {
     tally: Tally,
     /// If not null, repeat the request with this as its `cursor` for the rest.
     next: Option<Cursor>,
+    /// The end of the selection, as given or as it is now. Pass a dry run's to the replay, which then takes in nothing
+    /// that the dry run did not count. The same goes for `to_seq`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to_seq: Option<Seq>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -73,7 +81,7 @@ pub struct Discard {
 
 enum Selection {
     Jobs(BTreeSet<JobId>),
-    Dead(Destination),
+    Dead { destination: Destination, until: Timestamp },
     Range { destination: Destination, conversation: ConversationKey, after: Seq, through: Seq },
     Period { destination: Destination, since: Timestamp, until: Timestamp },
 }
@@ -114,7 +122,12 @@ impl Replayer {
                 Err(error) => break Err(error),
             }
             if position.is_none() || tally.events >= limit || Instant::now() >= deadline {
-                break Ok(Replayed { tally, next: position.as_ref().map(Cursor::at) });
+                let (until, to_seq) = match selection {
+                    Selection::Jobs(_) => (None, None),
+                    Selection::Dead { until, .. } | Selection::Period { until, .. } => (Some(until), None),
+                    Selection::Range { through, .. } => (None, Some(through)),
+                };
+                break Ok(Replayed { tally, next: position.as_ref().map(Cursor::at), until, to_seq });
             }
         };
         // Log failures too, because a replay that failed midway has already had some effect.
@@ -147,7 +160,7 @@ impl Replayer {
             (matches!(state, None | Some(JobFilter::Dead)), "state: only `dead` can be replayed"),
             (conversation || from_seq.or(to_seq).is_none(), "`from_seq` and `to_seq` need `conversation_id`"),
             (to_seq.is_none() || from_seq <= to_seq, "to_seq: must not be below `from_seq`"),
-            (since.is_some() || until.is_none(), "until: needs `since`"),
+            (since.is_some() || state.is_some() || until.is_none(), "until: needs `since` or `state`"),
             (until.is_none() || since <= until, "until: must not be before `since`"),
         ];
         if let Some((_, problem)) = rules.into_iter().find(|(holds, _)| !holds) {
@@ -158,16 +171,19 @@ impl Replayer {
         }
         let destination = destination.ok_or_else(|| Error::invalid("destination: required without `ids`"))?;
         Ok(match (conversation_id, since) {
-            (Some(id), _) => Selection::Range {
-                destination,
-                conversation: conversation_key(&self.database, &id).await?,
-                after: Seq(from_seq.map_or(0, |from| from.0.max(1) - 1)),
-                through: to_seq.unwrap_or(END),
-            },
+            (Some(id), _) => {
+                let conversation = conversation_key(&self.database, &id).await?;
+                let after = Seq(from_seq.map_or(0, |from| from.0.max(1) - 1));
+                let last = last_seq(&self.database, conversation).await?;
+                Selection::Range { destination, conversation, after, through: to_seq.unwrap_or(last) }
+            }
             (_, Some(since)) => {
                 Selection::Period { destination, since, until: until.unwrap_or_else(Timestamp::now) }
             }
-            _ => Selection::Dead(destination),
+            _ => {
+                let last = last_death(&self.database, destination).await?;
+                Selection::Dead { destination, until: until.or(last).unwrap_or(Timestamp::from_millis(0)) }
+            }
         })
     }
 
@@ -180,19 +196,26 @@ impl Replayer {
         dry_run: bool,
     ) -> Result<(Tally, Option<ReplayPosition>)> {
         let requeue = async |destination: Destination, events: Vec<&LoggedEvent>| {
-            let interest = self.lanes.get(destination).map(|lane| &lane.interest);
-            let interest =
-                interest.ok_or_else(|| Error::invalid("destination: this replica is not set up for it"))?;
+            let interest = &self.lanes.require(destination)?.interest;
             let concerned = events.into_iter().filter(|event| interest.covers(event.kind));
             let events: Vec<_> = concerned.map(|event| (event.commit, event.id())).collect();
             requeue_events(&self.database, destination, &events, dry_run).await
         };
         match *selection {
-            Selection::Jobs(ref ids) => Ok((revive_jobs(&self.database, ids, dry_run).await?, None)),
-            Selection::Dead(destination) => {
+            Selection::Jobs(ref ids) => {
+                Ok((revive_jobs(&self.database, &self.lanes, ids, dry_run).await?, None))
+            }
+            Selection::Dead { destination, until } => {
                 let after = if let Some(ReplayPosition::Job(job)) = position { job } else { JobId(0) };
-                let (tally, next) =
-                    revive_dead_jobs(&self.database, destination, after, count, dry_run).await?;
+                let (tally, next) = revive_dead_jobs(
+                    &self.database,
+                    &self.lanes,
+                    (destination, until),
+                    after,
+                    count,
+                    dry_run,
+                )
+                .await?;
                 Ok((tally, next.map(ReplayPosition::Job)))
             }
             Selection::Range { destination, conversation, after, through } => {

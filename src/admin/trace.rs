@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    identity::{Identity, user_ids},
-    journal::{self, FoundMessage, MessageFilter, committed_message},
+    identity::{Identity, user_names},
+    journal::{self, FoundMessage, MemberSight, MessageFate, MessageFilter, member_sights, removals_around},
     membership::conversation_key,
     model::{
-        Caller, ClientId, ConversationId, Cursor, EventRef, Limit, Page, Result, Seq, Timestamp, UserId,
-        UserKey, UserSeq,
+        Caller, ClientId, ConversationId, Cursor, EventRef, Limit, LogPosition, Page, Result, Seq, Timestamp,
+        UserId, UserKey, UserSeq,
     },
     outbox::{JobReport, JobReports},
     platform::Database,
@@ -29,6 +29,8 @@ pub struct MessageQuery {
     /// Inclusive, as is `until`.
     since: Option<Timestamp>,
     until: Option<Timestamp>,
+    /// Each page then holds the messages nearest to this time among those that it read. Merge the pages.
+    around: Option<Timestamp>,
     cursor: Option<Cursor>,
     #[serde(default)]
     limit: Limit,
@@ -51,10 +53,24 @@ pub struct Trace {
     #[schema(value_type = String)]
     event: EventRef,
     committed_at: Timestamp,
+    conversation_name: Option<String>,
+    /// Null for the system.
+    sender: Option<UserId>,
+    sender_name: Option<String>,
+    /// A device that is sent the message after this gets it without its content.
+    recalled_at: Option<Timestamp>,
+    /// It has expired or was purged, so nobody gets its content any more.
+    expired: bool,
+    dissolved_at: Option<Timestamp>,
+    /// It went into no timeline, and so has no recipients.
+    in_channel: bool,
     /// Empty once they are done and past their retention.
     jobs: Vec<JobReport>,
     /// The members at the commit. Empty once the message is older than timelines are kept.
     recipients: Vec<Recipient>,
+    /// Why the `user` who was asked for is not a recipient.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    absent: Option<Absent>,
     next: Option<Cursor>,
     /// Why the ledger could not be read. A device that is `unacked` then shows as `waiting`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,8 +80,52 @@ pub struct Trace {
 #[derive(Serialize, ToSchema)]
 struct Recipient {
     user: UserId,
+    name: Option<String>,
     user_seq: UserSeq,
+    #[serde(flatten)]
+    sight: Sight,
     devices: Vec<DeviceProgress>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Absent {
+    user: UserId,
+    name: Option<String>,
+    reason: AbsenceReason,
+    /// With the reason `removed`.
+    removed_at: Option<Timestamp>,
+    #[serde(flatten)]
+    sight: Sight,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum AbsenceReason {
+    /// A channel's messages are not tracked for each member.
+    Channel,
+    /// The message is older than timelines are kept, so the record of its recipients is gone.
+    TooOld,
+    /// They had left or been removed.
+    Removed,
+    JoinedLater,
+    NotMember,
+}
+
+/// How a user stands to the message now.
+#[derive(Default, Serialize, ToSchema)]
+struct Sight {
+    is_member: bool,
+    /// False if they are no member, joined too late, or have hidden or cleared it.
+    may_see: bool,
+    has_read: bool,
+}
+
+impl Sight {
+    fn of(member: Option<&MemberSight>) -> Self {
+        let sight =
+            |member: &MemberSight| Self { is_member: true, may_see: member.sees, has_read: member.has_read };
+        member.map(sight).unwrap_or_default()
+    }
 }
 
 pub struct MessageTracer {
@@ -77,11 +137,11 @@ pub struct MessageTracer {
 
 impl MessageTracer {
     pub async fn find_messages(&self, query: MessageQuery) -> Result<Page<FoundMessage>> {
-        let MessageQuery { sender, recipient, client_id, since, until, cursor, limit } = query;
+        let MessageQuery { sender, recipient, client_id, since, until, around, cursor, limit } = query;
         let (sender, recipient) = (self.key_of(sender).await?, self.key_of(recipient).await?);
         journal::find_messages(
             &self.database,
-            &MessageFilter { sender, recipient, client_id, since, until },
+            &MessageFilter { sender, recipient, client_id, since, until, around },
             cursor.as_ref(),
             limit,
         )
@@ -90,33 +150,75 @@ impl MessageTracer {
 
     pub async fn trace(&self, conversation: &ConversationId, seq: Seq, query: TraceQuery) -> Result<Trace> {
         let after: i64 = Cursor::position(query.cursor.as_ref())?.unwrap_or(0);
-        let (message, mut recipients) =
-            committed_message(&self.database, conversation_key(&self.database, conversation).await?, seq)
-                .await?;
+        let position = (conversation_key(&self.database, conversation).await?, seq);
+        let fate = MessageFate::read(&self.database, position).await?;
+        let mut recipients = fate.recipients()?;
         let only = self.key_of(query.user).await?;
+        let absent = match only.filter(|only| recipients.iter().all(|(user, _)| user != only)) {
+            Some(user) => self.explain_absence(user, position, &fate, !recipients.is_empty()).await?,
+            None => None,
+        };
         recipients.retain(|(user, _)| user.0 > after && only.is_none_or(|only| only == *user));
         recipients.sort_unstable();
         let page = Page::from_probe(recipients, query.limit, |(user, _)| user.0);
 
-        let jobs = self.jobs.jobs_of(message.commit, message.id()).await?;
-        let mut ids = user_ids(&self.database, page.items.iter().map(|(user, _)| *user).collect()).await?;
+        let event = fate.event(position);
+        let jobs = self.jobs.jobs_of(event.commit, event.id()).await?;
+        let users = Vec::from_iter(page.items.iter().map(|(user, _)| *user));
+        let mut names = user_names(&self.database, [&users[..], &[fate.actor_key]].concat()).await?;
+        let (sender, sender_name) = names.get(&fate.actor_key).cloned().unzip();
+        let sights = member_sights(&self.database, position, users).await?;
         let (mut devices, ledger_error) =
-            self.devices.progress(&page.items.iter().copied().collect()).await?;
-        let recipient = |(user, user_seq)| {
-            Some(Recipient {
-                user: ids.remove(&user)?,
-                user_seq,
-                devices: devices.remove(&user).unwrap_or_default(),
-            })
+            self.devices.progress(&page.items.iter().copied().collect(), event.at).await?;
+        let recipient = |(key, user_seq)| {
+            let (user, name) = names.remove(&key)?;
+            let devices = devices.remove(&key).unwrap_or_default();
+            Some(Recipient { user, name, user_seq, sight: Sight::of(sights.get(&key)), devices })
         };
         Ok(Trace {
-            event: message.id(),
-            committed_at: message.at,
+            event: event.id(),
+            committed_at: event.at,
+            conversation_name: fate.conversation_name,
+            sender,
+            sender_name: sender_name.flatten(),
+            recalled_at: fate.recalled_at,
+            expired: fate.is_expired,
+            dissolved_at: fate.dissolved_at,
+            in_channel: fate.in_channel,
             jobs,
             recipients: page.items.into_iter().filter_map(recipient).collect(),
+            absent,
             next: page.next,
             ledger_error: ledger_error.map(|error| error.cause()),
         })
+    }
+
+    /// `is_tracked` says that the message still has its list of recipients, which lacks this user.
+    async fn explain_absence(
+        &self,
+        key: UserKey,
+        position: LogPosition,
+        fate: &MessageFate,
+        is_tracked: bool,
+    ) -> Result<Option<Absent>> {
+        let Some((user, name)) = user_names(&self.database, vec![key]).await?.remove(&key) else {
+            return Ok(None);
+        };
+        let member = member_sights(&self.database, position, vec![key]).await?.remove(&key);
+        let (removed_at, has_left_since) = removals_around(&self.database, position, key).await?;
+        // A dissolution deletes the rows that would tell who the members were.
+        let may_have_been_member = member.as_ref().is_some_and(|member| member.was_member)
+            || has_left_since
+            || (fate.dissolved_at.is_some() && removed_at.is_none());
+        let reason = match () {
+            () if may_have_been_member && fate.in_channel => AbsenceReason::Channel,
+            () if may_have_been_member && !is_tracked => AbsenceReason::TooOld,
+            () if removed_at.is_some() => AbsenceReason::Removed,
+            () if member.is_some() || has_left_since => AbsenceReason::JoinedLater,
+            () => AbsenceReason::NotMember,
+        };
+        let removed_at = removed_at.filter(|_| matches!(reason, AbsenceReason::Removed));
+        Ok(Some(Absent { user, name, reason, removed_at, sight: Sight::of(member.as_ref()) }))
     }
 
     pub async fn devices(

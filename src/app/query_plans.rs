@@ -20,7 +20,8 @@ use crate::{
 };
 
 /// Names that a plan may scan: a table that is nearly always empty, and the statements' intermediate results.
-const DERIVED: [&str; 7] = ["dissolutions", "page", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
+const DERIVED: [&str; 9] =
+    ["dissolutions", "acts", "removals", "page", "counted", "one", "<temporary>", "(subquery", "CONSTANT"];
 
 fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
     serde_json::from_str(&json.to_string()).unwrap()
@@ -35,7 +36,8 @@ fn chat(number: usize) -> ConversationId {
 }
 
 /// Creates enough data that the planner uses indexes, since it would scan small tables. Ann is in every tenth
-/// conversation, and those hold the messages.
+/// conversation, and those hold the messages. Some are dissolved, since MySQL calls a range that covers its
+/// whole index a scan.
 async fn fill(services: &HandlerServices) {
     for number in 0..300 {
         let mut members = Vec::from_iter((0..8).map(|member| format!("u{number}-{member}")));
@@ -44,6 +46,9 @@ async fn fill(services: &HandlerServices) {
             json!({"kind": "group", "id": chat(number), "members": members, "metadata": {"tens": number % 10}}),
         );
         services.creator.create(&Caller::System, group).await.unwrap();
+        if number % 10 == 5 {
+            services.dissolver.dissolve(&Caller::System, &chat(number)).await.unwrap();
+        }
         if number % 10 == 0 {
             let send = |draft| services.sender.send(Caller::System, chat(number), parse(draft));
             send(json!({"text": "root"})).await.unwrap();

@@ -10,8 +10,8 @@ use super::{adapters::Adapters, push_parts::PushParts};
 use crate::{
     actions::ActionLog,
     admin::{
-        Auditor, Diagnostics, Eraser, Exporter, Gauges, MessageTracer, Pruner, Replayer, ServiceProbes,
-        SessionProbes, StatusReporter,
+        Auditor, Diagnostics, Eraser, Exporter, Gauges, JobLister, MessageTracer, Pruner, Replayer,
+        ServiceProbes, SessionProbes, StatusReporter,
     },
     before_write::BeforeWrite,
     cluster::{BackfillTask, CurrentEpoch, FeatureGate, Leases, Registry},
@@ -395,7 +395,7 @@ impl Services {
                 downloads: downloads.clone(),
                 actions: actions.clone(),
             }),
-            jobs: Arc::new(jobs.clone()),
+            jobs: Arc::new(JobLister { database: database.clone(), jobs: jobs.clone() }),
             remover: push.remover.clone(),
             settings: settings.clone(),
             identity: identity.clone(),

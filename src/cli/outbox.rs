@@ -19,6 +19,9 @@ pub struct Arguments {
 enum Action {
     /// List jobs, oldest first
     List {
+        /// Only this job
+        #[arg(long, value_name = "JOB", conflicts_with_all = ["state", "destination"])]
+        id: Option<String>,
         #[arg(long, value_parser = ["pending", "dead", "done"])]
         state: Option<String>,
         /// push, membership, search, feed or webhook:NAME
@@ -31,8 +34,11 @@ enum Action {
     Replay(ReplayFlags),
     /// Delete dead jobs. Their events stay in the log
     Discard {
-        #[arg(required = true, value_name = "JOB")]
+        #[arg(required_unless_present = "destination", value_name = "JOB")]
         ids: Vec<String>,
+        /// Every dead job of this destination
+        #[arg(long, value_parser = destination, conflicts_with = "ids")]
+        destination: Option<String>,
     },
 }
 
@@ -78,9 +84,9 @@ pub async fn run(settings: &Settings, Arguments { action, operator }: Arguments)
         format!("{} in {}", counted(&answer["events"], "event"), counted(&answer["jobs"], "job"))
     };
     match action {
-        Action::List { state, destination, paging } => {
+        Action::List { id, state, destination, paging } => {
             let route = api.route(&["admin", "v1", "outbox"]);
-            let query = [("state", state), ("destination", destination)];
+            let query = [("id", id), ("state", state), ("destination", destination)];
             let jobs = paging.fetch(&api, route, &query, "items").await?;
             operator.show(&jobs, |jobs| vec![job_table(&jobs["items"], "No such jobs.")])
         }
@@ -96,10 +102,34 @@ pub async fn run(settings: &Settings, Arguments { action, operator }: Arguments)
                 }
             })
         }
-        Action::Discard { ids } => {
-            let answer =
-                api.post(api.route(&["admin", "v1", "outbox", "discard"]), &json!({"ids": ids})).await?;
+        Action::Discard { ids, destination } => {
+            let answer = match destination {
+                Some(destination) => discard_all(&api, &destination).await?,
+                None => discard(&api, json!(ids)).await?,
+            };
             operator.show(&answer, |answer| vec![format!("Discarded {}.", tally(answer))])
+        }
+    }
+}
+
+async fn discard(api: &Api, ids: Value) -> Result<Value> {
+    api.post(api.route(&["admin", "v1", "outbox", "discard"]), &json!({"ids": ids})).await
+}
+
+async fn discard_all(api: &Api, destination: &str) -> Result<Value> {
+    let mut list = api.route(&["admin", "v1", "outbox"]);
+    list.query_pairs_mut().extend_pairs([("state", "dead"), ("destination", destination), ("limit", "200")]);
+    let (mut events, mut jobs) = (0, 0);
+    loop {
+        let page = api.get(list.clone()).await?;
+        let ids = Vec::from_iter(rows(&page["items"]).map(|job| &job["id"]));
+        if !ids.is_empty() {
+            let tally = discard(api, json!(ids)).await?;
+            events += tally["events"].as_u64().unwrap_or(0);
+            jobs += tally["jobs"].as_u64().unwrap_or(0);
+        }
+        if page["next"].is_null() {
+            return Ok(json!({"events": events, "jobs": jobs}));
         }
     }
 }
@@ -110,7 +140,13 @@ impl ReplayFlags {
         let destinations = match self.destination.as_deref() {
             None if self.dead => {
                 let status = api.get(api.route(&["admin", "v1", "status"])).await?;
-                status["outbox"].as_object().context("the outbox cannot be read")?.keys().cloned().collect()
+                let backlogs = status["outbox"].as_object().context("the outbox cannot be read")?;
+                let (gone, known): (Vec<_>, Vec<_>) =
+                    backlogs.iter().partition(|(_, backlog)| backlog["unconfigured"] == true);
+                for (name, _) in gone.into_iter().filter(|(_, backlog)| backlog["dead"] != 0) {
+                    eprintln!("Leaving the dead jobs of {name}, which is not in the server's settings.");
+                }
+                known.into_iter().map(|(name, _)| name.clone()).collect()
             }
             given => vec![given.unwrap_or(Destination::Push.kind()).to_owned()],
         };
@@ -145,6 +181,8 @@ impl ReplayFlags {
             *events += page["events"].as_u64().unwrap_or(0);
             *jobs += page["jobs"].as_u64().unwrap_or(0);
             body["cursor"] = page["next"].take();
+            body["until"] = page["until"].take();
+            body["to_seq"] = page["to_seq"].take();
             if body["cursor"].is_null() {
                 return Ok(());
             }

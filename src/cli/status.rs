@@ -60,6 +60,10 @@ fn describe(status: &Value) -> Vec<String> {
     if status["erasures"].as_u64() > Some(0) {
         paragraphs.push(format!("Erasing {}.", counted(&status["erasures"], "user")));
     }
+    paragraphs.extend(fields(&status["outbox"]).filter_map(|(name, backlog)| {
+        let error = cell(backlog.get("last_error")?);
+        Some(format!("Warning: jobs of {name} have failed: {error}."))
+    }));
     paragraphs.extend(rows(&status["warnings"]).map(|warning| format!("Warning: {}.", cell(warning))));
     paragraphs
 }

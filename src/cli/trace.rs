@@ -1,19 +1,20 @@
 //! `tidings messages`, `trace` and `devices`: the commands for investigating a message that did not arrive.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::{
     operator::{Operator, PagingFlags, age, cell, rows, table},
     outbox::job_table,
 };
-use crate::{
-    config::Settings,
-    model::{ConversationId, UserId},
-};
+use crate::{client::Api, config::Settings, model::ConversationId};
+
+const NOT_IN_TIMELINE: &str = "No such messages are in that user's timeline. It has none from channels, from while they \
+    were no member, or from before its retention. Search without --recipient, and trace a message with --user.";
 
 #[derive(clap::Args)]
 pub struct Lookup {
+    /// An id, a username or a name, as is the recipient
     #[arg(long, value_name = "USER")]
     sender: Option<String>,
     #[arg(long, value_name = "USER")]
@@ -37,7 +38,7 @@ pub struct Arguments {
     conversation: ConversationId,
     /// The message's number in it; `tidings messages` finds both
     seq: u64,
-    /// Only this recipient
+    /// Only this recipient: an id, a username or a name
     #[arg(long)]
     user: Option<String>,
     #[command(flatten)]
@@ -48,7 +49,8 @@ pub struct Arguments {
 
 #[derive(clap::Args)]
 pub struct Devices {
-    user: UserId,
+    /// An id, a username or a name
+    user: String,
     #[command(flatten)]
     paging: PagingFlags,
     #[command(flatten)]
@@ -58,19 +60,61 @@ pub struct Devices {
 pub async fn find(settings: &Settings, lookup: Lookup) -> Result<()> {
     let Lookup { sender, recipient, client_id, since, until, paging, operator } = lookup;
     let api = operator.api(settings)?;
+    let if_empty = match recipient {
+        Some(_) => NOT_IN_TIMELINE,
+        None => "No such messages.",
+    };
     let query = [
-        ("sender", sender),
-        ("recipient", recipient),
+        ("sender", optional_user(&api, sender).await?),
+        ("recipient", optional_user(&api, recipient).await?),
         ("client_id", client_id),
         ("since", since),
         ("until", until),
     ];
     let found = paging.fetch(&api, api.route(&["admin", "v1", "messages"]), &query, "items").await?;
     operator.show(&found, |found| {
-        let columns = ["conversation_id", "seq", "sender", "client_id", "created_at"];
-        let messages = rows(&found["items"]).map(|message| columns.map(|field| cell(&message[field])));
-        vec![table(["CONVERSATION", "SEQ", "SENDER", "CLIENT ID", "CREATED"], messages, "No such messages.")]
+        let row = |message: &Value| {
+            let [conversation, seq, client_id, created_at] =
+                ["conversation_id", "seq", "client_id", "created_at"].map(|field| cell(&message[field]));
+            [conversation, seq, named(&message["sender"], &message["sender_name"]), client_id, created_at]
+        };
+        vec![table(
+            ["CONVERSATION", "SEQ", "SENDER", "CLIENT ID", "CREATED"],
+            rows(&found["items"]).map(row),
+            if_empty,
+        )]
     })
+}
+
+/// Finds the id of the one user whom the text means.
+async fn user_id(api: &Api, text: &str) -> Result<String> {
+    let mut route = api.route(&["admin", "v1", "users"]);
+    route.query_pairs_mut().append_pair("q", text);
+    let found = api.get(route).await?;
+    let candidates = Vec::from_iter(rows(&found["items"]));
+    let described =
+        Vec::from_iter(candidates.iter().map(|user| named(&user["id"], &user["name"]))).join(", ");
+    match candidates[..] {
+        // The route that gets it will say that there is no such user.
+        [] => Ok(text.to_owned()),
+        [user] => {
+            if user["id"] != text {
+                eprintln!("Taking {text:?} to mean {described}.");
+            }
+            Ok(user["id"].as_str().unwrap_or(text).to_owned())
+        }
+        _ => bail!("{text:?} could mean several users; give one of their ids: {described}"),
+    }
+}
+
+async fn optional_user(api: &Api, text: Option<String>) -> Result<Option<String>> {
+    let Some(text) = text else { return Ok(None) };
+    user_id(api, &text).await.map(Some)
+}
+
+/// Formats a user as `u~1 (Ann)`, or as the id alone if the name adds nothing.
+fn named(id: &Value, name: &Value) -> String {
+    if name.is_null() || name == id { cell(id) } else { format!("{} ({})", cell(id), cell(name)) }
 }
 
 pub async fn run(
@@ -87,16 +131,19 @@ pub async fn run(
         &seq.to_string(),
         "trace",
     ]);
+    let user = optional_user(&api, user).await?;
     operator.show(&paging.fetch(&api, route, &[("user", user)], "recipients").await?, describe)
 }
 
 fn describe(trace: &Value) -> Vec<String> {
     let mut deliveries = Vec::new();
     for recipient in rows(&trace["recipients"]) {
-        let row = |device, state| [cell(&recipient["user"]), cell(&recipient["user_seq"]), device, state];
-        deliveries.extend(
-            rows(&recipient["devices"]).map(|device| row(cell(&device["device"]), cell(&device["state"]))),
-        );
+        let user = named(&recipient["user"], &recipient["name"]);
+        let row = |device, state| [user.clone(), cell(&recipient["user_seq"]), device, state];
+        deliveries.extend(rows(&recipient["devices"]).map(|device| {
+            let newer = if device["is_newer"] == true { " (first connected later)" } else { "" };
+            row(cell(&device["device"]), cell(&device["state"]) + newer)
+        }));
         if rows(&recipient["devices"]).next().is_none() {
             deliveries.push(row("-".to_owned(), "has no device".to_owned()));
         }
@@ -104,12 +151,27 @@ fn describe(trace: &Value) -> Vec<String> {
     let mut paragraphs = vec![
         format!("Committed at {}, as event {}.", cell(&trace["committed_at"]), cell(&trace["event"])),
         job_table(&trace["jobs"], "Its jobs are not kept any more."),
-        table(
-            ["USER", "USER SEQ", "DEVICE", "STATE"],
-            deliveries.into_iter(),
-            "It went to no such recipient.",
-        ),
+        table(["USER", "USER SEQ", "DEVICE", "STATE"], deliveries.into_iter(), &why_nobody(trace)),
     ];
+    if trace["expired"] == true {
+        paragraphs.push("It has expired, so a device that is sent it now gets no content.".to_owned());
+    } else if let Some(at) = trace["recalled_at"].as_str() {
+        paragraphs
+            .push(format!("It was recalled at {at}, so a device that was sent it later got no content."));
+    }
+    paragraphs.extend(rows(&trace["recipients"]).filter(|recipient| recipient["may_see"] == false).map(
+        |recipient| {
+            let why = if recipient["is_member"] == true {
+                "has hidden or cleared it, or rejoined"
+            } else {
+                "is no longer a member"
+            };
+            format!(
+                "{} {why}, and now gets it without its content.",
+                named(&recipient["user"], &recipient["name"])
+            )
+        },
+    ));
     if !trace["ledger_error"].is_null() {
         let cause = cell(&trace["ledger_error"]);
         paragraphs
@@ -118,9 +180,22 @@ fn describe(trace: &Value) -> Vec<String> {
     paragraphs
 }
 
+fn why_nobody(trace: &Value) -> String {
+    let absent = &trace["absent"];
+    let user = named(&absent["user"], &absent["name"]);
+    let in_channel = trace["in_channel"] == true;
+    match absent["reason"].as_str() {
+        Some("removed") => format!("{user} had left or been removed, at {}.", cell(&absent["removed_at"])),
+        Some("joined_later") => format!("{user} joined after it was sent."),
+        Some("not_member") => format!("{user} was not a member when it was sent."),
+        _ if in_channel => "It is in a channel, whose messages are not tracked for each device.".to_owned(),
+        _ => "It is older than timelines are kept, so the record of its recipients is gone.".to_owned(),
+    }
+}
+
 pub async fn list_devices(settings: &Settings, Devices { user, paging, operator }: Devices) -> Result<()> {
     let api = operator.api(settings)?;
-    let route = api.route(&["admin", "v1", "users", user.as_ref(), "devices"]);
+    let route = api.route(&["admin", "v1", "users", &user_id(&api, &user).await?, "devices"]);
     operator.show(&paging.fetch(&api, route, &[], "items").await?, |devices| {
         let row = |device: &Value| {
             let [id, online, replica, acked, behind, unacked, seen] =
@@ -129,6 +204,10 @@ pub async fn list_devices(settings: &Settings, Devices { user, paging, operator 
             [id, online, replica, acked, behind, unacked, age(&device["oldest_unacked_seconds"]), seen]
         };
         let header = ["DEVICE", "ONLINE", "REPLICA", "ACKED", "BEHIND", "UNACKED", "OLDEST", "LAST SEEN"];
-        vec![table(header, rows(&devices["items"]).map(row), "No device has connected as this user.")]
+        vec![table(
+            header,
+            rows(&devices["items"]).map(row),
+            "This user has no device: none has connected, or all were removed.",
+        )]
     })
 }

@@ -9,4 +9,4 @@ mod usernames;
 
 pub use password_change::PasswordChange;
 pub use service::{Accounts, Credentials, Login, RefreshToken};
-pub use usernames::skeletons;
+pub use usernames::{find_account, skeletons};

@@ -51,3 +51,16 @@ pub async fn user_ids(conn: &Conn, keys: Vec<UserKey>) -> Result<BTreeMap<UserKe
     };
     Ok(select_among(keys, among).await?.into_iter().collect())
 }
+
+/// Each user's id, and their name if they have one.
+pub async fn user_names(
+    conn: &Conn,
+    keys: Vec<UserKey>,
+) -> Result<BTreeMap<UserKey, (UserId, Option<String>)>> {
+    let among = |keys| {
+        let columns = [user::Column::UserKey, user::Column::UserId, user::Column::Name];
+        let users = user::Entity::find().select_only().columns(columns);
+        users.filter(user::Column::UserKey.is_in(keys)).into_tuple().all(conn)
+    };
+    Ok(select_among(keys, among).await?.into_iter().map(|(key, id, name)| (key, (id, name))).collect())
+}

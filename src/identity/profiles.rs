@@ -84,6 +84,13 @@ pub async fn profiles_by<K: Clone + Into<sea_orm::Value>>(
 }
 
 impl Identity {
+    /// Returns the first users whose whole name folds to this. It is for the system.
+    pub(super) async fn with_name(&self, folded: &str, limit: Limit) -> Result<Vec<Profile>> {
+        let named = select_profiles(&Caller::System).filter(user::Column::NameFolded.eq(folded));
+        let rows = named.limit(limit.count() as u64).into_model::<ProfileRow>().all(&self.database).await?;
+        Ok(rows.into_iter().map(|row| row.shown_to(&Caller::System)).collect())
+    }
+
     /// Returns a page of all users, or of one tenant's, oldest first. It is for the system.
     pub async fn all_profiles(
         &self,

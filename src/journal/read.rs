@@ -8,9 +8,11 @@ mod documents;
 mod earlier;
 mod history;
 mod log;
+mod named;
 mod pages;
 mod range;
 mod seen;
+mod threads;
 mod unread;
 
 pub use audience::{addressed_events, events_at};
@@ -25,7 +27,9 @@ pub use documents::{SearchableMessage, event_count, searchable_messages, searcha
 pub use earlier::{EarlierSend, SendKey, earlier_sends};
 pub use history::{history_at, messages_at, reactions_to, seq_of_client_id, visible_message};
 pub use log::event_page;
+pub use named::named_in_history;
 pub use pages::{MessageSet, last_visible, message_page};
 pub use range::SeqRange;
 pub use seen::SeenMessages;
+pub use threads::open_threads;
 pub use unread::{LogTail, Unread, UnreadRange, unread};

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::{
     identity::{self, Profile, reachable_by},
-    journal::IS_LIVE,
+    journal::{IS_LIVE, named_in_history},
     model::{Caller, Error, Result, UserId, UserKey},
     platform::{Database, Sql, sql},
 };
@@ -44,8 +44,11 @@ impl UserVisibility {
                 user.key
             );
             let sharing = sharing.among(Vec::from_iter(profiles.iter().map(|profile| profile.user_key)));
-            let known: HashSet<UserKey> = self.database.tuples(sharing).await?.into_iter().collect();
-            profiles.retain(|profile| profile.user_key == user.key || known.contains(&profile.user_key));
+            let mut known: HashSet<UserKey> = self.database.tuples(sharing).await?.into_iter().collect();
+            known.insert(user.key);
+            let others = profiles.iter().map(|profile| profile.user_key).filter(|key| !known.contains(key));
+            known.extend(named_in_history(&self.database, user.key, others.collect()).await?);
+            profiles.retain(|profile| known.contains(&profile.user_key));
         }
         profiles.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(profiles)

@@ -7,8 +7,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     journal::{
-        MessageSet, SeqRange, event_page, expired_among, history_at, message_page, reactions_to,
-        seq_of_client_id,
+        MessageSet, SeqRange, event_page, expired_among, history_at, message_page, open_threads,
+        reactions_to, seq_of_client_id,
     },
     membership::{Access, history_access},
     model::{
@@ -168,16 +168,18 @@ impl HistoryReader {
         self.chosen(caller, conversation, [seq].into()).await?.items.pop().ok_or(Error::MessageNotFound)
     }
 
-    /// Replies can outlive their root, and can then still be listed.
+    /// Replies can be listed without their root, which may have expired or be out of the caller's sight.
     async fn thread_of(
         &self,
         caller: &Caller,
         conversation: ConversationKey,
         root: Seq,
     ) -> Result<MessageSet> {
+        let position = (conversation, root);
         match self.visible(caller, conversation, root).await {
             Err(Error::MessageNotFound)
-                if !expired_among(&self.database, vec![(conversation, root)]).await?.is_empty() => {}
+                if !open_threads(&self.database, [(caller.key(), position)].into()).await?.is_empty()
+                    || !expired_among(&self.database, vec![position]).await?.is_empty() => {}
             visible => drop(visible?),
         }
         Ok(MessageSet::Thread(root))

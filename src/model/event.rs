@@ -30,6 +30,7 @@ pub struct Event {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_seq: Option<UserSeq>,
     /// Null for the system.
+    #[schema(required)]
     pub actor: Option<UserId>,
     pub at: Timestamp,
     /// Depends on `type`; empty if the reader may not see the event.

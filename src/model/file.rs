@@ -43,7 +43,6 @@ impl FileFacts {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[schema(as = File)]
 pub struct SignedFile {
     #[serde(flatten)]
     pub facts: FileFacts,

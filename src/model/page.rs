@@ -13,6 +13,7 @@ use super::error::{Error, Result};
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Page<T> {
     pub items: Vec<T>,
+    #[schema(required)]
     pub next: Option<Cursor>,
 }
 

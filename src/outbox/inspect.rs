@@ -3,5 +3,5 @@
 mod replay;
 mod report;
 
-pub use replay::{Tally, discard_jobs, requeue_events, revive_dead_jobs, revive_jobs};
+pub use replay::{Tally, discard_jobs, last_death, requeue_events, revive_dead_jobs, revive_jobs};
 pub use report::{Backlog, JobFilter, JobReport, JobReports};

@@ -149,6 +149,10 @@ pub fn next_id() -> i64 {
     first_id_at(Timestamp::now().millis()) | LOW.fetch_add(1, Ordering::Relaxed) & ((1 << LOW_BITS) - 1)
 }
 
+pub fn time_of_id(id: i64) -> Timestamp {
+    Timestamp::from_millis(id >> LOW_BITS)
+}
+
 pub fn first_id_at(millis: i64) -> i64 {
     millis << LOW_BITS
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::Settings,
-    model::{EventType, Result},
+    model::{Error, EventType, Result},
     platform::Breaker,
     telemetry::metric,
 };
@@ -157,6 +157,12 @@ impl Lanes {
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Lane>> {
         self.0.values()
+    }
+
+    pub fn require(&self, destination: Destination) -> Result<&Arc<Lane>> {
+        let missing =
+            || Error::invalid(format!("destination: {destination} is not in this replica's settings"));
+        self.get(destination).ok_or_else(missing)
     }
 
     pub fn get(&self, destination: Destination) -> Option<&Arc<Lane>> {

@@ -31,7 +31,7 @@ const LABELS = {
  * @param {Context} context
  * @returns {Screen}
  */
-export function actionsScreen({ admin }) {
+export function actionsScreen({ admin, monitor }) {
   /** @type {{key?: string | undefined, user?: string | undefined}} */
   let filter = {};
   /** @type {string[]} The cursors that led to this page. */
@@ -40,11 +40,11 @@ export function actionsScreen({ admin }) {
   const key = input({ placeholder: "Any" });
   const user = input({ placeholder: "Any" });
   const list = h("div", { class: "card stack action-log" });
-  const load = loader(list, "The actions could not be read");
+  const load = loader(list, "The actions could not be read", monitor);
 
   function submit() {
     const before = location.hash;
-    location.hash = link("actions", { key: key.value.trim(), user: user.value });
+    location.hash = link("actions", { key: key.value.trim(), user: user.value.trim() });
     if (location.hash === before) show(currentRoute().query);
   }
 

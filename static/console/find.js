@@ -1,14 +1,15 @@
 // From who sent what to whom, and about when, to the messages that may be meant.
 
-/** @import { Admin, FoundMessage } from "../sdk/tidings.js" */
+/** @import { Admin, Candidate } from "../sdk/tidings.js" */
+/** @import { Results } from "./findings.js" */
 /** @import { Context, Screen } from "./shell.js" */
 import { h } from "../ui/dom.js";
 import { emptyState, field, form } from "../ui/widgets.js";
-import { count, duration, localInput, UNKNOWN, ZONE } from "./format.js";
-import { button, input, loader, options, quiet, table, time } from "./parts.js";
+import { drawCandidates, drawFindings } from "./findings.js";
+import { localInput, ZONE } from "./format.js";
+import { lookFurther } from "./lookup.js";
+import { button, input, loader, options } from "./parts.js";
 import { currentRoute, link } from "./routes.js";
-
-/** @typedef {{items: FoundMessage[], next?: string | null}} Findings */
 
 /** @type {[minutes: string, label: string][]} */
 const MARGINS = [
@@ -18,22 +19,22 @@ const MARGINS = [
   ["10080", "A week"],
 ];
 const USUAL_MARGIN = "60";
-const BATCH = 200;
-/** A page may be empty and not the last, so one look is bounded in pages too. */
-const PAGES_PER_LOOK = 10;
+/** The nearest to this time are the newest. */
+const FAR_FUTURE = "9000-01-01T00:00:00Z";
+const ROLES = /** @type {const} */ (["sender", "recipient"]);
 
 /**
  * @param {Context} context
  * @returns {Screen}
  */
-export function findScreen({ admin }) {
-  const sender = input({ placeholder: "User id" });
-  const recipient = input({ placeholder: "User id" });
+export function findScreen({ admin, monitor }) {
+  const sender = input({ placeholder: "Name, username or id" });
+  const recipient = input({ placeholder: "Name, username or id" });
   const when = input({ type: "datetime-local", max: "9000-01-01T00:00" });
   const margin = h("select", { class: "input" }, options(MARGINS));
   const clientId = input({ placeholder: "Optional" });
   const results = h("div", { class: "card stack" });
-  const load = loader(results, "The search failed");
+  const load = loader(results, "The search failed", monitor);
 
   function submit() {
     const before = location.hash;
@@ -42,7 +43,7 @@ export function findScreen({ admin }) {
       recipient: recipient.value,
       at: when.value && new Date(when.value).toISOString(),
       margin: margin.value,
-      client_id: clientId.value,
+      client_id: clientId.value.trim(),
     });
     if (location.hash === before) show(currentRoute().query);
   }
@@ -58,21 +59,36 @@ export function findScreen({ admin }) {
     if (query.size === 0) return void load(async () => {}, introduction);
 
     const reach = Number(margin.value) * 60_000;
+    const isTimed = !Number.isNaN(at);
     const filter = {
-      sender: sender.value || undefined,
-      recipient: recipient.value || undefined,
       client_id: clientId.value || undefined,
-      ...(when.value && { since: new Date(at - reach).toISOString(), until: new Date(at + reach).toISOString() }),
+      around: isTimed ? new Date(at).toISOString() : FAR_FUTURE,
+      ...(isTimed && { since: new Date(at - reach).toISOString(), until: new Date(at + reach).toISOString() }),
     };
-    /** @type {(known: Findings) => Promise<void>} */
-    const look = (known) => load(() => lookFurther(admin, filter, known), draw);
-    /** @param {Findings} found */
-    function draw(found) {
-      const further = found.next && button("Look further back", () => look(found));
-      if (found.items.length === 0) return nothingFound(further);
-      return [...candidates(found, at, filter.recipient), h("div", { class: "buttons" }, further)];
+    /** @param {Results} [known] */
+    async function look(known) {
+      const users = await Promise.all(ROLES.map((role) => candidatesFor(admin, query.get(role))));
+      for (const [index, role] of ROLES.entries()) {
+        const candidates = users[index];
+        if (candidates && candidates.length !== 1) return drawCandidates(role, candidates, query);
+      }
+      const [sender, recipient] = users.map((candidates) => candidates?.[0]);
+      const wide = { ...filter, sender: sender?.id };
+      const [matches, others] = await Promise.all([
+        lookFurther(admin, { ...wide, recipient: recipient?.id }, known?.matches ?? { items: [] }),
+        lookFurther(admin, wide, known?.others ?? { items: [], next: recipient ? undefined : null }),
+      ]);
+      const results = { matches, others, recipient, at };
+      const hasMore = matches.next || others.next;
+      return drawFindings(results, hasMore ? button("Look further", () => start(results)) : undefined);
     }
-    look({ items: [] });
+    /** @type {(known?: Results) => Promise<void>} */
+    const start = (known) =>
+      load(
+        () => look(known),
+        (drawn) => drawn,
+      );
+    start();
   }
 
   const fields = h(
@@ -90,67 +106,16 @@ export function findScreen({ admin }) {
 }
 
 /**
+ * Nothing if the field is blank.
  * @param {Admin} admin
- * @param {Parameters<Admin["findMessages"]>[0]} filter
- * @param {Findings} known
- * @returns {Promise<Findings>}
+ * @param {string | null} text
+ * @returns {Promise<Candidate[] | undefined>}
  */
-async function lookFurther(admin, filter, known) {
-  const items = [...known.items];
-  const enough = items.length + BATCH;
-  let { next } = known;
-  for (let pages = 0; next !== null && items.length < enough && pages < PAGES_PER_LOOK; pages++) {
-    const page = await admin.findMessages({ ...filter, cursor: next, limit: BATCH });
-    items.push(...page.items);
-    next = page.next;
-  }
-  return { items, next };
+async function candidatesFor(admin, text) {
+  return text?.trim() ? (await admin.findUsers(text)).items : undefined;
 }
 
 function introduction() {
   const text = "Give what you know, and follow the message to each device. Its content is never shown.";
   return emptyState("search", "Start with who and when", text);
-}
-
-/** @param {HTMLElement | string | null | undefined} further */
-function nothingFound(further) {
-  if (further) return emptyState("search", "Nothing so far", "There are older messages to look through.", further);
-  const text = "If the ids and the time are right, the server never acknowledged it, so look in the sender’s app.";
-  return emptyState("search", "No such message", text);
-}
-
-/**
- * @param {Findings} found
- * @param {number} at Not a number if no time was given.
- * @param {string | undefined} user
- */
-function candidates({ items, next }, at, user) {
-  const offset = (/** @type {FoundMessage} */ message) => (Date.parse(message.created_at) - at) / 1000;
-  const isTimed = !Number.isNaN(at);
-  const sorted = isTimed ? items.toSorted((a, b) => Math.abs(offset(a)) - Math.abs(offset(b))) : items;
-  const rows = sorted.map((message) => {
-    const { conversation_id: conversation, seq, created_at } = message;
-    const distance =
-      isTimed && quiet(`${duration(Math.abs(offset(message)))} ${offset(message) < 0 ? "earlier" : "later"}`);
-    const label = `Trace message ${seq} of ${conversation}`;
-    return [
-      h("div", {}, time(created_at), distance),
-      message.sender ?? "The system",
-      conversation,
-      seq,
-      message.client_id ?? UNKNOWN,
-      h("a", { class: "button", href: link("trace", { conversation, seq, user }), "aria-label": label }, "Trace"),
-    ];
-  });
-  const order = isTimed ? "nearest to that time first" : "newest first";
-  const action = h("span", { class: "for-readers" }, "Action");
-  return [
-    h(
-      "p",
-      { class: "quiet", role: "status" },
-      `${count(items.length, "message")}, ${order}.`,
-      next && " There may be older ones.",
-    ),
-    table(["Committed", "Sender", "Conversation", "Seq", "Client id", action], rows),
-  ];
 }

@@ -1,6 +1,6 @@
 // The status as tiles and tables. What the server could not read is said to be unknown, and never shown as zero.
 
-/** @import { Health, Status } from "../sdk/tidings.js" */
+/** @import { Backlog, Health, Status } from "../sdk/tidings.js" */
 import { h } from "../ui/dom.js";
 import { describe } from "../ui/widgets.js";
 import { bounded, count, duration, number, UNKNOWN } from "./format.js";
@@ -14,17 +14,41 @@ const DATABASES = new Map([
 ]);
 
 /** @param {Status} status */
-export function warnings({ warnings, degraded, dependencies }) {
+export function warnings({ warnings, degraded, dependencies, outbox = {} }) {
   // Without the database they do not come at all.
   const isLate = degraded && dependencies.database.state === "up";
   const letters = dependencies.rabbitmq.queues?.dead_letters;
   return [
     ...warnings.map((warning) => notice("bad", describe(warning))),
+    ...Object.entries(outbox).map(([destination, backlog]) => backlogWarning(destination, backlog)),
     isLate && notice("warn", "Events come about a second late.", "This replica’s sessions depend on the sweep."),
     letters
       ? notice("warn", `RabbitMQ holds ${count(letters, "dead letter")}.`, "No job depends on them: look, then purge.")
       : null,
   ];
+}
+
+/**
+ * @param {string} destination
+ * @param {Backlog} backlog
+ */
+function backlogWarning(destination, { pending, dead, oldest_seconds, at_least, last_error, unconfigured }) {
+  if (pending + dead === 0 || !(last_error || unconfigured)) return null;
+  const amounts = [
+    pending > 0 && `${bounded(count(pending, "job"), at_least)} pending, the oldest for ${duration(oldest_seconds)}.`,
+    dead > 0 && `${bounded(count(dead, "job"), at_least)} dead.`,
+  ];
+  const list = link("jobs", { state: pending > 0 ? "pending" : "dead", destination });
+  const title = unconfigured
+    ? `${destination} has jobs, but is not in this replica’s settings.`
+    : `Jobs of ${destination} have failed.`;
+  return notice(
+    dead > 0 ? "bad" : "warn",
+    title,
+    amounts.filter(Boolean).join(" "),
+    last_error && `Last error: ${describe(last_error)}`,
+    h("a", { href: list }, "See the jobs"),
+  );
 }
 
 /**

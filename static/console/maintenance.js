@@ -4,7 +4,7 @@
 import { h } from "../ui/dom.js";
 import { form } from "../ui/widgets.js";
 import { auditPanel } from "./audit.js";
-import { number } from "./format.js";
+import { moment, number } from "./format.js";
 import { notice, panel, patch, quiet } from "./parts.js";
 
 /**
@@ -21,6 +21,8 @@ function reindexPanel({ admin, monitor }) {
   /** @type {{at: number, done: number, total: number} | undefined} */
   let started;
   let hasRun = false;
+  /** @type {number | undefined} */
+  let finishedBy;
   const state = h("div", { class: "stack", role: "status" });
   const start = h("button", { class: "button" }, "Reindex");
 
@@ -30,16 +32,21 @@ function reindexPanel({ admin, monitor }) {
     const progress = started && askedAt <= started.at ? started : status?.reindex;
     const isOff = snapshot?.settings.search.enabled === false;
     hasRun ||= progress !== undefined;
+    if (progress) finishedBy = undefined;
     start.disabled = isOff;
     patch(start, progress ? "Start again" : "Reindex");
     if (isOff) patch(state, notice("idle", "Search is turned off.", "Turn search.enabled on, and then reindex."));
     else if (!hasRun) patch(state);
+    else if (finishedBy) patch(state, finished(finishedBy));
     else if (error || status?.dependencies.database.state !== "up") {
       patch(state, notice("warn", "Its progress cannot be read for now.", "A reindex carries on by itself."));
     } else if (progress) {
       const bar = h("progress", { value: progress.done, max: progress.total || 1, "aria-label": "Reindexing" });
       patch(state, bar, h("p", {}, `${number(progress.done)} of ${number(progress.total)} events read`));
-    } else patch(state, notice("good", "The index is rebuilt."));
+    } else {
+      finishedBy = monitor.answeredAt;
+      patch(state, finished(finishedBy));
+    }
   }
 
   async function submit() {
@@ -50,6 +57,12 @@ function reindexPanel({ admin, monitor }) {
   monitor.watch(draw);
   const about = quiet("Writes every message to the index again, in place. Search and sending go on meanwhile.");
   return panel("Search index", null, form({ class: "stack chore" }, submit, about, state, start));
+}
+
+/** @param {number} time */
+function finished(time) {
+  const when = moment(new Date(time).toISOString());
+  return notice("idle", `The last reindex had finished by ${when}.`, "An audit tells whether the index is whole now.");
 }
 
 /** @param {Context} context */

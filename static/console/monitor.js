@@ -41,6 +41,8 @@ export class Monitor {
   #signal;
   /** @type {(() => void)[]} */
   #watchers = [];
+  /** @type {(() => unknown)[]} */
+  #waiting = [];
   #wake = () => {};
 
   /**
@@ -57,6 +59,11 @@ export class Monitor {
   /** @param {() => void} watcher Called after each poll. */
   watch(watcher) {
     this.#watchers.push(watcher);
+  }
+
+  /** @param {() => unknown} action Runs once, when a later poll has found the server and its database up. */
+  afterOutage(action) {
+    this.#waiting.push(action);
   }
 
   /** Polls now, unless a poll is under way. */
@@ -104,6 +111,7 @@ export class Monitor {
 
   async #poll() {
     const askedAt = Date.now();
+    const waiting = this.#waiting.length;
     const [status, diagnostics] = await Promise.allSettled([this.#admin.getStatus(), this.#admin.getDiagnostics()]);
     const at = Date.now();
     if (status.status === "rejected") {
@@ -117,6 +125,9 @@ export class Monitor {
       this.#keepBacklogs(at, status.value.outbox ?? {});
       if (diagnostics.status === "rejected") this.funnel.interrupt(at);
       else this.#keepCounters(at, /** @type {Snapshot} */ (diagnostics.value));
+      if (status.value.dependencies.database.state === "up") {
+        for (const action of this.#waiting.splice(0, waiting)) action();
+      }
     }
     for (const watcher of this.#watchers) if (!this.#signal.aborted) watcher();
   }

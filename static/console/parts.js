@@ -1,6 +1,7 @@
 // What the console's screens are made of.
 
 /** @import { Attributes, Child } from "../ui/dom.js" */
+import { TidingsError } from "../sdk/tidings.js";
 import { fill, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { errorState, spinner } from "../ui/widgets.js";
@@ -21,6 +22,16 @@ export const time = (at) => h("time", { datetime: at, title: at }, moment(at));
 
 /** @param {string} text */
 export const quiet = (text) => h("p", { class: "quiet" }, text);
+
+/**
+ * A user or a conversation: its name above its id, or the id alone.
+ * @param {string} id
+ * @param {string | null | undefined} name
+ */
+export const named = (id, name) =>
+  name?.trim() && name !== id
+    ? h("div", { class: "named" }, h("bdi", {}, name), h("code", { class: "quiet" }, h("bdi", {}, id)))
+    : h("bdi", {}, id);
 
 /** @param {Attributes} [attributes] */
 export const input = (attributes) =>
@@ -78,10 +89,12 @@ export function table(headings, rows) {
 
 /**
  * Gives a function that fills `target` with what a request makes, or with its failure. Only the latest one counts.
+ * One that fails in an outage is repeated when the server is back.
  * @param {HTMLElement} target
  * @param {string} failure
+ * @param {Pick<import("./monitor.js").Monitor, "afterOutage">} monitor
  */
-export function loader(target, failure) {
+export function loader(target, failure, monitor) {
   let latest = 0;
   /**
    * @template T
@@ -99,7 +112,11 @@ export function loader(target, failure) {
       if (turn === latest) fill(target, draw(answer));
     } catch (error) {
       const retry = () => load(read, draw);
-      if (turn === latest) fill(target, errorState(failure, error, retry));
+      if (turn !== latest) return;
+      fill(target, errorState(failure, error, retry));
+      if (error instanceof TidingsError && error.isPassing) {
+        monitor.afterOutage(() => turn === latest && target.isConnected && retry());
+      }
     }
   };
 }

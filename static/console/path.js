@@ -8,6 +8,7 @@ import { h } from "../ui/dom.js";
 import { count, moment } from "./format.js";
 import { badge, quiet } from "./parts.js";
 import { link } from "./routes.js";
+import { startedAfter } from "./verdict.js";
 
 const JOB_TONES = /** @type {const} */ ({ done: "good", pending: "warn", published: "warn", dead: "bad" });
 const DEVICE_STATES = /** @type {const} */ ({
@@ -15,35 +16,49 @@ const DEVICE_STATES = /** @type {const} */ ({
   unacked: { tone: "warn", meaning: "Sent, and not acknowledged" },
   waiting: { tone: "idle", meaning: "Not sent yet" },
   skipped: { tone: "bad", meaning: "A reset moved the device past it" },
+  newer: { tone: "idle", meaning: "It first connected later, and is past the message" },
 });
 
 /**
  * @param {Journey} journey
  * @param {Subject} subject
  */
-export function drawPath({ committed_at, event, jobs, recipients }, subject) {
-  const commit = node("good", "Stored", null, quiet(moment(committed_at)), h("code", { class: "quiet" }, event));
+export function drawPath(journey, subject) {
+  const { jobs, recipients, absent, in_channel } = journey;
   // The line to the recipients leaves from the first, so that must be the one that serves them.
   const pushes = jobs.filter(({ destination }) => destination === "push");
   const steps = [...pushes, ...jobs.filter((job) => !pushes.includes(job))].map(jobBranch);
   if (pushes.length === 0)
     steps.unshift(branch("good", node("good", "push", null, quiet("Its job is no longer kept"))));
   const people = recipients.map((recipient) => recipientBranch(recipient, subject));
-  if (people.length === 0) people.push(branch("idle", node("idle", "Nobody", null, quiet("In no timeline here"))));
+  if (people.length === 0) {
+    const isTracked = absent && !["channel", "too_old"].includes(absent.reason);
+    const why = isTracked ? "Not a recipient" : in_channel ? "Not tracked in a channel" : "No longer on record";
+    people.push(branch("idle", node("idle", absent ? absent.name || absent.user : "Its recipients", null, quiet(why))));
+  }
   return h(
     "div",
     { class: "path" },
-    h("section", {}, h("h3", {}, "Commit"), commit),
+    h("section", {}, h("h3", {}, "Commit"), commitNode(journey)),
     h("section", {}, h("h3", {}, "Jobs"), h("ul", { class: "branches" }, steps)),
     h("section", {}, h("h3", {}, "Recipients and their devices"), h("ul", { class: "branches" }, people)),
   );
 }
 
+/** @param {Journey} journey */
+function commitNode({ committed_at, event, sender, sender_name, conversation_name, recalled_at, expired }) {
+  const from = h("p", {}, "From ", h("bdi", {}, sender_name || sender || "the system"));
+  if (conversation_name) from.append(" in ", h("bdi", {}, conversation_name));
+  const [tone, state] = /** @type {[Tone, string | null]} */ (
+    expired ? ["idle", "expired"] : recalled_at ? ["idle", "recalled"] : ["good", null]
+  );
+  return node(tone, "Stored", state, from, quiet(moment(committed_at)), h("code", { class: "quiet" }, event));
+}
+
 /** @param {Job} job */
-function jobBranch({ destination, state, attempts, last_error }) {
+function jobBranch({ id, destination, state, attempts, last_error }) {
   const tone = JOB_TONES[state];
-  const list = link("jobs", { state: state === "dead" ? state : "pending", destination });
-  const name = state === "done" ? destination : h("a", { href: list }, destination);
+  const name = h("a", { href: link("jobs", { id }) }, destination);
   const error = state !== "done" && last_error && h("p", { class: "last-error" }, last_error);
   return branch(tone, node(tone, name, state, quiet(count(attempts, "attempt")), error));
 }
@@ -52,16 +67,23 @@ function jobBranch({ destination, state, attempts, last_error }) {
  * @param {Recipient} recipient
  * @param {Subject} subject
  */
-function recipientBranch({ user, user_seq, devices }, subject) {
-  const name = subject.user ? user : h("a", { href: link("trace", { ...subject, user }) }, user);
+function recipientBranch({ user, name, user_seq, devices, is_member, may_see, has_read }, subject) {
+  const title = subject.user ? name || user : h("a", { href: link("trace", { ...subject, user }) }, name || user);
   const leaves = devices.map(deviceBranch);
-  if (leaves.length === 0) leaves.push(branch("idle", node("idle", "No device", null, quiet("Never opened a socket"))));
-  const person = node("good", name, null, quiet(`Timeline entry ${user_seq}`));
-  return branch("good", person, h("ul", { class: "branches devices" }, leaves));
+  if (leaves.length === 0) {
+    leaves.push(branch("idle", node("idle", "No device", null, quiet("None has connected, or all were removed"))));
+  }
+  const tone = may_see === false ? "idle" : "good";
+  const state = may_see === false ? (is_member ? "hidden" : "no member") : has_read ? "read" : null;
+  const id = name && name !== user && h("code", { class: "quiet" }, h("bdi", {}, user));
+  const person = node(tone, title, state, id, quiet(`Timeline entry ${user_seq}`));
+  return branch(tone, person, h("ul", { class: "branches devices" }, leaves));
 }
 
-/** @param {Device} device */
-function deviceBranch({ device, state, report }) {
+/** @param {Device} progress */
+function deviceBranch(progress) {
+  const { device, report } = progress;
+  const state = startedAfter(progress) ? "newer" : progress.state;
   const { tone, meaning } = DEVICE_STATES[state];
   const seen = report && `last seen ${moment(report.last_seen_at)}`;
   const absence = report?.online === false ? "Offline" : "Presence unknown";

@@ -7,7 +7,7 @@ import { localInput, ZONE } from "./format.js";
 import { input, options } from "./parts.js";
 import { openReplay } from "./replay.js";
 
-const HOUR_MS = 3_600_000;
+const [MINUTE_MS, HOUR_MS] = [60_000, 3_600_000];
 
 /**
  * @param {Admin} admin
@@ -33,9 +33,13 @@ export function openRangeReplay(admin, destinations, onChange) {
 
   /** @returns {ReplaySelection[]} */
   function select() {
+    // The field names a minute, and means all of it. What lies ahead could come between the dry run and the replay.
+    const end = new Date(until.value).getTime() + MINUTE_MS - 1;
     const range = isPeriod()
-      ? // An open end is fixed here, or the replay would take in more than its dry run did.
-        { since: new Date(since.value).toISOString(), until: new Date(until.value || Date.now()).toISOString() }
+      ? {
+          since: new Date(since.value).toISOString(),
+          until: end < Date.now() ? new Date(end).toISOString() : undefined,
+        }
       : {
           conversation_id: conversation.value.trim(),
           from_seq: first.valueAsNumber || undefined,

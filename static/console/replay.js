@@ -42,6 +42,7 @@ export function openReplay(admin, { title, select, onChange, fields }) {
     withdraw();
     const { signal } = attempt;
     try {
+      // `run` gives each its end, so that the replay takes in nothing that has come since.
       const selections = select();
       const tally = await run(admin, selections, true, signal, progress("Counting"));
       if (signal.aborted) return;
@@ -60,7 +61,7 @@ export function openReplay(admin, { title, select, onChange, fields }) {
     if (fields) fields.inert = true;
     try {
       const tally = await run(admin, counted, false, signal, progress("Replaying"));
-      toast(`${signal.aborted ? "Stopped after replaying" : "Replayed"} ${inWords(tally)}.`);
+      toast(`${signal.aborted ? "Stopped after queuing" : "Queued"} ${inWords(tally)} to be tried again.`);
     } catch (error) {
       if (signal.aborted) toast(`The replay failed. ${describe(error)}`);
       fill(outcome, notice("warn", "Some of it may have been replayed.", "It is safe to repeat."));
@@ -95,7 +96,8 @@ function preview(tally) {
 }
 
 /**
- * Follows `next` to the end of each selection, or until `signal` stops it between two requests.
+ * Follows `next` to the end of each selection, or until `signal` stops it between two requests. It fixes each
+ * selection's open end to what the server first answers.
  * @param {Admin} admin
  * @param {ReplaySelection[]} selections
  * @param {boolean} dry_run
@@ -111,6 +113,7 @@ async function run(admin, selections, dry_run, signal, onProgress) {
       if (signal.aborted) return tally;
       onProgress(tally);
       const part = await admin.replayJobs({ ...selection, dry_run, cursor });
+      Object.assign(selection, { until: part.until, to_seq: part.to_seq });
       tally.events += part.events;
       tally.jobs += part.jobs;
       cursor = part.next ?? undefined;

@@ -3,7 +3,7 @@
 /** @import { Admin } from "../sdk/tidings.js" */
 /** @import { IconName } from "../ui/icons.js" */
 /** @import { Monitor } from "./monitor.js" */
-import { arrange, h } from "../ui/dom.js";
+import { arrange, fill, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { describe } from "../ui/widgets.js";
 import { actionsScreen } from "./actions.js";
@@ -71,7 +71,21 @@ export function shell(context, signOut) {
     patch(banner, Boolean(error && status) && notice("bad", describe(error), advice));
   }
 
+  /** A form's error is about its last try, and misleads once the server is back or the operator has moved on. */
+  function clearProblems() {
+    for (const { element } of screens.values())
+      for (const problem of element.querySelectorAll("form > .problem")) fill(problem);
+  }
+
+  let wasAway = false;
+  monitor.watch(() => {
+    const isAway = Boolean(monitor.error) || monitor.status?.dependencies.database.state === "down";
+    if (wasAway && !isAway) clearProblems();
+    wasAway = isAway;
+  });
+
   function navigate() {
+    clearProblems();
     const { name, query } = currentRoute();
     const screen = screens.get(name) ?? overview;
     const isNew = screen.element.parentElement !== main;

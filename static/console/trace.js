@@ -1,6 +1,6 @@
 // One message's way from its commit to each device, with a verdict.
 
-/** @import { Admin, DeviceProgress, DeviceReport, Trace } from "../sdk/tidings.js" */
+/** @import { Admin, DeviceProgress, DeviceReport, Sight, Trace } from "../sdk/tidings.js" */
 /** @import { Context, Screen } from "./shell.js" */
 import { everyItem } from "../sdk/tidings.js";
 import { fill, h } from "../ui/dom.js";
@@ -12,7 +12,7 @@ import { link } from "./routes.js";
 import { verdict } from "./verdict.js";
 
 /** @typedef {DeviceProgress & {report?: DeviceReport}} Device */
-/** @typedef {{user: string, user_seq: number, devices: Device[]}} Recipient */
+/** @typedef {Sight & {user_seq: number, devices: Device[]}} Recipient */
 /** @typedef {Omit<Trace, "recipients"> & {recipients: Recipient[]}} Journey */
 /** @typedef {{conversation: string, seq: number, user?: string}} Subject */
 
@@ -23,10 +23,10 @@ const RECIPIENTS_PER_PAGE = 25;
  * @param {Context} context
  * @returns {Screen}
  */
-export function traceScreen({ admin }) {
+export function traceScreen({ admin, monitor }) {
   const toolbar = h("div", { class: "toolbar" });
   const content = h("div", { class: "stack" });
-  const load = loader(content, "The message could not be traced");
+  const load = loader(content, "The message could not be traced", monitor);
 
   /** @param {URLSearchParams} query */
   function show(query) {

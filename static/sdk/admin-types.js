@@ -6,8 +6,13 @@
  */
 
 /**
- * With `at_least`, it was too large to count, and its figures are lower bounds.
- * @typedef {{pending: number, dead: number, oldest_seconds: number, at_least?: boolean}} Backlog
+ * @typedef {object} Backlog
+ * @property {number} pending
+ * @property {number} dead
+ * @property {number} oldest_seconds
+ * @property {boolean} [at_least] It was too large to count, and its figures are lower bounds.
+ * @property {string} [last_error] Of the oldest pending job, or else of the oldest dead one.
+ * @property {boolean} [unconfigured] The replica's settings do not have this destination.
  */
 
 /** @typedef {{done: number, total: number}} Progress */
@@ -92,31 +97,76 @@
  * @property {string} created_at
  */
 
+/** @typedef {{conversation_id: string, seq: number, type: string, message_seq: number | null}} EventSummary */
+
+/**
+ * `carries` has the first five events, without private ones. A server of version 0.1.0 leaves it out.
+ * @typedef {Job & {carries?: EventSummary[]}} ListedJob
+ */
+
 /**
  * @typedef {{ids: string[]}
- *   | {destination: string, state: "dead"}
+ *   | {destination: string, state: "dead", until?: string}
  *   | {destination: string, conversation_id: string, from_seq?: number, to_seq?: number}
  *   | {destination: string, since: string, until?: string}
  * } ReplaySelection
  */
 
 /**
+ * Pass a dry run's `until` or `to_seq` to the replay, which then takes in nothing that was not counted.
+ * @typedef {Tally & {next: string | null, until?: string, to_seq?: number}} Replayed
+ */
+
+/** @typedef {{id: string, name: string | null, username: string | null}} Candidate */
+
+/**
+ * With `around`, each page holds the messages nearest to that time among those that it read.
+ * @typedef {{
+ *   sender?: string, recipient?: string, client_id?: string, since?: string, until?: string, around?: string
+ * }} MessageQuery
+ */
+
+/**
  * @typedef {object} FoundMessage
  * @property {string} conversation_id
+ * @property {string | null} conversation_name
  * @property {number} seq
  * @property {string | null} sender
+ * @property {string | null} sender_name
  * @property {string | null} client_id
  * @property {string} created_at
  */
 
-/** @typedef {{device: string, state: "waiting" | "unacked" | "acked" | "skipped"}} DeviceProgress */
+/**
+ * `is_newer` says that the device first connected after the message.
+ * @typedef {{device: string, state: "waiting" | "unacked" | "acked" | "skipped", is_newer?: boolean}} DeviceProgress
+ */
+
+/**
+ * A user, and how they stand to a message now.
+ * @typedef {{user: string, name: string | null, is_member: boolean, may_see: boolean, has_read: boolean}} Sight
+ */
+
+/**
+ * @typedef {Sight & {
+ *   reason: "channel" | "too_old" | "removed" | "joined_later" | "not_member", removed_at: string | null
+ * }} Absent
+ */
 
 /**
  * @typedef {object} Trace
  * @property {string} event
  * @property {string} committed_at
+ * @property {string | null} conversation_name
+ * @property {string | null} sender
+ * @property {string | null} sender_name
+ * @property {string | null} recalled_at
+ * @property {boolean} expired
+ * @property {string | null} dissolved_at
+ * @property {boolean} in_channel
  * @property {Job[]} jobs
- * @property {{user: string, user_seq: number, devices: DeviceProgress[]}[]} recipients
+ * @property {(Sight & {user_seq: number, devices: DeviceProgress[]})[]} recipients
+ * @property {Absent} [absent] Why the user who was asked for is not a recipient.
  * @property {string | null} next
  * @property {string} [ledger_error]
  */

@@ -1,6 +1,6 @@
 /**
- * @import { Action, ActionQuery, Audit, DeviceReport, FoundMessage, Job, Progress, ReplaySelection, Status, Tally,
- *   Trace } from "./admin-types.js"
+ * @import { Action, ActionQuery, Audit, Candidate, DeviceReport, FoundMessage, ListedJob, MessageQuery, Progress,
+ *   Replayed, ReplaySelection, Status, Tally, Trace } from "./admin-types.js"
  */
 /** @import { ApiOptions, Page, Paging } from "./types.js" */
 import { Http, path } from "./http.js";
@@ -39,8 +39,8 @@ export class Admin {
   }
 
   /**
-   * @param {{state?: "pending" | "dead" | "done", destination?: string} & Paging} [query]
-   * @returns {Promise<Page<Job>>}
+   * @param {{id?: string, state?: "pending" | "dead" | "done", destination?: string} & Paging} [query]
+   * @returns {Promise<Page<ListedJob>>}
    */
   async listJobs(query = {}) {
     return this.http.request("GET", "admin/v1/outbox", { query });
@@ -49,7 +49,7 @@ export class Admin {
   /**
    * While `next` is not null, repeat with it as `cursor`.
    * @param {ReplaySelection & {dry_run?: boolean} & Paging} replay
-   * @returns {Promise<Tally & {next: string | null}>}
+   * @returns {Promise<Replayed>}
    */
   async replayJobs(replay) {
     return this.http.request("POST", "admin/v1/outbox/replay", { json: replay });
@@ -64,7 +64,16 @@ export class Admin {
   }
 
   /**
-   * @param {{sender?: string, recipient?: string, client_id?: string, since?: string, until?: string} & Paging} query
+   * The users whom an id, a username or a name most likely means.
+   * @param {string} q
+   * @returns {Promise<Page<Candidate>>}
+   */
+  async findUsers(q) {
+    return this.http.request("GET", "admin/v1/users", { query: { q } });
+  }
+
+  /**
+   * @param {MessageQuery & Paging} query
    * @returns {Promise<Page<FoundMessage>>}
    */
   async findMessages(query) {

@@ -57,6 +57,9 @@ test("an operator replays a dead job after its dry run, discards another and rep
   const before = await dead();
   const page = await openConsole(t, server);
   const dialog = page.getByRole("dialog");
+  await see(page.locator(".notice"), "Jobs of webhook:backend have failed.");
+  await see(page.locator(".notice"), "Last error: It answered 500");
+  await inspectBoth(page, "failing-webhook");
   await page.getByRole("link", { name: "3 dead jobs of webhook:backend" }).click();
   await see(page, "it answered 500 Internal Server Error");
   await inspectBoth(page, "jobs");
@@ -93,12 +96,15 @@ test("an operator replays a dead job after its dry run, discards another and rep
   await inspectBoth(page, "range");
   await dialog.getByLabel("Range").selectOption("A period");
   assert.equal(await dialog.getByRole("button", { name: "Replay" }).count(), 0, "a change needs a new dry run");
+  const minutes = before.map(({ created_at }) => created_at.slice(0, 16));
+  await dialog.getByLabel("Since").fill(new Date(Date.parse(before[0].created_at) - 1000).toISOString().slice(0, 16));
+  await dialog.getByLabel("Until").fill(minutes.at(-1));
   await press(dialog, "Dry run");
   await press(dialog, "Replay");
   await eventually(() => assert.deepEqual(taken.slice(2).sort(), ["one", "three", "two"]));
 });
 
-test("jobs come in pages, and a list that could not be read can be tried again", async (t) => {
+test("jobs come in pages, and a list that could not be read comes back with the server", async (t) => {
   const server = await startWithGroup(t);
   await eventually(async () => {
     await say(server, "hello");
@@ -111,7 +117,6 @@ test("jobs come in pages, and a list that could not be read can be tried again",
   await press(page, "Next");
   await see(page, "The jobs could not be read");
   await server.launch();
-  await press(page, "Try again");
   assert.notEqual(await firstJob(), first);
   await press(page, "Previous");
   assert.equal(await firstJob(), first);
@@ -175,7 +180,10 @@ test("a message is found and followed to each device, whose names stay text", as
   await inspectBoth(page, "found");
 
   await page.getByRole("link", { name: `Trace message ${seq} of orders` }).click();
-  await see(page, `It arrived on 1 of 3 devices of ${MARKUP_USER}: 1 has not acknowledged it and 1 is still to be`);
+  await see(
+    page,
+    `It arrived on 1 of 3 devices of \u2068${MARKUP_USER}\u2069: 1 has not acknowledged it and 1 is still to be`,
+  );
   const device = (name) => page.locator(".devices .node", { hasText: name });
   assert.match(await device("laptop").innerText(), /\backed\b.*Online/s);
   assert.match(await device(MARKUP_DEVICE).innerText(), /unacked.*Online/s);
@@ -190,7 +198,7 @@ test("a message is found and followed to each device, whose names stay text", as
   await press(page, "Refresh");
   await see(page, "It arrived on 2 of 3 devices");
   await page.getByRole("link", { name: "All recipients" }).click();
-  await see(page, "Never opened a socket");
+  await see(page, "None has connected, or all were removed");
 });
 
 test("an audit finds what was sent while search was off, and a reindex mends it", async (t) => {
@@ -218,7 +226,7 @@ test("an audit finds what was sent while search was off, and a reindex mends it"
   await eventually(async () => (await server.admin.getStatus()).reindex === undefined);
   await see(page, /0 of \d+ events read/);
   await setHidden(page, false);
-  await see(page, "The index is rebuilt.");
+  await see(page, "The last reindex had finished by");
   await press(page, "Run audit");
   await see(page, /Checked \d+ items: no violations\./);
 

@@ -104,5 +104,6 @@ pub fn for_operators() -> OpenApiRouter<RouterState> {
         .routes(routes!(admin::reindex))
         .routes(routes!(admin::audit))
         .routes(routes!(admin::get_diagnostics))
+        .routes(routes!(admin::find_users))
         .routes(routes!(admin::list_devices))
 }

@@ -6,7 +6,7 @@ use axum::extract::FromRef;
 
 use crate::{
     actions::ActionLog,
-    admin::{Auditor, Diagnostics, Exporter, MessageTracer, Replayer, StatusReporter},
+    admin::{Auditor, Diagnostics, Exporter, JobLister, MessageTracer, Replayer, StatusReporter},
     config::Settings,
     files::{Downloads, Uploads},
     gateway::{
@@ -20,7 +20,6 @@ use crate::{
         Blocks, ConversationCreator, ConversationUpdater, Dissolver, Lobby, Members, UserVisibility,
     },
     messages::{Amender, HistoryReader, Sender},
-    outbox::JobReports,
     presence::{PresenceTracker, Signals},
     push::{DeviceRemover, DeviceReports, LongPolls, Receipts},
     search::{Reindex, Search},
@@ -79,7 +78,7 @@ handler_services! {
         signals: Signals,
         presence: PresenceTracker,
         status: StatusReporter,
-        jobs: JobReports,
+        jobs: JobLister,
         replayer: Replayer,
         tracer: MessageTracer,
         auditor: Auditor,

@@ -1,12 +1,16 @@
 //! Reads logs for an operator: the positions and times of events, and never their content.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use std::collections::{BTreeSet, HashMap};
+
+use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::{
     journal::rows::unpack_recipients,
     model::{
-        CommitId, ConversationKey, Error, EventRef, EventType, LogPosition, Result, Seq, Timestamp, UserKey,
-        UserSeq,
+        CommitId, ConversationId, ConversationKey, Error, EventRef, EventType, LogPosition, Result, Seq,
+        Timestamp, UserKey, UserSeq,
     },
     platform::{Conn, sql},
     schema::{conversation_head, event},
@@ -27,6 +31,20 @@ impl LoggedEvent {
     pub fn id(&self) -> EventRef {
         EventRef::Logged(self.position, self.at)
     }
+}
+
+/// What an event is, without its content.
+#[derive(Clone, Serialize, ToSchema, FromQueryResult)]
+pub struct EventSummary {
+    #[serde(skip)]
+    conversation_key: ConversationKey,
+    conversation_id: ConversationId,
+    seq: Seq,
+    #[serde(rename = "type")]
+    #[schema(value_type = String)]
+    kind: EventType,
+    /// The message that it is, or is about.
+    message_seq: Option<Seq>,
 }
 
 /// The result of [`next_active`].
@@ -71,6 +89,24 @@ pub async fn committed_message(
         message.into_tuple().one(conn).await?.ok_or(Error::MessageNotFound)?;
     let logged = LoggedEvent { position: (conversation, seq), at, kind: EventType::MessageCreated, commit };
     Ok((logged, unpack_recipients(&recipients)?))
+}
+
+pub async fn event_summaries(
+    conn: &Conn,
+    events: BTreeSet<LogPosition>,
+) -> Result<HashMap<LogPosition, EventSummary>> {
+    let query = sql!(
+        "SELECT e.conversation_key, c.conversation_id, e.seq, ABS(e.type) AS kind, e.message_seq FROM events e \
+         LEFT JOIN conversations c ON c.conversation_key = e.conversation_key WHERE (e.conversation_key, e.seq) IN (..)"
+    );
+    let rows: Vec<EventSummary> = conn.rows(query.among(events)).await?;
+    Ok(rows.into_iter().map(|row| ((row.conversation_key, row.seq), row)).collect())
+}
+
+/// The `seq` of the conversation's latest event.
+pub async fn last_seq(conn: &Conn, conversation: ConversationKey) -> Result<Seq> {
+    let head = conversation_head::Entity::find_by_id(conversation).one(conn).await?;
+    Ok(head.map(|head| head.last_seq).unwrap_or_default())
 }
 
 /// Scans a bounded range of keys after `after` for a conversation that has had an event since `since`.

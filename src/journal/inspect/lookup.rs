@@ -22,8 +22,8 @@ use crate::{
 /// The most events or timeline entries that one page scans when no index applies.
 const EVENTS_PER_SCAN: i64 = 50_000;
 const ENTRIES_PER_READ: i64 = 256;
-const SELECT: &str =
-    "SELECT c.conversation_id, e.seq, u.user_id AS sender, e.client_id, e.created_at, e.conversation_key";
+const SELECT: &str = "SELECT c.conversation_id, c.name AS conversation_name, e.seq, u.user_id AS sender, \
+    u.name AS sender_name, e.client_id, e.created_at, e.conversation_key";
 
 pub struct MessageFilter {
     pub sender: Option<UserKey>,
@@ -31,14 +31,17 @@ pub struct MessageFilter {
     pub client_id: Option<ClientId>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    pub around: Option<Timestamp>,
 }
 
 #[derive(Serialize, ToSchema, FromQueryResult)]
 pub struct FoundMessage {
     conversation_id: ConversationId,
+    conversation_name: Option<String>,
     seq: Seq,
     /// Null for the system.
     sender: Option<UserId>,
+    sender_name: Option<String>,
     client_id: Option<ClientId>,
     created_at: Timestamp,
     #[serde(skip)]
@@ -64,6 +67,8 @@ struct LookupQuery {
 
 /// Returns a page of matching messages, newest first if the filter has a sender or a recipient. Timelines and logs are
 /// scanned a bounded range at a time, so a page may be empty and still have a `next`.
+///
+/// With `around`, a page holds the nearest matches in its range, and the next page is of the next range.
 pub async fn find_messages(
     conn: &Conn,
     filter: &MessageFilter,
@@ -86,19 +91,22 @@ pub async fn find_messages(
         }
     }
     let (found, rest) = if let Some(user) = filter.recipient {
-        in_timeline(conn, user, UserSeq(position.0), (&conditions, &wanted), limit).await?
+        in_timeline(conn, user, UserSeq(position.0), (&conditions, &wanted), filter.around, limit).await?
     } else {
         let LookupQuery { source, values, recency, order, rest } = match filter.sender {
             Some(_) => by_sender(conn.dialect(), position),
             None => next_log_range(conn, position).await?,
         };
+        let nearest = filter.around.map(|at| format!("ABS(e.created_at - ({})), ", at.millis()));
+        let order = nearest.unwrap_or_default() + order;
         let query =
             format!("{SELECT}, {recency} AS recency FROM {source} AND {conditions} ORDER BY {order} LIMIT ?");
         (conn.rows(Sql::new(query, [values, wanted, vec![limit.probe().into()]].concat())).await?, rest)
     };
     let position = |found: &FoundMessage| LookupCursor(found.recency, found.conversation_key, found.seq);
     let page = Page::from_probe(found, limit, position);
-    Ok(Page { next: page.next.or(rest.as_ref().map(Cursor::at)), ..page })
+    let next = page.next.filter(|_| filter.around.is_none());
+    Ok(Page { next: next.or(rest.as_ref().map(Cursor::at)), ..page })
 }
 
 /// Searches the entries that the user's timeline still retains. Also returns a cursor to continue from, if the scan
@@ -108,6 +116,7 @@ async fn in_timeline(
     user: UserKey,
     before: UserSeq,
     (conditions, wanted): (&str, &[Value]),
+    around: Option<Timestamp>,
     limit: Limit,
 ) -> Result<(Vec<FoundMessage>, Option<LookupCursor>)> {
     let (expired, head) = kept_range(conn, user).await?.into_inner();
@@ -117,7 +126,7 @@ async fn in_timeline(
     let query = format!(
         "{SELECT}, e.seq AS recency FROM events e {JOIN_NAMES} WHERE {conditions} AND (e.conversation_key, e.seq) IN (..)"
     );
-    while through > end && (found.len() as i64) < limit.probe() {
+    while through > end && (around.is_some() || (found.len() as i64) < limit.probe()) {
         let slots = positions_between(user, end.max(through.plus(-ENTRIES_PER_READ)), through);
         let positions = read_entries(conn, &slots).await?;
         let numbers: HashMap<_, _> = positions
@@ -133,9 +142,11 @@ async fn in_timeline(
             });
         }
         through = through.plus(-(slots.len() as i64));
+        let distance =
+            |message: &FoundMessage| around.map(|at| at.millis().abs_diff(message.created_at.millis()));
+        found.sort_unstable_by_key(|message| (distance(message), -message.recency));
+        found.truncate(limit.probe() as usize);
     }
-    found.sort_unstable_by_key(|message| -message.recency);
-    found.truncate(limit.probe() as usize);
     Ok((found, (through > expired).then_some(LookupCursor(through.0 + 1, ConversationKey(0), Seq(0)))))
 }
 

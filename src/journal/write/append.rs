@@ -162,7 +162,7 @@ fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
                 thread: Set(root),
                 seq: Set(seq),
             });
-            roots.insert((conversation, root), (links.thread_reply_count, seq));
+            roots.extend(links.thread_reply_count.map(|count| ((conversation, root), (count, seq))));
         }
     }
     insert_mentions(txn, mentions);
@@ -170,7 +170,7 @@ fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
     for ((conversation, root), (count, seq)) in roots {
         // The same batch may have changed the root after this reply.
         let latest = format!("{}(COALESCE(updated_seq, 0), ?)", txn.dialect().greatest());
-        let counted = event::ActiveModel { reply_count: Set(count), ..Default::default() };
+        let counted = event::ActiveModel { reply_count: Set(Some(count)), ..Default::default() };
         let update = update_event((conversation, root), counted);
         txn.defer(update.col_expr(event::Column::UpdatedSeq, Expr::cust_with_values(latest, [seq])));
     }

@@ -19,7 +19,7 @@ use crate::{
 const PREVIEW_MEMBERS: usize = 5;
 /// The parameters are the caller's key and the conversation's key. A member who has blocked the caller appears to have
 /// read nothing since joining.
-const MEMBERS: &str = "SELECT m.user_key, u.user_id AS user, m.role, m.silenced_until, m.delivered_seq, \
+const MEMBERS: &str = "SELECT m.user_key, u.user_id AS user, m.role, m.silenced_until, m.delivered_seq, m.joined_seq, \
     CASE WHEN b.user_key IS NULL THEN m.read_seq ELSE m.joined_seq END AS read_seq, b.user_key IS NOT NULL AS blocks_caller \
     FROM members m LEFT JOIN users u ON u.user_key = m.user_key \
     LEFT JOIN blocks b ON b.user_key = m.user_key AND b.blocked_key = ? WHERE m.conversation_key = ?";
@@ -31,6 +31,8 @@ pub struct MemberItem {
     pub user_key: UserKey,
     pub user: UserId,
     role: Role,
+    /// The event that added them. `read_seq` starts there, though they have read no earlier message.
+    joined_seq: Seq,
     pub read_seq: Seq,
     silenced_until: Option<Timestamp>,
     #[serde(skip)]

@@ -10,9 +10,9 @@ use super::{
 use crate::{
     files::Unsent,
     identity::{BEING_ERASED, TenantUser, check_belong, reachable_users},
-    journal::{MessageLinks, SeenMessages},
+    journal::{MessageLinks, SeenMessages, open_threads},
     membership::conversation_tenants,
-    model::{ConversationKey, Error, Result, Tenant, UrlSigner, UserId, UserKey},
+    model::{ConversationKey, Error, LogPosition, Result, Tenant, UrlSigner, UserId, UserKey},
     platform::Txn,
 };
 
@@ -24,6 +24,8 @@ pub struct References {
     files: Unsent,
     /// The messages include this batch's replies and amendments so far.
     pub seen: SeenMessages,
+    /// The threads that a caller may answer without seeing the root. `seen` has those roots as the system sees them.
+    open_threads: BTreeSet<(UserKey, LogPosition)>,
 }
 
 impl References {
@@ -33,6 +35,7 @@ impl References {
         let mut naming = BTreeSet::new();
         let mut files = BTreeSet::new();
         let mut messages = BTreeSet::new();
+        let mut roots = BTreeSet::new();
         for write in admitted {
             let caller = write.caller().key();
             let seqs = match write.action() {
@@ -42,6 +45,7 @@ impl References {
                         naming.insert(write.members.key);
                     }
                     files.extend(post.message.attachments.iter().cloned());
+                    roots.extend(post.message.thread.map(|root| (caller, (write.members.key, root))));
                     [post.message.reply_to, post.message.thread]
                 }
                 Action::Amend(seq, _) => [Some(*seq), None],
@@ -50,10 +54,15 @@ impl References {
             messages.extend(seqs.into_iter().flatten().map(|seq| (caller, (write.members.key, seq))));
         }
         let users = reachable_users(txn, UserKey::SYSTEM, Vec::from_iter(named)).await?;
+        let files = Unsent::lock(txn, files).await?;
+        messages.extend(roots.iter().map(|(_, root)| (UserKey::SYSTEM, *root)));
+        let mut seen = SeenMessages::read(txn, signer, messages).await?;
+        roots.retain(|&(caller, root)| seen.get(caller, root).is_err());
         Ok(Self {
-            files: Unsent::lock(txn, files).await?,
+            files,
             tenants: conversation_tenants(txn, naming).await?,
-            seen: SeenMessages::read(txn, signer, messages).await?,
+            seen,
+            open_threads: open_threads(txn, roots).await?,
             users: users.into_iter().map(|named| (named.user.id.clone(), named)).collect(),
         })
     }
@@ -79,6 +88,7 @@ impl References {
             self.seen.get(caller, (conversation, quoted))?;
         }
         if let Some(root) = message.thread
+            && !self.open_threads.contains(&(caller, (conversation, root)))
             && self.seen.get(caller, (conversation, root))?.0.thread.is_some()
         {
             return Err(Error::invalid("thread: that message is a reply; give its own `thread`"));
@@ -87,12 +97,11 @@ impl References {
         Ok(MessageLinks { mentioned, files, thread_reply_count: None })
     }
 
-    /// Counts a resolved send in its thread, and returns the thread's number of replies.
-    pub fn count_reply(&mut self, write: &Admitted<'_>, post: &Post) -> Result<Option<i64>> {
-        let Some(root) = post.message.thread else { return Ok(None) };
-        let (root, _) = self.seen.get(write.caller().key(), (write.members.key, root))?;
+    /// Counts a resolved send in its thread, and returns the thread's number of replies. An expired root keeps no count.
+    pub fn count_reply(&mut self, write: &Admitted<'_>, post: &Post) -> Option<i64> {
+        let (root, _) = self.seen.get(UserKey::SYSTEM, (write.members.key, post.message.thread?)).ok()?;
         root.reply_count = Some(root.reply_count.unwrap_or(0) + 1);
-        Ok(root.reply_count)
+        root.reply_count
     }
 }
 

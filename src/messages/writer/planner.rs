@@ -157,7 +157,7 @@ impl<'a> Planning<'a> {
         if is_overtaken {
             return Err(OVERTAKEN);
         }
-        links.thread_reply_count = self.references.count_reply(write, post)?;
+        links.thread_reply_count = self.references.count_reply(write, post);
 
         let entry = self.plan.entries.len();
         self.planned.extend(key.map(|key| (key, (entry, post))));

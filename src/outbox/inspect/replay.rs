@@ -16,6 +16,7 @@ use crate::{
         destination::Destination,
         encoding::{pack_events, unpack_events},
         job::next_id,
+        lane::Lanes,
         queue::{DEAD, PENDING, PUBLISHED},
     },
     platform::{Conn, Database, Txn, key_lists, sql},
@@ -38,7 +39,12 @@ impl Add for Tally {
 }
 
 /// Makes the jobs due now, and resets their failure counts. A job that is leased is left alone.
-pub async fn revive_jobs(database: &Database, jobs: &BTreeSet<JobId>, dry_run: bool) -> Result<Tally> {
+pub async fn revive_jobs(
+    database: &Database,
+    lanes: &Lanes,
+    jobs: &BTreeSet<JobId>,
+    dry_run: bool,
+) -> Result<Tally> {
     let revive = |txn: Txn| async move {
         let found = lock(&txn, jobs).await?;
         if let Some(missing) = jobs.iter().find(|job| !found.contains_key(job)) {
@@ -46,6 +52,7 @@ pub async fn revive_jobs(database: &Database, jobs: &BTreeSet<JobId>, dry_run: b
                 "there is no job {missing}; one that is done is kept only for a while"
             )));
         }
+        check_configured(lanes, &found)?;
         if !dry_run {
             make_due(&txn, jobs.iter().copied()).await?;
         }
@@ -54,26 +61,39 @@ pub async fn revive_jobs(database: &Database, jobs: &BTreeSet<JobId>, dry_run: b
     database.transaction(revive).await
 }
 
-/// Revives up to `count` dead jobs past `after`. Also returns where the next page starts, if there is one.
+/// When the last of the destination's dead jobs died.
+pub async fn last_death(database: &Database, destination: Destination) -> Result<Option<Timestamp>> {
+    let query = sql!(
+        "SELECT due_at FROM outbox WHERE destination = ? AND state = {DEAD} ORDER BY due_at DESC LIMIT 1",
+        destination
+    );
+    database.tuple(query).await
+}
+
+/// Revives up to `count` jobs past `after` that had died by `until`. Also returns where the next page starts, if there
+/// is one.
 pub async fn revive_dead_jobs(
     database: &Database,
-    destination: Destination,
+    lanes: &Lanes,
+    (destination, until): (Destination, Timestamp),
     after: JobId,
     count: usize,
     dry_run: bool,
 ) -> Result<(Tally, Option<JobId>)> {
     let index = database.dialect().by_index("outbox_by_due");
     let page = sql!(
-        "SELECT job_id FROM outbox {index} WHERE destination = ? AND state = {DEAD} AND job_id > ? \
+        "SELECT job_id FROM outbox {index} WHERE destination = ? AND state = {DEAD} AND due_at <= ? AND job_id > ? \
          ORDER BY job_id LIMIT ?",
         destination,
+        until,
         after,
         count as i64
     );
     let page = &BTreeSet::from_iter(database.tuples::<JobId>(page).await?);
     let revive = |txn: Txn| async move {
         let mut found = lock(&txn, page).await?;
-        found.retain(|_, (state, _)| *state == JobState::Dead);
+        found.retain(|_, job| job.state == JobState::Dead);
+        check_configured(lanes, &found)?;
         if !dry_run {
             make_due(&txn, found.keys().copied()).await?;
         }
@@ -126,7 +146,7 @@ pub async fn discard_jobs(database: &Database, jobs: &BTreeSet<JobId>, action: N
     let action = &action;
     let discard = |txn: Txn| async move {
         let found = lock(&txn, jobs).await?;
-        if let Some((living, _)) = found.iter().find(|(_, (state, _))| *state != JobState::Dead) {
+        if let Some((living, _)) = found.iter().find(|(_, job)| job.state != JobState::Dead) {
             return Err(Error::JobNotDead(*living));
         }
         for ids in key_lists(found.keys().copied()) {
@@ -138,20 +158,37 @@ pub async fn discard_jobs(database: &Database, jobs: &BTreeSet<JobId>, action: N
     database.transaction(discard).await
 }
 
-/// For each job: its state, and how many events it holds.
-type LockedJobs = BTreeMap<JobId, (JobState, usize)>;
+struct LockedJob {
+    destination: Destination,
+    state: JobState,
+    event_count: usize,
+}
+
+type LockedJobs = BTreeMap<JobId, LockedJob>;
+
+/// No worker would take a job whose destination has left the settings, so it would only die again.
+fn check_configured(lanes: &Lanes, jobs: &LockedJobs) -> Result<()> {
+    jobs.values().try_for_each(|job| lanes.require(job.destination).map(drop))
+}
 
 async fn lock(txn: &Txn, jobs: &BTreeSet<JobId>) -> Result<LockedJobs> {
     let index = txn.dialect().by_primary_key();
     let lock = txn.dialect().for_update();
-    let query = sql!("SELECT job_id, state, events FROM outbox {index} WHERE job_id IN (..) {lock}");
-    let rows: Vec<(JobId, JobState, Vec<u8>)> = txn.tuples(query.among(jobs.iter().copied())).await?;
+    let query =
+        sql!("SELECT job_id, destination, state, events FROM outbox {index} WHERE job_id IN (..) {lock}");
+    let rows: Vec<(JobId, Destination, JobState, Vec<u8>)> =
+        txn.tuples(query.among(jobs.iter().copied())).await?;
     let count = |events: &[u8]| unpack_events(events).map_or(0, |events| events.len());
-    Ok(rows.into_iter().map(|(job, state, events)| (job, (state, count(&events)))).collect())
+    Ok(rows
+        .into_iter()
+        .map(|(job, destination, state, events)| {
+            (job, LockedJob { destination, state, event_count: count(&events) })
+        })
+        .collect())
 }
 
 fn tally(found: &LockedJobs) -> Tally {
-    Tally { events: found.values().map(|(_, events)| events).sum(), jobs: found.len() }
+    Tally { events: found.values().map(|job| job.event_count).sum(), jobs: found.len() }
 }
 
 async fn make_due(txn: &Txn, jobs: impl IntoIterator<Item = JobId>) -> Result<()> {

@@ -17,6 +17,7 @@ use crate::{
     outbox::{
         destination::Destination,
         encoding::unpack_events,
+        job::time_of_id,
         lane::Lanes,
         queue::{DEAD, DONE, PENDING, PUBLISHED, stored_destinations},
     },
@@ -41,6 +42,12 @@ pub struct Backlog {
     /// Set if the backlog was too large to count in time. The figures are then lower bounds.
     #[serde(skip_serializing_if = "Not::not")]
     pub at_least: bool,
+    /// Why the oldest pending job has not been delivered, if it has been tried. Otherwise why the oldest dead job died.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<String>,
+    /// The replica's settings do not have this destination, so it neither delivers nor replays these jobs.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub unconfigured: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]
@@ -112,22 +119,29 @@ impl JobReports {
             _ => (self.sample_groups(&destinations).await?, true),
         };
         let now = self.database.dialect().now();
-        let ages = sql!("SELECT job_id, {now} - created_at FROM outbox WHERE job_id IN (..)");
-        let ages = self.database.tuples::<(JobId, i64)>(ages.among(groups.iter().map(|group| group.3)));
-        let age_millis = BTreeMap::from_iter(ages.await?);
+        let oldest = sql!("SELECT job_id, {now} - created_at, last_error FROM outbox WHERE job_id IN (..)");
+        let oldest: Vec<(JobId, i64, Option<String>)> =
+            self.database.tuples(oldest.among(groups.iter().map(|group| group.3))).await?;
+        let mut oldest = BTreeMap::from_iter(oldest.into_iter().map(|(job, age, error)| (job, (age, error))));
 
-        let mut backlogs = BTreeMap::from_iter(
-            destinations.into_iter().map(|destination| (destination, Backlog::default())),
-        );
-        for (destination, state, count, oldest) in groups {
+        let empty = |destination| Backlog {
+            unconfigured: self.lanes.get(destination).is_none(),
+            ..Backlog::default()
+        };
+        let mut backlogs = BTreeMap::from_iter(destinations.into_iter().map(|one| (one, empty(one))));
+        for (destination, state, count, job) in groups {
             let backlog = backlogs.entry(destination).or_default();
+            let (age_millis, error) = oldest.remove(&job).unwrap_or_default();
             backlog.at_least |= is_sample && count == SAMPLE_JOBS;
             if state == JobState::Dead {
                 backlog.dead = count;
+                backlog.last_error = backlog.last_error.take().or(error);
             } else {
-                let age = age_millis.get(&oldest).map_or(0.0, |millis| *millis as f64 / 1000.0);
+                let by_id = made_at(destination, job).map(|at| Timestamp::now().millis() - at.millis());
                 backlog.pending += count;
+                let age = age_millis.max(by_id.unwrap_or(0)) as f64 / 1000.0;
                 backlog.oldest_seconds = backlog.oldest_seconds.max(age);
+                backlog.last_error = error.or(backlog.last_error.take());
             }
         }
         Ok(backlogs)
@@ -149,6 +163,10 @@ impl JobReports {
             }
         }
         Ok(groups)
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<Option<JobReport>> {
+        Ok(job::Entity::find_by_id(id).into_model::<JobRow>().one(&self.database).await?.map(JobReport::from))
     }
 
     /// Lists jobs, oldest first.
@@ -212,6 +230,12 @@ impl JobReports {
     }
 }
 
+/// When a webhook's job was made. A replay resets its `created_at`, to give it another day before it is marked dead, but
+/// its id keeps the time.
+fn made_at(destination: Destination, job: JobId) -> Option<Timestamp> {
+    matches!(destination, Destination::Webhook(_)).then(|| time_of_id(job.0))
+}
+
 impl From<JobRow> for JobReport {
     fn from(row: JobRow) -> Self {
         Self {
@@ -224,7 +248,8 @@ impl From<JobRow> for JobReport {
             last_error: row.last_error,
             lease_owner: row.lease_owner,
             due_at: row.due_at,
-            created_at: row.created_at,
+            created_at: made_at(row.destination, row.job_id)
+                .map_or(row.created_at, |at| at.min(row.created_at)),
         }
     }
 }

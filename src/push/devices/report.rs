@@ -1,7 +1,7 @@
 //! Reports on devices, for operators and for their own users. While Redis is unavailable, the reports still give what
 //! SQL knows.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::Not, sync::Arc};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -54,6 +54,9 @@ impl From<DeviceReport> for OwnDevice {
 pub struct DeviceProgress {
     device: DeviceId,
     state: DeliveryState,
+    /// The device first connected after the event. If it is past the event, it may have loaded the history instead.
+    #[serde(skip_serializing_if = "Not::not")]
+    is_newer: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -122,6 +125,7 @@ impl DeviceReports {
     pub async fn progress(
         &self,
         places: &HashMap<UserKey, UserSeq>,
+        committed_at: Timestamp,
     ) -> Result<(HashMap<UserKey, Vec<DeviceProgress>>, Option<Error>)> {
         let acks = Acknowledgements::read(&self.database, places.keys().copied().collect()).await?;
         let devices = Vec::from_iter(acks.devices.values().flatten().cloned());
@@ -140,10 +144,12 @@ impl DeviceReports {
             } else {
                 DeliveryState::Waiting
             };
-            by_user
-                .entry(device.user_key)
-                .or_default()
-                .push(DeviceProgress { device: device.device_id, state });
+            let progress = DeviceProgress {
+                device: device.device_id,
+                state,
+                is_newer: device.created_at > committed_at,
+            };
+            by_user.entry(device.user_key).or_default().push(progress);
         }
         Ok((by_user, recorded.err()))
     }

@@ -12,7 +12,10 @@ async fn each_change_is_one_event_and_raises_the_member_version() {
     bo.post(&format!("{chat}/members"), json!({"users": ["cy", "ann"]})).await.expect(204);
     bo.add(&chat, &cy).await.expect(204);
     let promoted = ann.patch(&format!("{chat}/members/cy"), json!({"role": "admin"})).await.ok();
-    assert_eq!(promoted, json!({"user": "cy", "role": "admin", "read_seq": 2, "silenced_until": null}));
+    assert_eq!(
+        promoted,
+        json!({"user": "cy", "role": "admin", "joined_seq": 2, "read_seq": 2, "silenced_until": null})
+    );
     ann.patch(&format!("{chat}/members/cy"), json!({"role": "admin"})).await.ok();
     cy.remove(&chat, &bo).await.expect(204);
     ann.say(&chat, "a message is not a change").await;

@@ -35,10 +35,55 @@ async fn replies_are_counted_on_their_root_even_within_one_batch_and_listed_apar
     assert_eq!(bo.seqs(&chat, "thread=7").await, (json!([]), false));
 
     bo.hide(&chat, &[2]).await.expect(204);
-    for field in ["thread", "reply_to"] {
-        bo.send(&chat, json!({"text": "x", field: 2})).await.refused(404, "message_not_found");
+    bo.send(&chat, json!({"text": "x", "reply_to": 2})).await.refused(404, "message_not_found");
+}
+
+#[tokio::test]
+async fn a_thread_is_open_to_whoever_sees_one_of_its_replies_though_not_its_root() {
+    let server = Server::start().await;
+    let [ann, hider, clearer, newcomer] = server.users(["ann", "hider", "clearer", "newcomer"]).await;
+    let chat = ann
+        .create(json!({"kind": "group", "members": ["hider", "clearer"], "history": "since_joined"}))
+        .await;
+    ann.say(&chat, "root").await;
+    hider.hide(&chat, &[2]).await.expect(204);
+    clearer.post(&format!("{chat}/clear"), json!({})).await.expect(204);
+    ann.add(&chat, &newcomer).await.expect(204);
+    let reply = json!({"text": "reply", "thread": 2});
+    let readers = [&hider, &clearer, &newcomer];
+    for reader in readers {
+        reader.get(&format!("{chat}/messages?thread=2")).await.refused(404, "message_not_found");
+        reader.send(&chat, reply.clone()).await.refused(404, "message_not_found");
     }
-    bo.get(&format!("{chat}/messages?thread=2")).await.refused(404, "message_not_found");
+
+    ann.send(&chat, reply.clone()).await.expect(201);
+    for reader in readers {
+        reader.send(&chat, reply.clone()).await.expect(201);
+    }
+    for reader in readers {
+        assert_eq!(reader.seqs(&chat, "thread=2").await.0, json!([4, 5, 6, 7]));
+        reader.get(&format!("{chat}/messages/2")).await.refused(404, "message_not_found");
+        reader
+            .put(&format!("{chat}/messages/2/reactions/x"), json!({}))
+            .await
+            .refused(404, "message_not_found");
+    }
+    assert_eq!(ann.get(&format!("{chat}/messages/2")).await.ok()["reply_count"], 4);
+}
+
+#[tokio::test]
+async fn a_thread_goes_on_after_its_root_has_expired() {
+    let server = Server::start().await;
+    let (ann, bo, chat) = server.chatting().await;
+    ann.say(&chat, "root").await;
+    ann.send(&chat, json!({"text": "first", "thread": 2})).await.expect(201);
+    server.store.execute("UPDATE events SET expires_at = 1 WHERE seq = 2").await;
+    bo.get(&format!("{chat}/messages/2")).await.refused(404, "message_not_found");
+    bo.send(&chat, json!({"text": "second", "thread": 2})).await.expect(201);
+    assert_eq!(
+        pluck(&ann.get(&format!("{chat}/messages?thread=2")).await.items(), "/text"),
+        json!(["first", "second"])
+    );
 }
 
 #[tokio::test]

@@ -78,6 +78,32 @@ async fn profiles_need_a_shared_conversation_unless_users_may_search() {
 }
 
 #[tokio::test]
+async fn those_who_appear_in_a_users_history_keep_their_profile_there() {
+    let server = Server::start().await;
+    let [ann, author, silent, newcomer, stranger] =
+        server.users(["ann", "author", "silent", "newcomer", "stranger"]).await;
+    let chat = ann
+        .create(json!({"kind": "group", "members": ["author", "silent"], "history": "since_joined"}))
+        .await;
+    author.say(&chat, "goodbye").await;
+    server.system().send(&chat, json!({"text": "beep", "sender": "bot"})).await.expect(201);
+    for member in [&author, &silent] {
+        ann.remove(&chat, member).await.expect(204);
+    }
+    ann.add(&chat, &newcomer).await.expect(204);
+    let visible = async |reader: &Client| {
+        pluck(&reader.get("/v1/users?id=author&id=silent&id=bot").await.items(), "/id")
+    };
+    assert_eq!(visible(&ann).await, json!(["author", "bot", "silent"]));
+    assert_eq!(visible(&author).await, json!(["author"]));
+    for reader in [&newcomer, &stranger] {
+        assert_eq!(visible(reader).await, json!([]));
+    }
+    let members = ann.get(&format!("{chat}/members")).await.items();
+    assert_eq!(pluck(&members, "/joined_seq"), json!([1, 6]));
+}
+
+#[tokio::test]
 async fn what_users_may_not_do_the_system_still_can() {
     let off = ["CREATE", "ADD_MEMBERS", "LEAVE", "EDIT_PROFILE"].map(|name| format!("USERS_MAY__{name}"));
     let server = Server::with(&off.each_ref().map(|name| (name.as_str(), "false"))).await;

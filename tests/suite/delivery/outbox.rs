@@ -70,8 +70,12 @@ async fn damaged_events_and_jobs_go_dead_visibly_and_outlive_retention() {
     ] {
         server.store.execute(statement).await;
     }
-    let settled = json!({"pending": 0, "dead": 1, "oldest_seconds": 0.0});
-    let settled = json!({"push": settled, "membership": settled, "search": {"pending": 0, "dead": 0, "oldest_seconds": 0.0}});
+    let settled = |error| json!({"pending": 0, "dead": 1, "oldest_seconds": 0.0, "last_error": error});
+    let settled = json!({
+        "push": settled("cannot decode the event's recipients"),
+        "membership": settled("cannot decode the job's events"),
+        "search": {"pending": 0, "dead": 0, "oldest_seconds": 0.0},
+    });
     eventually("two deaths", async || system.get("/admin/v1/status").await.ok()["outbox"] == settled).await;
     let dead = system.get("/admin/v1/outbox?state=dead").await.items();
     let expected = json!([

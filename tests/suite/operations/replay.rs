@@ -165,6 +165,84 @@ async fn a_replay_shows_a_removed_member_nothing_of_what_they_missed() {
 }
 
 #[tokio::test]
+async fn a_replay_that_is_given_its_dry_runs_end_takes_in_nothing_newer() {
+    let (server, chat, _socket, ids) = with_dead_jobs().await;
+    let system = server.system();
+    let dead =
+        system.post(REPLAY, json!({"destination": "push", "state": "dead", "dry_run": true})).await.ok();
+    server
+        .store
+        .execute(&format!("UPDATE outbox SET due_at = due_at + 3600000 WHERE job_id = {}", ids[2]))
+        .await;
+    assert_eq!(
+        replay(&server, json!({"destination": "push", "state": "dead", "until": dead["until"]})).await,
+        [2]
+    );
+
+    let range = json!({"destination": "push", "conversation_id": chat.id, "dry_run": true});
+    assert_has(&system.post(REPLAY, range).await.ok(), json!({"events": 4, "to_seq": 4}));
+}
+
+#[tokio::test]
+async fn a_job_is_found_by_its_id_says_what_it_carries_and_goes_with_its_destinations_other_dead() {
+    let (server, chat, _socket, ids) = with_dead_jobs().await;
+    let system = server.system();
+    let carried = json!({"conversation_id": chat.id, "seq": 3, "type": "message.created", "message_seq": 3});
+    let found = system.get(&format!("/admin/v1/outbox?id={}", ids[1])).await.items();
+    assert_has(&json!(found), json!([{"id": ids[1], "carries": [carried]}]));
+    assert_eq!(server.run("outbox list --id 7").await.unwrap(), "No such jobs.\n");
+    system.get("/admin/v1/outbox?id=7&state=dead").await.invalid("id");
+    assert_eq!(
+        server.run("outbox discard --destination push").await.unwrap(),
+        "Discarded 3 events in 3 jobs.\n"
+    );
+}
+
+#[tokio::test]
+async fn a_failing_webhook_shows_its_error_and_its_age_through_a_replay_and_is_not_replayed_once_removed() {
+    let hooks = Hooks::start().await;
+    hooks.answer(|_| 500);
+    let webhooks = json!([hooks.setting("backend", &["message.created"])]).to_string();
+    let mut server = Server::alone(&[("WEBHOOKS", &webhooks)]).await;
+    let (ann, _, chat) = server.chatting().await;
+    ann.say(&chat, "one").await;
+    let backlog = async |server: &Server| server.status().await["outbox"]["webhook:backend"].take();
+    eventually("an error", async || {
+        backlog(&server).await["last_error"].as_str().is_some_and(|error| error.contains("500"))
+    })
+    .await;
+    assert!(
+        server
+            .run("status")
+            .await
+            .unwrap()
+            .contains("Warning: jobs of webhook:backend have failed: it answered 500")
+    );
+
+    // An id holds the time at which its job was made, in milliseconds above its low bits.
+    server.stop().await;
+    let age = "UPDATE outbox SET job_id = job_id - (60000 << 20), created_at = created_at - 60000, state = 4, lease_owner = NULL \
+               WHERE destination = 'webhook:backend' AND state <> 3";
+    server.store.execute(age).await;
+    server.launch().await;
+    let dead = json!({"destination": "webhook:backend", "state": "dead"});
+    assert_eq!(replay(&server, dead.clone()).await, [1]);
+    assert!(backlog(&server).await["oldest_seconds"].as_f64() > Some(60.0));
+
+    server.stop().await;
+    server.store.execute("UPDATE outbox SET state = 4, lease_owner = NULL, due_at = 1 WHERE destination = 'webhook:backend' AND state <> 3").await;
+    server.set("WEBHOOKS", "");
+    server.launch().await;
+    let system = server.system();
+    assert_has(&backlog(&server).await, json!({"dead": 1, "unconfigured": true}));
+    let ids = pluck(&system.get("/admin/v1/outbox?state=dead").await.items(), "/id");
+    for body in [dead, json!({"ids": ids})] {
+        system.post(REPLAY, body).await.invalid("webhook:backend is not in this replica's settings");
+    }
+    assert_eq!(server.run("outbox replay --dead").await.unwrap(), "Replaying 0 events in 0 jobs.\n");
+}
+
+#[tokio::test]
 async fn a_replay_that_is_unclear_is_refused_with_the_reason() {
     let server = Server::start().await;
     let system = server.system();

@@ -85,7 +85,7 @@ fn fields_of(action: CheckedAction) -> Value {
         (named("Seq"), of_type("string"), named("Metadata"), list(named("UserId")));
     match action {
         CheckedAction::CreateMessage => json!({
-            "text": text, "metadata": metadata, "mentions": mentions, "attachments": list(named("File")),
+            "text": text, "metadata": metadata, "mentions": mentions, "attachments": list(named("SignedFile")),
             "reply_to": seq, "thread": seq, "client_id": named("ClientId"),
         }),
         CheckedAction::EditMessage => json!({

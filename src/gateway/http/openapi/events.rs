@@ -31,17 +31,20 @@ pub fn describe(schemas: &mut Schemas) {
         );
         let name = name_for(&kind, "Event");
         schemas.insert(name.clone(), event(&format!("The event `{kind}`."), tag(&kind), named(data_name)));
-        members.push(name);
+        members.push((kind.clone(), name));
         known.push(kind);
     }
-    // This member lets a generated client read a later version's events. A `discriminator` would rule it out.
+    // This member lets a generated client read a later version's events.
     let other = event(
         "An event of a type that this version does not know. Pass over it.",
         json!({"type": "string", "not": {"enum": known}}),
         of_type("object"),
     );
-    members.push("OtherEvent".to_owned());
-    let mut union = any_of_names(&members);
+    members.push((EventType::Unknown.to_string(), "OtherEvent".to_owned()));
+    let mut union = any_of_names(&Vec::from_iter(members.iter().map(|(_, name)| name)));
+    let mapping =
+        Value::from_iter(members.into_iter().map(|(kind, name)| (kind, named(&name)["$ref"].take())));
+    union["discriminator"] = json!({"propertyName": "type", "mapping": mapping});
     union["description"] =
         json!("Something that happened in a conversation. Its `type` tells which member it is.");
 

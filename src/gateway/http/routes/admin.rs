@@ -15,14 +15,15 @@ use super::shared::Paging;
 use crate::{
     actions::{Action, ActionLog, ActionQuery},
     admin::{
-        Audit, AuditQuery, Auditor, Diagnostics, Discard, MessageQuery, MessageTracer, Replay, Replayed,
-        Replayer, Status, StatusReporter, Trace, TraceQuery,
+        Audit, AuditQuery, Auditor, Diagnostics, Discard, JobLister, JobQuery, ListedJob, MessageQuery,
+        MessageTracer, Replay, Replayed, Replayer, Status, StatusReporter, Trace, TraceQuery,
     },
     config::Settings,
     gateway::http::extract::{JsonBody, Path, Query, System},
+    identity::{Candidate, Identity},
     journal::FoundMessage,
-    model::{ConversationId, Cursor, Limit, Page, Result, Seq, UserId},
-    outbox::{Destination, JobFilter, JobReport, JobReports, Tally},
+    model::{ConversationId, Page, Result, Seq, UserId},
+    outbox::Tally,
     push::DeviceReport,
     search::{Progress, Reindex},
     telemetry::Telemetry,
@@ -44,25 +45,14 @@ pub async fn list_actions(
     actions.list(query).await.map(Json)
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct JobQuery {
-    state: Option<JobFilter>,
-    destination: Option<Destination>,
-    cursor: Option<Cursor>,
-    #[serde(default)]
-    limit: Limit,
-}
-
 /// Outbox jobs, oldest first.
-#[utoipa::path(get, path = "/admin/v1/outbox", params(JobQuery), responses((status = 200, body = Page<JobReport>)))]
+#[utoipa::path(get, path = "/admin/v1/outbox", params(JobQuery), responses((status = 200, body = Page<ListedJob>)))]
 pub async fn list_jobs(
-    State(jobs): State<Arc<JobReports>>,
+    State(jobs): State<Arc<JobLister>>,
     _: System,
     Query(query): Query<JobQuery>,
-) -> Result<Json<Page<JobReport>>> {
-    jobs.jobs(query.state, query.destination, query.cursor.as_ref(), query.limit).await.map(Json)
+) -> Result<Json<Page<ListedJob>>> {
+    jobs.list(query).await.map(Json)
 }
 
 /// Run jobs again, or make new ones from the log. Safe to repeat.
@@ -134,6 +124,24 @@ pub async fn get_diagnostics(
     _: System,
 ) -> Json<serde_json::Value> {
     Json(diagnostics.diagnostics().await)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct CandidateQuery {
+    /// An id, a username, a name, or the starts of a name's words.
+    q: String,
+}
+
+/// The users whom some text most likely means, up to 50. An id or a username gives only its user.
+#[utoipa::path(get, path = "/admin/v1/users", params(CandidateQuery), responses((status = 200, body = Page<Candidate>)))]
+pub async fn find_users(
+    State(identity): State<Arc<Identity>>,
+    _: System,
+    Query(query): Query<CandidateQuery>,
+) -> Result<Json<Page<Candidate>>> {
+    Ok(Json(Page { items: identity.candidates(&query.q).await?, next: None }))
 }
 
 /// A user's devices, with what each has acknowledged and what it owes.

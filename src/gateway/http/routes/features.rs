@@ -24,6 +24,8 @@ pub struct Features {
     attachments: usize,
     /// How long messages are kept, or 0 if for ever.
     message_seconds: u32,
+    /// How long an author may recall a message, or 0 if for ever.
+    recall_seconds: u32,
 }
 
 /// What this server offers, so that a client shows only what will work.
@@ -49,5 +51,6 @@ pub async fn get_features(State(settings): State<Arc<Settings>>) -> Json<Feature
         file_bytes: limits.file_bytes.get(),
         attachments: limits.attachments.get(),
         message_seconds: settings.retention.message_seconds,
+        recall_seconds: limits.recall_seconds,
     })
 }
