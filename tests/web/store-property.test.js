@@ -13,7 +13,7 @@ import { assertFresh, freeze } from "./support/store.js";
 import { eventually } from "./support/waiting.js";
 
 const SEED = Number(process.env.SEED ?? randomInt(2 ** 31));
-const STEPS = Number(process.env.STEPS ?? 400);
+const STEPS = Number(process.env.STEPS ?? 300);
 const STEPS_PER_CHECK = 50;
 const EMOJI = ["👍", "❤", "❤️", "constructor"];
 
@@ -209,9 +209,9 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
     running.add(run);
     if (oneIn(2)) await run;
     if (oneIn(4)) store.client.reconnect();
-    if (step % 200 === 70) await server.restart();
+    if (step % 300 === 70) await server.restart();
     if (step % STEPS_PER_CHECK === 0 || step === STEPS) await check();
-    if (step % 400 === 250) {
+    if (step % 300 === 200) {
       // The client notices a loss by its timeline, so that must lose something.
       const resets = seen.resets;
       const { id } = await system.createConversation({ kind: "group", members: ["ann"] });

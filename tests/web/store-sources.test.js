@@ -60,8 +60,8 @@ test("snapshots keep their identity, reading starts nothing, and what has no sub
   await eventually(() => !store.messages("c1").getSnapshot().isLoaded);
   assert(store.messages("c2").getSnapshot().isLoaded && log.now() === after);
 
-  await t.test("names are fetched together, outlast a leave, and are fetched again on a new connection", async () => {
-    for (const id of ["cy", "dee"]) await server.user(id, id.toUpperCase());
+  await t.test("names outlast a leave and a bad id, and are fetched again on a new connection", async () => {
+    await server.user("dee", "DEE");
     await server.system.createConversation({
       kind: "group",
       id: "big",
@@ -71,7 +71,7 @@ test("snapshots keep their identity, reading starts nothing, and what has no sub
     await server.system.addMembers("big", ["dee"]);
     await server.system.sendMessage("big", { text: "bye", sender: "dee" });
     await server.system.removeMember("big", "dee");
-    const users = ["dee", "nobody"].map((id) => watch(store.user(id)));
+    const users = ["dee", "x".repeat(200)].map((id) => watch(store.user(id)));
     await Promise.all([users[0].until((user) => user?.name, "DEE"), users[1].until((user) => user?.name, null)]);
     await server.system.putUser("bo", { name: "Bob" });
     gate.cut();

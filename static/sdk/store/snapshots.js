@@ -21,10 +21,12 @@ export function connection({ client, cause }) {
  */
 export function inbox(model) {
   const { all, hasMore, isLoading, isLoaded, error } = model.conversations;
-  const at = (/** @type {T.Joined} */ one) => Date.parse(one.last_message?.created_at ?? one.created_at);
+  // The server's times all have one format, so they sort as text.
+  const at = (/** @type {T.Joined} */ one) => one.last_message?.created_at ?? one.created_at;
+  const order = (/** @type {string} */ a, /** @type {string} */ b) => Number(a > b) - Number(a < b);
   const conversations = all
     .map((one) => inboxItem(model, one))
-    .sort((a, b) => Number(b.me.pinned) - Number(a.me.pinned) || at(b) - at(a) || (a.id < b.id ? -1 : 1));
+    .sort((a, b) => Number(b.me.pinned) - Number(a.me.pinned) || order(at(b), at(a)) || order(a.id, b.id));
   const counted = conversations.map(({ me }) => me).filter((me) => !me.muted && me.unread_count > 0);
   const unread = {
     messages: counted.reduce((sum, me) => sum + me.unread_count, 0),

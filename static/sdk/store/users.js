@@ -1,4 +1,5 @@
 /** @import { User } from "../types.js" */
+import { TidingsError } from "../errors.js";
 import { Part } from "./part.js";
 import { Shelf } from "./shelf.js";
 
@@ -47,7 +48,7 @@ export class Users extends Part {
   /** @override */
   async fetch() {
     const asked = this.#missing.slice(0, PER_REQUEST);
-    const { items } = await this.context.client.listUsers({ id: asked.map(({ id }) => id) });
+    const items = await this.#read(asked.map(({ id }) => id));
     return () => {
       for (const entry of asked) {
         entry.profile ??= unknownUser(entry.id);
@@ -55,6 +56,20 @@ export class Users extends Part {
       }
       this.learn(items);
     };
+  }
+
+  /**
+   * @param {string[]} ids
+   * @returns {Promise<User[]>}
+   */
+  async #read(ids) {
+    try {
+      return (await this.context.client.listUsers({ id: ids })).items;
+    } catch (error) {
+      if (!(error instanceof TidingsError && error.code === "invalid_request")) throw error;
+      // One id that no user can have must not cost the others their names.
+      return ids.length === 1 ? [] : (await Promise.all(ids.map((id) => this.#read([id])))).flat();
+    }
   }
 }
 

@@ -88,6 +88,9 @@ export async function assertFresh(api, views) {
     if (kind === "inbox") {
       assert.deepEqual(snapshot.conversations.map((one) => one.id).sort(), [...conversations.keys()].sort());
       for (const item of snapshot.conversations) assertConversation(item, conversations.get(item.id));
+      const rank = ({ me, last_message, created_at }) =>
+        `${Number(me.pinned)} ${last_message?.created_at ?? created_at}`;
+      assert.deepEqual(snapshot.conversations.map(rank), [...conversations.values()].map(rank).sort().reverse());
       assert.deepEqual(snapshot.unread, await api.getUnread());
     } else if (kind === "search") {
       const now = (hit) => histories.get(hit.conversation_id)?.find((one) => one.seq === hit.seq && !one.recalled_at);
