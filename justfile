@@ -20,6 +20,14 @@ test-slow *arguments:
 test-web *files:
     scripts/test-web {{ files }}
 
+# Test the Python package
+test-python *arguments:
+    cargo build --locked && scripts/test-python {{ arguments }}
+
+# Validate the OpenAPI document, and use clients that are generated from it
+test-generated *arguments:
+    cargo build --locked && scripts/test-generated {{ arguments }}
+
 # Run three replicas under random faults, and check what their clients saw
 chaos seconds="60" seed="1":
     CHAOS_SECONDS={{ seconds }} CHAOS_SEED={{ seed }} scripts/test-services chaos

@@ -24,7 +24,7 @@ export const seq: number = (await chat.send("chat", { text: "hi" })).seq;
 chat.send("chat", { txet: "hi" });
 `;
 
-test("the packed library has its types, and runs the README's chat through a restart", async (t) => {
+test("the packed library has its types, and runs the guide's chat through a restart", async (t) => {
   const app = temporaryFolder(t);
   await run(ROOT, "npm", "pack", "-w", "static/sdk", "--pack-destination", app);
   writeFileSync(join(app, "package.json"), '{"type": "module"}');
@@ -34,8 +34,7 @@ test("the packed library has its types, and runs the README's chat through a res
   await run(app, join(ROOT, "node_modules/.bin/tsc"), "--strict", "--noEmit", "--module", "nodenext", "typed.ts");
 
   const server = await Server.start(t);
-  const example = readFileSync(join(ROOT, "README.md"), "utf8").match(/```js\n(.*?)\n```/s)[1];
-  assert(example.split("\n").length <= 10);
+  const example = readFileSync(join(ROOT, "docs/client.md"), "utf8").match(/in a terminal\s+```js\n(.*?)\n```/s)[1];
   writeFileSync(join(app, "chat.js"), example.replaceAll("http://127.0.0.1:8080", server.url));
   const users = [await server.user("ann"), await server.user("bo")];
   const [ann, bo] = users.map(({ token }, at) => {
