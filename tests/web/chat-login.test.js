@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { openPage } from "./support/browser.js";
 import { box, button, choose, confirm, say, shows, signIn, signUp } from "./support/chat.js";
 import { history } from "./support/client.js";
 import { Server } from "./support/server.js";
@@ -189,4 +190,21 @@ test("a login that is revoked keeps its queue for that user, and not past anothe
   await button(page, "Create an account").click();
   await register(page, "Bo");
   assert.doesNotMatch((await stored(page)).join(), new RegExp(`secret|${user}`));
+});
+
+test("the form explains a refusal in its own words", async (t) => {
+  const server = await Server.start(t, { LIMITS__RATE: "false" }, ["--demo"]);
+  await server.system.register({ username: "ann", password: "long enough" });
+  const page = await openPage(t, server.url);
+  const refuses = async (username, password, text) => {
+    await page.getByLabel("Username").fill(username);
+    await page.getByLabel("Password").fill(password);
+    await page.keyboard.press("Enter");
+    await page.getByRole("alert").getByText(text).waitFor();
+  };
+  await refuses("bo", "short", "A password needs at least 8 characters");
+  await refuses("b o", "long enough", "A username needs a visible character and no spaces");
+  await refuses("Ann", "long enough", "That username is taken");
+  await button(page, "I have an account").click();
+  await refuses("ann", "a wrong guess", "The username or the password is wrong.");
 });

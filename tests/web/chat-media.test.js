@@ -83,6 +83,62 @@ test("a thumbnail opens the full picture, whatever type it was uploaded as", asy
   }
 });
 
+test("a full picture closes when its message is recalled or expires", async (t) => {
+  const { ann, page, send } = await start(t);
+  await page.clock.install();
+  await page.reload();
+  const picture = await drawPicture(page, 1280, 960);
+  const recall = async () => ann.recallMessage("chat", (await ann.getConversation("chat")).last_message.seq);
+  await ann.updateConversation("chat", { message_ttl_seconds: 3600 });
+  for (const [name, end] of Object.entries({ recalled: recall, expired: () => page.clock.fastForward(3_601_000) })) {
+    await send(name, picture);
+    await button(page, name).click();
+    await loads(page.getByRole("dialog").getByRole("img"), 1280);
+    if (name === "recalled") await inspect(page, "chat-viewer");
+    await end();
+    await page.getByRole("dialog").waitFor({ state: "detached" });
+  }
+});
+
+test("a sound whose URL has expired is played on from where it was, and saved, time after time", async (t) => {
+  const { page, send } = await start(t);
+  const sound = silence("audio/wav", 600);
+  const bytes = Buffer.from(await sound.arrayBuffer());
+  // Each URL is told apart by a number, gives only small parts, and is refused once a later one is due.
+  let [issued, valid] = [0, 0];
+  await page.route(/\/v1\/files\/\w+$/, async (route) => {
+    const file = await (await route.fetch()).json();
+    await route.fulfill({ json: { ...file, url: `${file.url}&turn=${++issued}` } });
+  });
+  await page.route(/\/content\?/, (route) => {
+    if (Number(new URL(route.request().url()).searchParams.get("turn")) < valid) return route.fulfill({ status: 401 });
+    const range = /\d+/.exec(route.request().headers().range ?? "");
+    if (!range) return route.continue();
+    const [start, end] = [Number(range[0]), Math.min(Number(range[0]) + 100_000, bytes.length)];
+    const headers = { "accept-ranges": "bytes", "content-range": `bytes ${start}-${end - 1}/${bytes.length}` };
+    return route.fulfill({ status: 206, contentType: "audio/wav", headers, body: bytes.subarray(start, end) });
+  });
+  await send("talk.wav", sound);
+  const player = page.locator("article audio");
+  await eventually(() => player.evaluate(({ duration }) => duration === 600));
+  for (const second of [300, 500]) {
+    valid = issued + 1;
+    await player.evaluate(
+      (player, currentTime) =>
+        void Object.assign(player, { muted: true, currentTime })
+          .play()
+          .catch(() => {}),
+      second,
+    );
+    await eventually(() =>
+      player.evaluate(({ currentTime, paused }, second) => currentTime > second && !paused, second),
+    );
+  }
+  valid = issued + 1;
+  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Download talk.wav").click()]);
+  assert.deepEqual(readFileSync(await download.path()), bytes);
+});
+
 test("a picture loses its location, unless it is uploaded as the original", async (t) => {
   const { ann, page } = await start(t);
   const photo = withLocation(await drawPicture(page, 100, 60, "image/jpeg"));
@@ -146,6 +202,10 @@ test("any sound or video gets a player, but a playlist or what cannot be played 
   }
   await send("list.m3u", silence("audio/x-mpegurl"));
   await send("noise.amr", new Blob(["no sound"], { type: "audio/amr" }));
-  for (const name of ["list.m3u", "noise.amr"]) await button(page, `Download ${name}`).waitFor();
-  assert.equal(await page.locator("article :is(audio, video)").count(), 2);
+  for (const name of ["audio", "video", "list.m3u", "noise.amr"])
+    await button(page, `Download ${name}`)
+      .getByText(/^\d+ B$/)
+      .waitFor();
+  await eventually(async () => (await page.locator("article :is(audio, video)").count()) === 2);
+  await inspect(page, "chat-players");
 });

@@ -32,9 +32,9 @@ export function animatedGif() {
   return new Blob([Buffer.from(`${header}${loop}${frame("44")}${frame("4c")}3b`, "hex")], { type: "image/gif" });
 }
 
-/** A tenth of a second of silence as WAV. Browsers go by the bytes, so `type` may be any. */
-export function silence(type) {
-  const wav = Buffer.alloc(844, 128);
+/** Silence as WAV. Browsers go by the bytes, so `type` may be any. */
+export function silence(type, seconds = 0.1) {
+  const wav = Buffer.alloc(44 + 8000 * seconds, 128);
   wav.write("RIFF");
   wav.writeUInt32LE(wav.length - 8, 4);
   wav.write("WAVEfmt ", 8);
