@@ -175,7 +175,7 @@ class FileFacts(TypedDict):
     """Of a picture that has a thumbnail, in pixels as it is displayed."""
 
 
-class File(FileFacts):
+class SignedFile(FileFacts):
     thumbnail_url: NotRequired[str | None]
     """A JPEG or PNG of at most 640 pixels a side. It expires with `url`."""
     url: str
@@ -186,7 +186,7 @@ class File(FileFacts):
 class MessageCreateFields(TypedDict):
     """The fields that the user wrote."""
 
-    attachments: NotRequired[list[File]]
+    attachments: NotRequired[list[SignedFile]]
     client_id: NotRequired[str]
     mentions: NotRequired[list[str]]
     metadata: NotRequired[dict[str, Any]]
@@ -331,7 +331,7 @@ class Conversation(TypedDict):
 
 
 class _EventBase(TypedDict):
-    actor: NotRequired[str | None]
+    actor: str | None
     """Null for the system."""
     at: str
     conversation_id: str
@@ -391,7 +391,7 @@ MessageKind: TypeAlias = Literal["user", "system"]
 class Message(TypedDict):
     """A message, addressed by its conversation and `seq`. Fields that are null, empty or false are left out."""
 
-    attachments: NotRequired[list[File]]
+    attachments: NotRequired[list[SignedFile]]
     client_id: NotRequired[str | None]
     conversation_id: str
     created_at: str
@@ -919,7 +919,7 @@ class NoticeData(TypedDict):
 class NoticeEvent(TypedDict):
     """An offline notice: the members who have not acknowledged a message on any device."""
 
-    actor: NotRequired[str | None]
+    actor: str | None
     """Null for the system."""
     at: str
     conversation_id: str
@@ -947,7 +947,7 @@ class Page(TypedDict, Generic[T]):
     """One page of a list. Pass `next` as `cursor` for the following one."""
 
     items: list[T]
-    next: NotRequired[str | None]
+    next: str | None
 
 
 class Presence(TypedDict):

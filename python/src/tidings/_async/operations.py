@@ -264,7 +264,7 @@ class AsyncOperations(AsyncTransport):
         name: str | None = None,
         original: bool | None = None,
         content_type: str = "application/octet-stream",
-    ) -> t.File:
+    ) -> t.SignedFile:
         """
         Upload a file: as the raw body with its `Content-Type`, or as the one file of a form. Then send it, in a
         message's `attachments`. `name`: What the file is called when it is saved. If absent, its name in the
@@ -444,7 +444,7 @@ class AsyncOperations(AsyncTransport):
         """What this server offers, so that a client shows only what will work."""
         return await self._json(Request("GET", "/v1/features", needs_token=False))
 
-    async def get_file(self, id: str, /) -> t.File:
+    async def get_file(self, id: str, /) -> t.SignedFile:
         """A file, with a fresh URL."""
         return await self._json(Request("GET", f"/v1/files/{segment(id)}"))
 

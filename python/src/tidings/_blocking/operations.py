@@ -258,7 +258,7 @@ class Operations(Transport):
         name: str | None = None,
         original: bool | None = None,
         content_type: str = "application/octet-stream",
-    ) -> t.File:
+    ) -> t.SignedFile:
         """
         Upload a file: as the raw body with its `Content-Type`, or as the one file of a form. Then send it, in a
         message's `attachments`. `name`: What the file is called when it is saved. If absent, its name in the
@@ -438,7 +438,7 @@ class Operations(Transport):
         """What this server offers, so that a client shows only what will work."""
         return self._json(Request("GET", "/v1/features", needs_token=False))
 
-    def get_file(self, id: str, /) -> t.File:
+    def get_file(self, id: str, /) -> t.SignedFile:
         """A file, with a fresh URL."""
         return self._json(Request("GET", f"/v1/files/{segment(id)}"))
 
