@@ -108,7 +108,7 @@ export function replicaTable({ replicas, replica, connections }) {
   const rows = replicas?.map(({ id, version, feature_level, redis, rabbitmq, started_at }) => [
     h("code", {}, id),
     feature_level === undefined ? version : `${version}, feature level ${feature_level}`,
-    [redis && "Redis", rabbitmq && "RabbitMQ"].filter(Boolean).join(", ") || UNKNOWN,
+    h("span", { class: "unbroken" }, [redis && "Redis", rabbitmq && "RabbitMQ"].filter(Boolean).join(", ") || UNKNOWN),
     time(started_at),
   ]);
   return [

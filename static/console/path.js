@@ -16,6 +16,7 @@ const DEVICE_STATES = /** @type {const} */ ({
   unacked: { tone: "warn", meaning: "Sent, and not acknowledged" },
   waiting: { tone: "idle", meaning: "Not sent yet" },
   skipped: { tone: "bad", meaning: "A reset moved the device past it" },
+  unknown: { tone: "idle", meaning: "Not acknowledged. Whether it was sent cannot be read for now" },
   newer: { tone: "idle", meaning: "It first connected later, and is past the message" },
 });
 
@@ -30,7 +31,7 @@ export function drawPath(journey, subject) {
   const steps = [...pushes, ...jobs.filter((job) => !pushes.includes(job))].map(jobBranch);
   if (pushes.length === 0)
     steps.unshift(branch("good", node("good", "push", null, quiet("Its job is no longer kept"))));
-  const people = recipients.map((recipient) => recipientBranch(recipient, subject));
+  const people = recipients.map((recipient) => recipientBranch(recipient, subject, !journey.ledger_error));
   if (people.length === 0) {
     const isTracked = absent && !["channel", "too_old"].includes(absent.reason);
     const why = isTracked ? "Not a recipient" : in_channel ? "Not tracked in a channel" : "No longer on record";
@@ -66,10 +67,11 @@ function jobBranch({ id, destination, state, attempts, last_error }) {
 /**
  * @param {Recipient} recipient
  * @param {Subject} subject
+ * @param {boolean} hasLedger
  */
-function recipientBranch({ user, name, user_seq, devices, is_member, may_see, has_read }, subject) {
+function recipientBranch({ user, name, user_seq, devices, is_member, may_see, has_read }, subject, hasLedger) {
   const title = subject.user ? name || user : h("a", { href: link("trace", { ...subject, user }) }, name || user);
-  const leaves = devices.map(deviceBranch);
+  const leaves = devices.map((device) => deviceBranch(device, hasLedger));
   if (leaves.length === 0) {
     leaves.push(branch("idle", node("idle", "No device", null, quiet("None has connected, or all were removed"))));
   }
@@ -80,10 +82,17 @@ function recipientBranch({ user, name, user_seq, devices, is_member, may_see, ha
   return branch(tone, person, h("ul", { class: "branches devices" }, leaves));
 }
 
-/** @param {Device} progress */
-function deviceBranch(progress) {
+/**
+ * @param {Device} progress
+ * @param {boolean} hasLedger
+ */
+function deviceBranch(progress, hasLedger) {
   const { device, report } = progress;
-  const state = startedAfter(progress) ? "newer" : progress.state;
+  const state = startedAfter(progress)
+    ? "newer"
+    : progress.state === "waiting" && !hasLedger
+      ? "unknown"
+      : progress.state;
   const { tone, meaning } = DEVICE_STATES[state];
   const seen = report && `last seen ${moment(report.last_seen_at)}`;
   const absence = report?.online === false ? "Offline" : "Presence unknown";

@@ -43,7 +43,7 @@ export function traceScreen({ admin, monitor }) {
       return [
         h("div", { class: "verdict", role: "status" }, notice(tone, sentence, ...advice)),
         journey.ledger_error &&
-          notice("warn", "A device shown as waiting may have been sent it.", describe(journey.ledger_error)),
+          notice("warn", "What was sent to each device cannot be read.", describe(journey.ledger_error)),
         h("div", { class: "card stack" }, drawPath(journey, subject), more),
         quiet(`As of ${clock(Date.now())}.`),
       ];

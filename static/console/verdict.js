@@ -148,6 +148,6 @@ function delivery({ recipients: all, jobs, next, ledger_error }, name) {
     skipped > 0 && `${skipped} skipped it`,
   ].filter((part) => part !== false);
   const others = new Intl.ListFormat("en").format(rest);
-  const sentence = `It arrived on ${acked} of ${count(devices.length, "device")} of ${whose}: ${others}.`;
+  const sentence = `It is known to have arrived on ${acked} of ${count(devices.length, "device")} of ${whose}: ${others}.`;
   return { tone: "warn", sentence, advice };
 }

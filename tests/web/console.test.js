@@ -182,7 +182,7 @@ test("a message is found and followed to each device, whose names stay text", as
   await page.getByRole("link", { name: `Trace message ${seq} of orders` }).click();
   await see(
     page,
-    `It arrived on 1 of 3 devices of \u2068${MARKUP_USER}\u2069: 1 has not acknowledged it and 1 is still to be`,
+    `known to have arrived on 1 of 3 devices of \u2068${MARKUP_USER}\u2069: 1 has not acknowledged it and 1 is still to be`,
   );
   const device = (name) => page.locator(".devices .node", { hasText: name });
   assert.match(await device("laptop").innerText(), /\backed\b.*Online/s);
@@ -196,7 +196,7 @@ test("a message is found and followed to each device, whose names stay text", as
   await connect(t, server, MARKUP_USER, "tablet", { acks: true });
   await eventually(async () => (await devices()).find(({ device }) => device === "tablet").behind === 0);
   await press(page, "Refresh");
-  await see(page, "It arrived on 2 of 3 devices");
+  await see(page, "known to have arrived on 2 of 3 devices");
   await page.getByRole("link", { name: "All recipients" }).click();
   await see(page, "None has connected, or all were removed");
 });

@@ -12,14 +12,13 @@ import { eventually } from "../support/waiting.js";
 
 const { TEST_MYSQL_URL, TEST_REDIS_URL } = process.env;
 
-/** Takes the replicas in turn for each path, and passes over one that is down. */
+/** Takes the replicas in turn for each path. */
 async function balance(t, replicas) {
   const turns = new Map();
   const balancer = createServer((incoming, outgoing) => {
     const { method, url: path, headers } = incoming;
-    const live = replicas.filter(({ gate }) => gate.port !== undefined);
     turns.set(path, (turns.get(path) ?? 0) + 1);
-    const { port } = live[turns.get(path) % live.length];
+    const { port } = replicas[turns.get(path) % replicas.length];
     const forwarded = request({ host: "127.0.0.1", port, method, path, headers }, (answer) =>
       answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers)),
     );
@@ -58,9 +57,9 @@ test("the console shows both replicas, says what Redis's outage hides, and recov
   await see(page, "Jobs of push have failed.");
   await inspectBoth(page, "redis-down");
   await page.goto(`${page.url()}#trace?conversation=orders&seq=${seq}&user=bo`);
-  await see(page, "A device shown as waiting may have been sent it.");
+  await see(page, "What was sent to each device cannot be read.");
   await see(page, "Presence unknown");
-  assert.doesNotMatch(await page.locator(".verdict").innerText(), /offline|still to be sent/i);
+  assert.doesNotMatch(await page.locator("main").innerText(), /offline|still to be sent|not sent/i);
   await inspectBoth(page, "trace-redis-down");
 
   redis.port = redisPort;
