@@ -43,6 +43,6 @@ class AsyncClient(AsyncOperations):
                 raise TypeError("this list is paged by sequence number, so pass it `after` or `before` in a loop")
             for item in page["items"]:
                 yield item
-            if page.get("next") is None:
+            if page["next"] is None:
                 return
             kwargs["cursor"] = page["next"]

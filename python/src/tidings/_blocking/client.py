@@ -42,6 +42,6 @@ class Client(Operations):
             if "has_more" in page:
                 raise TypeError("this list is paged by sequence number, so pass it `after` or `before` in a loop")
             yield from page["items"]
-            if page.get("next") is None:
+            if page["next"] is None:
                 return
             kwargs["cursor"] = page["next"]
