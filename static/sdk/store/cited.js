@@ -49,7 +49,12 @@ export class Cited extends Part {
 
   /** @param {ChatEvent} event */
   apply(event) {
-    this.play(() => amend(this.copies, event, this.context.client.user));
+    this.play(() => {
+      amend(this.copies, event, this.context.client.user);
+      // It was asked for before it existed, as happens after the database has lost commits.
+      const entry = event.type === "message.created" && this.wanted.get(event.seq ?? 0);
+      if (entry && !this.copies.has(entry.seq)) entry.isKnown = false;
+    });
   }
 
   /** @override */
