@@ -9,16 +9,14 @@ const TIMEOUT_MS = 15_000;
 
 /** Gives the element its size at once, and stops the host page's text styles at its edge. */
 export const BASE = sheetOf(`
-  :host { display: block; height: 600px; }
+  :host { display: block; height: 600px; min-width: 300px; contain: layout; }
   :host([hidden]) { display: none; }
   .themed {
     all: initial;
     visibility: inherit;
     pointer-events: inherit;
-    position: relative;
-    display: block;
-    width: 100%;
-    height: 100%;
+    position: absolute;
+    inset: 0;
     overflow: clip;
     border-radius: inherit;
   }

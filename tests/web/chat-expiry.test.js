@@ -131,7 +131,10 @@ test("unread counts and thread counts follow the event", async (t) => {
   await row(log, "root").waitFor();
   await passing(6, { text: "secret", thread: root.seq, mentions: ["cy"] });
   await bo.sendMessage("chat", { text: "lasting", thread: root.seq });
-  await Promise.all([log.getByRole("link", { name: "2 replies" }).waitFor(), list.getByLabel("2 unread").waitFor()]);
+  await Promise.all([
+    log.getByRole("link", { name: "2 replies", exact: true }).waitFor(),
+    list.getByLabel("2 unread").waitFor(),
+  ]);
   await Promise.all([log.getByRole("link", { name: "1 reply" }).waitFor(), list.getByLabel("1 unread").waitFor()]);
   assert.deepEqual([await list.getByLabel("mentions you").count(), await list.title()], [0, "(1) Tidings"]);
 });

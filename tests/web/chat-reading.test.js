@@ -78,7 +78,10 @@ test("what has not been on screen stays unread", async (t) => {
     assert(read_seq > before);
     await page.reload();
     await eventually(async () => (await onScreen()).includes(read_seq + 1));
-    await goToLatest();
+    await eventually(async () => {
+      await log.evaluate((log) => log.scrollTo(0, log.scrollHeight));
+      return (await me()).unread_count === 0;
+    });
   });
 
   await t.test("80 arrive while it is offline", async () => {

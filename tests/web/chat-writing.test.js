@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { inspect, PHONE } from "./support/browser.js";
 import { act, box, button, choose, confirm, give, row, say, signIn, uploaded } from "./support/chat.js";
 import { history } from "./support/client.js";
+import { silence } from "./support/media.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/waiting.js";
 
@@ -56,6 +57,13 @@ test("what is being written is kept, and goes where it was meant to", async (t) 
     await row(page, "quoting").getByLabel("Sent", { exact: true }).waitFor();
     const { reply_to, attachments } = await last();
     assert.deepEqual([reply_to, attachments], [theirs.seq, undefined]);
+  });
+
+  await t.test("an untouched edit ends when its message is recalled", async () => {
+    await box(page).press("ArrowUp");
+    await eventually(async () => (await box(page).inputValue()) === "quoting");
+    await bo.recallMessage("chat", (await last()).seq);
+    await eventually(async () => (await box(page).inputValue()) === "");
   });
 
   await t.test("an upload shows how far it is", async () => {
@@ -182,7 +190,7 @@ test("only what can work is offered", async (t) => {
   });
 });
 
-test("on a phone, each toolbar stays on the screen", async (t) => {
+test("on a phone, each toolbar stays on the screen, and a player and a refusal fit", async (t) => {
   const { server, ann, bo } = await withGroup(t);
   const texts = ["a", "b", `c ${"long ".repeat(30)}`, `d ${"long ".repeat(30)}`];
   for (const [at, text] of texts.entries()) await [ann, bo][at % 2].sendMessage("chat", { text });
@@ -197,4 +205,14 @@ test("on a phone, each toolbar stays on the screen", async (t) => {
   await button(page, "React").tap();
   await choose(page, "🎉");
   await button(page, "🎉 1").waitFor();
+
+  const file = await bo.uploadFile("chat", silence("audio/wav"), "a voice note.wav");
+  await bo.sendMessage("chat", { attachments: [{ id: file.id }] });
+  await bo.addMembers("chat", [(await server.user("cy", "Cy")).id]);
+  await page.route("**/messages", (route) => route.abort());
+  await say(page, "too late");
+  await bo.updateConversation("chat", { posting: "admins" });
+  await page.unroute("**/messages");
+  await button(page, "Discard").waitFor();
+  await inspect(page, "chat-refused-phone");
 });

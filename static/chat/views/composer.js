@@ -91,9 +91,10 @@ export class Composer {
   }
 
   /** @param {Message} message */
-  edit({ seq, text = "" }) {
+  edit(message) {
     // A box turns each line ending into "\n".
-    this.#begin({ action: "edit", seq, text, unedited: text.replace(/\r\n?/g, "\n").trim() });
+    const text = message.text?.replace(/\r\n?/g, "\n") ?? "";
+    this.#begin({ action: "edit", seq: message.seq, text, unedited: text.trim() });
   }
 
   /** @param {Unsent} refused It stays in the log until its new text is queued. */
@@ -124,6 +125,7 @@ export class Composer {
     this.#closed.textContent = why ?? "";
     this.#closed.hidden = !why;
     this.#box.hidden = Boolean(why) || this.#isThreadGone();
+    this.#dropStaleEdit();
     const { about, isEdit } = this.#draft;
     this.#attach.hidden = isEdit;
     if (this.#input.value.includes("@")) {
@@ -141,6 +143,14 @@ export class Composer {
     arrange(this.#lifetime, notice ? [this.#reuse.get("lifetime", [notice], noticeLine)] : []);
     this.#reuse.finish();
     this.#fitText();
+  }
+
+  /** The text of a message that has gone must not live on in the box, unless the user has changed it. */
+  #dropStaleEdit() {
+    const [{ chat, id }, { about }] = [this.#place, this.#draft];
+    if (about?.action !== "edit" || about.text.trim() !== about.unedited) return;
+    const { message, isLoaded } = chat.read(chat.store.message(id, about.seq));
+    if (isLoaded && (!message || message.recalled_at)) this.#setAbout(undefined);
   }
 
   /** Whether neither the root of this thread nor any reply can be seen. */

@@ -22,6 +22,8 @@ export class Log {
   #resizes;
   #atBottom = true;
   #scrollTop = 0;
+  /** The last message when the reader scrolled to the end. They are not taken back to what they passed on the way. */
+  #passed = 0;
   /** @type {number | "unread" | "latest" | undefined} What to scroll to once it is there. */
   #target;
   #targetTakesFocus = false;
@@ -99,7 +101,8 @@ export class Log {
     const { chat, history } = this.#context;
     const { isLoaded, isLoading, error } = chat.read(history);
     const scroller = this.#scroller;
-    const missedAfter = this.#reading?.missedAfter();
+    const missed = this.#reading?.missedAfter();
+    const missedAfter = missed !== undefined && missed >= this.#passed ? missed : undefined;
     if (missedAfter !== undefined && this.#atBottom) this.#unreadAfter = missedAfter;
     const before = this.#rows()
       .filter((row) => this.#offsetOf(row, "bottom") > 0)
@@ -132,15 +135,15 @@ export class Log {
    * @param {number | undefined} missedAfter
    */
   #followNew(missedAfter) {
-    const after = this.#reading?.hasSkipped ? undefined : (missedAfter ?? this.#reading?.seen);
+    const after = Math.max(missedAfter ?? this.#reading?.seen ?? Infinity, this.#passed);
     if (missedAfter !== undefined && !this.#reaches(missedAfter)) {
       // The store has loaded the latest page afresh, as after a long time away.
       this.#target = "unread";
       this.#context.history.jump(missedAfter);
       return;
     }
-    const first = this.#rows().find((row) => Number(row.dataset.key) > (after ?? Infinity) && !row.matches(".own"));
-    if (first) this.#scroller.scrollTop += this.#offsetOf(first, "top") - LEAD_PX;
+    const first = this.#rows().find((row) => Number(row.dataset.key) > after && !row.matches(".own"));
+    if (first && !this.#reading?.hasSkipped) this.#scroller.scrollTop += this.#offsetOf(first, "top") - LEAD_PX;
     else this.#scrollToBottom();
   }
 
@@ -179,7 +182,7 @@ export class Log {
   /** Acts on where the reader is. */
   #look() {
     const { chat, history } = this.#context;
-    const { isLoaded, isLoading, hasNewer, hasOlder, error } = this.#window;
+    const { messages, isLoaded, isLoading, hasNewer, hasOlder, error } = this.#window;
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
     if (!isLoaded || clientHeight === 0 || (this.#target !== undefined && !error)) return;
     const below = scrollHeight - scrollTop - clientHeight;
@@ -188,6 +191,7 @@ export class Log {
     this.#atBottom = below < BOTTOM_PX && !hasNewer;
     history.follow(this.#atBottom);
     this.#toLatest.hidden = this.#atBottom && !this.#reading?.hasSkipped;
+    if (this.#atBottom && !wasAtBottom) this.#passed = messages.at(-1)?.seq ?? 0;
     if (wasAtBottom !== this.#atBottom) chat.redraw();
     if (!this.#atBottom) this.#reading?.noteHeld();
     this.#reading?.update();
