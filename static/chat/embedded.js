@@ -5,7 +5,7 @@ import { Store } from "../sdk/store.js";
 import { subjectOf, TidingsError } from "../sdk/tidings.js";
 import { fill, h } from "../ui/dom.js";
 import { emptyState, errorState, spinner } from "../ui/widgets.js";
-import { Complaint } from "./errors.js";
+import { LocalizedError } from "./errors.js";
 import { privateRouter } from "./route.js";
 import { loadStyles } from "./styles.js";
 import { showApp } from "./views/app.js";
@@ -43,7 +43,7 @@ export class Embedded {
   /** @type {{stop: AbortController, restore: () => void} | undefined} */
   #shown;
   /** What belongs to a user outlasts a connection, but not a change of user. */
-  #own = belongings("");
+  #userState = userState("");
 
   /**
    * @param {HTMLElement} frame
@@ -58,8 +58,8 @@ export class Embedded {
   start = () => {
     this.stop();
     const [url, token] = [this.#host.server(), this.#host.token()];
-    if (!token) this.#own = belongings("");
-    if (!URL.canParse(url) || !/^https?:/.test(url)) this.#fail(new Complaint("errorBadServer"));
+    if (!token) this.#userState = userState("");
+    if (!URL.canParse(url) || !/^https?:/.test(url)) this.#fail(new LocalizedError("errorBadServer"));
     else if (token) this.#connect(url);
     this.show();
     loadStyles().then(this.#host.onStyles, () => {});
@@ -94,14 +94,14 @@ export class Embedded {
     this.#hide();
     const [run, locale, conversation] = [this.#run, this.#host.locale(), this.#host.conversation()];
     if (!run?.features) {
-      fill(this.#frame, h("div", { class: "pane standing" }, this.#standIn(locale)));
+      fill(this.#frame, h("div", { class: "pane placeholder" }, this.#placeholder(locale)));
       if (!run) this.#host.onUnread(0);
       return;
     }
     const { store, features } = run;
-    const { router, drafts } = this.#own;
-    if (conversation !== this.#own.fixed) router.replace({ conversation });
-    this.#own.fixed = conversation;
+    const { router, drafts } = this.#userState;
+    if (conversation !== this.#userState.fixed) router.replace({ conversation });
+    this.#userState.fixed = conversation;
     const stop = new AbortController();
     const [user, isSingle] = [store.client.user ?? "", conversation !== undefined];
     const chat = new Chat({ store, user, features, locale, router, drafts, isSingle, signal: stop.signal });
@@ -122,7 +122,7 @@ export class Embedded {
   }
 
   /** @param {Locale} locale */
-  #standIn(locale) {
+  #placeholder(locale) {
     const { t } = locale;
     const problem = this.#failure ?? this.#run?.problem;
     if (problem) return errorState(t("cannotStart"), problem, this.start, locale.wording);
@@ -147,9 +147,9 @@ export class Embedded {
           return token;
         },
         refused: {
-          load: () => identified.then(() => this.#own.refused),
+          load: () => identified.then(() => this.#userState.refused),
           save: (messages) => {
-            if (run === this.#run) this.#own.refused = messages;
+            if (run === this.#run) this.#userState.refused = messages;
           },
         },
         onState: (state, cause) => run === this.#run && this.#noteState(run, state, cause),
@@ -196,8 +196,8 @@ export class Embedded {
     const isFirst = run.token === undefined;
     if (!isFirst && user !== undefined && user !== subjectOf(run.token ?? "")) return this.start();
     run.token = token;
-    if (!isFirst || owner === this.#own.owner) return;
-    this.#own = belongings(owner);
+    if (!isFirst || owner === this.#userState.owner) return;
+    this.#userState = userState(owner);
     this.#host.onUnread(0);
   }
 
@@ -226,7 +226,7 @@ export class Embedded {
 }
 
 /** @param {string} owner The server and the user. */
-function belongings(owner) {
+function userState(owner) {
   return {
     owner,
     router: privateRouter(),

@@ -37,7 +37,7 @@ const MEANINGS = {
 };
 
 /** An error that has its words already. */
-export class Complaint extends Error {
+export class LocalizedError extends Error {
   /**
    * @param {Word} word
    * @param {Record<string, string | number>} [values]
@@ -65,6 +65,6 @@ export function wordFor({ code = "", reason = "" }, meanings = MEANINGS) {
 export function meaning(meanings) {
   return (error) => {
     const word = wordFor(error, meanings);
-    throw word ? new Complaint(word) : error;
+    throw word ? new LocalizedError(word) : error;
   };
 }

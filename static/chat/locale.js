@@ -2,7 +2,7 @@
 /** @import { Failure } from "./errors.js" */
 /** @import { Text, Translation, Word } from "./words.js" */
 import { describe } from "../ui/widgets.js";
-import { Complaint, wordFor } from "./errors.js";
+import { LocalizedError, wordFor } from "./errors.js";
 import { WORDS } from "./words.js";
 
 const DAY_MS = 86_400_000;
@@ -82,7 +82,7 @@ export class Locale {
    * @param {unknown} error
    */
   describe(error) {
-    if (error instanceof Complaint) return this.t(error.word, error.values);
+    if (error instanceof LocalizedError) return this.t(error.word, error.values);
     /** @type {Failure} */
     const failure = error ?? {};
     // The before-write hook writes its reasons for the user.

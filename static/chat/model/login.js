@@ -1,6 +1,6 @@
 /** @import { Credentials, TokenSource } from "../../sdk/tidings.js" */
 import { Account, Api, forgetUser, subjectOf } from "../../sdk/tidings.js";
-import { Complaint } from "../errors.js";
+import { LocalizedError } from "../errors.js";
 import { forgetAll, recall, remember } from "./memory.js";
 import { Shared, Unsent } from "./shared.js";
 
@@ -49,7 +49,7 @@ export class Login {
 
   /** What to tell a tab without a login, if it had one and nobody signed out. */
   get lapse() {
-    return this.#own && new Complaint("errorLoginEnded");
+    return this.#own && new LocalizedError("errorLoginEnded");
   }
 
   /** @param {string} token */

@@ -4,7 +4,7 @@
 import { h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { field } from "../../ui/widgets.js";
-import { Complaint, meaning } from "../errors.js";
+import { LocalizedError, meaning } from "../errors.js";
 import { boxOf } from "./menu.js";
 import { avatar, line } from "./parts.js";
 
@@ -81,7 +81,7 @@ function editPassword({ overlays, t }, changePassword) {
     h("input", { class: "input", type: "password", required: true, autocomplete });
   const [current, next, repeated] = [secret("current-password"), secret("new-password"), secret("new-password")];
   const submit = async () => {
-    if (next.value !== repeated.value) throw new Complaint("errorPasswordsDiffer");
+    if (next.value !== repeated.value) throw new LocalizedError("errorPasswordsDiffer");
     await changePassword({ password: next.value, current_password: current.value }).catch(
       meaning({ invalid_request: "errorBadPassword" }),
     );

@@ -8,7 +8,7 @@ import { hasReacted, isAdmin } from "../../sdk/store.js";
 import { TidingsError } from "../../sdk/tidings.js";
 import { h } from "../../ui/dom.js";
 import { iconButton } from "../../ui/widgets.js";
-import { Complaint, meaning } from "../errors.js";
+import { LocalizedError, meaning } from "../errors.js";
 import { boxOf } from "./menu.js";
 import { avatar, line } from "./parts.js";
 
@@ -79,7 +79,7 @@ export async function toggleReaction({ chat, id, refusedReactions }, message, em
   if (hasReacted(message, emoji)) return chat.store.unreact(message, emoji);
   const conversation = chat.conversation(id);
   // A menu may have been open since before it closed.
-  if (!conversation || !chat.mayReact(conversation)) throw new Complaint("errorCannotReact");
+  if (!conversation || !chat.mayReact(conversation)) throw new LocalizedError("errorCannotReact");
   refusedReactions.delete(message.seq);
   try {
     await chat.store.react(message, emoji).catch(meaning({ limit_reached: "errorTooManyReactions" }));

@@ -56,7 +56,7 @@ export function showApp(chat, { restart, onUnread }) {
     const conversation = route.conversation ? chat.conversation(route.conversation) : undefined;
     const id = conversation?.id;
     const isNewMain = main.show([route.conversation, id], () =>
-      id ? conversationView(chat, id) : vacancy(chat, route.conversation),
+      id ? conversationView(chat, id) : emptyPane(chat, route.conversation),
     );
     // They were about another conversation, or one that the user has lost.
     if (isNewMain) chat.overlays.closeAll();
@@ -159,12 +159,12 @@ function panelFor(chat, id, { thread, panel }) {
 }
 
 /**
- * What stands where no conversation is open.
+ * The main pane while no conversation is open.
  * @param {Chat} chat
  * @param {string | undefined} id
  * @returns {View}
  */
-function vacancy(chat, id) {
+function emptyPane(chat, id) {
   const { store, t } = chat;
   const [element, reuse] = [chat.mainPane(), new Reuse()];
   const back = !chat.isSingle && chat.link({}, { class: "button" }, t("allConversations"));

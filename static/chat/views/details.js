@@ -34,7 +34,7 @@ export function detailsView(chat, id) {
       const rows = members
         .toSorted((a, b) => ROLES.indexOf(a.role) - ROLES.indexOf(b.role) || nameOf(a).localeCompare(nameOf(b)))
         .map((member) => memberRow(chat, reuse, conversation, member, nameOf(member)));
-      const standIn = () =>
+      const placeholder = () =>
         error
           ? errorState(t("membersFailed"), error, () => source.retry(), chat.locale.wording)
           : spinner(t("loading"));
@@ -43,7 +43,7 @@ export function detailsView(chat, id) {
       arrange(list, [
         summary(chat, reuse, conversation),
         reuse.get("heading", [heading], () => h("h3", { class: "quiet" }, heading)),
-        ...(isLoaded ? rows : [reuse.get("stand-in", [error], standIn)]),
+        ...(isLoaded ? rows : [reuse.get("placeholder", [error], placeholder)]),
       ]);
       reuse.finish();
     },

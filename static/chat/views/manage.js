@@ -5,7 +5,7 @@
 /** @import { Chat } from "./chat.js" */
 import { h } from "../../ui/dom.js";
 import { field } from "../../ui/widgets.js";
-import { Complaint, meaning } from "../errors.js";
+import { LocalizedError, meaning } from "../errors.js";
 import { isolated } from "../locale.js";
 import { peoplePicker } from "./people-picker.js";
 
@@ -20,7 +20,7 @@ export function addMembers(chat, id) {
   const picker = peoplePicker(chat, [chat.me, ...chat.read(chat.store.members(id)).members.map(({ user }) => user)]);
   const submit = async () => {
     const users = await picker.chosen();
-    if (users.length === 0) throw new Complaint("errorNobodyChosen");
+    if (users.length === 0) throw new LocalizedError("errorNobodyChosen");
     await chat.client.addMembers(id, users).catch(picker.explain);
   };
   chat.overlays.dialog({ title: t("addPeople"), action: t("add"), submit }, picker.element);

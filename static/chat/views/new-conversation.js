@@ -1,7 +1,7 @@
 /** @import { Chat } from "./chat.js" */
 import { h } from "../../ui/dom.js";
 import { field } from "../../ui/widgets.js";
-import { Complaint } from "../errors.js";
+import { LocalizedError } from "../errors.js";
 import { peoplePicker } from "./people-picker.js";
 
 /** @param {Chat} chat */
@@ -14,7 +14,7 @@ export function startConversation(chat) {
   const keys = new Map();
   const submit = async () => {
     const [members, title] = [await picker.chosen(), name.value.trim() || null];
-    if (members.length === 0 && !title) throw new Complaint("errorNobodyNorName");
+    if (members.length === 0 && !title) throw new LocalizedError("errorNobodyNorName");
     const kind = channel.checked ? "channel" : members.length === 1 && !title ? "direct" : "group";
     const request = JSON.stringify([kind, members, title]);
     keys.set(request, keys.get(request) ?? crypto.getRandomValues(new Uint32Array(3)).join("-"));

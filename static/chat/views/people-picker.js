@@ -4,7 +4,7 @@ import { nameOf } from "../../sdk/store.js";
 import { fill, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { field } from "../../ui/widgets.js";
-import { Complaint, meaning } from "../errors.js";
+import { LocalizedError, meaning } from "../errors.js";
 import { isolated } from "../locale.js";
 import { fold } from "../model/folding.js";
 import { avatar, isComposing, line } from "./parts.js";
@@ -84,7 +84,7 @@ export function peoplePicker(chat, excluded) {
     const people = await find(chat, met, q);
     const exact = people.filter(({ isExact }) => isExact);
     const [person, other] = exact.length > 0 || !people[0]?.isGuess ? exact : people;
-    if (!person || other) throw new Complaint("errorNotChosen", { text: isolated(q) });
+    if (!person || other) throw new LocalizedError("errorNotChosen", { text: isolated(q) });
     if (isFree(person)) toggle(person);
   }
 
@@ -114,7 +114,7 @@ export function peoplePicker(chat, excluded) {
       const guesses = [...chosen.values()].flatMap(({ id, isGuess }) => (isGuess ? id : []));
       const named = guesses.filter((id) => error.detail?.includes(id));
       const ids = (named.length > 0 ? named : guesses).map(isolated).join(", ");
-      if (ids && error.code === "user_not_found") throw new Complaint("errorNoUsers", { ids });
+      if (ids && error.code === "user_not_found") throw new LocalizedError("errorNoUsers", { ids });
       return meaning({ blocked: "errorBlockedBy", limit_reached: "errorTooManyMembers" })(error);
     },
   };

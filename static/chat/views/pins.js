@@ -30,11 +30,14 @@ export function pinsView(chat, id) {
     ...panel(chat, id, "pins", "closePins", list),
     draw() {
       const { messages, isLoaded, error } = chat.read(source);
-      const standIn = () => {
+      const placeholder = () => {
         if (error) return errorState(t("pinsFailed"), error, () => source.retry(), locale.wording);
         return isLoaded ? emptyState("pin", t("noPins"), t("noPinsHint")) : spinner(t("loading"));
       };
-      arrange(list, messages.length > 0 ? messages.map(row) : [reuse.get("stand-in", [isLoaded, error], standIn)]);
+      arrange(
+        list,
+        messages.length > 0 ? messages.map(row) : [reuse.get("placeholder", [isLoaded, error], placeholder)],
+      );
       reuse.finish();
     },
   };

@@ -4,7 +4,7 @@
 /** @import { About, Draft } from "../model/draft.js" */
 /** @import { Mention } from "../model/mentions.js" */
 /** @import { Place } from "./message.js" */
-import { Complaint } from "../errors.js";
+import { LocalizedError } from "../errors.js";
 import { mentionFields, mentionsOf } from "../model/mentions.js";
 
 /** How far back the user's last message is looked for. */
@@ -22,7 +22,10 @@ export async function submit(place, draft) {
   const [text, about] = [draft.text.trim(), draft.about];
   const bytes = new Blob([text]).size;
   if (bytes > features.text_bytes)
-    throw new Complaint("errorTextTooLong", { size: locale.sizeOf(bytes), limit: locale.sizeOf(features.text_bytes) });
+    throw new LocalizedError("errorTextTooLong", {
+      size: locale.sizeOf(bytes),
+      limit: locale.sizeOf(features.text_bytes),
+    });
   const mentioning = (/** @type {Pick<Message, "text" | "mentions" | "metadata">} */ before = {}) => {
     const members = text.includes("@") ? membersOf(place) : [];
     return mentionFields(
@@ -36,7 +39,7 @@ export async function submit(place, draft) {
     // Or it would undo an edit from another device.
     if (text === about.unedited) return true;
     const message = chat.read(store.message(id, about.seq)).message ?? (await chat.client.getMessage(id, about.seq));
-    if (!text && !message.attachments) throw new Complaint("errorEmptyEdit");
+    if (!text && !message.attachments) throw new LocalizedError("errorEmptyEdit");
     await store.edit(message, { text: text || null, ...mentioning(message) });
     return true;
   }
@@ -92,8 +95,8 @@ export async function lastSent({ chat, id, thread, history }) {
 function uploaded({ chat, id, thread }) {
   const uploads = chat.store.uploads(id, thread).getSnapshot();
   const attachments = uploads.flatMap(({ attachment }) => (attachment ? { id: attachment.id } : []));
-  if (uploads.some(({ error }) => error)) throw new Complaint("errorUploadFailed");
-  if (attachments.length < uploads.length) throw new Complaint("errorStillUploading");
+  if (uploads.some(({ error }) => error)) throw new LocalizedError("errorUploadFailed");
+  if (attachments.length < uploads.length) throw new LocalizedError("errorStillUploading");
   return attachments.length > 0 ? attachments : undefined;
 }
 
