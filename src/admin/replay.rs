@@ -124,8 +124,9 @@ impl Replayer {
             if position.is_none() || tally.events >= limit || Instant::now() >= deadline {
                 let (until, to_seq) = match selection {
                     Selection::Jobs(_) => (None, None),
-                    Selection::Dead { until, .. } | Selection::Period { until, .. } => (Some(until), None),
-                    Selection::Range { through, .. } => (None, Some(through)),
+                    Selection::Dead { until, .. } => (Some(until), None),
+                    Selection::Period { since, until, .. } => ((since <= until).then_some(until), None),
+                    Selection::Range { after, through, .. } => (None, (after < through).then_some(through)),
                 };
                 break Ok(Replayed { tally, next: position.as_ref().map(Cursor::at), until, to_seq });
             }
@@ -175,14 +176,22 @@ impl Replayer {
                 let conversation = conversation_key(&self.database, &id).await?;
                 let after = Seq(from_seq.map_or(0, |from| from.0.max(1) - 1));
                 let last = last_seq(&self.database, conversation).await?;
-                Selection::Range { destination, conversation, after, through: to_seq.unwrap_or(last) }
+                Selection::Range {
+                    destination,
+                    conversation,
+                    after,
+                    through: to_seq.unwrap_or(last).min(last),
+                }
             }
             (_, Some(since)) => {
-                Selection::Period { destination, since, until: until.unwrap_or_else(Timestamp::now) }
+                let now = Timestamp::now();
+                Selection::Period { destination, since, until: until.unwrap_or(now).min(now) }
             }
             _ => {
-                let last = last_death(&self.database, destination).await?;
-                Selection::Dead { destination, until: until.or(last).unwrap_or(Timestamp::from_millis(0)) }
+                self.lanes.require(destination)?;
+                let last =
+                    last_death(&self.database, destination).await?.unwrap_or(Timestamp::from_millis(0));
+                Selection::Dead { destination, until: until.unwrap_or(last).min(last) }
             }
         })
     }
@@ -207,15 +216,8 @@ impl Replayer {
             }
             Selection::Dead { destination, until } => {
                 let after = if let Some(ReplayPosition::Job(job)) = position { job } else { JobId(0) };
-                let (tally, next) = revive_dead_jobs(
-                    &self.database,
-                    &self.lanes,
-                    (destination, until),
-                    after,
-                    count,
-                    dry_run,
-                )
-                .await?;
+                let (tally, next) =
+                    revive_dead_jobs(&self.database, (destination, until), after, count, dry_run).await?;
                 Ok((tally, next.map(ReplayPosition::Job)))
             }
             Selection::Range { destination, conversation, after, through } => {

@@ -1,6 +1,6 @@
 //! Finds the message that a complaint is about, and follows it to each device.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -64,6 +64,8 @@ pub struct Trace {
     dissolved_at: Option<Timestamp>,
     /// It went into no timeline, and so has no recipients.
     in_channel: bool,
+    /// It is older than timelines are kept, and the record of its recipients is gone.
+    too_old: bool,
     /// Empty once they are done and past their retention.
     jobs: Vec<JobReport>,
     /// The members at the commit. Empty once the message is older than timelines are kept.
@@ -133,6 +135,7 @@ pub struct MessageTracer {
     pub identity: Arc<Identity>,
     pub jobs: JobReports,
     pub devices: Arc<DeviceReports>,
+    pub timelines_kept: Duration,
 }
 
 impl MessageTracer {
@@ -153,9 +156,11 @@ impl MessageTracer {
         let position = (conversation_key(&self.database, conversation).await?, seq);
         let fate = MessageFate::read(&self.database, position).await?;
         let mut recipients = fate.recipients()?;
+        let is_old = Timestamp::now().since(fate.created_at) > self.timelines_kept;
+        let too_old = is_old && recipients.is_empty() && !fate.in_channel;
         let only = self.key_of(query.user).await?;
         let absent = match only.filter(|only| recipients.iter().all(|(user, _)| user != only)) {
-            Some(user) => self.explain_absence(user, position, &fate, !recipients.is_empty()).await?,
+            Some(user) => self.explain_absence(user, position, &fate, too_old).await?,
             None => None,
         };
         recipients.retain(|(user, _)| user.0 > after && only.is_none_or(|only| only == *user));
@@ -185,6 +190,7 @@ impl MessageTracer {
             expired: fate.is_expired,
             dissolved_at: fate.dissolved_at,
             in_channel: fate.in_channel,
+            too_old,
             jobs,
             recipients: page.items.into_iter().filter_map(recipient).collect(),
             absent,
@@ -193,13 +199,12 @@ impl MessageTracer {
         })
     }
 
-    /// `is_tracked` says that the message still has its list of recipients, which lacks this user.
     async fn explain_absence(
         &self,
         key: UserKey,
         position: LogPosition,
         fate: &MessageFate,
-        is_tracked: bool,
+        too_old: bool,
     ) -> Result<Option<Absent>> {
         let Some((user, name)) = user_names(&self.database, vec![key]).await?.remove(&key) else {
             return Ok(None);
@@ -212,7 +217,7 @@ impl MessageTracer {
             || (fate.dissolved_at.is_some() && removed_at.is_none());
         let reason = match () {
             () if may_have_been_member && fate.in_channel => AbsenceReason::Channel,
-            () if may_have_been_member && !is_tracked => AbsenceReason::TooOld,
+            () if may_have_been_member && too_old => AbsenceReason::TooOld,
             () if removed_at.is_some() => AbsenceReason::Removed,
             () if member.is_some() || has_left_since => AbsenceReason::JoinedLater,
             () => AbsenceReason::NotMember,

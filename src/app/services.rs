@@ -371,6 +371,7 @@ impl Services {
                 identity: identity.clone(),
                 jobs: jobs.clone(),
                 devices: devices.clone(),
+                timelines_kept: settings.retention.timeline_seconds.get(),
             }),
             auditor: Arc::new(Auditor {
                 database: database.clone(),

@@ -20,7 +20,7 @@ enum Action {
     /// List jobs, oldest first
     List {
         /// Only this job
-        #[arg(long, value_name = "JOB", conflicts_with_all = ["state", "destination"])]
+        #[arg(long, value_name = "JOB", value_parser = job_id, conflicts_with_all = ["state", "destination"])]
         id: Option<String>,
         #[arg(long, value_parser = ["pending", "dead", "done"])]
         state: Option<String>,
@@ -34,7 +34,7 @@ enum Action {
     Replay(ReplayFlags),
     /// Delete dead jobs. Their events stay in the log
     Discard {
-        #[arg(required_unless_present = "destination", value_name = "JOB")]
+        #[arg(required_unless_present = "destination", value_name = "JOB", value_parser = job_id)]
         ids: Vec<String>,
         /// Every dead job of this destination
         #[arg(long, value_parser = destination, conflicts_with = "ids")]
@@ -46,7 +46,7 @@ enum Action {
 #[command(group(ArgGroup::new("selection").required(true).args(["ids", "dead", "conversation", "since"])))]
 struct ReplayFlags {
     /// These jobs, by id
-    #[arg(value_name = "JOB")]
+    #[arg(value_name = "JOB", value_parser = job_id)]
     ids: Vec<String>,
     /// Every dead job
     #[arg(long)]
@@ -72,6 +72,10 @@ struct ReplayFlags {
     /// Count, and change nothing
     #[arg(long)]
     dry_run: bool,
+}
+
+fn job_id(text: &str) -> Result<String> {
+    Ok(text.trim().to_owned())
 }
 
 fn destination(text: &str) -> Result<String> {

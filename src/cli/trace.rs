@@ -1,6 +1,6 @@
 //! `tidings messages`, `trace` and `devices`: the commands for investigating a message that did not arrive.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::{
@@ -88,6 +88,7 @@ pub async fn find(settings: &Settings, lookup: Lookup) -> Result<()> {
 
 /// Finds the id of the one user whom the text means.
 async fn user_id(api: &Api, text: &str) -> Result<String> {
+    ensure!(!text.trim().is_empty(), "a user's id, username or name cannot be blank");
     let mut route = api.route(&["admin", "v1", "users"]);
     route.query_pairs_mut().append_pair("q", text);
     let found = api.get(route).await?;
@@ -97,6 +98,9 @@ async fn user_id(api: &Api, text: &str) -> Result<String> {
     match candidates[..] {
         // The route that gets it will say that there is no such user.
         [] => Ok(text.to_owned()),
+        [user, ..] if user["is_exact"] == false => {
+            bail!("there is no user {text:?}; did you mean {described}?")
+        }
         [user] => {
             if user["id"] != text {
                 eprintln!("Taking {text:?} to mean {described}.");
@@ -153,25 +157,7 @@ fn describe(trace: &Value) -> Vec<String> {
         job_table(&trace["jobs"], "Its jobs are not kept any more."),
         table(["USER", "USER SEQ", "DEVICE", "STATE"], deliveries.into_iter(), &why_nobody(trace)),
     ];
-    if trace["expired"] == true {
-        paragraphs.push("It has expired, so a device that is sent it now gets no content.".to_owned());
-    } else if let Some(at) = trace["recalled_at"].as_str() {
-        paragraphs
-            .push(format!("It was recalled at {at}, so a device that was sent it later got no content."));
-    }
-    paragraphs.extend(rows(&trace["recipients"]).filter(|recipient| recipient["may_see"] == false).map(
-        |recipient| {
-            let why = if recipient["is_member"] == true {
-                "has hidden or cleared it, or rejoined"
-            } else {
-                "is no longer a member"
-            };
-            format!(
-                "{} {why}, and now gets it without its content.",
-                named(&recipient["user"], &recipient["name"])
-            )
-        },
-    ));
+    paragraphs.extend(what_has_changed(trace));
     if !trace["ledger_error"].is_null() {
         let cause = cell(&trace["ledger_error"]);
         paragraphs
@@ -180,16 +166,43 @@ fn describe(trace: &Value) -> Vec<String> {
     paragraphs
 }
 
+/// What has happened since the commit that bears on who can see the message.
+fn what_has_changed(trace: &Value) -> Vec<String> {
+    if trace["expired"] == true {
+        return vec!["It has expired or was purged, so nobody is given its content any more.".to_owned()];
+    } else if let Some(at) = trace["recalled_at"].as_str() {
+        return vec![format!("It was recalled at {at}, so a device that was sent it later got no content.")];
+    } else if let Some(at) = trace["dissolved_at"].as_str() {
+        return vec![format!("Its conversation was dissolved at {at}, so no user can read it now.")];
+    }
+    let is_untracked = |absent: &&Value| absent["reason"] == "channel" || absent["reason"] == "too_old";
+    let people = rows(&trace["recipients"]).chain(trace.get("absent").filter(is_untracked));
+    let describe = |person: &Value| {
+        let news = match ["may_see", "is_member", "has_read"].map(|field| person[field] == true) {
+            [false, false, _] => "is no longer a member, and cannot see it now",
+            [false, true, _] => "has hidden or cleared it, or has joined again, and cannot see it now",
+            [true, _, true] => "has read it",
+            [true, _, false] => return None,
+        };
+        Some(format!("{} {news}.", named(&person["user"], &person["name"])))
+    };
+    vec![Vec::from_iter(people.filter_map(describe)).join("\n")]
+}
+
 fn why_nobody(trace: &Value) -> String {
     let absent = &trace["absent"];
     let user = named(&absent["user"], &absent["name"]);
-    let in_channel = trace["in_channel"] == true;
     match absent["reason"].as_str() {
         Some("removed") => format!("{user} had left or been removed, at {}.", cell(&absent["removed_at"])),
         Some("joined_later") => format!("{user} joined after it was sent."),
         Some("not_member") => format!("{user} was not a member when it was sent."),
-        _ if in_channel => "It is in a channel, whose messages are not tracked for each device.".to_owned(),
-        _ => "It is older than timelines are kept, so the record of its recipients is gone.".to_owned(),
+        _ if trace["in_channel"] == true => {
+            "It is in a channel, whose messages are not tracked for each device.".to_owned()
+        }
+        _ if trace["too_old"] == true => {
+            "It is older than timelines are kept, so the record of its recipients is gone.".to_owned()
+        }
+        _ => "Its conversation had no members then.".to_owned(),
     }
 }
 

@@ -47,8 +47,12 @@ impl UserVisibility {
             let mut known: HashSet<UserKey> = self.database.tuples(sharing).await?.into_iter().collect();
             known.insert(user.key);
             let others = profiles.iter().map(|profile| profile.user_key).filter(|key| !known.contains(key));
-            known.extend(named_in_history(&self.database, user.key, others.collect()).await?);
-            profiles.retain(|profile| known.contains(&profile.user_key));
+            let named = named_in_history(&self.database, user.key, others.collect()).await?;
+            profiles.retain(|profile| known.contains(&profile.user_key) || named.contains(&profile.user_key));
+            // One who has left keeps only what it takes to show who wrote their messages.
+            for profile in profiles.iter_mut().filter(|profile| !known.contains(&profile.user_key)) {
+                (profile.metadata, profile.username) = Default::default();
+            }
         }
         profiles.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(profiles)

@@ -145,8 +145,12 @@ pub fn next_commit_id() -> CommitId {
 /// Generates an id that rises with time and needs no shared counter. Each replica starts the low bits at a random
 /// value. If two ids still collide, the primary key rejects one and its transaction is retried.
 pub fn next_id() -> i64 {
+    next_id_at(Timestamp::now())
+}
+
+pub fn next_id_at(time: Timestamp) -> i64 {
     static LOW: LazyLock<AtomicI64> = LazyLock::new(|| AtomicI64::new(rand::random::<u32>().into()));
-    first_id_at(Timestamp::now().millis()) | LOW.fetch_add(1, Ordering::Relaxed) & ((1 << LOW_BITS) - 1)
+    first_id_at(time.millis()) | LOW.fetch_add(1, Ordering::Relaxed) & ((1 << LOW_BITS) - 1)
 }
 
 pub fn time_of_id(id: i64) -> Timestamp {

@@ -70,15 +70,18 @@ export function findScreen({ admin, monitor }) {
       const users = await Promise.all(ROLES.map((role) => candidatesFor(admin, query.get(role))));
       for (const [index, role] of ROLES.entries()) {
         const candidates = users[index];
-        if (candidates && candidates.length !== 1) return drawCandidates(role, candidates, query);
+        if (candidates && !(candidates.length === 1 && candidates[0]?.is_exact))
+          return drawCandidates(role, candidates, query);
       }
       const [sender, recipient] = users.map((candidates) => candidates?.[0]);
       const wide = { ...filter, sender: sender?.id };
+      // Without a sender or a client id, every message of the installation would match.
+      const isWidened = recipient && (sender || filter.client_id);
       const [matches, others] = await Promise.all([
         lookFurther(admin, { ...wide, recipient: recipient?.id }, known?.matches ?? { items: [] }),
-        lookFurther(admin, wide, known?.others ?? { items: [], next: recipient ? undefined : null }),
+        lookFurther(admin, wide, known?.others ?? { items: [], next: isWidened ? undefined : null }),
       ]);
-      const results = { matches, others, recipient, at };
+      const results = { matches, others, recipient, at, isWidened: Boolean(isWidened) };
       const hasMore = matches.next || others.next;
       return drawFindings(results, hasMore ? button("Look further", () => start(results)) : undefined);
     }

@@ -9,12 +9,14 @@ import { KEPT } from "./lookup.js";
 import { named, quiet, table, time } from "./parts.js";
 import { link } from "./routes.js";
 
-const OTHERS_SHOWN = 20;
+const TIMELINE =
+  "A timeline has nothing from channels, from while its user was no member, or from before its retention.";
 
 /**
  * @typedef {object} Results
  * @property {Findings} matches
- * @property {Findings} others What matches but for the recipient, if one was given.
+ * @property {Findings} others What matches but for the recipient.
+ * @property {boolean} isWidened Whether `others` were looked for.
  * @property {Candidate} [recipient]
  * @property {number} at Not a number if no time was given.
  */
@@ -23,11 +25,12 @@ const OTHERS_SHOWN = 20;
  * @param {Results} results
  * @param {HTMLElement | undefined} further A button, if the server has more to read.
  */
-export function drawFindings({ matches, others, recipient, at }, further) {
+export function drawFindings({ matches, others, recipient, at, isWidened }, further) {
   const keyOf = (/** @type {FoundMessage} */ { conversation_id, seq }) => `${seq} ${conversation_id}`;
   const listed = new Set(matches.items.map(keyOf));
-  const rest = others.items.filter((message) => !listed.has(keyOf(message))).slice(0, OTHERS_SHOWN);
-  if (matches.items.length + rest.length === 0) return nothingFound(further);
+  const rest = others.items.filter((message) => !listed.has(keyOf(message)));
+  const isNarrow = recipient !== undefined && !isWidened;
+  if (matches.items.length + rest.length === 0 && !isNarrow) return nothingFound(further);
 
   const who = h("bdi", {}, recipient?.name || recipient?.id);
   const { length } = matches.items;
@@ -42,15 +45,16 @@ export function drawFindings({ matches, others, recipient, at }, further) {
   return [
     h("p", { class: "quiet", role: "status" }, summary, further && " Not everything has been read yet."),
     length > 0 && messageTable(matches.items, at, recipient?.id),
+    isNarrow && quiet(`${TIMELINE} Give a sender to find those messages too.`),
     rest.length > 0 && [
       h("h2", {}, "Other messages that match"),
       h(
         "p",
         { class: "quiet" },
-        "A timeline has nothing from channels, from while its user was no member, or from before its retention. ",
-        "Trace a message to see what holds for ",
+        `${TIMELINE} Trace a message to see what holds for `,
         who,
         ".",
+        others.items.length === KEPT && " More may match: narrow the search to see them.",
       ),
       messageTable(rest, at, recipient?.id),
     ],

@@ -46,7 +46,7 @@ function backlogWarning(destination, { pending, dead, oldest_seconds, at_least, 
     dead > 0 ? "bad" : "warn",
     title,
     amounts.filter(Boolean).join(" "),
-    last_error && `Last error: ${describe(last_error)}`,
+    last_error && `The oldest one’s error: ${describe(last_error)}`,
     h("a", { href: list }, "See the jobs"),
   );
 }

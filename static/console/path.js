@@ -34,7 +34,13 @@ export function drawPath(journey, subject) {
   const people = recipients.map((recipient) => recipientBranch(recipient, subject, !journey.ledger_error));
   if (people.length === 0) {
     const isTracked = absent && !["channel", "too_old"].includes(absent.reason);
-    const why = isTracked ? "Not a recipient" : in_channel ? "Not tracked in a channel" : "No longer on record";
+    const why = isTracked
+      ? "Not a recipient"
+      : in_channel
+        ? "Not tracked in a channel"
+        : journey.too_old
+          ? "No longer on record"
+          : "There were none";
     people.push(branch("idle", node("idle", absent ? absent.name || absent.user : "Its recipients", null, quiet(why))));
   }
   return h(

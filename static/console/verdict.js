@@ -50,6 +50,7 @@ export function verdict(journey, user) {
   const [first] = recipients;
   if (!first) {
     if (in_channel) return settled("It is stored in a channel.", ADVICE.channel);
+    if (!journey.too_old) return settled("It is stored, but its conversation had no members then.");
     return settled("It is stored, and the record of its recipients is gone.", ADVICE.tooOld);
   }
   if (user && first.may_see === false) return settled(withheld(first), blank);

@@ -117,7 +117,7 @@
  * @typedef {Tally & {next: string | null, until?: string, to_seq?: number}} Replayed
  */
 
-/** @typedef {{id: string, name: string | null, username: string | null}} Candidate */
+/** @typedef {{id: string, name: string | null, username: string | null, is_exact: boolean}} Candidate */
 
 /**
  * With `around`, each page holds the messages nearest to that time among those that it read.
@@ -164,6 +164,7 @@
  * @property {boolean} expired
  * @property {string | null} dissolved_at
  * @property {boolean} in_channel
+ * @property {boolean} too_old The record of its recipients is gone.
  * @property {Job[]} jobs
  * @property {(Sight & {user_seq: number, devices: DeviceProgress[]})[]} recipients
  * @property {Absent} [absent] Why the user who was asked for is not a recipient.

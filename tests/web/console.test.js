@@ -58,7 +58,7 @@ test("an operator replays a dead job after its dry run, discards another and rep
   const page = await openConsole(t, server);
   const dialog = page.getByRole("dialog");
   await see(page.locator(".notice"), "Jobs of webhook:backend have failed.");
-  await see(page.locator(".notice"), "Last error: It answered 500");
+  await see(page.locator(".notice"), "error: It answered 500");
   await inspectBoth(page, "failing-webhook");
   await page.getByRole("link", { name: "3 dead jobs of webhook:backend" }).click();
   await see(page, "it answered 500 Internal Server Error");

@@ -147,6 +147,8 @@ class Candidate(TypedDict):
     """A user, without the profile's fields that are the app's own."""
 
     id: str
+    is_exact: bool
+    """False if only the start of their id, or some words of their name, match."""
     name: NotRequired[str | None]
     username: NotRequired[str | None]
 
@@ -1199,6 +1201,8 @@ class Trace(TypedDict):
     sender: NotRequired[str | None]
     """Null for the system."""
     sender_name: NotRequired[str | None]
+    too_old: bool
+    """It is older than timelines are kept, and the record of its recipients is gone."""
 
 
 class UnreadTotals(TypedDict):

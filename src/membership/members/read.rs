@@ -32,7 +32,7 @@ pub struct MemberItem {
     pub user: UserId,
     role: Role,
     /// The event that added them. `read_seq` starts there, though they have read no earlier message.
-    joined_seq: Seq,
+    pub joined_seq: Seq,
     pub read_seq: Seq,
     silenced_until: Option<Timestamp>,
     #[serde(skip)]

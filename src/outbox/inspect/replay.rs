@@ -74,7 +74,6 @@ pub async fn last_death(database: &Database, destination: Destination) -> Result
 /// is one.
 pub async fn revive_dead_jobs(
     database: &Database,
-    lanes: &Lanes,
     (destination, until): (Destination, Timestamp),
     after: JobId,
     count: usize,
@@ -93,7 +92,6 @@ pub async fn revive_dead_jobs(
     let revive = |txn: Txn| async move {
         let mut found = lock(&txn, page).await?;
         found.retain(|_, job| job.state == JobState::Dead);
-        check_configured(lanes, &found)?;
         if !dry_run {
             make_due(&txn, found.keys().copied()).await?;
         }

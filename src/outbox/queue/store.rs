@@ -18,7 +18,7 @@ use crate::{
     outbox::{
         destination::Destination,
         encoding::pack_events,
-        job::{Job, JobLease, JobResult, next_id},
+        job::{Job, JobLease, JobResult, next_id, next_id_at, time_of_id},
     },
     platform::{Conn, Database, Sql, Txn, key_lists, millis, sql},
     schema::job,
@@ -294,7 +294,8 @@ pub async fn split_job(
     // Either all of a job's events are new messages, or none is.
     let each = messages.min(1);
     let row = |(events, plan): &(Vec<EventRef>, RetryPlan<'_>)| job::ActiveModel {
-        job_id: Set(JobId(next_id())),
+        // A part is as old as the job that it comes from.
+        job_id: Set(JobId(next_id_at(time_of_id(lease.job.0)))),
         commit_id: Set(commit),
         destination: Set(lease.destination.to_string()),
         state: Set(plan.state()),

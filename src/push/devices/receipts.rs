@@ -59,7 +59,8 @@ impl Receipts {
             Acknowledgements::read(database, members.items.iter().map(|member| member.user_key).collect())
                 .await?;
         Ok(members.map(|member| {
-            let read = member.read_seq >= seq;
+            // The mark of one who left and came back starts at their return.
+            let read = member.joined_seq < seq && member.read_seq >= seq;
             let is_acked = recipients
                 .get(&member.user_key)
                 .is_some_and(|user_seq| acks.cover(member.user_key, *user_seq));

@@ -95,12 +95,18 @@ async fn those_who_appear_in_a_users_history_keep_their_profile_there() {
         pluck(&reader.get("/v1/users?id=author&id=silent&id=bot").await.items(), "/id")
     };
     assert_eq!(visible(&ann).await, json!(["author", "bot", "silent"]));
+    author.put("/v1/users/author", json!({"name": "Au", "metadata": {"phone": 1}})).await.ok();
+    assert_eq!(ann.get("/v1/users/author").await.ok()["metadata"], json!({}));
     assert_eq!(visible(&author).await, json!(["author"]));
     for reader in [&newcomer, &stranger] {
         assert_eq!(visible(reader).await, json!([]));
     }
     let members = ann.get(&format!("{chat}/members")).await.items();
     assert_eq!(pluck(&members, "/joined_seq"), json!([1, 6]));
+
+    ann.add(&chat, &silent).await.expect(204);
+    let receipts = ann.get(&format!("{chat}/messages/2/receipts")).await.items();
+    assert_has(&json!(receipts), json!([{"user": "silent", "read": false}]));
 }
 
 #[tokio::test]

@@ -249,7 +249,11 @@ async fn jobs_of_a_webhook_that_was_removed_stay_in_sight_and_go_dead() {
     server.launch().await;
     assert_has(&server.status().await["outbox"], json!({"webhook:old": {"pending": 1, "dead": 0}}));
     let replay = json!({"destination": "webhook:old", "conversation_id": chat.id});
-    server.system().post("/admin/v1/outbox/replay", replay).await.invalid("not set up");
+    server
+        .system()
+        .post("/admin/v1/outbox/replay", replay)
+        .await
+        .invalid("is not in this replica's settings");
     server
         .store
         .execute("UPDATE outbox SET job_id = 1, created_at = 1 WHERE destination = 'webhook:old'")

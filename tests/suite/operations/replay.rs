@@ -179,7 +179,7 @@ async fn a_replay_that_is_given_its_dry_runs_end_takes_in_nothing_newer() {
         [2]
     );
 
-    let range = json!({"destination": "push", "conversation_id": chat.id, "dry_run": true});
+    let range = json!({"destination": "push", "conversation_id": chat.id, "to_seq": 99, "dry_run": true});
     assert_has(&system.post(REPLAY, range).await.ok(), json!({"events": 4, "to_seq": 4}));
 }
 

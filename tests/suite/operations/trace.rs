@@ -198,10 +198,11 @@ async fn users_are_found_by_id_username_or_name_and_shown_with_their_names() {
 
     let chat = system.create(json!({"kind": "group", "members": [casey, "a2"]})).await;
     system.send(&chat, json!({"text": "hi", "sender": casey})).await.expect(201);
-    let found = server.run("messages --sender casey --recipient Leeds").await.unwrap();
+    let found = server.run("messages --sender casey --recipient a2").await.unwrap();
     assert!(found.contains(&format!("{casey} (Casey)")), "{found}");
-    let traced = server.run(&format!("trace {} 2 --user Leeds", chat.id)).await.unwrap();
+    let traced = server.run(&format!("trace {} 2 --user a2", chat.id)).await.unwrap();
     assert!(traced.contains("a2 (Ann Leeds)"), "{traced}");
+    assert!(server.run("devices Leeds").await.unwrap_err().contains("did you mean a2 (Ann Leeds)?"));
     assert!(server.run("devices ann").await.unwrap_err().contains("a1 (Ann Lee), a2 (Ann Leeds)"));
 }
 
@@ -245,6 +246,10 @@ async fn a_trace_says_why_a_user_did_not_get_a_message_and_what_has_become_of_it
             .unwrap()
             .contains("gone had left or been removed")
     );
+
+    let empty = system.create(json!({"kind": "group"})).await;
+    system.say(&empty, "to nobody").await;
+    assert!(server.run(&format!("trace {} 2", empty.id)).await.unwrap().contains("had no members then"));
 
     ann.delete(&format!("{group}/messages/3")).await.expect(204);
     let recalled = trace(&group, "ann").await;
