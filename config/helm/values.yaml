@@ -19,7 +19,8 @@ secret:
   name: ""
   # The settings to read from it, each from the key of the same name: database_url, redis_url, amqp_url,
   # opensearch_url, admin_key, jwt_secret, jwt_previous_secrets, s3.access_key, s3.secret_key, s3.session_token,
-  # before_write.url, before_write.secret and before_write.previous_secret.
+  # before_write.url, before_write.secret, before_write.previous_secret, notifications.apns.key,
+  # notifications.fcm.service_account and notifications.expo.access_token.
   keys: []
   # Further keys to mount, for settings that take a path, such as ca_file, an API key's key_file or a webhook's secret_file.
   files: []
@@ -29,6 +30,7 @@ settings:
   # public_url: https://chat.example.com
   # trusted_proxies: [10.1.0.0/24]
   # s3: {bucket: tidings}
+  # notifications: {web: {subject: "mailto:ops@example.com"}}
   # api_keys: [{name: shop, scope: backend, key_file: /etc/tidings/secrets/shop_key}]
   # The pod's grace period follows from these two.
   shutdown:

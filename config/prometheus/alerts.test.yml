@@ -438,6 +438,69 @@ tests:
             value: 1
       - { expr: 'ALERTS{alertname="TidingsDependencyDown", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
 
+  - name: TidingsNotificationProviderDown, and no other alert, for a wrong key; none for a short outage
+    interval: 1m
+    input_series:
+      - { series: 'tidings_dependency_up{dependency="apns"}', values: 1x9 0x9 1x9 }
+      - { series: 'tidings_consumer_breaker_open{destination="notify:apns"}', values: 0x9 1x9 0x9 }
+      - { series: 'tidings_dependency_up{dependency="fcm"}', values: 1x16 0x2 1x9 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsNotificationProviderDown", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertstate="firing", alertname!="TidingsNoData"}'
+        eval_time: 19m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsNotificationProviderDown", alertstate="firing", severity="ticket", dependency="apns", stage="notify:apns"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsNotificationProviderDown", alertstate="firing"}', eval_time: 21m, exp_samples: [] }
+
+  - name: TidingsNotificationsFailing, but not for one failing device on a quiet server
+    interval: 1m
+    input_series:
+      - { series: 'tidings_notifications_total{provider="web", outcome="accepted"}', values: 0+60x9 540x29 600+60x19 }
+      - { series: 'tidings_notifications_total{provider="web", outcome="retried"}', values: 0x9 60+60x29 1800x19 }
+      - { series: 'tidings_notifications_total{provider="web", outcome="suppressed"}', values: 0+600x59 }
+      - { series: 'tidings_notifications_total{provider="fcm", outcome="accepted"}', values: 0x59 }
+      - { series: 'tidings_notifications_total{provider="fcm", outcome="retried"}', values: 0+1x59 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsNotificationsFailing", alertstate="firing"}', eval_time: 9m, exp_samples: [] }
+      - expr: 'ALERTS{alertstate="firing", alertname!="TidingsNoData"}'
+        eval_time: 35m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsNotificationsFailing", alertstate="firing", severity="ticket", provider="web", dependency="web", stage="notify:web"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsNotificationsFailing", alertstate="firing"}', eval_time: 50m, exp_samples: [] }
+
+  - name: TidingsNotificationBacklog, but not for the few old jobs of one failing device
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="notify:fcm"}', values: 5x14 65+60x19 5x9 }
+      - { series: 'tidings_outbox_pending{destination="notify:fcm"}', values: 50x14 650+600x19 50x9 }
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="notify:web"}', values: 5+60x44 }
+      - { series: 'tidings_outbox_pending{destination="notify:web"}', values: 0+1x44 }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertname="TidingsNotificationBacklog", alertstate="firing"}', eval_time: 14m, exp_samples: [] }
+      - expr: 'ALERTS{alertstate="firing", alertname!="TidingsNoData"}'
+        eval_time: 30m
+        exp_samples:
+          - labels: 'ALERTS{alertname="TidingsNotificationBacklog", alertstate="firing", severity="ticket", destination="notify:fcm", dependency="provider,database", stage="notify:fcm"}'
+            value: 1
+      - { expr: 'ALERTS{alertname="TidingsNotificationBacklog", alertstate="firing"}', eval_time: 36m, exp_samples: [] }
+
+  - name: notifications that wait for their delay, under rising load
+    interval: 1m
+    input_series:
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="notify:apns"}', values: 5.3x60 }
+      - { series: 'tidings_outbox_pending{destination="notify:apns"}', values: 0+50x60 }
+      - { series: 'tidings_outbox_oldest_age_seconds{destination="membership"}', values: 0x60 }
+      - { series: 'tidings_dependency_up{dependency="apns"}', values: 1x60 }
+      - { series: 'tidings_notifications_total{provider="apns", outcome="accepted"}', values: 0+600x60 }
+      - { series: 'tidings_notifications_total{provider="apns", outcome="failed"}', values: 0+30x60 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 60m, exp_samples: [] }
+      - expr: 'sum(tidings:slo_bad_events:rate5m{slo="convergence"})'
+        eval_time: 60m
+        exp_samples: [{ labels: '{}', value: 0 }]
+
   - name: TidingsReplicaSilent
     interval: 1m
     input_series:

@@ -90,6 +90,38 @@ groups:
           summary: "A {{ $labels.destination }} job has waited for {{ $value | humanizeDuration }}"
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#webhook-backlog'
 
+      # A fault of the set-up shows until a notification is accepted, and a short outage for only a minute.
+      - alert: TidingsNotificationProviderDown
+        expr: count by (dependency) (tidings_dependency_up{dependency=~"apns|fcm|expo|web"} == 0)
+        for: 5m
+        labels: { severity: ticket, stage: "notify:{{ $labels.dependency }}" }
+        annotations:
+          summary: "{{ $value }} replicas cannot reach {{ $labels.dependency }}, or it refuses their settings; `tidings status` has the cause"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#notification-provider-down'
+
+      # It sees what the status does not, such as a Web Push outage, or tokens that all turn out to be dead.
+      - alert: TidingsNotificationsFailing
+        expr: |
+          sum by (provider) (rate(tidings_notifications_total{outcome=~"retried|failed"}[10m]))
+          / sum by (provider) (rate(tidings_notifications_total{outcome!="suppressed"}[10m])) > 0.5
+          and sum by (provider) (increase(tidings_notifications_total{outcome=~"retried|failed"}[10m])) > 50
+        for: 10m
+        labels: { severity: ticket, stage: "notify:{{ $labels.provider }}", dependency: "{{ $labels.provider }}" }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the tries to notify through {{ $labels.provider }} fail"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#notifications-failing'
+
+      # Every job waits for the delay, and one failing device keeps its jobs old, so neither age nor size is enough alone.
+      - alert: TidingsNotificationBacklog
+        expr: |
+          max by (destination) (tidings_outbox_oldest_age_seconds{destination=~"notify:.*"}) > 300
+          and max by (destination) (tidings_outbox_pending) - max by (destination) (tidings_outbox_pending offset 10m) > 100
+        for: 5m
+        labels: { severity: ticket, stage: "{{ $labels.destination }}", dependency: "provider,database" }
+        annotations:
+          summary: "The {{ $labels.destination }} backlog is growing, and its oldest job has waited for {{ $value | humanizeDuration }}"
+          runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#notification-backlog'
+
       - alert: TidingsRepairStuck
         expr: max(tidings_outbox_oldest_age_seconds{destination="membership"}) > 60
         for: 2m
@@ -115,7 +147,7 @@ groups:
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dead-letters'
 
       - alert: TidingsBreakerOpen
-        expr: sum by (destination) (tidings_consumer_breaker_open{destination!~"webhook|feed"}) > 0
+        expr: sum by (destination) (tidings_consumer_breaker_open{destination!~"webhook|feed|notify:.*"}) > 0
         for: 1m
         labels: { severity: ticket, stage: "{{ $labels.destination }}", dependency: '{{ if eq $labels.destination "search" }}opensearch{{ else }}redis{{ end }},database' }
         annotations:
@@ -159,7 +191,7 @@ groups:
           runbook_url: '{{ or $externalLabels.tidings_docs "docs" }}/runbook.md#dependency-down'
 
       - alert: TidingsDependencyDown
-        expr: count by (dependency) (tidings_dependency_up{dependency!="database"} == 0)
+        expr: count by (dependency) (tidings_dependency_up{dependency!~"database|apns|fcm|expo|web"} == 0)
         for: 20s
         labels: { severity: ticket, stage: '{{ if eq $labels.dependency "opensearch" }}search{{ else if eq $labels.dependency "files" "jwks" }}accept{{ else }}push{{ end }}' }
         annotations:

@@ -40,7 +40,14 @@ The settings file. Helm holds numbers as floats, which toToml writes as 4096.0 a
 [{{ $name }}]
 {{- include "tidings.pairs" $table }}
 {{- range $key, $value := $table }}
-{{- if kindIs "map" $value }}{{ fail (printf "`settings.%s.%s` cannot be a map" $name $key) }}{{ end }}
+{{- if kindIs "map" $value }}
+{{- if ne $name "notifications" }}{{ fail (printf "`settings.%s.%s` cannot be a map" $name $key) }}{{ end }}
+[{{ $name }}.{{ $key }}]
+{{- include "tidings.pairs" $value }}
+{{- range $field, $inner := $value }}
+{{- if kindIs "map" $inner }}{{ fail (printf "`settings.%s.%s.%s` cannot be a map" $name $key $field) }}{{ end }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

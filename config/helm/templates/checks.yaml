@@ -1,7 +1,7 @@
 {{- /* Renders nothing. It refuses values that would lose data, expose a secret or fail to start. */}}
 {{- $values := .Values }}
 {{- $keys := $values.secret.keys }}
-{{- $secrets := list "database_url" "redis_url" "amqp_url" "opensearch_url" "admin_key" "jwt_secret" "jwt_previous_secrets" "s3.access_key" "s3.secret_key" "s3.session_token" "before_write.url" "before_write.secret" "before_write.previous_secret" }}
+{{- $secrets := list "database_url" "redis_url" "amqp_url" "opensearch_url" "admin_key" "jwt_secret" "jwt_previous_secrets" "s3.access_key" "s3.secret_key" "s3.session_token" "before_write.url" "before_write.secret" "before_write.previous_secret" "notifications.apns.key" "notifications.fcm.service_account" "notifications.expo.access_token" }}
 
 {{- if not $values.image.repository }}
   {{- fail "`image.repository` is required: no image is published, so build the Dockerfile and push it" }}
@@ -44,8 +44,13 @@
 {{- end }}
 
 {{- $given := keys $values.settings }}
-{{- range $table := list "s3" "before_write" }}
-  {{- range $key, $_ := index $values.settings $table }}{{ $given = append $given (print $table "." $key) }}{{ end }}
+{{- range $table := list "s3" "before_write" "notifications" }}
+  {{- range $key, $value := index $values.settings $table }}
+    {{- $given = append $given (print $table "." $key) }}
+    {{- if kindIs "map" $value }}
+      {{- range keys $value }}{{ $given = append $given (print $table "." $key "." .) }}{{ end }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 {{- range $given }}
   {{- if has (trimSuffix "_file" .) $secrets }}
@@ -58,6 +63,16 @@
   {{- range list "before_write.url" "before_write.secret" }}
     {{- if not (has . $keys) }}{{ fail (printf "the before-write hook needs %s in `secret.keys`" .) }}{{ end }}
   {{- end }}
+{{- end }}
+{{- $notifications := $values.settings.notifications | default dict }}
+{{- if or $notifications.apns (has "notifications.apns.key" $keys) }}
+  {{- if not (has "notifications.apns.key" $keys) }}{{ fail "APNs needs notifications.apns.key in `secret.keys`" }}{{ end }}
+  {{- range list "key_id" "team_id" "topic" }}
+    {{- if not (get ($notifications.apns | default dict) .) }}{{ fail (printf "APNs needs `settings.notifications.apns.%s`" .) }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- if and (has "notifications.expo.access_token" $keys) (not ($notifications.expo).enabled) }}
+  {{- fail "Expo's access token needs `settings.notifications.expo.enabled`" }}
 {{- end }}
 {{- range $values.settings.webhooks }}
   {{- range $field, $_ := pick . "secret" "previous_secret" }}
