@@ -1,5 +1,7 @@
 // The shapes of the operator's API under /admin/v1.
 
+/** @import { PushProvider, PushState } from "./types.js" */
+
 /**
  * `down` is also a dependency that answers but cannot do its work.
  * @typedef {{state: "up" | "down" | "off", error?: string}} Health
@@ -52,7 +54,7 @@
  * @property {{
  *   database: Health & {kind: string}, redis: Health, opensearch: Health, files?: Health, jwks?: Health,
  *   rabbitmq: Health & {queues?: {ready: Record<string, number>, dead_letters: number}}
- * }} dependencies
+ * } & Partial<Record<PushProvider, Health>>} dependencies A push provider is absent unless it is set up.
  * @property {Replica[]} [replicas]
  * @property {Record<string, Backlog>} [outbox]
  * @property {number} [erasures]
@@ -138,8 +140,18 @@
  */
 
 /**
- * `is_newer` says that the device first connected after the message.
- * @typedef {{device: string, state: "waiting" | "unacked" | "acked" | "skipped", is_newer?: boolean}} DeviceProgress
+ * `accepted` means by the provider. `reason` says why it was suppressed, or is the provider's code or the error.
+ * @typedef {{state: "pending" | "accepted" | "suppressed" | "failed", reason?: string}} NotificationOutcome
+ */
+
+/** @typedef {NotificationOutcome & {device: string, provider: PushProvider}} TestNotification */
+
+/**
+ * @typedef {object} DeviceProgress
+ * @property {string} device
+ * @property {"waiting" | "unacked" | "acked" | "skipped"} state
+ * @property {boolean} [is_newer] The device first connected after the message.
+ * @property {NotificationOutcome} [notification] Absent if no provider is set up, or the record is no longer kept.
  */
 
 /**
@@ -148,8 +160,10 @@
  */
 
 /**
+ * Only a channel's member has `devices`.
  * @typedef {Sight & {
- *   reason: "channel" | "too_old" | "removed" | "joined_later" | "not_member", removed_at: string | null
+ *   reason: "channel" | "too_old" | "removed" | "joined_later" | "not_member", removed_at: string | null,
+ *   devices?: {device: string, notification: NotificationOutcome}[]
  * }} Absent
  */
 
@@ -182,6 +196,7 @@
  * @property {number | null} unacked
  * @property {number | null} oldest_unacked_seconds
  * @property {string} last_seen_at
+ * @property {PushState} [push]
  */
 
 /**

@@ -1,12 +1,14 @@
 /**
  * @import { Action, ActionQuery, Audit, Candidate, DeviceReport, FoundMessage, ListedJob, MessageQuery, Progress,
- *   Replayed, ReplaySelection, Status, Tally, Trace } from "./admin-types.js"
+ *   Replayed, ReplaySelection, Status, Tally, TestNotification, Trace } from "./admin-types.js"
  */
 /** @import { ApiOptions, Page, Paging } from "./types.js" */
 import { Http, path } from "./http.js";
 
 /** The server works this long on one part of an audit. */
 const AUDIT_MS = 10_000;
+/** The server waits for push providers' answers to a test. */
+const PROVIDERS_MS = 30_000;
 
 /** The operator's routes. The token is an API key, and the URL that of `admin_listen` if it is set. */
 export class Admin {
@@ -97,6 +99,15 @@ export class Admin {
    */
   async listDevices(user, query = {}) {
     return this.http.request("GET", path`admin/v1/users/${user}/devices`, { query });
+  }
+
+  /**
+   * Sends a test to each of the user's devices that has a push token, whatever their preferences are.
+   * @param {string} user
+   * @returns {Promise<Page<TestNotification>>}
+   */
+  async notifyUser(user) {
+    return this.http.request("POST", path`admin/v1/users/${user}/notify`, { extraMs: PROVIDERS_MS });
   }
 
   /** @returns {Promise<Progress>} */

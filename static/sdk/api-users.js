@@ -1,11 +1,11 @@
 /**
- * @import { ApiOptions, Credentials, Features, Login, OwnDevice, Page, Paging, PasswordChange, Presence, User,
- *   UserQuery } from "./types.js"
+ * @import { ApiOptions, Credentials, Features, Login, NotificationPreferences, OwnDevice, Page, Paging, PasswordChange,
+ *   Presence, PushRegistration, User, UserQuery } from "./types.js"
  */
 import { failure } from "./errors.js";
 import { Http, path, withTenant } from "./http.js";
 
-/** The part of `Api` for accounts, users, devices, blocks and presence. */
+/** The part of `Api` for accounts, users, devices, notifications, blocks and presence. */
 export class UsersApi {
   /** @param {ApiOptions} options */
   constructor(options) {
@@ -172,6 +172,39 @@ export class UsersApi {
    */
   async removeDevice(device) {
     return this.http.request("DELETE", path`v1/devices/${device}`);
+  }
+
+  /**
+   * Replaces the device's push token, and takes this one from any other device or user.
+   * @param {string} device
+   * @param {PushRegistration} registration
+   * @returns {Promise<void>}
+   */
+  async registerPush(device, registration) {
+    return this.http.request("PUT", path`v1/devices/${device}/push`, { json: registration });
+  }
+
+  /**
+   * It is no error if the device has no token.
+   * @param {string} device
+   * @returns {Promise<void>}
+   */
+  async unregisterPush(device) {
+    return this.http.request("DELETE", path`v1/devices/${device}/push`);
+  }
+
+  /** @returns {Promise<NotificationPreferences>} */
+  async getNotificationPreferences() {
+    return this.http.request("GET", "v1/me/notifications");
+  }
+
+  /**
+   * @param {{[Field in keyof NotificationPreferences]?: NotificationPreferences[Field] | null}} changes Null returns a
+   *   field to its default.
+   * @returns {Promise<NotificationPreferences>}
+   */
+  async updateNotificationPreferences(changes) {
+    return this.http.request("PATCH", "v1/me/notifications", { json: changes });
   }
 
   /**

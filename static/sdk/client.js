@@ -1,4 +1,4 @@
-/** @import { Draft, Message, Metadata, Options, Outgoing, Presence, Ready, State } from "./types.js" */
+/** @import { Draft, Message, Metadata, Options, Outgoing, Presence, PushRegistration, Ready, State } from "./types.js" */
 import { abort, onAbort, reasonOf, throwIfAborted } from "./abort.js";
 import { Api } from "./api.js";
 import { Connection } from "./connection.js";
@@ -20,6 +20,14 @@ export class Tidings extends Api {
   #state = "connecting";
   /** @type {string[]} */
   #watched = [];
+  /** @type {boolean | undefined} Once the app has said. */
+  #isActive;
+  /** @type {(device: string) => void} */
+  #learnDevice = () => {};
+  /** @type {Promise<string>} */
+  #ownDevice = new Promise((resolve) => {
+    this.#learnDevice = resolve;
+  });
   /** @type {Promise<void>} */
   #running;
   #becameReady = () => {};
@@ -135,6 +143,30 @@ export class Tidings extends Api {
     return undefined;
   }
 
+  /**
+   * Says whether the user is looking. An inactive client's acks do not stop push notifications. Until the first call,
+   * a page's client follows the page's visibility, and any other is active.
+   * @param {boolean} active
+   */
+  setActive(active) {
+    if (typeof active !== "boolean") throw new TypeError(`setActive takes true or false, and got ${String(active)}`);
+    this.#isActive = active;
+    this.#tellActive();
+  }
+
+  /**
+   * `registerPush` for this client's own device. Call it at each launch.
+   * @param {PushRegistration} registration
+   */
+  async enablePush(registration) {
+    await this.registerPush(await this.#deviceId(), registration);
+  }
+
+  /** `unregisterPush` for this client's own device. Call it at sign-out, before `close`. */
+  async disablePush() {
+    await this.unregisterPush(await this.#deviceId());
+  }
+
   /** Tries to connect now, without waiting out the pause. If it is online, checks that it still is. */
   reconnect() {
     this.#connection?.probe();
@@ -154,6 +186,7 @@ export class Tidings extends Api {
       this.#queue.open(device);
       throwIfAborted(stop);
       this.device = device.id;
+      this.#learnDevice(device.id);
       const inbox = new Inbox(this, device, this.#options, this.#report, () => this.#requireSignedIn(), stop);
       /** @type {import("./connection.js").Listener} */
       const listener = {
@@ -162,6 +195,8 @@ export class Tidings extends Api {
         signal: (signal) => this.#isSignedIn() && this.#tell(() => this.#options.onSignal?.(signal)),
       };
       this.#connection = new Connection(this.http, inbox, listener, stop);
+      this.#tellActive();
+      globalThis.document?.addEventListener?.("visibilitychange", () => this.#tellActive(), { signal: stop });
       for (const hint of ["online", "offline", "focus"]) {
         globalThis.addEventListener?.(hint, () => this.reconnect(), { signal: stop });
       }
@@ -172,6 +207,25 @@ export class Tidings extends Api {
     } finally {
       await device.release().catch(this.#report);
     }
+  }
+
+  #tellActive() {
+    this.#connection?.setActive(this.#isActive ?? !globalThis.document?.hidden);
+  }
+
+  /**
+   * It is known once the storage has been read, which takes a token but no connection.
+   * @returns {Promise<string>}
+   */
+  #deviceId() {
+    return new Promise((resolve, reject) => {
+      const late = () => reject(failure("network", "the client has not been able to get a token yet"));
+      const timer = setTimeout(late, this.http.timeoutMs);
+      // `ready` rejects if the client closes first.
+      Promise.race([this.#ownDevice, this.ready.then(() => this.#ownDevice)])
+        .then(resolve, reject)
+        .finally(() => clearTimeout(timer));
+    });
   }
 
   /** Finds out whose stored queue and place to use, without the server if the token allows. */

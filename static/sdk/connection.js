@@ -34,6 +34,7 @@ export class Connection {
   /** @type {string | undefined} The one that the socket was last given. */
   #token;
   #refusedTokens = 0;
+  #isActive = true;
 
   /**
    * @param {Http} http
@@ -77,6 +78,12 @@ export class Connection {
     this.#pulse?.probe();
   }
 
+  /** @param {boolean} active */
+  setActive(active) {
+    this.#isActive = active;
+    this.#socket?.setActive(active);
+  }
+
   /** The user has done something, and should soon know it if the server has stopped answering. */
   doubt() {
     this.#pulse?.doubt();
@@ -117,6 +124,7 @@ export class Connection {
    */
   #tend(socket, ready) {
     throwIfAborted(socket.ended);
+    socket.setActive(this.#isActive);
     const pulse = new Pulse(this.#http.timeoutMs, {
       ping: () => socket.send({ type: "ping" }),
       stalled: this.#listener.offline,

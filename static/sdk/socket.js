@@ -19,6 +19,8 @@ export class Socket {
   #asked = new Map();
   #lastRef = 0;
   #owedAck = 0;
+  /** As the server has it. */
+  #isActive = true;
   /** @type {string[]} Until it opens. */
   #unsent = [];
   /** @type {ChatEvent[]} */
@@ -104,6 +106,18 @@ export class Socket {
   acknowledge(userSeq) {
     if (this.#owedAck === 0) setTimeout(() => this.#sendAck());
     this.#owedAck = Math.max(this.#owedAck, userSeq);
+  }
+
+  /**
+   * A server of version 0.1.0 answers with an error that is about this frame alone.
+   * @param {boolean} active
+   */
+  setActive(active) {
+    if (active === this.#isActive) return;
+    // What was handled before the change is acknowledged in the state in which it was handled.
+    this.#sendAck();
+    this.#isActive = active;
+    this.send({ type: "state", active });
   }
 
   /** Throws once it has ended, even with events left: the next connection gets those again. */

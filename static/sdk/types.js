@@ -27,6 +27,8 @@
  * @property {number} attachments
  * @property {number} recall_seconds How long an author may recall a message, or 0 if for ever.
  * @property {number} message_seconds How long the server keeps messages, or 0 if for ever.
+ * @property {PushProvider[]} [push_providers] Those that are set up. A server of version 0.1.0 leaves it out.
+ * @property {string} [web_push_key] The `applicationServerKey` for a browser's subscription, if Web Push is set up.
  */
 
 /**
@@ -53,9 +55,35 @@
 /** @typedef {{username: string, password: string}} Credentials */
 /** @typedef {{user: string, token: string, expires_at: string, refresh_token: string}} Login */
 /** @typedef {{user: string, online: boolean, last_seen_at: string | null}} Presence */
-/** @typedef {{device: string, online: boolean | null, acked: number, last_seen_at: string}} OwnDevice */
+/** @typedef {{device: string, online: boolean | null, acked: number, last_seen_at: string, push?: PushState}} OwnDevice */
 /** @typedef {{user: string, role: Role, silenced_until: string | null}} Standing */
 /** @typedef {Standing & {read_seq: number, joined_seq: number}} Member */
+
+/** @typedef {"apns" | "fcm" | "expo" | "web"} PushProvider */
+/** @typedef {"all" | "mentions" | "none"} NotifyLevel */
+
+/**
+ * `sandbox` is for a development build's token, and `fid` is a Firebase installation id. `subscription` is a browser's
+ * `PushSubscription`, or what its `toJSON` gives.
+ * @typedef {{provider: "apns", token: string, sandbox?: boolean}
+ *   | {provider: "fcm" | "expo", token: string}
+ *   | {provider: "fcm", fid: string}
+ *   | {provider: "web", subscription: {endpoint?: string, keys?: Record<string, string>}}
+ * } PushRegistration
+ */
+
+/**
+ * A token that its provider no longer takes has a `disabled_reason`, until one is registered again.
+ * @typedef {{provider: PushProvider, disabled_reason?: string}} PushState
+ */
+
+/**
+ * @typedef {object} NotificationPreferences
+ * @property {NotifyLevel} level A conversation's `notify` takes its place.
+ * @property {boolean} preview Without it, a notification has no text and no names.
+ * @property {string | null} paused_until
+ * @property {{from: string, to: string, time_zone: string} | null} quiet_hours Like `22:00` and `Europe/Berlin`.
+ */
 
 /**
  * @typedef {object} ConversationFields
@@ -101,7 +129,13 @@
  * }} NewConversation
  */
 
-/** @typedef {{muted: boolean, pinned: boolean, archived: boolean, draft: string | null}} Settings */
+/**
+ * `notify` is absent while the user's own level applies, and null returns to that.
+ * @typedef {{
+ *   muted: boolean, pinned: boolean, archived: boolean, draft: string | null, notify?: NotifyLevel | null
+ * }} Settings
+ */
+
 /** @typedef {{read_seq: number, unread_count: number, unread_mentions: number}} Reading */
 /** @typedef {Settings & Reading & {role: Role, first_seq: number, cleared_seq: number, silenced_until: string | null}} Me */
 
@@ -140,6 +174,7 @@
  * @property {number} [reply_to]
  * @property {number} [thread]
  * @property {string} [client_id]
+ * @property {boolean} [silent] Causes no push notification and no `message.notify`.
  * @property {string} [sender] For the system.
  */
 

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Api, everyItem } from "../../static/sdk/tidings.js";
 import { startClient } from "./support/client.js";
+import { expoToken, startExpo } from "./support/push.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/waiting.js";
 
@@ -16,7 +17,8 @@ const AWKWARD = "auth0|b/o?#%é";
 const pluck = ({ items }, field) => items.map((item) => item[field]);
 
 test("the library covers the whole API", async (t) => {
-  const server = await Server.start(t, { ACCOUNTS__ENABLED: "true", USERS_MAY__SEARCH_USERS: "true" });
+  const { settings } = await startExpo(t);
+  const server = await Server.start(t, { ...settings, ACCOUNTS__ENABLED: "true", USERS_MAY__SEARCH_USERS: "true" });
   const called = new Set();
   const noting = (api) =>
     new Proxy(api, {
@@ -58,6 +60,16 @@ test("the library covers the whole API", async (t) => {
     assert.deepEqual(pluck(await ann.listOwnDevices(), "device"), ["a/b"]);
     await ann.removeDevice("a/b");
     assert.deepEqual([(await admin.listDevices("ann")).items, (await ann.listBlocks()).items], [[], []]);
+  });
+
+  await t.test("notifications", async () => {
+    await bo.registerPush("a/b", expoToken("bo"));
+    assert.deepEqual(pluck(await bo.listOwnDevices(), "push"), [{ provider: "expo" }]);
+    assert.deepEqual((await admin.notifyUser(AWKWARD)).items, [{ device: "a/b", provider: "expo", state: "accepted" }]);
+    await bo.unregisterPush("a/b");
+    assert.deepEqual((await admin.notifyUser(AWKWARD)).items, []);
+    await bo.updateNotificationPreferences({ level: "none" });
+    assert.equal((await bo.getNotificationPreferences()).level, "none");
   });
 
   await t.test("members, messages and files", async () => {
