@@ -1,9 +1,10 @@
 // The status as tiles and tables. What the server could not read is said to be unknown, and never shown as zero.
 
-/** @import { Backlog, Health, Status } from "../sdk/tidings.js" */
+/** @import { Backlog, Health, PushProvider, Status } from "../sdk/tidings.js" */
 import { h } from "../ui/dom.js";
 import { describe } from "../ui/widgets.js";
 import { bounded, count, duration, number, UNKNOWN } from "./format.js";
+import { PROVIDERS } from "./notifications.js";
 import { badge, notice, quiet, table, time } from "./parts.js";
 import { link } from "./routes.js";
 
@@ -55,7 +56,8 @@ function backlogWarning(destination, { pending, dead, oldest_seconds, at_least, 
  * @param {Status} status
  * @param {boolean} isStale
  */
-export function dependencyTiles({ dependencies: { database, redis, rabbitmq, opensearch, files, jwks } }, isStale) {
+export function dependencyTiles({ dependencies }, isStale) {
+  const { database, redis, rabbitmq, opensearch, files, jwks } = dependencies;
   const ready = Object.values(rabbitmq.queues?.ready ?? {}).reduce((sum, jobs) => sum + jobs, 0);
   /** @type {(name: string, health: Health, whenUp: string) => HTMLElement} */
   const tile = (name, { state, error }, whenUp) => {
@@ -71,6 +73,11 @@ export function dependencyTiles({ dependencies: { database, redis, rabbitmq, ope
     // During an upgrade, an older replica may answer without these.
     files && tile("Files", files, "The bucket or the uploads folder"),
     jwks && tile("Identity provider", jwks, "Keys for signing in"),
+    ...Object.entries(PROVIDERS).map(([provider, name]) => {
+      const health = dependencies[/** @type {PushProvider} */ (provider)];
+      // It is not probed, so it is up before its first request too.
+      return health && tile(name, health, "Push notifications; no fault seen");
+    }),
   ];
 }
 

@@ -1,4 +1,4 @@
-// The chores that an operator starts: an audit, a reindex and a snapshot for a bug report.
+// The chores that an operator starts: an audit, a test notification, a reindex and a snapshot for a bug report.
 
 /** @import { Context, Screen } from "./shell.js" */
 import { h } from "../ui/dom.js";
@@ -6,6 +6,7 @@ import { form } from "../ui/widgets.js";
 import { auditPanel } from "./audit.js";
 import { moment, number } from "./format.js";
 import { notice, panel, patch, quiet } from "./parts.js";
+import { testNotificationPanel } from "./test-notification.js";
 
 /**
  * @param {Context} context
@@ -13,7 +14,10 @@ import { notice, panel, patch, quiet } from "./parts.js";
  */
 export function maintenanceScreen(context) {
   const small = h("div", { class: "panels" }, reindexPanel(context), diagnosticsPanel(context));
-  return { title: "Maintenance", element: h("div", { class: "stack" }, auditPanel(context), small) };
+  return {
+    title: "Maintenance",
+    element: h("div", { class: "stack" }, auditPanel(context), testNotificationPanel(context), small),
+  };
 }
 
 /** @param {Context} context */

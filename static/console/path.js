@@ -3,9 +3,10 @@
 /** @import { Job } from "../sdk/tidings.js" */
 /** @import { Child } from "../ui/dom.js" */
 /** @import { Tone } from "./parts.js" */
-/** @import { Device, Journey, Recipient, Subject } from "./trace.js" */
+/** @import { Device, Journey, NotifiedDevice, Recipient, Subject } from "./trace.js" */
 import { h } from "../ui/dom.js";
 import { count, moment } from "./format.js";
+import { notificationPart } from "./notifications.js";
 import { badge, quiet } from "./parts.js";
 import { link } from "./routes.js";
 import { startedAfter } from "./verdict.js";
@@ -37,11 +38,13 @@ export function drawPath(journey, subject) {
     const why = isTracked
       ? "Not a recipient"
       : in_channel
-        ? "Not tracked in a channel"
+        ? "Delivery is not tracked in a channel"
         : journey.too_old
           ? "No longer on record"
           : "There were none";
-    people.push(branch("idle", node("idle", absent ? absent.name || absent.user : "Its recipients", null, quiet(why))));
+    const person = node("idle", absent ? absent.name || absent.user : "Its recipients", null, quiet(why));
+    const leaves = absent?.devices.map(notifiedBranch) ?? [];
+    people.push(branch("idle", person, leaves.length > 0 && h("ul", { class: "branches devices" }, leaves)));
   }
   return h(
     "div",
@@ -104,7 +107,16 @@ function deviceBranch(progress, hasLedger) {
   const absence = report?.online === false ? "Offline" : "Presence unknown";
   const presence = report?.online ? `Online on ${report.replica}` : [absence, seen].filter(Boolean).join(", ");
   const behind = report?.behind ? ` · ${count(report.behind, "event")} behind` : "";
-  return branch(tone, node(tone, device, state, h("p", {}, meaning, behind), quiet(presence)));
+  const notification = notificationPart(progress.notification, report?.push);
+  return branch(tone, node(tone, device, state, h("p", {}, meaning, behind), quiet(presence), notification));
+}
+
+/**
+ * Of a channel member's device, only the notification is known.
+ * @param {NotifiedDevice} device
+ */
+function notifiedBranch({ device, notification, report }) {
+  return branch("idle", node("idle", device, null, notificationPart(notification, report?.push)));
 }
 
 /**

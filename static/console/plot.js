@@ -15,7 +15,7 @@ const MIN_SPAN_MS = 60_000;
 const MAX_JOIN_MS = 15_000;
 const TICK_SECONDS = [15, 30, 60, 120, 300];
 const TICK_PIXELS = 72;
-const COLOURS = 6;
+const COLOURS = 8;
 
 export class Plot {
   #legend = h("dl", { class: "legend" });

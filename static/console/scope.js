@@ -25,6 +25,11 @@ export class ConsoleAdmin extends Admin {
     return super.discardJobs(ids).catch(explain("discard jobs"));
   }
 
+  /** @override @type {Admin["notifyUser"]} */
+  notifyUser(user) {
+    return super.notifyUser(user).catch(explain("send a test notification"));
+  }
+
   /** @override */
   reindex() {
     return super.reindex().catch(explain("reindex"));

@@ -1,10 +1,10 @@
 // One message's way from its commit to each device, with a verdict.
 
-/** @import { Admin, DeviceProgress, DeviceReport, Sight, Trace } from "../sdk/tidings.js" */
+/** @import { Absent, Admin, DeviceProgress, DeviceReport, NotificationOutcome, Sight, Trace } from "../sdk/tidings.js" */
 /** @import { Context, Screen } from "./shell.js" */
-import { everyItem } from "../sdk/tidings.js";
 import { fill, h } from "../ui/dom.js";
 import { describe } from "../ui/widgets.js";
+import { devicesOf } from "./devices.js";
 import { clock } from "./format.js";
 import { button, loader, notice, quiet } from "./parts.js";
 import { drawPath } from "./path.js";
@@ -13,7 +13,9 @@ import { verdict } from "./verdict.js";
 
 /** @typedef {DeviceProgress & {report?: DeviceReport}} Device */
 /** @typedef {Sight & {user_seq: number, devices: Device[]}} Recipient */
-/** @typedef {Omit<Trace, "recipients"> & {recipients: Recipient[]}} Journey */
+/** @typedef {{device: string, notification: NotificationOutcome, report?: DeviceReport}} NotifiedDevice */
+/** @typedef {Omit<Absent, "devices"> & {devices: NotifiedDevice[]}} NonRecipient */
+/** @typedef {Omit<Trace, "recipients" | "absent"> & {recipients: Recipient[], absent?: NonRecipient}} Journey */
 /** @typedef {{conversation: string, seq: number, user?: string}} Subject */
 
 /** Each costs a request for its devices. */
@@ -71,27 +73,18 @@ async function readJourney(admin, { conversation, seq, user }, earlier) {
   const query = { user, cursor: earlier?.next ?? undefined, limit: RECIPIENTS_PER_PAGE };
   const trace = await admin.traceMessage(conversation, seq, query);
   const recipients = await Promise.all(trace.recipients.map((recipient) => withReports(admin, recipient)));
-  return { ...trace, recipients: [...(earlier?.recipients ?? []), ...recipients] };
+  const absent = trace.absent && (await withReports(admin, { devices: [], ...trace.absent }));
+  return { ...trace, absent, recipients: [...(earlier?.recipients ?? []), ...recipients] };
 }
 
 /**
+ * @template {{user: string, devices: {device: string}[]}} Person
  * @param {Admin} admin
- * @param {Recipient} recipient
- * @returns {Promise<Recipient>}
+ * @param {Person} person
+ * @returns {Promise<Person>}
  */
-async function withReports(admin, recipient) {
-  if (recipient.devices.length === 0) return recipient;
-  /** @type {Map<string, DeviceReport>} */
-  const reports = new Map();
-  try {
-    for await (const report of everyItem((paging) => admin.listDevices(recipient.user, paging))) {
-      reports.set(report.device, report);
-    }
-  } catch {
-    // The path is worth having without them, and says which devices' presence is unknown.
-  }
-  return {
-    ...recipient,
-    devices: recipient.devices.map((device) => ({ ...device, report: reports.get(device.device) })),
-  };
+async function withReports(admin, person) {
+  if (person.devices.length === 0) return person;
+  const reports = await devicesOf(admin, person.user);
+  return { ...person, devices: person.devices.map((device) => ({ ...device, report: reports.get(device.device) })) };
 }

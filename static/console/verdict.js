@@ -20,8 +20,10 @@ const ADVICE = {
     "A recipient who has left, or has hidden or cleared it, is not counted, and now gets it without its content.",
   pending: "Its push job is pending, so check the dependencies; meanwhile devices get it from their timelines.",
   dead: "Its push job is dead: mend the cause and replay it. Devices still get it from their timelines.",
+  unnotified: "A push notification failed, and its device below says why.",
   blank: "An acknowledgement below does not tell whether the device had the content by then.",
   channel: "Members who are online are sent it, and the others fetch it. Neither is tracked for each device.",
+  mentioned: "To see a member’s push notifications, find the message with that member as the recipient.",
   tooOld: "It is older than timelines are kept. It is still in the conversation’s history.",
 };
 
@@ -48,8 +50,9 @@ export function verdict(journey, user) {
   }
   if (absent) return absence(absent);
   const [first] = recipients;
+  const notifies = journey.jobs.some(({ destination }) => destination.startsWith("notify:"));
   if (!first) {
-    if (in_channel) return settled("It is stored in a channel.", ADVICE.channel);
+    if (in_channel) return settled("It is stored in a channel.", ADVICE.channel, notifies && ADVICE.mentioned);
     if (!journey.too_old) return settled("It is stored, but its conversation had no members then.");
     return settled("It is stored, and the record of its recipients is gone.", ADVICE.tooOld);
   }
@@ -134,6 +137,7 @@ function delivery({ recipients: all, jobs, next, ledger_error }, name) {
     held.some(({ state }) => state === "pending" || state === "published") && ADVICE.pending,
     held.some(({ state }) => state === "dead") && ADVICE.dead,
     skipped > 0 && ADVICE.skipped,
+    devices.some(({ notification }) => notification?.state === "failed") && ADVICE.unnotified,
     ...notes,
     acked > 0 && ADVICE.acked,
   ];
