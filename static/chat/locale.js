@@ -110,6 +110,14 @@ export class Locale {
     return (date.getFullYear() === new Date().getFullYear() ? this.#shortDate : this.#shortDateWithYear).format(date);
   }
 
+  /**
+   * Like `briefly`, but always with the time.
+   * @param {string} at
+   */
+  momentOf(at) {
+    return daysAgo(at) === 0 ? this.timeOf(at) : `${this.briefly(at)}, ${this.timeOf(at)}`;
+  }
+
   /** @param {number} bytes */
   sizeOf(bytes) {
     const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), SIZE_UNITS.length - 1);

@@ -9,6 +9,8 @@ import { errorState, gate } from "../ui/widgets.js";
 import { Locale } from "./locale.js";
 import { Login } from "./model/login.js";
 import { recall, remember } from "./model/memory.js";
+import { Push } from "./model/push.js";
+import { tendTray } from "./model/tray.js";
 import { pageRouter } from "./route.js";
 import { applyTheme } from "./views/account.js";
 import { showApp } from "./views/app.js";
@@ -21,7 +23,14 @@ const url = new URL(".", location.href).href;
 // The address names the conversation that was open.
 const login = new Login(url, () => history.replaceState(null, "", url));
 let shown = new AbortController();
+/** @type {Push | undefined} While somebody is signed in. */
+let push;
 
+navigator.serviceWorker?.addEventListener("message", ({ data, ports }) => {
+  // A click on a notification looks for a tab of its user's, or else takes one where nobody is signed in.
+  if (data?.type === "whose") ports[0]?.postMessage(push?.isSubscriber);
+  if (data?.type === "open") location.hash = data.fragment;
+});
 login.tidy();
 applyTheme();
 start();
@@ -43,6 +52,7 @@ async function start() {
 function enter(features, problem) {
   shown.abort();
   shown = new AbortController();
+  push = undefined;
   login.tidy();
   const session = problem ? undefined : login.begin();
   if (session) showChat(features, session, shown.signal);
@@ -83,15 +93,20 @@ function showChat(features, session, signal) {
     const isRefused = cause instanceof TidingsError && (cause.isBadToken || cause.reason);
     if (!session.holds()) return enter(features);
     if (!isRefused) return;
+    stopPush();
     login.forgetToken();
     enter(features, cause);
   });
   // A client may store something until it has closed.
   signal.addEventListener("abort", () => store.close().then(() => login.sweep(user)));
+  push = new Push(url, features.web_push_key, session, store, signal);
+  tendTray(url, store, push, signal);
   const account = {
+    push,
     changePassword: session.changePassword,
     countUnsent: () => unsent.countWith(store.unsent.getSnapshot()),
     signOut() {
+      stopPush();
       login.end(user);
       enter(features);
     },
@@ -106,6 +121,10 @@ function showChat(features, session, signal) {
     },
   });
   onOtherTabs(signal, () => session.holds() || enter(features));
+}
+
+function stopPush() {
+  push?.turnOff().catch(console.error);
 }
 
 /**

@@ -22,6 +22,13 @@ test("after a reply is hidden, the page has the count that a fetch gives, throug
   const client = startClient(t, server.url, ann.token);
   await client.ready;
   const page = await signIn(t, server, ann, "chat");
+  // This server has no push provider.
+  for (const name of ["Conversation menu", /^Account:/]) {
+    await page.getByRole("button", { name }).click();
+    await page.getByRole("menuitem").first().waitFor();
+    assert.equal(await page.getByRole("menuitem", { name: "Notifications" }).count(), 0);
+    await page.keyboard.press("Escape");
+  }
   const [first] = [await reply(), await reply(), await reply()];
   for (const [at, step] of [() => ann.hideMessages("chat", [first]), reply].entries()) {
     await step();

@@ -6,6 +6,8 @@ import { icon } from "../../ui/icons.js";
 import { field } from "../../ui/widgets.js";
 import { LocalizedError, meaning } from "../errors.js";
 import { boxOf } from "./menu.js";
+import { editNotifications } from "./notifications.js";
+import { hasNotifications } from "./notify-level.js";
 import { avatar, line } from "./parts.js";
 
 const THEME = "chat|theme";
@@ -50,6 +52,7 @@ function openMenu(anchor, chat, account) {
   const others = themes.filter(([theme]) => theme !== document.documentElement.dataset.theme);
   chat.overlays.menu(anchor, t("account"), [
     chat.may("edit_profile") && { label: t("profile"), run: () => editProfile(chat) },
+    hasNotifications(chat) && { label: t("notifications"), run: () => editNotifications(chat, account.push) },
     changePassword && { label: t("changePassword"), run: () => editPassword(chat, changePassword) },
     ...others.map(([theme, label]) => ({ label, run: () => applyTheme(theme) })),
     { label: t("signOut"), run: () => confirmSignOut(chat, account) },

@@ -13,6 +13,7 @@ import { Overlays } from "./overlays.js";
 /**
  * @typedef {object} AccountActions
  * @property {() => void} signOut
+ * @property {import("../model/push.js").Push} push
  * @property {() => number} countUnsent In all of the user's tabs.
  * @property {Account["changePassword"]} [changePassword]
  */

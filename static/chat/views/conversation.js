@@ -9,6 +9,7 @@ import { isolated } from "../locale.js";
 import { Composer } from "./composer.js";
 import { Log } from "./log.js";
 import { boxOf } from "./menu.js";
+import { editLevel, hasNotifications } from "./notify-level.js";
 import { panel } from "./panel.js";
 import { avatarOf, line, MEMBERS_WATCHED_MAX, Reuse } from "./parts.js";
 
@@ -142,6 +143,7 @@ function openOwnSettings(anchor, chat, id) {
     overlays.confirm(t("clearQuestion"), t("clearOutcome"), t("clear"), () => client.clearHistory(id));
   overlays.menu(anchor, t("conversation"), [
     { label: t(muted ? "unmute" : "mute"), run: () => store.updateSettings(id, { muted: !muted }) },
+    hasNotifications(chat) && { label: t("notifications"), run: () => editLevel(chat, id) },
     // These two only move it in the list.
     !isSingle && {
       label: t(pinned ? "unpinFromTop" : "pinToTop"),

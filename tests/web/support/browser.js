@@ -16,19 +16,24 @@ const LOST_SOCKET = /^(Firefox can.t establish a connection|The connection to ws
 let launched;
 after(async () => (await launched)?.close());
 
-function launch() {
+function launchOptions() {
   const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = process.env.CHROMIUM ?? candidates.find(existsSync);
   assert(executablePath, "these tests need Chromium: put it on the PATH, or name it in CHROMIUM");
-  return chromium.launch({ executablePath, args: ["--disable-quic"] });
+  return { executablePath, args: ["--disable-quic"] };
 }
+
+/** For `openPage`'s `browser`. An ordinary context is a private window, from which no app can be installed. */
+export const PERSISTENT = {
+  newContext: (options) => chromium.launchPersistentContext("", { ...launchOptions(), ...options }),
+};
 
 /**
  * A page in a profile of its own. The test fails if any tab of it throws, breaks its content security policy,
  * opens an alert or asks another origin for anything. A `browser` among the options takes Chromium's place.
  */
 export async function openPage(t, url, { browser, ...options } = DESKTOP, otherOrigins = []) {
-  if (!browser) launched ??= launch();
+  if (!browser) launched ??= chromium.launch(launchOptions());
   const context = await (browser ?? (await launched)).newContext({ locale: "en-GB", timezoneId: "UTC", ...options });
   const faults = [];
   context.on("weberror", (fault) => LOST_SOCKET.test(fault.error().message) || faults.push(fault.error().stack));
