@@ -36,7 +36,7 @@ export class Store {
     this.blocks = sources.get(["blocks"], {
       read: () => snapshots.blocks(model),
       open() {
-        if (blocks.holders === 0) blocks.invalidate();
+        if (blocks.refCount === 0) blocks.invalidate();
         return [blocks];
       },
       methods: { retry: () => blocks.retry() },
@@ -52,8 +52,8 @@ export class Store {
   conversation(id) {
     return this.#model.sources.get(["conversation", checkId(id)], {
       read: () => snapshots.conversation(this.#model, id),
-      open: () => this.#openRoom(id, (room) => [room.lookup]),
-      methods: { retry: () => this.#model.rooms.get(id)?.lookup.retry() },
+      open: () => this.#openCache(id, (cache) => [cache.lookup]),
+      methods: { retry: () => this.#model.caches.get(id)?.lookup.retry() },
     });
   }
 
@@ -63,10 +63,10 @@ export class Store {
    * @returns {T.Source<T.MessagesSnapshot> & T.WindowMethods}
    */
   messages(id, thread) {
-    const history = () => this.#model.rooms.open(id).openHistory(thread);
+    const history = () => this.#model.caches.open(id).openHistory(thread);
     return this.#model.sources.get(["messages", checkId(id), thread === undefined ? null : checkSeq(thread)], {
       read: () => snapshots.messages(this.#model, id, thread),
-      open: () => this.#openRoom(id, () => [history()]),
+      open: () => this.#openCache(id, () => [history()]),
       methods: {
         loadOlder: () => history().extend("older"),
         loadNewer: () => history().extend("newer"),
@@ -87,7 +87,7 @@ export class Store {
   message(id, seq) {
     return this.#model.sources.get(["message", checkId(id), checkSeq(seq)], {
       read: () => snapshots.message(this.#model, id, seq),
-      open: () => this.#openRoom(id, (room) => [room.cited.wanted.open(seq)]),
+      open: () => this.#openCache(id, (cache) => [cache.singleMessages.wanted.open(seq)]),
     });
   }
 
@@ -98,8 +98,8 @@ export class Store {
   pins(id) {
     return this.#model.sources.get(["pins", checkId(id)], {
       read: () => snapshots.pins(this.#model, id),
-      open: () => this.#openRoom(id, (room) => [room.pins]),
-      methods: { retry: () => this.#model.rooms.get(id)?.pins.retry() },
+      open: () => this.#openCache(id, (cache) => [cache.pins]),
+      methods: { retry: () => this.#model.caches.get(id)?.pins.retry() },
     });
   }
 
@@ -124,8 +124,8 @@ export class Store {
   members(id) {
     return this.#model.sources.get(["members", checkId(id)], {
       read: () => snapshots.members(this.#model, id),
-      open: () => this.#openRoom(id, (room) => [room.roster]),
-      methods: { retry: () => this.#model.rooms.get(id)?.roster.retry() },
+      open: () => this.#openCache(id, (cache) => [cache.roster]),
+      methods: { retry: () => this.#model.caches.get(id)?.roster.retry() },
     });
   }
 
@@ -138,7 +138,7 @@ export class Store {
   receipts(id, seq) {
     return this.#model.sources.get(["receipts", checkId(id), checkSeq(seq)], {
       read: () => snapshots.receipts(this.#model, id, seq),
-      open: () => this.#openRoom(id, (room) => [room.lookup, room.receipts]),
+      open: () => this.#openCache(id, (cache) => [cache.lookup, cache.receipts]),
     });
   }
 
@@ -260,10 +260,10 @@ export class Store {
    * @param {number} seq
    */
   async markRead(id, seq) {
-    const { conversations, pending, rooms } = this.#model;
+    const { conversations, pending, caches } = this.#model;
     const known = conversations.get(checkId(id));
     if (checkSeq(seq, 0) <= (known ? pending.me(known).read_seq : 0)) return;
-    await pending.run(changes.reading(this.client, id, seq, () => [...(rooms.get(id)?.main.copies.values() ?? [])]));
+    await pending.run(changes.reading(this.client, id, seq, () => [...(caches.get(id)?.main.copies.values() ?? [])]));
   }
 
   /**
@@ -306,11 +306,11 @@ export class Store {
 
   /**
    * @param {string} id
-   * @param {(room: import("./store/room.js").Room) => {holders: number}[]} partsOf
+   * @param {(cache: import("./store/conversation-cache.js").ConversationCache) => {refCount: number}[]} resourcesOf
    */
-  #openRoom(id, partsOf) {
-    const room = this.#model.rooms.open(id);
-    return [room, ...partsOf(room)];
+  #openCache(id, resourcesOf) {
+    const cache = this.#model.caches.open(id);
+    return [cache, ...resourcesOf(cache)];
   }
 }
 

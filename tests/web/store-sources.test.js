@@ -260,8 +260,8 @@ test("a presence that is withdrawn with no signal goes within a minute, and aski
   });
   const presences = new Presences({ client: { watch }, clock: new Clock(Date.now), changed() {} });
   const pass = (ms) => setImmediate(t.mock.timers.tick(ms));
-  presences.wanted.open("bo").holders++;
-  presences.tend();
+  presences.wanted.open("bo").refCount++;
+  presences.reconcile();
   await pass(0);
   assert(presences.known.get("bo").online);
   visible = [];

@@ -1,9 +1,9 @@
-import { Part, readPages } from "./part.js";
+import { Resource, readPages } from "./resource.js";
 
 const PAGES_MAX = 50;
 
 /** The users whom this user has blocked. A block has no event, so the list is fetched again whenever it is opened. */
-export class Blocks extends Part {
+export class Blocks extends Resource {
   /** @type {string[]} */
   users = [];
 
@@ -14,7 +14,7 @@ export class Blocks extends Part {
   async set(user, isBlocked) {
     const { client, changed } = this.context;
     await (isBlocked ? client.blockUser(user) : client.unblockUser(user));
-    this.play(() => {
+    this.mutate(() => {
       this.users = [...this.users.filter((other) => other !== user), ...(isBlocked ? [user] : [])].sort();
     });
     changed();

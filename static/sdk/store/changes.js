@@ -22,7 +22,7 @@ export function editing(client, { conversation_id: conversation, seq }, edit) {
   return {
     conversation,
     seq,
-    lane: "content",
+    queue: "content",
     async request() {
       // The before-write hook may have replaced what was given.
       const { text, metadata, mentions, edited_at = "" } = await client.editMessage(conversation, seq, given);
@@ -43,7 +43,7 @@ export function recalling(client, { conversation_id: conversation, seq }) {
   return {
     conversation,
     seq,
-    lane: "content",
+    queue: "content",
     request: () => client.recallMessage(conversation, seq),
     isEcho: (event) => event.type === "message.recalled" && event.data.message_seq === seq,
     message: (message) => (message.recalled_at ? message : revised(message, fields)),
@@ -59,7 +59,7 @@ export function hiding(client, { conversation_id: conversation, seq }) {
   return {
     conversation,
     seq,
-    lane: "hide",
+    queue: "hide",
     request: () => client.hideMessages(conversation, [seq]),
     isEcho: (event) => event.type === "messages.hidden" && event.data.seqs?.includes(seq) === true,
     message: () => undefined,
@@ -79,7 +79,7 @@ export function reacting(client, { conversation_id: conversation, seq, my_reacti
   return {
     conversation,
     seq,
-    lane: `reaction ${bare}`,
+    queue: `reaction ${bare}`,
     request: () =>
       isOn ? client.addReaction(conversation, seq, emoji) : client.removeReaction(conversation, seq, own),
     isEcho: ({ actor, data }) =>
@@ -104,7 +104,7 @@ export function pinning(client, { conversation_id: conversation, seq }, pinned) 
   return {
     conversation,
     seq,
-    lane: "pin",
+    queue: "pin",
     request: () => (pinned ? client.pinMessage(conversation, seq) : client.unpinMessage(conversation, seq)),
     isEcho: (event) =>
       (event.type === "message.pinned" || event.type === "message.unpinned") && event.data.message_seq === seq,
@@ -122,7 +122,7 @@ export function pinning(client, { conversation_id: conversation, seq }, pinned) 
 export function reading(client, conversation, seq, loaded) {
   return {
     conversation,
-    lane: "read",
+    queue: "read",
     request: () => client.markRead(conversation, seq),
     isEcho: (event) => event.type === "read.updated" && (event.data.read_seq ?? 0) >= seq,
     me(me, { last_message }) {
@@ -154,7 +154,7 @@ export function setting(client, conversation, settings) {
   const given = copyOf(settings);
   return {
     conversation,
-    lane: "settings",
+    queue: "settings",
     request: () => client.updateSettings(conversation, given),
     isEcho: (event) => event.type === "settings.updated",
     me: (me) => ({ ...me, ...given }),

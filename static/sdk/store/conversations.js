@@ -5,7 +5,7 @@
 /** @import { Users } from "./users.js" */
 import { isExpiredBy } from "../expiry.js";
 import { amend, copiesOf } from "./amend.js";
-import { isGone, readPages } from "./part.js";
+import { isGone, readPages } from "./resource.js";
 
 const PAGE = 200;
 const UNREAD_PAGES_MAX = 50;
@@ -85,7 +85,7 @@ export class Conversations {
     this.error = undefined;
     changed();
     try {
-      await this.#beside(client.listConversations({ limit: PAGE, cursor }), (page, overtaken) => {
+      await this.#runConcurrently(client.listConversations({ limit: PAGE, cursor }), (page, overtaken) => {
         this.#next = page.next;
         for (const one of page.items) if (!overtaken.has(one.id) && !this.#byId.has(one.id)) this.#put(one);
       });
@@ -145,7 +145,7 @@ export class Conversations {
   /** @param {string} id */
   async #lookUp(id) {
     for (;;) {
-      await this.#beside(this.#context.client.getConversation(id), (fresh, overtaken) => {
+      await this.#runConcurrently(this.#context.client.getConversation(id), (fresh, overtaken) => {
         if (!overtaken.has(id) && !this.#byId.has(id)) this.#put(fresh);
       });
       const known = this.#byId.get(id);
@@ -164,7 +164,7 @@ export class Conversations {
     try {
       // A newer message ends it, and leaves the counts to `history.expired`.
       while (!isDone && this.#context.isLive && this.#byId.get(id)?.last_message === null) {
-        await this.#beside(client.getConversation(id), (fresh, overtaken) => {
+        await this.#runConcurrently(client.getConversation(id), (fresh, overtaken) => {
           // The server may be a moment behind this clock, and still give the same message.
           isDone = !overtaken.has(id) && !clock.isPast(fresh.last_message?.expires_at);
           if (isDone && this.#byId.has(id)) this.#put(fresh);
@@ -180,14 +180,14 @@ export class Conversations {
    * For a request that events do not wait for. Its answer may be older than what they have told meanwhile.
    * @template T
    * @param {Promise<T>} answer
-   * @param {(answer: T, overtaken: Set<string>) => void} takeIn Also gets the conversations that have had an event.
+   * @param {(answer: T, overtaken: Set<string>) => void} commit Also gets the conversations that have had an event.
    */
-  async #beside(answer, takeIn) {
+  async #runConcurrently(answer, commit) {
     const request = { overtaken: new Set(), isVoid: false };
     this.#requests.add(request);
     try {
       const value = await answer;
-      if (!request.isVoid) takeIn(value, request.overtaken);
+      if (!request.isVoid) commit(value, request.overtaken);
       this.#context.changed();
     } finally {
       this.#requests.delete(request);

@@ -6,7 +6,7 @@
 import { TidingsError } from "../errors.js";
 import { amend, conceals, keepNewer } from "./amend.js";
 import { memberEventOf, readMemberEvents } from "./member-events.js";
-import { Part } from "./part.js";
+import { Resource } from "./resource.js";
 
 const PAGE = 50;
 /** Past this, the far end is let go, so that scrolling through any history takes the same memory. */
@@ -14,7 +14,7 @@ const KEPT_MAX = 300;
 const CONCEALMENTS_KEPT = 100;
 
 /** A window on a conversation's messages, or on a thread's, with no gap. It grows either way and follows events. */
-export class History extends Part {
+export class History extends Resource {
   #conversations;
   #id;
   #thread;
@@ -73,13 +73,13 @@ export class History extends Part {
   }
 
   /** @override */
-  tend() {
-    if (this.holders === 0) this.isFollowed = true;
+  reconcile() {
+    if (this.refCount === 0) this.isFollowed = true;
     // A page that is due continues from an end, which must still be there.
     if (!this.isLoading) this.#trim(this.isFollowed ? "older" : "newer");
     if (this.#query.before) this.#query = this.hasOlder ? { before: this.#first } : {};
     if (this.#query.after) this.#query = this.hasNewer ? { after: this.#last } : {};
-    super.tend();
+    super.reconcile();
   }
 
   /** @param {ChatEvent} event */
@@ -87,7 +87,7 @@ export class History extends Part {
     if (event.type === "messages.hidden" || event.type.startsWith("history.")) {
       this.#concealments = [...this.#concealments, event].slice(-CONCEALMENTS_KEPT);
     }
-    this.play(() => {
+    this.mutate(() => {
       if (event.type === "message.created" && event.data.message) this.#put(event.data.message);
       amend(this.copies, event, this.context.client.user);
       const change = this.#thread === undefined && memberEventOf(event);
@@ -101,7 +101,7 @@ export class History extends Part {
   /** @param {Message} message The answer to a send. */
   noteSent(message) {
     // If it is here, its event came first, and others may have followed.
-    this.play(() => this.copies.has(message.seq) || this.#put(message));
+    this.mutate(() => this.copies.has(message.seq) || this.#put(message));
   }
 
   /** @override */

@@ -4,21 +4,21 @@
 import { Tidings } from "../client.js";
 import { Blocks } from "./blocks.js";
 import { Clock } from "./clock.js";
+import { ConversationCache } from "./conversation-cache.js";
 import { Conversations } from "./conversations.js";
+import { LruCache } from "./lru-cache.js";
 import { Outbox } from "./outbox.js";
-import { isPassing } from "./part.js";
 import { Pending } from "./pending.js";
 import { Presences } from "./presences.js";
-import { Room } from "./room.js";
+import { isPassing } from "./resource.js";
 import { Search } from "./search.js";
-import { Shelf } from "./shelf.js";
 import { Sources } from "./sources.js";
 import { Typing } from "./typing.js";
 import { Uploads } from "./uploads.js";
 import { Users } from "./users.js";
 
 /** These stay up to date with no subscriber, so that going back to one is instant and works offline. */
-const ROOMS_KEPT = 12;
+const CACHES_KEPT = 12;
 
 /** All that a store knows, kept in step by its client's events. */
 export class Model {
@@ -53,7 +53,7 @@ export class Model {
       onReset: () => this.#reload().then(() => options.onReset?.()),
       onEvent: (event) => this.#apply(event).then(() => options.onEvent?.(event)),
       onSignal: (signal) => {
-        this.#hear(signal);
+        this.#applySignal(signal);
         return options.onSignal?.(signal);
       },
       onSent: (outgoing, message) => {
@@ -75,8 +75,11 @@ export class Model {
     this.users = new Users(context);
     /** @type {Conversations} */
     this.conversations = new Conversations(context, this.users);
-    this.rooms = new Shelf(ROOMS_KEPT, (/** @type {string} */ id) => new Room(context, this.conversations, id));
-    this.searches = new Shelf(0, (/** @type {string} */ q) => new Search(context, q));
+    this.caches = new LruCache(
+      CACHES_KEPT,
+      (/** @type {string} */ id) => new ConversationCache(context, this.conversations, id),
+    );
+    this.searches = new LruCache(0, (/** @type {string} */ q) => new Search(context, q));
     this.presences = new Presences(context);
     this.typing = new Typing(context);
     this.blocks = new Blocks(context);
@@ -86,20 +89,25 @@ export class Model {
     this.pending = new Pending(context);
   }
 
-  get #parts() {
-    return [...this.rooms.values.flatMap((room) => room.parts), ...this.searches.values, this.users, this.blocks];
+  get #resources() {
+    return [
+      ...this.caches.values.flatMap((cache) => cache.resources),
+      ...this.searches.values,
+      this.users,
+      this.blocks,
+    ];
   }
 
   /** All the work that a change calls for happens here, so that reading a snapshot does none. */
   #flush() {
-    for (const room of this.rooms.prune()) for (const part of room.parts) part.cancel();
-    for (const search of this.searches.prune()) search.reset();
+    for (const cache of this.caches.evict()) for (const resource of cache.resources) resource.cancel();
+    for (const search of this.searches.evict()) search.reset();
     if (this.#context.isLive) {
-      for (const room of this.rooms.values) room.tend(this.hasReceipts(room.id));
-      for (const part of [...this.searches.values, this.users, this.blocks, this.presences]) part.tend();
+      for (const cache of this.caches.values) cache.reconcile(this.hasReceipts(cache.id));
+      for (const resource of [...this.searches.values, this.users, this.blocks, this.presences]) resource.reconcile();
     }
     this.clock.sweep((isPast) => {
-      for (const state of [this.conversations, ...this.rooms.values, ...this.searches.values]) state.sweep(isPast);
+      for (const target of [this.conversations, ...this.caches.values, ...this.searches.values]) target.sweep(isPast);
     }, this.changed);
     this.#isFlushDue = false;
     this.sources.invalidate();
@@ -115,7 +123,7 @@ export class Model {
     this.pending.reset();
     await this.conversations.reload();
     // At the first start nothing is loaded, and a jump may be waiting.
-    if (this.#context.isLive) for (const part of this.#parts) part.reset();
+    if (this.#context.isLive) for (const resource of this.#resources) resource.reset();
     this.#context.isLive = this.client.state !== "closed";
     this.changed();
   }
@@ -126,26 +134,26 @@ export class Model {
    */
   #noteState(state, cause) {
     this.cause = cause;
-    if (state === "online") this.#comeBack();
+    if (state === "online") this.#onReconnect();
     if (state === "closed") {
       this.#context.isLive = this.#isFlushDue = false;
       this.clock.stop();
       this.uploads.close();
-      for (const part of this.#parts) if (part.isLoading) part.cancel();
+      for (const resource of this.#resources) if (resource.isLoading) resource.cancel();
     }
     this.changed();
   }
 
   /** Names, blocks, read marks and presence change without events, so what happened meanwhile must be asked for. */
-  #comeBack() {
+  #onReconnect() {
     const untitled = this.conversations.all.filter(({ kind, name }) => kind === "direct" || !name);
     this.users.refresh(untitled.flatMap(({ members_preview }) => members_preview.map(({ id }) => id)));
     this.presences.known.clear();
     this.blocks.invalidate();
-    for (const room of this.rooms.values) room.roster.invalidate();
-    for (const part of this.#parts) part.retry();
+    for (const cache of this.caches.values) cache.roster.invalidate();
+    for (const resource of this.#resources) resource.retry();
     this.uploads.retryPassing();
-    this.pending.comeBack();
+    this.pending.onReconnect();
   }
 
   /** @param {ChatEvent} event */
@@ -158,13 +166,13 @@ export class Model {
     // The user may be back in it by now, but got no events of the time between.
     const hasLeft = event.type === "conversation.dissolved" || (event.type === "member.removed" && namesMe);
     const hasJoined = event.type === "conversation.created" || (event.type === "member.added" && namesMe);
-    const room = this.rooms.get(id);
+    const cache = this.caches.get(id);
     if (hasLeft || (wasKnown && !this.conversations.get(id))) {
-      for (const part of room?.parts ?? []) part.reset();
+      for (const resource of cache?.resources ?? []) resource.reset();
       for (const search of this.searches.values) search.forget(id);
     } else {
-      if (hasJoined) for (const part of room?.parts ?? []) part.redo();
-      for (const state of [room, ...this.searches.values]) state?.apply(event);
+      if (hasJoined) for (const resource of cache?.resources ?? []) resource.restart();
+      for (const target of [cache, ...this.searches.values]) target?.apply(event);
     }
     this.pending.apply(event);
     if (event.type === "message.created" && event.actor) this.typing.stop(id, event.actor);
@@ -175,17 +183,17 @@ export class Model {
 
   /** @param {Message} message */
   #noteSent(message) {
-    for (const history of this.rooms.get(message.conversation_id)?.histories ?? []) history.noteSent(message);
+    for (const history of this.caches.get(message.conversation_id)?.histories ?? []) history.noteSent(message);
     this.changed();
   }
 
   /** @param {Signal} signal */
-  #hear({ name, conversation_id: id = "", user, data }) {
+  #applySignal({ name, conversation_id: id = "", user, data }) {
     if (!user) return;
     if (name === "typing") this.typing.start(id, user);
     else if (name === "presence") this.presences.note(user, /** @type {PresenceSnapshot} */ (data));
     else if (name === "read") {
-      this.rooms.get(id)?.roster.noteRead(user, Number(data.read_seq));
+      this.caches.get(id)?.roster.noteRead(user, Number(data.read_seq));
       this.presences.noteActive(user);
     } else return;
     this.changed();

@@ -13,7 +13,7 @@ const ECHO_WAIT_MS = 3000;
  * @typedef {object} Change
  * @property {string} conversation
  * @property {number} [seq] Of the message that it changes.
- * @property {string} lane Writes in one lane of one message or conversation undo each other, so they are sent in order.
+ * @property {string} queue Writes in one queue of one message or conversation undo each other, so they are sent in order.
  * @property {() => Promise<unknown>} request
  * @property {(event: ChatEvent) => boolean} isEcho
  * @property {(message: Message) => Message | undefined} [message]
@@ -67,7 +67,7 @@ export class Pending {
     const { client, changed } = this.#context;
     if (this.#entries.length >= PENDING_MAX)
       throw failure("limit_reached", `${PENDING_MAX} changes are waiting for the server`);
-    const before = this.#entries.filter((other) => isSameLane(other.change, change)).pop();
+    const before = this.#entries.filter((other) => isSameQueue(other.change, change)).pop();
     /** @type {Entry} */
     const entry = { change, stage: "waiting", isEchoed: false };
     const send = async () => {
@@ -104,7 +104,7 @@ export class Pending {
   }
 
   /** The events that were missed are about to come. */
-  comeBack() {
+  onReconnect() {
     for (const entry of this.#entries) if (entry.stage === "answered") this.#awaitEcho(entry);
   }
 
@@ -132,6 +132,6 @@ export class Pending {
  * @param {Change} a
  * @param {Change} b
  */
-function isSameLane(a, b) {
-  return a.conversation === b.conversation && a.seq === b.seq && a.lane === b.lane;
+function isSameQueue(a, b) {
+  return a.conversation === b.conversation && a.seq === b.seq && a.queue === b.queue;
 }

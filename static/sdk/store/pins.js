@@ -2,10 +2,10 @@
 /** @import { Copies } from "./amend.js" */
 /** @import { Context } from "./context.js" */
 import { amend, copiesOf } from "./amend.js";
-import { Part } from "./part.js";
+import { Resource } from "./resource.js";
 
 /** A conversation's pinned messages, and those that have been unpinned since they were fetched. */
-export class Pins extends Part {
+export class Pins extends Resource {
   #id;
   /** @type {Copies} */
   copies = new Map();
@@ -21,7 +21,7 @@ export class Pins extends Part {
 
   /** @param {ChatEvent} event */
   apply(event) {
-    this.play(() => amend(this.copies, event, this.context.client.user));
+    this.mutate(() => amend(this.copies, event, this.context.client.user));
     // The event does not carry the message.
     if (event.type === "message.pinned") this.invalidate();
   }

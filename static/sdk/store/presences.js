@@ -1,6 +1,6 @@
 /** @import { Context } from "./context.js" */
 /** @import { PresenceSnapshot } from "./types.js" */
-import { Shelf } from "./shelf.js";
+import { LruCache } from "./lru-cache.js";
 
 const WATCHED_MAX = 200;
 /** One who has blocked the user stays unknown however much they write. */
@@ -11,7 +11,7 @@ const ONLINE_HOLDS_MS = 60_000;
 /** Who is online, among the users who have a subscriber. */
 export class Presences {
   #context;
-  wanted = new Shelf(0, (/** @type {string} */ user) => ({ user, holders: 0 }));
+  wanted = new LruCache(0, (/** @type {string} */ user) => ({ user, refCount: 0 }));
   /** @type {string[]} */
   #watched = [];
   #askedAt = 0;
@@ -25,8 +25,8 @@ export class Presences {
     this.#context = context;
   }
 
-  tend() {
-    this.wanted.prune();
+  reconcile() {
+    this.wanted.evict();
     const chosen = this.wanted.values.slice(-WATCHED_MAX).map(({ user }) => user);
     if (JSON.stringify(chosen.sort()) === JSON.stringify(this.#watched)) return;
     this.#watched = chosen;

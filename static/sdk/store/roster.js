@@ -1,6 +1,6 @@
 /** @import { ChatEvent, Member } from "../types.js" */
 /** @import { Context } from "./context.js" */
-import { Part, readPages } from "./part.js";
+import { Resource, readPages } from "./resource.js";
 
 /** All of a group. A channel may have more. */
 const PAGES_MAX = 5;
@@ -8,7 +8,7 @@ const PAGES_MAX = 5;
 const REREAD_PAUSE_MS = 300;
 
 /** A conversation's members, and how far they have read. */
-export class Roster extends Part {
+export class Roster extends Resource {
   #id;
   /** @type {Member[]} */
   members = [];
@@ -33,7 +33,7 @@ export class Roster extends Part {
    * @param {number} read_seq
    */
   noteRead(user, read_seq) {
-    this.play(() => {
+    this.mutate(() => {
       this.members = this.members.map((one) =>
         one.user === user && one.read_seq < read_seq ? { ...one, read_seq } : one,
       );

@@ -2,7 +2,7 @@
 /** @import { IsPast } from "./clock.js" */
 /** @import { Context } from "./context.js" */
 import { amend, copiesOf } from "./amend.js";
-import { isPassing, Part } from "./part.js";
+import { isPassing, Resource } from "./resource.js";
 
 const TYPING_PAUSE_MS = 200;
 const PAGE = 30;
@@ -13,7 +13,7 @@ const HITS_MAX = 1000;
 const RECHECK_AFTER_MS = 3000;
 
 /** The hits of one query, newest first. */
-export class Search extends Part {
+export class Search extends Resource {
   #q;
   /** @type {Message[]} */
   hits = [];
@@ -42,7 +42,7 @@ export class Search extends Part {
   /** @param {ChatEvent} event */
   apply(event) {
     const id = event.conversation_id;
-    this.play(() => {
+    this.mutate(() => {
       const copies = copiesOf(this.hits.filter((hit) => hit.conversation_id === id));
       amend(copies, event, this.context.client.user);
       this.hits = this.hits.flatMap((hit) => (hit.conversation_id === id ? (copies.get(hit.seq) ?? []) : hit));
@@ -53,7 +53,7 @@ export class Search extends Part {
 
   /** @param {string} conversation One that the user has left. */
   forget(conversation) {
-    this.play(() => {
+    this.mutate(() => {
       this.hits = this.hits.filter((hit) => hit.conversation_id !== conversation);
     });
   }

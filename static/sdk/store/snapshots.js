@@ -3,7 +3,7 @@
 /** @import { Message, User } from "../types.js" */
 /** @import { Model } from "./model.js" */
 /** @import * as T from "./types.js" */
-import { isGone, isPassing } from "./part.js";
+import { isGone, isPassing } from "./resource.js";
 import { nameOf } from "./rules.js";
 import { unknownUser } from "./users.js";
 
@@ -44,7 +44,7 @@ export function inbox(model) {
 export function conversation(model, id) {
   const known = model.conversations.get(id);
   if (known) return { conversation: inboxItem(model, known), isLoaded: true, error: undefined };
-  const error = model.rooms.get(id)?.lookup.error ?? whyNotStarted(model);
+  const error = model.caches.get(id)?.lookup.error ?? whyNotStarted(model);
   return { conversation: undefined, isLoaded: isGone(error), error: isGone(error) ? undefined : error };
 }
 
@@ -55,7 +55,7 @@ export function conversation(model, id) {
  * @returns {T.MessagesSnapshot}
  */
 export function messages(model, id, thread) {
-  const history = model.rooms.get(id)?.history(thread);
+  const history = model.caches.get(id)?.history(thread);
   const confirmed = [...(history?.copies.values() ?? [])].sort(bySeq);
   // A message's event may come before its answer.
   const arrived = new Set(confirmed.map(({ sender, client_id }) => sender === model.client.user && client_id));
@@ -82,12 +82,12 @@ export function messages(model, id, thread) {
  * @returns {T.MessageSnapshot}
  */
 export function message(model, id, seq) {
-  const room = model.rooms.get(id);
-  const confirmed = room?.find(seq) ?? room?.cited.copies.get(seq);
-  const isRefused = room?.cited.error !== undefined && !isPassing(room.cited.error);
+  const cache = model.caches.get(id);
+  const confirmed = cache?.find(seq) ?? cache?.singleMessages.copies.get(seq);
+  const isRefused = cache?.singleMessages.error !== undefined && !isPassing(cache.singleMessages.error);
   return {
     message: confirmed && shown(model, [confirmed])[0],
-    isLoaded: Boolean(confirmed || room?.cited.wanted.get(seq)?.isKnown || isRefused),
+    isLoaded: Boolean(confirmed || cache?.singleMessages.wanted.get(seq)?.isKnown || isRefused),
   };
 }
 
@@ -97,11 +97,13 @@ export function message(model, id, seq) {
  * @returns {T.PinsSnapshot}
  */
 export function pins(model, id) {
-  const room = model.rooms.get(id);
+  const cache = model.caches.get(id);
   // A message that has just been pinned is in a window, and not yet in the list.
-  const copies = new Map(room?.pins.isLoaded ? [...room.histories, room.pins].flatMap((part) => [...part.copies]) : []);
+  const copies = new Map(
+    cache?.pins.isLoaded ? [...cache.histories, cache.pins].flatMap((resource) => [...resource.copies]) : [],
+  );
   const pinned = shown(model, [...copies.values()]).filter((one) => one.pinned);
-  return { messages: pinned.sort(bySeq), ...status(model, room?.pins) };
+  return { messages: pinned.sort(bySeq), ...status(model, cache?.pins) };
 }
 
 /**
@@ -125,7 +127,7 @@ export function search(model, q) {
  * @returns {T.MembersSnapshot}
  */
 export function members(model, id) {
-  const roster = model.rooms.get(id)?.roster;
+  const roster = model.caches.get(id)?.roster;
   const items = roster?.members.map((member) => ({ ...member, isSilenced: isSilenced(model, member) }));
   return { members: items ?? [], ...status(model, roster) };
 }
@@ -137,7 +139,7 @@ export function members(model, id) {
  * @returns {readonly string[]}
  */
 export function receipts(model, id, seq) {
-  const all = (model.hasReceipts(id) && model.rooms.get(id)?.roster.members) || [];
+  const all = (model.hasReceipts(id) && model.caches.get(id)?.roster.members) || [];
   // A member's read mark starts at their join, which says nothing of the messages before it.
   const readers = all.filter(({ joined_seq, read_seq }) => joined_seq < seq && seq <= read_seq);
   return readers.map(({ user }) => user).filter((user) => user !== model.client.user);
@@ -201,13 +203,13 @@ function shown({ clock, pending }, confirmed) {
 
 /**
  * @param {Model} model
- * @param {T.Status | undefined} part
+ * @param {T.Status | undefined} resource
  * @returns {T.Status}
  */
-function status(model, part) {
-  const isLoaded = part?.isLoaded ?? false;
+function status(model, resource) {
+  const isLoaded = resource?.isLoaded ?? false;
   const whyClosed = !isLoaded && model.client.state === "closed" ? model.cause : undefined;
-  return { isLoaded, error: part?.error ?? whyNotStarted(model) ?? whyClosed };
+  return { isLoaded, error: resource?.error ?? whyNotStarted(model) ?? whyClosed };
 }
 
 /**

@@ -8,7 +8,7 @@ const IDLE_MAX = 50;
  * @template Snapshot, Methods
  * @typedef {object} Definition
  * @property {() => Snapshot} read Must change nothing.
- * @property {() => {holders: number}[]} [open] Gives the state that must be kept current while there is a subscriber.
+ * @property {() => {refCount: number}[]} [open] Gives the state that must be kept current while there is a subscriber.
  * @property {Methods} [methods]
  */
 
@@ -87,7 +87,7 @@ export class Sources {
       const held = open?.() ?? [];
       const count = (/** @type {number} */ step) => {
         subscribers += step;
-        for (const state of held) state.holders += step;
+        for (const state of held) state.refCount += step;
         if (held.length > 0) this.#changed();
       };
       count(1);

@@ -2,7 +2,7 @@
 /** @import { Context } from "./context.js" */
 /** @import { Upload } from "./types.js" */
 import { failure } from "../errors.js";
-import { isPassing } from "./part.js";
+import { isPassing } from "./resource.js";
 
 /** The server takes eight at once from a user, and a browser has six connections for everything. */
 const AT_ONCE = 2;

@@ -1,21 +1,21 @@
 /** @import { User } from "../types.js" */
 import { TidingsError } from "../errors.js";
-import { Part } from "./part.js";
-import { Shelf } from "./shelf.js";
+import { LruCache } from "./lru-cache.js";
+import { Resource } from "./resource.js";
 
 const IDLE_MAX = 2000;
 /** Their ids travel in the URL. */
 const PER_REQUEST = 50;
 
-/** @typedef {{id: string, holders: number, isFresh: boolean, isInTitle: boolean, profile?: User}} Entry */
+/** @typedef {{id: string, refCount: number, isFresh: boolean, isInTitle: boolean, profile?: User}} Entry */
 
 /** Users' profiles, fetched in batches when they are first shown. */
-export class Users extends Part {
-  /** @type {Shelf<string, Entry>} */
-  entries = new Shelf(IDLE_MAX, (id) => ({ id, holders: 0, isFresh: false, isInTitle: false }));
+export class Users extends Resource {
+  /** @type {LruCache<string, Entry>} */
+  entries = new LruCache(IDLE_MAX, (id) => ({ id, refCount: 0, isFresh: false, isInTitle: false }));
 
   get #missing() {
-    return this.entries.values.filter(({ holders, isInTitle, isFresh }) => !isFresh && (holders > 0 || isInTitle));
+    return this.entries.values.filter(({ refCount, isInTitle, isFresh }) => !isFresh && (refCount > 0 || isInTitle));
   }
 
   /** @param {readonly User[]} profiles */
@@ -35,8 +35,8 @@ export class Users extends Part {
   }
 
   /** @override */
-  tend() {
-    this.entries.prune();
+  reconcile() {
+    this.entries.evict();
     if (!this.isLoading && !this.error && this.#missing.length > 0) this.load();
   }
 

@@ -2,19 +2,19 @@
 /** @import { Copies } from "./amend.js" */
 /** @import { Context } from "./context.js" */
 import { amend, keepNewer } from "./amend.js";
-import { Part } from "./part.js";
-import { Shelf } from "./shelf.js";
+import { LruCache } from "./lru-cache.js";
+import { Resource } from "./resource.js";
 
 const IDLE_MAX = 300;
 const PER_REQUEST = 200;
 
 /** Single messages of a conversation, such as quotes and roots, wherever its windows are. */
-export class Cited extends Part {
+export class SingleMessages extends Resource {
   #id;
   #findInWindows;
   /** @type {Copies} */
   copies = new Map();
-  wanted = new Shelf(IDLE_MAX, (/** @type {number} */ seq) => ({ seq, holders: 0, isKnown: false }));
+  wanted = new LruCache(IDLE_MAX, (/** @type {number} */ seq) => ({ seq, refCount: 0, isKnown: false }));
 
   /**
    * @param {Context} context
@@ -28,12 +28,12 @@ export class Cited extends Part {
   }
 
   get #missing() {
-    return this.wanted.values.filter(({ holders, isKnown }) => holders > 0 && !isKnown);
+    return this.wanted.values.filter(({ refCount, isKnown }) => refCount > 0 && !isKnown);
   }
 
   /** @override */
-  tend() {
-    for (const { seq } of this.wanted.prune()) this.copies.delete(seq);
+  reconcile() {
+    for (const { seq } of this.wanted.evict()) this.copies.delete(seq);
     for (const entry of this.#missing) {
       const message = this.#findInWindows(entry.seq);
       if (message) this.copies.set(entry.seq, message);
@@ -49,7 +49,7 @@ export class Cited extends Part {
 
   /** @param {ChatEvent} event */
   apply(event) {
-    this.play(() => {
+    this.mutate(() => {
       amend(this.copies, event, this.context.client.user);
       // It was asked for before it existed, as happens after the database has lost commits.
       const entry = event.type === "message.created" && this.wanted.get(event.seq ?? 0);

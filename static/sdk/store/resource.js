@@ -8,8 +8,8 @@ const RETRY_MS = { first: 1000, longest: 30_000 };
  * State that is fetched while it has a subscriber, one request at a time, and then follows events. A subclass gives
  * `fetch` and `clear`.
  */
-export class Part {
-  holders = 0;
+export class Resource {
+  refCount = 0;
   isLoaded = false;
   isLoading = false;
   /** @type {Error | undefined} */
@@ -30,7 +30,7 @@ export class Part {
    * Must change nothing itself, since the request may have been cancelled by the time it ends.
    * @protected
    * @param {() => boolean} _isWanted
-   * @returns {Promise<() => void>} Takes in the answer.
+   * @returns {Promise<() => void>} Applies the answer.
    */
   async fetch(_isWanted) {
     return () => {};
@@ -40,8 +40,8 @@ export class Part {
   clear() {}
 
   /** Starts the request that is due. */
-  tend() {
-    if (this.holders > 0) this.loadIfStale();
+  reconcile() {
+    if (this.refCount > 0) this.loadIfStale();
   }
 
   loadIfStale() {
@@ -58,7 +58,7 @@ export class Part {
   }
 
   /** The user has joined, so a request that failed, or is about to, may now succeed. */
-  redo() {
+  restart() {
     if (!this.error && !this.isLoading) return;
     this.cancel();
     this.invalidate();
@@ -85,7 +85,7 @@ export class Part {
    * @protected
    * @param {() => void} change
    */
-  play(change) {
+  mutate(change) {
     this.#missed?.push(change);
     change();
   }
@@ -100,10 +100,10 @@ export class Part {
     this.#missed = missed;
     this.isLoading = true;
     try {
-      const takeIn = await this.fetch(isWanted);
+      const commit = await this.fetch(isWanted);
       if (!isWanted()) return;
       this.isLoaded = true;
-      takeIn();
+      commit();
       for (const change of missed) change();
       this.#failures = 0;
     } catch (error) {

@@ -1,9 +1,9 @@
 /**
- * Values by key. Those that have a subscriber stay, and of the others only the last used.
+ * A least-recently-used cache that never evicts a value that has a subscriber.
  * @template Key
- * @template {{holders: number}} Value
+ * @template {{refCount: number}} Value
  */
-export class Shelf {
+export class LruCache {
   /** @type {Map<Key, Value>} The last used is last. */
   #values = new Map();
   #idleMax;
@@ -38,12 +38,12 @@ export class Shelf {
     return value;
   }
 
-  /** @returns {Value[]} What was let go. */
-  prune() {
+  /** @returns {Value[]} What was evicted. */
+  evict() {
     if (this.#values.size <= this.#idleMax) return [];
     const entries = [...this.#values];
-    for (const [key, value] of entries) if (value.holders > 0) this.open(key);
-    const idle = entries.filter(([, value]) => value.holders === 0);
+    for (const [key, value] of entries) if (value.refCount > 0) this.open(key);
+    const idle = entries.filter(([, value]) => value.refCount === 0);
     const excess = idle.slice(0, Math.max(idle.length - this.#idleMax, 0));
     for (const [key] of excess) this.#values.delete(key);
     return excess.map(([, value]) => value);

@@ -3,16 +3,16 @@
 /** @import { Context } from "./context.js" */
 /** @import { Conversations } from "./conversations.js" */
 import { dropExpired } from "./amend.js";
-import { Cited } from "./cited.js";
 import { History } from "./history.js";
-import { Part } from "./part.js";
+import { LruCache } from "./lru-cache.js";
 import { Pins } from "./pins.js";
+import { Resource } from "./resource.js";
 import { Roster } from "./roster.js";
-import { Shelf } from "./shelf.js";
+import { SingleMessages } from "./single-messages.js";
 
 /** What is known of a conversation that has been opened: its messages, threads, pins and members. */
-export class Room {
-  holders = 0;
+export class ConversationCache {
+  refCount = 0;
   #threads;
 
   /**
@@ -23,12 +23,12 @@ export class Room {
   constructor(context, conversations, id) {
     this.lookup = new Lookup(context, () => conversations.require(id));
     this.main = new History(context, conversations, id);
-    this.#threads = new Shelf(1, (/** @type {number} */ root) => new History(context, conversations, id, root));
-    this.cited = new Cited(context, id, (seq) => this.find(seq));
+    this.#threads = new LruCache(1, (/** @type {number} */ root) => new History(context, conversations, id, root));
+    this.singleMessages = new SingleMessages(context, id, (seq) => this.find(seq));
     this.pins = new Pins(context, id);
     this.roster = new Roster(context, id);
     /** Holds the roster for receipts, which a channel does not have. */
-    this.receipts = { holders: 0 };
+    this.receipts = { refCount: 0 };
     this.id = id;
   }
 
@@ -37,9 +37,9 @@ export class Room {
     return [this.main, ...this.#threads.values];
   }
 
-  /** @returns {Part[]} */
-  get parts() {
-    return [this.lookup, ...this.histories, this.cited, this.pins, this.roster];
+  /** @returns {Resource[]} */
+  get resources() {
+    return [this.lookup, ...this.histories, this.singleMessages, this.pins, this.roster];
   }
 
   /** @param {number | undefined} thread */
@@ -62,25 +62,25 @@ export class Room {
 
   /** @param {ChatEvent} event */
   apply(event) {
-    for (const part of [...this.histories, this.cited, this.pins, this.roster]) part.apply(event);
+    for (const resource of [...this.histories, this.singleMessages, this.pins, this.roster]) resource.apply(event);
   }
 
   /** @param {boolean} hasReceipts */
-  tend(hasReceipts) {
-    for (const thread of this.#threads.prune()) thread.cancel();
-    for (const part of this.parts) part.tend();
-    if (hasReceipts && this.receipts.holders > 0) this.roster.loadIfStale();
+  reconcile(hasReceipts) {
+    for (const thread of this.#threads.evict()) thread.cancel();
+    for (const resource of this.resources) resource.reconcile();
+    if (hasReceipts && this.receipts.refCount > 0) this.roster.loadIfStale();
   }
 
   /** @param {IsPast} isPast */
   sweep(isPast) {
-    for (const { copies } of [...this.histories, this.cited, this.pins]) dropExpired(copies, isPast);
+    for (const { copies } of [...this.histories, this.singleMessages, this.pins]) dropExpired(copies, isPast);
     for (const { silenced_until } of this.roster.members) isPast(silenced_until);
   }
 }
 
 /** Finds out whether the user is in a conversation that the inbox has not listed. */
-class Lookup extends Part {
+class Lookup extends Resource {
   #require;
 
   /**
