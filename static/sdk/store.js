@@ -4,6 +4,7 @@
 /** @import * as T from "./store/types.js" */
 /** @import { Draft, Settings, User } from "./types.js" */
 import * as changes from "./store/changes.js";
+import { checkDraft, checkId, checkMessage, checkSeq } from "./store/checks.js";
 import { Model } from "./store/model.js";
 import { maySignal } from "./store/rules.js";
 import * as snapshots from "./store/snapshots.js";
@@ -197,7 +198,7 @@ export class Store {
    * @param {string | Draft} draft
    */
   async send(id, draft) {
-    return this.#model.outbox.send(checkId(id), draft);
+    return this.#model.outbox.send(checkId(id), checkDraft(draft));
   }
 
   /** @param {T.Unsent} refused */
@@ -215,17 +216,17 @@ export class Store {
    * @param {Edit} edit
    */
   async edit(message, edit) {
-    await this.#model.pending.run(changes.editing(this.client, message, edit));
+    await this.#model.pending.run(changes.editing(this.client, checkMessage(message), edit));
   }
 
   /** @param {T.MessageRef} message */
   async recall(message) {
-    await this.#model.pending.run(changes.recalling(this.client, message));
+    await this.#model.pending.run(changes.recalling(this.client, checkMessage(message)));
   }
 
   /** @param {T.MessageRef} message */
   async hide(message) {
-    await this.#model.pending.run(changes.hiding(this.client, message));
+    await this.#model.pending.run(changes.hiding(this.client, checkMessage(message)));
   }
 
   /**
@@ -233,7 +234,7 @@ export class Store {
    * @param {string} emoji
    */
   async react(message, emoji) {
-    await this.#model.pending.run(changes.reacting(this.client, message, emoji, true));
+    await this.#model.pending.run(changes.reacting(this.client, checkMessage(message), emoji, true));
   }
 
   /**
@@ -241,17 +242,17 @@ export class Store {
    * @param {string} emoji
    */
   async unreact(message, emoji) {
-    await this.#model.pending.run(changes.reacting(this.client, message, emoji, false));
+    await this.#model.pending.run(changes.reacting(this.client, checkMessage(message), emoji, false));
   }
 
   /** @param {T.MessageRef} message */
   async pin(message) {
-    await this.#model.pending.run(changes.pinning(this.client, message, true));
+    await this.#model.pending.run(changes.pinning(this.client, checkMessage(message), true));
   }
 
   /** @param {T.MessageRef} message */
   async unpin(message) {
-    await this.#model.pending.run(changes.pinning(this.client, message, false));
+    await this.#model.pending.run(changes.pinning(this.client, checkMessage(message), false));
   }
 
   /**
@@ -312,21 +313,4 @@ export class Store {
     const cache = this.#model.caches.open(id);
     return [cache, ...resourcesOf(cache)];
   }
-}
-
-/** @param {string} id */
-function checkId(id) {
-  if (typeof id !== "string" || id === "") throw new TypeError(`an id is a string, and this is ${JSON.stringify(id)}`);
-  return id;
-}
-
-/**
- * @param {number} seq
- * @param {number} [least]
- */
-function checkSeq(seq, least = 1) {
-  if (Number.isSafeInteger(seq) && seq >= least) return seq;
-  throw new TypeError(
-    `a seq is a whole number from ${least} up, and this is ${typeof seq === "string" ? `"${seq}"` : String(seq)}`,
-  );
 }

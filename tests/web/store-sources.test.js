@@ -77,6 +77,22 @@ test("snapshots keep their identity, reading starts nothing, and what has no sub
     gate.cut();
     await inbox.until(({ conversations }) => conversations.find(({ id }) => id === "c1").title, "Bob");
   });
+
+  await t.test("a title says when it does not name every member", async () => {
+    await server.system.createConversation({ kind: "group", id: "many", members: ["ann", "bo", "w", "x", "y"] });
+    const title = ({ conversations }) => conversations.find(({ id }) => id === "many")?.title;
+    await inbox.until(title, "Bob, w, x, y");
+    await server.system.addMembers("many", ["z"]);
+    await inbox.until(title, "Bob, w, x, y, …");
+  });
+
+  await t.test("a write with a wrong argument is refused by name, and queues nothing", async () => {
+    for (const draft of [undefined, 5, { text: { nested: true } }])
+      await assert.rejects(store.send("team", draft), /TypeError: a draft/);
+    for (const write of ["edit", "recall", "hide", "react", "unreact", "pin", "unpin"])
+      await assert.rejects(store[write]("team", first.seq), /TypeError: this takes a message/);
+    assert.deepEqual(store.unsent.getSnapshot(), []);
+  });
 });
 
 test("the inbox counts and opens conversations that are beyond its first page", async (t) => {

@@ -177,9 +177,13 @@ export function blocks(model) {
  * @returns {T.InboxItem}
  */
 function inboxItem(model, confirmed) {
-  const { id, kind, name, members_preview, last_message: last } = confirmed;
+  const { id, kind, name, member_count, members_preview, last_message: last } = confirmed;
   const others = members_preview.filter((member) => member.id !== model.client.user);
-  const names = () => others.map((other) => nameOf(model.users.entries.get(other.id)?.profile ?? other)).join(", ");
+  const names = () => {
+    const known = others.map((other) => nameOf(model.users.entries.get(other.id)?.profile ?? other));
+    // The preview has only the first few, and the user must not take those for all who can read.
+    return [...known, ...(member_count > members_preview.length ? ["…"] : [])].join(", ");
+  };
   return {
     ...confirmed,
     me: model.pending.me(confirmed),
