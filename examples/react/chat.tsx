@@ -1,6 +1,6 @@
-// An inbox and a conversation. The only state here is which conversation is open.
+// An inbox and a conversation. All chat data comes from hooks, so the state here is only that of the screen.
 
-import { useState } from "react";
+import { type UIEvent, useActionState, useState } from "react";
 import type { Message } from "tidings-client";
 import {
   useConnection,
@@ -43,10 +43,16 @@ export function Chat() {
 
 function Conversation({ id }: { id: string }) {
   const store = useStore();
-  const { messages, unsent, hasOlder, hasNewer, loadOlder, jump, error } = useMessages(id);
+  const { messages, unsent, hasOlder, hasNewer, loadOlder, jump, follow, error } = useMessages(id);
   const [typist] = useTyping(id);
-  useMarkRead(id, messages.at(-1)?.seq);
-  const send = (form: FormData) => store?.send(id, String(form.get("text"))).then(() => {}, complain);
+  const [isAtEnd, setAtEnd] = useState(true);
+  useMarkRead(id, isAtEnd ? messages.at(-1)?.seq : undefined);
+  // The log is laid out from its end, where `scrollTop` is 0.
+  const onScroll = ({ currentTarget }: UIEvent) => {
+    const isAtEnd = currentTarget.scrollTop > -10;
+    setAtEnd(isAtEnd);
+    follow(isAtEnd);
+  };
   return (
     <main>
       {error && <p role="alert">{error.message}</p>}
@@ -55,21 +61,28 @@ function Conversation({ id }: { id: string }) {
           Older
         </button>
       )}
-      <ol>
-        {messages.map((message) => (
-          <Row key={message.seq} message={message} />
-        ))}
-        {unsent.map((one) => (
-          <li key={one.draft.client_id}>
-            <q>{one.draft.text}</q> <small>{one.error ? `Not sent: ${one.error.detail}` : "Sending"}</small>{" "}
-            {one.error && (
-              <button type="button" onClick={() => store?.resend(one).catch(complain)}>
-                Try again
-              </button>
-            )}
-          </li>
-        ))}
-      </ol>
+      <div role="log" onScroll={onScroll}>
+        <ol>
+          {messages.map((message) => (
+            <Row key={message.seq} message={message} />
+          ))}
+          {unsent.map((one) => (
+            <li key={one.draft.client_id}>
+              <q>{one.draft.text}</q> <small>{one.error ? `Not sent: ${one.error.detail}` : "Sending"}</small>{" "}
+              {one.error && (
+                <>
+                  <button type="button" onClick={() => store?.resend(one).catch(showError)}>
+                    Try again
+                  </button>{" "}
+                  <button type="button" onClick={() => store?.discard(one)}>
+                    Discard
+                  </button>
+                </>
+              )}
+            </li>
+          ))}
+        </ol>
+      </div>
       {hasNewer && (
         <button type="button" onClick={() => jump()}>
           Latest
@@ -80,11 +93,34 @@ function Conversation({ id }: { id: string }) {
           <Name id={typist} /> is typing…
         </p>
       )}
-      <form action={send}>
-        <input name="text" aria-label="Message" required autoComplete="off" onInput={() => store?.sendTyping(id)} />
-        <button type="submit">Send</button>
-      </form>
+      <Composer id={id} onSent={() => jump()} />
     </main>
+  );
+}
+
+function Composer({ id, onSent }: { id: string; onSent: () => void }) {
+  const store = useStore();
+  // React resets the form after its action, so a text that was not queued comes back as the default.
+  const [failed, send] = useActionState(async (_: unknown, form: FormData) => {
+    const text = String(form.get("text"));
+    return store?.send(id, text).then(
+      () => void onSent(),
+      (error: Error) => ({ text, error }),
+    );
+  }, undefined);
+  return (
+    <form action={send}>
+      <input
+        name="text"
+        aria-label="Message"
+        required
+        autoComplete="off"
+        defaultValue={failed?.text ?? ""}
+        onInput={() => store?.sendTyping(id)}
+      />
+      <button type="submit">Send</button>
+      {failed && <span role="alert">{failed.error.message}</span>}
+    </form>
   );
 }
 
@@ -93,12 +129,15 @@ function Row({ message }: { message: Message }) {
   const isOwn = message.sender === useConnection().user;
   const readers = useReceipts(message.conversation_id, isOwn ? message.seq : undefined);
   const isLiked = hasReacted(message, "👍");
-  const toggle = () => (isLiked ? store?.unreact(message, "👍") : store?.react(message, "👍"))?.catch(complain);
+  const toggle = () => (isLiked ? store?.unreact(message, "👍") : store?.react(message, "👍"))?.catch(showError);
   return (
     <li>
       <b>{message.sender ? <Name id={message.sender} /> : "System"}</b>{" "}
-      {message.recalled_at ? <i>Recalled</i> : <q>{message.text}</q>}{" "}
-      <button type="button" aria-pressed={isLiked} onClick={toggle}>
+      {message.recalled_at ? <i>Recalled</i> : message.text && <q>{message.text}</q>}{" "}
+      {message.attachments?.map((file) => (
+        <i key={file.id}>{file.name} </i>
+      ))}
+      <button type="button" aria-pressed={isLiked} disabled={Boolean(message.recalled_at)} onClick={toggle}>
         👍 {message.reactions?.["👍"]}
       </button>{" "}
       {readers.length > 0 && <small>Read</small>}
@@ -111,6 +150,6 @@ function Name({ id }: { id: string }) {
   return <bdi>{user ? nameOf(user) : "…"}</bdi>;
 }
 
-function complain(error: Error) {
+function showError(error: Error) {
   alert(error.message);
 }

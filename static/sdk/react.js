@@ -1,146 +1,17 @@
-// The store as a React provider and hooks. It needs no DOM, so it also works in React Native and on a server.
+// The store as React hooks. They need no DOM, so they also work in React Native and on a server.
 
-/** @import { ReactNode } from "react" */
 /** @import * as T from "./store/types.js" */
-/** @import { TokenSource, User } from "./types.js" */
+/** @import { Store } from "./store.js" */
+/** @import { User } from "./types.js" */
 "use client";
 
-import {
-  createContext,
-  createElement,
-  useContext,
-  useEffect,
-  useMemo,
-  useRef,
-  useState,
-  useSyncExternalStore,
-} from "react";
+import { useEffect, useMemo, useRef, useSyncExternalStore } from "react";
 import { failure } from "./errors.js";
-import { Store } from "./store.js";
-import { subjectOf } from "./tokens.js";
+import { useStore } from "./react-provider.js";
 
-/**
- * With no `token`, nobody is signed in. `user` is any id that changes when the user does, and is needed if `token` is a
- * function.
- * @typedef {Omit<T.StoreOptions, "token"> & {
- *   token: TokenSource | null | undefined, user?: string | null | undefined, children?: ReactNode
- * }} ProviderProps
- */
+export { TidingsProvider, useStore } from "./react-provider.js";
 
-const HANDLERS = /** @type {const} */ ([
-  "onEvent",
-  "onReset",
-  "onSignal",
-  "onState",
-  "onSent",
-  "onRefused",
-  "isSignedIn",
-]);
-
-/** Null outside a provider, and undefined while the provider has no store. */
-const StoreContext = createContext(/** @type {Store | undefined | null} */ (null));
-
-/**
- * Keeps one store open for the user, and gives it to the hooks below it.
- * @param {ProviderProps} props
- * @returns {ReactNode}
- */
-export function TidingsProvider(props) {
-  const identity = identityOf(props);
-  const [opened, setOpened] = useState(
-    /** @type {{identity: string, store: Store, token: unknown} | undefined} */ (undefined),
-  );
-  const [revivals, setRevivals] = useState(0);
-  const latest = useRef({ identity, props });
-  useEffect(() => {
-    latest.current = { identity, props };
-  });
-
-  useEffect(() => {
-    if (identity === undefined) return;
-    let own = latest.current.props;
-    // A store that is closing must not get the next user's token or handlers.
-    const current = () => {
-      if (latest.current.identity === identity) own = latest.current.props;
-      return own;
-    };
-    /** @type {Store | undefined} */
-    let store;
-    let isWanted = true;
-    // StrictMode runs the cleanup at once, and so connects only for the second run.
-    queueMicrotask(() => {
-      if (!isWanted) return;
-      try {
-        store = new Store(optionsOf(current));
-        setOpened({ identity, store, token: own.token });
-      } catch (error) {
-        // This hands it to an error boundary.
-        setOpened(() => {
-          throw error;
-        });
-      }
-    });
-    return () => {
-      isWanted = false;
-      store?.close();
-      setOpened(undefined);
-    };
-  }, [identity, revivals]);
-
-  const store = opened?.identity === identity ? opened?.store : undefined;
-  const token = typeof props.token === "string" ? props.token : undefined;
-  useEffect(() => {
-    // It closed when its token ran out, and here is another.
-    if (token && opened && store?.client.state === "closed" && opened.token !== token)
-      setRevivals((count) => count + 1);
-  }, [token, opened, store]);
-
-  return createElement(StoreContext.Provider, { value: store }, props.children);
-}
-
-/**
- * What a store belongs to, or nothing if nobody is signed in.
- * @param {ProviderProps} props
- */
-function identityOf({ url, token, user }) {
-  if (!token || user === null) return undefined;
-  if (typeof token === "string") return JSON.stringify([String(url), user, subjectOf(token) ?? token]);
-  if (user === undefined)
-    throw new TypeError("TidingsProvider needs `user` if `token` is a function, to notice a change of user");
-  return JSON.stringify([String(url), user]);
-}
-
-/**
- * Functions are looked up at each call, so that a new one in each render needs no new store.
- * @param {() => ProviderProps} current
- * @returns {T.StoreOptions}
- */
-function optionsOf(current) {
-  const { children: _children, user: _user, ...options } = current();
-  const handlers = HANDLERS.map((name) => [
-    name,
-    (/** @type {unknown[]} */ ...values) => /** @type {Function | undefined} */ (current()[name])?.(...values),
-  ]);
-  return {
-    ...options,
-    ...Object.fromEntries(handlers),
-    ...(options.onError && { onError: (error) => current().onError?.(error) }),
-    token(stale) {
-      const { token } = current();
-      return typeof token === "function" ? token(stale) : (token ?? "");
-    },
-  };
-}
-
-/**
- * The store, for writes. There is none on a server, in the first render, or while nobody is signed in.
- * @returns {Store | undefined}
- */
-export function useStore() {
-  const store = useContext(StoreContext);
-  if (store === null) throw new Error("a Tidings hook needs a TidingsProvider above it");
-  return store;
-}
+/** @typedef {import("./react-provider.js").ProviderProps} ProviderProps */
 
 /** @type {readonly never[]} */
 const NONE = [];

@@ -81,6 +81,16 @@ test("the example app chats through a kill, and changes its user", async (t) => 
   await button("Team (1)").waitFor();
   await setHidden(page, false);
   await eventually(async () => (await ann.getUnread()).messages === 0);
+  const list = page.getByRole("log");
+  const scrollTo = (top) =>
+    list.evaluate((list, top) => new Promise((onscroll) => Object.assign(list, { onscroll, scrollTop: top })), top);
+  await scrollTo(-500);
+  await other.send("team", "below the fold");
+  await button("Team (1)").waitFor();
+  await other.send("team", "and another");
+  await button("Team (2)").waitFor();
+  await scrollTo(0);
+  await button("Team").waitFor();
   await other.close();
 
   await server.kill();
@@ -97,9 +107,23 @@ test("the example app chats through a kill, and changes its user", async (t) => 
   await enter("Message", "too late");
   await row("too late").getByText("Not sent").waitFor();
   await inspect(page, "react-example");
+  await enter("Message", "never mind");
+  await button("Discard", row("never mind")).click();
+  await row("never mind").waitFor({ state: "detached" });
   await ann.updateConversation("team", { posting: "members" });
   await button("Try again").click();
   await row("too late").getByText("Ann").waitFor();
+
+  await page.evaluate(() => {
+    window.setItem = Storage.prototype.setItem;
+    Storage.prototype.setItem = () => {
+      throw new Error("full");
+    };
+  });
+  await enter("Message", "not queued");
+  await page.getByRole("alert").waitFor();
+  assert.equal(await page.getByLabel("Message", { exact: true }).inputValue(), "not queued");
+  await page.evaluate(() => Object.assign(Storage.prototype, { setItem }) && undefined);
 
   await server.system.createConversation({ kind: "group", name: "Others", members: ["cy"] });
   await enter("Token", server.token("cy"));
@@ -193,10 +217,17 @@ test("the provider hydrates, follows its props, and never shows one user's data 
 
   await show({ token: bo.token, asText: true });
   await shows("online Team");
+  await page.evaluate(() => window.store.send("nowhere", "refused"));
+  const refused = () => page.evaluate(() => window.store.unsent.getSnapshot().filter(({ error }) => error).length);
+  await eventually(async () => (await refused()) === 1);
   await server.system.revokeTokens("bo");
   await shows("closed Team");
   await show({ token: (await server.system.issueToken("bo")).token, asText: true });
   await shows("online Team");
+  assert.equal(await refused(), 1, "a new token loses no refused message");
+  await show({ token: server.token("cy"), asText: true });
+  await shows("online Others");
+  assert.equal(await refused(), 0);
 
   await show({ token: ann.token, isManual: true });
   await shows("hello");
