@@ -239,6 +239,23 @@ test("it follows its token and its conversation, and says what is wrong with the
     assert.doesNotMatch(await content(), /notes/);
   });
 
+  await t.test("the manual's sign-out leaves nothing of the user in the browser", async () => {
+    await set(chat, { token: ann.token, conversation: "team" });
+    await page.route("**/messages", (route) =>
+      route.request().method() === "POST" ? route.abort() : route.fallback(),
+    );
+    await say(chat, "left behind");
+    const stored = () => page.evaluate(() => JSON.stringify([{ ...localStorage }, { ...sessionStorage }]));
+    await eventually(async () => assert.match(await stored(), /left behind/));
+    const [signOut] = /const { forgetUser }[^`]*/.exec(readFileSync(join(ROOT, "docs/element.md"), "utf8"));
+    await page.evaluate(`(async (chat, userId) => { ${signOut} })(document.querySelector("tidings-chat"), "ann")`);
+    await eventually(async () => (await sockets(ann)) === 0);
+    assert.doesNotMatch(await stored(), /left behind|\|ann\|/);
+    await page.unroute("**/messages");
+    await set(chat, { token: bo.token });
+    await shows(chat, ["by Bo", "queued by Ann"]);
+  });
+
   await t.test("a revoked token, a bad one, and none", async () => {
     await server.system.revokeTokens("bo");
     await tells("The login has been revoked.");
