@@ -175,33 +175,39 @@ test("notifications in the web chat", async (t) => {
     assert.deepEqual(await worker().evaluate(click, "team"), [`${server.url}/#conversation=team&thread=${root}`]);
   });
 
-  await t.test("the next visit registers again, and sign-out or another user ends it", async () => {
-    service.status = 410;
-    await server.admin.notifyUser("ann");
-    assert.match((await tokens(ann))[0].disabled_reason, /410/);
-    await page.goto(server.url);
-    await hasTokens(ann, [{ provider: "web" }]);
-    assert.equal(await page.evaluate("calls.asked"), 0);
+  await t.test(
+    "the next visit registers again, even past a failure, and sign-out or another user ends it",
+    async () => {
+      // Or a late try could disable the next token too.
+      await eventually(async () => (await server.admin.listJobs({ state: "pending" })).items.length === 0);
+      service.status = 410;
+      await server.admin.notifyUser("ann");
+      assert.match((await tokens(ann))[0].disabled_reason, /410/);
+      await page.route("**/v1/devices/*/push", (route) => route.abort(), { times: 1 });
+      await page.goto(server.url);
+      await hasTokens(ann, [{ provider: "web" }]);
+      assert.equal(await page.evaluate("calls.asked"), 0);
 
-    await page.getByRole("button", { name: /^Account:/ }).click();
-    await choose(page, "Sign out");
-    await hasTokens(ann, []);
-    await eventually(async () => !(await hasWorker()));
-    await hasBadge(0);
+      await page.getByRole("button", { name: /^Account:/ }).click();
+      await choose(page, "Sign out");
+      await hasTokens(ann, []);
+      await eventually(async () => !(await hasWorker()));
+      await hasBadge(0);
 
-    await paste(page, ann);
-    await turnOn(page);
-    const other = await context.newPage();
-    await other.goto(server.url);
-    await paste(other, bo);
-    await eventually(async () => !(await hasWorker()));
-    await turnOn(other);
-    await hasTokens(bo, [{ provider: "web" }]);
-    await hasTokens(ann, []);
-    await openSettings(other);
-    await button(other, "Turn off").click();
-    await hasTokens(bo, []);
-  });
+      await paste(page, ann);
+      await turnOn(page);
+      const other = await context.newPage();
+      await other.goto(server.url);
+      await paste(other, bo);
+      await eventually(async () => !(await hasWorker()));
+      await turnOn(other);
+      await hasTokens(bo, [{ provider: "web" }]);
+      await hasTokens(ann, []);
+      await openSettings(other);
+      await button(other, "Turn off").click();
+      await hasTokens(bo, []);
+    },
+  );
 
   await t.test("on a phone, a browser that cannot notify says so, and a conversation has its level", async (t) => {
     const page = await signIn(t, server, ann, undefined, { ...PHONE, colorScheme: "dark" });
@@ -219,7 +225,7 @@ test("notifications in the web chat", async (t) => {
       await choose(page, "Notifications");
       assert.equal(await page.getByLabel("In this conversation").inputValue(), before);
       await page.getByLabel("In this conversation").selectOption(label);
-      if (level) await inspect(page, "chat-level-phone");
+      if (level && process.env.SCREENSHOTS) await inspect(page, "chat-level-phone");
       await button(page, "Save").click();
       await page.getByRole("dialog").waitFor({ state: "hidden" });
       assert.equal((await ann.getConversation("team")).me.notify, level);

@@ -7,6 +7,7 @@ import { findObstacle, subscribe, unsubscribe } from "./subscription.js";
 
 /** Longer than another tab's subscribing and registering may take. */
 const TURN_WAIT_MS = 90_000;
+const RETRY_MS = { first: 1000, most: 600_000 };
 
 /**
  * Whether this browser notifies a tab's user.
@@ -22,6 +23,9 @@ export class Push {
   /** Has the subscriber as `user`, and the `device`. */
   #shared;
   #isRegistered = false;
+  #retryMs = RETRY_MS.first;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #retry;
   /** @type {unknown} Why the subscription could not be renewed. */
   problem;
 
@@ -97,6 +101,9 @@ export class Push {
       await this.#inTurn(async () => isDue() && this.#register(await this.#isDisabled()));
     } catch (error) {
       this.problem = error;
+      clearTimeout(this.#retry);
+      this.#retry = setTimeout(() => this.#renew(), this.#retryMs);
+      this.#retryMs = Math.min(this.#retryMs * 2, RETRY_MS.most);
     }
   }
 
