@@ -1,9 +1,9 @@
 // The real binary, on SQLite in a folder of its own. `cargo test` has built it.
 
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -13,6 +13,7 @@ import { Gate } from "./gate.js";
 export const ROOT = resolve(import.meta.dirname, "../../..");
 export const BINARY =
   process.env.TEST_BINARY ?? resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/tidings");
+const COMMAND_MS = 60_000;
 
 export function temporaryFolder(t) {
   const folder = mkdtempSync(join(tmpdir(), "tidings-web-"));
@@ -36,6 +37,7 @@ export class Server {
       LOG__LEVEL: "error",
       ...settings,
     };
+    server.adminKey = settings.ADMIN_KEY ?? server.adminKey;
     // Each launch takes a free port, so clients get the address of a gate, which stays.
     server.gate = await Gate.open(t);
     server.url = server.gate.url;
@@ -84,6 +86,27 @@ export class Server {
       cpSync(copy, this.folder, { recursive: true });
       await this.launch();
     };
+  }
+
+  /** Runs another command of the binary, with the same settings and folder. */
+  command(...words) {
+    const { cwd, env } = this.#options;
+    const options = { cwd, env: { ...env, TIDINGS_URL: this.url }, timeout: COMMAND_MS };
+    return new Promise((resolve) => {
+      const child = execFile(BINARY, words, options, (_, stdout, stderr) =>
+        resolve({ code: child.exitCode, stdout, stderr }),
+      );
+    });
+  }
+
+  /** Arms a fault point with "abort", "pause" or "fail". What it returns tells whether the server has reached it. */
+  arm(point, action) {
+    const [draft, file] = [join(this.folder, "draft"), join(this.folder, point)];
+    rmSync(`${file}.reached`, { force: true });
+    // The server must never read a partial file.
+    writeFileSync(draft, action);
+    renameSync(draft, file);
+    return () => existsSync(`${file}.reached`);
   }
 
   /** Signed without the server, so it works while that is down. */
