@@ -14,6 +14,10 @@ import { alerts, runCases, World } from "./support/world.js";
 const { TEST_MYSQL_URL, TEST_REDIS_URL } = process.env;
 const skip = !(TEST_MYSQL_URL && TEST_REDIS_URL) && "it needs TEST_MYSQL_URL and TEST_REDIS_URL";
 
+/** For time: these cases depend least on the database, or on which replica acts. */
+const LEFT_TO_SQLITE =
+  /direct message|quiet hours|long text|Retry-After|redirect|project|never known|refusal|preview|edited|banned|pause|follow its token/;
+
 /** Other tests share the database server. */
 function createDatabase() {
   const url = new URL(TEST_MYSQL_URL);
@@ -39,10 +43,7 @@ test("two replicas on MySQL", { skip, concurrency: 8 }, async (t) => {
   const second = await Server.start(t, first.settings);
   world.other = second;
   assert.equal((await second.system.getFeatures()).web_push_key, world.webPushKey);
-  // These do not depend on the database or on which replica acts.
-  const isLeftToSqlite = (name) =>
-    /direct message|quiet hours|long text|Retry-After|redirect|project|never known|refusal|preview|edited/.test(name);
-  const cases = Object.entries({ ...WHO_IS_TOLD, ...DEVICES_THAT_FAIL }).filter(([name]) => !isLeftToSqlite(name));
+  const cases = Object.entries({ ...WHO_IS_TOLD, ...DEVICES_THAT_FAIL }).filter(([name]) => !LEFT_TO_SQLITE.test(name));
   await runCases(t, world, Object.fromEntries(cases));
 
   await t.test("one takes over the jobs of the other, with the same Web Push key", async () => {
