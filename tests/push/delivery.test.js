@@ -55,6 +55,7 @@ describe("delivery", { concurrency: true }, () => {
     const world = await World.start(t, {
       WEBHOOK_DELIVERY__GIVE_UP_SECONDS: "1",
       RETENTION__INTERVAL_SECONDS: "1",
+      OUTBOX__TRIES: "2",
       LOG__LEVEL: "off",
     });
     const { admin } = world.server;
