@@ -5,6 +5,7 @@ mod diagnose;
 mod health;
 mod listen;
 mod migrate;
+mod notify;
 mod operator;
 mod outbox;
 mod output;
@@ -14,6 +15,7 @@ mod status;
 mod token;
 mod trace;
 mod transfer;
+mod users;
 
 use std::{
     ffi::OsString,
@@ -97,6 +99,8 @@ enum ServerCommand {
     Trace(trace::Arguments),
     /// Show what each of a user's devices has acknowledged, and what it owes
     Devices(trace::Devices),
+    /// Send a test push notification to a user's devices, and show each provider's answer
+    Notify(notify::Arguments),
     /// Rebuild a running server's search index, while search and sending go on
     Reindex(operator::Operator),
     /// Check a running server's logs, timelines, cursors, ledgers and search index against each other
@@ -180,6 +184,7 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
             ServerCommand::Messages(lookup) => trace::find(&settings, lookup).await,
             ServerCommand::Trace(arguments) => trace::run(&settings, arguments).await,
             ServerCommand::Devices(devices) => trace::list_devices(&settings, devices).await,
+            ServerCommand::Notify(arguments) => notify::run(&settings, arguments).await,
             ServerCommand::Reindex(operator) => reindex::run(&settings, &operator).await,
             ServerCommand::Audit(operator) => audit::run(&settings, &operator).await,
             ServerCommand::Diagnose(operator) => diagnose::run(&settings, &operator).await,

@@ -57,6 +57,7 @@ table! {
         feed: bool = false,
         webhooks: Vec<Webhook> = Vec::new(),
         webhook_delivery: WebhookDelivery = WebhookDelivery::default(),
+        notifications: Notifications = Notifications::default(),
         before_write: BeforeWrite = BeforeWrite::default(),
         jwks: Jwks = Jwks::default(),
         accounts: Accounts = Accounts::default(),
@@ -112,6 +113,55 @@ table! {
         notify_seconds: Seconds = Seconds::new(5),
     }
 }
+
+table! {
+    pub struct Notifications {
+        hidden_text: String = "New message".to_owned(),
+        timeout_seconds: Seconds = Seconds::new(5),
+        apns: Apns = Apns::default(),
+        fcm: Fcm = Fcm::default(),
+        expo: Expo = Expo::default(),
+        web: WebPush = WebPush::default(),
+    }
+}
+
+table! {
+    pub struct Apns {
+        key: Option<Secret> = None,
+        key_id: Option<String> = None,
+        team_id: Option<String> = None,
+        topic: Option<String> = None,
+        url: String = "https://api.push.apple.com".to_owned(),
+        sandbox_url: String = "https://api.sandbox.push.apple.com".to_owned(),
+    }
+}
+
+table! {
+    pub struct Fcm {
+        service_account: Option<Secret> = None,
+        url: String = "https://fcm.googleapis.com".to_owned(),
+    }
+}
+
+table! {
+    pub struct Expo {
+        enabled: bool = false,
+        access_token: Option<Secret> = None,
+        url: String = "https://exp.host".to_owned(),
+        receipt_seconds: Seconds = Seconds::new(900),
+    }
+}
+
+table! {
+    pub struct WebPush {
+        subject: Option<String> = None,
+        allowed_hosts: Vec<String> = BROWSERS_PUSH_HOSTS.map(String::from).into(),
+        allowed_networks: Vec<Network> = Vec::new(),
+    }
+}
+
+const BROWSERS_PUSH_HOSTS: [&str; 4] =
+    ["fcm.googleapis.com", "*.push.apple.com", "*.notify.windows.com", "*.push.services.mozilla.com"];
 
 table! {
     pub struct BeforeWrite {
@@ -319,6 +369,7 @@ table! {
     pub struct Retention {
         message_seconds: u32 = 0,
         action_seconds: Seconds = Seconds::new(90 * 24 * 3600),
+        notification_seconds: Seconds = Seconds::new(3 * 24 * 3600),
         timeline_seconds: Seconds = Seconds::new(30 * 24 * 3600),
         done_jobs_seconds: Seconds = Seconds::new(3600),
         interval_seconds: Seconds = Seconds::new(60),

@@ -33,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 pub use accounts::{Accounts, Credentials, Login, PasswordChange, RefreshToken};
 pub use api_keys::{ApiKey, ApiKeys};
 pub use candidates::Candidate;
+pub use changes::lock_signed_in;
 pub use keys::{IssuedToken, Keys};
 pub use lookup::{BEING_ERASED, erased_among, lock_users, user_ids, user_keys, user_names};
 pub use name_upgrade::NameUpgrade;

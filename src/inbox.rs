@@ -8,10 +8,12 @@ mod list;
 mod listing;
 mod own_changes;
 mod read_marks;
+mod totals;
 mod view;
 
 pub use list::{ConversationView, Inbox};
 pub use listing::{Listing, own_page};
 pub use own_changes::{Hide, OwnChange, OwnChanges, SettingsUpdate};
 pub use read_marks::{ReadMark, ReadMarks};
-pub use view::{Me, UnreadTotals, View};
+pub use totals::{UnreadTotals, unread_messages};
+pub use view::{Me, View};

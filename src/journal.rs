@@ -25,19 +25,20 @@ pub use inspect::{
     logged_events, member_sights, next_active, removals_around,
 };
 pub use read::{
-    AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageSet, OwnReaction,
-    SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread, UnreadRange,
+    AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageNames, MessageSet,
+    OwnReaction, SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread, UnreadRange,
     addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page, events_at,
-    has_reacted, history_at, last_seqs, last_visible, message_page, messages_at, named_in_history,
-    not_yet_erased, open_threads, reactions_by, reactions_to, searchable_messages, searchable_messages_after,
-    sent_by, seq_of_client_id, stored_messages, stream_positions, unread, visible_message,
+    has_reacted, history_at, last_seqs, last_visible, message_names, message_page, messages_at,
+    named_in_history, not_yet_erased, open_threads, reactions_by, reactions_to, searchable_messages,
+    searchable_messages_after, sent_by, seq_of_client_id, stored_messages, stream_positions, unread,
+    visible_message,
 };
 pub use recipients::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients, recipients_of};
 pub use timeline::{
     Timelines, erase_timeline, event_id_at, kept_range, last_user_seq, last_user_seqs, shorten_timelines,
     timeline_page,
 };
-pub use visibility::{IS_LIVE, floor, live_members};
+pub use visibility::{IS_LIVE, MEMBER_SEES, floor, live_members};
 pub use write::{
     Amendment, Appender, Change, EventContent, Heads, LockWaiting, MessageBody, MessageLinks, NewEvent,
     NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count, raise_member_version, set_message_ttl,

@@ -14,8 +14,10 @@ mod gateway;
 mod admin;
 mod transfer;
 
-mod inbox;
+mod notifications;
 mod webhooks;
+
+mod inbox;
 
 mod presence;
 mod retention;

@@ -14,6 +14,7 @@ mod file;
 mod ids;
 mod message;
 mod metadata;
+mod notification;
 mod page;
 mod patch;
 mod states;
@@ -37,6 +38,7 @@ pub use ids::{
 };
 pub use message::{Message, MessageKind};
 pub use metadata::{Metadata, RawMetadata};
+pub use notification::{NotifyLevel, Provider};
 pub use page::{Cursor, Limit, Page, SeqPage, even_if_empty};
 pub use patch::Patch;
 pub use states::{FileState, JobState};

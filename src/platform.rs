@@ -30,7 +30,7 @@ pub use db::{
 pub use disk::{check_free_space, free_space};
 pub use fair_queue::{FairPermit, FairQueue};
 pub(crate) use fault::fault_point;
-pub use http::{http_cause, http_client, read_body};
+pub use http::{build_client, http_cause, http_client, http_client_builder, read_body, retry_after};
 pub use packed::{pack, unpack};
 pub use periodic::{coarsely_after, every};
 pub use rate::RateLimit;

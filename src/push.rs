@@ -30,7 +30,7 @@ pub use catch_ups::CatchUps;
 pub use channel_feeds::ChannelFeeds;
 pub use devices::{
     Acknowledgements, CursorWriter, DeviceAudit, DeviceProgress, DeviceRemover, DeviceReport, DeviceReports,
-    OwnDevice, Receipt, Receipts, last_seen_times, prune_skips,
+    OwnDevice, Receipt, Receipts, devices_of, last_seen_times, prune_skips,
 };
 pub use fanout::{
     FanOut, LocalDelivery, PacedWaker, PresenceChanges, Relay, RelayMessage, RouteKeeper, RoutePublisher,

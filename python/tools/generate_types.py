@@ -123,6 +123,8 @@ class Types:
         if name in self.names:
             return name
         self.names.add(name)
+        if any(keyword.iskeyword(key) for key in schema.get("properties", {})):
+            return self._class_with_keywords(name, schema)
         parts = schema.get("allOf", [schema])
         bases = [self._named(name_in(part)) for part in parts if "$ref" in part]
         inherited = {}
@@ -136,15 +138,22 @@ class Types:
         self._define(name, [f"class {name}({', '.join(bases) or 'TypedDict'}):", *(body or ["    pass"])])
         return name
 
+    def _class_with_keywords(self, name: str, schema: Schema) -> str:
+        """A field such as `from` can be declared only in the functional form."""
+        fields = [f'"{key}": {self._field_type(name, key, schema)}' for key in schema["properties"]]
+        self._define(name, [f'{name} = TypedDict("{name}", {{{", ".join(fields)}}})'])
+        return name
+
+    def _field_type(self, owner: str, key: str, schema: Schema) -> str:
+        annotation = self.annotation(schema["properties"][key], owner + key.title().replace("_", ""))
+        return annotation if key in schema.get("required", []) else f"NotRequired[{annotation}]"
+
     def _fields(self, owner: str, schema: Schema) -> list[str]:
         lines = []
         for key, field in schema["properties"].items():
             if keyword.iskeyword(key) or not key.isidentifier():
                 raise SystemExit(f"{owner} has the field `{key}`, which cannot be a name in Python")
-            annotation = self.annotation(field, owner + key.title().replace("_", ""))
-            if key not in schema.get("required", []):
-                annotation = f"NotRequired[{annotation}]"
-            lines += [f"    {key}: {annotation}", *docstring(description_of(field), 4)]
+            lines += [f"    {key}: {self._field_type(owner, key, schema)}", *docstring(description_of(field), 4)]
         return lines
 
     def _define(self, name: str, lines: list[str]) -> None:

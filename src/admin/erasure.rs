@@ -17,6 +17,7 @@ use crate::{
     membership::{Editor, erase_membership_records, leave_next_conversation},
     messages::MessageEraser,
     model::{Error, Result, User},
+    notifications::PreferenceStore,
     platform::{Database, fault_point},
     push::DeviceRemover,
     search::Indexer,
@@ -28,6 +29,7 @@ pub struct Eraser {
     pub editor: Arc<Editor>,
     pub messages: MessageEraser,
     pub devices: Arc<DeviceRemover>,
+    pub preferences: Arc<PreferenceStore>,
     pub files: Arc<FileCollector>,
     pub indexer: Arc<Indexer>,
 }
@@ -59,6 +61,7 @@ impl ResumableTask for Eraser {
             self.check_still_ours(user, lease).await?;
         }
         self.devices.remove_all(user.key).await?;
+        self.preferences.erase(user.key).await?;
         erase_membership_records(&self.database, user.key).await?;
         erase_timeline(&self.database, user.key).await?;
 

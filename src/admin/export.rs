@@ -15,6 +15,7 @@ use crate::{
     journal::{AuthoredWalk, OwnReaction, expired_among, reactions_by, sent_by, stored_messages},
     membership::{Blocks, MetadataFilter, kept_silences},
     model::{Caller, Conversation, Cursor, Error, Limit, Page, Result, UrlSigner, User},
+    notifications::{PreferenceStore, exported_tokens},
     platform::Database,
     push::{DeviceReports, OwnDevice},
 };
@@ -41,6 +42,7 @@ pub struct Exporter {
     pub blocks: Arc<Blocks>,
     pub downloads: Arc<Downloads>,
     pub actions: Arc<ActionLog>,
+    pub preferences: Arc<PreferenceStore>,
 }
 
 impl Exporter {
@@ -49,6 +51,8 @@ impl Exporter {
         write(pages, "user", &profile).await?;
         let username = profile.and_then(|profile| profile.username);
         write(pages, "account", username.map(|username| json!({"username": username}))).await?;
+        write(pages, "notification_preferences", [self.preferences.get(user.key).await?]).await?;
+        write(pages, "push_token", exported_tokens(&self.database, user.key).await?).await?;
         self.export_lists(user, pages).await?;
 
         let mut walk = AuthoredWalk::default();

@@ -1,14 +1,15 @@
 //! Checks each dependency, for the status, the diagnostics and the gauges. A dependency passes only if it can do the
 //! work that Tidings needs of it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use futures_util::future::OptionFuture;
 
 use crate::{
     files::FileStore,
     identity::Identity,
-    model::{Error, Result, StoreFailure, Timestamp},
+    model::{Error, Provider, Result, StoreFailure, Timestamp},
+    notifications::Providers,
     outbox::{Queues, RabbitBus},
     platform::{Database, Redis, StateKey, Txn, check_free_space},
     push::{DeliveryHealth, Mailboxes},
@@ -26,6 +27,7 @@ pub struct ServiceProbes {
     pub index: OptionalIndex,
     pub files: Arc<FileStore>,
     pub identity: Arc<Identity>,
+    pub providers: Arc<Providers>,
 }
 
 /// The result of each check. It is `None` for a service that this replica is not set up to use.
@@ -36,6 +38,7 @@ pub struct Checks {
     pub opensearch: Option<Result<()>>,
     pub files: Result<()>,
     pub jwks: Option<Result<()>>,
+    pub providers: BTreeMap<Provider, Result<()>>,
 }
 
 impl ServiceProbes {
@@ -55,7 +58,15 @@ impl ServiceProbes {
             self.index.check(),
             self.files.check(),
         );
-        Checks { database, redis, rabbitmq, opensearch, files, jwks: self.identity.provider_health() }
+        Checks {
+            database,
+            redis,
+            rabbitmq,
+            opensearch,
+            files,
+            jwks: self.identity.provider_health(),
+            providers: self.providers.check_all(),
+        }
     }
 
     pub async fn check_database(&self) -> Result<()> {
@@ -90,7 +101,9 @@ impl Checks {
             ("files", error(Some(&self.files))),
             ("jwks", error(self.jwks.as_ref())),
         ];
-        all.into_iter().filter_map(|(name, error)| Some((name, error?)))
+        let providers =
+            self.providers.iter().map(|(provider, check)| (provider.name(), check.as_ref().err()));
+        all.into_iter().filter_map(|(name, error)| Some((name, error?))).chain(providers)
     }
 }
 

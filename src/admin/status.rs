@@ -9,7 +9,7 @@ use super::probes::{ServiceProbes, SessionProbes};
 use crate::{
     cluster::{Registry, Replica, needs_redis},
     config::Settings,
-    model::{Epoch, Error, ReplicaId, Result, Timestamp},
+    model::{Epoch, Error, Provider, ReplicaId, Result, Timestamp},
     outbox::{Backlog, Destination, JobReports, Queues},
     platform::{self, Dialect, LastLoss},
     search::{Progress, reindex_progress},
@@ -57,6 +57,15 @@ struct Dependencies {
     files: Health,
     /// The identity provider, as of the last fetch of its keys.
     jwks: Health,
+    /// A push provider, as of the last requests to it. Each is absent unless it is set up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    apns: Option<Health>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fcm: Option<Health>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expo: Option<Health>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    web: Option<Health>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -136,6 +145,8 @@ impl StatusReporter {
             self.services.database.durability_risk().filter(|_| !self.settings.database.accept_commit_loss),
             replicas.as_deref().ok().and_then(needs_redis).map(str::to_owned),
         ];
+        let [apns, fcm, expo, web] =
+            Provider::ALL.map(|provider| Some(Health::of(Some(checks.providers.get(&provider)?))));
         Status {
             version: env!("CARGO_PKG_VERSION"),
             replica: self.registry.id().clone(),
@@ -160,6 +171,10 @@ impl StatusReporter {
                 opensearch: Health::of(checks.opensearch.as_ref()),
                 files: Health::of(Some(&checks.files)),
                 jwks: Health::of(checks.jwks.as_ref()),
+                apns,
+                fcm,
+                expo,
+                web,
             },
             erasures: erasures.ok(),
             reindex,

@@ -1,21 +1,23 @@
 //! Finds the message that a complaint is about, and follows it to each device.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
+    config,
     identity::{Identity, user_names},
     journal::{self, FoundMessage, MemberSight, MessageFate, MessageFilter, member_sights, removals_around},
     membership::conversation_key,
     model::{
-        Caller, ClientId, ConversationId, Cursor, EventRef, Limit, LogPosition, Page, Result, Seq, Timestamp,
+        Caller, ClientId, ConversationId, Cursor, DeviceId, EventRef, Limit, Page, Result, Seq, Timestamp,
         UserId, UserKey, UserSeq,
     },
+    notifications::{Outcome, Providers, TracedMessage, trace_notifications},
     outbox::{JobReport, JobReports},
     platform::Database,
-    push::{DeviceProgress, DeviceReport, DeviceReports},
+    push::{DeviceProgress, DeviceReport, DeviceReports, devices_of},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -86,7 +88,22 @@ struct Recipient {
     user_seq: UserSeq,
     #[serde(flatten)]
     sight: Sight,
-    devices: Vec<DeviceProgress>,
+    devices: Vec<TracedDevice>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TracedDevice {
+    #[serde(flatten)]
+    progress: DeviceProgress,
+    /// Absent if no push provider is set up, or the message is older than `retention.notification_seconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notification: Option<Outcome>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct NotifiedDevice {
+    device: DeviceId,
+    notification: Outcome,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -98,6 +115,9 @@ struct Absent {
     removed_at: Option<Timestamp>,
     #[serde(flatten)]
     sight: Sight,
+    /// The push notifications of a channel's member.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    devices: Vec<NotifiedDevice>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -135,7 +155,8 @@ pub struct MessageTracer {
     pub identity: Arc<Identity>,
     pub jobs: JobReports,
     pub devices: Arc<DeviceReports>,
-    pub timelines_kept: Duration,
+    pub providers: Arc<Providers>,
+    pub retention: config::Retention,
 }
 
 impl MessageTracer {
@@ -156,28 +177,46 @@ impl MessageTracer {
         let position = (conversation_key(&self.database, conversation).await?, seq);
         let fate = MessageFate::read(&self.database, position).await?;
         let mut recipients = fate.recipients()?;
-        let is_old = Timestamp::now().since(fate.created_at) > self.timelines_kept;
-        let too_old = is_old && recipients.is_empty() && !fate.in_channel;
+        let age = Timestamp::now().since(fate.created_at);
+        let too_old =
+            age > self.retention.timeline_seconds.get() && recipients.is_empty() && !fate.in_channel;
         let only = self.key_of(query.user).await?;
+        let event = fate.event(position);
+        let jobs = self.jobs.jobs_of(event.commit, event.id()).await?;
+        let message = TracedMessage {
+            position,
+            at: fate.created_at,
+            sender: fate.actor_key,
+            is_silent: fate.silent.is_some(),
+            in_channel: fate.in_channel,
+            is_old: age > self.retention.notification_seconds.get(),
+            jobs: &jobs,
+        };
         let absent = match only.filter(|only| recipients.iter().all(|(user, _)| user != only)) {
-            Some(user) => self.explain_absence(user, position, &fate, too_old).await?,
+            Some(user) => self.explain_absence(user, &message, &fate, too_old).await?,
             None => None,
         };
         recipients.retain(|(user, _)| user.0 > after && only.is_none_or(|only| only == *user));
         recipients.sort_unstable();
         let page = Page::from_probe(recipients, query.limit, |(user, _)| user.0);
 
-        let event = fate.event(position);
-        let jobs = self.jobs.jobs_of(event.commit, event.id()).await?;
         let users = Vec::from_iter(page.items.iter().map(|(user, _)| *user));
         let mut names = user_names(&self.database, [&users[..], &[fate.actor_key]].concat()).await?;
         let (sender, sender_name) = names.get(&fate.actor_key).cloned().unzip();
         let sights = member_sights(&self.database, position, users).await?;
         let (mut devices, ledger_error) =
             self.devices.progress(&page.items.iter().copied().collect(), event.at).await?;
+        let keys = Vec::from_iter(
+            devices.iter().flat_map(|(user, all)| all.iter().map(|device| (*user, device.key))),
+        );
+        let mut notifications = trace_notifications(&self.database, &self.providers, &message, &keys).await?;
         let recipient = |(key, user_seq)| {
             let (user, name) = names.remove(&key)?;
-            let devices = devices.remove(&key).unwrap_or_default();
+            let traced = |progress: DeviceProgress| TracedDevice {
+                notification: notifications.remove(&progress.key),
+                progress,
+            };
+            let devices = devices.remove(&key).into_iter().flatten().map(traced).collect();
             Some(Recipient { user, name, user_seq, sight: Sight::of(sights.get(&key)), devices })
         };
         Ok(Trace {
@@ -202,13 +241,14 @@ impl MessageTracer {
     async fn explain_absence(
         &self,
         key: UserKey,
-        position: LogPosition,
+        message: &TracedMessage<'_>,
         fate: &MessageFate,
         too_old: bool,
     ) -> Result<Option<Absent>> {
         let Some((user, name)) = user_names(&self.database, vec![key]).await?.remove(&key) else {
             return Ok(None);
         };
+        let position = message.position;
         let member = member_sights(&self.database, position, vec![key]).await?.remove(&key);
         let (removed_at, has_left_since) = removals_around(&self.database, position, key).await?;
         // A dissolution deletes the rows that would tell who the members were.
@@ -223,7 +263,20 @@ impl MessageTracer {
             () => AbsenceReason::NotMember,
         };
         let removed_at = removed_at.filter(|_| matches!(reason, AbsenceReason::Removed));
-        Ok(Some(Absent { user, name, reason, removed_at, sight: Sight::of(member.as_ref()) }))
+        let mut devices = Vec::new();
+        if matches!(reason, AbsenceReason::Channel) {
+            let all = devices_of(&self.database, vec![key]).await?;
+            let keys = Vec::from_iter(all.iter().map(|device| (key, device.device_key)));
+            let mut notifications =
+                trace_notifications(&self.database, &self.providers, message, &keys).await?;
+            devices.extend(all.into_iter().filter_map(|device| {
+                Some(NotifiedDevice {
+                    notification: notifications.remove(&device.device_key)?,
+                    device: device.device_id,
+                })
+            }));
+        }
+        Ok(Some(Absent { user, name, reason, removed_at, sight: Sight::of(member.as_ref()), devices }))
     }
 
     pub async fn devices(

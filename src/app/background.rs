@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 
 use super::{
     services::Services,
@@ -14,6 +14,7 @@ use crate::{
     gateway::HandlerServices,
     journal::shorten_timelines,
     messages::{BatchWriter, QueueKind},
+    notifications::{delete_old_outcomes, read_expo_receipts},
     outbox::{Claimer, ClockWatch, Consumer, Destination, FailureRecorder, Worker, delete_done_jobs},
     platform::{Dialect, Redis, every, prune_commit_counters},
     retention::Retention,
@@ -64,6 +65,9 @@ fn spawn_writers_and_workers(tasks: &mut Tasks, services: &Arc<Services>) {
     for (destination, consumer) in consumers {
         let worker = Worker { lane: lanes.of(destination).clone(), consumer, failures: failures.clone() };
         tasks.spawn(Stage::Consumers, services, async move |_, stop| worker.run(&stop).await);
+    }
+    for notifier in &services.notifiers {
+        tasks.spawn(Stage::Consumers, notifier, async |notifier, stop| notifier.run(&stop).await);
     }
     // Webhook workers are cancelled outright, so that a shutdown does not wait for the app's endpoint.
     for webhook in &services.webhooks {
@@ -136,7 +140,17 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
         };
         let timelines = || shorten_timelines(database, settings.retention.timeline_seconds.get());
         let actions = || all.handlers.0.actions.delete_old(settings.retention.action_seconds.get());
+        let outcomes = || delete_old_outcomes(database, settings.retention.notification_seconds.get());
+        let receipt_delay = settings.notifications.expo.receipt_seconds.get();
+        let receipts = || read_expo_receipts(database, &all.handlers.0.providers, receipt_delay);
+        let expo = settings
+            .notifications
+            .expo
+            .enabled
+            .then(|| leases.run_periodic("Expo receipts", pause, &stop, receipts));
         tokio::join!(
+            OptionFuture::from(expo),
+            leases.run_periodic("notification retention", pause, &stop, outcomes),
             every(pause, "message lifetime", &stop, || all.ageing.publish()),
             leases.run_periodic("message retention", pause, &stop, || all.ageing.expire_old()),
             leases.run_periodic("action retention", pause, &stop, actions),

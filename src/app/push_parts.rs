@@ -81,6 +81,7 @@ impl PushParts {
                 mailboxes: mailboxes.clone(),
                 publisher: publisher.clone(),
                 ledger: ledger.clone(),
+                devices_max: settings.limits.user_devices.get(),
             }),
             fan_out: Arc::new(FanOut {
                 database: database.clone(),

@@ -31,7 +31,8 @@ use crate::{
         WriteQueues, WriterServices,
     },
     model::{Error, ReplicaId, Timestamp, UrlSigner},
-    outbox::{Bus, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
+    notifications::{NotificationWorker, PreferenceStore, Providers, Registrar, Tester},
+    outbox::{Bus, Destination, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
     platform::{Database, Redis},
     presence::{PresenceTracker, ReadSignals, Signals, Watches},
     push::{CatchUps, Connector, DeviceAudit, DeviceReports, HelloQueue, LongPolls, Receipts, ResumeCheck},
@@ -60,6 +61,7 @@ pub struct Services {
     pub push: PushParts,
     pub source: Arc<EventSource>,
     pub webhooks: Vec<Arc<WebhookWorker>>,
+    pub notifiers: Vec<Arc<NotificationWorker>>,
     pub eraser: Eraser,
     pub pruner: Pruner,
     pub ageing: Ageing,
@@ -245,6 +247,20 @@ impl Services {
         };
         let webhooks = settings.webhooks.iter().map(webhook).collect::<Result<_>>()?;
 
+        let providers = Arc::new(Providers::load(&settings, &database).await?);
+        let notifiers = Vec::from_iter(providers.senders().map(|sender| {
+            let lane = lanes.of(Destination::Notify(sender.provider)).clone();
+            Arc::new(NotificationWorker::new(
+                database.clone(),
+                settings.clone(),
+                signer.clone(),
+                lane,
+                sender.clone(),
+            ))
+        }));
+        let preferences =
+            Arc::new(PreferenceStore { database: database.clone(), features: features.clone() });
+
         // The gateway.
         let services = ServiceProbes {
             database: database.clone(),
@@ -254,6 +270,7 @@ impl Services {
             index: index.clone(),
             files: store.clone(),
             identity: identity.clone(),
+            providers: providers.clone(),
         };
         let sessions = SessionProbes { mailboxes: push.mailboxes.clone(), health: push.health.clone() };
         let lifecycle = Arc::new(Lifecycle::new(database.clone()));
@@ -371,7 +388,8 @@ impl Services {
                 identity: identity.clone(),
                 jobs: jobs.clone(),
                 devices: devices.clone(),
-                timelines_kept: settings.retention.timeline_seconds.get(),
+                providers: providers.clone(),
+                retention: settings.retention.clone(),
             }),
             auditor: Arc::new(Auditor {
                 database: database.clone(),
@@ -395,7 +413,17 @@ impl Services {
                 blocks: blocks.clone(),
                 downloads: downloads.clone(),
                 actions: actions.clone(),
+                preferences: preferences.clone(),
             }),
+            registrar: Arc::new(Registrar {
+                database: database.clone(),
+                features: features.clone(),
+                providers: providers.clone(),
+                devices: push.remover.clone(),
+            }),
+            tester: Arc::new(Tester { database: database.clone(), providers: providers.clone() }),
+            preferences: preferences.clone(),
+            providers,
             jobs: Arc::new(JobLister { database: database.clone(), jobs: jobs.clone() }),
             remover: push.remover.clone(),
             settings: settings.clone(),
@@ -455,6 +483,7 @@ impl Services {
                 },
                 editor,
                 devices: push.remover.clone(),
+                preferences,
                 files: collector.clone(),
                 indexer: indexer.clone(),
             },
@@ -483,6 +512,7 @@ impl Services {
             push,
             source,
             webhooks,
+            notifiers,
         })
     }
 }

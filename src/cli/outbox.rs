@@ -24,7 +24,7 @@ enum Action {
         id: Option<String>,
         #[arg(long, value_parser = ["pending", "dead", "done"])]
         state: Option<String>,
-        /// push, membership, search, feed or webhook:NAME
+        /// push, membership, search, feed, notify:PROVIDER or webhook:NAME
         #[arg(long, value_parser = destination)]
         destination: Option<String>,
         #[command(flatten)]

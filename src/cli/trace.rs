@@ -1,13 +1,14 @@
 //! `tidings messages`, `trace` and `devices`: the commands for investigating a message that did not arrive.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use serde_json::Value;
 
 use super::{
     operator::{Operator, PagingFlags, age, cell, rows, table},
     outbox::job_table,
+    users::{named, optional_user, user_id},
 };
-use crate::{client::Api, config::Settings, model::ConversationId};
+use crate::{config::Settings, model::ConversationId};
 
 const NOT_IN_TIMELINE: &str = "No such messages are in that user's timeline. It has none from channels, from while they \
     were no member, or from before its retention. Search without --recipient, and trace a message with --user.";
@@ -86,41 +87,6 @@ pub async fn find(settings: &Settings, lookup: Lookup) -> Result<()> {
     })
 }
 
-/// Finds the id of the one user whom the text means.
-async fn user_id(api: &Api, text: &str) -> Result<String> {
-    ensure!(!text.trim().is_empty(), "a user's id, username or name cannot be blank");
-    let mut route = api.route(&["admin", "v1", "users"]);
-    route.query_pairs_mut().append_pair("q", text);
-    let found = api.get(route).await?;
-    let candidates = Vec::from_iter(rows(&found["items"]));
-    let described =
-        Vec::from_iter(candidates.iter().map(|user| named(&user["id"], &user["name"]))).join(", ");
-    match candidates[..] {
-        // The route that gets it will say that there is no such user.
-        [] => Ok(text.to_owned()),
-        [user, ..] if user["is_exact"] == false => {
-            bail!("there is no user {text:?}; did you mean {described}?")
-        }
-        [user] => {
-            if user["id"] != text {
-                eprintln!("Taking {text:?} to mean {described}.");
-            }
-            Ok(user["id"].as_str().unwrap_or(text).to_owned())
-        }
-        _ => bail!("{text:?} could mean several users; give one of their ids: {described}"),
-    }
-}
-
-async fn optional_user(api: &Api, text: Option<String>) -> Result<Option<String>> {
-    let Some(text) = text else { return Ok(None) };
-    user_id(api, &text).await.map(Some)
-}
-
-/// Formats a user as `u~1 (Ann)`, or as the id alone if the name adds nothing.
-fn named(id: &Value, name: &Value) -> String {
-    if name.is_null() || name == id { cell(id) } else { format!("{} ({})", cell(id), cell(name)) }
-}
-
 pub async fn run(
     settings: &Settings,
     Arguments { conversation, seq, user, paging, operator }: Arguments,
@@ -157,6 +123,7 @@ fn describe(trace: &Value) -> Vec<String> {
         job_table(&trace["jobs"], "Its jobs are not kept any more."),
         table(["USER", "USER SEQ", "DEVICE", "STATE"], deliveries.into_iter(), &why_nobody(trace)),
     ];
+    paragraphs.push(notification_table(trace));
     paragraphs.extend(what_has_changed(trace));
     if !trace["ledger_error"].is_null() {
         let cause = cell(&trace["ledger_error"]);
@@ -164,6 +131,18 @@ fn describe(trace: &Value) -> Vec<String> {
             .push(format!("Warning: `waiting` may be `unacked`, since the ledger cannot be read ({cause})."));
     }
     paragraphs
+}
+
+fn notification_table(trace: &Value) -> String {
+    let people = rows(&trace["recipients"]).chain(trace.get("absent"));
+    let notifications = people.flat_map(|person| {
+        rows(&person["devices"]).filter_map(|device| {
+            let notification = device.get("notification")?;
+            let user = named(&person["user"], &person["name"]);
+            Some([user, cell(&device["device"]), cell(&notification["state"]), cell(&notification["reason"])])
+        })
+    });
+    table(["USER", "DEVICE", "NOTIFICATION", "REASON"], notifications, "")
 }
 
 /// What has happened since the commit that bears on who can see the message.
@@ -216,11 +195,19 @@ pub async fn list_devices(settings: &Settings, Devices { user, paging, operator 
                     .map(|field| cell(&device[field]));
             [id, online, replica, acked, behind, unacked, age(&device["oldest_unacked_seconds"]), seen]
         };
+        let tokens = rows(&devices["items"]).filter_map(|device| {
+            let push = device.get("push")?;
+            Some([cell(&device["device"]), cell(&push["provider"]), cell(&push["disabled_reason"])])
+        });
+        let tokens = table(["DEVICE", "PUSH", "DISABLED"], tokens, "");
         let header = ["DEVICE", "ONLINE", "REPLICA", "ACKED", "BEHIND", "UNACKED", "OLDEST", "LAST SEEN"];
-        vec![table(
-            header,
-            rows(&devices["items"]).map(row),
-            "This user has no device: none has connected, or all were removed.",
-        )]
+        vec![
+            table(
+                header,
+                rows(&devices["items"]).map(row),
+                "This user has no device: none has connected, or all were removed.",
+            ),
+            tokens,
+        ]
     })
 }

@@ -26,6 +26,9 @@ pub const FOLDING_AND_THUMBNAILS: i64 = 4;
 /// From this level, every replica keeps tenants apart, indexes conversations' metadata, and hides expired messages.
 pub const TENANTS_AND_RETENTION: i64 = 5;
 
+/// From this level, every replica writes notification jobs, and deletes push tokens with their login or their device.
+pub const NOTIFICATIONS: i64 = 6;
+
 /// The installation's level, as this replica last read it.
 #[derive(Default)]
 pub struct FeatureGate(AtomicI64);

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 /// Each of these can also be given as `<key>_file`.
-pub const SECRETS: [&str; 13] = [
+pub const SECRETS: [&str; 16] = [
     "database_url",
     "redis_url",
     "amqp_url",
@@ -15,6 +15,9 @@ pub const SECRETS: [&str; 13] = [
     "before_write.url",
     "before_write.secret",
     "before_write.previous_secret",
+    "notifications.apns.key",
+    "notifications.fcm.service_account",
+    "notifications.expo.access_token",
     "s3.access_key",
     "s3.secret_key",
     "s3.session_token",

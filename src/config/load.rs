@@ -105,8 +105,17 @@ fn read_listed_secrets(list: &str, secrets: &[&str], tables: &mut Value) -> Resu
 }
 
 fn read_secret(path: &str) -> Result<String> {
+    // The error for a missing file would print the secret.
+    let is_secret = ["\n", "-----BEGIN", "{", "://"].iter().any(|sign| path.contains(sign));
+    ensure!(
+        !is_secret || Path::new(path).exists(),
+        "expected the path of a file; for the value itself, use the setting without `_file`"
+    );
     let text = read_text(Path::new(path))?;
-    text.lines().try_for_each(check_unquoted)?;
+    // Quotes belong in a JSON object, such as a service account's key.
+    if !text.trim_start().starts_with('{') {
+        text.lines().try_for_each(check_unquoted)?;
+    }
     Ok(text)
 }
 
@@ -128,15 +137,14 @@ fn from_file(path: &Path, defaults: &Value) -> Result<Vec<Assignment>> {
         anyhow!("{source}, line {}{key}: {}", line + 1, error.message())
     })?;
     let mut assignments = Vec::new();
-    for (key, value) in table {
-        let assign = |key, value| Assignment { key, value, source: source.clone() };
-        match (value, defaults[&key].is_object()) {
+    let mut entries = Vec::from_iter(table);
+    while let Some((key, value)) = entries.pop() {
+        match (value, defaults.pointer(&pointer(&key)).is_some_and(Value::is_object)) {
             (Value::Object(fields), true) => {
-                assignments
-                    .extend(fields.into_iter().map(|(name, value)| assign(format!("{key}.{name}"), value)));
+                entries.extend(fields.into_iter().map(|(name, value)| (format!("{key}.{name}"), value)));
             }
             (_, true) => bail!("bad setting `{key}` (from {source}): expected a table, as in [{key}]"),
-            (value, false) => assignments.push(assign(key, value)),
+            (value, false) => assignments.push(Assignment { key, value, source: source.clone() }),
         }
     }
     Ok(assignments)

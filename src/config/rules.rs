@@ -21,7 +21,54 @@ pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)
         |names: &[String]| jwks.url.is_none() || !names.is_empty() && !names.iter().any(String::is_empty);
     let with_bucket = "required with `s3.bucket`, unless `s3.machine_role` is set";
     let needs_no_keys = s3.bucket.is_none() || s3.machine_role;
+    let super::Notifications { apns, fcm, expo, web, .. } = &settings.notifications;
+    let goes_with_key = |value: &Option<String>| {
+        let is_word =
+            |text: &String| !text.is_empty() && text.chars().all(|letter| letter.is_ascii_graphic());
+        value.iter().all(is_word) && value.is_some() == apns.key.is_some()
+    };
+    let with_key = "it goes together with `notifications.apns.key`, and has no spaces";
+    let has_provider =
+        apns.key.is_some() || fcm.service_account.is_some() || expo.enabled || web.subject.is_some();
     let rules = [
+        ("notifications.apns.key_id", goes_with_key(&apns.key_id), with_key),
+        ("notifications.apns.team_id", goes_with_key(&apns.team_id), with_key),
+        ("notifications.apns.topic", goes_with_key(&apns.topic), with_key),
+        ("notifications.apns.url", is_web_url(&apns.url), web_url),
+        ("notifications.apns.sandbox_url", is_web_url(&apns.sandbox_url), web_url),
+        ("notifications.fcm.url", is_web_url(&fcm.url), web_url),
+        ("notifications.expo.url", is_web_url(&expo.url), web_url),
+        (
+            "notifications.expo.enabled",
+            expo.enabled || expo.access_token.is_none(),
+            "required with an access token",
+        ),
+        (
+            "notifications.web.subject",
+            web.subject
+                .iter()
+                .all(|subject| subject.starts_with("mailto:") || subject.starts_with("https://")),
+            "expected how push services can reach you, like mailto:ops@example.com or https://example.com",
+        ),
+        (
+            "notifications.web.allowed_hosts",
+            web.allowed_hosts
+                .iter()
+                .all(|host| !host.contains('/') && !host.trim_start_matches("*.").contains('*')),
+            "expected names like push.example.com, *.example.com or push.example.com:8443",
+        ),
+        (
+            "notifications.hidden_text",
+            (1..=256).contains(&settings.notifications.hidden_text.len()),
+            "must have 1 to 256 bytes",
+        ),
+        (
+            "notifications.timeout_seconds",
+            !has_provider
+                || settings.notifications.timeout_seconds.get() + Duration::from_secs(2)
+                    <= settings.outbox.lease_seconds.get(),
+            "must be at least two seconds less than outbox.lease_seconds",
+        ),
         ("data_dir", !settings.data_dir.as_os_str().is_empty(), "cannot be empty"),
         (
             "database_url",

@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 use super::{
     all_conversations::page_of_all,
     listing::{Listing, member_page, own_page},
-    view::{Me, UnreadTotals, View, read_view, unread_totals},
+    totals::{UnreadTotals, unread_totals},
+    view::{Me, View, read_view},
 };
 use crate::{
     config::Settings,
@@ -45,7 +46,7 @@ pub struct Inbox {
 
 impl Inbox {
     pub async fn unread_totals(&self, user: &User) -> Result<UnreadTotals> {
-        unread_totals(&self.database, user).await
+        Ok(unread_totals(&self.database, &[user.key]).await?.remove(&user.key).unwrap_or_default())
     }
 
     pub async fn conversation(&self, caller: &Caller, id: &ConversationId) -> Result<ConversationView> {

@@ -22,8 +22,8 @@ use crate::{
     journal::{Appender, Heads, PrivateEvent, Timelines, hide, messages_at},
     membership::{ChangeQueue, access, update_member_row},
     model::{
-        Caller, ConversationId, Error, EventType, Limit, Patch, Result, Role, Seq, UrlSigner, User,
-        check_size,
+        Caller, ConversationId, Error, EventType, Limit, NotifyLevel, Patch, Result, Role, Seq, UrlSigner,
+        User, check_size,
     },
     platform::{Database, Txn},
     schema::{cleared_history, member},
@@ -52,6 +52,10 @@ pub struct SettingsUpdate {
     #[serde(default)]
     #[schema(value_type = Option<String>)]
     draft: Patch<String>,
+    /// The level of push notifications here. Null returns to the user's own.
+    #[serde(default)]
+    #[schema(value_type = Option<NotifyLevel>)]
+    notify: Patch<NotifyLevel>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -153,6 +157,7 @@ async fn apply(
             (me.muted, me.pinned) = (flag(&update.muted, me.muted), flag(&update.pinned, me.pinned));
             (me.archived, me.draft) =
                 (flag(&update.archived, me.archived), update.draft.clone().apply(me.draft));
+            me.notify = update.notify.clone().apply(me.notify);
             EventType::SettingsUpdated
         }
     };
@@ -178,6 +183,7 @@ async fn store(txn: &Txn, caller: &Caller, view: &View, me: &Me) -> Result<()> {
         pinned: Set(me.pinned),
         archived: Set(me.archived),
         draft: Set(me.draft.clone()),
+        notify: Set(me.notify),
         ..Default::default()
     };
     update_member_row(view.tail.conversation_key, caller.key(), columns).exec(txn).await?;

@@ -1,28 +1,25 @@
 //! Reads conversations as one caller sees them, with unread counts. Membership is checked in SQL, not in the cache.
 
-use std::time::Duration;
-
 use sea_orm::{FromQueryResult, Value};
 use serde::Serialize;
-use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use crate::{
-    journal::{IS_LIVE, LogTail, SeqRange, UnreadRange, floor, unread},
+    journal::{LogTail, SeqRange, UnreadRange, floor, unread},
     membership::{JOIN_HEAD, ONE_CONVERSATION},
-    model::{Caller, Conversation, ConversationId, Error, Result, Role, Seq, Timestamp, User, UserKey},
+    model::{
+        Caller, Conversation, ConversationId, Error, NotifyLevel, Result, Role, Seq, Timestamp, UserKey,
+    },
     platform::{Conn, Sql, sql},
 };
 
-/// An overall timeout for the unread totals. They take many statements, whose separate timeouts would add up.
-const TOTALS_TIME_LIMIT: Duration = Duration::from_secs(4);
 /// The columns of `conversations c` and `conversation_heads h` that make up a [`Conversation`].
 const CONVERSATION: &str = "c.conversation_id AS id, c.kind, c.name, c.metadata, c.history, c.posting, h.message_ttl_seconds, \
      c.tenant, c.member_count, c.created_at";
 /// The columns of those tables and of `members m` that a [`View`] needs besides its [`LogTail`].
 const VIEW: &str = "h.active_at, c.expired_seq, m.role, m.first_seq, m.read_seq, m.cleared_seq, m.silenced_until, m.muted, \
-                    m.pinned, m.archived, m.draft";
-const TAIL: &str = "h.conversation_key, h.last_seq, h.last_message_seq, h.senders";
+                    m.pinned, m.archived, m.draft, m.notify";
+pub(super) const TAIL: &str = "h.conversation_key, h.last_seq, h.last_message_seq, h.senders";
 
 /// A conversation as one caller sees it. It is read in one statement, so its fields are consistent.
 #[derive(FromQueryResult)]
@@ -56,15 +53,9 @@ pub struct Me {
     pub(super) pinned: bool,
     pub(super) archived: bool,
     pub(super) draft: Option<String>,
-}
-
-/// Over the conversations that the user has not muted.
-#[derive(Serialize, ToSchema)]
-pub struct UnreadTotals {
-    messages: i64,
-    mentions: i64,
-    /// Those with any unread message.
-    conversations: usize,
+    /// Which messages here cause a push notification. Absent if the user's own level holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) notify: Option<NotifyLevel>,
 }
 
 impl View {
@@ -133,33 +124,4 @@ pub async fn read_view(conn: &Conn, caller: &Caller, id: &ConversationId) -> Res
     let mut view = View::read(conn, caller, id).await?;
     View::count_unread(conn, caller.key(), std::slice::from_mut(&mut view)).await?;
     Ok(view)
-}
-
-pub async fn unread_totals(conn: &Conn, user: &User) -> Result<UnreadTotals> {
-    #[derive(FromQueryResult)]
-    struct Row {
-        #[sea_orm(nested)]
-        tail: LogTail,
-        read_seq: Seq,
-        cleared_seq: Seq,
-    }
-    let marks = sql!(
-        "SELECT {TAIL}, m.read_seq, m.cleared_seq FROM members m \
-         LEFT JOIN conversation_heads h ON h.conversation_key = m.conversation_key \
-         WHERE m.user_key = ? AND m.muted = 0 AND {IS_LIVE} AND h.last_message_seq > m.read_seq",
-        user.key
-    );
-    let rows: Vec<Row> = conn.rows(marks).await?;
-    let ranges = Vec::from_iter(rows.iter().map(|row| UnreadRange {
-        user: user.key,
-        tail: &row.tail,
-        after: row.read_seq.max(row.cleared_seq),
-    }));
-    let counts = timeout(TOTALS_TIME_LIMIT, unread(conn, &ranges)).await;
-    let counts = counts.or(Err(Error::Unavailable("there is too much unread to count in time")))??;
-    Ok(UnreadTotals {
-        messages: counts.iter().map(|counts| counts.messages).sum(),
-        mentions: counts.iter().map(|counts| counts.mentions).sum(),
-        conversations: counts.iter().filter(|counts| counts.messages > 0).count(),
-    })
 }

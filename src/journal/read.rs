@@ -15,7 +15,7 @@ mod seen;
 mod threads;
 mod unread;
 
-pub use audience::{addressed_events, events_at};
+pub use audience::{MessageNames, addressed_events, events_at, message_names};
 pub use authored::{
     AuthoredWalk, OwnReaction, has_reacted, not_yet_erased, reactions_by, sent_by, stored_messages,
 };

@@ -31,6 +31,8 @@ pub struct Draft {
     reply_to: Option<Seq>,
     /// The root of the thread to reply in.
     thread: Option<Seq>,
+    /// Causes no push notification and no `message.notify`.
+    silent: Option<bool>,
     /// For the system only: send in this user's name.
     pub(super) sender: Option<UserId>,
 }
@@ -51,7 +53,9 @@ impl Draft {
             limits,
         )?;
         let Self { client_id, reply_to, thread, .. } = self;
-        let mut message = NewMessage { client_id, request_hash: None, body, attachments, reply_to, thread };
+        let silent = self.silent.unwrap_or(false);
+        let mut message =
+            NewMessage { client_id, request_hash: None, body, attachments, reply_to, thread, silent };
         message.request_hash = message.client_id.is_some().then(|| request_hash(&message));
         Ok(message)
     }

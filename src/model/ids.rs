@@ -73,6 +73,8 @@ pub type LogPosition = (ConversationKey, Seq);
 pub type TimelinePosition = (UserKey, UserSeq);
 
 impl ConnectionNumber {
+    /// The number of a device that has only registered a push token.
+    pub const NONE: Self = Self(0);
     pub const FIRST: Self = Self(1);
 
     pub fn next(self) -> Self {

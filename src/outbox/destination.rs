@@ -13,7 +13,7 @@ use utoipa::{
 
 use crate::{
     config::{self, Settings},
-    model::{Error, EventType, NOTICE_TYPE, Result, column_type},
+    model::{Error, EventType, NOTICE_TYPE, Provider, Result, column_type},
 };
 
 /// Each destination has its own lane, so that trouble in one delays no other.
@@ -23,6 +23,7 @@ pub enum Destination {
     Membership,
     Search,
     Feed,
+    Notify(Provider),
     Webhook(ArrayString<32>),
 }
 
@@ -43,6 +44,11 @@ impl Destination {
         Self::INTERNAL.contains(&self)
     }
 
+    /// Whether its jobs are marked dead by their age. The jobs of the others are, by their number of failures.
+    pub fn gives_up(self) -> bool {
+        matches!(self, Self::Notify(_) | Self::Webhook(_))
+    }
+
     /// The label for metrics, which all webhooks share.
     pub fn kind(self) -> &'static str {
         match self {
@@ -50,6 +56,7 @@ impl Destination {
             Self::Membership => "membership",
             Self::Search => "search",
             Self::Feed => "feed",
+            Self::Notify(provider) => provider.destination(),
             Self::Webhook(_) => "webhook",
         }
     }
@@ -88,6 +95,11 @@ impl Interest {
             Self::Content,
         ]));
         all.extend(settings.feed.then_some((Destination::Feed, Self::All)));
+        let config::Notifications { apns, fcm, expo, web, .. } = &settings.notifications;
+        let are_on = [apns.key.is_some(), fcm.service_account.is_some(), expo.enabled, web.subject.is_some()];
+        for (provider, _) in Provider::ALL.into_iter().zip(are_on).filter(|(_, is_on)| *is_on) {
+            all.insert(Destination::Notify(provider), Self::Listed { kinds: Vec::new(), notices: false });
+        }
         for (number, webhook) in (1..).zip(&settings.webhooks) {
             let mut add = || {
                 let interest = webhook.types.as_deref().map_or(Ok(Self::All), Self::listed)?;
@@ -148,8 +160,15 @@ impl FromStr for Destination {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
         let webhook = text.strip_prefix("webhook:").filter(is_name).and_then(|name| name.parse().ok());
-        let other = || Self::INTERNAL.into_iter().chain([Self::Feed]).find(|other| other.kind() == text);
-        let expected = || Error::invalid("expected push, membership, search, feed or webhook:NAME");
+        let other = || {
+            Self::INTERNAL
+                .into_iter()
+                .chain([Self::Feed])
+                .chain(Provider::ALL.map(Self::Notify))
+                .find(|other| other.kind() == text)
+        };
+        let expected =
+            || Error::invalid("expected push, membership, search, feed, notify:PROVIDER or webhook:NAME");
         webhook.map(Self::Webhook).or_else(other).ok_or_else(expected)
     }
 }
@@ -168,7 +187,7 @@ impl<'de> Deserialize<'de> for Destination {
 
 impl PartialSchema for Destination {
     fn schema() -> RefOr<Schema> {
-        let names = "^(push|membership|search|feed|webhook:[A-Za-z0-9_-]{1,32})$";
+        let names = "^(push|membership|search|feed|notify:(apns|fcm|expo|web)|webhook:[A-Za-z0-9_-]{1,32})$";
         ObjectBuilder::new().schema_type(Type::String).pattern(Some(names)).into()
     }
 }

@@ -1,22 +1,42 @@
-//! The HTTP client for calls to the app's own servers: webhooks, the before-write hook and JWKS.
+//! The HTTP client for calls to other servers: webhooks, the before-write hook, JWKS and push providers.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use reqwest::{Client, Response, redirect::Policy};
+use reqwest::{
+    Client, ClientBuilder, Response,
+    header::{HeaderMap, RETRY_AFTER},
+    redirect::Policy,
+};
 
 use crate::trust;
 
 /// Builds a client that follows no redirects, so that it only ever requests URLs that the operator configured.
 pub fn http_client(time_limit: Duration) -> anyhow::Result<Client> {
+    build_client(http_client_builder(time_limit))
+}
+
+pub fn http_client_builder(time_limit: Duration) -> ClientBuilder {
     Client::builder()
         .user_agent(concat!("tidings/", env!("CARGO_PKG_VERSION")))
         .tls_certs_merge(trust::added_for_http())
         .redirect(Policy::none())
         .connect_timeout(time_limit / 2)
         .timeout(time_limit)
-        .build()
-        .context("cannot make an HTTP client; it needs CA certificates, even for http")
+}
+
+pub fn build_client(builder: ClientBuilder) -> anyhow::Result<Client> {
+    builder.build().context("cannot make an HTTP client; it needs CA certificates, even for http")
+}
+
+/// The pause that `Retry-After` asks for, as seconds or as a date. It is capped at `longest`, so that a wrong value
+/// cannot stop deliveries for days.
+pub fn retry_after(headers: &HeaderMap, longest: Duration) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let pause =
+        seconds.or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())?;
+    (!pause.is_zero()).then(|| pause.clamp(Duration::from_secs(1), longest))
 }
 
 /// Reads the body of a response, unless it is larger than `bytes_max`. The error is the cause, for a log.

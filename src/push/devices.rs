@@ -16,6 +16,5 @@ pub use receipts::{Receipt, Receipts};
 pub use removal::DeviceRemover;
 pub use report::{DeviceProgress, DeviceReport, DeviceReports, OwnDevice};
 pub use store::{
-    connection_numbers, delete_devices, devices_of, insert_device, last_seen_times, lock_device,
-    note_reconnect, note_skip,
+    connection_numbers, devices_of, insert_device, last_seen_times, lock_device, note_reconnect, note_skip,
 };

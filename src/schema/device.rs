@@ -15,6 +15,7 @@ pub struct Model {
     pub connection: ConnectionNumber,
     pub created_at: Timestamp,
     pub last_seen_at: Timestamp,
+    pub seen: Option<UserSeq>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -35,6 +35,7 @@ pub struct Model {
     pub attachments: Option<String>,
     pub reactions: Option<String>,
     pub expires_at: Option<Timestamp>,
+    pub silent: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

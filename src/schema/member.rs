@@ -2,7 +2,7 @@
 
 use sea_orm::entity::prelude::*;
 
-use crate::model::{ConversationKey, Role, Seq, Timestamp, UserKey};
+use crate::model::{ConversationKey, NotifyLevel, Role, Seq, Timestamp, UserKey};
 
 #[derive(Clone, Debug, DeriveEntityModel)]
 #[sea_orm(table_name = "members")]
@@ -23,6 +23,7 @@ pub struct Model {
     pub archived: bool,
     pub draft: Option<String>,
     pub delivered_seq: Seq,
+    pub notify: Option<NotifyLevel>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -7,11 +7,29 @@
 
 use super::instruments::{Counter, Gauge, Histogram, Instrument, Label, Spec};
 
-const DESTINATION: Label = ("destination", &["push", "membership", "search", "webhook", "feed"]);
+const DESTINATION: Label = (
+    "destination",
+    &[
+        "push",
+        "membership",
+        "search",
+        "webhook",
+        "feed",
+        "notify:apns",
+        "notify:fcm",
+        "notify:expo",
+        "notify:web",
+    ],
+);
+const PROVIDER: Label = ("provider", &["apns", "fcm", "expo", "web"]);
+const NOTIFICATION_OUTCOME: Label = ("outcome", &["accepted", "suppressed", "retried", "failed"]);
 const SEND_FAILURE: Label = ("reason", &["refused", "overloaded", "unavailable", "internal"]);
 const DELIVERY_FAILURE: Label = ("reason", &["ack_overdue", "unreadable"]);
 const RETRY_REASON: Label = ("reason", &["unavailable", "rejected"]);
-const DEPENDENCY: Label = ("dependency", &["database", "redis", "rabbitmq", "opensearch", "files", "jwks"]);
+const DEPENDENCY: Label = (
+    "dependency",
+    &["database", "redis", "rabbitmq", "opensearch", "files", "jwks", "apns", "fcm", "expo", "web"],
+);
 const LIMIT: Label = (
     "limit",
     &[
@@ -198,6 +216,12 @@ catalogue! {
         "What calls of the before-write hook took";
     CHECK_BREAKER_OPEN: Gauge "tidings.before_write.breaker_open" "" []
         "1 while the before-write hook is not called for anyone, after a run of failures; absent without a hook";
+    NOTIFICATIONS: Counter "tidings.notifications" "" [PROVIDER, NOTIFICATION_OUTCOME]
+        "Push notifications of a message to a device, at each try; accepted means by the provider";
+    NOTIFICATION_TIME: Histogram "tidings.notifications.request.duration" "s" [PROVIDER]
+        "What requests to a push provider took";
+    TOKENS_DISABLED: Counter "tidings.notifications.tokens_disabled" "" [PROVIDER]
+        "Push tokens that were disabled because their provider no longer takes them";
     DELETED: Counter "tidings.retention.deleted" "" [EXPIRY_CAUSE]
         "Messages whose content retention or a purge has deleted";
     DELETION_AGE: Gauge "tidings.retention.oldest_age" "s" []

@@ -1,17 +1,14 @@
 //! Posts events to one webhook's endpoint. A try sends all its requests concurrently, so it ends within one request
 //! timeout.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::sync::Arc;
 
 use anyhow::Context;
 use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures_util::future::join_all;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 
 use super::{
     retry::{Undelivered, UndeliveredKind},
@@ -22,7 +19,7 @@ use crate::{
     config::{self, Secret, Settings},
     model::{EventRef, Result},
     outbox::{Destination, RETRY_DELAY_MAX},
-    platform::{RequestSigner, fault_point, http_cause, http_client},
+    platform::{RequestSigner, fault_point, http_cause, http_client, retry_after},
 };
 
 const EVENTS_PER_REQUEST: usize = 100;
@@ -66,9 +63,8 @@ impl Endpoint {
             Ok(answer) if answer.status().is_success() => return None,
             Ok(answer) => {
                 let kind = match answer.status().as_u16() {
-                    429 | 502..=504 => {
-                        retry_after(answer.headers()).map_or(UndeliveredKind::Busy, UndeliveredKind::Deferred)
-                    }
+                    429 | 502..=504 => retry_after(answer.headers(), RETRY_DELAY_MAX)
+                        .map_or(UndeliveredKind::Busy, UndeliveredKind::Deferred),
                     _ => UndeliveredKind::Refused,
                 };
                 (kind, format!("it answered {}", answer.status()))
@@ -107,16 +103,6 @@ impl WebhookTarget for Endpoint {
             misses: answers.into_iter().flatten().chain(unreadable).chain([untried]).collect(),
         })
     }
-}
-
-/// The pause that `Retry-After` asks for, as seconds or as a date. It is capped, so that a wrong value cannot stop the
-/// webhook for days.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let pause =
-        seconds.or_else(|| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok())?;
-    (!pause.is_zero()).then(|| pause.clamp(Duration::from_secs(1), RETRY_DELAY_MAX))
 }
 
 fn batches(mut items: &[OutgoingEvent]) -> Vec<&[OutgoingEvent]> {

@@ -10,7 +10,7 @@ use crate::{
     config::Settings,
     model::{EventRef, Result, Timestamp},
     outbox::{
-        DeathCause, Destination, ExpiredJobs, Job, JobLease, Lanes, RetryPlan, backoff, mark_expired_dead,
+        DeathCause, ExpiredJobs, Job, JobLease, Lanes, RetryPlan, backoff, mark_expired_dead,
         stored_destinations,
     },
     platform::Database,
@@ -78,7 +78,7 @@ pub async fn give_up_old_jobs(database: &Database, settings: &Settings, lanes: &
     for destination in stored_destinations(database).await? {
         let (failures_at_least, cause) = match lanes.get(destination) {
             None => (0, DeathCause::Always("its destination is no longer in the settings")),
-            Some(_) if !matches!(destination, Destination::Webhook(_)) => continue,
+            Some(_) if !destination.gives_up() => continue,
             Some(lane) if lane.breaker().is_tripped() => {
                 (0, DeathCause::LastErrorOr("its endpoint takes nothing"))
             }
@@ -95,7 +95,7 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::model::ReplicaId;
+    use crate::{model::ReplicaId, outbox::Destination};
 
     #[test]
     fn a_miss_is_halved_or_waits_by_its_kind() {

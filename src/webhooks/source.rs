@@ -1,12 +1,13 @@
 //! Reads the current state of a job's events, for a webhook or for the feed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::Serialize;
 
 use crate::{
     identity::user_ids,
-    journal::{addressed_events, events_at},
+    inbox::unread_messages,
+    journal::{addressed_events, events_at, message_names},
     membership::muted_among,
     model::{
         AddressedEvent, ConversationId, Error, EventData, EventRef, Message, NOTICE_TYPE, Result, Seq,
@@ -15,6 +16,9 @@ use crate::{
     platform::Database,
     push::Acknowledgements,
 };
+
+/// How long a batch of notices waits for its recipients' unread totals.
+const TOTALS_TIME: Duration = Duration::from_secs(2);
 
 pub struct EventSource {
     pub database: Database,
@@ -68,6 +72,8 @@ struct NoticeEvent<'a> {
 #[derive(Serialize)]
 struct NoticeData<'a> {
     message: &'a Message,
+    sender_name: Option<&'a str>,
+    conversation_name: Option<&'a str>,
     recipients: Vec<NoticeRecipient<'a>>,
 }
 
@@ -76,6 +82,7 @@ struct NoticeRecipient<'a> {
     user: &'a UserId,
     mentioned: bool,
     muted: bool,
+    unread_total: Option<i64>,
 }
 
 impl EventSource {
@@ -87,7 +94,7 @@ impl EventSource {
         let acks = Acknowledgements::read(&self.database, everyone.collect()).await?;
         for AddressedEvent { recipients, withheld, .. } in &mut messages {
             recipients.retain(|&(user, user_seq)| {
-                withheld.binary_search(&user).is_err() && !acks.cover(user, user_seq)
+                withheld.binary_search(&user).is_err() && !acks.show_seen(user, user_seq)
             });
         }
 
@@ -96,7 +103,13 @@ impl EventSource {
         });
         let unreached = BTreeSet::from_iter(unreached);
         let users = BTreeSet::from_iter(unreached.iter().map(|(_, user)| *user));
-        let ids = user_ids(&self.database, Vec::from_iter(users)).await?;
+        let users = Vec::from_iter(users);
+        let totals = unread_messages(&self.database, &users, TOTALS_TIME).await;
+        let ids = user_ids(&self.database, users).await?;
+        let wanted = messages.iter().filter(|addressed| !addressed.recipients.is_empty());
+        let names =
+            message_names(&self.database, wanted.filter_map(|addressed| addressed.event.id.log_position()))
+                .await?;
         let muted = muted_among(&self.database, unreached).await?;
 
         let item = |AddressedEvent { event, recipients, .. }: &AddressedEvent| {
@@ -104,12 +117,21 @@ impl EventSource {
             let recipient = |&(key, _): &_| {
                 let user = ids.get(&key).filter(|user| Some(*user) != message.sender.as_ref())?;
                 let muted = muted.contains(&(event.conversation, key));
-                Some(NoticeRecipient { user, mentioned: message.mentions.contains(user), muted })
+                let unread_total = totals.get(&key).copied();
+                Some(NoticeRecipient {
+                    user,
+                    mentioned: message.mentions.contains(user),
+                    muted,
+                    unread_total,
+                })
             };
             let recipients = Vec::from_iter(recipients.iter().filter_map(recipient));
             if recipients.is_empty() || message.recalled_at.is_some() {
                 return None;
             }
+            let names = names.get(&event.id.log_position()?)?;
+            let (sender_name, conversation_name) =
+                (names.sender_name.as_deref(), names.conversation_name.as_deref());
             let notice = NoticeEvent {
                 id: event.id.notice()?,
                 kind: NOTICE_TYPE,
@@ -117,7 +139,7 @@ impl EventSource {
                 seq: message.seq,
                 actor: &event.actor,
                 at: event.at,
-                data: NoticeData { message, recipients },
+                data: NoticeData { message, sender_name, conversation_name, recipients },
             };
             let json = serde_json::to_string(&notice).expect("a notice has only string keys");
             Some(OutgoingEvent { id: notice.id, kind: NOTICE_TYPE.to_owned(), json })

@@ -20,7 +20,24 @@ class Sight(TypedDict):
     """False if they are no member, joined too late, or have hidden or cleared it."""
 
 
+NotificationState: TypeAlias = Literal["pending", "accepted", "suppressed", "failed"]
+"""The order of the variants is part of the data format."""
+
+
+class Notification(TypedDict):
+    reason: NotRequired[str | None]
+    """A word for a suppressed one, and otherwise the provider's error."""
+    state: NotificationState
+
+
+class NotifiedDevice(TypedDict):
+    device: str
+    notification: Notification
+
+
 class Absent(Sight):
+    devices: NotRequired[list[NotifiedDevice]]
+    """The push notifications of a channel's member."""
     name: NotRequired[str | None]
     reason: AbsenceReason
     removed_at: NotRequired[str | None]
@@ -422,6 +439,9 @@ class Message(TypedDict):
     """The last event that this copy reflects."""
 
 
+NotifyLevel: TypeAlias = Literal["all", "mentions", "none"]
+"""Which messages cause a notification."""
+
 Role: TypeAlias = Literal["member", "admin", "owner"]
 """Each role may do all that the one before it may."""
 
@@ -435,6 +455,8 @@ class Me(TypedDict):
     draft: NotRequired[str | None]
     first_seq: int
     muted: bool
+    notify: NotRequired[NotifyLevel | None]
+    """Which messages here cause a push notification. Absent if the user's own level holds."""
     pinned: bool
     read_seq: int
     role: Role
@@ -486,7 +508,11 @@ Delivery: TypeAlias = Literal["waiting", "unacked", "acked", "skipped"]
 
 
 class Dependencies(TypedDict):
+    apns: NotRequired[Health | None]
+    """A push provider, as of the last requests to it. Each is absent unless it is set up."""
     database: DatabaseHealth
+    expo: NotRequired[Health | None]
+    fcm: NotRequired[Health | None]
     files: Health
     """The bucket, or the uploads' folder."""
     jwks: Health
@@ -494,6 +520,19 @@ class Dependencies(TypedDict):
     opensearch: Health
     rabbitmq: BrokerHealth
     redis: Health
+    web: NotRequired[Health | None]
+
+
+Provider: TypeAlias = Literal["apns", "fcm", "expo", "web"]
+"""A service that carries notifications to devices."""
+
+
+class PushState(TypedDict):
+    """A device's push token, without the token itself."""
+
+    disabled_reason: NotRequired[str | None]
+    """Why its provider no longer takes it. Registering a token again clears it."""
+    provider: Provider
 
 
 class Device(TypedDict):
@@ -508,6 +547,7 @@ class Device(TypedDict):
     """The last hello, stored ack or close."""
     oldest_unacked_seconds: NotRequired[float | None]
     online: NotRequired[bool | None]
+    push: NotRequired[PushState | None]
     replica: NotRequired[str | None]
     unacked: NotRequired[int | None]
     """Entries in the device's ledger."""
@@ -539,6 +579,8 @@ class Draft(TypedDict):
     """The message that it quotes."""
     sender: NotRequired[str | None]
     """For the system only: send in this user's name."""
+    silent: NotRequired[bool | None]
+    """Causes no push notification and no `message.notify`."""
     text: NotRequired[str | None]
     thread: NotRequired[int | None]
     """The root of the thread to reply in."""
@@ -783,6 +825,8 @@ class Features(TypedDict):
     file_bytes: int
     message_seconds: int
     """How long messages are kept, or 0 if for ever."""
+    push_providers: list[Provider]
+    """The providers for which a device may register a push token."""
     recall_seconds: int
     """How long an author may recall a message, or 0 if for ever."""
     registration: bool
@@ -791,6 +835,8 @@ class Features(TypedDict):
     text_bytes: int
     users_may: list[str]
     """The `users_may` settings that are on."""
+    web_push_key: NotRequired[str | None]
+    """The `applicationServerKey` for a browser's subscription, in base64url. Absent unless Web Push is set up."""
 
 
 class FoundMessage(TypedDict):
@@ -908,14 +954,17 @@ class NoticeRecipient(TypedDict):
 
     mentioned: bool
     muted: bool
+    unread_total: int | None
     user: str
 
 
 class NoticeData(TypedDict):
     """A message, and whom to notify of it."""
 
+    conversation_name: str | None
     message: Message
     recipients: list[NoticeRecipient]
+    sender_name: str | None
 
 
 class NoticeEvent(TypedDict):
@@ -935,6 +984,27 @@ class NoticeEvent(TypedDict):
     """Present when the event is read from a timeline."""
 
 
+QuietHours = TypedDict("QuietHours", {"from": str, "time_zone": str, "to": str})
+
+
+class NotificationPreferences(TypedDict):
+    level: NotifyLevel
+    """A conversation's own `notify` takes its place."""
+    paused_until: str | None
+    preview: bool
+    """Without it, a notification has no text and no names."""
+    quiet_hours: QuietHours | None
+
+
+class NotificationPreferencesUpdate(TypedDict):
+    """An absent field stays as it is, and `null` returns it to its default."""
+
+    level: NotRequired[NotifyLevel | None]
+    paused_until: NotRequired[str | None]
+    preview: NotRequired[bool | None]
+    quiet_hours: NotRequired[QuietHours | None]
+
+
 class OwnDevice(TypedDict):
     """A device as its own user sees it."""
 
@@ -943,6 +1013,7 @@ class OwnDevice(TypedDict):
     last_seen_at: str
     online: NotRequired[bool | None]
     """Null if that cannot be told just now."""
+    push: NotRequired[PushState | None]
 
 
 class Page(TypedDict, Generic[T]):
@@ -969,6 +1040,13 @@ class Receipt(TypedDict):
     """One of their devices has acknowledged it, or they have read it."""
     read: bool
     user: str
+
+
+class TestResult(Notification):
+    """A provider's answer to a test. Nothing is tried again, so it is never `pending`."""
+
+    device: str
+    provider: Provider
 
 
 class PasswordChange(TypedDict):
@@ -1030,13 +1108,44 @@ class Progress(TypedDict):
     total: int
 
 
+class SubscriptionKeys(TypedDict):
+    """Both are in base64url."""
+
+    auth: str
+    p256dh: str
+
+
+class WebSubscription(TypedDict):
+    """A browser's `PushSubscription`, as its `toJSON` gives it."""
+
+    endpoint: str
+    keys: SubscriptionKeys
+
+
+class PushRegistration(TypedDict):
+    """Give `token` for `apns` and `expo`, `token` or `fid` for `fcm`, and `subscription` for `web`."""
+
+    fid: NotRequired[str | None]
+    """A Firebase installation id."""
+    provider: Provider
+    sandbox: NotRequired[bool | None]
+    """For `apns`: the token is of a development build."""
+    subscription: NotRequired[WebSubscription | None]
+    token: NotRequired[str | None]
+
+
 class ReadMark(TypedDict):
     seq: int
     """Any number up to the conversation's `last_seq`. One below the mark changes nothing."""
 
 
+class TracedDevice(DeviceProgress):
+    notification: NotRequired[Notification | None]
+    """Absent if no push provider is set up, or the message is older than `retention.notification_seconds`."""
+
+
 class Recipient(Sight):
-    devices: list[DeviceProgress]
+    devices: list[TracedDevice]
     name: NotRequired[str | None]
     user: str
     user_seq: int
@@ -1124,6 +1233,8 @@ class SettingsUpdate(TypedDict):
     archived: NotRequired[bool | None]
     draft: NotRequired[str | None]
     muted: NotRequired[bool | None]
+    notify: NotRequired[NotifyLevel | None]
+    """The level of push notifications here. Null returns to the user's own."""
     pinned: NotRequired[bool | None]
 
 

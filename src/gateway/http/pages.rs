@@ -16,22 +16,25 @@ use super::state::RouterState;
 use crate::gateway::problem;
 
 /// The Content Security Policy: no inline code, no other origins, and Trusted Types so that no string can become
-/// markup.
+/// markup. The one policy that it allows makes the service worker's URL.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-    img-src 'self' blob:; media-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+    img-src 'self' blob:; media-src 'self'; worker-src 'self'; manifest-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types service-worker";
 
-const TYPES: [(&str, &str); 4] = [
+const TYPES: [(&str, &str); 6] = [
     (".html", "text/html; charset=utf-8"),
     (".js", "text/javascript; charset=utf-8"),
     (".css", "text/css; charset=utf-8"),
     (".svg", "image/svg+xml"),
+    (".png", "image/png"),
+    (".webmanifest", "application/manifest+json"),
 ];
 
 /// A debug build reads these files from the checkout on each request, so an edit needs no rebuild.
 #[derive(Embed)]
 #[folder = "static"]
-#[include = "*.{html,js,css,svg}"]
+#[include = "*.{html,js,css,svg,png,webmanifest}"]
 #[exclude = "*/node_modules/*"]
 struct Static;
 
@@ -41,7 +44,9 @@ pub fn common() -> Router<RouterState> {
 }
 
 pub fn chat() -> Router<RouterState> {
-    file(Router::new(), "/", "chat/index.html".into())
+    // A service worker controls only the pages in its own folder and below.
+    let worker = file(Router::new(), "/service-worker.js", "chat/service-worker.js".into());
+    file(worker, "/", "chat/index.html".into())
 }
 
 /// Serves the console without authentication. The page holds no secrets, and prompts for the admin key.

@@ -10,6 +10,7 @@ mod files;
 mod health;
 mod members;
 mod messages;
+mod notifications;
 mod own;
 mod reading;
 mod shared;
@@ -67,6 +68,11 @@ pub fn for_callers() -> OpenApiRouter<RouterState> {
         .routes(routes!(reading::clear_history))
         .routes(routes!(own::list_own_devices))
         .routes(routes!(own::remove_device))
+        .routes(routes!(notifications::register_push, notifications::unregister_push))
+        .routes(routes!(
+            notifications::get_notification_preferences,
+            notifications::update_notification_preferences
+        ))
         .routes(routes!(own::list_blocks))
         .routes(routes!(own::block_user, own::unblock_user))
         .routes(routes!(messages::list_events))
@@ -105,5 +111,6 @@ pub fn for_operators() -> OpenApiRouter<RouterState> {
         .routes(routes!(admin::audit))
         .routes(routes!(admin::get_diagnostics))
         .routes(routes!(admin::find_users))
+        .routes(routes!(notifications::notify_user))
         .routes(routes!(admin::list_devices))
 }

@@ -29,6 +29,7 @@ pub enum ClientFrame {
     Signal { conversation: ConversationId, signal: Signal },
     Watch(BTreeSet<UserId>),
     Ack(UserSeq),
+    State { active: bool },
     Token(String),
     Ping,
 }
@@ -109,6 +110,7 @@ fn parse(
             ClientFrame::Hello { token: fields.take("token")?, device, resume }
         }
         "ack" => ClientFrame::Ack(fields.require("user_seq")?),
+        "state" => ClientFrame::State { active: fields.require("active")? },
         "token" => ClientFrame::Token(fields.require("token")?),
         "ping" => ClientFrame::Ping,
         unknown => return Err(Error::invalid(format!("type: unknown frame type `{unknown}`"))),

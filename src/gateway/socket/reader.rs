@@ -223,6 +223,10 @@ impl<'a> SocketReader<'a> {
                 };
                 Box::pin(watch).await.map(|()| true)
             }
+            Ok(ClientFrame::State { active }) => {
+                self.session.is_active = active;
+                return false;
+            }
             Ok(ClientFrame::Ping) => {
                 self.reply(ServerFrame::Pong.to(label)).await;
                 return false;

@@ -16,13 +16,14 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Se
 use super::service::{Accounts, Login, RefreshToken};
 use crate::{
     identity::{
+        changes::{end_logins, lock_row},
         digest::{login_id, sha256},
         directory::UserRow,
         lookup::lock_users,
         stamp::check_not_banned,
     },
     model::{Error, Result, Timestamp, User, random_token},
-    platform::{Txn, key_lists},
+    platform::Txn,
     schema::{login, user},
 };
 
@@ -55,7 +56,10 @@ impl Accounts {
                 login if login.latest == sha256(next) && is_recent(&login) => {
                     self.issue(&txn, user.clone(), family, next).await.map(Ok)
                 }
-                _ => end_login(&txn, family).await.map(|()| Err(Error::TokenRevoked)),
+                login => {
+                    end_logins(&txn, user.key, [login.family]);
+                    Ok(Err(Error::TokenRevoked))
+                }
             }
         };
         self.identity.database.transaction(refresh).await?
@@ -64,7 +68,16 @@ impl Accounts {
     /// Ends a login. This is idempotent. The last access token stays valid until it expires.
     pub async fn log_out(&self, given: RefreshToken) -> Result<()> {
         let (family, _) = parts(&given);
-        self.identity.database.transaction(|txn: Txn| async move { end_login(&txn, family).await }).await
+        let end = |txn: Txn| async move {
+            let Some(login) = login::Entity::find_by_id(sha256(family)).one(&txn).await? else {
+                return Ok(());
+            };
+            // A push token that is being registered must not outlive the login.
+            lock_row(&txn, login.user_key).await?;
+            end_logins(&txn, login.user_key, [login.family]);
+            Ok(())
+        };
+        self.identity.database.transaction(end).await
     }
 
     /// Looks up the user whom a refresh token belongs to. Call this before refreshing or logging out: it is only a
@@ -88,9 +101,7 @@ impl Accounts {
             .order_by_desc(login::Column::ExpiresAt);
         let excess =
             others.all(txn).await?.into_iter().skip(self.identity.settings.limits.user_devices.get() - 1);
-        for families in key_lists(excess.map(|login| login.family)) {
-            login::Entity::delete_many().filter(login::Column::Family.is_in(families)).exec(txn).await?;
-        }
+        end_logins(txn, user.key, excess.map(|login| login.family));
         let (family, secret) = (random_token(PART_LENGTH), random_token(PART_LENGTH));
         self.store_secret(txn, &user, &family, &secret);
         self.issue(txn, user, &family, &secret).await
@@ -131,9 +142,4 @@ fn parts(given: &RefreshToken) -> (&str, &str) {
 
 fn unknown() -> Error {
     Error::Unauthenticated("the refresh token is not known, or its login has ended".to_owned())
-}
-
-async fn end_login(txn: &Txn, family: &str) -> Result<()> {
-    login::Entity::delete_by_id(sha256(family)).exec(txn).await?;
-    Ok(())
 }

@@ -11,7 +11,8 @@ use crate::{
         visibility::MEMBER_SEES,
     },
     model::{
-        AddressedEvent, ConversationKey, Error, Event, EventRef, LogPosition, Result, Seq, UrlSigner, UserKey,
+        AddressedEvent, ConversationKey, Error, Event, EventRef, Kind, LogPosition, Result, Seq, UrlSigner,
+        UserKey,
     },
     platform::{Conn, sql},
 };
@@ -103,4 +104,27 @@ pub async fn addressed_events(
 
 fn not_logged() -> Error {
     Error::fault("the event is not in the log")
+}
+
+/// Whom a message is from, and where it is, for a notification.
+#[derive(FromQueryResult)]
+pub struct MessageNames {
+    conversation_key: ConversationKey,
+    seq: Seq,
+    pub actor_key: UserKey,
+    pub sender_name: Option<String>,
+    pub conversation_name: Option<String>,
+    pub kind: Kind,
+}
+
+pub async fn message_names(
+    conn: &Conn,
+    messages: impl IntoIterator<Item = LogPosition>,
+) -> Result<HashMap<LogPosition, MessageNames>> {
+    let query = sql!(
+        "SELECT e.conversation_key, e.seq, e.actor_key, u.name AS sender_name, c.name AS conversation_name, c.kind \
+         FROM events e {JOIN_NAMES} WHERE (e.conversation_key, e.seq) IN (..)"
+    );
+    let rows: Vec<MessageNames> = conn.rows(query.among(messages)).await?;
+    Ok(rows.into_iter().map(|row| ((row.conversation_key, row.seq), row)).collect())
 }

@@ -15,7 +15,7 @@ use super::{
     private::{PrivateEvent, write_private},
 };
 use crate::{
-    cluster::FeatureGate,
+    cluster::{FeatureGate, NOTIFICATIONS},
     journal::{rows::to_json, timeline::Timelines},
     model::{
         AddressedEvent, CommitId, CommittedEvent, Error, Event, EventData, EventRef, EventType, LogPosition,
@@ -37,7 +37,7 @@ pub struct Appended {
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, \
                       removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, attachments, reply_to, thread, \
-                      expires_at)";
+                      expires_at, silent)";
 
 pub struct Appender {
     pub outbox: Arc<Outbox>,
@@ -76,10 +76,19 @@ impl Appender {
         let private = write_private(txn, &mut timelines, private, commit);
         let events = write(txn, heads, timelines, entries, commit, self).await.inspect_err(count)?;
 
-        let needs_offline_notice = events.iter().map(|committed| &committed.addressed.event);
-        let needs_offline_notice =
-            needs_offline_notice.filter(|event| event.kind == EventType::MessageCreated && !event.in_channel);
-        self.outbox.stage_notices(txn, commit, needs_offline_notice.map(|event| event.id));
+        let audible = entries.iter().zip(&events).filter_map(|(entry, committed)| match &entry.content {
+            EventContent::Message(message, _) if !message.silent => {
+                Some((&committed.addressed.event, message))
+            }
+            _ => None,
+        });
+        let in_timelines = audible.clone().filter(|(event, _)| !event.in_channel);
+        self.outbox.stage_notices(txn, commit, in_timelines.map(|(event, _)| event.id));
+        if self.features.level() >= NOTIFICATIONS {
+            let notable =
+                audible.filter(|(event, message)| !event.in_channel || !message.body.mentions.is_empty());
+            self.outbox.stage_notifications(txn, commit, notable.map(|(event, _)| event.id), &private);
+        }
         let jobs = self.outbox.stage(txn, commit, &[&events[..], &private].concat());
         txn.flush().await.inspect_err(count)?;
         Ok(Appended { events, jobs })
@@ -249,7 +258,7 @@ impl NewEvent<'_> {
         addressed: &AddressedEvent,
         commit: CommitId,
         expires_at: Option<Timestamp>,
-    ) -> [Value; 19] {
+    ) -> [Value; 20] {
         let event = &addressed.event;
         let (message, change, data, files) = match &self.content {
             EventContent::Message(message, links) => (
@@ -280,6 +289,7 @@ impl NewEvent<'_> {
             message.and_then(|message| message.reply_to).into(),
             message.and_then(|message| message.thread).into(),
             expires_at.into(),
+            message.and_then(|message| message.silent.then_some(true)).into(),
         ]
     }
 }

@@ -35,6 +35,7 @@ pub struct NewMessage {
     pub attachments: Vec<FileId>,
     pub reply_to: Option<Seq>,
     pub thread: Option<Seq>,
+    pub silent: bool,
 }
 
 /// The editable content of a message, already checked against the limits.

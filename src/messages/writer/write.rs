@@ -222,6 +222,7 @@ impl Write {
             attachments: Vec::new(),
             reply_to: None,
             thread: None,
+            silent: false,
         };
         let action = Action::Send(Post { sender: None, message });
         Self { caller: Caller::System, conversation: "c".parse().unwrap(), action }

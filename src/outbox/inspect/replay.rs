@@ -192,8 +192,10 @@ fn tally(found: &LockedJobs) -> Tally {
 async fn make_due(txn: &Txn, jobs: impl IntoIterator<Item = JobId>) -> Result<()> {
     let now = txn.dialect().now();
     let index = txn.dialect().by_primary_key();
-    // A webhook's jobs are marked dead by age, so their age is reset too.
-    let age = format!("created_at = CASE WHEN destination LIKE 'webhook:%' THEN {now} ELSE created_at END");
+    // The jobs of webhooks and push providers are marked dead by age, so their age is reset too.
+    let age = format!(
+        "created_at = CASE WHEN destination LIKE 'webhook:%' OR destination LIKE 'notify:%' THEN {now} ELSE created_at END"
+    );
     let update = sql!(
         "UPDATE outbox {index} SET state = {PENDING}, strikes = 0, takeovers = 0, due_at = {now}, {age} \
          WHERE lease_owner IS NULL AND job_id IN (..)"

@@ -230,10 +230,10 @@ impl JobReports {
     }
 }
 
-/// When a webhook's job was made. A replay resets its `created_at`, to give it another day before it is marked dead, but
+/// When the job of a webhook or a push provider was made. A replay resets its `created_at`, to give it another day before it is marked dead, but
 /// its id keeps the time.
 fn made_at(destination: Destination, job: JobId) -> Option<Timestamp> {
-    matches!(destination, Destination::Webhook(_)).then(|| time_of_id(job.0))
+    destination.gives_up().then(|| time_of_id(job.0))
 }
 
 impl From<JobRow> for JobReport {

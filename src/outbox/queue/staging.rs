@@ -1,6 +1,6 @@
 //! Writes a transaction's jobs, and puts them on the bus once it has committed.
 //!
-//! An offline notice is an ordinary job for its webhook that is not due yet. It commits with its message, so there is
+//! An offline notice or a push notification is an ordinary job that is not due yet. It commits with its message, so there is
 //! no timer that a crash could lose.
 
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::store::{insert_delayed, insert_leased};
 use crate::{
     config::Settings,
-    model::{CommitId, CommittedEvent, EventRef, ReplicaId},
+    model::{CommitId, CommittedEvent, EventRef, Provider, ReplicaId},
     outbox::{
         destination::Destination,
         job::{Job, JobLease},
@@ -70,6 +70,28 @@ impl Outbox {
             let notices = Vec::from_iter(messages.clone().filter_map(EventRef::notice));
             if !notices.is_empty() {
                 insert_delayed(txn, lane.destination, commit, &notices, delay, TraceParent::current());
+            }
+        }
+    }
+
+    /// Writes a delayed job for each push provider. It holds these messages, and the private events after which a
+    /// user's badge may have to fall.
+    pub fn stage_notifications(
+        &self,
+        txn: &Txn,
+        commit: CommitId,
+        messages: impl Iterator<Item = EventRef> + Clone,
+        private: &[Arc<CommittedEvent>],
+    ) {
+        let delay = self.settings.webhook_delivery.notify_seconds.get();
+        for lane in self.lanes.iter() {
+            let Destination::Notify(provider) = lane.destination else { continue };
+            // A browser shows every push, so its badge cannot be changed quietly.
+            let private =
+                private.iter().filter(|_| provider != Provider::Web).map(|event| event.addressed.event.id);
+            let events = Vec::from_iter(messages.clone().filter_map(EventRef::notice).chain(private));
+            if !events.is_empty() {
+                insert_delayed(txn, lane.destination, commit, &events, delay, TraceParent::current());
             }
         }
     }

@@ -47,6 +47,8 @@ pub enum StateKey {
     Restrictions,
     /// The name of the empty object that ties the database to its file store.
     FileStore,
+    /// The private key that signs Web Push requests. Every subscription is tied to it.
+    WebPushKey,
 }
 
 impl StateKey {
@@ -70,6 +72,7 @@ impl StateKey {
             Self::RolledBackTo => "rolled_back_to",
             Self::Restrictions => "restrictions",
             Self::FileStore => "file_store",
+            Self::WebPushKey => "web_push_key",
         }
     }
 

@@ -13,9 +13,9 @@ use crate::{
     schema::{
         account, action, block, cleared_history, commit_counter, conversation, conversation_head, deletion,
         device, device_skip, dissolution, event, expiry, file, hidden_message, job, kept_silence, lease,
-        login, lost_commit, member, mention, metadata_term, name_term, pin, private_event, provider_keys,
-        reaction, replica, search_document, sender_block, server_state, thread_reply, timeline_block,
-        timeline_head, user,
+        login, lost_commit, member, mention, metadata_term, name_term, notification, notification_preference,
+        pin, private_event, provider_keys, push_token, reaction, replica, search_document, sender_block,
+        server_state, thread_reply, timeline_block, timeline_head, user,
     },
 };
 
@@ -90,9 +90,12 @@ async fn every_table_has_an_entity_with_the_same_columns() {
         mention::Entity,
         metadata_term::Entity,
         name_term::Entity,
+        notification::Entity,
+        notification_preference::Entity,
         pin::Entity,
         private_event::Entity,
         provider_keys::Entity,
+        push_token::Entity,
         reaction::Entity,
         replica::Entity,
         search_document::Entity,

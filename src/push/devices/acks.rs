@@ -37,6 +37,14 @@ impl Acknowledgements {
         self.devices.get(&user).into_iter().flatten().any(has_acked)
     }
 
+    /// Whether any of the user's devices has acknowledged this event from a connection that was not in the background.
+    pub fn show_seen(&self, user: UserKey, user_seq: UserSeq) -> bool {
+        let has_seen = |device: &device::Model| {
+            device.seen.unwrap_or(device.acked) >= user_seq && !self.was_skipped(device.device_key, user_seq)
+        };
+        self.devices.get(&user).into_iter().flatten().any(has_seen)
+    }
+
     pub(super) fn was_skipped(&self, device: DeviceKey, user_seq: UserSeq) -> bool {
         self.skips
             .get(&device)

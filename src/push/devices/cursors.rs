@@ -21,12 +21,19 @@ const DEVICES_PER_TRANSACTION: usize = 2048;
 /// Past this limit, a ledger is left to be cleared by its device's next hello or heartbeat, or to expire.
 const UNCLEARED_MAX: usize = 200_000;
 
+/// A device's highest ack, and its highest from a connection that was not in the background.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Acks {
+    through: UserSeq,
+    seen: UserSeq,
+}
+
 pub struct CursorWriter {
     database: Database,
     ledger: Arc<dyn Ledger>,
     mailboxes: Arc<Mailboxes>,
     /// The highest ack of each device that has not been written to SQL yet.
-    unstored: Mutex<BTreeMap<DeviceKey, UserSeq>>,
+    unstored: Mutex<BTreeMap<DeviceKey, Acks>>,
     /// Cursors that are stored in SQL but not yet cleared from the ledger. They accumulate while it is unavailable.
     uncleared: Mutex<BTreeMap<DeviceKey, UserSeq>>,
     urgent: Notify,
@@ -44,10 +51,13 @@ impl CursorWriter {
         }
     }
 
-    pub fn note(&self, device: DeviceKey, through: UserSeq, urgent: bool) {
+    pub fn note(&self, device: DeviceKey, through: UserSeq, is_seen: bool, urgent: bool) {
         let mut unstored = self.unstored.lock();
-        let cursor = unstored.entry(device).or_default();
-        *cursor = through.max(*cursor);
+        let acks = unstored.entry(device).or_default();
+        acks.through = through.max(acks.through);
+        if is_seen {
+            acks.seen = through.max(acks.seen);
+        }
         if urgent {
             self.urgent.notify_one();
         }
@@ -55,7 +65,7 @@ impl CursorWriter {
 
     /// Returns the device's ack that is waiting to be written to SQL, or 0 if there is none.
     pub fn unstored(&self, device: DeviceKey) -> UserSeq {
-        self.unstored.lock().get(&device).copied().unwrap_or_default()
+        self.unstored.lock().get(&device).map(|acks| acks.through).unwrap_or_default()
     }
 
     /// Writes cursors until `stop` and once more after it, so that a clean shutdown loses no ack.
@@ -77,15 +87,24 @@ impl CursorWriter {
         self.clear_ledgers().await;
         let unstored: Vec<_> =
             self.unstored.lock().iter().map(|(device, cursor)| (*device, *cursor)).collect();
-        for cursors in unstored.chunks(DEVICES_PER_TRANSACTION) {
+        for batch in unstored.chunks(DEVICES_PER_TRANSACTION) {
+            let cursors = &Vec::from_iter(batch.iter().map(|(device, acks)| (*device, acks.through)));
+            let seen = batch.iter().filter(|(_, acks)| acks.seen > UserSeq(0));
+            let seen = &Vec::from_iter(seen.map(|(device, acks)| (*device, acks.seen)));
+            let unseen = batch.iter().filter(|(_, acks)| acks.seen == UserSeq(0) || acks.seen < acks.through);
+            let unseen = &Vec::from_iter(unseen.map(|(device, acks)| (*device, acks.through)));
+            let store = |txn: Txn| async move {
+                raise_cursors(&txn, seen, true).await?;
+                raise_cursors(&txn, unseen, false).await
+            };
             fault_point!("cursor.before_store");
-            self.database.transaction(|txn: Txn| async move { raise_cursors(&txn, cursors).await }).await?;
+            self.database.transaction(store).await?;
             fault_point!("cursor.before_clear");
             {
                 let mut unstored = self.unstored.lock();
                 let mut uncleared = self.uncleared.lock();
-                for (device, cursor) in cursors {
-                    if unstored.get(device) == Some(cursor) {
+                for (device, acks) in batch {
+                    if unstored.get(device) == Some(acks) {
                         unstored.remove(device);
                     }
                 }

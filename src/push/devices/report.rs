@@ -6,11 +6,17 @@ use std::{collections::HashMap, ops::Not, sync::Arc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{acks::Acknowledgements, store::devices_of};
+use super::{
+    acks::Acknowledgements,
+    store::{devices_of, push_tokens_of},
+};
 use crate::{
     cluster::Registry,
     journal::last_user_seq,
-    model::{Cursor, DeviceId, Error, Limit, Page, ReplicaId, Result, Timestamp, UserKey, UserSeq},
+    model::{
+        ConnectionNumber, Cursor, DeviceId, DeviceKey, Error, Limit, Page, Provider, ReplicaId, Result,
+        Timestamp, UserKey, UserSeq,
+    },
     platform::Database,
     push::{ledger::Ledger, routes::Routes},
 };
@@ -31,6 +37,17 @@ pub struct DeviceReport {
     oldest_unacked_seconds: Option<f64>,
     /// The last hello, stored ack or close.
     last_seen_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push: Option<PushState>,
+}
+
+/// A device's push token, without the token itself.
+#[derive(Serialize, ToSchema)]
+struct PushState {
+    provider: Provider,
+    /// Why its provider no longer takes it. Registering a token again clears it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disabled_reason: Option<String>,
 }
 
 /// A device as its own user sees it.
@@ -41,17 +58,21 @@ pub struct OwnDevice {
     online: Option<bool>,
     acked: UserSeq,
     last_seen_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push: Option<PushState>,
 }
 
 impl From<DeviceReport> for OwnDevice {
-    fn from(DeviceReport { device, online, acked, last_seen_at, .. }: DeviceReport) -> Self {
-        Self { device, online, acked, last_seen_at }
+    fn from(DeviceReport { device, online, acked, last_seen_at, push, .. }: DeviceReport) -> Self {
+        Self { device, online, acked, last_seen_at, push }
     }
 }
 
 /// How far one event has come on its way to one device.
 #[derive(Serialize, ToSchema)]
 pub struct DeviceProgress {
+    #[serde(skip)]
+    pub key: DeviceKey,
     device: DeviceId,
     state: DeliveryState,
     /// The device first connected after the event. If it is past the event, it may have loaded the history instead.
@@ -95,6 +116,7 @@ impl DeviceReports {
         let routes =
             self.routes.lookup(&[user]).await.ok().map(|mut all| all.remove(&user).unwrap_or_default());
         let head = last_user_seq(&self.database, user).await?;
+        let mut tokens = push_tokens_of(&self.database, user).await?;
         let mut items = Vec::new();
         for device in page.items {
             let route =
@@ -115,6 +137,10 @@ impl DeviceReports {
                     .and_then(|owed| owed.oldest)
                     .map(|age| age.as_millis() as f64 / 1000.0),
                 last_seen_at: device.last_seen_at,
+                push: tokens.remove(&device.device_key).map(|token| PushState {
+                    provider: token.provider,
+                    disabled_reason: token.disabled_reason,
+                }),
             });
         }
         Ok(Page { items, next: page.next })
@@ -145,9 +171,10 @@ impl DeviceReports {
                 DeliveryState::Waiting
             };
             let progress = DeviceProgress {
+                key,
                 device: device.device_id,
                 state,
-                is_newer: device.created_at > committed_at,
+                is_newer: device.created_at > committed_at && device.connection != ConnectionNumber::NONE,
             };
             by_user.entry(device.user_key).or_default().push(progress);
         }

@@ -7,8 +7,8 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Se
 
 use crate::{
     model::{ConnectionNumber, DeviceId, DeviceKey, Result, Timestamp, UserKey, UserSeq},
-    platform::{Conn, Sql, Txn, key_lists, select_among},
-    schema::{device, device_skip},
+    platform::{Conn, Sql, Txn, key_lists, select_among, sql},
+    schema::{device, device_skip, push_token},
 };
 
 /// The most skipped ranges that are stored for one device.
@@ -34,13 +34,19 @@ pub async fn lock_device(txn: &Txn, user: UserKey, id: &DeviceId) -> Result<Opti
     Ok(device.lock_exclusive().one(txn).await?)
 }
 
-pub async fn insert_device(txn: &Txn, user: UserKey, id: &DeviceId, cursor: UserSeq) -> Result<DeviceKey> {
+pub async fn insert_device(
+    txn: &Txn,
+    user: UserKey,
+    id: &DeviceId,
+    cursor: UserSeq,
+    connection: ConnectionNumber,
+) -> Result<DeviceKey> {
     let now = Timestamp::now();
     let row = device::ActiveModel {
         user_key: Set(user),
         device_id: Set(id.clone()),
         acked: Set(cursor),
-        connection: Set(ConnectionNumber::FIRST),
+        connection: Set(connection),
         created_at: Set(now),
         last_seen_at: Set(now),
         ..Default::default()
@@ -56,13 +62,19 @@ pub async fn note_reconnect(
     cursor: UserSeq,
     connection: ConnectionNumber,
 ) -> Result<()> {
-    let columns = device::ActiveModel {
-        acked: Set(cursor),
-        connection: Set(connection),
-        last_seen_at: Set(Timestamp::now()),
-        ..Default::default()
-    };
-    device::Entity::update_many().set(columns).filter(device::Column::DeviceKey.eq(device)).exec(txn).await?;
+    // A hello does not tell whether the app was in the background when it got the events that it acknowledges.
+    // MySQL assigns from left to right, so `seen` must come before `acked`.
+    let update = sql!(
+        "UPDATE devices SET seen = CASE WHEN ? > acked THEN COALESCE(seen, acked) WHEN ? > seen THEN seen END, \
+         acked = ?, connection = ?, last_seen_at = ? WHERE device_key = ?",
+        cursor,
+        cursor,
+        cursor,
+        connection,
+        Timestamp::now(),
+        device
+    );
+    txn.execute(update).await?;
     Ok(())
 }
 
@@ -109,6 +121,11 @@ pub async fn last_seen_times(conn: &Conn, users: Vec<UserKey>) -> Result<HashMap
     Ok(select_among(users, among).await?.into_iter().collect())
 }
 
+pub async fn push_tokens_of(conn: &Conn, user: UserKey) -> Result<HashMap<DeviceKey, push_token::Model>> {
+    let tokens = push_token::Entity::find().filter(push_token::Column::UserKey.eq(user)).all(conn).await?;
+    Ok(tokens.into_iter().map(|token| (token.device_key, token)).collect())
+}
+
 pub async fn skips_of(conn: &Conn, devices: Vec<DeviceKey>) -> Result<Vec<device_skip::Model>> {
     select_among(devices, |keys| {
         device_skip::Entity::find().filter(device_skip::Column::DeviceKey.is_in(keys)).all(conn)
@@ -119,6 +136,10 @@ pub async fn skips_of(conn: &Conn, devices: Vec<DeviceKey>) -> Result<Vec<device
 pub async fn delete_devices(txn: &Txn, devices: &[DeviceKey]) -> Result<()> {
     for keys in key_lists(devices.to_vec()) {
         device::Entity::delete_many().filter(device::Column::DeviceKey.is_in(keys.clone())).exec(txn).await?;
+        push_token::Entity::delete_many()
+            .filter(push_token::Column::DeviceKey.is_in(keys.clone()))
+            .exec(txn)
+            .await?;
         device_skip::Entity::delete_many()
             .filter(device_skip::Column::DeviceKey.is_in(keys))
             .exec(txn)
@@ -128,20 +149,26 @@ pub async fn delete_devices(txn: &Txn, devices: &[DeviceKey]) -> Result<()> {
 }
 
 /// Raises cursors. It never lowers one, and never recreates a deleted device. `cursors` must be in key order.
-pub async fn raise_cursors(txn: &Txn, cursors: &[(DeviceKey, UserSeq)]) -> Result<()> {
+/// `are_seen` is false for acks from connections in the background.
+pub async fn raise_cursors(txn: &Txn, cursors: &[(DeviceKey, UserSeq)], are_seen: bool) -> Result<()> {
     let greatest = txn.dialect().greatest();
     let index = txn.dialect().by_primary_key();
     for chunk in cursors.chunks(128) {
         // Pad the cases to a power of two, like the key list, to limit the number of distinct prepared statements. A
         // repeated WHEN is never reached.
         let count = chunk.len().next_power_of_two();
-        let cases = "WHEN ? THEN ? ".repeat(count);
+        let new = format!("CASE device_key {} END", "WHEN ? THEN ? ".repeat(count));
+        let (seen, uses) = match are_seen {
+            true => ("NULL".to_owned(), 1),
+            false => (format!("CASE WHEN {new} > acked THEN COALESCE(seen, acked) ELSE seen END"), 2),
+        };
+        let cases =
+            chunk.iter().cycle().take(count).flat_map(|&(device, cursor)| [device.into(), cursor.into()]);
         let mut values = vec![Timestamp::now().into()];
-        values.extend(
-            chunk.iter().cycle().take(count).flat_map(|&(device, cursor)| [device.into(), cursor.into()]),
-        );
+        values.extend(cases.cycle().take(uses * 2 * count));
+        // MySQL assigns from left to right, so `seen` must come before `acked`.
         let update = format!(
-            "UPDATE devices {index} SET last_seen_at = ?, acked = {greatest}(acked, CASE device_key {cases} END) \
+            "UPDATE devices {index} SET last_seen_at = ?, seen = {seen}, acked = {greatest}(acked, {new}) \
              WHERE device_key IN (..)"
         );
         txn.execute(Sql::new(update, values).among(chunk.iter().map(|(device, _)| *device))).await?;

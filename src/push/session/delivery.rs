@@ -78,7 +78,7 @@ impl Session {
     }
 
     pub fn handle(&self) -> SessionHandle {
-        SessionHandle { context: self.context.clone(), mailbox: self.mailbox.clone() }
+        SessionHandle { context: self.context.clone(), mailbox: self.mailbox.clone(), is_active: true }
     }
 
     /// Runs the session. The future may be dropped at any point, but the session can then only be closed.
@@ -146,7 +146,7 @@ impl Session {
         self.context.mailboxes.remove(&self.mailbox);
         // Store the cursor at once, because the device may connect to another replica next. This also updates its
         // `last_seen_at`.
-        self.context.cursors.note(self.mailbox.route.device, self.mailbox.marks().stored, true);
+        self.context.cursors.note(self.mailbox.route.device, self.mailbox.marks().stored, false, true);
         self.context.route_keeper.withdraw(self.mailbox.user, self.mailbox.route.clone()).await;
         self.context.relay.tell_presence(self.mailbox.user).await;
     }

@@ -12,6 +12,8 @@ use crate::{
 /// Accepts the acks of one connection only.
 pub struct SessionHandle {
     pub mailbox: Arc<Mailbox>,
+    /// False while the app is in the background. Its acks then do not show that the user has seen anything.
+    pub is_active: bool,
     pub(super) context: Arc<SessionContext>,
 }
 
@@ -27,7 +29,7 @@ impl SessionHandle {
         if through > before.stored {
             // Only the stored cursor advances the window, so a fast client's ack cannot wait for the next batch.
             let urgent = through.0 - before.stored.0 >= window / 2;
-            self.context.cursors.note(self.mailbox.route.device, through, urgent);
+            self.context.cursors.note(self.mailbox.route.device, through, self.is_active, urgent);
         }
         Ok(true)
     }

@@ -15,9 +15,7 @@ use crate::{
     },
     platform::Txn,
     push::{
-        devices::{
-            DeviceRemover, delete_devices, devices_of, insert_device, lock_device, note_reconnect, note_skip,
-        },
+        devices::{DeviceRemover, insert_device, lock_device, note_reconnect, note_skip},
         fanout::RoutePublisher,
         mailbox::Mailbox,
         resume::{Resume, ResumeCheck},
@@ -137,13 +135,14 @@ impl Connector {
         lock_users(&txn, [user]).await?;
         let known = lock_device(&txn, user, id).await?;
         // An ack from the device's previous connection counts even if it has not been written to SQL yet.
+        let has_connected = known.as_ref().filter(|device| device.connection != ConnectionNumber::NONE);
         let cursor =
-            known.as_ref().map(|device| device.acked.max(self.context.cursors.unstored(device.device_key)));
+            has_connected.map(|device| device.acked.max(self.context.cursors.unstored(device.device_key)));
         // The timeline is read after the cursor, so the cursor can be past the head only if the database lost commits.
         let kept = kept_range(&txn, user).await?;
         metric::REGRESSIONS.add(cursor.as_ref() > Some(kept.end()));
         let cursor = cursor.filter(|cursor| cursor <= kept.end());
-        let same_epoch = self.resume.is_of_this_epoch(resume, known.as_ref());
+        let same_epoch = self.resume.is_of_this_epoch(resume, has_connected);
         let was_ahead = same_epoch && resume.is_ahead(&txn, user).await?;
         let start = resume.after.or(cursor).filter(|after| same_epoch && !was_ahead && kept.contains(after));
         let after = start.unwrap_or(*kept.end());
@@ -156,8 +155,12 @@ impl Connector {
                 (device.device_key, device.connection.next(), Vec::new())
             }
             None => {
-                let evicted = self.make_room(&txn, user, online).await?;
-                (insert_device(&txn, user, id, stored).await?, ConnectionNumber::FIRST, evicted)
+                let evicted = self.remover.make_room(&txn, user, online).await?;
+                (
+                    insert_device(&txn, user, id, stored, ConnectionNumber::FIRST).await?,
+                    ConnectionNumber::FIRST,
+                    evicted,
+                )
             }
         };
         if reset && cursor.unwrap_or_default() < stored {
@@ -165,17 +168,5 @@ impl Connector {
         }
         let route = Route { device, connection, replica: self.replica.clone() };
         Ok(Registered { route, after, cursor: cursor.unwrap_or_default(), stored, reset, was_ahead, evicted })
-    }
-
-    /// Makes room for a new device by deleting the least recently seen ones. Connected devices are deleted last.
-    async fn make_room(&self, txn: &Txn, user: UserKey, online: &[Route]) -> Result<Vec<DeviceKey>> {
-        let mut others = devices_of(txn, vec![user]).await?;
-        let excess = (others.len() + 1).saturating_sub(self.context.settings.limits.user_devices.get());
-        let connected =
-            |key| self.context.mailboxes.get(key).is_some() || online.iter().any(|route| route.device == key);
-        others.sort_by_key(|device| (connected(device.device_key), device.last_seen_at, device.device_key));
-        let evicted: Vec<_> = others[..excess].iter().map(|device| device.device_key).collect();
-        delete_devices(txn, &evicted).await?;
-        Ok(evicted)
     }
 }

@@ -51,6 +51,8 @@ fn bodies_of(operation: &str) -> Value {
         "update_conversation" => json!([{"posting": "admins"}, {"message_ttl_seconds": 3600}]),
         "update_member" => json!([{"role": "admin"}]),
         "update_settings" => json!([{"muted": true}]),
+        "register_push" => json!([{"provider": "expo", "token": "ExponentPushToken[x]"}]),
+        "update_notification_preferences" => json!([{"preview": false}]),
         "mark_read" => json!([{"seq": 2}]),
         "hide_messages" => json!([{"seqs": [2]}]),
         "replay_jobs" => json!([{"destination": "push", "conversation_id": "$conversation"}]),
@@ -147,7 +149,11 @@ fn probes(operation: &Operation) -> Vec<(String, Option<String>)> {
 
 #[tokio::test]
 async fn no_operation_or_frame_tells_another_tenants_ids_from_unknown_ones() {
+    let expo = ExpoStandIn::start().await;
+    let [enabled, url, _] = expo.settings();
     let server = Server::with(&[
+        enabled,
+        url,
         ("USERS_MAY__SEARCH_USERS", "true"),
         ("SEARCH__ENABLED", "true"),
         ("ACCOUNTS__ENABLED", "true"),

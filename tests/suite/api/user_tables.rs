@@ -13,7 +13,7 @@ enum Export {
 use Export::*;
 
 /// Each table with a user's data, and the rows that erasure must remove or blank. `?` stands for the user's key.
-const USER_TABLES: [(&str, &str, Export); 18] = [
+const USER_TABLES: [(&str, &str, Export); 20] = [
     ("accounts", "user_key = ?", As("account")),
     ("blocks", "user_key = ?", As("block")),
     ("cleared_histories", "user_key = ?", Omitted("a position, which holds no content")),
@@ -27,6 +27,8 @@ const USER_TABLES: [(&str, &str, Export); 18] = [
     ("logins", "user_key = ?", Omitted("hashes of refresh tokens")),
     ("members", "user_key = ?", As("membership")),
     ("name_terms", "user_key = ?", Omitted("derived from the name")),
+    ("notification_preferences", "user_key = ?", As("notification_preferences")),
+    ("push_tokens", "user_key = ?", As("push_token")),
     ("private_events", "user_key = ?", Omitted("changes whose result is in `membership`")),
     ("reactions", "user_key = ?", As("reaction")),
     ("search_documents", "sender_key = ? AND terms <> ''", Omitted("derived from messages")),
@@ -36,7 +38,7 @@ const USER_TABLES: [(&str, &str, Export); 18] = [
 
 /// These hold numbers and references at most, or what other users wrote.
 /// An erasure keeps `actions`, which has only the user's id, as `users` does.
-const OTHER_TABLES: [&str; 19] = [
+const OTHER_TABLES: [&str; 20] = [
     "actions",
     "commit_counters",
     "conversation_heads",
@@ -47,6 +49,7 @@ const OTHER_TABLES: [&str; 19] = [
     "lost_commits",
     "mentions",
     "metadata_terms",
+    "notifications",
     "outbox",
     "pins",
     "provider_keys",
@@ -60,7 +63,7 @@ const OTHER_TABLES: [&str; 19] = [
 
 /// Each table with a `conversation_key`, and the rows that a purge must remove or blank. `None` is for a table that
 /// holds only positions and times.
-const CONVERSATION_TABLES: [(&str, Option<&str>); 19] = [
+const CONVERSATION_TABLES: [(&str, Option<&str>); 20] = [
     ("cleared_histories", None),
     ("conversation_heads", None),
     ("conversations", Some("name IS NOT NULL OR metadata <> '{}' OR client_id IS NOT NULL")),
@@ -79,6 +82,7 @@ const CONVERSATION_TABLES: [(&str, Option<&str>); 19] = [
     ("members", Some("1 = 1")),
     ("mentions", Some("1 = 1")),
     ("metadata_terms", Some("1 = 1")),
+    ("notifications", None),
     ("pins", Some("1 = 1")),
     ("private_events", None),
     ("reactions", Some("1 = 1")),
@@ -113,6 +117,7 @@ async fn busy_user(server: &Server) -> Client {
 
     ann.put("/v1/blocks/bo", json!({})).await.expect(204);
     ann.connect("phone").await;
+    ann.want_notifications("phone").await;
     server.store.execute("INSERT INTO device_skips SELECT device_key, 0, 1 FROM devices").await;
     server.await_drained().await;
     ann
@@ -120,7 +125,10 @@ async fn busy_user(server: &Server) -> Client {
 
 #[tokio::test]
 async fn every_table_with_a_users_data_is_exported_and_erased() {
-    let server = Server::with(&[("SEARCH__ENABLED", "true"), ("ACCOUNTS__ENABLED", "true")]).await;
+    let expo = ExpoStandIn::start().await;
+    let settings =
+        [&[("SEARCH__ENABLED", "true"), ("ACCOUNTS__ENABLED", "true")], &expo.settings()[..]].concat();
+    let server = Server::with(&settings).await;
     let store = &server.store;
     let system = server.system();
     let tables = store.pick(

@@ -140,6 +140,13 @@ class AsyncOperations(AsyncTransport):
             Request("GET", f"/admin/v1/users/{segment(id)}/devices", {"cursor": cursor, "limit": limit})
         )
 
+    async def notify_user(self, id: str, /) -> t.Page[t.TestResult]:
+        """
+        Send a test notification to each of a user's devices that has a push token, and return the providers'
+        answers.
+        """
+        return await self._json(Request("POST", f"/admin/v1/users/{segment(id)}/notify"))
+
     async def healthz(self) -> str:
         """Whether the process is alive."""
         return await self._text(Request("GET", "/healthz", needs_token=False))
@@ -440,6 +447,17 @@ class AsyncOperations(AsyncTransport):
         """Forget a device, and close its socket with 4409."""
         await self._send(Request("DELETE", f"/v1/devices/{segment(id)}"))
 
+    async def unregister_push(self, id: str, /) -> None:
+        """Delete a device's push token, as when its user signs out."""
+        await self._send(Request("DELETE", f"/v1/devices/{segment(id)}/push"))
+
+    async def register_push(self, id: str, /, **body: Unpack[t.PushRegistration]) -> None:
+        """
+        Give a device a push token, in place of any that it has. Do so at each launch. The device need not have
+        connected.
+        """
+        await self._send(Request("PUT", f"/v1/devices/{segment(id)}/push", body=body))
+
     async def get_features(self) -> t.Features:
         """What this server offers, so that a client shows only what will work."""
         return await self._json(Request("GET", "/v1/features", needs_token=False))
@@ -462,6 +480,16 @@ class AsyncOperations(AsyncTransport):
     async def get_me(self) -> t.User:
         """The calling user."""
         return await self._json(Request("GET", "/v1/me"))
+
+    async def get_notification_preferences(self) -> t.NotificationPreferences:
+        """When and how the calling user wants push notifications."""
+        return await self._json(Request("GET", "/v1/me/notifications"))
+
+    async def update_notification_preferences(
+        self, **body: Unpack[t.NotificationPreferencesUpdate]
+    ) -> t.NotificationPreferences:
+        """Change when and how the calling user wants push notifications."""
+        return await self._json(Request("PATCH", "/v1/me/notifications", body=body))
 
     async def get_unread(self) -> t.UnreadTotals:
         """The calling user's unread counts, over the conversations that they have not muted."""

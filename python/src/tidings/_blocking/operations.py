@@ -136,6 +136,13 @@ class Operations(Transport):
         """A user's devices, with what each has acknowledged and what it owes."""
         return self._json(Request("GET", f"/admin/v1/users/{segment(id)}/devices", {"cursor": cursor, "limit": limit}))
 
+    def notify_user(self, id: str, /) -> t.Page[t.TestResult]:
+        """
+        Send a test notification to each of a user's devices that has a push token, and return the providers'
+        answers.
+        """
+        return self._json(Request("POST", f"/admin/v1/users/{segment(id)}/notify"))
+
     def healthz(self) -> str:
         """Whether the process is alive."""
         return self._text(Request("GET", "/healthz", needs_token=False))
@@ -434,6 +441,17 @@ class Operations(Transport):
         """Forget a device, and close its socket with 4409."""
         self._send(Request("DELETE", f"/v1/devices/{segment(id)}"))
 
+    def unregister_push(self, id: str, /) -> None:
+        """Delete a device's push token, as when its user signs out."""
+        self._send(Request("DELETE", f"/v1/devices/{segment(id)}/push"))
+
+    def register_push(self, id: str, /, **body: Unpack[t.PushRegistration]) -> None:
+        """
+        Give a device a push token, in place of any that it has. Do so at each launch. The device need not have
+        connected.
+        """
+        self._send(Request("PUT", f"/v1/devices/{segment(id)}/push", body=body))
+
     def get_features(self) -> t.Features:
         """What this server offers, so that a client shows only what will work."""
         return self._json(Request("GET", "/v1/features", needs_token=False))
@@ -456,6 +474,16 @@ class Operations(Transport):
     def get_me(self) -> t.User:
         """The calling user."""
         return self._json(Request("GET", "/v1/me"))
+
+    def get_notification_preferences(self) -> t.NotificationPreferences:
+        """When and how the calling user wants push notifications."""
+        return self._json(Request("GET", "/v1/me/notifications"))
+
+    def update_notification_preferences(
+        self, **body: Unpack[t.NotificationPreferencesUpdate]
+    ) -> t.NotificationPreferences:
+        """Change when and how the calling user wants push notifications."""
+        return self._json(Request("PATCH", "/v1/me/notifications", body=body))
 
     def get_unread(self) -> t.UnreadTotals:
         """The calling user's unread counts, over the conversations that they have not muted."""

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::schema::{Schemas, any_of_names, list, name_for, named, of_type, partial, tag, whole};
+use super::schema::{Schemas, any_of_names, list, name_for, named, nullable, of_type, partial, tag, whole};
 use crate::model::{EventType, NOTICE_TYPE};
 
 pub fn describe(schemas: &mut Schemas) {
@@ -53,9 +53,8 @@ pub fn describe(schemas: &mut Schemas) {
         tag(NOTICE_TYPE),
         named("NoticeData"),
     );
-    let recipient =
-        json!({"user": named("UserId"), "mentioned": of_type("boolean"), "muted": of_type("boolean")});
-    let notice_data = json!({"message": named("Message"), "recipients": list(named("NoticeRecipient"))});
+    let recipient = json!({"user": named("UserId"), "mentioned": of_type("boolean"), "muted": of_type("boolean"), "unread_total": {"type": ["integer", "null"]}});
+    let notice_data = json!({"message": named("Message"), "sender_name": nullable(of_type("string")), "conversation_name": nullable(of_type("string")), "recipients": list(named("NoticeRecipient"))});
     let thread =
         json!({"message_seq": named("Seq"), "reply_count": of_type("integer"), "updated_seq": named("Seq")});
     let rest = [

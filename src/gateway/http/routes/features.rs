@@ -6,7 +6,11 @@ use axum::{Json, extract::State};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::config::{Registration, Settings};
+use crate::{
+    config::{Registration, Settings},
+    model::Provider,
+    notifications::Providers,
+};
 
 #[derive(Serialize, ToSchema)]
 pub struct Features {
@@ -26,11 +30,19 @@ pub struct Features {
     message_seconds: u32,
     /// How long an author may recall a message, or 0 if for ever.
     recall_seconds: u32,
+    /// The providers for which a device may register a push token.
+    push_providers: Vec<Provider>,
+    /// The `applicationServerKey` for a browser's subscription, in base64url. Absent unless Web Push is set up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    web_push_key: Option<String>,
 }
 
 /// What this server offers, so that a client shows only what will work.
 #[utoipa::path(get, path = "/v1/features", security(()), responses((status = 200, body = Features)))]
-pub async fn get_features(State(settings): State<Arc<Settings>>) -> Json<Features> {
+pub async fn get_features(
+    State(settings): State<Arc<Settings>>,
+    State(providers): State<Arc<Providers>>,
+) -> Json<Features> {
     let Settings { users_may: may, limits, .. } = &*settings;
     let users_may = [
         ("create", may.create),
@@ -52,5 +64,7 @@ pub async fn get_features(State(settings): State<Arc<Settings>>) -> Json<Feature
         attachments: limits.attachments.get(),
         message_seconds: settings.retention.message_seconds,
         recall_seconds: limits.recall_seconds,
+        push_providers: providers.senders().map(|sender| sender.provider).collect(),
+        web_push_key: providers.web_push_key().map(str::to_owned),
     })
 }

@@ -87,6 +87,12 @@ const MIGRATIONS: &[Migration] = &[
             ),
         ],
     },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0006_notifications.sql"),
+        down: scripts!("0006_notifications.down.sql"),
+        obstacles: &[],
+    },
 ];
 
 /// A version of the schema that this build knows.

@@ -41,17 +41,20 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
         for (name, value) in labels.1.split("\",").map(|label| label.split_once("=\"").unwrap()) {
             let among = |values: &str| values.split(' ').any(|allowed| allowed == value);
             let allowed = match name {
-                "destination" => among("push membership search webhook feed"),
-                "dependency" => among("database redis rabbitmq opensearch files jwks"),
+                "destination" => {
+                    among("push membership search webhook feed notify:apns notify:fcm notify:expo notify:web")
+                }
+                "dependency" => among("database redis rabbitmq opensearch files jwks apns fcm expo web"),
+                "provider" => among("apns fcm expo web"),
                 "reason" => among("refused overloaded unavailable internal rejected ack_overdue unreadable"),
                 "limit" => among(
                     "writes reads conversation_rows change_rows memory downloads addresses logins usernames registrations",
                 ),
                 "budget" => among("connections memory"),
                 "kind" => among("read_mark amendment"),
-                "outcome" => {
-                    among("committed returned unanswered decoded undecoded allowed replaced refused failed")
-                }
+                "outcome" => among(
+                    "committed returned unanswered decoded undecoded allowed replaced refused failed accepted suppressed retried",
+                ),
                 "cause" => among("ttl age purge"),
                 "key" => among("admin"),
                 "scope" => among("shared local"),
@@ -84,6 +87,8 @@ async fn the_manual_lists_each_metric_that_there_is() {
     }
     // This histogram has no sample until a window is full. `movement.rs` fills one.
     assert!(listed.remove("tidings_deliveries_window_duration_seconds"));
+    // This one needs a push provider. `tests/push` reads it.
+    assert!(listed.remove("tidings_notifications_request_duration_seconds"));
     // These two need a hook. `api/before_write.rs` reads them.
     assert!(
         listed.remove("tidings_before_write_duration_seconds")

@@ -1,0 +1,11 @@
+ALTER TABLE devices DROP COLUMN seen;
+ALTER TABLE events DROP COLUMN silent;
+ALTER TABLE members DROP COLUMN notify;
+DROP INDEX notifications_by_age ON notifications;
+DROP TABLE notifications;
+DROP TABLE notification_preferences;
+DROP INDEX push_tokens_by_ticket ON push_tokens;
+DROP INDEX push_tokens_by_user ON push_tokens;
+DROP INDEX push_tokens_by_address ON push_tokens;
+DROP TABLE push_tokens;
+DELETE FROM outbox WHERE destination LIKE 'notify:%';
