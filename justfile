@@ -16,7 +16,7 @@ test-services *arguments:
 test-slow *arguments:
     scripts/test-services slow {{ arguments }}
 
-# Lint, type-check and test the client library, the web chat and the console
+# Lint, type-check and test the client library, the web chat, the console and push notifications
 test-web *files:
     scripts/test-web {{ files }}
 
