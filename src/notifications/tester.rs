@@ -46,7 +46,7 @@ impl Tester {
             let push = Push { address: token.address(), alert: Some(alert.clone()), badge: None };
             Ok(sender.send(vec![push], Instant::now() + TURN_WAIT).await.remove(0))
         };
-        let answers = join_all(tokens.iter().map(|token| send(token))).await;
+        let answers = join_all(tokens.iter().map(&send)).await;
         let (mut changes, mut results) = (TokenChanges::default(), Vec::new());
         for (token, answer) in tokens.iter().zip(&answers) {
             let outcome = match answer {

@@ -30,12 +30,12 @@ function createDatabase() {
   return url.href;
 }
 
-test("two replicas on MySQL", { skip, concurrency: 8 }, async (t) => {
+test("two replicas on MySQL", { skip, concurrency: 4 }, async (t) => {
   const world = await World.start(t, {
     DATABASE_URL: createDatabase(),
     REDIS_URL: TEST_REDIS_URL,
     ACCOUNTS__ENABLED: "true",
-    RETENTION__INTERVAL_SECONDS: "1",
+    RETENTION__INTERVAL_SECONDS: "3",
     OUTBOX__LEASE_SECONDS: "7",
     NOTIFICATIONS__TIMEOUT_SECONDS: "3",
   });

@@ -40,13 +40,16 @@ struct ServiceAccount {
     token_uri: String,
 }
 
+/// The token, or the answer that a push gets for lack of one.
+type AccessToken = Result<Arc<str>, Answer>;
+
 pub struct Fcm {
     account: ServiceAccount,
     key: RsaKeyPair,
     url: String,
     client: Client,
     /// The result of the last exchange, and until when it holds.
-    access: Mutex<Option<(Result<Arc<str>, Answer>, Instant)>>,
+    access: Mutex<Option<(AccessToken, Instant)>>,
 }
 
 impl Fcm {
@@ -89,7 +92,7 @@ impl Fcm {
         exchange.await.map_or_else(|failure| failure, |reply| answer(&reply))
     }
 
-    async fn access_token(&self, refused: Option<&str>) -> Result<Arc<str>, Answer> {
+    async fn access_token(&self, refused: Option<&str>) -> AccessToken {
         let mut current = self.access.lock().await;
         match &*current {
             Some((Ok(token), _)) if refused == Some(token) => {}
