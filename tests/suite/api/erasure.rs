@@ -103,7 +103,8 @@ async fn the_export_has_all_that_the_erasure_then_leaves_nowhere() {
     };
     let counts = ["user", "device", "block", "membership", "message", "reaction", "file", "action"]
         .map(|kind| of(kind).len());
-    assert_eq!((counts, lines.len()), ([1, 1, 1, 3, 11, 5, 2, 1], 25));
+    assert_eq!((counts, lines.len()), ([1, 1, 1, 3, 11, 5, 2, 1], 26));
+    assert_eq!(of("notification_preferences").len(), 1);
     assert_eq!(
         of("message").iter().filter(|message| message["text"].to_string().contains(MARKER)).count(),
         9

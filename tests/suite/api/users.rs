@@ -106,7 +106,7 @@ async fn those_who_appear_in_a_users_history_keep_their_profile_there() {
 
     ann.add(&chat, &silent).await.expect(204);
     let receipts = ann.get(&format!("{chat}/messages/2/receipts")).await.items();
-    assert_has(&json!(receipts), json!([{"user": "silent", "read": false}]));
+    assert_has(&json!(receipts), json!([{"user": "ann"}, {"user": "silent", "read": false}]));
 }
 
 #[tokio::test]
