@@ -65,7 +65,8 @@
 /**
  * `unknown` is a kind that a later version of the server wrote.
  * @typedef {"token.mint" | `user.${"act_as" | "export" | "erase" | "ban" | "unban" | "revoke" | "register"}`
- *   | "password.reset" | "conversation.purge" | `outbox.${"replay" | "discard"}` | "unknown"
+ *   | "password.reset" | "conversation.purge" | "conversation.import" | "installation.export"
+ *   | `outbox.${"replay" | "discard"}` | "unknown"
  * } ActionKind
  */
 
@@ -162,8 +163,8 @@
 /**
  * Only a channel's member has `devices`.
  * @typedef {Sight & {
- *   reason: "channel" | "too_old" | "removed" | "joined_later" | "not_member", removed_at: string | null,
- *   devices?: {device: string, notification: NotificationOutcome}[]
+ *   reason: "imported" | "channel" | "too_old" | "removed" | "joined_later" | "not_member",
+ *   removed_at: string | null, devices?: {device: string, notification: NotificationOutcome}[]
  * }} Absent
  */
 
@@ -179,6 +180,7 @@
  * @property {string | null} dissolved_at
  * @property {boolean} in_channel
  * @property {boolean} too_old The record of its recipients is gone.
+ * @property {boolean} [imported] It was imported, and so has no recipients. A server of version 0.1.0 leaves it out.
  * @property {Job[]} jobs
  * @property {(Sight & {user_seq: number, devices: DeviceProgress[]})[]} recipients
  * @property {Absent} [absent] Why the user who was asked for is not a recipient.

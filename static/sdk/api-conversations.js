@@ -72,10 +72,11 @@ export class ConversationsApi extends UsersApi {
   /**
    * @param {string} conversation
    * @param {string[]} users
+   * @param {{first_seq?: number}} [options] For the system: the first event that they may see, whatever `history` is.
    * @returns {Promise<void>}
    */
-  async addMembers(conversation, users) {
-    return this.http.request("POST", path`v1/conversations/${conversation}/members`, { json: { users } });
+  async addMembers(conversation, users, options = {}) {
+    return this.http.request("POST", path`v1/conversations/${conversation}/members`, { json: { ...options, users } });
   }
 
   /**

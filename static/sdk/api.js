@@ -1,5 +1,5 @@
 /** @import { Attachment, NativeFile, Page, Paging, UploadOptions } from "./types.js" */
-import { MessagesApi } from "./api-messages.js";
+import { ImportsApi } from "./api-imports.js";
 import { failure } from "./errors.js";
 import { path } from "./http.js";
 
@@ -11,7 +11,7 @@ const TRANSFER_MS = 3_600_000;
  * operation in /openapi.json. It renews a refused token once, and repeats nothing else. The routes for files are here,
  * and the others are in the classes that it extends.
  */
-export class Api extends MessagesApi {
+export class Api extends ImportsApi {
   /**
    * With an API key: an `Api` whose requests run as that user, with only that user's rights.
    * @param {string} user

@@ -8,6 +8,7 @@ import { Backoff } from "./waiting.js";
 
 /** A dissolution's copies come close together, so the latest are enough to know them by. */
 const DISSOLVED_KEPT = 100;
+const PAGE = 200;
 
 /**
  * A point in the timeline. `last` is the event there, if that is known. It has a number of its own because version
@@ -165,18 +166,23 @@ export class Inbox {
   }
 
   /**
-   * Delivers what a followed channel has, up to `through`, that the app has not had.
+   * Delivers what a followed channel has, up to `through`, that the app has not had. It passes over imported messages.
    * @param {Session} session
    * @param {string} channel
    * @param {number} through
    */
   async #readLog(session, channel, through) {
     const reached = () => session.place.channels.get(channel) ?? through;
+    let limit = PAGE;
     while (reached() < through) {
-      const page = await unlessGone(this.#api.listEvents(channel, { after: reached(), limit: 200 }));
+      const page = await unlessGone(this.#api.listEvents(channel, { after: reached(), limit }));
       const events = page?.items.filter(({ seq = 0 }) => seq <= through) ?? [];
       if (events.length === 0) return;
-      for (const event of events) await this.#deliver(session, event);
+      // A batch is mostly followed by another, of which only the first event is wanted.
+      limit = events.some(({ type }) => type === "history.imported") ? 1 : PAGE;
+      for (const event of events) {
+        if ((event.seq ?? 0) > (session.place.channels.get(channel) ?? 0)) await this.#deliver(session, event);
+      }
     }
   }
 
@@ -187,7 +193,8 @@ export class Inbox {
    */
   async #deliver({ socket, ready, place }, event, inChannel = false) {
     // Read first, since the app may change what it is given.
-    const { id: eventId, conversation_id: id, seq = 0, user_seq: userSeq } = event;
+    const { id: eventId, conversation_id: id, user_seq: userSeq } = event;
+    const seq = lastSeqOf(event);
     const isEnd = event.type === "conversation.dissolved";
     const isLast = isEnd || (event.type === "member.removed" && names(event, ready.user));
     if (!(isEnd && place.dissolved?.includes(id))) {
@@ -281,6 +288,14 @@ function idAt(known, userSeq) {
  */
 function isAhead(place, heads) {
   return [...place.channels].some(([channel, seq]) => seq > (heads.get(channel) ?? seq));
+}
+
+/**
+ * How far an event takes its conversation's log. `history.imported` stands for the whole batch that follows it.
+ * @param {ChatEvent} event
+ */
+function lastSeqOf(event) {
+  return (event.type === "history.imported" && event.data.through_seq) || (event.seq ?? 0);
 }
 
 /**

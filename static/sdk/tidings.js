@@ -8,5 +8,6 @@ export { Tidings } from "./client.js";
 export { forgetUser } from "./device.js";
 export { TidingsError } from "./errors.js";
 export { isExpiredBy } from "./expiry.js";
+export * from "./import-types.js";
 export { subjectOf } from "./tokens.js";
 export * from "./types.js";

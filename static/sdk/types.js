@@ -25,6 +25,16 @@
  * @property {number} text_bytes
  * @property {number} file_bytes
  * @property {number} attachments
+ * @property {number} [metadata_bytes] This and the next eight are the settings of the same names under `limits`. A
+ *   server of version 0.1.0 leaves them out.
+ * @property {number} [metadata_levels]
+ * @property {number} [name_bytes]
+ * @property {number} [url_bytes]
+ * @property {number} [body_bytes]
+ * @property {number} [mentions]
+ * @property {number} [message_emoji]
+ * @property {number} [pins]
+ * @property {number} [group_members]
  * @property {number} recall_seconds How long an author may recall a message, or 0 if for ever.
  * @property {number} message_seconds How long the server keeps messages, or 0 if for ever.
  * @property {PushProvider[]} [push_providers] Those that are set up. A server of version 0.1.0 leaves it out.
@@ -116,16 +126,17 @@
 /** @typedef {ConversationFilters & Paging} ConversationQuery */
 
 /**
- * A snapshot: apply to it only events past `last_seq`. The system gets no `me`.
+ * A snapshot: apply to it only events past `last_seq`. The system gets no `me`. Every message up to
+ * `imported_seq` was imported, and it is absent if none was.
  * @typedef {ConversationFacts & {
- *   last_seq: number, last_message?: Message | null, members_preview: User[], me?: Me
+ *   last_seq: number, imported_seq?: number, last_message?: Message | null, members_preview: User[], me?: Me
  * }} Conversation
  */
 
 /**
- * `id`, `owner` and `tenant` are for the system.
+ * `id`, `owner`, `tenant` and `created_at` are for the system. `created_at` is when an imported conversation began.
  * @typedef {Pick<ConversationFields, "kind"> & Partial<ConversationFields> & {
- *   members?: string[], client_id?: string, id?: string, owner?: string, tenant?: string
+ *   members?: string[], client_id?: string, id?: string, owner?: string, tenant?: string, created_at?: string
  * }} NewConversation
  */
 
@@ -241,7 +252,7 @@
  *   | EventOf<"read.updated", Reading & {last_seq: number}>
  *   | EventOf<"settings.updated", {me: Me, last_seq: number}>
  *   | EventOf<"messages.hidden", {seqs: number[], threads: ThreadCount[]}>
- *   | EventOf<"history.cleared", {through_seq: number}>
+ *   | EventOf<"history.cleared" | "history.imported", {through_seq: number}>
  *   | EventOf<"history.expired", {through_seq: number, seqs: number[], threads: ThreadCount[]}>
  * } ChatEvent
  */

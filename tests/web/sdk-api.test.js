@@ -124,6 +124,19 @@ test("the library covers the whole API", async (t) => {
     assert(Object.keys(await admin.getDiagnostics()).length > 0);
   });
 
+  await t.test("import and export", async () => {
+    const created_at = "2021-03-04T05:06:07.000Z";
+    await system.createConversation({ kind: "group", id: "old", created_at });
+    const message = { client_id: "m1", sender: "ann", text: "then", created_at };
+    assert.deepEqual(await system.importMessages("old", [message, message]), { imported: 1, skipped: 1 });
+    const { conversation } = await system.findImported({ conversation_id: "old", client_ids: ["m1", "m2"] });
+    assert.deepEqual(conversation.messages, { m1: { seq: 3, is_reply: false } });
+    const exported = [];
+    for (let page = {}; page.next !== null; exported.push(...page.messages))
+      page = await system.exportInstallation({ cursor: page.next });
+    assert.equal(exported.find(({ id }) => id === "m1").text, "then");
+  });
+
   await t.test("an id is never taken for part of the route", async () => {
     for (const user of ["..", ".", "", undefined]) await assert.rejects(ann.removeMember(id, user), /cannot be an id/);
     await ann.removeMember(id, AWKWARD);
