@@ -22,6 +22,8 @@ const LABELS = {
   "user.register": "Registered an account",
   "password.reset": "Reset the password",
   "conversation.purge": "Purged the conversation",
+  "conversation.import": "Imported a batch of messages",
+  "installation.export": "Began an export of everything",
   "outbox.replay": "Replayed jobs",
   "outbox.discard": "Discarded jobs",
   unknown: "An action of a later version",

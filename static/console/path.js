@@ -26,23 +26,21 @@ const DEVICE_STATES = /** @type {const} */ ({
  * @param {Subject} subject
  */
 export function drawPath(journey, subject) {
-  const { jobs, recipients, absent, in_channel } = journey;
+  const { jobs, recipients, absent, imported } = journey;
   // The line to the recipients leaves from the first, so that must be the one that serves them.
   const pushes = jobs.filter(({ destination }) => destination === "push");
   const steps = [...pushes, ...jobs.filter((job) => !pushes.includes(job))].map(jobBranch);
-  if (pushes.length === 0)
+  if (imported) steps.unshift(branch("idle", node("idle", "push", null, quiet("An imported message has no such job"))));
+  else if (pushes.length === 0)
     steps.unshift(branch("good", node("good", "push", null, quiet("Its job is no longer kept"))));
   const people = recipients.map((recipient) => recipientBranch(recipient, subject, !journey.ledger_error));
   if (people.length === 0) {
-    const isTracked = absent && !["channel", "too_old"].includes(absent.reason);
-    const why = isTracked
-      ? "Not a recipient"
-      : in_channel
-        ? "Delivery is not tracked in a channel"
-        : journey.too_old
-          ? "No longer on record"
-          : "There were none";
-    const person = node("idle", absent ? absent.name || absent.user : "Its recipients", null, quiet(why));
+    const person = node(
+      "idle",
+      absent ? absent.name || absent.user : "Its recipients",
+      null,
+      quiet(whyNobody(journey)),
+    );
     const leaves = absent?.devices.map(notifiedBranch) ?? [];
     people.push(branch("idle", person, leaves.length > 0 && h("ul", { class: "branches devices" }, leaves)));
   }
@@ -56,13 +54,23 @@ export function drawPath(journey, subject) {
 }
 
 /** @param {Journey} journey */
-function commitNode({ committed_at, event, sender, sender_name, conversation_name, recalled_at, expired }) {
+function whyNobody({ absent, imported, in_channel, too_old }) {
+  if (imported) return "An imported message is sent to nobody";
+  if (absent && !["channel", "too_old"].includes(absent.reason)) return "Not a recipient";
+  if (in_channel) return "Delivery is not tracked in a channel";
+  return too_old ? "No longer on record" : "There were none";
+}
+
+/** @param {Journey} journey */
+function commitNode({ committed_at, event, sender, sender_name, conversation_name, recalled_at, expired, imported }) {
   const from = h("p", {}, "From ", h("bdi", {}, sender_name || sender || "the system"));
   if (conversation_name) from.append(" in ", h("bdi", {}, conversation_name));
   const [tone, state] = /** @type {[Tone, string | null]} */ (
     expired ? ["idle", "expired"] : recalled_at ? ["idle", "recalled"] : ["good", null]
   );
-  return node(tone, "Stored", state, from, quiet(moment(committed_at)), h("code", { class: "quiet" }, event));
+  // An imported message has only its source's time.
+  const when = quiet(imported ? `Written on ${moment(committed_at)}` : moment(committed_at));
+  return node(tone, imported ? "Imported" : "Stored", state, from, when, h("code", { class: "quiet" }, event));
 }
 
 /** @param {Job} job */

@@ -7,6 +7,7 @@ import { count, moment } from "./format.js";
 
 /** @typedef {{tone: Tone, sentence: string, advice: (string | false)[]}} Verdict */
 
+const IMPORTED = "It was imported, and so was sent to no device.";
 const ADVICE = {
   acked: "If it is not on the screen of a device that acknowledged it, look in the app.",
   unacked: "An unacknowledged message is sent again by itself. If that lasts, check that the app acknowledges events.",
@@ -24,6 +25,7 @@ const ADVICE = {
   blank: "An acknowledgement below does not tell whether the device had the content by then.",
   channel: "Members who are online are sent it, and the others fetch it. Neither is tracked for each device.",
   mentioned: "To see a member’s push notifications, find the message with that member as the recipient.",
+  imported: "An imported message counts as read, and causes no notification or webhook. Apps load it with the history.",
   tooOld: "It is older than timelines are kept. It is still in the conversation’s history.",
 };
 
@@ -52,6 +54,7 @@ export function verdict(journey, user) {
   const [first] = recipients;
   const notifies = journey.jobs.some(({ destination }) => destination.startsWith("notify:"));
   if (!first) {
+    if (journey.imported) return settled(IMPORTED, ADVICE.imported);
     if (in_channel) return settled("It is stored in a channel.", ADVICE.channel, notifies && ADVICE.mentioned);
     if (!journey.too_old) return settled("It is stored, but its conversation had no members then.");
     return settled("It is stored, and the record of its recipients is gone.", ADVICE.tooOld);
@@ -89,6 +92,10 @@ function absence(absent) {
   const inHistory = is_member && (may_see ? "They can read it in the history." : "Their history does not have it.");
   const reading = may_see ? `${name} has ${has_read ? "read it" : "not read it yet"}.` : withheld(absent);
   switch (reason) {
+    case "imported": {
+      const sight = is_member ? `${may_see ? "can read" : "does not have"} it in their history` : "is not a member";
+      return settled(`${IMPORTED} ${name} ${sight}.`, ADVICE.imported);
+    }
     case "channel":
       return settled(`It is stored in a channel. ${reading}`, ADVICE.channel);
     case "too_old":

@@ -100,6 +100,18 @@ test("a message is found by names, in the stated order, with why a user did not 
     await see(page, "200 messages, nearest to that time first.");
     assert.deepEqual(await shown(), [broadcast.created_at, ...times.slice(0, 199)]);
   });
+
+  await t.test("imported", async () => {
+    await system.createConversation({ kind: "group", id: "old", members });
+    await system.importMessages("old", [{ client_id: "m1", text: "then", created_at: "2021-03-04T12:00:00Z" }]);
+    await trace("old", { seq: 3 }, bo.id);
+    await verdict(page, /It was imported, and so was sent to no device\. Bo Lind can read it in their history/);
+    await page.getByRole("link", { name: "All recipients" }).click();
+    await verdict(page, /sent to no device\.\s+An imported message counts as read/);
+    await see(page, "An imported message has no such job");
+    await page.goto(`${server.url}/admin#actions`);
+    await see(page, "Imported a batch of messages");
+  });
 });
 
 test("a job links to its messages, a replay keeps to its count, and a removed webhook's jobs are discarded", async (t) => {
