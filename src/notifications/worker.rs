@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use backon::{ConstantBuilder, Retryable};
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -40,6 +41,7 @@ const DEVICE_RETRIED_FOR: Duration = Duration::from_secs(3600);
 const BADGE_TRIES_MAX: i64 = 15;
 /// The part of a lease that is kept for storing the outcomes.
 const STORING_TIME: Duration = Duration::from_secs(1);
+const STORING_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct NotificationWorker {
     audience: Audience,
@@ -255,7 +257,11 @@ impl NotificationWorker {
             Ok(())
         };
         if !rows.is_empty() || !tokens.is_empty() || !waiting.is_empty() {
-            self.audience.database.transaction(store).await?;
+            // Giving up would repeat every notification of the round, so a busy database is waited for.
+            let patience = ConstantBuilder::new().with_delay(STORING_PAUSE).without_max_times();
+            let until = Instant::now() + self.lane.lease_time;
+            let attempt = || self.audience.database.transaction(store);
+            attempt.retry(patience).when(|error| error.is_outage() && Instant::now() < until).await?;
         }
         fault_point!("notification.after_store");
         tokens.count();
