@@ -2,13 +2,16 @@
 
 mod audit;
 mod diagnose;
+mod export;
 mod health;
+mod import;
 mod listen;
 mod migrate;
 mod notify;
 mod operator;
 mod outbox;
 mod output;
+mod progress;
 mod reindex;
 mod serve;
 mod status;
@@ -83,6 +86,10 @@ enum ServerCommand {
     RenewEpoch,
     /// Move a stopped server's data from SQLite to MySQL, and verify it. Run it again to carry on
     Copy(transfer::Copy),
+    /// Bring users, conversations and history from Slack, Stream or Tidings into a running server
+    Import(import::Arguments),
+    /// Write a running server's users, conversations, history and files to a folder
+    Export(export::Arguments),
     /// Bring the database's schema up to date, or back to that of an earlier release, and exit
     Migrate(migrate::Arguments),
     /// Print a token for a user
@@ -176,6 +183,8 @@ fn run_with_settings(cli: Cli, command: ServerCommand) -> Result<()> {
             ServerCommand::Restore(arguments) => transfer::restore(&settings, arguments).await,
             ServerCommand::RenewEpoch => transfer::renew_epoch(&settings).await,
             ServerCommand::Copy(arguments) => transfer::copy(&settings, arguments).await,
+            ServerCommand::Import(arguments) => import::run(&settings, arguments).await,
+            ServerCommand::Export(arguments) => export::run(&settings, arguments).await,
             ServerCommand::Migrate(arguments) => migrate::run(&settings, arguments).await,
             ServerCommand::Token(arguments) => token::run(&settings, arguments),
             ServerCommand::Listen(arguments) => listen::run(&settings, arguments).await,

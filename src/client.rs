@@ -4,7 +4,7 @@
 mod api;
 mod connect;
 
-pub use api::Api;
+pub use api::{Api, Refusal};
 pub use connect::{
     CONNECT_TIME_LIMIT, ServerAddress, Socket, api_client, connect_socket, local_keys, reachable, root, send,
 };

@@ -19,7 +19,9 @@ mod rows;
 mod store;
 mod upload;
 
-pub use attach::{Unsent, attach_files, release_conversation_files, release_files, release_files_at};
+pub use attach::{
+    Unsent, attach_files, attach_to_message, release_conversation_files, release_files, release_files_at,
+};
 pub use bucket::{check_permissions, open_bucket};
 pub use collect::FileCollector;
 pub use pictures::Pictures;

@@ -6,6 +6,7 @@
 
 mod deletion;
 mod expiry;
+mod imports;
 mod inspect;
 mod read;
 mod recipients;
@@ -18,7 +19,8 @@ pub use deletion::{
     DeletableMessage, ReactionScan, ReactionScans, blank_conversation_events, deletable_messages,
     delete_content, delete_reactions, expire_each, expire_through, last_event_before,
 };
-pub use expiry::{JOIN_EXPIRY, expired_among, is_expired};
+pub use expiry::{AGES_FROM, JOIN_EXPIRY, expired_among, is_expired};
+pub use imports::{ImportState, StoredFacts, imported_seq, imported_seqs, stored_facts};
 pub use inspect::{
     AuditCursor, Audited, EventSummary, FoundMessage, LoggedEvent, MemberSight, MessageFate, MessageFilter,
     NextActive, audit_logs, audit_timelines, committed_message, event_summaries, find_messages, last_seq,
@@ -28,10 +30,10 @@ pub use read::{
     AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageNames, MessageSet,
     OwnReaction, SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread, UnreadRange,
     addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page, events_at,
-    has_reacted, history_at, last_seqs, last_visible, message_names, message_page, messages_at,
-    named_in_history, not_yet_erased, open_threads, reactions_by, reactions_to, searchable_messages,
-    searchable_messages_after, sent_by, seq_of_client_id, stored_messages, stream_positions, unread,
-    visible_message,
+    has_reacted, history_at, last_seqs, last_visible, message_names, message_page, message_records,
+    messages_at, named_in_history, not_yet_erased, open_threads, reactions_by, reactions_to,
+    record_id_before, searchable_messages, searchable_messages_after, sent_by, seq_of_client_id,
+    stored_messages, stream_positions, unread, visible_message,
 };
 pub use recipients::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients, recipients_of};
 pub use timeline::{
@@ -40,7 +42,7 @@ pub use timeline::{
 };
 pub use visibility::{IS_LIVE, MEMBER_SEES, floor, live_members};
 pub use write::{
-    Amendment, Appender, Change, EventContent, Heads, LockWaiting, MessageBody, MessageLinks, NewEvent,
-    NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count, raise_member_version, set_message_ttl,
-    store_reaction, try_lock_timelines,
+    Amendment, Appender, Change, EventContent, Heads, ImportTarget, ImportedMessage, LockWaiting,
+    MessageBody, MessageLinks, NewEvent, NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count,
+    raise_member_version, set_message_ttl, store_reaction, try_lock_timelines,
 };

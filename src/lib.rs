@@ -7,6 +7,7 @@ mod cli;
 
 mod app;
 mod bench;
+mod importer;
 
 mod client;
 mod gateway;

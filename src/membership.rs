@@ -20,7 +20,7 @@ mod user_visibility;
 
 pub use access::{
     Access, JOIN_HEAD, ONE_CONVERSATION, access, checked_conversation, conversation_ids, conversation_key,
-    conversation_tenants, history_access,
+    conversation_tenants, direct_between, history_access,
 };
 pub use blocks::{Block, Blocks, blocks_by};
 pub use budgets::{Charge, RowBudgets};
@@ -36,8 +36,8 @@ pub use erasure::{erase_membership_records, leave_next_conversation};
 pub use lobby::Lobby;
 pub use members::{
     MemberItem, MemberKey, MemberUpdate, Members, NewMembers, kept_silences, lock_read_marks,
-    member_previews, members_among, members_since, muted_among, prune_silences, raise_delivered_seqs,
-    store_read_marks, update_member_row,
+    mark_read_by_all, member_previews, members_among, members_since, muted_among, prune_silences,
+    raise_delivered_seqs, store_read_marks, update_member_row,
 };
 pub use queue::ChangeQueue;
 pub use rules::check_setting;

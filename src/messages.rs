@@ -8,6 +8,7 @@ mod amend;
 mod draft;
 mod erasure;
 mod history;
+mod import;
 mod screening;
 mod send;
 mod writer;
@@ -16,6 +17,10 @@ pub use amend::{Amender, Edit};
 pub use draft::Draft;
 pub use erasure::MessageEraser;
 pub use history::{HistoryQuery, HistoryReader, Reaction};
+pub use import::{
+    ConversationStatus, HistoryImporter, ImportBatch, ImportLookup, ImportQuery, ImportTally, MessageStatus,
+    look_up_import,
+};
 pub use screening::Screening;
 pub use send::Sender;
 pub use writer::{

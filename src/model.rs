@@ -17,6 +17,7 @@ mod metadata;
 mod notification;
 mod page;
 mod patch;
+mod records;
 mod states;
 mod time;
 
@@ -41,5 +42,9 @@ pub use metadata::{Metadata, RawMetadata};
 pub use notification::{NotifyLevel, Provider};
 pub use page::{Cursor, Limit, Page, SeqPage, even_if_empty};
 pub use patch::Patch;
+pub use records::{
+    BlockRecord, ConversationRecord, EXPORT_FORMAT, ExportPage, FileRecord, MemberRecord, MessageRecord,
+    UserRecord,
+};
 pub use states::{FileState, JobState};
 pub use time::Timestamp;

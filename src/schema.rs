@@ -22,6 +22,7 @@ pub mod event;
 pub mod expiry;
 pub mod file;
 pub mod hidden_message;
+pub mod imported_message;
 pub mod job;
 pub mod kept_silence;
 pub mod lease;

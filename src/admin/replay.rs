@@ -12,11 +12,11 @@ use utoipa::ToSchema;
 
 use crate::{
     actions::{ActionLog, KeyUse},
-    journal::{LoggedEvent, NextActive, last_seq, logged_events, next_active},
+    journal::{LoggedEvent, NextActive, imported_seq, last_seq, logged_events, next_active},
     membership::conversation_key,
     model::{
-        ActionKind, ConversationId, ConversationKey, Cursor, Error, JobId, LogPosition, Result, Seq,
-        Timestamp,
+        ActionKind, ConversationId, ConversationKey, Cursor, Error, EventType, JobId, LogPosition, Result,
+        Seq, Timestamp,
     },
     outbox::{
         Destination, JobFilter, Lanes, Tally, discard_jobs, last_death, requeue_events, revive_dead_jobs,
@@ -205,8 +205,18 @@ impl Replayer {
         dry_run: bool,
     ) -> Result<(Tally, Option<ReplayPosition>)> {
         let requeue = async |destination: Destination, events: Vec<&LoggedEvent>| {
-            let interest = &self.lanes.require(destination)?.interest;
-            let concerned = events.into_iter().filter(|event| interest.covers(event.kind));
+            let lane = self.lanes.require(destination)?;
+            let imported_seq = match events.first() {
+                Some(event) if destination != Destination::Search => {
+                    imported_seq(&self.database, event.position.0).await?
+                }
+                _ => Seq(0),
+            };
+            // An imported message goes only into the search index.
+            let is_imported = |event: &LoggedEvent| {
+                event.kind == EventType::MessageCreated && event.position.1 <= imported_seq
+            };
+            let concerned = events.into_iter().filter(|event| lane.wants(event.kind) && !is_imported(event));
             let events: Vec<_> = concerned.map(|event| (event.commit, event.id())).collect();
             requeue_events(&self.database, destination, &events, dry_run).await
         };

@@ -68,6 +68,8 @@ pub struct Trace {
     in_channel: bool,
     /// It is older than timelines are kept, and the record of its recipients is gone.
     too_old: bool,
+    /// It was imported, and so was sent to nobody.
+    imported: bool,
     /// Empty once they are done and past their retention.
     jobs: Vec<JobReport>,
     /// The members at the commit. Empty once the message is older than timelines are kept.
@@ -123,6 +125,8 @@ struct Absent {
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum AbsenceReason {
+    /// The message was imported, and so was sent to nobody.
+    Imported,
     /// A channel's messages are not tracked for each member.
     Channel,
     /// The message is older than timelines are kept, so the record of its recipients is gone.
@@ -178,8 +182,8 @@ impl MessageTracer {
         let fate = MessageFate::read(&self.database, position).await?;
         let mut recipients = fate.recipients()?;
         let age = Timestamp::now().since(fate.created_at);
-        let too_old =
-            age > self.retention.timeline_seconds.get() && recipients.is_empty() && !fate.in_channel;
+        let is_tracked = !fate.in_channel && !fate.is_imported;
+        let too_old = age > self.retention.timeline_seconds.get() && recipients.is_empty() && is_tracked;
         let only = self.key_of(query.user).await?;
         let event = fate.event(position);
         let jobs = self.jobs.jobs_of(event.commit, event.id()).await?;
@@ -230,6 +234,7 @@ impl MessageTracer {
             dissolved_at: fate.dissolved_at,
             in_channel: fate.in_channel,
             too_old,
+            imported: fate.is_imported,
             jobs,
             recipients: page.items.into_iter().filter_map(recipient).collect(),
             absent,
@@ -256,6 +261,7 @@ impl MessageTracer {
             || has_left_since
             || (fate.dissolved_at.is_some() && removed_at.is_none());
         let reason = match () {
+            () if fate.is_imported => AbsenceReason::Imported,
             () if may_have_been_member && fate.in_channel => AbsenceReason::Channel,
             () if may_have_been_member && too_old => AbsenceReason::TooOld,
             () if removed_at.is_some() => AbsenceReason::Removed,

@@ -10,8 +10,8 @@ use super::{adapters::Adapters, push_parts::PushParts};
 use crate::{
     actions::ActionLog,
     admin::{
-        Auditor, Diagnostics, Eraser, Exporter, Gauges, JobLister, MessageTracer, Pruner, Replayer,
-        ServiceProbes, SessionProbes, StatusReporter,
+        Auditor, Diagnostics, Eraser, Exporter, Gauges, InstallationExporter, JobLister, MessageTracer,
+        Pruner, Replayer, ServiceProbes, SessionProbes, StatusReporter,
     },
     before_write::BeforeWrite,
     cluster::{BackfillTask, CurrentEpoch, FeatureGate, Leases, Registry},
@@ -27,8 +27,8 @@ use crate::{
         UserVisibility,
     },
     messages::{
-        Amender, Committer, Forwarder, HistoryReader, Intake, Leadership, MessageEraser, Screening, Sender,
-        WriteQueues, WriterServices,
+        Amender, Committer, Forwarder, HistoryImporter, HistoryReader, Intake, Leadership, MessageEraser,
+        Screening, Sender, WriteQueues, WriterServices,
     },
     model::{Error, ReplicaId, Timestamp, UrlSigner},
     notifications::{NotificationWorker, PreferenceStore, Providers, Registrar, Tester},
@@ -414,6 +414,17 @@ impl Services {
                 downloads: downloads.clone(),
                 actions: actions.clone(),
                 preferences: preferences.clone(),
+            }),
+            importer: Arc::new(HistoryImporter {
+                settings: settings.clone(),
+                identity: identity.clone(),
+                editor: editor.clone(),
+            }),
+            installation_exporter: Arc::new(InstallationExporter {
+                database: database.clone(),
+                identity: identity.clone(),
+                actions: actions.clone(),
+                signer: signer.clone(),
             }),
             registrar: Arc::new(Registrar {
                 database: database.clone(),

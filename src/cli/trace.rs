@@ -172,6 +172,7 @@ fn why_nobody(trace: &Value) -> String {
     let absent = &trace["absent"];
     let user = named(&absent["user"], &absent["name"]);
     match absent["reason"].as_str() {
+        _ if trace["imported"] == true => "It was imported, and so was sent to no device.".to_owned(),
         Some("removed") => format!("{user} had left or been removed, at {}.", cell(&absent["removed_at"])),
         Some("joined_later") => format!("{user} joined after it was sent."),
         Some("not_member") => format!("{user} was not a member when it was sent."),

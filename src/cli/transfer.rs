@@ -1,11 +1,10 @@
 //! `tidings backup`, `restore`, `renew-epoch` and `copy`: the commands that work on a whole database.
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{operator::counted, output::print};
+use super::{operator::counted, output::print, progress::with_bar};
 use crate::{
     config::{Secret, Settings, is_mysql_url},
     transfer::{self, Moved},
@@ -99,27 +98,4 @@ fn files(moved: &Moved) -> String {
         eprintln!("warning: the database lists the file {file}, and its store did not have it whole");
     }
     counted(&moved.files.into(), "file")
-}
-
-/// Runs `work` with a progress bar. Without a terminal, it prints one line for each stage instead.
-async fn with_bar<T>(work: impl AsyncFnOnce(transfer::ProgressFn<'_>) -> Result<T>) -> Result<T> {
-    let counting = ProgressStyle::with_template("{msg:22} {bar:30} {human_pos}/{human_len}, {eta} left")?;
-    let waiting = ProgressStyle::with_template("{msg:22} {elapsed}")?;
-    let bar = ProgressBar::no_length().with_style(waiting.clone());
-    bar.enable_steady_tick(std::time::Duration::from_millis(200));
-    let outcome = work(&|stage, done, total| {
-        if bar.message() != stage {
-            bar.set_style(if total > 0 { counting.clone() } else { waiting.clone() });
-            bar.set_message(stage);
-            bar.reset();
-            if !std::io::stderr().is_terminal() {
-                eprintln!("{stage}");
-            }
-        }
-        bar.set_length(total);
-        bar.set_position(done);
-    })
-    .await;
-    bar.finish_and_clear();
-    outcome
 }

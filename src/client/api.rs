@@ -3,17 +3,32 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use reqwest::{Method, RequestBuilder};
+use backon::{ExponentialBuilder, Retryable};
+use bytes::Bytes;
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::Url;
 
 use super::connect::api_client;
 use crate::{
     config::{Secret, Settings},
-    platform::DataDir,
+    platform::{DataDir, http_cause},
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
+const WRONG_KEY: &str = "the server refused the admin key; use its data folder, or set TIDINGS_ADMIN_KEY";
+/// How long [`Api::insist`] pauses in all, which covers a restart or a failover.
+const OUTAGE_WAIT: Duration = Duration::from_secs(120);
+
+/// The server's reason for refusing one request.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+/// A failure that may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Outage(String);
 
 #[derive(Clone)]
 pub struct Api {
@@ -60,6 +75,40 @@ impl Api {
         self.call(self.http.post(url).json(body)).await
     }
 
+    /// Starts a request with the admin key.
+    pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.http.request(method, url).bearer_auth(self.admin_key.expose())
+    }
+
+    /// Sends a request that is safe to repeat, until the server takes or refuses it. The outer error is one that any
+    /// other request would get too.
+    pub async fn insist(
+        &self,
+        request: impl Fn() -> Result<RequestBuilder>,
+    ) -> Result<Result<Bytes, Refusal>> {
+        let attempt = || async {
+            let unreachable = |error| Outage(format!("cannot reach {}: {}", self.root, http_cause(error)));
+            let response = request()?.send().await.map_err(unreachable)?;
+            let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
+            if status.is_success() {
+                return Ok(Ok(body));
+            }
+            let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let detail =
+                problem["detail"].as_str().map_or(format!("the server answered {status}"), str::to_owned);
+            ensure!(status != StatusCode::UNAUTHORIZED, WRONG_KEY);
+            ensure!(problem["reason"] != "scope" && status != StatusCode::INTERNAL_SERVER_ERROR, detail);
+            ensure!(!status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS, Outage(detail));
+            Ok(Err(Refusal(detail)))
+        };
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(50))
+            .with_max_delay(Duration::from_secs(2))
+            .with_total_delay(Some(OUTAGE_WAIT))
+            .without_max_times();
+        attempt.retry(pauses).when(anyhow::Error::is::<Outage>).await
+    }
+
     /// Starts a request with a user's token in place of the admin key. `path` must already be percent-encoded.
     pub fn as_user(&self, token: &str, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}{path}", self.root)).bearer_auth(token)
@@ -75,10 +124,7 @@ impl Api {
         let response = sent.with_context(|| format!("cannot reach {}; is the server running?", self.root))?;
         let status = response.status();
         let path = response.url().path().to_owned();
-        ensure!(
-            status != 401,
-            "the server refused the admin key; use its data folder, or set TIDINGS_ADMIN_KEY"
-        );
+        ensure!(status != 401, WRONG_KEY);
         let body = response.text().await?;
         if status.is_success() {
             return Ok(body);

@@ -29,6 +29,9 @@ pub const TENANTS_AND_RETENTION: i64 = 5;
 /// From this level, every replica writes notification jobs, and deletes push tokens with their login or their device.
 pub const NOTIFICATIONS: i64 = 6;
 
+/// From this level, every replica knows which messages were imported, and keeps them from channels' followers.
+pub const IMPORTS: i64 = 7;
+
 /// The installation's level, as this replica last read it.
 #[derive(Default)]
 pub struct FeatureGate(AtomicI64);

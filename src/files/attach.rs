@@ -71,16 +71,26 @@ pub fn attach_files(txn: &Txn, event: &Event) {
     if let EventData::Message { message, .. } = &event.data
         && !message.attachments.is_empty()
     {
-        // A file that the system sends in a user's name becomes that user's, so their export and erasure cover it.
-        let update = sql!(
-            "UPDATE files SET uploader_key = (SELECT actor_key FROM events WHERE conversation_key = ? AND seq = ?), \
-             message_seq = ?, collect_at = NULL WHERE file_id IN (..)",
-            event.conversation,
-            message.seq,
-            message.seq
-        );
-        txn.defer(update.among(message.attachments.iter().flat_map(|file| file.facts.row_ids())));
+        let files = message.attachments.iter().map(|file| &file.facts);
+        attach_to_message(txn, (event.conversation, message.seq), files);
     }
+}
+
+/// Like [`attach_files`], for a message that has no event in memory.
+pub fn attach_to_message<'a>(
+    txn: &Txn,
+    (conversation, seq): LogPosition,
+    files: impl IntoIterator<Item = &'a FileFacts>,
+) {
+    // A file that the system sends in a user's name becomes that user's, so their export and erasure cover it.
+    let update = sql!(
+        "UPDATE files SET uploader_key = (SELECT actor_key FROM events WHERE conversation_key = ? AND seq = ?), \
+         message_seq = ?, collect_at = NULL WHERE file_id IN (..)",
+        conversation,
+        seq,
+        seq
+    );
+    txn.defer(update.among(files.into_iter().flat_map(FileFacts::row_ids)));
 }
 
 /// Marks the message's files for deletion. Their URLs stop working when the transaction commits.

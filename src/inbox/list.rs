@@ -29,6 +29,9 @@ pub struct ConversationView {
     #[serde(flatten)]
     conversation: Conversation,
     last_seq: Seq,
+    /// Every message up to here was imported. Absent if none was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    imported_seq: Option<Seq>,
     /// The last that the caller may see.
     last_message: Option<Message>,
     /// Up to five members.
@@ -94,6 +97,7 @@ impl Inbox {
             members_preview: previews.remove(&view.tail.conversation_key).unwrap_or_default(),
             conversation: view.conversation,
             last_seq: view.tail.last_seq,
+            imported_seq: Some(view.imported_seq).filter(|seq| *seq > Seq(0)),
             me: view.me,
         };
         Ok(views.into_iter().map(complete).collect())

@@ -17,8 +17,8 @@ use crate::{
 const CONVERSATION: &str = "c.conversation_id AS id, c.kind, c.name, c.metadata, c.history, c.posting, h.message_ttl_seconds, \
      c.tenant, c.member_count, c.created_at";
 /// The columns of those tables and of `members m` that a [`View`] needs besides its [`LogTail`].
-const VIEW: &str = "h.active_at, c.expired_seq, m.role, m.first_seq, m.read_seq, m.cleared_seq, m.silenced_until, m.muted, \
-                    m.pinned, m.archived, m.draft, m.notify";
+const VIEW: &str = "h.active_at, c.expired_seq, c.imported_seq, m.role, m.first_seq, m.read_seq, m.cleared_seq, \
+                    m.silenced_until, m.muted, m.pinned, m.archived, m.draft, m.notify";
 pub(super) const TAIL: &str = "h.conversation_key, h.last_seq, h.last_message_seq, h.senders";
 
 /// A conversation as one caller sees it. It is read in one statement, so its fields are consistent.
@@ -30,6 +30,7 @@ pub struct View {
     pub tail: LogTail,
     pub(super) active_at: i64,
     expired_seq: Seq,
+    pub(super) imported_seq: Seq,
     /// `None` for the system.
     #[sea_orm(nested)]
     pub me: Option<Me>,

@@ -59,6 +59,11 @@ pub(super) use expires_at;
 
 pub const JOIN_EXPIRY: &str = join_expiry!();
 
+/// The time from which the event `e` of the conversation `c` counts as ageing. An event among imported messages is
+/// younger than they are, and must not hold up their deletion.
+pub const AGES_FROM: &str =
+    "CASE WHEN e.seq <= c.imported_seq AND COALESCE(e.message_seq, 0) <> e.seq THEN 0 ELSE e.created_at END";
+
 /// True if the message `e` has expired. It needs [`JOIN_EXPIRY`].
 pub fn is_expired(dialect: Dialect) -> String {
     format!("(e.seq <= c.expired_seq OR COALESCE({} <= {}, 0))", end_of_life!("e"), dialect.now())

@@ -31,6 +31,8 @@ impl Lobby {
     async fn join_lobby(&self, newcomer: &UserId) -> Result<()> {
         let lobby = NewConversation::group(ID.parse::<ConversationId>()?, "Lobby", newcomer.clone());
         let (id, _) = self.creator.create(&Caller::System, lobby).await?;
-        self.members.add(&Caller::System, &id, NewMembers { users: vec![newcomer.clone()] }).await
+        self.members
+            .add(&Caller::System, &id, NewMembers { users: vec![newcomer.clone()], first_seq: None })
+            .await
     }
 }

@@ -11,5 +11,5 @@ pub use change::{MemberUpdate, Members, NewMembers, take_out_member, update_memb
 pub use delivered::raise_delivered_seqs;
 pub use join::{Joining, MemberLimit, check_room, join};
 pub use read::{MemberItem, member_previews, members_among, members_since, muted_among};
-pub use read_marks::{MemberKey, lock_read_marks, store_read_marks};
+pub use read_marks::{MemberKey, lock_read_marks, mark_read_by_all, store_read_marks};
 pub use silences::{kept_silences, prune_silences};

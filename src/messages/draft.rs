@@ -39,7 +39,7 @@ pub struct Draft {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Attachment {
+pub struct Attachment {
     id: FileId,
 }
 
@@ -84,7 +84,7 @@ pub fn check_mentions(mentions: &[UserId], limits: &Limits) -> Result<()> {
 }
 
 /// Drops duplicate attachments and checks their number.
-fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<FileId>> {
+pub fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<FileId>> {
     let files: IndexSet<_> = given.into_iter().map(|attachment| attachment.id).collect();
     let count = files.len();
     let limit = limits.attachments.get();

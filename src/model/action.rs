@@ -28,6 +28,10 @@ stored_enum! {
         Replay = 11,
         #[serde(rename = "outbox.discard")]
         Discard = 12,
+        #[serde(rename = "conversation.import")]
+        Import = 13,
+        #[serde(rename = "installation.export")]
+        ExportAll = 14,
         /// A kind that a later version wrote.
         Unknown = 0,
     } else Unknown

@@ -93,6 +93,8 @@ stored_enum! {
         HistoryCleared = 17,
         #[serde(rename = "history.expired")]
         HistoryExpired = 18,
+        #[serde(rename = "history.imported")]
+        HistoryImported = 19,
         /// A type that a later version wrote. It keeps its place in the log and the timeline, with no `data`.
         Unknown = 0,
     } else Unknown
@@ -107,6 +109,11 @@ impl EventType {
             self,
             Self::ReadUpdated | Self::SettingsUpdated | Self::MessagesHidden | Self::HistoryCleared
         )
+    }
+
+    /// Whether only devices get it, and no webhook or feed.
+    pub fn is_only_for_devices(self) -> bool {
+        self.is_private() || self == Self::HistoryImported
     }
 
     /// The feature level from which replicas can read this type. A new type takes the version of the migration that
@@ -132,6 +139,7 @@ impl EventType {
             | SettingsUpdated
             | HistoryCleared => 1,
             HistoryExpired => 5,
+            HistoryImported => 7,
             Unknown => i64::MAX,
         }
     }

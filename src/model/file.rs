@@ -47,7 +47,7 @@ pub struct SignedFile {
     #[serde(flatten)]
     pub facts: FileFacts,
     /// It needs no header. Resolve it against the server's address, since it can be a bare path.
-    url: String,
+    pub url: String,
     /// A JPEG or PNG of at most 640 pixels a side. It expires with `url`.
     #[serde(skip_serializing_if = "Option::is_none")]
     thumbnail_url: Option<String>,

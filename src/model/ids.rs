@@ -229,6 +229,13 @@ impl ConversationId {
         Self(format!("c~{}", random_token(20)).into())
     }
 
+    /// Whether it has the form of a generated id, which only an import may give again.
+    pub fn is_generated(&self) -> bool {
+        let is_token =
+            |token: &str| token.len() == 20 && token.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        self.0.strip_prefix("c~").is_some_and(is_token)
+    }
+
     pub fn check_choosable(&self) -> Result<(), InvalidId> {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
         if self.0.len() > 64 || !self.0.bytes().all(allowed) {

@@ -12,7 +12,7 @@ use super::{
 use crate::config::Limits;
 
 /// Any JSON object of the app's, within the limits on size and depth.
-// Deserialising skips validation, so use it only for what replicas send each other. A request has `RawMetadata`.
+// Deserialising skips validation, so use it only for what replicas send each other, and for records. A request has `RawMetadata`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(value_type = HashMap<String, Value>)]
 pub struct Metadata(Box<RawValue>);
@@ -25,6 +25,12 @@ pub struct RawMetadata(Box<RawValue>);
 column_type!(Metadata, String, |json| json.0.get().to_owned(), |text| RawValue::from_string(text)
     .ok()
     .map(Metadata));
+
+impl From<Metadata> for RawMetadata {
+    fn from(unchecked: Metadata) -> Self {
+        Self(unchecked.0)
+    }
+}
 
 impl RawMetadata {
     /// Validates and compacts the metadata. The size limit applies without white space or needless escapes, so it does

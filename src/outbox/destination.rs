@@ -119,7 +119,7 @@ impl Interest {
         ensure!(!types.is_empty(), "`types` is empty; leave it out to get every type");
         let kind = |name: &String| {
             let kind = serde_json::from_value::<EventType>(name.as_str().into()).ok();
-            kind.filter(|kind| !kind.is_private() && *kind != EventType::Unknown)
+            kind.filter(|kind| !kind.is_only_for_devices() && *kind != EventType::Unknown)
                 .with_context(|| format!("`types` has {name:?}, which no webhook gets"))
         };
         let kinds =

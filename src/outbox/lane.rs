@@ -43,9 +43,13 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// Whether the destination gets events of this type. A private event is only ever pushed to its user.
-    pub(super) fn wants(&self, kind: EventType) -> bool {
-        if kind.is_private() { self.destination == Destination::Push } else { self.interest.covers(kind) }
+    /// Whether the destination gets events of this type.
+    pub fn wants(&self, kind: EventType) -> bool {
+        if kind.is_only_for_devices() {
+            self.destination == Destination::Push
+        } else {
+            self.interest.covers(kind)
+        }
     }
 
     /// Sends a new job to any replica's worker. Returns false if the job was released to the table instead.

@@ -93,7 +93,7 @@ impl ChannelFeed {
         fresh.map_while(for_reader).collect()
     }
 
-    /// Appends an event. A gap in `seq` means that the log is damaged. The cache is then emptied, so followers that are
+    /// Appends an event. A gap in `seq` means an import, or that the log is damaged. The cache is then emptied, so followers that are
     /// behind read the log themselves.
     fn push(&mut self, kept: CachedEvent) {
         if kept.item.seq.0 > self.read.0 + 1 {
@@ -216,7 +216,7 @@ impl ChannelFeeds {
         read.map(drop)
     }
 
-    /// Reads the next page of the channel's log into its feed, and returns the number of events read.
+    /// Reads the next page of the channel's log into its feed, and returns how far that has moved the feed.
     async fn read_on(&self, channel: ConversationKey) -> Result<usize> {
         let Some(after) = self.feeds.lock().get(&channel).map(|feed| feed.read) else { return Ok(0) };
         let read_at = Instant::now();
@@ -240,7 +240,7 @@ impl ChannelFeeds {
         };
         let kept: Vec<_> = events.iter().map(keep).collect();
         self.keep(channel, kept, |seq, read| seq > read);
-        Ok(events.len())
+        Ok((through.0 - after.0) as usize)
     }
 
     /// Adds messages that this replica has just committed to the channel's feed, which saves reading them back.

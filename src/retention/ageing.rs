@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     cluster::{FeatureGate, TENANTS_AND_RETENTION},
-    journal::last_event_before,
+    journal::{AGES_FROM, last_event_before},
     model::{ConversationKey, Result, Seq, Timestamp},
     platform::{Database, StateKey, Txn, millis, sql},
 };
@@ -76,7 +76,7 @@ impl Ageing {
         while let Some(lifetime) = StateKey::MessageLifetime.get(&self.database).await? {
             let cutoff = self.database.clock().await?.minus(Duration::from_millis(lifetime));
             let scan = sql!(
-                "SELECT {AUDIENCE}, c.expired_seq, e.created_at FROM conversations c \
+                "SELECT {AUDIENCE}, c.expired_seq, {AGES_FROM} AS created_at FROM conversations c \
                  LEFT JOIN events e ON e.conversation_key = c.conversation_key AND e.seq = c.expired_seq + 1 \
                  WHERE c.conversation_key > ? ORDER BY c.conversation_key LIMIT {CONVERSATIONS_PER_SCAN}",
                 after

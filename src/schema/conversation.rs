@@ -30,6 +30,7 @@ pub struct Model {
     pub tenant: Tenant,
     pub expired_seq: Seq,
     pub purged_at: Option<Timestamp>,
+    pub imported_seq: Seq,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

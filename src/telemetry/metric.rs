@@ -208,6 +208,10 @@ catalogue! {
     // The app's backend
     KEY_REQUESTS: Counter "tidings.api_keys.requests" "" [API_KEY]
         "Requests that came with an API key";
+    IMPORTED: Counter "tidings.messages.imported" "" []
+        "Old messages that an import has stored";
+    EXPORTED: Counter "tidings.export.records" "" []
+        "Records given to exports of the whole installation";
     ACTIONS: Counter "tidings.api_keys.actions" "" []
         "Entries written to the action log";
     CHECKS: Counter "tidings.before_write.checks" "" [CHECK_OUTCOME]

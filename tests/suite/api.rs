@@ -13,6 +13,7 @@ mod conversations;
 mod erasure;
 mod files;
 mod growth;
+mod imports;
 mod jwks;
 mod members;
 pub mod messages;

@@ -9,6 +9,7 @@ mod copy;
 mod dependencies;
 mod diagnostics;
 mod health;
+mod import;
 mod platforms;
 mod replay;
 mod schema;

@@ -8,6 +8,7 @@ mod conversations;
 mod features;
 mod files;
 mod health;
+mod imports;
 mod members;
 mod messages;
 mod notifications;
@@ -76,6 +77,9 @@ pub fn for_callers() -> OpenApiRouter<RouterState> {
         .routes(routes!(own::list_blocks))
         .routes(routes!(own::block_user, own::unblock_user))
         .routes(routes!(messages::list_events))
+        .routes(routes!(imports::import_messages))
+        .routes(routes!(imports::find_imported))
+        .routes(routes!(imports::export_installation))
         .routes(routes!(files::upload_file))
         .routes(routes!(files::get_file))
         .routes(routes!(signals::send_signal))

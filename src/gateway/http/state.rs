@@ -6,7 +6,10 @@ use axum::extract::FromRef;
 
 use crate::{
     actions::ActionLog,
-    admin::{Auditor, Diagnostics, Exporter, JobLister, MessageTracer, Replayer, StatusReporter},
+    admin::{
+        Auditor, Diagnostics, Exporter, InstallationExporter, JobLister, MessageTracer, Replayer,
+        StatusReporter,
+    },
     config::Settings,
     files::{Downloads, Uploads},
     gateway::{
@@ -19,7 +22,7 @@ use crate::{
     membership::{
         Blocks, ConversationCreator, ConversationUpdater, Dissolver, Lobby, Members, UserVisibility,
     },
-    messages::{Amender, HistoryReader, Sender},
+    messages::{Amender, HistoryImporter, HistoryReader, Sender},
     notifications::{PreferenceStore, Providers, Registrar, Tester},
     presence::{PresenceTracker, Signals},
     push::{DeviceRemover, DeviceReports, LongPolls, Receipts},
@@ -89,5 +92,7 @@ handler_services! {
         auditor: Auditor,
         diagnostics: Diagnostics,
         exporter: Exporter,
+        importer: HistoryImporter,
+        installation_exporter: InstallationExporter,
     }
 }

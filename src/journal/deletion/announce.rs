@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::{
     journal::{
+        expiry::AGES_FROM,
         rows::MESSAGE,
         write::{Change, Heads, update_event},
     },
@@ -139,8 +140,9 @@ pub async fn last_event_before(
     let index = conn.dialect().by_primary_key();
     loop {
         let stop = sql!(
-            "SELECT e.seq, e.created_at FROM events e {index} LEFT JOIN conversation_heads h ON h.conversation_key = e.conversation_key \
-             WHERE e.conversation_key = ? AND e.seq > ? AND (e.created_at > ? OR e.seq >= ? OR e.seq = h.last_seq) ORDER BY e.seq LIMIT 1",
+            "SELECT e.seq, {AGES_FROM} FROM events e {index} LEFT JOIN conversation_heads h ON h.conversation_key = e.conversation_key \
+             LEFT JOIN conversations c ON c.conversation_key = e.conversation_key \
+             WHERE e.conversation_key = ? AND e.seq > ? AND ({AGES_FROM} > ? OR e.seq >= ? OR e.seq = h.last_seq) ORDER BY e.seq LIMIT 1",
             conversation,
             last,
             cutoff,

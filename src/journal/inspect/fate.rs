@@ -26,6 +26,7 @@ pub struct MessageFate {
     pub recalled_at: Option<Timestamp>,
     pub is_expired: bool,
     pub silent: Option<bool>,
+    pub is_imported: bool,
     /// Its conversation was a channel by then.
     pub in_channel: bool,
     pub dissolved_at: Option<Timestamp>,
@@ -37,7 +38,8 @@ impl MessageFate {
         let is_expired = is_expired(conn.dialect());
         let query = sql!(
             "SELECT e.created_at, e.commit_id, e.actor_key, e.recipients, c.name AS conversation_name, e.recalled_at, e.silent, \
-             {is_expired} AS is_expired, COALESCE(c.channel_since <= e.seq, 0) AS in_channel, c.dissolved_at \
+             {is_expired} AS is_expired, COALESCE(c.channel_since <= e.seq, 0) AS in_channel, c.dissolved_at, \
+             e.seq <= c.imported_seq AS is_imported \
              FROM events e {JOIN_EXPIRY} WHERE e.conversation_key = ? AND e.seq = ? AND ABS(e.type) = {MESSAGE}",
             conversation,
             seq

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect};
+use serde::Deserialize;
 
 use crate::{
     journal::{
-        rows::{COLUMNS, EditedMessages, EventRow, JOIN_NAMES, unpack_recipients},
+        rows::{COLUMNS, EditedMessages, EventRow, JOIN_NAMES, MESSAGE, unpack_recipients},
         visibility::{IS_LIVE, JOIN_READER, MEMBER_SEES, stream_shows},
     },
     model::{
@@ -30,6 +31,7 @@ impl StreamPositions {
 }
 
 pub struct ChannelEvent {
+    /// How far the log has been read with this event. For `history.imported`, that is the end of its batch.
     pub seq: Seq,
     pub event: Event,
     /// The users whose membership this event ends. They get it through their timelines.
@@ -88,7 +90,7 @@ pub async fn last_seqs(
 }
 
 /// Reads a page of the channel's log after `after`. If there is a `reader`, events that they may not see now are
-/// returned without their content.
+/// returned without their content. Imported messages are left out.
 pub async fn channel_log(
     conn: &Conn,
     signer: &UrlSigner,
@@ -102,15 +104,22 @@ pub async fn channel_log(
         event: EventRow,
         removed_key: Option<UserKey>,
         told: Option<Vec<u8>>,
+        imported: Option<String>,
         visible: bool,
+    }
+    #[derive(Deserialize)]
+    struct Imported {
+        through_seq: Seq,
     }
     let visible = stream_shows("?");
     let index = conn.dialect().by_primary_key();
     let told =
         format!("CASE WHEN e.type = {} THEN e.recipients END", EventType::ConversationDissolved as i64);
+    let imported = format!("CASE WHEN e.type = {} THEN e.data END", EventType::HistoryImported as i64);
     let query = sql!(
-        "SELECT {COLUMNS}, e.removed_key, {told} AS told, {visible} AS visible FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
-         WHERE e.conversation_key = ? AND e.seq > ? AND e.seq <= ? ORDER BY e.seq",
+        "SELECT {COLUMNS}, e.removed_key, {told} AS told, {imported} AS imported, {visible} AS visible FROM events e {index} {JOIN_NAMES} {JOIN_READER} \
+         WHERE e.conversation_key = ? AND e.seq > ? AND e.seq <= ? \
+         AND (e.seq > c.imported_seq OR ABS(e.type) <> {MESSAGE}) ORDER BY e.seq",
         reader.unwrap_or(UserKey::SYSTEM),
         reader.unwrap_or(UserKey::SYSTEM),
         channel,
@@ -119,11 +128,12 @@ pub async fn channel_log(
     );
     let rows: Vec<Row> = conn.rows(query).await?;
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
-    let event = |Row { event, removed_key, told, visible }| {
+    let event = |Row { event, removed_key, told, imported, visible }| {
+        let imported = imported.and_then(|json| serde_json::from_str::<Imported>(&json).ok());
         let is_about_earlier_message = event.message_seq.is_some_and(|message| message < event.seq);
         let told = told.and_then(|packed| unpack_recipients(&packed).ok()).unwrap_or_default();
         ChannelEvent {
-            seq: event.seq,
+            seq: imported.map_or(event.seq, |batch| batch.through_seq),
             event: event.into_shown_event(visible || reader.is_none(), &edited, signer),
             leavers: told.into_iter().map(|(user, _)| user).chain(removed_key).collect(),
             is_about_earlier_message,

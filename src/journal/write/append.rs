@@ -13,6 +13,7 @@ use super::{
     heads::{Heads, micros},
     new_event::{Change, EventContent, NewEvent},
     private::{PrivateEvent, write_private},
+    senders::NOBODY,
 };
 use crate::{
     cluster::{FeatureGate, NOTIFICATIONS},
@@ -147,8 +148,14 @@ async fn write(
     txn.defer_rows(EVENTS, event_rows, "");
     txn.defer_rows("expiries (conversation_key, expires_at, seq, announced)", expiries, "");
     timelines.store(txn);
-    let actors = events.iter().map(|committed| (&committed.addressed.event, committed.actor));
-    heads.index_senders(txn, actors.collect())?;
+    let senders = events.iter().filter_map(|committed| {
+        let Event { id, kind, .. } = &committed.addressed.event;
+        Some((
+            id.log_position()?,
+            if *kind == EventType::MessageCreated { committed.actor.0 } else { NOBODY },
+        ))
+    });
+    heads.index_senders(txn, senders)?;
     heads.unindex_senders(txn, entries.iter().filter_map(NewEvent::recalled).collect()).await?;
     let moved: BTreeSet<_> = entries.iter().map(|entry| entry.conversation).collect();
     heads.store(txn, &moved);

@@ -71,14 +71,15 @@ impl Heads {
         Ok(Self(heads.into_iter().map(|head| (head.conversation_key, head)).collect()))
     }
 
-    /// For a conversation that this transaction has just created, which nobody else can see yet.
-    pub fn begin(key: ConversationKey) -> Self {
+    /// For a conversation that this transaction has just created, which nobody else can see yet. `began_at` is set if it is
+    /// imported.
+    pub fn begin(key: ConversationKey, began_at: Option<Timestamp>) -> Self {
         let (last_seq, last_message_seq) = (Seq(0), Seq(0));
         let head = Head {
             conversation_key: key,
             last_seq,
             last_message_seq,
-            active_at: micros(),
+            active_at: began_at.map_or_else(micros, |time| time.millis() * 1000),
             member_version: MemberVersion(0),
             senders: pack::<i64>([]),
             message_ttl_seconds: None,

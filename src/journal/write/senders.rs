@@ -12,13 +12,13 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, sea_query::Expr};
 
 use super::heads::Heads;
 use crate::{
-    model::{ConversationKey, Error, Event, EventType, LogPosition, Result, Seq, UserKey},
+    model::{ConversationKey, Error, LogPosition, Result, Seq},
     platform::{Txn, pack, sql, unpack},
     schema::sender_block,
 };
 
 pub const BLOCK_EVENTS: i64 = 64;
-/// The sender that is recorded for a recalled or expired message, and for any event that is not a message.
+/// The sender that is recorded for a recalled, expired or imported message, and for any event that is not a message.
 pub const NOBODY: i64 = -1;
 const BLOCKS: &str = "sender_blocks (conversation_key, after_seq, senders)";
 
@@ -32,14 +32,17 @@ pub fn unpack_senders(packed: &[u8]) -> Result<Vec<i64>> {
 }
 
 impl Heads {
-    /// Adds new events to the index, in order, each with its actor. The caller must store the heads afterwards.
-    pub(super) fn index_senders(&mut self, txn: &Txn, events: Vec<(&Event, UserKey)>) -> Result<()> {
+    /// Adds new events to the index, in order, each with its sender. The caller must store the heads afterwards.
+    pub(super) fn index_senders(
+        &mut self,
+        txn: &Txn,
+        events: impl Iterator<Item = (LogPosition, i64)>,
+    ) -> Result<()> {
         let mut whole = Vec::new();
-        for (Event { id, kind, .. }, actor) in events {
-            let Some((conversation, seq)) = id.log_position() else { continue };
+        for ((conversation, seq), sender) in events {
             let open = self.open_block(conversation);
             let mut senders = unpack_senders(open)?;
-            senders.push(if *kind == EventType::MessageCreated { actor.0 } else { NOBODY });
+            senders.push(sender);
             if seq == block_start(seq) {
                 let start = Seq(seq.0 - BLOCK_EVENTS);
                 whole.push([conversation.into(), start.into(), pack(senders.drain(..)).into()]);

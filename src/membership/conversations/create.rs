@@ -63,6 +63,8 @@ pub struct NewConversation {
     /// For the system only: the tenant that the members have, and that those who are new get.
     #[schema(value_type = Option<String>)]
     tenant: Option<TenantId>,
+    /// For the system only: when an imported conversation began. With it, `id` may be one that Tidings generated.
+    created_at: Option<Timestamp>,
 }
 
 impl NewConversation {
@@ -79,6 +81,7 @@ impl NewConversation {
             id: Some(id),
             owner: Some(owner),
             tenant: None,
+            created_at: None,
         }
     }
 }
@@ -91,6 +94,7 @@ struct ValidatedRequest<'a> {
     initial_members: Vec<User>,
     owner: Option<UserId>,
     pair: Option<(UserKey, UserKey)>,
+    is_imported: bool,
 }
 
 pub struct ConversationCreator {
@@ -149,7 +153,11 @@ impl ConversationCreator {
         if caller.user().is_some() && (new.id.is_some() || new.owner.is_some() || new.tenant.is_some()) {
             return Err(Error::Forbidden(Reason::Role, "only the system may give `id`, `owner` or `tenant`"));
         }
-        new.id.as_ref().map(ConversationId::check_choosable).transpose()?;
+        if new.created_at.is_some() && caller.user().is_some() {
+            return Err(Error::Forbidden(Reason::Role, "only the system may give `created_at`"));
+        }
+        let chosen = new.id.as_ref().filter(|id| !(id.is_generated() && new.created_at.is_some()));
+        chosen.map(ConversationId::check_choosable).transpose()?;
         let description = Description::new(new.name.into(), new.metadata.into(), &self.settings.limits)?;
         if new.message_ttl_seconds.is_some() {
             check_ttl(caller, new.message_ttl_seconds, &self.settings, &self.appender.features)?;
@@ -187,14 +195,21 @@ impl ConversationCreator {
             message_ttl_seconds: new.message_ttl_seconds,
             tenant,
             member_count: initial_members.len() as i64,
-            created_at: Timestamp::now(),
+            created_at: new.created_at.into_iter().fold(Timestamp::now(), Timestamp::min),
         };
         let (owner, pair) = match new.kind {
             Kind::Direct => (None, Some((initial_members[0].key, initial_members[1].key))),
             Kind::Group | Kind::Channel => (owner, None),
         };
-        let validated =
-            ValidatedRequest { caller, conversation, client_id: new.client_id, initial_members, owner, pair };
+        let validated = ValidatedRequest {
+            caller,
+            conversation,
+            client_id: new.client_id,
+            initial_members,
+            owner,
+            pair,
+            is_imported: new.created_at.is_some(),
+        };
         Ok((validated, description))
     }
 
@@ -250,7 +265,14 @@ impl ConversationCreator {
                 ChangeData::Conversation { conversation }.change(EventType::ConversationCreated),
             ),
         };
-        let appended = self.appender.append(txn, Heads::begin(key), &[entry]).await?;
+        let appended = self
+            .appender
+            .append(
+                txn,
+                Heads::begin(key, validated.is_imported.then_some(conversation.created_at)),
+                &[entry],
+            )
+            .await?;
         if conversation.message_ttl_seconds.is_some() {
             set_message_ttl(txn, key, conversation.message_ttl_seconds);
         }

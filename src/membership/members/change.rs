@@ -38,6 +38,8 @@ const OWNER_MUST_TRANSFER: Error = Error::Conflict("the owner must first make an
 pub struct NewMembers {
     /// Those who are members already are passed over.
     pub(in crate::membership) users: Vec<UserId>,
+    /// For the system only: the first event that they may see, whatever the conversation's `history` is.
+    pub(in crate::membership) first_seq: Option<Seq>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -77,6 +79,9 @@ impl Members {
             self.settings.users_may.add_members,
             "this app does not let users add members",
         )?;
+        if new.first_seq.is_some() && caller.user().is_some() {
+            return Err(Error::Forbidden(Reason::Role, "only the system may give `first_seq`"));
+        }
         let ids = BTreeSet::from_iter(new.users);
         check_group_size(&self.settings.limits, ids.len())?;
         let is_settled =
@@ -100,8 +105,9 @@ impl Members {
 
                 let conversation = editing.members.key;
                 let seq = editing.heads.next_seq(conversation);
-                let first_seq =
+                let by_default =
                     if editing.conversation.history == History::SinceJoined { seq } else { Seq(1) };
+                let first_seq = new.first_seq.map_or(by_default, |given| given.clamp(Seq(1), seq));
                 editing.charge(Charge::Both, newcomers.len())?;
                 let tenant = &settle_tenant(&editing, their_tenant).await?;
                 let joining = Joining {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     journal::{LockWaiting, floor},
-    model::{ConversationKey, Result, Seq, UserKey},
+    model::{ConversationKey, LogPosition, Result, Seq, UserKey},
     platform::{Txn, sql},
 };
 
@@ -47,4 +47,10 @@ pub fn store_read_marks(txn: &Txn, marks: impl IntoIterator<Item = (MemberKey, S
         marks.into_iter().map(row),
         &txn.dialect().on_conflict("read_seq = new(read_seq)"),
     );
+}
+
+/// Moves every member's mark to this position, which must be past the end of the log so far. The conversation must be
+/// locked, and no timeline yet.
+pub fn mark_read_by_all(txn: &Txn, (conversation, seq): LogPosition) {
+    txn.defer(sql!("UPDATE members SET read_seq = ? WHERE conversation_key = ?", seq, conversation));
 }

@@ -51,6 +51,15 @@ impl Outbox {
         Staged(self.lanes.iter().filter(is_on).filter_map(stage).collect())
     }
 
+    /// Adds to `staged` a job that puts these messages in the search index, and sends them nowhere else.
+    pub fn stage_indexing(&self, txn: &Txn, commit: CommitId, messages: Vec<EventRef>, staged: &mut Staged) {
+        if self.settings.search.enabled {
+            let job = Job { trace: TraceParent::current(), ..self.new_job(Destination::Search, messages) };
+            insert_leased(txn, &job, commit, self.lanes.of(Destination::Search).lease_time);
+            staged.0.push(job);
+        }
+    }
+
     pub(in crate::outbox) fn new_job(&self, destination: Destination, events: Vec<EventRef>) -> Job {
         Job::new(JobLease::first(destination, self.replica.clone()), Instant::now(), events)
     }

@@ -12,10 +12,10 @@ use crate::{
     platform::testing,
     schema::{
         account, action, block, cleared_history, commit_counter, conversation, conversation_head, deletion,
-        device, device_skip, dissolution, event, expiry, file, hidden_message, job, kept_silence, lease,
-        login, lost_commit, member, mention, metadata_term, name_term, notification, notification_preference,
-        pin, private_event, provider_keys, push_token, reaction, replica, search_document, sender_block,
-        server_state, thread_reply, timeline_block, timeline_head, user,
+        device, device_skip, dissolution, event, expiry, file, hidden_message, imported_message, job,
+        kept_silence, lease, login, lost_commit, member, mention, metadata_term, name_term, notification,
+        notification_preference, pin, private_event, provider_keys, push_token, reaction, replica,
+        search_document, sender_block, server_state, thread_reply, timeline_block, timeline_head, user,
     },
 };
 
@@ -81,6 +81,7 @@ async fn every_table_has_an_entity_with_the_same_columns() {
         expiry::Entity,
         file::Entity,
         hidden_message::Entity,
+        imported_message::Entity,
         job::Entity,
         kept_silence::Entity,
         lease::Entity,

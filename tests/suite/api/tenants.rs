@@ -53,6 +53,8 @@ fn bodies_of(operation: &str) -> Value {
         "update_settings" => json!([{"muted": true}]),
         "register_push" => json!([{"provider": "expo", "token": "ExponentPushToken[x]"}]),
         "update_notification_preferences" => json!([{"preview": false}]),
+        "import_messages" => json!([{"messages": []}]),
+        "find_imported" => json!([{"users": ["$user"], "conversation_id": "$conversation"}]),
         "mark_read" => json!([{"seq": 2}]),
         "hide_messages" => json!([{"seqs": [2]}]),
         "replay_jobs" => json!([{"destination": "push", "conversation_id": "$conversation"}]),

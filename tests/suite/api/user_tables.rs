@@ -38,13 +38,14 @@ const USER_TABLES: [(&str, &str, Export); 20] = [
 
 /// These hold numbers and references at most, or what other users wrote.
 /// An erasure keeps `actions`, which has only the user's id, as `users` does.
-const OTHER_TABLES: [&str; 20] = [
+const OTHER_TABLES: [&str; 21] = [
     "actions",
     "commit_counters",
     "conversation_heads",
     "deletions",
     "dissolutions",
     "expiries",
+    "imported_messages",
     "leases",
     "lost_commits",
     "mentions",
@@ -62,8 +63,8 @@ const OTHER_TABLES: [&str; 20] = [
 ];
 
 /// Each table with a `conversation_key`, and the rows that a purge must remove or blank. `None` is for a table that
-/// holds only positions and times.
-const CONVERSATION_TABLES: [(&str, Option<&str>); 20] = [
+/// holds only positions, times and hashes of ids.
+const CONVERSATION_TABLES: [(&str, Option<&str>); 21] = [
     ("cleared_histories", None),
     ("conversation_heads", None),
     ("conversations", Some("name IS NOT NULL OR metadata <> '{}' OR client_id IS NOT NULL")),
@@ -78,6 +79,7 @@ const CONVERSATION_TABLES: [(&str, Option<&str>); 20] = [
     ("expiries", None),
     ("files", Some("1 = 1")),
     ("hidden_messages", None),
+    ("imported_messages", None),
     ("kept_silences", None),
     ("members", Some("1 = 1")),
     ("mentions", Some("1 = 1")),

@@ -32,6 +32,7 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
     let planted = [
         ("deletions", "9999, 0, 1, 1, 1"),
         ("dissolutions", "9999"),
+        ("imported_messages", "9999, x'00', 1"),
         ("kept_silences", "9999, 9999, 1"),
         ("notification_preferences", "9999, 1, 1, NULL, NULL"),
         ("notifications", "9999, 1, 1, 9999999999999, x''"),

@@ -74,6 +74,23 @@ async fn the_backup_guide_goes_back_to_before_the_second_message() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl"]
+async fn the_migration_guide_imports_tops_up_and_moves_to_a_second_server() {
+    let output = follow(section(include_str!("../../../docs/migrating.md"), "A walk-through")).await;
+    for (expected, count) in [
+        (r#""text":"@Bo Berg the plan & the budget are ready 🎉""#, 2),
+        (r#""created_at":"2021-03-04T09:00:00.000Z""#, 2),
+        (r#""messages":{"imported":1,"skipped":2}"#, 1),
+        (r#""text":"See you on the other side""#, 1),
+        (r#"{"messages":0,"#, 1),
+        ("1 notice, left out", 2),
+        (" 0 violations", 1),
+    ] {
+        assert_eq!(output.matches(expected).count(), count, "{expected} in\n{output}");
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs curl and Python"]
 async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
     let output = follow(include_str!("../../../docs/integration.md")).await;

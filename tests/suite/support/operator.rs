@@ -88,8 +88,13 @@ impl Server {
 
     /// Runs `tidings` with these arguments against this server.
     pub async fn run(&self, arguments: &str) -> Result<String, String> {
+        finish(self.operator().args(arguments.split(' '))).await
+    }
+
+    /// `tidings`, set up to drive this server.
+    pub fn operator(&self) -> tokio::process::Command {
         let mut command = binary();
         command.env("TIDINGS_ADMIN_KEY", ADMIN_KEY).env("TIDINGS_URL", format!("http://{}", self.address()));
-        finish(command.args(arguments.split(' '))).await
+        command
     }
 }

@@ -95,6 +95,7 @@ fn data_of(kind: EventType) -> Option<(&'static str, Value)> {
         MessagesHidden => ("HiddenData", json!({"seqs": seqs, "threads": threads})),
         HistoryCleared => ("ClearedData", json!({"through_seq": seq})),
         HistoryExpired => ("ExpiredData", json!({"through_seq": seq, "seqs": seqs, "threads": threads})),
+        HistoryImported => ("ImportedData", json!({"through_seq": seq})),
         Unknown => return None,
     })
 }

@@ -12,6 +12,7 @@ use crate::{
     notifications::Providers,
 };
 
+/// A field that is named like a setting under `limits` has its value.
 #[derive(Serialize, ToSchema)]
 pub struct Features {
     /// Whether `/v1/auth` is on.
@@ -26,6 +27,15 @@ pub struct Features {
     file_bytes: usize,
     /// The most files in one message.
     attachments: usize,
+    metadata_bytes: usize,
+    metadata_levels: usize,
+    name_bytes: usize,
+    url_bytes: usize,
+    body_bytes: usize,
+    mentions: usize,
+    message_emoji: usize,
+    pins: usize,
+    group_members: usize,
     /// How long messages are kept, or 0 if for ever.
     message_seconds: u32,
     /// How long an author may recall a message, or 0 if for ever.
@@ -62,6 +72,15 @@ pub async fn get_features(
         text_bytes: limits.text_bytes.get(),
         file_bytes: limits.file_bytes.get(),
         attachments: limits.attachments.get(),
+        metadata_bytes: limits.metadata_bytes.get(),
+        metadata_levels: limits.metadata_levels.get(),
+        name_bytes: limits.name_bytes.get(),
+        url_bytes: limits.url_bytes.get(),
+        body_bytes: limits.body_bytes.get(),
+        mentions: limits.mentions.get(),
+        message_emoji: limits.message_emoji.get(),
+        pins: limits.pins.get(),
+        group_members: limits.group_members.get(),
         message_seconds: settings.retention.message_seconds,
         recall_seconds: limits.recall_seconds,
         push_providers: providers.senders().map(|sender| sender.provider).collect(),

@@ -93,6 +93,12 @@ const MIGRATIONS: &[Migration] = &[
         down: scripts!("0006_notifications.down.sql"),
         obstacles: &[],
     },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0007_import.sql"),
+        down: scripts!("0007_import.down.sql"),
+        obstacles: &[("imported history", "SELECT 1 FROM imported_messages LIMIT 1")],
+    },
 ];
 
 /// A version of the schema that this build knows.

@@ -1,0 +1,2 @@
+DROP TABLE imported_messages;
+ALTER TABLE conversations DROP COLUMN imported_seq;
