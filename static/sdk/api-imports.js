@@ -1,4 +1,4 @@
-/** @import { ExportPage, ImportLookup, ImportQuestion, OldMessage } from "./import-types.js" */
+/** @import { ExportPage, ImportLookup, ImportQuery, OldMessage } from "./import-types.js" */
 import { MessagesApi } from "./api-messages.js";
 import { path } from "./http.js";
 
@@ -16,11 +16,11 @@ export class ImportsApi extends MessagesApi {
 
   /**
    * Which users, conversation and messages of an import are already there.
-   * @param {ImportQuestion} question
+   * @param {ImportQuery} query
    * @returns {Promise<ImportLookup>}
    */
-  async findImported(question) {
-    return this.http.request("POST", "v1/import/lookup", { json: question });
+  async findImported(query) {
+    return this.http.request("POST", "v1/import/lookup", { json: query });
   }
 
   /**

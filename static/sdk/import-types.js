@@ -23,7 +23,7 @@
 
 /**
  * `pair` is two users, and asks for their direct conversation in place of `conversation_id`.
- * @typedef {{users?: string[], conversation_id?: string, pair?: string[], client_ids?: string[]}} ImportQuestion
+ * @typedef {{users?: string[], conversation_id?: string, pair?: string[], client_ids?: string[]}} ImportQuery
  */
 
 /**
@@ -36,10 +36,17 @@
  * @property {boolean} is_live It has a message that was not imported, so it takes no more.
  * @property {string | null} newest_at The time of its last imported message.
  * @property {number} pins
- * @property {Record<string, {seq: number, is_reply: boolean}>} messages Each of `client_ids` that has been imported.
+ * @property {Record<string, ImportMessageStatus>} messages Each of `client_ids` that has been imported.
  */
 
-/** @typedef {{id: string, tenant: string | null, has_profile: boolean, is_erased: boolean}} ImportUserStatus */
+/** @typedef {{seq: number, is_reply: boolean, is_recalled: boolean, edited_at: string | null}} ImportMessageStatus */
+
+/**
+ * @typedef {{
+ *   id: string, tenant: string | null, has_profile: boolean, is_banned: boolean, is_erased: boolean
+ * }} ImportUserStatus
+ */
+
 /** @typedef {{users: ImportUserStatus[], conversation: ImportConversationStatus | null}} ImportLookup */
 
 /**

@@ -50,6 +50,7 @@ export function openActions(anchor, context, message) {
     !chat.whyCannotPost(conversation),
   ];
   const canPin = conversation.kind === "direct" ? !chat.hasBlocked(conversation.peer) : isAdmin(conversation);
+  const hasReceipts = conversation.kind !== "channel" && seq > (conversation.imported_seq ?? 0);
   const pin = () => store.pin(message).catch(meaning({ limit_reached: "errorTooManyPins" }));
   const copy = () => navigator.clipboard.writeText(text ?? "").catch(() => overlays.toast(t("errorCannotCopy")));
   const hide = () => overlays.confirm(t("hideQuestion"), t("hideOutcome"), t("hide"), () => store.hide(message));
@@ -64,7 +65,7 @@ export function openActions(anchor, context, message) {
     canPin && pinned && { label: t("unpin"), run: () => store.unpin(message) },
     canPin && !pinned && stands && { label: t("pin"), run: pin },
     Boolean(text && navigator.clipboard) && { label: t("copyText"), run: copy },
-    isOwn && conversation.kind !== "channel" && { label: t("readers"), run: () => showReaders(chat, message) },
+    isOwn && hasReceipts && { label: t("readers"), run: () => showReaders(chat, message) },
     { label: t("hideForMe"), run: hide },
     stands && mayRecall(chat, conversation, message) && { label: t("recall"), danger: true, run: recall },
   ]);

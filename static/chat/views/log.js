@@ -40,9 +40,8 @@ export class Log {
     this.element = h("div", { class: "log-frame" }, this.#scroller, this.#toLatest);
     if (thread === undefined) this.#reading = new Reading(context, this.element);
 
-    const me = chat.conversation(id)?.me;
-    if (thread === undefined && me?.unread_count) {
-      this.#unreadAfter = me.read_seq;
+    if (this.#reading && chat.conversation(id)?.me.unread_count) {
+      this.#unreadAfter = this.#reading.seen;
       this.#target = "unread";
     }
     const { isLoaded, hasNewer } = history.getSnapshot();

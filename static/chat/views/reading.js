@@ -42,9 +42,9 @@ export class Reading {
     for (const type of ["pointerenter", "focusin"]) frame.addEventListener(type, place.chat.redraw);
   }
 
-  /** The last message that has been on screen, here or on another device. */
+  /** The last message that has been on screen, here or on another device. Imported messages count as seen. */
   get seen() {
-    return Math.max(this.#seen, this.#conversation?.me.read_seq ?? 0);
+    return Math.max(this.#seen, this.#conversation?.me.read_seq ?? 0, this.#importedSeq);
   }
 
   get hasUnseen() {
@@ -66,6 +66,10 @@ export class Reading {
     return this.#place.chat.store.conversation(this.#place.id).getSnapshot().conversation;
   }
 
+  get #importedSeq() {
+    return this.#conversation?.imported_seq ?? 0;
+  }
+
   get #isVisible() {
     return !document.hidden && this.#frame.checkVisibility({ visibilityProperty: true, opacityProperty: true });
   }
@@ -82,6 +86,7 @@ export class Reading {
       const isOngoing = this.#absence?.until === Infinity;
       this.#absence = { after: isOngoing ? (this.#absence?.after ?? 0) : this.seen, until: Infinity };
     } else if (this.#absence?.until === Infinity) this.#absence.until = chat.client.serverNow() + CLOCK_SLACK_MS;
+    if (this.#absence) this.#absence.after = Math.max(this.#absence.after, this.#importedSeq);
     if (!this.#absence || !last || last.seq <= this.#absence.after) return undefined;
     if (Date.parse(last.created_at) > this.#absence.until) this.#absence = undefined;
     return this.#absence?.after;

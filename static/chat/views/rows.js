@@ -59,14 +59,15 @@ export function rowsOf(context, reuse, unreadAfter) {
  * @param {number | undefined} unreadAfter
  */
 function storedRows(context, reuse, entries, unreadAfter) {
-  const { chat, thread } = context;
+  const { chat, id, thread } = context;
   const { t } = chat;
   const messageAt = (/** @type {number} */ at) => {
     const entry = entries[at];
     return entry && "created_at" in entry ? entry : undefined;
   };
+  const newAfter = Math.max(unreadAfter ?? Infinity, chat.conversation(id)?.imported_seq ?? 0);
   const firstUnread = entries.find(
-    (entry) => "created_at" in entry && entry.seq > (unreadAfter ?? Infinity) && entry.sender !== chat.me,
+    (entry) => "created_at" in entry && entry.seq > newAfter && entry.sender !== chat.me,
   );
   const rows = [];
   /** @type {Message | undefined} The message whose heading the next may share. */

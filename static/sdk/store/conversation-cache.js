@@ -53,11 +53,17 @@ export class ConversationCache {
   }
 
   /**
-   * The confirmed copy of a message, if a window has it.
+   * The confirmed copy of a message, if a window that is up to date has it.
    * @param {number} seq
    */
   find(seq) {
-    return this.histories.find(({ copies }) => copies.has(seq))?.copies.get(seq);
+    return this.histories.find(({ copies, lacksImport }) => !lacksImport && copies.has(seq))?.copies.get(seq);
+  }
+
+  /** An import adds messages and pins, moves read marks, and changes the reply count of any earlier message. */
+  catchUp() {
+    for (const resource of [...this.histories, this.singleMessages]) resource.catchUp();
+    for (const resource of [this.pins, this.roster]) resource.invalidate();
   }
 
   /** @param {ChatEvent} event */

@@ -113,6 +113,8 @@ export class Conversations {
   async apply(event) {
     const { client } = this.#context;
     const id = event.conversation_id;
+    // Batches come in long runs, and are left to `refresh`.
+    if (event.type === "history.imported" && this.#byId.has(id)) return;
     for (const request of this.#requests) request.overtaken.add(id);
     // It may be about to say that the user is no member, which this event may have changed.
     this.#lookups.delete(id);
@@ -126,6 +128,21 @@ export class Conversations {
       if (!isGone(error)) throw error;
       this.#byId.delete(id);
     }
+  }
+
+  /**
+   * Reads a conversation again without holding up events. Gives false if one of them overtook the answer.
+   * @param {string} id
+   */
+  async refresh(id) {
+    if (!this.#byId.has(id)) return true;
+    let isDone = false;
+    await this.#runConcurrently(this.#context.client.getConversation(id), (fresh, overtaken) => {
+      const known = this.#byId.get(id);
+      if (known && !overtaken.has(id)) this.#put(fresh);
+      isDone = !known || !overtaken.has(id) || known.last_seq >= fresh.last_seq;
+    });
+    return isDone;
   }
 
   /**

@@ -12,6 +12,7 @@ const PAGE = 50;
 /** Past this, the far end is let go, so that scrolling through any history takes the same memory. */
 const KEPT_MAX = 300;
 const CONCEALMENTS_KEPT = 100;
+const SEQS_PER_REQUEST = 200;
 
 /** A window on a conversation's messages, or on a thread's, with no gap. It grows either way and follows events. */
 export class History extends Resource {
@@ -29,7 +30,13 @@ export class History extends Resource {
   #fetchedSeq = 0;
   /** @type {ChatEvent[]} A send's answer, or a channel's event, may bring a message after it was hidden. */
   #concealments = [];
-  /** @type {{before?: number, after?: number, around?: number | undefined}} The page that was last asked for. */
+  /** Where the first imported batch that the window does not reflect begins. Nothing from there on is added to it. */
+  #importSeq = Infinity;
+  #mustCatchUp = false;
+  /**
+   * The page that was last asked for. `again` is for the messages that the window has.
+   * @type {{before?: number, after?: number, around?: number | undefined, again?: true}}
+   */
   #query = {};
   /** While the reader is further back, new messages must not push out what they are reading. */
   isFollowed = true;
@@ -53,6 +60,17 @@ export class History extends Resource {
 
   get hasNewer() {
     return this.#last < Infinity;
+  }
+
+  get lacksImport() {
+    return this.#importSeq < Infinity;
+  }
+
+  /** Has the window read again if an import has changed it, as soon as it has a subscriber. */
+  catchUp() {
+    this.mutate(() => {
+      this.#mustCatchUp = this.lacksImport;
+    });
   }
 
   /** @param {number} [around] The latest page without it. */
@@ -79,11 +97,16 @@ export class History extends Resource {
     if (!this.isLoading) this.#trim(this.isFollowed ? "older" : "newer");
     if (this.#query.before) this.#query = this.hasOlder ? { before: this.#first } : {};
     if (this.#query.after) this.#query = this.hasNewer ? { after: this.#last } : {};
+    if (this.#mustCatchUp && this.isLoaded && this.refCount > 0 && !this.isLoading && !this.error) {
+      this.#query = this.isFollowed && !this.hasNewer ? {} : { again: true };
+      this.load();
+    }
     super.reconcile();
   }
 
   /** @param {ChatEvent} event */
   apply(event) {
+    if (event.type === "history.imported") return this.#noteImport(event.seq ?? 0);
     if (event.type === "messages.hidden" || event.type.startsWith("history.")) {
       this.#concealments = [...this.#concealments, event].slice(-CONCEALMENTS_KEPT);
     }
@@ -91,7 +114,7 @@ export class History extends Resource {
       if (event.type === "message.created" && event.data.message) this.#put(event.data.message);
       amend(this.copies, event, this.context.client.user);
       const change = this.#thread === undefined && memberEventOf(event);
-      if (change && this.#covers(change.seq)) this.memberEvents.set(change.seq, change);
+      if (change && this.#takes(change.seq)) this.memberEvents.set(change.seq, change);
       if (event.type !== "history.cleared") return;
       for (const seq of this.memberEvents.keys()) if (conceals(event, seq)) this.memberEvents.delete(seq);
       if (conceals(event, this.#first - 1)) this.#first = 0;
@@ -113,6 +136,7 @@ export class History extends Resource {
 
   /** @override */
   async fetch() {
+    if (this.#query.again) return this.#fetchAgain();
     const { client } = this.context;
     const [query, thread] = [this.#query, this.#thread];
     const { before, after, around } = query;
@@ -145,10 +169,39 @@ export class History extends Resource {
     };
   }
 
+  /** Keeps the reader's place after an import: the reply counts are renewed, and the new messages lie beyond the end. */
+  async #fetchAgain() {
+    const seqs = [...this.copies.keys()];
+    /** @type {Message[]} */
+    const fresh = [];
+    for (let at = 0; at < seqs.length; at += SEQS_PER_REQUEST) {
+      const page = await this.context.client.listMessages(this.#id, { seqs: seqs.slice(at, at + SEQS_PER_REQUEST) });
+      fresh.push(...page.items);
+    }
+    return () => {
+      for (const message of fresh) if (this.copies.has(message.seq)) this.copies.set(message.seq, message);
+      if (!this.hasNewer) this.#last = Math.max(this.#importSeq, ...seqs);
+      [this.#importSeq, this.#mustCatchUp] = [Infinity, false];
+    };
+  }
+
+  /** @param {number} seq */
+  #noteImport(seq) {
+    this.mutate(() => {
+      if (seq > this.#fetchedSeq) this.#importSeq = Math.min(this.#importSeq, seq);
+    });
+  }
+
   #empty() {
     this.copies.clear();
     this.memberEvents.clear();
     [this.#first, this.#last] = [0, Infinity];
+    [this.#importSeq, this.#mustCatchUp] = [Infinity, false];
+  }
+
+  /** @param {number} seq That of a new event. */
+  #takes(seq) {
+    return this.#covers(seq) && seq < this.#importSeq;
   }
 
   /** @param {number} seq */
@@ -159,7 +212,7 @@ export class History extends Resource {
   /** @param {Message} message A new one. */
   #put(message) {
     const { seq } = message;
-    const belongs = this.#covers(seq) && (this.#thread === undefined || message.thread === this.#thread);
+    const belongs = this.#takes(seq) && (this.#thread === undefined || message.thread === this.#thread);
     if (!belongs || seq <= this.#fetchedSeq || this.#concealments.some((event) => conceals(event, seq))) return;
     keepNewer(this.copies, message);
   }

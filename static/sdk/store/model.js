@@ -6,6 +6,7 @@ import { Blocks } from "./blocks.js";
 import { Clock } from "./clock.js";
 import { ConversationCache } from "./conversation-cache.js";
 import { Conversations } from "./conversations.js";
+import { Imports } from "./imports.js";
 import { LruCache } from "./lru-cache.js";
 import { Outbox } from "./outbox.js";
 import { Pending } from "./pending.js";
@@ -87,6 +88,7 @@ export class Model {
     /** @type {Outbox} */
     this.outbox = new Outbox(context, refused);
     this.pending = new Pending(context);
+    this.imports = new Imports(context, (id) => this.#catchUp(id));
   }
 
   get #resources() {
@@ -175,10 +177,22 @@ export class Model {
       for (const target of [cache, ...this.searches.values]) target?.apply(event);
     }
     this.pending.apply(event);
+    if (event.type === "history.imported") this.imports.note(id);
     if (event.type === "message.created" && event.actor) this.typing.stop(id, event.actor);
     if (event.actor) this.presences.noteActive(event.actor);
     if (event.type === "member.added") for (const user of users) this.presences.noteActive(user);
     this.changed();
+  }
+
+  /**
+   * Imported messages come as no events, so whatever they may have changed is read again.
+   * @param {string} id
+   */
+  async #catchUp(id) {
+    if (!(await this.conversations.refresh(id))) return false;
+    this.caches.get(id)?.catchUp();
+    this.changed();
+    return true;
   }
 
   /** @param {Message} message */

@@ -1,7 +1,7 @@
 /** @import { ChatEvent, Message } from "../types.js" */
 /** @import { Copies } from "./amend.js" */
 /** @import { Context } from "./context.js" */
-import { amend, keepNewer } from "./amend.js";
+import { amend } from "./amend.js";
 import { LruCache } from "./lru-cache.js";
 import { Resource } from "./resource.js";
 
@@ -57,6 +57,13 @@ export class SingleMessages extends Resource {
     });
   }
 
+  /** Has them all read again after an import. Meanwhile the old copies show. */
+  catchUp() {
+    this.mutate(() => {
+      for (const entry of this.wanted.values) entry.isKnown = false;
+    });
+  }
+
   /** @override */
   clear() {
     this.copies.clear();
@@ -69,7 +76,7 @@ export class SingleMessages extends Resource {
     const { items } = await this.context.client.listMessages(this.#id, { seqs: asked.map(({ seq }) => seq) });
     return () => {
       for (const entry of asked) entry.isKnown = true;
-      for (const message of items) if (this.wanted.get(message.seq)) keepNewer(this.copies, message);
+      for (const message of items) if (this.wanted.get(message.seq)) this.copies.set(message.seq, message);
     };
   }
 }

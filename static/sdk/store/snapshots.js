@@ -139,6 +139,8 @@ export function members(model, id) {
  * @returns {readonly string[]}
  */
 export function receipts(model, id, seq) {
+  // An import moves the read marks too, though nobody has read anything.
+  if (seq <= (model.conversations.get(id)?.imported_seq ?? 0)) return [];
   const all = (model.hasReceipts(id) && model.caches.get(id)?.roster.members) || [];
   // A member's read mark starts at their join, which says nothing of the messages before it.
   const readers = all.filter(({ joined_seq, read_seq }) => joined_seq < seq && seq <= read_seq);
