@@ -178,11 +178,12 @@ export class Inbox {
       const page = await unlessGone(this.#api.listEvents(channel, { after: reached(), limit }));
       const events = page?.items.filter(({ seq = 0 }) => seq <= through) ?? [];
       if (events.length === 0) return;
-      // A batch is mostly followed by another, of which only the first event is wanted.
-      limit = events.some(({ type }) => type === "history.imported") ? 1 : PAGE;
+      const pageEnd = events[events.length - 1]?.seq ?? 0;
       for (const event of events) {
         if ((event.seq ?? 0) > (session.place.channels.get(channel) ?? 0)) await this.#deliver(session, event);
       }
+      // A long batch is mostly followed by another, of which only the first event is wanted.
+      limit = reached() - pageEnd >= PAGE ? 1 : PAGE;
     }
   }
 

@@ -49,7 +49,7 @@ test("a follower of a channel passes over imported batches", async (t) => {
   await eventually(() => first.seqs("away").length === 1);
   await first.close();
 
-  for (const size of [250, 1, 2]) await load("away", plain(size));
+  for (const size of [450, 1, 2]) await load("away", plain(size));
   await load("late", plain(2));
   await system.addMembers("late", ["ann"], { first_seq: 1 });
   await load("late", plain(2));
@@ -61,7 +61,7 @@ test("a follower of a channel passes over imported batches", async (t) => {
   const second = start();
   for (const id of channels) await second.hears(id, "new");
   assert.deepEqual(channels.map(second.seqs), [
-    [5, 256, 258, 261],
+    [5, 456, 458, 461],
     [5, 6, 9],
     [2, 5, 6, 9],
   ]);
