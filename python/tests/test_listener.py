@@ -79,6 +79,33 @@ def commits_lost(server, folder):
     server.start()
 
 
+def test_imported_batches_are_passed_over(system, bo):
+    def load(conversation, name, count):
+        old = [{"client_id": f"{name}{n}", "text": "old", "created_at": "2021-03-04T05:06:07Z"} for n in range(count)]
+        system.import_messages(conversation, messages=old)
+
+    system.create_conversation(kind="channel", id="news", members=["bo"])
+    system.create_conversation(kind="channel", id="late", members=["ann"])
+    with bo.listening():
+        eventually(lambda: bo.resets)
+        # The run ends on a batch, so the stored position must lie past it.
+        load("news", "a", 2)
+        eventually(lambda: bo.seqs("news"))
+
+    load("news", "b", 450)
+    for conversation in ("news", "late", "chat"):
+        load(conversation, "c", 2)
+    system.add_members("late", users=["bo"], first_seq=1)
+    system.update_conversation("chat", kind="channel")
+    for conversation in ("news", "late", "chat"):
+        load(conversation, "d", 2)
+        system.send_message(conversation, text="new")
+    with bo.listening():
+        eventually(lambda: bo.texts().count("new") == 3)
+    assert bo.texts() == ["new"] * 3
+    assert [bo.seqs(one) for one in ("news", "late", "chat")] == [[2, 5, 456, 459, 462], [5, 6, 9], [2, 5, 6, 9]]
+
+
 def test_channels_are_followed_through_joins_removals_conversions_and_dissolutions(system, bo):
     for channel in ("long", "back", "left", "gone"):
         system.create_conversation(kind="channel", id=channel, members=["bo"])

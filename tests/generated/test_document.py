@@ -81,6 +81,8 @@ def events(server):
         def send(user, **draft):
             return call(user, "POST", f"{chat}/messages", json=draft)["seq"]
 
+        old = {"client_id": "old", "sender": "eve", "text": "Imported", "created_at": "2021-03-04T05:06:07Z"}
+        call(None, "POST", f"{chat}/import", json={"messages": [old]})
         file = call("eve", "POST", f"{chat}/files?name=a.txt", content=b"text")["id"]
         root = send(
             "eve", text="Root", metadata={"a": [1]}, mentions=["fay"], attachments=[{"id": file}], client_id="k"
@@ -141,7 +143,9 @@ def test_real_webhooks_fit(document, schemas, events, callbacks):
     def delivered():
         return {event["type"] for batch in callbacks["/events"] for event in batch["items"]}
 
-    eventually(lambda: delivered() >= {event["type"] for event in events if "seq" in event} | {"message.notify"})
+    logged = {event["type"] for event in events if "seq" in event}
+    eventually(lambda: delivered() >= (logged - {"history.imported"}) | {"message.notify"})
+    assert "history.imported" not in delivered()
     for batch in callbacks["/events"]:
         check(schemas, body_of(document, "events"), batch)
 

@@ -43,6 +43,9 @@ class Position:
     def past(self, event: Event, heads: Mapping[str, int]) -> Self:
         """The position once the event is handled. `heads` has the channels that the user is in now."""
         conversation, seq, user_seq = event["conversation_id"], event.get("seq"), event.get("user_seq")
+        if event["type"] == "history.imported":
+            # It stands for the whole batch that follows it in the log.
+            seq = event["data"].get("through_seq", seq)
         channels = dict(self.channels)
         removed = event["data"].get("members", []) if event["type"] == "member.removed" else []
         if event["type"] == "conversation.dissolved" or any(member["user"] == self.user for member in removed):

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, NotRequired, TypeAlias, TypedDict, Typ
 T = TypeVar("T")
 
 
-AbsenceReason: TypeAlias = Literal["channel", "too_old", "removed", "joined_later", "not_member"]
+AbsenceReason: TypeAlias = Literal["imported", "channel", "too_old", "removed", "joined_later", "not_member"]
 
 
 class Sight(TypedDict):
@@ -58,6 +58,8 @@ ActionKind: TypeAlias = Literal[
     "conversation.purge",
     "outbox.replay",
     "outbox.discard",
+    "conversation.import",
+    "installation.export",
     "unknown",
 ]
 
@@ -136,6 +138,11 @@ class Backlog(TypedDict):
 
 class Block(TypedDict):
     created_at: str
+    user: str
+
+
+class BlockRecord(TypedDict):
+    blocked: str
     user: str
 
 
@@ -382,6 +389,19 @@ class ConversationDissolvedEvent(_EventBase):
     type: Literal["conversation.dissolved"]
 
 
+class ConversationRecord(TypedDict):
+    created_at: NotRequired[str | None]
+    dissolved: NotRequired[bool]
+    history: NotRequired[History]
+    id: str
+    kind: Kind
+    message_ttl_seconds: NotRequired[int | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    name: NotRequired[str | None]
+    posting: NotRequired[Posting]
+    tenant: NotRequired[str | None]
+
+
 class ConversationUpdate(TypedDict):
     """An absent field stays as it is, and `null` puts it back to its default."""
 
@@ -481,6 +501,8 @@ class User(TypedDict):
 class ConversationView(Conversation):
     """One snapshot of a conversation: apply only events past `last_seq` to it."""
 
+    imported_seq: NotRequired[int | None]
+    """Every message up to here was imported. Absent if none was."""
     last_message: NotRequired[Message | None]
     """The last that the caller may see."""
     last_seq: int
@@ -775,6 +797,19 @@ class HistoryExpiredEvent(_EventBase):
     type: Literal["history.expired"]
 
 
+class ImportedData(TypedDict):
+    """It is empty if the reader may not see the event."""
+
+    through_seq: NotRequired[int]
+
+
+class HistoryImportedEvent(_EventBase):
+    """The event `history.imported`."""
+
+    data: ImportedData
+    type: Literal["history.imported"]
+
+
 class OtherEvent(_EventBase):
     """An event of a type that this version does not know. Pass over it."""
 
@@ -801,6 +836,7 @@ Event: TypeAlias = (
     | MessagesHiddenEvent
     | HistoryClearedEvent
     | HistoryExpiredEvent
+    | HistoryImportedEvent
     | OtherEvent
 )
 """Something that happened in a conversation. Its `type` tells which member it is."""
@@ -816,15 +852,92 @@ class EventSummary(TypedDict):
     type: str
 
 
+class MemberRecord(TypedDict):
+    conversation_id: str
+    history_after: NotRequired[str | None]
+    """The `id` of the last message that they joined too late to see."""
+    role: NotRequired[Role | None]
+    silenced_until: NotRequired[str | None]
+    user: str
+
+
+class FileRecord(TypedDict):
+    content_type: NotRequired[str | None]
+    name: str
+    path: NotRequired[str | None]
+    """Where the file is in the archive, from the folder of the record's own file."""
+    url: NotRequired[str | None]
+    """From the server, where to download it. In an archive, a link that stands for a file that has no `path`."""
+
+
+class MessageRecord(TypedDict):
+    conversation_id: str
+    created_at: NotRequired[str | None]
+    edited_at: NotRequired[str | None]
+    expires_at: NotRequired[str | None]
+    """The end of its own time to live."""
+    files: NotRequired[list[FileRecord]]
+    id: str
+    """Unique in its conversation, and the same in every export."""
+    mentions: NotRequired[list[str]]
+    metadata: NotRequired[dict[str, Any] | None]
+    pinned: NotRequired[bool]
+    reactions: NotRequired[dict[str, list[str]]]
+    """The users who reacted with each emoji."""
+    recalled_at: NotRequired[str | None]
+    reply_to: NotRequired[str | None]
+    """The `id` of the message that it quotes."""
+    sender: NotRequired[str | None]
+    """Absent for a system message."""
+    text: NotRequired[str | None]
+    thread: NotRequired[str | None]
+    """The `id` of its thread's root."""
+
+
+class UserRecord(TypedDict):
+    avatar_url: NotRequired[str | None]
+    banned_until: NotRequired[str | None]
+    id: str
+    metadata: NotRequired[dict[str, Any] | None]
+    name: NotRequired[str | None]
+    tenant: NotRequired[str | None]
+    username: NotRequired[str | None]
+    """Of their built-in account, whose password is not exported."""
+
+
+class ExportPage(TypedDict):
+    """
+    A part of an installation. A conversation comes no later than its members and its messages, which are in
+    order.
+    """
+
+    blocks: list[BlockRecord]
+    conversations: list[ConversationRecord]
+    members: list[MemberRecord]
+    messages: list[MessageRecord]
+    next: str | None
+    users: list[UserRecord]
+
+
 class Features(TypedDict):
+    """A field that is named like a setting under `limits` has its value."""
+
     accounts: bool
     """Whether `/v1/auth` is on."""
     attachments: int
     """The most files in one message."""
+    body_bytes: int
     demo: bool
     file_bytes: int
+    group_members: int
+    mentions: int
+    message_emoji: int
     message_seconds: int
     """How long messages are kept, or 0 if for ever."""
+    metadata_bytes: int
+    metadata_levels: int
+    name_bytes: int
+    pins: int
     push_providers: list[Provider]
     """The providers for which a device may register a push token."""
     recall_seconds: int
@@ -833,6 +946,7 @@ class Features(TypedDict):
     """Whether anyone may register."""
     search: bool
     text_bytes: int
+    url_bytes: int
     users_may: list[str]
     """The `users_may` settings that are on."""
     web_push_key: NotRequired[str | None]
@@ -853,6 +967,94 @@ class FoundMessage(TypedDict):
 class Hide(TypedDict):
     seqs: list[int]
     """Up to 200 messages. Those that are hidden already are passed over."""
+
+
+class OldMessage(TypedDict):
+    """A message needs `text`, `metadata` or `attachments`, unless it has `recalled_at`."""
+
+    attachments: NotRequired[list[Attachment] | None]
+    """The system's uploads to this conversation."""
+    client_id: str
+    """Its id in the source, which is unique in the conversation."""
+    created_at: str
+    edited_at: NotRequired[str | None]
+    expires_at: NotRequired[str | None]
+    mentions: NotRequired[list[str] | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    pinned: NotRequired[bool | None]
+    reactions: NotRequired[dict[str, list[str]] | None]
+    """The users who reacted with each emoji."""
+    recalled_at: NotRequired[str | None]
+    """It keeps its place and its thread, and has no content."""
+    reply_to: NotRequired[str | None]
+    """The `client_id` of the earlier message that it quotes."""
+    sender: NotRequired[str | None]
+    """Absent for a system message. Users who do not exist are created, and need not be members."""
+    text: NotRequired[str | None]
+    thread: NotRequired[str | None]
+    """The `client_id` of its thread's root."""
+
+
+class ImportBatch(TypedDict):
+    messages: list[OldMessage]
+    """Up to 1,000, oldest first."""
+
+
+class ImportMessageStatus(TypedDict):
+    edited_at: str | None
+    is_recalled: bool
+    """It has been recalled, or has expired and been deleted."""
+    is_reply: bool
+    seq: int
+
+
+class ImportConversationStatus(TypedDict):
+    client_id: str | None
+    """What the system gave when it created the conversation."""
+    id: str
+    is_dissolved: bool
+    is_live: bool
+    """It has a message that was not imported, so it takes no more."""
+    kind: Kind
+    messages: dict[str, ImportMessageStatus]
+    """Each of `client_ids` that has been imported."""
+    newest_at: str | None
+    """The time of its last imported message."""
+    pins: int
+    tenant: str | None
+
+
+class ImportUserStatus(TypedDict):
+    has_profile: bool
+    """They have a name, a picture or metadata."""
+    id: str
+    is_banned: bool
+    is_erased: bool
+    tenant: str | None
+
+
+class ImportLookup(TypedDict):
+    conversation: ImportConversationStatus | None
+    """Null if there is none."""
+    users: list[ImportUserStatus]
+    """Leaves out those who have never existed."""
+
+
+class ImportQuery(TypedDict):
+    client_ids: NotRequired[list[str]]
+    """Up to 1,000 source ids to look for in that conversation."""
+    conversation_id: NotRequired[str | None]
+    """The conversation to look up."""
+    pair: NotRequired[list[str]]
+    """Two users, to look up their direct conversation instead."""
+    users: NotRequired[list[str]]
+    """Up to 1,000 users to look up."""
+
+
+class ImportTally(TypedDict):
+    imported: int
+    skipped: int
+    """Those whose `client_id` was already there."""
 
 
 class IssuedToken(TypedDict):
@@ -927,6 +1129,8 @@ class MemberUpdate(TypedDict):
 
 class NewConversation(TypedDict):
     client_id: NotRequired[str | None]
+    created_at: NotRequired[str | None]
+    """For the system only: when an imported conversation began. With it, `id` may be one that Tidings generated."""
     history: NotRequired[History | None]
     id: NotRequired[str | None]
     """For the system only: `[A-Za-z0-9_.-]{1,64}`."""
@@ -945,6 +1149,8 @@ class NewConversation(TypedDict):
 
 
 class NewMembers(TypedDict):
+    first_seq: NotRequired[int | None]
+    """For the system only: the first event that they may see, whatever the conversation's `history` is."""
     users: list[str]
     """Those who are members already are passed over."""
 
@@ -1298,6 +1504,8 @@ class Trace(TypedDict):
     """The id of the message's event."""
     expired: bool
     """It has expired or was purged, so nobody gets its content any more."""
+    imported: bool
+    """It was imported, and so was sent to nobody."""
     in_channel: bool
     """It went into no timeline, and so has no recipients."""
     jobs: list[Job]

@@ -128,10 +128,11 @@ class AsyncListener:
             await self._read_log(channel, head)
 
     async def _read_log(self, channel: str, through: int) -> None:
-        """Delivers what a followed channel has, up to `through`, that the app has not had."""
+        """Delivers what a followed channel has, up to `through`, that the app has not had, but no imported message."""
+        limit = PAGE_SIZE
         while (reached := self._position.channels.get(channel, through)) < through:
             try:
-                page = await self._client.list_events(channel, after=reached, limit=PAGE_SIZE)
+                page = await self._client.list_events(channel, after=reached, limit=limit)
             except TidingsError as error:
                 if error.code != "conversation_not_found":
                     raise
@@ -139,8 +140,12 @@ class AsyncListener:
             events = [event for event in page["items"] if (event.get("seq") or 0) <= through]
             if not events:
                 return
+            page_end = events[-1].get("seq") or 0
             for event in events:
-                await self._deliver(event, {})
+                if (event.get("seq") or 0) > self._position.channels.get(channel, 0):
+                    await self._deliver(event, {})
+            # A long batch is mostly followed by another, of which only the first event is wanted.
+            limit = 1 if self._position.channels.get(channel, 0) - page_end >= PAGE_SIZE else PAGE_SIZE
 
     async def _deliver(self, event: Event, heads: Mapping[str, int]) -> None:
         # This is worked out first, since the app may change what it is given.

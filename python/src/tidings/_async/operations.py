@@ -291,6 +291,13 @@ class AsyncOperations(AsyncTransport):
         """Hide messages, for the calling user only and for good."""
         await self._send(Request("POST", f"/v1/conversations/{segment(conversation)}/hide", body=body))
 
+    async def import_messages(self, conversation: str, /, **body: Unpack[t.ImportBatch]) -> t.ImportTally:
+        """
+        Add old messages with their own times, until the conversation has its first live message. For the system
+        only. They count as read, and cause no webhook or notification. It is safe to repeat.
+        """
+        return await self._json(Request("POST", f"/v1/conversations/{segment(conversation)}/import", body=body))
+
     async def list_members(
         self, conversation: str, /, *, cursor: str | None = None, limit: int | None = None
     ) -> t.Page[t.Member]:
@@ -458,6 +465,10 @@ class AsyncOperations(AsyncTransport):
         """
         await self._send(Request("PUT", f"/v1/devices/{segment(id)}/push", body=body))
 
+    async def export_installation(self, *, cursor: str | None = None) -> t.ExportPage:
+        """A page of all the users, blocks, conversations, members and messages. For the system only."""
+        return await self._json(Request("GET", "/v1/export", {"cursor": cursor}))
+
     async def get_features(self) -> t.Features:
         """What this server offers, so that a client shows only what will work."""
         return await self._json(Request("GET", "/v1/features", needs_token=False))
@@ -476,6 +487,10 @@ class AsyncOperations(AsyncTransport):
                 needs_token=False,
             )
         )
+
+    async def find_imported(self, **body: Unpack[t.ImportQuery]) -> t.ImportLookup:
+        """Find out which users, conversation and messages of an import are already there. For the system only."""
+        return await self._json(Request("POST", "/v1/import/lookup", body=body))
 
     async def get_me(self) -> t.User:
         """The calling user."""

@@ -285,6 +285,13 @@ class Operations(Transport):
         """Hide messages, for the calling user only and for good."""
         self._send(Request("POST", f"/v1/conversations/{segment(conversation)}/hide", body=body))
 
+    def import_messages(self, conversation: str, /, **body: Unpack[t.ImportBatch]) -> t.ImportTally:
+        """
+        Add old messages with their own times, until the conversation has its first live message. For the system
+        only. They count as read, and cause no webhook or notification. It is safe to repeat.
+        """
+        return self._json(Request("POST", f"/v1/conversations/{segment(conversation)}/import", body=body))
+
     def list_members(
         self, conversation: str, /, *, cursor: str | None = None, limit: int | None = None
     ) -> t.Page[t.Member]:
@@ -452,6 +459,10 @@ class Operations(Transport):
         """
         self._send(Request("PUT", f"/v1/devices/{segment(id)}/push", body=body))
 
+    def export_installation(self, *, cursor: str | None = None) -> t.ExportPage:
+        """A page of all the users, blocks, conversations, members and messages. For the system only."""
+        return self._json(Request("GET", "/v1/export", {"cursor": cursor}))
+
     def get_features(self) -> t.Features:
         """What this server offers, so that a client shows only what will work."""
         return self._json(Request("GET", "/v1/features", needs_token=False))
@@ -470,6 +481,10 @@ class Operations(Transport):
                 needs_token=False,
             )
         )
+
+    def find_imported(self, **body: Unpack[t.ImportQuery]) -> t.ImportLookup:
+        """Find out which users, conversation and messages of an import are already there. For the system only."""
+        return self._json(Request("POST", "/v1/import/lookup", body=body))
 
     def get_me(self) -> t.User:
         """The calling user."""
