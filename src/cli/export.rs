@@ -81,13 +81,19 @@ impl Export {
         let bar = ProgressBar::no_length()
             .with_style(ProgressStyle::with_template("{spinner} {human_pos} records")?);
         self.write_line("export", &json!({"format": EXPORT_FORMAT, "created_at": Timestamp::now()}))?;
-        let mut cursor = None;
+        let (mut cursor, mut latest) = (None, (String::new(), None));
         loop {
             let mut url = self.api.route(&["v1", "export"]);
             url.query_pairs_mut().extend_pairs(cursor.iter().map(|cursor| ("cursor", cell(&json!(cursor)))));
             let page = self.api.insist(|| Ok(self.api.request(Method::GET, url.clone()))).await??;
             let ExportPage { users, blocks, conversations, members, mut messages, next } =
                 serde_json::from_slice(&page)?;
+            // Replicas' clocks differ, so a message can be a moment older than the one before it. An import sorts by time.
+            for message in &mut messages {
+                let earlier = latest.1.filter(|_| latest.0 == message.conversation_id);
+                message.created_at = message.created_at.max(earlier);
+                latest = (message.conversation_id.clone(), message.created_at);
+            }
             for file in messages.iter_mut().flat_map(|message| &mut message.files) {
                 self.save(file).await?;
             }

@@ -41,6 +41,8 @@ impl Archive {
         if path.is_dir() {
             return archive.add_folder(path, "").with_context(cannot_read).map(|()| archive);
         }
+        let is_file = fs::metadata(path).with_context(cannot_read)?.is_file();
+        ensure!(is_file, "{} has to be read twice, so it must be a file and not a pipe", path.display());
         let mut start = Vec::new();
         File::open(path).and_then(|file| file.take(2).read_to_end(&mut start)).with_context(cannot_read)?;
         ensure!(start != [0x1f, 0x8b], "{} is compressed with gzip; unpack it first", path.display());

@@ -20,7 +20,8 @@ use crate::{
     model::{ConversationId, ConversationRecord, History, Kind, Metadata, Posting, Role, Timestamp, UserId},
 };
 
-/// The `client_id` of a conversation that an import created starts with this, and then tells its source.
+/// The `client_id` of a conversation that an import created starts with this. Hashes of its source and of its own id
+/// follow, so that a request with that `client_id` can find no other conversation.
 const ORIGIN_PREFIX: &str = "import:";
 
 /// A conversation here, as it was before this run added anything to it.
@@ -66,6 +67,7 @@ pub struct Wanted<'a> {
     pub record: &'a ConversationRecord,
     pub tenant: &'a TenantName,
     pub members: IndexSet<UserId>,
+    pub has_all_members: bool,
     pub created_at: Timestamp,
 }
 
@@ -104,31 +106,38 @@ impl<'a> Conversations<'a> {
                 return Ok(Some(self.reuse(target, report)));
             }
         }
-        // Two tenants' archives may use the same ids.
-        let source = format!("{} {}", wanted.tenant.as_deref().unwrap_or_default(), staged.source);
-        let origin = format!("{ORIGIN_PREFIX}{}", fingerprint(&source));
+        let origin = format!("{ORIGIN_PREFIX}{}:", fingerprint(&staged.source));
         let (mut free, mut of_the_app) = (None, None);
-        for id in
-            conversation_ids(&record.id, &source).filter(|id| !self.ids.contains(id)).collect::<Vec<_>>()
-        {
-            match self.server.status(&id, &[]).await? {
-                None => free = free.or(Some(id)),
-                Some(status) if origin_of(&status).is_none() => of_the_app = of_the_app.or(Some(status)),
-                Some(status) if origin_of(&status) == Some(&origin) => {
-                    let target = self.read(status).await?;
+        let ids = conversation_ids(&record.id, &staged.source, wanted.tenant.as_deref());
+        for id in Vec::from_iter(ids.filter(|id| !self.ids.contains(id))) {
+            let Some(status) = self.server.status(&id, &[]).await? else {
+                free = free.or(Some(id));
+                continue;
+            };
+            let is_ours = origin_of(&status).map(|its| its.starts_with(&origin));
+            let target = self.read(status).await?;
+            match is_ours {
+                Some(true) if target.tenant == *wanted.tenant && !is_of_another_pair(&target, wanted) => {
+                    if shares_no_member(&target, wanted) {
+                        report.note(
+                            Problem::Refused,
+                            &staged.place,
+                            "it has none of these members here; is the user map the same?",
+                        );
+                        return Ok(None);
+                    }
                     return Ok(Some(self.reuse(target, report)));
                 }
-                Some(_) => {}
+                None if is_same(&target, wanted, kind) => of_the_app = of_the_app.or(Some(target)),
+                _ => {}
             }
         }
-        if let Some(status) = of_the_app {
-            let target = self.read(status).await?;
-            if is_same(&target, wanted, kind) {
-                return Ok(Some(self.reuse(target, report)));
-            }
+        if let Some(target) = of_the_app {
+            return Ok(Some(self.reuse(target, report)));
         }
         if let Some(id) = free {
-            return self.create(wanted, (id, origin), kind, &pair, report).await;
+            let client_id = origin + &fingerprint(id.as_ref());
+            return self.create(wanted, (id, client_id), kind, &pair, report).await;
         }
         report.note(Problem::Refused, &staged.place, "every id that the conversation could have is taken");
         Ok(None)
@@ -202,6 +211,21 @@ impl<'a> Conversations<'a> {
 
 fn origin_of(status: &ConversationStatus) -> Option<&str> {
     status.client_id.as_ref().map(AsRef::as_ref).filter(|id| id.starts_with(ORIGIN_PREFIX))
+}
+
+/// A direct conversation's members never change, so after the user map has, it is no longer the source's.
+fn is_of_another_pair(target: &Target, wanted: &Wanted<'_>) -> bool {
+    target.kind == Kind::Direct
+        && !wanted.members.is_empty()
+        && target.members.keys().any(|id| !wanted.members.contains(id))
+}
+
+fn shares_no_member(target: &Target, wanted: &Wanted<'_>) -> bool {
+    let is_open = !target.is_closed() && wanted.has_all_members;
+    is_open
+        && !target.members.is_empty()
+        && !wanted.members.is_empty()
+        && !wanted.members.iter().any(|id| target.members.contains_key(id))
 }
 
 /// Whether a conversation that the app created under the wanted id is the source's. It is not if that would show the

@@ -28,11 +28,16 @@ pub fn message_id(id: &str) -> ClientId {
     own.or_else(|| derived(id, id).parse().ok()).expect("a derived id is valid")
 }
 
-/// The ids that a conversation may take, best first. `source` is unique in the archive, which `id` need not be.
-pub fn conversation_ids(id: &str, source: &str) -> impl Iterator<Item = ConversationId> + use<> {
+/// The ids that a conversation may take, best first. `source` is unique in the archive, which `id` need not be, and two
+/// tenants' archives may have the same of both.
+pub fn conversation_ids(
+    id: &str,
+    source: &str,
+    tenant: Option<&str>,
+) -> impl Iterator<Item = ConversationId> + use<> {
     let own =
         id.parse::<ConversationId>().ok().filter(|id| id.is_generated() || id.check_choosable().is_ok());
-    own.into_iter().chain(derived(id, source).parse())
+    own.into_iter().chain(derived(id, &format!("{} {source}", tenant.unwrap_or_default())).parse())
 }
 
 /// The id of a further part of a message that is over the limits. `id` is from [`message_id`].

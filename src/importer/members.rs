@@ -31,11 +31,9 @@ impl MemberImport<'_> {
     /// Call it before adding history, which one whom the source has removed must not see.
     pub async fn remove_former(&self, report: &mut Report) -> Result<()> {
         let Self { target, staged, .. } = self;
-        let follows_source = self.stage.has_all_members
-            && staged.record.is_some()
-            && target.is_from_import()
-            && !target.is_closed();
-        for id in target.members.keys().filter(|id| !self.wanted.contains_key(*id)) {
+        let follows_source = self.stage.has_all_members && target.is_from_import() && !target.is_closed();
+        for id in target.members.keys().filter(|id| staged.record.is_some() && !self.wanted.contains_key(*id))
+        {
             if !follows_source {
                 report.note(Problem::OtherMember, &staged.place, id);
                 continue;

@@ -4,16 +4,17 @@ use std::{
     collections::BTreeMap,
     fmt,
     fs::File,
-    io::{BufWriter, Write},
+    io::{BufWriter, Read, Write},
     path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 
 /// The report itself keeps this many places of each kind. The problems file has them all.
 const PLACES_KEPT: usize = 20;
+const LOG_START: &str = r#"{"kind":"#;
 const DETAIL_BYTES_MAX: usize = 300;
 
 macro_rules! problems {
@@ -63,6 +64,7 @@ problems! {
     RemovedSince: "removed here: the source has removed this member since an earlier import",
     NotBanned: "not banned here, though the source has banned them: the user already existed",
     OtherMember: "still a member here, though not in the source",
+    MergedUsers: "imported as one user: the user map gives several users this id",
     UnusedMapping: "ignored: this row of the user map names no user of the source",
 }
 
@@ -100,9 +102,19 @@ pub struct Report {
 impl Report {
     /// `log` is a file to write every problem to, as JSON Lines.
     pub(super) fn new(log: Option<&Path>) -> Result<Self> {
-        let create =
-            |path: &Path| File::create(path).with_context(|| format!("cannot write {}", path.display()));
-        Ok(Self { log: log.map(create).transpose()?.map(BufWriter::new), ..Self::default() })
+        let Some(path) = log else { return Ok(Self::default()) };
+        let mut start = Vec::new();
+        if path.is_file() {
+            File::open(path)?.take(LOG_START.len() as u64).read_to_end(&mut start)?;
+        }
+        // It could be the archive, given by mistake.
+        ensure!(
+            start.is_empty() || start == LOG_START.as_bytes(),
+            "{} exists, and is no list of problems",
+            path.display()
+        );
+        let log = File::create(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { log: Some(BufWriter::new(log)), ..Self::default() })
     }
 
     /// `place` says where the record is in the archive. `detail` may be empty, and must not hold a message's text.
@@ -110,7 +122,13 @@ impl Report {
         let detail = detail.to_string();
         let detail = &detail[..detail.floor_char_boundary(DETAIL_BYTES_MAX)];
         if let Some(log) = &mut self.log {
-            let written = writeln!(log, "{}", json!({"kind": problem, "place": place, "detail": detail}));
+            let written = writeln!(
+                log,
+                r#"{LOG_START}{},"place":{},"detail":{}}}"#,
+                json!(problem),
+                json!(place),
+                json!(detail)
+            );
             self.log_failure = self.log_failure.take().or(written.err());
         }
         let first = || Occurrences { count: 0, meaning: problem.meaning(), places: Vec::new() };

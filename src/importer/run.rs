@@ -25,6 +25,8 @@ use crate::{
     transfer::ProgressFn,
 };
 
+const SENDERS_SAMPLED: usize = 100;
+
 #[derive(clap::Args)]
 pub struct ImportOptions {
     /// A zip, a folder or a file
@@ -120,13 +122,23 @@ impl Run<'_> {
     }
 
     async fn add_conversation(&mut self, staged: &StagedConversation, done: impl FnMut(usize)) -> Result<()> {
+        if staged.is_unreadable {
+            return self.leave_out(staged, Problem::Unreadable);
+        }
         let Self { server, stage, archive, users, report, .. } = self;
         let unlisted = ConversationRecord::new(staged.source.clone(), Kind::Group);
         let record = staged.record.as_ref().unwrap_or(&unlisted);
         let members = stage.members(staged.key)?;
         let of_members =
             || members.iter().find_map(|member| users.tenant_of(&member.record.user)).cloned().flatten();
-        let tenant = &record.tenant.clone().or(self.tenant.clone()).or_else(of_members);
+        let mut tenant = record.tenant.clone().or(self.tenant.clone()).or_else(of_members);
+        if tenant.is_none() && staged.record.is_none() {
+            // A top-up may have only messages, and their senders then tell which tenant's conversation is meant.
+            let first = stage.messages_after(staged.key, Order::START, SENDERS_SAMPLED)?;
+            tenant =
+                users.tenant_among(first.iter().filter_map(|message| message.record.sender.as_ref())).await?;
+        }
+        let tenant = &tenant;
         users.prepare(members.iter().map(|member| &member.record.user), tenant, report).await?;
         let members: SourceMembers = members
             .into_iter()
@@ -136,10 +148,16 @@ impl Run<'_> {
         let first_time = stage.first_time(staged.key)?;
         let created_at =
             record.created_at.or(first_time).unwrap_or_else(Timestamp::now).min(Timestamp::now());
-        let wanted =
-            Wanted { staged, record, tenant, members: members.keys().cloned().collect(), created_at };
+        let wanted = Wanted {
+            staged,
+            record,
+            tenant,
+            members: members.keys().cloned().collect(),
+            has_all_members: stage.has_all_members,
+            created_at,
+        };
         let Some(target) = &self.conversations.find_or_create(&wanted, report).await? else {
-            return self.leave_out(staged);
+            return self.leave_out(staged, Problem::Refused);
         };
         let start = first_time.map_or(created_at, |first| first.min(created_at));
         let members = MemberImport { server, stage, staged, target, wanted: &members };
@@ -159,10 +177,10 @@ impl Run<'_> {
     }
 
     /// Reports each message of a conversation that could not be created.
-    fn leave_out(&mut self, staged: &StagedConversation) -> Result<()> {
+    fn leave_out(&mut self, staged: &StagedConversation, problem: Problem) -> Result<()> {
         let mut after = Order::START;
         while let Some(message) = self.stage.messages_after(staged.key, after, 1)?.pop() {
-            self.report.note(Problem::Refused, &message.place, "its conversation was refused");
+            self.report.note(problem, &message.place, "its conversation is left out");
             after = message.order;
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::model::{
 const SCHEMA: &str = "
     PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384; PRAGMA temp_store = FILE; BEGIN;
     CREATE TABLE conversations (key INTEGER PRIMARY KEY, source TEXT UNIQUE, place TEXT, record TEXT, creator TEXT,
-                                truncated_at INTEGER);
+                                truncated_at INTEGER, is_unreadable INTEGER DEFAULT 0);
     CREATE TABLE members (conversation INTEGER, user TEXT, place TEXT, record TEXT, sees_from INTEGER,
                           UNIQUE (conversation, user));
     CREATE TABLE messages (conversation INTEGER, at INTEGER, id TEXT, thread TEXT, place TEXT, record TEXT);
@@ -47,6 +47,8 @@ pub struct StagedConversation {
     pub place: String,
     /// `None` if only its messages or members name it.
     pub record: Option<ConversationRecord>,
+    /// Its record is flawed. Without its tenant and its rules, it must not be created.
+    pub is_unreadable: bool,
 }
 
 /// A message's position in the order of its conversation.
@@ -138,6 +140,14 @@ impl Stage {
         let update = "UPDATE conversations SET record = ?, place = ? WHERE key = ? AND record IS NULL";
         let values = params![serde_json::to_string(record)?, place, key];
         Ok(self.database.prepare_cached(update)?.execute(values)? == 1)
+    }
+
+    pub fn add_unreadable_conversation(&mut self, source: &str, place: &str) -> Result<()> {
+        let key = self.conversation_key(source, place)?;
+        Ok(self
+            .database
+            .execute("UPDATE conversations SET is_unreadable = 1 WHERE key = ?", [key])
+            .map(drop)?)
     }
 
     /// The creator becomes the owner, if they are a member.
@@ -233,11 +243,16 @@ impl Stage {
     }
 
     pub fn conversation_after(&self, key: i64) -> Result<Option<StagedConversation>> {
-        let select =
-            "SELECT key, source, place, record FROM conversations WHERE key > ? ORDER BY key LIMIT 1";
+        let select = "SELECT key, source, place, record, is_unreadable AND record IS NULL FROM conversations WHERE key > ? ORDER BY key LIMIT 1";
         let read = |row: &Row<'_>| {
             let record = row.get_ref(3)?.as_str_or_null()?.map(|_| parse(row, 3)).transpose()?;
-            Ok(StagedConversation { key: row.get(0)?, source: row.get(1)?, place: row.get(2)?, record })
+            Ok(StagedConversation {
+                key: row.get(0)?,
+                source: row.get(1)?,
+                place: row.get(2)?,
+                record,
+                is_unreadable: row.get(4)?,
+            })
         };
         Ok(self.database.prepare_cached(select)?.query_row([key], read).optional()?)
     }

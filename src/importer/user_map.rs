@@ -9,7 +9,7 @@ use super::{
     report::{Problem, Report},
     stage::StagedUser,
 };
-use crate::model::UserId;
+use crate::{model::UserId, text::caseless};
 
 const FILE_BYTES_MAX: u64 = 256 << 20;
 const SOURCE_HEADINGS: [&str; 9] =
@@ -51,7 +51,7 @@ impl UserMap {
     ) -> Result<HashMap<String, UserId>> {
         let names = Names::of(users);
         let (rows, from, to) = self.columns(&names)?;
-        let mut map = HashMap::<String, UserId>::new();
+        let (mut map, mut sources) = (HashMap::<String, UserId>::new(), HashMap::new());
         for (line, cells) in rows {
             let place = format!("{}, line {line}", self.name);
             let [source, target] = [from, to].map(|column| cells.get(column).map_or("", String::as_str));
@@ -71,6 +71,9 @@ impl UserMap {
             // A blank cell leaves the user's id as it is.
             if !target.is_empty() {
                 let target: UserId = target.parse().with_context(|| place.clone())?;
+                if sources.insert(target.clone(), id).is_some_and(|other| other != id) {
+                    report.note(Problem::MergedUsers, &place, &target);
+                }
                 if let Some(earlier) =
                     map.insert(id.to_owned(), target.clone()).filter(|earlier| *earlier != target)
                 {
@@ -151,7 +154,7 @@ impl<'a> Names<'a> {
         let mut in_any_case = HashMap::<_, Vec<_>>::new();
         for (id, user) in users {
             for alias in &user.aliases {
-                in_any_case.entry(alias.to_lowercase()).or_default().push(id.as_str());
+                in_any_case.entry(caseless(alias)).or_default().push(id.as_str());
             }
         }
         in_any_case.values_mut().for_each(Vec::dedup);
@@ -159,7 +162,7 @@ impl<'a> Names<'a> {
     }
 
     fn find(&self, name: &str) -> &[&'a str] {
-        let alias = || self.in_any_case.get(name.to_lowercase().trim_start_matches('@')).map(Vec::as_slice);
+        let alias = || self.in_any_case.get(caseless(name).trim_start_matches('@')).map(Vec::as_slice);
         self.exact.get(name).map(|id| &id[..]).or_else(alias).unwrap_or_default()
     }
 }

@@ -115,6 +115,18 @@ impl<'a> Users<'a> {
         }
     }
 
+    /// The tenant of the first of these users who is here. It creates nobody.
+    pub async fn tenant_among<'b>(&self, sources: impl Iterator<Item = &'b String>) -> Result<TenantName> {
+        let users = Vec::from_iter(sources.map(|source| self.own_id(source)));
+        let found =
+            self.server.look_up(&ImportQuery { users: users.clone(), ..Default::default() }).await?.users;
+        let tenant_of = |id: &UserId| match self.states.get(id) {
+            Some(UserState::In(tenant)) => Some(tenant),
+            _ => found.iter().find(|user| user.id == *id && !user.is_erased).map(|user| &user.tenant),
+        };
+        Ok(users.iter().find_map(tenant_of).cloned().flatten())
+    }
+
     fn own_id(&self, source: &str) -> UserId {
         self.renamed.get(source).cloned().unwrap_or_else(|| user_id(source))
     }

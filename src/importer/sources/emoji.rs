@@ -5,8 +5,14 @@ use std::{collections::HashMap, sync::LazyLock};
 use emojis::{Emoji, SkinTone};
 
 /// Common names that are neither.
-const OTHER_NAMES: [(&str, &str); 14] = [
+const OTHER_NAMES: [(&str, &str); 20] = [
     ("simple_smile", "🙂"),
+    ("smiling_face_with_3_hearts", "🥰"),
+    ("i_love_you_hand_sign", "🤟"),
+    ("spiral_calendar_pad", "🗓️"),
+    ("spiral_note_pad", "🗒️"),
+    ("mostly_sunny", "🌤️"),
+    ("rain_cloud", "🌧️"),
     ("hugging_face", "🤗"),
     ("robot_face", "🤖"),
     ("unicorn_face", "🦄"),
@@ -33,7 +39,7 @@ static BY_UNICODE_NAME: LazyLock<HashMap<String, &'static Emoji>> = LazyLock::ne
 /// `name` has no colons around it, and may end as in `+1::skin-tone-2`.
 pub fn emoji_named(name: &str) -> Option<&'static str> {
     let (name, tone) = name.split_once("::skin-tone-").unwrap_or((name, ""));
-    let plain = name.replace('-', "_");
+    let plain = name.replace("female-", "woman-").replace("male-", "man-").replace('-', "_");
     let emoji = flag(name)
         .or_else(|| emojis::get_by_shortcode(name))
         .or_else(|| emojis::get_by_shortcode(&plain))

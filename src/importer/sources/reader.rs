@@ -3,6 +3,7 @@
 use std::{fmt, time::Duration};
 
 use anyhow::Result;
+use chrono::{DateTime, FixedOffset};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -130,19 +131,51 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// serde's own message could quote a message's text, so only its start is kept.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(|error| {
+        // Finding the field is slow, so it is done only after a failure.
+        let again = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
+        let path = again.err().map(|error| format!("{}: ", error.path())).filter(|path| path != ".: ");
+        // serde quotes a wrong value, which could be a message's text.
         let message = error.to_string();
-        let start = message.split(['"', ':']).next().unwrap_or_default();
-        Flaw(start.split(" at line ").next().unwrap_or_default().trim().to_owned()).into()
+        let message = message.split(" at line ").next().unwrap_or_default();
+        let message = match (message.split_once('"'), message.rsplit_once('"')) {
+            (Some((before, _)), Some((_, after))) => format!("{}{after}", before.trim_end()),
+            _ => message.to_owned(),
+        };
+        Flaw(path.unwrap_or_default() + &message).into()
     })
 }
 
 pub fn parse_object(json: &[u8]) -> Result<Value> {
-    Some(parse::<Value>(json)?)
-        .filter(Value::is_object)
-        .ok_or_else(|| Flaw("it is not an object".to_owned()).into())
+    let value: Value = parse(json).or_else(|_| parse(&without_lone_surrogates(json)))?;
+    Some(value).filter(Value::is_object).ok_or_else(|| Flaw("it is not an object".to_owned()).into())
+}
+
+/// JavaScript writes half an emoji where it cuts text. That half becomes U+FFFD, as it would on a screen.
+fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut mended, mut at) = (json.to_vec(), 0);
+    while at < json.len() {
+        at += match (unit_at(at), unit_at(at + 6)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
+            (Some(0xD800..0xE000), _) => {
+                mended[at..at + 6].copy_from_slice(b"\\ufffd");
+                6
+            }
+            _ => 1 + usize::from(json[at] == b'\\'),
+        };
+    }
+    mended
+}
+
+/// Reads a time with an offset, and returns it with the microseconds past its millisecond.
+pub fn precise_time(value: &Value) -> Option<(Timestamp, i64)> {
+    let micros = value.as_str()?.parse::<DateTime<FixedOffset>>().ok()?.timestamp_micros();
+    (micros >= 0).then(|| (Timestamp::from_millis(micros / 1000), micros % 1000))
 }
 
 /// A string that is not empty. A number counts, since scripts often write ids as numbers.

@@ -92,15 +92,21 @@ fn sender(reader: &mut Reader<'_>, item: &Value, names: &Names) -> Option<String
     Some(id)
 }
 
-/// Bots often leave the text empty, and write in attachments or blocks. The preview of a link adds nothing to the link.
+/// Bots write in attachments and blocks, with a summary or nothing as the text. A user's `rich_text` block repeats the text,
+/// and the preview of a link adds nothing to the link.
 fn markup_of(item: &Value) -> String {
-    let mut lines = Vec::from_iter(text(&item["text"]));
-    if lines.is_empty() {
-        collect_texts(&item["blocks"], &mut lines);
+    let summary = text(&item["text"]).unwrap_or_default();
+    let mut lines = Vec::new();
+    for block in items(&item["blocks"]).filter(|block| summary.is_empty() || block["type"] != "rich_text") {
+        collect_texts(block, &mut lines);
     }
+    lines.retain(|line| !summary.contains(line));
     let is_preview = |one: &&Value| {
-        one["is_share"] != true && (one["from_url"].is_string() || one["original_url"].is_string())
+        !summary.is_empty()
+            && one["is_share"] != true
+            && (one["from_url"].is_string() || one["original_url"].is_string())
     };
+    lines.splice(..0, Some(summary.clone()).filter(|summary| !summary.is_empty()));
     for attachment in items(&item["attachments"]).filter(|one| !is_preview(one)) {
         let before = lines.len();
         lines.extend(text(&attachment["pretext"]));
@@ -125,14 +131,30 @@ fn markup_of(item: &Value) -> String {
 
 /// The parser has limited the depth.
 fn collect_texts(value: &Value, lines: &mut Vec<String>) {
-    match value {
-        Value::Array(values) => values.iter().for_each(|value| collect_texts(value, lines)),
-        Value::Object(_) if value["text"].is_string() => lines.extend(text(&value["text"])),
-        Value::Object(_) => {
-            ["text", "fields", "elements"].iter().for_each(|field| collect_texts(&value[field], lines))
+    match (value, value["type"].as_str()) {
+        (Value::Array(values), _) => values.iter().for_each(|value| collect_texts(value, lines)),
+        (_, Some("rich_text_section" | "rich_text_quote" | "rich_text_preformatted")) => {
+            lines.push(items(&value["elements"]).filter_map(inline_markup).collect());
+        }
+        (Value::Object(_), _) if value["text"].is_string() => lines.extend(text(&value["text"])),
+        (Value::Object(_), _) => {
+            ["text", "fields", "elements"].iter().for_each(|field| collect_texts(&value[field], lines));
+            lines.extend(text(&value["image_url"]));
         }
         _ => {}
     }
+}
+
+fn inline_markup(element: &Value) -> Option<String> {
+    let field = |name: &str| text(&element[name]);
+    Some(match element["type"].as_str()? {
+        "link" => format!("<{}|{}>", field("url")?, field("text").unwrap_or_default()),
+        "user" => format!("<@{}>", field("user_id")?),
+        "channel" => format!("<#{}>", field("channel_id")?),
+        "broadcast" => format!("<!{}>", field("range")?),
+        "emoji" => format!(":{}:", field("name")?),
+        _ => field("text")?.replace('&', "&amp;").replace('<', "&lt;"),
+    })
 }
 
 fn file_of(file: &Value, day: &Day<'_>, subtype: &str) -> FileRecord {

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::reader::{Flaw, Reader, items, metadata, parse_object, required, text};
+use super::reader::{Flaw, Reader, items, metadata, parse_object, precise_time, required, text};
 use crate::{
     importer::{ids::fingerprint, report::Problem},
     model::{
@@ -41,7 +40,7 @@ pub fn read_record(reader: &mut Reader<'_>, json: &[u8]) -> Result<()> {
 }
 
 fn time(value: &Value) -> Option<Timestamp> {
-    Timestamp::deserialize(value).ok()
+    precise_time(value).map(|(time, _)| time)
 }
 
 /// Whether a time is given, even if it cannot be read. Go writes the year 1 for none.
@@ -183,7 +182,7 @@ fn read_message(reader: &mut Reader<'_>, item: &Value, json: &[u8]) -> Result<()
     }
     let channel = ChannelName::read(item, "channel_")?;
     channel.add_members(reader)?;
-    let created_at = time(&item["created_at"]);
+    let (created_at, micros) = precise_time(&item["created_at"]).unzip();
     let is_deleted = item["type"] == "deleted" || is_set(&item["deleted_at"]);
     let mentions = items(&item["mentioned_users_ids"]).chain(items(&item["mentioned_users"]));
     let is_pinned = item["pinned"] == true || time(&item["pinned_at"]).is_some();
@@ -206,7 +205,9 @@ fn read_message(reader: &mut Reader<'_>, item: &Value, json: &[u8]) -> Result<()
             .then(|| time(&item["deleted_at"]).or(created_at).unwrap_or_else(Timestamp::now)),
         ..Default::default()
     };
-    reader.add_message(record, 0, None)
+    // A reply that has its root's time must still follow it.
+    let micros = (micros.unwrap_or(0) + i64::from(record.thread.is_some())).min(999);
+    reader.add_message(record, micros, None)
 }
 
 /// An attachment that has no link is of the app's own kind, and is kept as it is.

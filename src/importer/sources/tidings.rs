@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::reader::{Reader, parse};
+use super::reader::{Reader, parse, precise_time, required};
 use crate::{
     importer::{
         archive::{Archive, split_path},
@@ -45,10 +45,7 @@ pub fn read(archive: &mut Archive, path: &str, reader: &mut Reader<'_>) -> Resul
             "end" => has_end = true,
             "user" => reader.add_user(parse(data)?, true, Vec::new()),
             "block" => reader.stage.add_block(&parse(data)?, &reader.place)?,
-            "conversation" => {
-                let record: ConversationRecord = parse(data)?;
-                reader.add_conversation(&record.id, &record)?;
-            }
+            "conversation" => read_conversation(reader, data)?,
             "member" => reader.stage.add_member(&parse(data)?, &reader.place)?,
             "message" => reader.add_message(read_message(data, split_path(path).0)?, 0, None)?,
             other => reader.note(Problem::Unsupported, format!("a record of type {other}")),
@@ -62,15 +59,27 @@ pub fn read(archive: &mut Archive, path: &str, reader: &mut Reader<'_>) -> Resul
     Ok(())
 }
 
+fn read_conversation(reader: &mut Reader<'_>, data: &[u8]) -> Result<()> {
+    match parse::<ConversationRecord>(data) {
+        Ok(record) => reader.add_conversation(&record.id, &record),
+        Err(flaw) => {
+            let id = required(&parse(data)?, "id")?;
+            reader.stage.add_unreadable_conversation(&id, &reader.place).and(Err(flaw))
+        }
+    }
+}
+
 /// `folder` is that of the record's file, from which the paths of attachments start.
 fn read_message(data: &[u8], folder: &str) -> Result<MessageRecord> {
-    // A bad time alone does not lose the message.
-    let without_time = |_| {
+    // A time that is not RFC 3339 does not lose the message.
+    let with_time_apart = |_| -> Result<MessageRecord> {
         let mut fields: BTreeMap<String, &RawValue> = parse(data)?;
-        fields.remove("created_at");
-        parse(&serde_json::to_vec(&fields)?)
+        let time =
+            fields.remove("created_at").and_then(|time| precise_time(&parse(time.get().as_bytes()).ok()?));
+        Ok(MessageRecord { created_at: time.map(|(time, _)| time), ..parse(&serde_json::to_vec(&fields)?)? })
     };
-    let mut record: MessageRecord = parse(data).or_else(without_time)?;
+    let mut record = parse(data).or_else(with_time_apart)?;
+    record.sender.take_if(|sender| sender.is_empty());
     for path in record.files.iter_mut().filter_map(|file| file.path.as_mut()) {
         path.insert_str(0, folder);
     }

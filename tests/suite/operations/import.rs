@@ -4,6 +4,7 @@ mod crashes;
 mod round_trip;
 mod slack;
 mod stream;
+mod tidings;
 
 use std::{fs, io::Write, path::Path};
 

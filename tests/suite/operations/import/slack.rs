@@ -43,7 +43,8 @@ fn untidy_export() -> Files {
         with(said(1, "U2", "joined"), json!({"subtype": "channel_join"})),
         root,
         with(said(0, "U2", "bad time"), json!({"ts": "soon"})),
-        {"ts": ts(40), "subtype": "bot_message", "bot_id": "B1", "username": "CI", "text": "", "attachments": [{"fallback": "passed"}]},
+        {"ts": ts(40), "subtype": "bot_message", "bot_id": "B1", "username": "CI", "text": "CI", "attachments": [{"fallback": "passed"}],
+         "blocks": [{"type": "section", "text": {"text": "Build 7"}}]},
         with(said(50, "U1", ""), json!({"files": files})),
         with(said(60, "U1", "This message was deleted."), json!({"subtype": "tombstone"})),
         said(61, "U1", ""),
@@ -61,7 +62,10 @@ fn untidy_export() -> Files {
         file("Team export/cafe\u{301}/2021-03-04.json", format!("{first_day:#}")),
         file(
             "Team export/cafe\u{301}/2021-03-06.json",
-            format!("[\n{},\n{{\"ts\": \"16", said(80, "U1", "before the cut")),
+            format!(
+                "[\n{},\n{{\"ts\": \"16",
+                said(80, "U1", "before the cut").to_string().replace(" cut", r" cut \ud83d")
+            ),
         ),
         file("Team export/__uploads/F1/a.txt", "content"),
         file("Team export/__uploads/F9/users.json", json!({"type": "user", "data": {"id": "U1"}})),
@@ -102,11 +106,11 @@ async fn an_untidy_zip_is_imported_and_all_that_changes_is_reported() {
         {"text": "reply", "thread": messages[0]["seq"], "edited_at": "2021-03-04T09:01:39.000Z"},
         {"text": "word ".repeat(20)},
         {"text": "word ".repeat(10)},
-        {"text": "passed", "sender": "B1"},
+        {"text": "CI\nBuild 7\npassed", "sender": "B1"},
         {"text": "b.pdf (https://files.example/F2/b.pdf)\nA file (this file was not imported)", "attachments": [{"name": "a.txt"}]},
         {"text": null, "recalled_at": "2021-03-04T09:01:00.000Z"},
         {"text": "orphan", "thread": null},
-        {"text": "before the cut"},
+        {"text": "before the cut \u{fffd}"},
     ]);
     assert_has(&json!(messages), expected);
     assert_eq!(ann.download(&messages[7]["attachments"][0]).await.text, "content");
@@ -229,18 +233,43 @@ async fn a_user_map_is_read_as_spreadsheets_save_it() {
     assert_has(&json!(history(&ann, "C1").await), json!([{"sender": "ann", "mentions": ["bó"]}]));
 
     for (form, cause) in [
-        (&b"U1,ann\nU1,annie\n"[..], "line 2: an earlier row"),
+        (&b"U1,anna\nU1,annie\n"[..], "line 2: an earlier row"),
         (b"U1,1.23457E+11\n", "line 1: 1.23457E+11 is a number"),
         (b"U1,b\xf3\n", "not UTF-8"),
-        (b"U1,ann,x\n", "head the two"),
+        (b"U1,anna,x\n", "head the two"),
         (b"a1,U1\n", "swap the columns"),
-        (b"X1,ann\n", "names a user"),
-        (b"U1\n", "two columns"),
+        (b"X1,anna\n", "names a user"),
+        (b"U1\n", "no row with two columns"),
     ] {
         fs::write(&map, form).unwrap();
         let error = try_import(&server, export.path(), &flags).await.unwrap_err();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_changed_user_map_shows_nothing_to_the_wrong_user() {
+    let server = Server::start().await;
+    let import_with = async |map: &str, entries: Value| {
+        let mut files = tidy_export(json!([]));
+        files.extend([
+            file("dms.json", json!([{"id": "D1", "members": ["U1", "U2"]}])),
+            file("D1/2021-03-04.json", entries),
+            file("map", map),
+        ]);
+        let export = folder_of(&files);
+        import(&server, export.path(), &["--user-map", export.path().join("map").to_str().unwrap()]).await
+    };
+    import_with("U1,eve\nU2,b", json!([said(1, "U2", "first")])).await;
+    let report = import_with("U1,a\nU2,b", json!([said(1, "U2", "first"), said(2, "U2", "second")])).await;
+    assert_eq!(problems(&report), json!({"renamed": 1, "removed_since": 1}));
+    assert_eq!(pluck(&history(&server.user("eve").await, "D1").await, "/text"), json!(["first"]));
+    let report = import_with("U1,U1", json!([])).await;
+    assert!(report["problems"]["refused"].to_string().contains("is the user map the same?"), "{report}");
+    assert_eq!(
+        pluck(&server.system().get("/v1/conversations/C1/members").await.items(), "/user"),
+        json!(["b", "a"])
+    );
 }
 
 #[tokio::test]
@@ -259,6 +288,8 @@ async fn what_is_no_archive_is_refused_with_its_cause() {
         ("notes.json", &[], "no format that Tidings imports"),
         ("cut.zip", &[], "damaged or incomplete"),
         ("bomb.zip", &[], "would unpack to"),
+        ("slack.zip", &["--problems", path("slack.zip").to_str().unwrap()], "is no list of problems"),
+        ("/dev/null", &[], "not a pipe"),
         ("slack.zip", &["--from", "stream"], "this is in the slack format"),
     ] {
         let error = try_import(&server, &path(name), flags).await.unwrap_err();

@@ -4,7 +4,7 @@ use super::*;
 
 fn records() -> Vec<Value> {
     let long_id = "x".repeat(200);
-    let message = |id: &str, kind: &str, user: &str, minute: u32| json!({"id": id, "channel_type": kind, "channel_id": "general", "user": user, "text": id, "created_at": format!("2022-01-01T01:{minute:02}:00+01:00")});
+    let message = |id: &str, kind: &str, user: &str, minute: u32| json!({"id": id, "channel_type": kind, "channel_id": "general", "user": user, "text": id, "created_at": format!("2022-01-01T01:{minute:02}:00+0100")});
     let changed = |mut item: Value, field: &str, value: Value| {
         item[field] = value;
         item
@@ -67,7 +67,7 @@ async fn an_array_and_lines_give_the_same_and_teams_become_tenants() {
     assert_has(&json!(history(&ann, "general").await), expected);
     assert_eq!(
         pluck(&ann.get("/v1/conversations/general/members").await.items(), "/role"),
-        json!(["owner", "admin"])
+        json!(["admin", "owner"])
     );
     assert_eq!(
         pluck(&history(&server.client_in("red", "bo"), "general").await, "/text"),
@@ -82,4 +82,10 @@ async fn an_array_and_lines_give_the_same_and_teams_become_tenants() {
     let direct =
         json!([{"kind": "direct", "last_message": {"text": "hi", "created_at": "2020-01-01T00:00:00.000Z"}}]);
     assert_has(&json!(server.user("cy").await.get("/v1/conversations").await.items()), direct);
+
+    // A top-up need not list the channel again.
+    let item = json!({"id": "new", "channel_id": "general", "user": "bo", "text": "new", "created_at": "2023-01-01T00:00:00Z"});
+    let top_up = folder_of(&vec![file("new.jsonl", json!({"type": "message", "item": item}))]);
+    assert_eq!(problems(&import(&server, top_up.path(), &[]).await), json!({}));
+    assert_eq!(history(&ann, "general").await[3]["text"], "new");
 }
