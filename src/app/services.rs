@@ -160,7 +160,7 @@ impl Services {
             is_public: settings.users_may.search_users,
         });
         let queues = WriteQueues::new(settings.database.send_queue.get(), settings.database.batch_rows.get());
-        let intake = Arc::new(Intake { members: member_cache.clone(), queues: Arc::new(queues) });
+        let intake = Arc::new(Intake::new(member_cache.clone(), Arc::new(queues)));
         let screening = hook.clone().map(|hook| {
             Arc::new(Screening {
                 database: database.clone(),
@@ -318,7 +318,7 @@ impl Services {
                 database: database.clone(),
                 settings: settings.clone(),
                 identity: identity.clone(),
-                intake,
+                intake: intake.clone(),
                 screening,
                 signer: signer.clone(),
             }),
@@ -416,6 +416,7 @@ impl Services {
                 preferences: preferences.clone(),
             }),
             importer: Arc::new(HistoryImporter {
+                intake,
                 settings: settings.clone(),
                 identity: identity.clone(),
                 editor: editor.clone(),

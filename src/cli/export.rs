@@ -87,7 +87,7 @@ impl Export {
             url.query_pairs_mut().extend_pairs(cursor.iter().map(|cursor| ("cursor", cell(&json!(cursor)))));
             let page = self.api.insist(|| Ok(self.api.request(Method::GET, url.clone()))).await??;
             let ExportPage { users, blocks, conversations, members, mut messages, next } =
-                serde_json::from_slice(&page)?;
+                serde_json::from_slice(&page.body)?;
             // Replicas' clocks differ, so a message can be a moment older than the one before it. An import sorts by time.
             for message in &mut messages {
                 let earlier = latest.1.filter(|_| latest.0 == message.conversation_id);

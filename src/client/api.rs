@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, StatusCode, header::HeaderMap};
 use serde_json::Value;
 use url::Url;
 
@@ -19,6 +19,11 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 const WRONG_KEY: &str = "the server refused the admin key; use its data folder, or set TIDINGS_ADMIN_KEY";
 /// How long [`Api::insist`] pauses in all, which covers a restart or a failover.
 const OUTAGE_WAIT: Duration = Duration::from_secs(120);
+
+pub struct Answer {
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
 
 /// The server's reason for refusing one request.
 #[derive(Debug, thiserror::Error)]
@@ -85,13 +90,14 @@ impl Api {
     pub async fn insist(
         &self,
         request: impl Fn() -> Result<RequestBuilder>,
-    ) -> Result<Result<Bytes, Refusal>> {
+    ) -> Result<Result<Answer, Refusal>> {
         let attempt = || async {
             let unreachable = |error| Outage(format!("cannot reach {}: {}", self.root, http_cause(error)));
             let response = request()?.send().await.map_err(unreachable)?;
-            let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
+            let (status, headers) = (response.status(), response.headers().clone());
+            let body = response.bytes().await.map_err(unreachable)?;
             if status.is_success() {
-                return Ok(Ok(body));
+                return Ok(Ok(Answer { headers, body }));
             }
             let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
             let detail =

@@ -29,9 +29,6 @@ use crate::{
     model::{ClientId, MessageRecord, Timestamp},
 };
 
-/// A batch of this many takes the database for a few milliseconds, which is as long as a live send waits behind it.
-const MESSAGES_PER_PAGE: usize = 200;
-
 /// The messages that an earlier run imported, among those that a page names.
 type Known = BTreeMap<String, MessageStatus>;
 
@@ -67,7 +64,7 @@ impl HistoryImport<'_, '_> {
         let has_history = state.newest_at.is_some();
         let mut after = Order::START;
         loop {
-            let mut page = self.stage.messages_after(self.key, after, MESSAGES_PER_PAGE)?;
+            let mut page = self.stage.messages_after(self.key, after, self.server.batch_size())?;
             let Some(last) = page.last() else { return Ok(()) };
             after = last.order;
             done(page.len());

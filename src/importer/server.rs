@@ -1,12 +1,13 @@
 //! The importer's calls to the server. In a dry run it makes only those that read.
 
-use std::{collections::BTreeMap, fs::File, io::Seek, time::Duration};
+use std::{cell::Cell, collections::BTreeMap, fs::File, io::Seek, time::Duration};
 
 use anyhow::{Context, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, header::CONTENT_TYPE};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 
 use crate::{
     client::{Api, Refusal},
@@ -17,6 +18,11 @@ use crate::{
 
 /// This many ids fit in a request at the default `limits.body_bytes`.
 pub const IDS_PER_REQUEST: usize = 500;
+/// A large batch is cheaper for each message, and a small one is sooner out of a live send's way.
+pub const BATCH_MAX: usize = 1000;
+const BATCH_WHILE_IN_USE: usize = 32;
+const FIRST_BATCH: usize = 200;
+const PAUSE_MAX: Duration = Duration::from_secs(1);
 const UPLOAD_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// The outer error ends the import, and the inner one concerns only this request.
@@ -24,6 +30,7 @@ pub type Written<T = ()> = Result<Result<T, Refusal>>;
 
 pub struct Server {
     api: Api,
+    batch_size: Cell<usize>,
     pub is_dry_run: bool,
     /// Only those that `/v1/features` reports are the server's.
     pub limits: Limits,
@@ -44,7 +51,13 @@ impl Server {
         }
         let message_lifetime =
             features["message_seconds"].as_u64().filter(|seconds| *seconds > 0).map(Duration::from_secs);
-        let server = Self { api, is_dry_run, message_lifetime, limits: serde_json::from_value(limits)? };
+        let server = Self {
+            api,
+            batch_size: Cell::new(FIRST_BATCH),
+            is_dry_run,
+            message_lifetime,
+            limits: serde_json::from_value(limits)?,
+        };
         // This finds a wrong key before the archive is read.
         server.look_up(&ImportQuery::default()).await.map(|_| server)
     }
@@ -52,7 +65,7 @@ impl Server {
     pub async fn look_up(&self, query: &ImportQuery) -> Result<ImportLookup> {
         let request =
             || self.api.request(Method::POST, self.api.route(&["v1", "import", "lookup"])).json(query);
-        Ok(serde_json::from_slice(&self.api.insist(|| Ok(request())).await??)?)
+        Ok(serde_json::from_slice(&self.api.insist(|| Ok(request())).await??.body)?)
     }
 
     /// Looks up a conversation, and any number of source ids in it.
@@ -89,7 +102,7 @@ impl Server {
                 .append_pair("limit", "200")
                 .extend_pairs(cursor.map(|cursor| ("cursor", cursor)));
             let page = self.api.insist(|| Ok(self.api.request(Method::GET, url.clone()))).await??;
-            let Page { items, next } = serde_json::from_slice(&page)?;
+            let Page { items, next } = serde_json::from_slice(&page.body)?;
             members.extend(items.into_iter().map(|member| (member.user, member.role)));
             cursor = next;
             if cursor.is_none() {
@@ -105,7 +118,35 @@ impl Server {
         }
         let url = self.api.route(&[&["v1"], path].concat());
         let answer = self.api.insist(|| Ok(self.api.request(method.clone(), url.clone()).json(body))).await?;
-        Ok(answer.map(|answer| serde_json::from_slice(&answer).unwrap_or_default()))
+        Ok(answer.map(|answer| serde_json::from_slice(&answer.body).unwrap_or_default()))
+    }
+
+    /// How many messages the next batch should have.
+    pub fn batch_size(&self) -> usize {
+        self.batch_size.get()
+    }
+
+    /// Sends a batch of messages. While users are writing, it keeps the batches small and leaves the database to them
+    /// in between.
+    pub async fn import(&self, id: &ConversationId, batch: &impl Serialize) -> Written {
+        if self.is_dry_run {
+            return Ok(Ok(()));
+        }
+        let (url, started) =
+            (self.api.route(&["v1", "conversations", id.as_ref(), "import"]), Instant::now());
+        let answer = self.api.insist(|| Ok(self.api.request(Method::POST, url.clone()).json(batch))).await?;
+        let is_in_use = answer
+            .as_ref()
+            .is_ok_and(|answer| answer.headers.get("tidings-in-use").is_some_and(|value| value == "true"));
+        self.batch_size.set(if is_in_use {
+            BATCH_WHILE_IN_USE
+        } else {
+            BATCH_MAX.min(self.batch_size.get() * 2)
+        });
+        if is_in_use {
+            sleep(started.elapsed().min(PAUSE_MAX)).await;
+        }
+        Ok(answer.map(drop))
     }
 
     pub async fn block(&self, user: &UserId, blocked: &UserId) -> Written {
@@ -137,7 +178,7 @@ impl Server {
         let id_in =
             |answer: &[u8]| Some(serde_json::from_slice::<Value>(answer).ok()?["id"].as_str()?.to_owned());
         match self.api.insist(request).await? {
-            Ok(answer) => id_in(&answer).context("the server gave an upload no id").map(Ok),
+            Ok(answer) => id_in(&answer.body).context("the server gave an upload no id").map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         }
     }

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, ops::Not};
 
 use anyhow::Result;
-use reqwest::Method;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -12,13 +11,12 @@ use crate::{
         conversations::Target,
         ids::part_id,
         report::{Problem, Report},
-        server::{Server, Written},
+        server::{BATCH_MAX, Server, Written},
         stage::{Order, Stage},
     },
     model::{ClientId, ConversationId, Metadata, Timestamp, UserId},
 };
 
-const MESSAGES_PER_REQUEST: usize = 1000;
 /// Room for the brackets around the messages.
 const ENVELOPE_BYTES: usize = 32;
 
@@ -172,14 +170,13 @@ impl Batch {
         let mut rest: &[&RawValue] = &parts;
         while !rest.is_empty() {
             let mut bytes = ENVELOPE_BYTES;
-            let fitting = rest.iter().take(MESSAGES_PER_REQUEST).take_while(|part| {
+            let fitting = rest.iter().take(BATCH_MAX).take_while(|part| {
                 bytes += part.get().len() + 1;
                 bytes <= server.limits.body_bytes.get()
             });
             let messages;
             (messages, rest) = rest.split_at(fitting.count().max(1));
-            let path = ["conversations", self.conversation.as_ref(), "import"];
-            if let Err(refusal) = server.write(Method::POST, &path, &Request { messages }).await? {
+            if let Err(refusal) = server.import(&self.conversation, &Request { messages }).await? {
                 return Ok(Err(refusal));
             }
         }

@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use serde::Serialize;
@@ -23,11 +24,15 @@ use crate::{
     identity::Identity,
     journal::{ImportState, ImportTarget, imported_seqs},
     membership::{Access, Editor, access, mark_read_by_all},
+    messages::writer::Intake,
     model::{ActionKind, Caller, ConversationId, Result},
     outbox::Staged,
     platform::fault_point,
     telemetry::metric,
 };
+
+/// A replica counts as in use for this long after a write.
+const IN_USE_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, ToSchema)]
 pub struct ImportTally {
@@ -40,9 +45,15 @@ pub struct HistoryImporter {
     pub settings: Arc<Settings>,
     pub identity: Arc<Identity>,
     pub editor: Arc<Editor>,
+    pub intake: Arc<Intake>,
 }
 
 impl HistoryImporter {
+    /// Whether users are writing, and would wait behind a large batch.
+    pub fn is_in_use(&self) -> bool {
+        self.intake.idle_for() < IN_USE_FOR
+    }
+
     pub async fn import(
         &self,
         key_use: &KeyUse,
@@ -84,6 +95,9 @@ impl HistoryImporter {
                 Ok(jobs)
             })
             .await?;
+        if self.is_in_use() {
+            database.checkpoint_early().await;
+        }
         let imported = imported.load(Ordering::Relaxed);
         metric::IMPORTED.add(imported);
         Ok(ImportTally { imported, skipped: batch.len() - imported })

@@ -1,6 +1,12 @@
 //! Where a write enters the writers' queues.
 
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
 
 use tokio::time::{Instant, timeout_at};
 
@@ -10,16 +16,27 @@ use super::{
 };
 use crate::{
     membership::MemberCache,
-    model::{Caller, ConversationId, Result},
+    model::{Caller, ConversationId, Result, Timestamp},
     telemetry::TraceParent,
 };
 
 pub struct Intake {
     pub members: Arc<MemberCache>,
     pub queues: Arc<WriteQueues>,
+    /// When this replica last queued a write, in Unix milliseconds.
+    last_write_at: AtomicI64,
 }
 
 impl Intake {
+    pub fn new(members: Arc<MemberCache>, queues: Arc<WriteQueues>) -> Self {
+        Self { members, queues, last_write_at: AtomicI64::new(0) }
+    }
+
+    /// How long ago this replica last queued a write.
+    pub(in crate::messages) fn idle_for(&self) -> Duration {
+        Timestamp::now().since(Timestamp::from_millis(self.last_write_at.load(Ordering::Relaxed)))
+    }
+
     /// Fails if the conversation's writer is overloaded. It is cheap, so call it before any work on the write.
     pub(in crate::messages) fn admit(&self, conversation: &ConversationId) -> Result<()> {
         self.queues.admit(self.members.size_hint(conversation))
@@ -50,6 +67,7 @@ impl Intake {
     }
 
     pub(super) fn push(&self, queued: QueuedWrite) -> Result<()> {
+        self.last_write_at.store(Timestamp::now().millis(), Ordering::Relaxed);
         self.queues.push(self.members.size_hint(&queued.write.conversation), queued)
     }
 }

@@ -25,6 +25,8 @@ use crate::{
 const POLL: Duration = Duration::from_millis(250);
 /// While a backlog drains, the claimer checks this often whether the worker needs more jobs.
 const DRAIN_POLL: Duration = Duration::from_millis(2);
+/// Delayed jobs fall due one by one. Without this pause, each would get a commit of its own, which sends would wait for.
+const CAUGHT_UP_PAUSE: Duration = Duration::from_millis(50);
 /// A claim aims at this many events, estimated from the size of the previous claim's jobs, so that no lease expires
 /// while its job waits in the lane.
 const EVENTS_PER_CLAIM: usize = 2048;
@@ -56,6 +58,9 @@ impl Claimer {
                             break;
                         }
                         wanted = (EVENTS_PER_CLAIM * jobs).div_ceil(events.max(1));
+                        if jobs < limit {
+                            sleep(CAUGHT_UP_PAUSE).await;
+                        }
                     }
                 }
             }

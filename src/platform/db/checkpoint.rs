@@ -69,6 +69,15 @@ impl Database {
         if self.checkpoint("TRUNCATE").await?.busy { Err(HELD_BY_A_READ) } else { Ok(()) }
     }
 
+    /// Copies SQLite's log into the database now, while it is short. A bulk write dirties so many different pages that
+    /// the automatic checkpoint, of a full log, would hold up sends for tens of milliseconds.
+    pub async fn checkpoint_early(&self) {
+        if self.dialect() == Dialect::Sqlite {
+            // After a failure, the automatic checkpoint does the work.
+            let _ = self.checkpoint("PASSIVE").await;
+        }
+    }
+
     async fn checkpoint(&self, mode: &str) -> Result<Checkpoint> {
         let (own, for_clients, fence) = (self.writes.clone(), self.writes.clone(), self.fence.clone());
         let writer = Conn::new(Dialect::Sqlite, Target::Pools(ReadPools { own, for_clients, fence }.into()));

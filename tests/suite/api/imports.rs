@@ -40,7 +40,9 @@ async fn imported_history_is_whole_read_searchable_and_quiet() {
         old("quote", 2, json!({"sender": null, "reply_to": "reply", "attachments": [{"id": file["id"]}]})),
         old("deleted", 3, json!({"text": null, "recalled_at": "2021-04-02T00:00:00.000Z"})),
     ];
-    assert_eq!(import(&server, &chat, &batch[..2]).await.ok(), json!({"imported": 2, "skipped": 0}));
+    let first = import(&server, &chat, &batch[..2]).await;
+    assert_eq!(first.ok(), json!({"imported": 2, "skipped": 0}));
+    assert_eq!(first.headers["tidings-in-use"], "false");
     assert_eq!(import(&server, &chat, batch.to_vec()).await.ok(), json!({"imported": 2, "skipped": 2}));
     import(&server, &chat, [old("later", 4, json!({"thread": "zebra"}))]).await.ok();
 
@@ -85,6 +87,11 @@ async fn imported_history_is_whole_read_searchable_and_quiet() {
     let trace = server.run(&format!("trace {} 3", chat.id)).await.unwrap();
     assert!(trace.contains("It was imported"), "{trace}");
 
+    eventually("the header", async || {
+        ann.say(&recent, "in use").await;
+        import(&server, &chat, batch.to_vec()).await.headers["tidings-in-use"] == "true"
+    })
+    .await;
     import(&server, &chat, [old("too late", 5, json!({"sender": "new"}))]).await.refused(409, "conflict");
     system.get("/v1/users/new").await.expect(404);
     assert_eq!(import(&server, &chat, batch.to_vec()).await.ok(), json!({"imported": 0, "skipped": 4}));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State};
+use axum::{Json, extract::State, response::IntoResponse};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -17,15 +17,19 @@ use crate::{
 /// count as read, and cause no webhook or notification. It is safe to repeat.
 #[utoipa::path(
     post, path = "/v1/conversations/{c}/import", params(("c" = ConversationId, Path)), request_body = ImportBatch,
-    responses((status = 200, body = ImportTally))
+    responses((
+        status = 200, body = ImportTally,
+        headers(("Tidings-In-Use" = String, description = "`true` if users are writing, so that batches should be small")),
+    ))
 )]
 pub async fn import_messages(
     State(importer): State<Arc<HistoryImporter>>,
     System(key_use): System,
     Path(id): Path<ConversationId>,
     JsonBody(batch): JsonBody<ImportBatch>,
-) -> Result<Json<ImportTally>> {
-    importer.import(&key_use, &id, batch).await.map(Json)
+) -> Result<impl IntoResponse> {
+    let tally = importer.import(&key_use, &id, batch).await?;
+    Ok(([("tidings-in-use", importer.is_in_use().to_string())], Json(tally)))
 }
 
 /// Find out which users, conversation and messages of an import are already there. For the system only.
