@@ -36,7 +36,7 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
         ("kept_silences", "9999, 9999, 1"),
         ("notification_preferences", "9999, 1, 1, NULL, NULL"),
         ("notifications", "9999, 1, 1, 9999999999999, x''"),
-        ("push_tokens", "9999, 9999, 1, x'7B7D', x'00', NULL, 1, NULL, 0, NULL, NULL"),
+        ("push_tokens", "9999, 9999, 1, '{}', x'00', NULL, 1, NULL, 0, NULL, NULL"),
         ("provider_keys", "x'00', x'7B7D'"),
     ];
     for (table, row) in planted {
