@@ -88,7 +88,10 @@ async fn imported_history_is_whole_read_searchable_and_quiet() {
     assert!(trace.contains("It was imported"), "{trace}");
 
     eventually("the header", async || {
-        ann.say(&recent, "in use").await;
+        // Each replica knows only of its own writes, and requests go to the replicas in turn.
+        for _ in 0..2 {
+            ann.say(&recent, "in use").await;
+        }
         import(&server, &chat, batch.to_vec()).await.headers["tidings-in-use"] == "true"
     })
     .await;
