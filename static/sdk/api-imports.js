@@ -1,9 +1,9 @@
 /** @import { ExportPage, ImportLookup, ImportQuery, OldMessage } from "./import-types.js" */
-import { MessagesApi } from "./api-messages.js";
+import { ModerationApi } from "./api-moderation.js";
 import { path } from "./http.js";
 
 /** The part of `Api` that brings history in, and takes the whole installation out. It is all for the system. */
-export class ImportsApi extends MessagesApi {
+export class ImportsApi extends ModerationApi {
   /**
    * Adds old messages, until the conversation has its first live one. It is safe to repeat.
    * @param {string} conversation

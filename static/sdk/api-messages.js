@@ -1,5 +1,5 @@
 /**
- * @import { ChatEvent, Draft, Heads, HistoryQuery, Me, Message, Metadata, Page, Paging, Settings,
+ * @import { ChatEvent, ConversationEvent, Draft, Heads, HistoryQuery, Me, Message, Metadata, Page, Paging, Settings,
  *   Slice } from "./types.js"
  */
 import { ConversationsApi } from "./api-conversations.js";
@@ -91,10 +91,12 @@ export class MessagesApi extends ConversationsApi {
    * @param {string} conversation
    * @param {number} seq
    * @param {string} emoji
+   * @param {{user?: string}} [query] For an admin or the system: whose reaction it is.
    * @returns {Promise<void>}
    */
-  async removeReaction(conversation, seq, emoji) {
-    return this.http.request("DELETE", path`v1/conversations/${conversation}/messages/${seq}/reactions/${emoji}`);
+  async removeReaction(conversation, seq, emoji, query = {}) {
+    const route = path`v1/conversations/${conversation}/messages/${seq}/reactions/${emoji}`;
+    return this.http.request("DELETE", route, { query });
   }
 
   /**
@@ -171,7 +173,7 @@ export class MessagesApi extends ConversationsApi {
   /**
    * @param {string} conversation
    * @param {{after: number, limit?: number}} query
-   * @returns {Promise<Slice<ChatEvent>>}
+   * @returns {Promise<Slice<ConversationEvent>>}
    */
   async listEvents(conversation, query) {
     return this.http.request("GET", path`v1/conversations/${conversation}/events`, { query });

@@ -1,9 +1,13 @@
-/** @import { Draft, Message, Metadata, Options, Outgoing, Presence, PushRegistration, Ready, State } from "./types.js" */
+/**
+ * @import { ChatEvent, Draft, Message, Metadata, Options, Outgoing, Presence, PushRegistration, Ready,
+ *   State } from "./types.js"
+ */
 import { abort, onAbort, reasonOf, throwIfAborted } from "./abort.js";
 import { Api } from "./api.js";
 import { Connection } from "./connection.js";
 import { Device, ownerOf } from "./device.js";
 import { failure, TidingsError } from "./errors.js";
+import { namesMember } from "./events.js";
 import { Inbox } from "./inbox.js";
 import { Queue } from "./queue.js";
 import { subjectOf } from "./tokens.js";
@@ -55,7 +59,9 @@ export class Tidings extends Api {
       this.#tell(() => options.onSent?.(outgoing, message));
     const refused = (/** @type {Outgoing} */ outgoing, /** @type {Error} */ error) =>
       this.#tell(() => options.onRefused?.(outgoing, error));
-    this.#queue = new Queue(this, { sent, refused, report: this.#report }, stop);
+    const held = (/** @type {string} */ conversation, /** @type {string | undefined} */ until) =>
+      this.#tell(() => options.onHeld?.(conversation, until));
+    this.#queue = new Queue(this, { sent, refused, held, report: this.#report }, stop);
     this.ready = new Promise((resolve, reject) => {
       this.#becameReady = resolve;
       onAbort(stop, () => reject(reasonOf(stop)));
@@ -84,6 +90,23 @@ export class Tidings extends Api {
     // A client that this closes refuses the message.
     this.#isSignedIn();
     return this.#queue.add(conversation, typeof draft === "string" ? { text: draft } : draft);
+  }
+
+  /**
+   * The server's time until which slow mode holds the conversation's queued messages back, if it does.
+   * @param {string} conversation
+   */
+  heldUntil(conversation) {
+    return this.#queue.heldUntil(conversation);
+  }
+
+  /**
+   * Takes a message out of the queue while slow mode holds it back. Its `send` rejects with `withdrawn`.
+   * @param {Outgoing} outgoing
+   * @returns {boolean} False if it is not held, since the server may have it then.
+   */
+  withdraw(outgoing) {
+    return this.#queue.withdraw(outgoing);
   }
 
   /**
@@ -187,7 +210,12 @@ export class Tidings extends Api {
       throwIfAborted(stop);
       this.device = device.id;
       this.#learnDevice(device.id);
-      const inbox = new Inbox(this, device, this.#options, this.#report, () => this.#requireSignedIn(), stop);
+      const handlers = {
+        resume: this.#options.resume ?? true,
+        onEvent: (/** @type {ChatEvent} */ event) => this.#handle(event),
+        onReset: () => this.#options.onReset?.(),
+      };
+      const inbox = new Inbox(this, device, handlers, this.#report, () => this.#requireSignedIn(), stop);
       /** @type {import("./connection.js").Listener} */
       const listener = {
         online: (ready) => this.#goOnline(ready),
@@ -207,6 +235,14 @@ export class Tidings extends Api {
     } finally {
       await device.release().catch(this.#report);
     }
+  }
+
+  /** @param {ChatEvent} event */
+  #handle(event) {
+    // These may end or shorten a wait in slow mode.
+    const mayRelease = event.type.startsWith("conversation.") || namesMember(event, this.user);
+    if (mayRelease && event.conversation_id !== undefined) this.#queue.release(event.conversation_id);
+    return this.#options.onEvent?.(event);
   }
 
   #tellActive() {

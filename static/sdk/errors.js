@@ -5,7 +5,7 @@ const BAD_TOKEN = ["unauthenticated", "token_expired", "token_revoked"];
 
 /**
  * A refusal, with the server's `code`, or with one of the library's own: `network` (no answer of the server's came),
- * `closed`, `replaced` (the same device connected elsewhere), `storage` and `unsupported`.
+ * `closed`, `replaced` (the same device connected elsewhere), `storage`, `unsupported` and `withdrawn`.
  */
 export class TidingsError extends Error {
   /**

@@ -1,6 +1,6 @@
 // The shapes of the routes that import and export. Times are RFC 3339.
 
-/** @import { ConversationFields, Metadata, Role } from "./types.js" */
+/** @import { ConversationFields, ForwardedFrom, Metadata, Role } from "./types.js" */
 
 /**
  * It needs `text`, `metadata` or `attachments`, unless it has `recalled_at`.
@@ -16,6 +16,7 @@
  * @property {string} [thread] The `client_id` of its thread's root.
  * @property {Record<string, string[]>} [reactions] The users who reacted with each emoji.
  * @property {boolean} [pinned]
+ * @property {ForwardedFrom} [forwarded_from]
  * @property {string} [edited_at]
  * @property {string} [recalled_at]
  * @property {string} [expires_at]
@@ -59,7 +60,8 @@
 /**
  * @typedef {Pick<ConversationFields, "kind" | "history" | "posting"> & {
  *   id: string, name?: string, metadata?: Metadata, message_ttl_seconds?: number, tenant?: string, created_at?: string,
- *   dissolved?: boolean
+ *   dissolved?: boolean, join?: ConversationFields["join"], description?: string, avatar_url?: string,
+ *   slow_mode_seconds?: number
  * }} ConversationRecord
  */
 
@@ -70,12 +72,15 @@
  * }} MemberRecord
  */
 
+/** @typedef {{conversation_id: string, user: string, until?: string}} BanRecord */
+/** @typedef {{user: string, contact: string}} ContactRecord An accepted contact has one in each direction. */
+
 /** @typedef {{name: string, content_type?: string, path?: string, url?: string}} FileRecord */
 
 /**
  * `thread` and `reply_to` hold the `id` of another record.
- * @typedef {Omit<OldMessage, "client_id" | "attachments"> & {
- *   conversation_id: string, id: string, files?: FileRecord[]
+ * @typedef {Omit<OldMessage, "client_id" | "attachments" | "forwarded_from"> & {
+ *   conversation_id: string, id: string, files?: FileRecord[], forwarded_at?: string, forwarded_sender?: string
  * }} MessageRecord
  */
 
@@ -84,8 +89,10 @@
  * @typedef {object} ExportPage
  * @property {UserRecord[]} users
  * @property {{user: string, blocked: string}[]} blocks
+ * @property {ContactRecord[]} contacts
  * @property {ConversationRecord[]} conversations
  * @property {MemberRecord[]} members
+ * @property {BanRecord[]} bans
  * @property {MessageRecord[]} messages
  * @property {string | null} next
  */

@@ -1,9 +1,10 @@
 /** @import { Api } from "./api.js" */
 /** @import { Device } from "./device.js" */
 /** @import { Socket } from "./socket.js" */
-/** @import { ChatEvent, Options, Ready } from "./types.js" */
+/** @import { ChatEvent, ConversationEvent, Options, Ready } from "./types.js" */
 import { throwIfAborted } from "./abort.js";
 import { failure, TidingsError } from "./errors.js";
+import { namesMember } from "./events.js";
 import { Backoff } from "./waiting.js";
 
 /** A dissolution's copies come close together, so the latest are enough to know them by. */
@@ -42,7 +43,7 @@ export class Inbox {
   /**
    * @param {Api} api
    * @param {Device} device
-   * @param {Options} options
+   * @param {Pick<Options, "resume" | "onEvent" | "onReset">} options
    * @param {(error: unknown) => void} report
    * @param {() => void} guard Comes before each call of a handler, and throws to prevent it.
    * @param {AbortSignal} stop
@@ -83,7 +84,7 @@ export class Inbox {
       const event = await socket.nextEvent();
       if (event.user_seq !== undefined) await this.#takeFromTimeline(session, event, event.user_seq);
       else if (event.type === "conversation.dissolved") heads.delete(event.conversation_id);
-      else if (event.seq) heads.set(event.conversation_id, event.seq);
+      else if (event.seq && event.conversation_id) heads.set(event.conversation_id, event.seq);
     }
     for (const channel of [...session.place.channels.keys()]) {
       if (!heads.has(channel)) await this.#deliver(session, dissolution(channel));
@@ -95,7 +96,7 @@ export class Inbox {
     for (;;) {
       const event = await socket.nextEvent();
       if (event.user_seq !== undefined) await this.#takeFromTimeline(session, event, event.user_seq);
-      else await this.#takeFromChannel(session, event);
+      else if (event.conversation_id !== undefined) await this.#takeFromChannel(session, event);
     }
   }
 
@@ -131,7 +132,9 @@ export class Inbox {
   async #takeFromTimeline(session, event, userSeq) {
     const { socket, place } = session;
     if (userSeq > place.after + 1) throw failure("network", `event ${place.after + 1} was left out`);
-    if (userSeq > place.after) {
+    if (event.conversation_id === undefined) {
+      if (userSeq > place.after) await this.#deliver(session, event);
+    } else if (userSeq > place.after) {
       await this.#readLog(session, event.conversation_id, (event.seq ?? 0) - 1);
       await this.#deliver(session, event, await this.#opensChannel(session, event, userSeq));
     }
@@ -140,7 +143,7 @@ export class Inbox {
 
   /**
    * @param {Session} session
-   * @param {ChatEvent} event
+   * @param {ConversationEvent} event
    */
   async #takeFromChannel(session, event) {
     const { conversation_id: channel, seq = 0 } = event;
@@ -152,7 +155,7 @@ export class Inbox {
   /**
    * Whether the conversation's log is to be followed from this event of the timeline on.
    * @param {Session} session
-   * @param {ChatEvent} event
+   * @param {ConversationEvent} event
    * @param {number} userSeq
    */
   async #opensChannel({ ready }, event, userSeq) {
@@ -160,7 +163,7 @@ export class Inbox {
     if (event.type === "conversation.created" || event.type === "conversation.updated") {
       return event.data.conversation?.kind === "channel";
     }
-    if (event.type !== "member.added" || !names(event, ready.user)) return false;
+    if (event.type !== "member.added" || !namesMember(event, ready.user)) return false;
     if (userSeq <= ready.head) return Object.hasOwn(ready.channels, id);
     return (await unlessGone(this.#api.getConversation(id)))?.kind === "channel";
   }
@@ -196,15 +199,17 @@ export class Inbox {
     // Read first, since the app may change what it is given.
     const { id: eventId, conversation_id: id, user_seq: userSeq } = event;
     const seq = lastSeqOf(event);
-    const isEnd = event.type === "conversation.dissolved";
-    const isLast = isEnd || (event.type === "member.removed" && names(event, ready.user));
+    const isEnd = id !== undefined && event.type === "conversation.dissolved";
+    const isLast = isEnd || (event.type === "member.removed" && namesMember(event, ready.user));
     if (!(isEnd && place.dissolved?.includes(id))) {
       await this.#insist(socket, () => this.#options.onEvent?.(event));
       if (isEnd) place.dissolved = [...(place.dissolved ?? []), id].slice(-DISSOLVED_KEPT);
     }
     if (userSeq !== undefined) Object.assign(place, point(place.epoch, userSeq, eventId));
-    if (isLast) place.channels.delete(id);
-    else if (inChannel || place.channels.has(id)) place.channels.set(id, Math.max(seq, place.channels.get(id) ?? 0));
+    if (id !== undefined) {
+      if (isLast) place.channels.delete(id);
+      else if (inChannel || place.channels.has(id)) place.channels.set(id, Math.max(seq, place.channels.get(id) ?? 0));
+    }
     await this.#store(place);
   }
 
@@ -297,14 +302,6 @@ function isAhead(place, heads) {
  */
 function lastSeqOf(event) {
   return (event.type === "history.imported" && event.data.through_seq) || (event.seq ?? 0);
-}
-
-/**
- * @param {ChatEvent} event
- * @param {string} user
- */
-function names({ data }, user) {
-  return "members" in data && data.members?.some((member) => member.user === user) === true;
 }
 
 /**

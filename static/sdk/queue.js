@@ -15,7 +15,16 @@ const INTERNAL_ERRORS_MAX = 5;
  * @typedef {object} Listener
  * @property {(outgoing: Outgoing, message: Message) => void} sent
  * @property {(outgoing: Outgoing, error: Error) => void} refused
+ * @property {(conversation: string, until: string | undefined) => void} held
  * @property {(error: unknown) => void} report
+ */
+
+/**
+ * The sending of one conversation's messages.
+ * @typedef {object} Lane
+ * @property {Backoff} backoff
+ * @property {string | undefined} [heldUntil] While it waits out slow mode.
+ * @property {boolean} [isReleased] Since the last try began, so that try's refusal may be out of date.
  */
 
 /**
@@ -38,7 +47,7 @@ export class Queue {
   #device;
   /** @type {Entry[]} */
   #entries = [];
-  /** @type {Map<string, Backoff>} The conversations that are being sent to. */
+  /** @type {Map<string, Lane>} The conversations that are being sent to. */
   #lanes = new Map();
 
   /**
@@ -72,8 +81,33 @@ export class Queue {
 
   /** The server is back: ends every pause, and takes over from tabs that have closed. */
   async hurry() {
-    for (const backoff of this.#lanes.values()) backoff.wake();
+    for (const { backoff } of this.#lanes.values()) backoff.wake();
     await this.#adopt();
+  }
+
+  /** @param {string} conversation */
+  heldUntil(conversation) {
+    return this.#lanes.get(conversation)?.heldUntil;
+  }
+
+  /** @param {string} conversation One whose slow mode may no longer hold the user back. */
+  release(conversation) {
+    const lane = this.#lanes.get(conversation);
+    if (lane) lane.isReleased = true;
+    if (lane?.heldUntil) lane.backoff.wake();
+  }
+
+  /**
+   * Slow mode lets a repeat of a stored message pass, so its refusal proves that the server does not have this one.
+   * @param {Outgoing} outgoing
+   */
+  withdraw(outgoing) {
+    const entry = this.#entries.find((one) => keyOf(one.outgoing) === keyOf(outgoing));
+    if (!entry || !this.heldUntil(outgoing.conversation_id) || this.#stop.aborted) return false;
+    this.#remove(entry);
+    entry.reject?.(failure("withdrawn", "the message was withdrawn before it was sent"));
+    this.#storeOr(this.#listener.report);
+    return true;
   }
 
   /**
@@ -113,13 +147,18 @@ export class Queue {
     } catch (error) {
       // Its send has been rejected with `closed` by now, which says that it is stored.
       if (this.#stop.aborted) return this.#listener.report(error);
-      this.#entries.splice(this.#entries.indexOf(entry), 1);
+      this.#remove(entry);
       entry.reject?.(error);
       // A later write may hold it, and one that took too long may still succeed. The rejection has told of the fault.
       this.#storeOr(() => {});
     } finally {
       entry.storing = undefined;
     }
+  }
+
+  /** @param {Entry} entry */
+  #remove(entry) {
+    this.#entries = this.#entries.filter((other) => other !== entry);
   }
 
   async #adopt() {
@@ -144,15 +183,15 @@ export class Queue {
 
   /** @param {string} conversation */
   async #drain(conversation) {
-    const backoff = new Backoff(this.#stop);
+    const lane = { backoff: new Backoff(this.#stop) };
     const next = () => this.#entries.find(({ outgoing }) => outgoing.conversation_id === conversation);
-    this.#lanes.set(conversation, backoff);
+    this.#lanes.set(conversation, lane);
     for (let entry = next(); entry; entry = next()) {
       // Not before it is stored, or a send that rejects with `storage` might have arrived.
-      const outcome = await (entry.storing ?? this.#sendInTurn(entry.outgoing, backoff, () => next() === entry));
+      const outcome = await (entry.storing ?? this.#sendInTurn(entry.outgoing, lane, () => next() === entry));
       if (this.#stop.aborted) return;
       if (!outcome) continue;
-      this.#entries.splice(this.#entries.indexOf(entry), 1);
+      this.#remove(entry);
       if (outcome instanceof Error) {
         entry.reject?.(outcome);
         this.#listener.refused(entry.outgoing, outcome);
@@ -169,15 +208,16 @@ export class Queue {
    * Sends a message, or else one that another tab queued before it. The server stores that once, whoever sends it, and
    * the tab whose queue holds it gets the same answer later.
    * @param {Outgoing} own
-   * @param {Backoff} backoff
+   * @param {Lane} lane
    * @param {() => boolean} isNext Whether it is still the first of its conversation in this queue.
    * @returns {Promise<Message | Error | undefined>} The outcome of `own`, if it has one yet.
    */
-  async #sendInTurn(own, backoff, isNext) {
+  async #sendInTurn(own, lane, isNext) {
     const tab = this.#device?.tab;
     const older = tab?.olderElsewhere(own);
-    const isDue = () => isNext() && (older !== undefined || !tab?.olderElsewhere(own));
-    const outcome = await this.#send(older ?? own, backoff, isDue).catch((/** @type {Error} */ error) => error);
+    // The other tab may withdraw its message during a pause.
+    const isDue = () => isNext() && keyOf(tab?.olderElsewhere(own) ?? own) === keyOf(older ?? own);
+    const outcome = await this.#send(older ?? own, lane, isDue).catch((/** @type {Error} */ error) => error);
     if (!older || !outcome || this.#stop.aborted) return outcome;
     tab?.passOver(older);
     if (!tab?.olderElsewhere(own)) this.#adopt().catch(this.#listener.report);
@@ -186,23 +226,42 @@ export class Queue {
 
   /**
    * @param {Outgoing} outgoing
-   * @param {Backoff} backoff
+   * @param {Lane} lane
    * @param {() => boolean} isDue Asked after each pause. False ends the tries with no outcome.
    */
-  async #send({ conversation_id, draft }, backoff, isDue) {
-    backoff.reset();
+  async #send({ conversation_id, draft }, lane, isDue) {
+    lane.backoff.reset();
     for (let internalErrors = 0; ; ) {
       try {
+        lane.isReleased = false;
         return await this.#api.sendMessage(conversation_id, draft, this.#stop);
       } catch (error) {
         if (!(error instanceof TidingsError)) throw error;
         // A bad token or an unreadable login says nothing of the message. If it lasts, the connection closes the client.
         const mayPass = error.isPassing || error.isBadToken || error.code === "storage";
         if (!mayPass && !(error.code === "internal" && ++internalErrors < INTERNAL_ERRORS_MAX)) throw error;
-        await backoff.pause(error);
+        await (error.reason === "slow_mode" ? this.#hold(conversation_id, lane, error) : lane.backoff.pause(error));
         if (!isDue()) return undefined;
       }
     }
+  }
+
+  /**
+   * Waits out slow mode, which may take hours.
+   * @param {string} conversation
+   * @param {Lane} lane
+   * @param {TidingsError} refusal
+   */
+  async #hold(conversation, lane, refusal) {
+    lane.backoff.reset();
+    if (lane.isReleased) return lane.backoff.pause(undefined);
+    const pause = lane.backoff.pause(refusal);
+    lane.heldUntil = new Date(this.#api.serverNow() + refusal.retryAfterMs).toISOString();
+    this.#listener.held(conversation, lane.heldUntil);
+    await pause.finally(() => {
+      lane.heldUntil = undefined;
+    });
+    this.#listener.held(conversation, undefined);
   }
 
   #store() {

@@ -1,5 +1,6 @@
 // The store as React hooks. They need no DOM, so they also work in React Native and on a server.
 
+/** @import { ReportFilters } from "./community-types.js" */
 /** @import * as T from "./store/types.js" */
 /** @import { Store } from "./store.js" */
 /** @import { User } from "./types.js" */
@@ -30,6 +31,13 @@ const BLANK = {
   search: { ...UNPAGED, messages: NONE, hasMore: false },
   members: { ...UNLOADED, members: NONE },
   blocks: { ...UNLOADED, users: NONE },
+  features: { ...UNLOADED, features: undefined },
+  contacts: { ...UNLOADED, contacts: NONE },
+  directory: { ...UNPAGED, conversations: NONE, hasMore: false },
+  invite: { ...UNLOADED, invite: undefined },
+  invites: { ...UNPAGED, invites: NONE, hasMore: false },
+  bans: { ...UNPAGED, bans: NONE, hasMore: false },
+  reports: { ...UNPAGED, reports: NONE, hasMore: false },
 };
 
 const subscribeToNothing = () => () => {};
@@ -162,6 +170,70 @@ export function usePresence(id) {
 export function useBlocks() {
   const [snapshot, source] = useSource((store) => store.blocks, [], BLANK.blocks);
   return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/** @returns {T.FeaturesSnapshot & T.Retry} */
+export function useFeatures() {
+  const [snapshot, source] = useSource((store) => store.features, [], BLANK.features);
+  return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/** @returns {T.ContactsSnapshot & T.Retry} */
+export function useContacts() {
+  const [snapshot, source] = useSource((store) => store.contacts, [], BLANK.contacts);
+  return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/**
+ * @param {string} [query]
+ * @returns {T.DirectorySnapshot & T.ListMethods}
+ */
+export function useDirectory(query) {
+  return withListMethods(useSource((store) => store.directory(query), [query], BLANK.directory));
+}
+
+/**
+ * @param {Id} code
+ * @returns {T.InviteSnapshot & T.Retry}
+ */
+export function useInvite(code) {
+  const [snapshot, source] = useSource((store) => (code ? store.invite(code) : undefined), [code], BLANK.invite);
+  return { ...snapshot, retry: source?.retry ?? idle };
+}
+
+/**
+ * @param {Id} id
+ * @returns {T.InvitesSnapshot & T.ListMethods}
+ */
+export function useInvites(id) {
+  return withListMethods(useSource((store) => (id ? store.invites(id) : undefined), [id], BLANK.invites));
+}
+
+/**
+ * @param {Id} id
+ * @returns {T.BansSnapshot & T.ListMethods}
+ */
+export function useBans(id) {
+  return withListMethods(useSource((store) => (id ? store.bans(id) : undefined), [id], BLANK.bans));
+}
+
+/**
+ * @param {ReportFilters} [filters]
+ * @returns {T.ReportsSnapshot & T.ListMethods}
+ */
+export function useReports({ conversation_id, state } = {}) {
+  const pick = (/** @type {Store} */ store) => store.reports({ conversation_id, state });
+  return withListMethods(useSource(pick, [conversation_id, state], BLANK.reports));
+}
+
+/**
+ * @template {object} Snapshot
+ * @param {[Snapshot, T.ListMethods | undefined]} pair
+ * @returns {Snapshot & T.ListMethods}
+ */
+function withListMethods([snapshot, source]) {
+  const { loadMore = idle, retry = idle, refresh = idle } = source ?? {};
+  return { ...snapshot, loadMore, retry, refresh };
 }
 
 /** @returns {readonly T.Unsent[]} */

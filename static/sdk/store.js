@@ -5,15 +5,31 @@
 /** @import { Draft, Settings, User } from "./types.js" */
 import * as changes from "./store/changes.js";
 import { checkDraft, checkId, checkMessage, checkSeq } from "./store/checks.js";
+import { CommunityStore } from "./store/community-store.js";
 import { Model } from "./store/model.js";
-import { maySignal } from "./store/rules.js";
+import { mayType } from "./store/rules.js";
 import * as snapshots from "./store/snapshots.js";
 
-export { hasReacted, isAdmin, mayReact, nameOf, whyCannotPost } from "./store/rules.js";
+export {
+  hasReacted,
+  isAdmin,
+  isSlowed,
+  mayBan,
+  mayEdit,
+  mayForward,
+  mayInvite,
+  mayModerate,
+  mayPurge,
+  mayReact,
+  mayReport,
+  mayType,
+  nameOf,
+  whyCannotPost,
+} from "./store/rules.js";
 export * from "./store/types.js";
 
 /** One user's chat: sources to read and subscribe to, and writes that show at once. */
-export class Store {
+export class Store extends CommunityStore {
   #model;
 
   /**
@@ -22,7 +38,8 @@ export class Store {
    */
   constructor(options) {
     const model = new Model(options);
-    const { sources, conversations, blocks, outbox } = model;
+    super(model);
+    const { sources, conversations, blocks, features, outbox } = model;
     this.#model = model;
     /** For the routes that the store does not wrap. */
     this.client = model.client;
@@ -41,6 +58,12 @@ export class Store {
         return [blocks];
       },
       methods: { retry: () => blocks.retry() },
+    });
+    /** @type {T.Source<T.FeaturesSnapshot> & T.Retry} */
+    this.features = sources.get(["features"], {
+      read: () => snapshots.features(model),
+      open: () => [features],
+      methods: { retry: () => features.retry() },
     });
     /** @type {T.Source<readonly T.Unsent[]>} */
     this.unsent = sources.get(["unsent"], { read: () => outbox.all });
@@ -201,14 +224,25 @@ export class Store {
     return this.#model.outbox.send(checkId(id), checkDraft(draft));
   }
 
+  /**
+   * Queues a copy of the message, like `send`.
+   * @param {T.MessageRef} message
+   * @param {string} id Where to.
+   * @param {Pick<Draft, "thread" | "reply_to" | "silent" | "client_id">} [options]
+   */
+  async forward(message, id, options = {}) {
+    const { conversation_id, seq } = checkMessage(message);
+    return this.send(id, { ...options, forward: { conversation_id, seq } });
+  }
+
   /** @param {T.Unsent} refused */
   resend(refused) {
     return this.#model.outbox.resend(refused);
   }
 
-  /** @param {T.Unsent} refused */
-  discard(refused) {
-    this.#model.outbox.discard(refused);
+  /** @param {T.Unsent} unsent One that was refused, or that slow mode holds back. */
+  discard(unsent) {
+    this.#model.outbox.discard(unsent);
   }
 
   /**
@@ -291,7 +325,9 @@ export class Store {
    */
   sendTyping(id) {
     const { conversation } = snapshots.conversation(this.#model, checkId(id));
-    if (conversation && maySignal(conversation)) this.#model.typing.tell(id);
+    const { features, typing } = this.#model;
+    features.loadIfStale();
+    if (conversation && mayType(conversation, features.value)) typing.tell(id);
   }
 
   /** @param {readonly User[]} profiles Fetched or changed by the app. */

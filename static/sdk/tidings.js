@@ -5,6 +5,7 @@ export { Admin } from "./admin.js";
 export * from "./admin-types.js";
 export { Api, everyItem } from "./api.js";
 export { Tidings } from "./client.js";
+export * from "./community-types.js";
 export { forgetUser } from "./device.js";
 export { TidingsError } from "./errors.js";
 export { isExpiredBy } from "./expiry.js";

@@ -1,5 +1,7 @@
 // The shapes of the API under /v1, and of what an app gives the library. Times are RFC 3339.
 
+/** @import { ContactState } from "./community-types.js" */
+
 /** @typedef {Record<string, unknown>} Metadata */
 /** @typedef {"owner" | "admin" | "member"} Role */
 /** @typedef {{cursor?: string | undefined, limit?: number}} Paging */
@@ -25,7 +27,7 @@
  * @property {number} text_bytes
  * @property {number} file_bytes
  * @property {number} attachments
- * @property {number} [metadata_bytes] This and the next eight are the settings of the same names under `limits`. A
+ * @property {number} [metadata_bytes] This and the next eleven are the settings of the same names under `limits`. A
  *   server of version 0.1.0 leaves them out.
  * @property {number} [metadata_levels]
  * @property {number} [name_bytes]
@@ -35,6 +37,9 @@
  * @property {number} [message_emoji]
  * @property {number} [pins]
  * @property {number} [group_members]
+ * @property {number} [description_bytes]
+ * @property {number} [reason_bytes]
+ * @property {number} [typing_members]
  * @property {number} recall_seconds How long an author may recall a message, or 0 if for ever.
  * @property {number} message_seconds How long the server keeps messages, or 0 if for ever.
  * @property {PushProvider[]} [push_providers] Those that are set up. A server of version 0.1.0 leaves it out.
@@ -103,6 +108,10 @@
  * @property {"all" | "since_joined"} history
  * @property {"members" | "admins" | "nobody"} posting
  * @property {number | null} message_ttl_seconds Messages that are sent while it is set expire after this long.
+ * @property {"invite" | "open"} join An open one is in the directory, and any user of its tenant may join it.
+ * @property {string | null} description
+ * @property {string | null} avatar_url
+ * @property {number} slow_mode_seconds How long a member below admin must wait between two messages, or 0.
  */
 
 /**
@@ -187,6 +196,13 @@
  * @property {string} [client_id]
  * @property {boolean} [silent] Causes no push notification and no `message.notify`.
  * @property {string} [sender] For the system.
+ * @property {{conversation_id: string, seq: number}} [forward] The message to copy, in place of `text`, `metadata`,
+ *   `attachments` and `mentions`.
+ */
+
+/**
+ * The first author of a forwarded message, or null for the system, and when they wrote it.
+ * @typedef {{sender: string | null, created_at: string}} ForwardedFrom
  */
 
 /**
@@ -208,6 +224,8 @@
  * @property {Record<string, number>} [reactions]
  * @property {string[]} [my_reactions] Never in an event.
  * @property {boolean} [pinned]
+ * @property {ForwardedFrom} [forwarded_from]
+ * @property {boolean} [purged] It is recalled and in no list. Show it only where it is quoted.
  * @property {string} created_at
  * @property {string} [edited_at]
  * @property {string} [recalled_at]
@@ -223,6 +241,8 @@
  * @property {string} [client_id]
  * @property {number} [thread]
  * @property {boolean} [roots]
+ * @property {string} [sender]
+ * @property {boolean} [recalled]
  * @property {number} [limit]
  */
 
@@ -243,18 +263,35 @@
  */
 
 /**
- * Other types may come too, such as `unknown` with empty `data`. Pass over them.
+ * The `actor` of a reaction's event is the reaction's owner. If somebody else removed it, `removed_by` is that user, or
+ * null for the system.
  * @typedef {EventOf<`conversation.${"created" | "updated" | "dissolved"}`, {conversation: ConversationFacts}>
- *   | EventOf<`member.${"added" | "updated" | "removed"}`, {members: Standing[], member_count: number}>
+ *   | EventOf<`member.${"added" | "updated" | "removed"}`, {members: Standing[], member_count: number, banned: true}>
  *   | EventOf<`message.${"created" | "edited"}`, {message: Message, thread_reply_count: number}>
  *   | EventOf<`message.${"recalled" | "pinned" | "unpinned"}`, {message_seq: number}>
- *   | EventOf<`reaction.${"added" | "removed"}`, {message_seq: number, emoji: string, count: number}>
+ *   | EventOf<`reaction.${"added" | "removed"}`, {
+ *       message_seq: number, emoji: string, count: number, removed_by: string | null
+ *     }>
  *   | EventOf<"read.updated", Reading & {last_seq: number}>
  *   | EventOf<"settings.updated", {me: Me, last_seq: number}>
  *   | EventOf<"messages.hidden", {seqs: number[], threads: ThreadCount[]}>
  *   | EventOf<"history.cleared" | "history.imported", {through_seq: number}>
  *   | EventOf<"history.expired", {through_seq: number, seqs: number[], threads: ThreadCount[]}>
- * } ChatEvent
+ *   | EventOf<"messages.purged", {user: string, after_seq: number, through_seq: number, threads: ThreadCount[]}>
+ *   | EventOf<"moderation.updated", {list: "reports" | "bans" | "invites"}>
+ * } ConversationEvent
+ */
+
+/**
+ * It belongs to no conversation. `state` is null once the contact or the request is gone.
+ * @typedef {Omit<EventOf<"contact.updated", {user: string, state: ContactState | null}>, "conversation_id"> & {
+ *   conversation_id?: undefined
+ * }} ContactEvent
+ */
+
+/**
+ * Other types may come too, such as `unknown` with empty `data`. Pass over them.
+ * @typedef {ConversationEvent | ContactEvent} ChatEvent
  */
 
 /** @typedef {{head: number, epoch: string, channels: Record<string, number>}} Heads */
@@ -308,6 +345,8 @@
  * @property {(state: State, cause?: Error) => void} [onState]
  * @property {(outgoing: Outgoing, message: Message) => void} [onSent] Also for what an earlier run queued.
  * @property {(outgoing: Outgoing, error: Error) => void} [onRefused] Likewise. It has left the queue.
+ * @property {(conversation: string, until: string | undefined) => void} [onHeld] Slow mode holds the conversation's
+ *   queued messages back until that time. It is called with no time when they are tried again.
  * @property {() => boolean} [isSignedIn] Asked before each request, message, signal and event. False closes the client.
  * @property {(error: unknown) => void} [onError] What a handler or the storage threw. By default it is logged.
  */

@@ -1,10 +1,11 @@
 // What an event does to copies of messages. A message that changes is replaced by a new object.
 
-/** @import { ChatEvent, Message } from "../types.js" */
+/** @import { ConversationEvent, Message } from "../types.js" */
 /** @import { IsPast } from "./clock.js" */
 import { isExpiredBy } from "../expiry.js";
 
 /** @typedef {Map<number, Message>} Copies By `seq`. */
+/** @typedef {{[Field in keyof Message]?: Message[Field] | null}} Fields */
 
 /**
  * The event as of which a copy's `reply_count` holds, where that is not `updated_seq`. In a channel a private event may
@@ -17,13 +18,13 @@ const countedSeqOf = (/** @type {Message} */ message) => countedSeqs.get(message
 /**
  * Safe to repeat, and on copies that already reflect the event.
  * @param {Copies} messages
- * @param {ChatEvent} event
+ * @param {ConversationEvent} event
  * @param {string | undefined} me
  */
 export function amend(messages, event, me) {
   /**
    * @param {number | undefined} seq
-   * @param {(message: Message) => Partial<Message>} change
+   * @param {(message: Message) => Fields} change
    */
   const update = (seq, change) => {
     const message = messages.get(seq ?? 0);
@@ -31,7 +32,7 @@ export function amend(messages, event, me) {
       replace(messages, message, { ...change(message), updated_seq: event.seq });
     }
   };
-  if (event.type === "messages.hidden" || event.type === "history.expired") {
+  if (event.type === "messages.hidden" || event.type === "history.expired" || event.type === "messages.purged") {
     for (const { message_seq, reply_count, updated_seq } of event.data.threads ?? []) {
       recount(messages, message_seq, reply_count, updated_seq);
     }
@@ -50,6 +51,15 @@ export function amend(messages, event, me) {
     case "message.recalled":
       update(event.data.message_seq, () => recalled(event.at));
       break;
+    case "messages.purged": {
+      const { user, after_seq = 0, through_seq = 0 } = event.data;
+      for (const { seq, sender } of [...messages.values()]) {
+        if (sender !== user || seq <= after_seq || seq > through_seq) continue;
+        // A root stays in the history, so that the replies of others can still be reached.
+        update(seq, (one) => ({ ...recalled(one.recalled_at ?? event.at), pinned: false, purged: !one.reply_count }));
+      }
+      break;
+    }
     case "message.pinned":
     case "message.unpinned":
       update(event.data.message_seq, () => ({ pinned: event.type === "message.pinned" }));
@@ -73,7 +83,7 @@ export function amend(messages, event, me) {
 /**
  * A copy with these fields, of which it leaves out the empty ones, as the server does.
  * @param {Message} message
- * @param {{[Field in keyof Message]?: Message[Field] | null}} fields
+ * @param {Fields} fields
  * @returns {Message}
  */
 export function revised(message, fields) {
@@ -87,10 +97,10 @@ export function revised(message, fields) {
 
 /**
  * @param {string} at
- * @returns {Partial<Message>}
+ * @returns {Fields}
  */
 export function recalled(at) {
-  return { text: "", metadata: {}, mentions: [], attachments: [], recalled_at: at };
+  return { text: "", metadata: {}, mentions: [], attachments: [], forwarded_from: null, recalled_at: at };
 }
 
 /**
@@ -115,7 +125,7 @@ export function withOwn({ my_reactions = [] }, emoji, isOwn) {
 
 /**
  * Whether that message is gone by this event: hidden or cleared by the user, or expired.
- * @param {ChatEvent} event
+ * @param {ConversationEvent} event
  * @param {number} seq
  */
 export function conceals(event, seq) {
@@ -151,7 +161,7 @@ export function copiesOf(messages) {
 /**
  * @param {Copies} messages
  * @param {Message} message
- * @param {Partial<Message>} fields
+ * @param {Fields} fields
  * @param {number} [countedSeq]
  */
 function replace(messages, message, fields, countedSeq = countedSeqOf(message)) {

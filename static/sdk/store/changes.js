@@ -83,7 +83,11 @@ export function reacting(client, { conversation_id: conversation, seq, my_reacti
     request: () =>
       isOn ? client.addReaction(conversation, seq, emoji) : client.removeReaction(conversation, seq, own),
     isEcho: ({ actor, data }) =>
-      actor === client.user && "emoji" in data && data.message_seq === seq && bareEmoji(data.emoji ?? "") === bare,
+      actor === client.user &&
+      "emoji" in data &&
+      !("removed_by" in data) &&
+      data.message_seq === seq &&
+      bareEmoji(data.emoji ?? "") === bare,
     message(message) {
       if (hasReacted(message, emoji) === isOn) return message;
       const counts = new Map(Object.entries(message.reactions ?? {}));

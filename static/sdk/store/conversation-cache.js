@@ -1,4 +1,4 @@
-/** @import { ChatEvent } from "../types.js" */
+/** @import { ConversationEvent } from "../types.js" */
 /** @import { IsPast } from "./clock.js" */
 /** @import { Context } from "./context.js" */
 /** @import { Conversations } from "./conversations.js" */
@@ -66,7 +66,7 @@ export class ConversationCache {
     for (const resource of [this.pins, this.roster]) resource.invalidate();
   }
 
-  /** @param {ChatEvent} event */
+  /** @param {ConversationEvent} event */
   apply(event) {
     for (const resource of [...this.histories, this.singleMessages, this.pins, this.roster]) resource.apply(event);
   }

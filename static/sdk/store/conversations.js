@@ -1,4 +1,4 @@
-/** @import { ChatEvent, Conversation } from "../types.js" */
+/** @import { ConversationEvent, Conversation } from "../types.js" */
 /** @import { IsPast } from "./clock.js" */
 /** @import { Context } from "./context.js" */
 /** @import { Joined } from "./types.js" */
@@ -109,7 +109,16 @@ export class Conversations {
     return lookup;
   }
 
-  /** @param {ChatEvent} event */
+  /**
+   * Like `require`, but a lookup from before the user joined does not count.
+   * @param {string} id
+   */
+  requireJoined(id) {
+    this.#lookups.delete(id);
+    return this.require(id);
+  }
+
+  /** @param {ConversationEvent} event */
   async apply(event) {
     const { client } = this.#context;
     const id = event.conversation_id;
@@ -220,7 +229,7 @@ export class Conversations {
 
 /**
  * @param {Joined} conversation
- * @param {ChatEvent} event
+ * @param {ConversationEvent} event
  * @param {string} user
  * @returns {Joined | undefined} Nothing if the event does not tell enough.
  */
@@ -240,7 +249,7 @@ function advanced(conversation, event, user) {
 
 /**
  * @param {Joined} conversation
- * @param {ChatEvent} event
+ * @param {ConversationEvent} event
  * @param {string} user
  * @returns {Partial<Joined> | false}
  */

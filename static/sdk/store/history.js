@@ -1,4 +1,4 @@
-/** @import { ChatEvent, Message, Slice } from "../types.js" */
+/** @import { ConversationEvent, Message, Slice } from "../types.js" */
 /** @import { Copies } from "./amend.js" */
 /** @import { Context } from "./context.js" */
 /** @import { Conversations } from "./conversations.js" */
@@ -28,11 +28,13 @@ export class History extends Resource {
   #last = Infinity;
   /** A message up to this `seq` that no page had is one that the user may not see. */
   #fetchedSeq = 0;
-  /** @type {ChatEvent[]} A send's answer, or a channel's event, may bring a message after it was hidden. */
+  /** @type {ConversationEvent[]} A send's answer, or a channel's event, may bring a message after it was hidden. */
   #concealments = [];
   /** Where the first imported batch that the window does not reflect begins. Nothing from there on is added to it. */
   #importSeq = Infinity;
   #mustCatchUp = false;
+  /** A purge has taken messages, and may have left too few to scroll. */
+  #mustRefill = false;
   /**
    * The page that was last asked for. `again` is for the messages that the window has.
    * @type {{before?: number, after?: number, around?: number | undefined, again?: true}}
@@ -101,10 +103,11 @@ export class History extends Resource {
       this.#query = this.isFollowed && !this.hasNewer ? {} : { again: true };
       this.load();
     }
+    if (this.#mustRefill && this.isLoaded && this.refCount > 0 && !this.isLoading && !this.error) this.#refill();
     super.reconcile();
   }
 
-  /** @param {ChatEvent} event */
+  /** @param {ConversationEvent} event */
   apply(event) {
     if (event.type === "history.imported") return this.#noteImport(event.seq ?? 0);
     if (event.type === "messages.hidden" || event.type.startsWith("history.")) {
@@ -113,6 +116,7 @@ export class History extends Resource {
     this.mutate(() => {
       if (event.type === "message.created" && event.data.message) this.#put(event.data.message);
       amend(this.copies, event, this.context.client.user);
+      for (const { seq, purged } of this.copies.values()) if (purged) this.#mustRefill = this.copies.delete(seq);
       const change = this.#thread === undefined && memberEventOf(event);
       if (change && this.#takes(change.seq)) this.memberEvents.set(change.seq, change);
       if (event.type !== "history.cleared") return;
@@ -169,6 +173,11 @@ export class History extends Resource {
     };
   }
 
+  #refill() {
+    this.#mustRefill = this.copies.size < PAGE && (this.hasOlder || this.hasNewer);
+    if (this.#mustRefill) this.extend(this.hasOlder ? "older" : "newer");
+  }
+
   /** Keeps the reader's place after an import: the reply counts are renewed, and the new messages lie beyond the end. */
   async #fetchAgain() {
     const seqs = [...this.copies.keys()];
@@ -179,7 +188,8 @@ export class History extends Resource {
       fresh.push(...page.items);
     }
     return () => {
-      for (const message of fresh) if (this.copies.has(message.seq)) this.copies.set(message.seq, message);
+      for (const message of fresh)
+        if (this.copies.has(message.seq) && !message.purged) this.copies.set(message.seq, message);
       if (!this.hasNewer) this.#last = Math.max(this.#importSeq, ...seqs);
       [this.#importSeq, this.#mustCatchUp] = [Infinity, false];
     };
@@ -213,7 +223,13 @@ export class History extends Resource {
   #put(message) {
     const { seq } = message;
     const belongs = this.#takes(seq) && (this.#thread === undefined || message.thread === this.#thread);
-    if (!belongs || seq <= this.#fetchedSeq || this.#concealments.some((event) => conceals(event, seq))) return;
+    if (
+      !belongs ||
+      message.purged ||
+      seq <= this.#fetchedSeq ||
+      this.#concealments.some((event) => conceals(event, seq))
+    )
+      return;
     keepNewer(this.copies, message);
   }
 

@@ -18,6 +18,10 @@ export class LruCache {
     this.#make = make;
   }
 
+  get keys() {
+    return [...this.#values.keys()];
+  }
+
   get values() {
     return [...this.#values.values()];
   }

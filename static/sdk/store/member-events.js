@@ -1,20 +1,21 @@
 // Joins and leaves, which a history shows between its messages.
 
 /** @import { Api } from "../api.js" */
-/** @import { ChatEvent, Message } from "../types.js" */
+/** @import { ConversationEvent, Message } from "../types.js" */
 /** @import { MemberEvent } from "./types.js" */
 
 const PAGE = 200;
 const SCANNED_MAX = 1000;
 
 /**
- * @param {ChatEvent} event
+ * @param {ConversationEvent} event
  * @returns {MemberEvent | undefined}
  */
 export function memberEventOf(event) {
   if (event.type !== "member.added" && event.type !== "member.removed") return undefined;
   const { seq, type, actor, at, data } = event;
-  return seq && data.members ? { seq, type, actor, at, users: data.members.map(({ user }) => user) } : undefined;
+  if (!seq || !data.members) return undefined;
+  return { seq, type, actor, at, users: data.members.map(({ user }) => user), ...(data.banned && { banned: true }) };
 }
 
 /**

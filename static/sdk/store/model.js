@@ -1,11 +1,14 @@
-/** @import { ChatEvent, Message, Signal, State } from "../types.js" */
+/** @import { ChatEvent, ContactEvent, ConversationEvent, Message, Signal, State } from "../types.js" */
 /** @import { Context } from "./context.js" */
 /** @import { PresenceSnapshot, StoreOptions } from "./types.js" */
 import { Tidings } from "../client.js";
 import { Blocks } from "./blocks.js";
 import { Clock } from "./clock.js";
+import { Community } from "./community.js";
+import { Contacts } from "./contacts.js";
 import { ConversationCache } from "./conversation-cache.js";
 import { Conversations } from "./conversations.js";
+import { Fetched } from "./fetched.js";
 import { Imports } from "./imports.js";
 import { LruCache } from "./lru-cache.js";
 import { Outbox } from "./outbox.js";
@@ -13,6 +16,7 @@ import { Pending } from "./pending.js";
 import { Presences } from "./presences.js";
 import { isPassing } from "./resource.js";
 import { Search } from "./search.js";
+import { SlowMode } from "./slow-mode.js";
 import { Sources } from "./sources.js";
 import { Typing } from "./typing.js";
 import { Uploads } from "./uploads.js";
@@ -65,6 +69,11 @@ export class Model {
         this.outbox.noteRefused(outgoing, error);
         return options.onRefused?.(outgoing, error);
       },
+      onHeld: (id, until) => {
+        if (until) this.slowMode.noteHeld(id, until);
+        this.changed();
+        return options.onHeld?.(id, until);
+      },
       onState: (state, cause) => {
         this.#noteState(state, cause);
         return options.onState?.(state, cause);
@@ -84,6 +93,11 @@ export class Model {
     this.presences = new Presences(context);
     this.typing = new Typing(context);
     this.blocks = new Blocks(context);
+    this.contacts = new Contacts(context);
+    this.features = new Fetched(context, () => context.client.getFeatures());
+    this.community = new Community(context);
+    /** @type {SlowMode} */
+    this.slowMode = new SlowMode(this.conversations);
     this.uploads = new Uploads(context);
     /** @type {Outbox} */
     this.outbox = new Outbox(context, refused);
@@ -92,24 +106,28 @@ export class Model {
   }
 
   get #resources() {
-    return [
-      ...this.caches.values.flatMap((cache) => cache.resources),
-      ...this.searches.values,
-      this.users,
-      this.blocks,
-    ];
+    return [...this.caches.values.flatMap((cache) => cache.resources), ...this.#sharedResources];
+  }
+
+  /** Those that are in no conversation's cache. */
+  get #sharedResources() {
+    const { searches, community, users, blocks, contacts, features } = this;
+    return [...searches.values, ...community.resources, users, blocks, contacts, features];
   }
 
   /** All the work that a change calls for happens here, so that reading a snapshot does none. */
   #flush() {
     for (const cache of this.caches.evict()) for (const resource of cache.resources) resource.cancel();
     for (const search of this.searches.evict()) search.reset();
+    this.community.evict();
     if (this.#context.isLive) {
       for (const cache of this.caches.values) cache.reconcile(this.hasReceipts(cache.id));
-      for (const resource of [...this.searches.values, this.users, this.blocks, this.presences]) resource.reconcile();
+      for (const resource of [...this.#sharedResources, this.presences]) resource.reconcile();
     }
     this.clock.sweep((isPast) => {
-      for (const target of [this.conversations, ...this.caches.values, ...this.searches.values]) target.sweep(isPast);
+      const { conversations, slowMode, community, caches, searches } = this;
+      for (const target of [conversations, slowMode, community, ...caches.values, ...searches.values])
+        target.sweep(isPast);
     }, this.changed);
     this.#isFlushDue = false;
     this.sources.invalidate();
@@ -146,12 +164,13 @@ export class Model {
     this.changed();
   }
 
-  /** Names, blocks, read marks and presence change without events, so what happened meanwhile must be asked for. */
+  /** Names, read marks, presence and some lists change without events, so what happened meanwhile must be asked for. */
   #onReconnect() {
     const untitled = this.conversations.all.filter(({ kind, name }) => kind === "direct" || !name);
     this.users.refresh(untitled.flatMap(({ members_preview }) => members_preview.map(({ id }) => id)));
     this.presences.known.clear();
-    this.blocks.invalidate();
+    for (const resource of [this.blocks, this.contacts, this.features, ...this.community.resources])
+      resource.invalidate();
     for (const cache of this.caches.values) cache.roster.invalidate();
     for (const resource of this.#resources) resource.retry();
     this.uploads.retryPassing();
@@ -160,6 +179,23 @@ export class Model {
 
   /** @param {ChatEvent} event */
   async #apply(event) {
+    if (event.type === "contact.updated") this.#applyContact(event);
+    else if (event.type === "moderation.updated") this.community.apply(event);
+    // A type that a later server adds may belong to no conversation either.
+    else if (event.conversation_id !== undefined) await this.#applyToConversation(event);
+    this.changed();
+  }
+
+  /** @param {ContactEvent} event */
+  #applyContact({ data: { user, state = null } }) {
+    if (user === undefined) return;
+    this.contacts.note(user, state);
+    this.users.renew(user);
+    if (state === "accepted") this.presences.noteActive(user);
+  }
+
+  /** @param {ConversationEvent} event */
+  async #applyToConversation(event) {
     const id = event.conversation_id;
     const wasKnown = Boolean(this.conversations.get(id));
     await this.conversations.apply(event);
@@ -177,11 +213,14 @@ export class Model {
       for (const target of [cache, ...this.searches.values]) target?.apply(event);
     }
     this.pending.apply(event);
+    this.community.apply(event);
+    if (hasJoined || event.type === "member.added") this.users.renewNameless(hasJoined ? undefined : users);
+    const created = event.type === "message.created" && event.data.message;
+    if (created && created.sender === this.client.user) this.slowMode.noteSent(created);
     if (event.type === "history.imported") this.imports.note(id);
     if (event.type === "message.created" && event.actor) this.typing.stop(id, event.actor);
     if (event.actor) this.presences.noteActive(event.actor);
     if (event.type === "member.added") for (const user of users) this.presences.noteActive(user);
-    this.changed();
   }
 
   /**
@@ -198,6 +237,7 @@ export class Model {
   /** @param {Message} message */
   #noteSent(message) {
     for (const history of this.caches.get(message.conversation_id)?.histories ?? []) history.noteSent(message);
+    this.slowMode.noteSent(message);
     this.changed();
   }
 

@@ -27,7 +27,12 @@ export class Outbox {
 
   /** @returns {Unsent[]} */
   get all() {
-    return [...this.refused, ...this.#context.client.outgoing];
+    const { client } = this.#context;
+    const queued = client.outgoing.map((outgoing) => {
+      const heldUntil = client.heldUntil(outgoing.conversation_id);
+      return heldUntil ? { ...outgoing, heldUntil } : outgoing;
+    });
+    return [...this.refused, ...queued];
   }
 
   /** Fulfilled once the storage has what it was last given. */
@@ -54,6 +59,13 @@ export class Outbox {
 
   /** @param {Unsent} unsent */
   discard(unsent) {
+    const { client, changed } = this.#context;
+    if (client.withdraw(unsent)) changed();
+    this.#forgetRefusal(unsent);
+  }
+
+  /** @param {Outgoing} unsent */
+  #forgetRefusal(unsent) {
     const others = this.refused.filter((other) => !isSame(other, unsent));
     if (others.length < this.refused.length) this.#set(others);
   }
@@ -83,7 +95,7 @@ export class Outbox {
     if (!outgoing) throw await sent.catch((error) => error);
     // The server's refusals come by `onRefused`, and a client that closes keeps its queue.
     sent.catch((error) => error.code === "storage" && this.noteRefused(outgoing, error));
-    this.discard(outgoing);
+    this.#forgetRefusal(outgoing);
     changed();
     return outgoing;
   }

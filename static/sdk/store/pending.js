@@ -1,4 +1,4 @@
-/** @import { ChatEvent, Me, Message } from "../types.js" */
+/** @import { ConversationEvent, Me, Message } from "../types.js" */
 /** @import { Context } from "./context.js" */
 /** @import { Joined } from "./types.js" */
 import { failure } from "../errors.js";
@@ -15,7 +15,7 @@ const ECHO_WAIT_MS = 3000;
  * @property {number} [seq] Of the message that it changes.
  * @property {string} queue Writes in one queue of one message or conversation undo each other, so they are sent in order.
  * @property {() => Promise<unknown>} request
- * @property {(event: ChatEvent) => boolean} isEcho
+ * @property {(event: ConversationEvent) => boolean} isEcho
  * @property {(message: Message) => Message | undefined} [message]
  * @property {(me: Me, conversation: Joined) => Me} [me]
  */
@@ -92,7 +92,7 @@ export class Pending {
     changed();
   }
 
-  /** @param {ChatEvent} event One that the confirmed state has by now. */
+  /** @param {ConversationEvent} event One that the confirmed state has by now. */
   apply(event) {
     const entry = this.#entries.find(
       ({ change, stage, isEchoed }) =>

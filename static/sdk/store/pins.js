@@ -1,4 +1,4 @@
-/** @import { ChatEvent } from "../types.js" */
+/** @import { ConversationEvent } from "../types.js" */
 /** @import { Copies } from "./amend.js" */
 /** @import { Context } from "./context.js" */
 import { amend, copiesOf } from "./amend.js";
@@ -19,7 +19,7 @@ export class Pins extends Resource {
     this.#id = id;
   }
 
-  /** @param {ChatEvent} event */
+  /** @param {ConversationEvent} event */
   apply(event) {
     this.mutate(() => amend(this.copies, event, this.context.client.user));
     // The event does not carry the message.

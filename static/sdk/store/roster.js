@@ -1,4 +1,4 @@
-/** @import { ChatEvent, Member } from "../types.js" */
+/** @import { ConversationEvent, Member } from "../types.js" */
 /** @import { Context } from "./context.js" */
 import { Resource, readPages } from "./resource.js";
 
@@ -22,7 +22,7 @@ export class Roster extends Resource {
     this.#id = id;
   }
 
-  /** @param {ChatEvent} event */
+  /** @param {ConversationEvent} event */
   apply(event) {
     if (event.type.startsWith("member.")) this.invalidate();
     if (event.type === "read.updated") this.noteRead(this.context.client.user ?? "", event.data.read_seq ?? 0);

@@ -1,7 +1,11 @@
-// What the server allows, so that an app offers only what can work.
+// What the server allows, so that an app offers only what can work. Without `features`, a rule assumes the
+// server's default settings.
 
-/** @import { Message, User } from "../types.js" */
+/** @import { Features, Message, Role, User } from "../types.js" */
 /** @import { InboxItem } from "./types.js" */
+
+const RANKS = { member: 0, admin: 1, owner: 2 };
+const DEFAULT_TYPING_MEMBERS = 100;
 
 /** @param {Pick<InboxItem, "me">} conversation */
 export function isAdmin({ me }) {
@@ -22,14 +26,87 @@ export function whyCannotPost(conversation) {
 /**
  * Whether reactions may be added. One's own may always be taken back.
  * @param {InboxItem | undefined} conversation
+ * @param {Features} [features]
  */
-export function mayReact(conversation) {
-  return conversation !== undefined && conversation.posting !== "nobody" && !conversation.isSilenced;
+export function mayReact(conversation, features) {
+  if (!conversation || !allows(features, "react")) return false;
+  return conversation.posting !== "nobody" && !conversation.isSilenced;
 }
 
-/** @param {InboxItem} conversation */
-export function maySignal(conversation) {
-  return !whyCannotPost(conversation) && (conversation.kind !== "channel" || isAdmin(conversation));
+/**
+ * Whether the user may show that they are typing.
+ * @param {InboxItem} conversation
+ * @param {Features} [features]
+ */
+export function mayType(conversation, features) {
+  if (whyCannotPost(conversation) || !allows(features, "signal")) return false;
+  const membersMax = features ? (features.typing_members ?? 0) : DEFAULT_TYPING_MEMBERS;
+  return conversation.kind !== "channel" || isAdmin(conversation) || conversation.member_count <= membersMax;
+}
+
+/**
+ * Whether slow mode is on, and applies to this user.
+ * @param {Pick<InboxItem, "me" | "slow_mode_seconds">} conversation
+ */
+export function isSlowed(conversation) {
+  return conversation.slow_mode_seconds > 0 && !isAdmin(conversation);
+}
+
+/**
+ * Whether the user may see bans, invites and reports here, and remove the reactions of others.
+ * @param {InboxItem | undefined} conversation
+ */
+export function mayModerate(conversation) {
+  return conversation !== undefined && conversation.kind !== "direct" && isAdmin(conversation);
+}
+
+/**
+ * @param {InboxItem} conversation
+ * @param {{user: string, role?: Role | undefined}} target One who is not a member has no role.
+ * @param {string | undefined} me
+ */
+export function mayBan(conversation, { user, role = "member" }, me) {
+  return mayModerate(conversation) && user !== me && RANKS[conversation.me.role] > RANKS[role];
+}
+
+/**
+ * Whether a ban may come with a purge.
+ * @param {InboxItem} conversation
+ * @param {Features} [features]
+ */
+export function mayPurge(conversation, features) {
+  return mayModerate(conversation) && allows(features, "recall");
+}
+
+/**
+ * Whether the user may create invites, and open the conversation to anyone.
+ * @param {InboxItem} conversation
+ * @param {Features} [features]
+ */
+export function mayInvite(conversation, features) {
+  return mayModerate(conversation) && allows(features, "add_members");
+}
+
+/**
+ * @param {Message} message
+ * @param {string | undefined} me
+ */
+export function mayReport({ sender, recalled_at }, me) {
+  return sender !== me && !recalled_at;
+}
+
+/** @param {Message} message */
+export function mayForward({ recalled_at }) {
+  return !recalled_at;
+}
+
+/**
+ * As far as the message decides it.
+ * @param {Message} message
+ * @param {string | undefined} me
+ */
+export function mayEdit({ sender, recalled_at, forwarded_from }, me) {
+  return me !== undefined && sender === me && !recalled_at && !forwarded_from;
 }
 
 /**
@@ -57,4 +134,14 @@ export function bareEmoji(emoji) {
 /** @param {Pick<User, "id" | "name">} user */
 export function nameOf({ id, name }) {
   return name?.trim() || id;
+}
+
+/**
+ * @param {Features | undefined} features
+ * @param {string} setting Under `users_may`.
+ */
+function allows(features, setting) {
+  // A server of version 0.1.0, which has no `typing_members`, always allows these two and does not list them.
+  const isUnlisted = features?.typing_members === undefined && (setting === "react" || setting === "signal");
+  return !features || isUnlisted || features.users_may.includes(setting);
 }

@@ -1,4 +1,4 @@
-/** @import { ChatEvent, Message } from "../types.js" */
+/** @import { ConversationEvent, Message } from "../types.js" */
 /** @import { IsPast } from "./clock.js" */
 /** @import { Context } from "./context.js" */
 import { amend, copiesOf } from "./amend.js";
@@ -39,7 +39,7 @@ export class Search extends Resource {
     if (!this.isLoading && (this.hasMore || this.error)) await this.load();
   }
 
-  /** @param {ChatEvent} event */
+  /** @param {ConversationEvent} event */
   apply(event) {
     const id = event.conversation_id;
     this.mutate(() => {

@@ -23,11 +23,11 @@ export function share(old, next) {
   return Object.fromEntries(fields);
 }
 
-/** @param {any} item A conversation, an upload, a member, an unsent message, a message, a member event or an id. */
+/** @param {any} item An id, or an item of any of the snapshots' lists. */
 function keyOf(item) {
   if (!isRecord(item)) return item;
-  const { id, user, draft, conversation_id, seq } = /** @type {any} */ (item);
-  return id ?? user ?? `${conversation_id} ${draft?.client_id ?? seq}`;
+  const { id, code, user, draft, conversation_id, seq } = /** @type {any} */ (item);
+  return id ?? code ?? user ?? `${conversation_id} ${draft?.client_id ?? seq}`;
 }
 
 /**

@@ -1,4 +1,4 @@
-/** @import { ChatEvent, Message } from "../types.js" */
+/** @import { ConversationEvent, Message } from "../types.js" */
 /** @import { Copies } from "./amend.js" */
 /** @import { Context } from "./context.js" */
 import { amend } from "./amend.js";
@@ -47,7 +47,7 @@ export class SingleMessages extends Resource {
     if (this.error) this.cancel();
   }
 
-  /** @param {ChatEvent} event */
+  /** @param {ConversationEvent} event */
   apply(event) {
     this.mutate(() => {
       amend(this.copies, event, this.context.client.user);

@@ -2,6 +2,7 @@
 
 /** @import { Message, User } from "../types.js" */
 /** @import { Model } from "./model.js" */
+/** @import { PagedList } from "./paged-list.js" */
 /** @import * as T from "./types.js" */
 import { isGone, isPassing } from "./resource.js";
 import { nameOf } from "./rules.js";
@@ -23,7 +24,6 @@ export function inbox(model) {
   const { all, hasMore, isLoading, isLoaded, error } = model.conversations;
   // The server's times all have one format, so they sort as text.
   const at = (/** @type {T.Joined} */ one) => one.last_message?.created_at ?? one.created_at;
-  const order = (/** @type {string} */ a, /** @type {string} */ b) => Number(a > b) - Number(a < b);
   const conversations = all
     .map((one) => inboxItem(model, one))
     .sort((a, b) => Number(b.me.pinned) - Number(a.me.pinned) || order(at(b), at(a)) || order(a.id, b.id));
@@ -175,6 +175,46 @@ export function blocks(model) {
 
 /**
  * @param {Model} model
+ * @returns {T.ContactsSnapshot}
+ */
+export function contacts(model) {
+  const all = [...model.contacts.states].map(([user, state]) => ({ user, state }));
+  return { contacts: all.sort((a, b) => order(a.user, b.user)), ...status(model, model.contacts) };
+}
+
+/**
+ * @param {Model} model
+ * @returns {T.FeaturesSnapshot}
+ */
+export function features(model) {
+  return { features: model.features.value, ...status(model, model.features) };
+}
+
+/**
+ * @param {Model} model
+ * @param {string} code
+ * @returns {T.InviteSnapshot}
+ */
+export function invite(model, code) {
+  const preview = model.community.previews.get(code);
+  const isExpired = model.clock.isPast(preview?.value?.expires_at);
+  return { invite: isExpired ? undefined : preview?.value, ...status(model, preview) };
+}
+
+/**
+ * @template {string} Field
+ * @template Item
+ * @param {Model} model
+ * @param {Field} field
+ * @param {PagedList<Item> | undefined} paged
+ */
+export function list(model, field, paged) {
+  const paging = { hasMore: paged?.hasMore ?? false, isLoading: paged?.isLoading ?? false, ...status(model, paged) };
+  return /** @type {T.ListSnapshot<Field, Item>} */ ({ [field]: paged?.items ?? [], ...paging });
+}
+
+/**
+ * @param {Model} model
  * @param {T.Joined} confirmed
  * @returns {T.InboxItem}
  */
@@ -186,6 +226,7 @@ function inboxItem(model, confirmed) {
     // The preview has only the first few, and the user must not take those for all who can read.
     return [...known, ...(member_count > members_preview.length ? ["…"] : [])].join(", ");
   };
+  const nextSendAt = model.slowMode.nextSendAt(confirmed);
   return {
     ...confirmed,
     me: model.pending.me(confirmed),
@@ -195,6 +236,7 @@ function inboxItem(model, confirmed) {
     title: (kind !== "direct" && name?.trim()) || names(),
     peer: kind === "direct" ? others[0]?.id : undefined,
     isSilenced: isSilenced(model, confirmed.me),
+    nextSendAt: model.clock.isPast(nextSendAt) ? undefined : nextSendAt,
     refusedCount: model.outbox.refused.filter((one) => one.conversation_id === id).length,
   };
 }
@@ -233,6 +275,9 @@ function whyNotStarted({ conversations, cause }) {
 function isSilenced({ clock }, { silenced_until }) {
   return Boolean(silenced_until) && !clock.isPast(silenced_until);
 }
+
+/** @type {(a: string, b: string) => number} */
+const order = (a, b) => Number(a > b) - Number(a < b);
 
 /** @type {(a: {seq: number}, b: {seq: number}) => number} */
 const bySeq = (a, b) => a.seq - b.seq;

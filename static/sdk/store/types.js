@@ -1,6 +1,10 @@
 // The shapes of the store's snapshots and options. A snapshot is never changed.
 
-/** @import { Attachment, Conversation, Me, Member, Message, NativeFile, Options, Outgoing, State } from "../types.js" */
+/** @import { Ban, Contact, DirectoryEntry, Invite, InvitePreview, Report } from "../community-types.js" */
+/**
+ * @import { Attachment, Conversation, Features, Me, Member, Message, NativeFile, Options, Outgoing,
+ *   State } from "../types.js"
+ */
 
 /**
  * Fit for React's `useSyncExternalStore`.
@@ -15,7 +19,10 @@
 
 /**
  * `title` is empty if there is neither a name nor another member. `peer` is the other user of a direct conversation.
- * @typedef {Joined & {title: string, peer: string | undefined, isSilenced: boolean, refusedCount: number}} InboxItem
+ * `nextSendAt` is the server's time until which slow mode makes the user wait.
+ * @typedef {Joined & {
+ *   title: string, peer: string | undefined, isSilenced: boolean, nextSendAt: string | undefined, refusedCount: number
+ * }} InboxItem
  */
 
 /** @typedef {Member & {isSilenced: boolean}} MemberItem */
@@ -27,10 +34,15 @@
  * @property {string | null} actor
  * @property {string[]} users
  * @property {string} at
+ * @property {boolean} [banned] The removal was a ban.
  */
 
 /** @typedef {{code: string, reason?: string | undefined, detail: string}} Refusal */
-/** @typedef {Outgoing & {error?: Refusal}} Unsent It is queued, unless it has an `error`. */
+
+/**
+ * It is queued, unless it has an `error`. It has `heldUntil` while slow mode holds it back.
+ * @typedef {Outgoing & {error?: Refusal, heldUntil?: string}} Unsent
+ */
 
 /**
  * @typedef {object} Upload
@@ -63,9 +75,24 @@
 /** @typedef {Readonly<Status & {members: readonly MemberItem[]}>} MembersSnapshot */
 /** @typedef {Readonly<Status & {users: readonly string[]}>} BlocksSnapshot */
 /** @typedef {Readonly<{online: boolean, last_seen_at: string | null}>} PresenceSnapshot */
+/** @typedef {Readonly<Status & {features: Features | undefined}>} FeaturesSnapshot */
+/** @typedef {Readonly<Status & {contacts: readonly Pick<Contact, "user" | "state">[]}>} ContactsSnapshot */
+/** @typedef {Readonly<Status & {invite: InvitePreview | undefined}>} InviteSnapshot */
+
+/**
+ * @template {string} Field
+ * @template Item
+ * @typedef {Readonly<PagedStatus & {hasMore: boolean} & Record<Field, readonly Item[]>>} ListSnapshot
+ */
+
+/** @typedef {ListSnapshot<"conversations", DirectoryEntry>} DirectorySnapshot */
+/** @typedef {ListSnapshot<"invites", Invite>} InvitesSnapshot */
+/** @typedef {ListSnapshot<"bans", Ban>} BansSnapshot */
+/** @typedef {ListSnapshot<"reports", Report>} ReportsSnapshot */
 
 /** @typedef {{retry: () => void}} Retry */
 /** @typedef {{loadMore: () => Promise<void>}} LoadMore Its failure shows as the snapshot's `error`. */
+/** @typedef {LoadMore & Retry & {refresh: () => void}} ListMethods */
 
 /**
  * A failure shows as the snapshot's `error`.

@@ -24,6 +24,20 @@ export class Users extends Resource {
     this.context.changed();
   }
 
+  /** @param {string} id One whose profile this user may have gained or lost the right to read. */
+  renew(id) {
+    this.mutate(() => {
+      const entry = this.entries.get(id);
+      if (entry) entry.isFresh = false;
+    });
+  }
+
+  /** @param {string[]} [ids] Who now share a conversation with this user, which may reveal them. By default, anyone. */
+  renewNameless(ids) {
+    const entries = ids ? ids.flatMap((id) => this.entries.get(id) ?? []) : this.entries.values;
+    for (const { id, profile } of entries) if (!profile?.name) this.renew(id);
+  }
+
   /**
    * For a new connection, since a profile changes with no event.
    * @param {string[]} inTitles These are shown without a subscriber of their own.
