@@ -1,5 +1,6 @@
 // Which words an error gets. The server's own `detail` is written for programmers, and only in English.
 
+/** @import { Locale } from "./locale.js" */
 /** @import { Word } from "./words.js" */
 
 /** @typedef {Partial<Error> & {code?: string, reason?: string, detail?: string}} Failure */
@@ -55,6 +56,18 @@ export class LocalizedError extends Error {
  */
 export function wordFor({ code = "", reason = "" }, meanings = MEANINGS) {
   return meanings[reason] ?? meanings[code];
+}
+
+/**
+ * Throws if the text is over a limit of the server's.
+ * @param {Locale} locale
+ * @param {Word} word
+ * @param {string} text
+ * @param {number} limit In bytes.
+ */
+export function checkSize(locale, word, text, limit) {
+  const { size } = new Blob([text]);
+  if (size > limit) throw new LocalizedError(word, { size: locale.sizeOf(size), limit: locale.sizeOf(limit) });
 }
 
 /**

@@ -23,6 +23,7 @@ export class Locale {
   #plurals;
   #numbers;
   #time;
+  #exactTime;
   #shortDate;
   #shortDateWithYear;
   #date;
@@ -36,6 +37,7 @@ export class Locale {
     this.#plurals = new Intl.PluralRules(language);
     this.#numbers = new Intl.NumberFormat(language, { maximumFractionDigits: 1 });
     this.#time = new Intl.DateTimeFormat(language, { timeStyle: "short" });
+    this.#exactTime = new Intl.DateTimeFormat(language, { timeStyle: "medium" });
     this.#shortDate = new Intl.DateTimeFormat(language, { day: "numeric", month: "short" });
     this.#shortDateWithYear = new Intl.DateTimeFormat(language, { dateStyle: "medium" });
     this.#date = new Intl.DateTimeFormat(language, { dateStyle: "long" });
@@ -116,6 +118,15 @@ export class Locale {
    */
   momentOf(at) {
     return daysAgo(at) === 0 ? this.timeOf(at) : `${this.briefly(at)}, ${this.timeOf(at)}`;
+  }
+
+  /**
+   * Like `momentOf`, but to the second.
+   * @param {string} at
+   */
+  exactMomentOf(at) {
+    const time = this.#exactTime.format(new Date(at));
+    return daysAgo(at) === 0 ? time : `${this.briefly(at)}, ${time}`;
   }
 
   /** @param {number} bytes */

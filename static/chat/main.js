@@ -11,7 +11,7 @@ import { Login } from "./model/login.js";
 import { recall, remember } from "./model/memory.js";
 import { Push } from "./model/push.js";
 import { tendTray } from "./model/tray.js";
-import { pageRouter } from "./route.js";
+import { inviteLink, pageRouter } from "./route.js";
 import { applyTheme } from "./views/account.js";
 import { showApp } from "./views/app.js";
 import { Chat } from "./views/chat.js";
@@ -20,8 +20,11 @@ import { signIn } from "./views/sign-in.js";
 const locale = new Locale();
 const { t } = locale;
 const url = new URL(".", location.href).href;
-// The address names the conversation that was open.
-const login = new Login(url, () => history.replaceState(null, "", url));
+// The address names the conversation that was open. An invite is for whoever signs in next.
+const login = new Login(url, () => {
+  const { invite } = pageRouter.current();
+  history.replaceState(null, "", invite ? inviteLink(invite) : url);
+});
 let shown = new AbortController();
 /** @type {Push | undefined} While somebody is signed in. */
 let push;

@@ -2,7 +2,10 @@
 
 /** @import { Attributes } from "../ui/dom.js" */
 
-/** @typedef {{conversation?: string, at?: number, thread?: number, panel?: string}} Route */
+/**
+ * A `page` or an `invite` takes the place of a conversation.
+ * @typedef {{conversation?: string, at?: number, thread?: number, panel?: string, page?: string, invite?: string}} Route
+ */
 
 /**
  * @typedef {object} Router
@@ -24,6 +27,8 @@ export const pageRouter = {
       at: seq("at"),
       thread: seq("thread"),
       panel: fields.get("panel") ?? undefined,
+      page: fields.get("page") ?? undefined,
+      invite: fields.get("invite") || undefined,
     };
   },
   go(route) {
@@ -70,6 +75,22 @@ export function privateRouter() {
  */
 export function routeTo({ conversation_id, seq, thread }) {
   return { conversation: conversation_id, at: seq, thread };
+}
+
+/**
+ * The code is in the fragment, which a browser sends to no server, and so into no log.
+ * @param {string} invite
+ */
+export function inviteLink(invite) {
+  return new URL(`.${fragmentOf({ invite })}`, location.href).href;
+}
+
+/**
+ * The code in what a user has pasted.
+ * @param {string} text A link, or the code itself.
+ */
+export function inviteIn(text) {
+  return (URL.canParse(text) ? new URLSearchParams(new URL(text).hash.slice(1)).get("invite") : text) || undefined;
 }
 
 /** @param {Route} route */

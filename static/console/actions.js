@@ -21,6 +21,8 @@ const LABELS = {
   "user.revoke": "Revoked the user’s tokens",
   "user.register": "Registered an account",
   "password.reset": "Reset the password",
+  "member.ban": "Banned the user from the conversation",
+  "member.unban": "Lifted the ban from the conversation",
   "conversation.purge": "Purged the conversation",
   "conversation.import": "Imported a batch of messages",
   "installation.export": "Began an export of everything",

@@ -59,6 +59,9 @@ test("with every word replaced, no screen has any English left", async (t) => {
   await bo.recallMessage("10", gone.seq);
   await ann.sendMessage("10", { text: "δικό μου", reply_to: gone.seq });
   await bo.sendMessage("10", { text: "νήμα", thread: seq });
+  await server.system.asUser("3").reportMessage("10", seq, { reason: "λόγος" });
+  await ann.banMember("10", (await server.user("4")).id);
+  await server.system.asUser("3").addContact("1");
 
   const page = await openHost(
     t,
@@ -124,6 +127,22 @@ test("with every word replaced, no screen has any English left", async (t) => {
   await visit(chat.locator(".member button").first(), "menu");
   for (const word of ["addPeople", "settings", "disappearing", "dissolve"]) await visit(named(word), "dialog");
   await inspect(page, "element-translated");
+  for (const [word, sign] of [
+    ["bans", named("unban")],
+    ["invites", chat.getByText(PSEUDO.noInvites)],
+    ["reports", named("banAndPurge")],
+  ]) {
+    await named(word).click();
+    await check(sign);
+    if (word === "reports") await visit(named("banAndPurge"), "dialog");
+    await named("details").click();
+  }
+  await chat.getByRole("button", { name: PSEUDO.contacts }).click();
+  await check(named("accept"));
+  await named("directory").click();
+  await check(chat.getByText(PSEUDO.noOpen));
+  await chat.getByRole("link", { name: /Ομάδα/ }).click();
+  await chat.locator(".thread-line").waitFor();
 
   await server.kill();
   await named("write", "textbox").fill("αργότερα");

@@ -4,13 +4,17 @@
 /** @import { Message } from "../../sdk/tidings.js" */
 /** @import { Chat } from "./chat.js" */
 /** @import { Context } from "./message.js" */
-import { hasReacted, isAdmin } from "../../sdk/store.js";
+import { hasReacted, isAdmin, mayEdit, mayForward, mayModerate, mayReport } from "../../sdk/store.js";
 import { TidingsError } from "../../sdk/tidings.js";
 import { h } from "../../ui/dom.js";
 import { iconButton } from "../../ui/widgets.js";
 import { LocalizedError, meaning } from "../errors.js";
+import { ban, mayBanUser } from "./bans.js";
+import { forward } from "./forward.js";
 import { boxOf } from "./menu.js";
 import { avatar, line } from "./parts.js";
+import { moderateReactions } from "./reactions.js";
+import { reportMessage } from "./report.js";
 
 const EMOJI = "👍 ❤️ 😂 🎉 👀 🙏 🔥 ✅ 😮 😢 🤔 👏 🚀 💯 😊 👎".split(" ");
 const READERS_MAX = 50;
@@ -41,16 +45,14 @@ export function toolbar(context, message, { canReact, canPost }) {
 export function openActions(anchor, context, message) {
   const { chat, id, thread, composer } = context;
   const { overlays, store, t } = chat;
-  const { seq, pinned, text } = message;
+  const { seq, pinned, sender, text } = message;
   const conversation = chat.conversation(id);
   if (!conversation) return;
-  const [stands, isOwn, canPost] = [
-    !message.recalled_at,
-    message.sender === chat.me,
-    !chat.whyCannotPost(conversation),
-  ];
+  const [stands, isOwn, canPost] = [!message.recalled_at, sender === chat.me, !chat.whyCannotPost(conversation)];
   const canPin = conversation.kind === "direct" ? !chat.hasBlocked(conversation.peer) : isAdmin(conversation);
   const hasReceipts = conversation.kind !== "channel" && seq > (conversation.imported_seq ?? 0);
+  const moderates = mayModerate(conversation);
+  const hasReactions = Object.values(message.reactions ?? {}).some((count) => count > 0);
   const pin = () => store.pin(message).catch(meaning({ limit_reached: "errorTooManyPins" }));
   const copy = () => navigator.clipboard.writeText(text ?? "").catch(() => overlays.toast(t("errorCannotCopy")));
   const hide = () => overlays.confirm(t("hideQuestion"), t("hideOutcome"), t("hide"), () => store.hide(message));
@@ -61,13 +63,23 @@ export function openActions(anchor, context, message) {
     stands && canPost && { label: t("reply"), run: () => composer.replyTo(message) },
     thread === undefined &&
       canPost && { label: t("replyInThread"), run: () => chat.router.go({ conversation: id, thread: seq }) },
-    stands && isOwn && canPost && chat.may("edit") && { label: t("edit"), run: () => composer.edit(message) },
+    !chat.isSingle && mayForward(message) && { label: t("forward"), run: () => forward(chat, message) },
+    mayEdit(message, chat.me) && canPost && chat.may("edit") && { label: t("edit"), run: () => composer.edit(message) },
     canPin && pinned && { label: t("unpin"), run: () => store.unpin(message) },
     canPin && !pinned && stands && { label: t("pin"), run: pin },
     Boolean(text && navigator.clipboard) && { label: t("copyText"), run: copy },
     isOwn && hasReceipts && { label: t("readers"), run: () => showReaders(chat, message) },
     { label: t("hideForMe"), run: hide },
+    mayReport(message, chat.me) && { label: t("report"), run: () => reportMessage(chat, message) },
+    moderates && hasReactions && { label: t("removeReactions"), run: () => moderateReactions(chat, message) },
     stands && mayRecall(chat, conversation, message) && { label: t("recall"), danger: true, run: recall },
+    moderates &&
+      !!sender &&
+      mayBanUser(chat, conversation, sender) && {
+        label: t("banSender"),
+        danger: true,
+        run: () => ban(chat, id, sender),
+      },
   ]);
 }
 

@@ -4,17 +4,31 @@
 /** @import { Route } from "../route.js" */
 /** @import { Chat } from "./chat.js" */
 /** @import { View } from "./parts.js" */
+import { mayInvite, mayModerate } from "../../sdk/store.js";
 import { arrange, fill, h } from "../../ui/dom.js";
 import { emptyState, errorState, spinner } from "../../ui/widgets.js";
 import { banner } from "./banner.js";
+import { bansView } from "./bans.js";
+import { contactsView } from "./contacts.js";
 import { conversationView, threadView } from "./conversation.js";
 import { detailsView } from "./details.js";
+import { directoryView } from "./directory.js";
+import { invitationView } from "./invitation.js";
+import { invitesView } from "./invites.js";
 import { focusedNear, isComposing, Reuse } from "./parts.js";
 import { pinsView } from "./pins.js";
+import { reportsView } from "./reports.js";
 import { sidebar } from "./sidebar.js";
 
 /** "Today" and the time left for a recall change with no event. */
 const CLOCK_MS = 60_000;
+
+/** @type {Map<string | undefined, (chat: Chat) => View>} */
+const PAGES = new Map([
+  ["directory", directoryView],
+  ["contacts", contactsView],
+  ["reports", reportsView],
+]);
 
 /** Holds one view at a time, and keeps it for as long as it shows the same thing. */
 class Slot {
@@ -55,15 +69,15 @@ export function showApp(chat, { restart, onUnread }) {
     const route = router.current();
     const conversation = route.conversation ? chat.conversation(route.conversation) : undefined;
     const id = conversation?.id;
-    const isNewMain = main.show([route.conversation, id], () =>
-      id ? conversationView(chat, id) : emptyPane(chat, route.conversation),
-    );
+    const isNewMain = main.show([route.conversation, id, route.page, route.invite], () => mainFor(chat, id, route));
     // They were about another conversation, or one that the user has lost.
     if (isNewMain) chat.overlays.closeAll();
-    const isNewPanel = panel.show([id, route.thread ?? route.panel], () =>
-      id ? panelFor(chat, id, route) : undefined,
+    const isAllowed = conversation && isPanelAllowed(chat, conversation, route);
+    const isNewPanel = panel.show([id, route.thread ?? route.panel, isAllowed], () =>
+      id && isAllowed ? panelFor(chat, id, route) : undefined,
     );
-    columns.dataset.front = panel.view ? "panel" : route.conversation ? "main" : "sidebar";
+    const hasMain = route.conversation || route.invite || PAGES.has(route.page);
+    columns.dataset.front = panel.view ? "panel" : hasMain ? "main" : "sidebar";
     arrange(
       columns,
       [side, main.view, panel.view].flatMap((view) => view?.element ?? []),
@@ -149,12 +163,37 @@ function listen({ element, features, isEmbedded, overlays, router, signal }, sid
 
 /**
  * @param {Chat} chat
+ * @param {string | undefined} id The route's conversation, if the user is in it.
+ * @param {Route} route
+ */
+function mainFor(chat, id, { conversation, invite, page }) {
+  if (conversation) return id ? conversationView(chat, id) : emptyPane(chat, conversation);
+  if (invite) return invitationView(chat, invite);
+  return PAGES.get(page)?.(chat) ?? emptyPane(chat, undefined);
+}
+
+/**
+ * An admin's panel closes when they lose the role.
+ * @param {Chat} chat
+ * @param {InboxItem} conversation
+ * @param {Route} route
+ */
+function isPanelAllowed({ features }, conversation, { panel }) {
+  if (panel === "invites") return mayInvite(conversation, features);
+  return (panel !== "reports" && panel !== "bans") || mayModerate(conversation);
+}
+
+/**
+ * @param {Chat} chat
  * @param {string} id
  * @param {Route} route
  */
 function panelFor(chat, id, { thread, panel }) {
   if (thread) return threadView(chat, id, thread);
   if (panel === "details") return detailsView(chat, id);
+  if (panel === "invites") return invitesView(chat, id);
+  if (panel === "reports") return reportsView(chat, id);
+  if (panel === "bans") return bansView(chat, id);
   return panel === "pins" ? pinsView(chat, id) : undefined;
 }
 

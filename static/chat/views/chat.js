@@ -1,5 +1,5 @@
 /** @import { InboxItem, Source, Store } from "../../sdk/store.js" */
-/** @import { Account, Features, User } from "../../sdk/tidings.js" */
+/** @import { Account, Contact, Features, User } from "../../sdk/tidings.js" */
 /** @import { Attributes, Child } from "../../ui/dom.js" */
 /** @import { Locale } from "../locale.js" */
 /** @import { Route, Router } from "../route.js" */
@@ -45,6 +45,8 @@ export class Chat {
   #used = new Set();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
+  /** @type {WeakMap<object, Map<string, Contact["state"]>>} */
+  #contactStates = new WeakMap();
   /** Draws every view. */
   onDraw = () => {};
   /** All but the dialogs, menus and toasts. */
@@ -138,6 +140,16 @@ export class Chat {
   }
 
   /**
+   * For a moderator, who must not take an impostor for the member whose name they use.
+   * @param {string | null | undefined} id
+   */
+  exactNameOf(id) {
+    const user = id ? this.read(this.store.user(id)) : undefined;
+    const isExact = !user || nameOf(user).toLowerCase() === (user.username ?? user.id).toLowerCase();
+    return isExact ? this.nameOf(id) : this.fullNameOf(user);
+  }
+
+  /**
    * A name for each of these users that none of the others has, leaving out those who are not loaded yet.
    * @param {string[]} ids
    */
@@ -164,6 +176,14 @@ export class Chat {
     return id !== undefined && this.read(this.store.blocks).users.includes(id);
   }
 
+  /** @param {string} id */
+  contactState(id) {
+    const { contacts } = this.read(this.store.contacts);
+    const states = this.#contactStates.get(contacts) ?? new Map(contacts.map(({ user, state }) => [user, state]));
+    this.#contactStates.set(contacts, states);
+    return states.get(id);
+  }
+
   /**
    * Why the user cannot write here, if they cannot.
    * @param {InboxItem} conversation
@@ -176,7 +196,7 @@ export class Chat {
 
   /** @param {InboxItem} conversation */
   mayReact(conversation) {
-    return mayReact(conversation) && !this.hasBlocked(conversation.peer);
+    return mayReact(conversation, this.features) && !this.hasBlocked(conversation.peer);
   }
 
   /**

@@ -9,6 +9,7 @@ import { isolated } from "../locale.js";
 import { Draft } from "../model/draft.js";
 import { lifetimeNotice } from "./disappearing.js";
 import { isComposing, line, Reuse } from "./parts.js";
+import { slowModeLine } from "./slow-mode.js";
 import { lastSent, membersOf, refusedFor, submit } from "./submit.js";
 import { Suggestions } from "./suggestions.js";
 import { uploadChip } from "./upload-chip.js";
@@ -27,6 +28,7 @@ export class Composer {
   #closed = h("p", { class: "closed quiet" });
   #problem = h("p", { class: "problem", role: "alert" });
   #lifetime = h("div", { role: "status" });
+  #slowMode;
   #attach;
   #box;
   #isSubmitting = false;
@@ -74,7 +76,16 @@ export class Composer {
     send.classList.add("send");
     const row = h("div", { class: "row" }, this.#attach, chooser, input, send);
     this.#box = h("div", { class: "box" }, this.#suggestions.element, this.#tray, row);
-    this.element = h("div", { class: "composer" }, this.#lifetime, this.#problem, this.#box, this.#closed);
+    this.#slowMode = slowModeLine(chat, id);
+    this.element = h(
+      "div",
+      { class: "composer" },
+      this.#lifetime,
+      this.#slowMode.element,
+      this.#problem,
+      this.#box,
+      this.#closed,
+    );
   }
 
   get takesFiles() {
@@ -83,6 +94,10 @@ export class Composer {
 
   focus() {
     this.#input.focus({ preventScroll: true });
+  }
+
+  close() {
+    this.#slowMode.close();
   }
 
   /** @param {Message} message */
@@ -141,6 +156,7 @@ export class Composer {
     const notice = lifetimeNotice(chat, conversation);
     const noticeLine = () => h("p", { class: "lifetime quiet" }, icon("timer"), notice);
     arrange(this.#lifetime, notice ? [this.#reuse.get("lifetime", [notice], noticeLine)] : []);
+    this.#slowMode.draw();
     this.#reuse.finish();
     this.#fitText();
   }

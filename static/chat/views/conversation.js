@@ -3,10 +3,12 @@
 /** @import { InboxItem } from "../../sdk/store.js" */
 /** @import { Chat } from "./chat.js" */
 /** @import { View } from "./parts.js" */
+import { mayModerate } from "../../sdk/store.js";
 import { arrange, h } from "../../ui/dom.js";
 import { iconButton } from "../../ui/widgets.js";
 import { isolated } from "../locale.js";
 import { Composer } from "./composer.js";
+import { backButton, countButton } from "./lists.js";
 import { Log } from "./log.js";
 import { boxOf } from "./menu.js";
 import { editLevel, hasNotifications } from "./notify-level.js";
@@ -23,14 +25,14 @@ export function conversationView(chat, id) {
   const [reuse, who] = [new Reuse(), h("div", { class: "who" })];
   const toggle = (/** @type {string} */ panel) => () =>
     router.go({ conversation: id, panel: router.current().panel === panel ? undefined : panel });
+  const reports = countButton(chat, "flag", "reports", toggle("reports"));
   const panels = {
+    reports: reports.element,
     pins: iconButton("pin", t("pins"), toggle("pins")),
     details: iconButton("info", t("details"), toggle("details")),
   };
-  const back = iconButton("back", t("allConversations"), () => router.go({}));
-  back.classList.add("back");
   const more = iconButton("more", t("conversationMenu"), (event) => openOwnSettings(boxOf(event), chat, id));
-  const header = h("header", { class: "bar" }, !chat.isSingle && back, who, Object.values(panels), more);
+  const header = h("header", { class: "bar" }, !chat.isSingle && backButton(chat), who, Object.values(panels), more);
   const body = talk(chat, id, undefined, { element: chat.mainPane(header) });
   return {
     ...body,
@@ -51,6 +53,11 @@ export function conversationView(chat, id) {
         reuse.get("heading", [title, status], heading),
       ]);
       reuse.finish();
+      // A message's menu offers a ban only if this admin outranks the sender.
+      if (conversation.me.role === "admin") chat.read(chat.store.members(id));
+      const queue = mayModerate(conversation) ? chat.read(chat.store.reports({ conversation_id: id })) : undefined;
+      reports.element.hidden = !queue?.reports.length;
+      reports.show(queue?.reports.length ?? 0, queue?.hasMore);
       for (const [panel, button] of Object.entries(panels))
         button.ariaPressed = String(router.current().panel === panel);
       body.draw();
@@ -100,7 +107,10 @@ function talk(chat, id, thread, { element, focus }) {
     jumpTo: (seq, takesFocus) => log.jumpTo(seq, takesFocus),
     isBeingRead: () => log.isBeingRead,
     restore: () => log.restore(),
-    close: () => log.close(),
+    close() {
+      composer.close();
+      log.close();
+    },
     draw() {
       composer.draw();
       log.draw();

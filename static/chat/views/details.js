@@ -3,14 +3,17 @@
 /** @import { InboxItem, MemberItem } from "../../sdk/store.js" */
 /** @import { Word } from "../words.js" */
 /** @import { Chat } from "./chat.js" */
-import { isAdmin } from "../../sdk/store.js";
+import { isAdmin, mayInvite, mayModerate } from "../../sdk/store.js";
 import { arrange, h } from "../../ui/dom.js";
 import { errorState, iconButton, spinner } from "../../ui/widgets.js";
 import { editLifetime, lifetimeNotice, maySetLifetime } from "./disappearing.js";
-import { addMembers, changeBlock, dissolve, editSettings, leave, memberChoices } from "./manage.js";
+import { addMembers, dissolve, leave, memberChoices } from "./manage.js";
 import { boxOf } from "./menu.js";
 import { panel } from "./panel.js";
 import { avatar, avatarOf, line, MEMBERS_WATCHED_MAX, Reuse } from "./parts.js";
+import { changeBlock } from "./person.js";
+import { richText } from "./rich-text.js";
+import { editSettings } from "./settings.js";
 
 const ROLES = ["owner", "admin", "member"];
 
@@ -57,7 +60,7 @@ export function detailsView(chat, id) {
  */
 function summary(chat, reuse, conversation) {
   const { locale, t } = chat;
-  const { kind, me, id, peer } = conversation;
+  const { kind, me, id, peer, description, join, slow_mode_seconds } = conversation;
   const [title, isPresent, isBlocked] = [chat.titleOf(conversation), chat.isPresent(peer), chat.hasBlocked(peer)];
   const [notice, kept, isGroup] = [
     lifetimeNotice(chat, conversation),
@@ -66,13 +69,20 @@ function summary(chat, reuse, conversation) {
   ];
   const button = (/** @type {Word} */ label, /** @type {() => unknown} */ onclick) =>
     h("button", { type: "button", class: "button", onclick }, t(label));
-  return reuse.get("summary", [title, kind, me.role, peer, isPresent, isBlocked, notice], () =>
+  const panelButton = (/** @type {"invites" | "reports" | "bans"} */ panel) =>
+    button(panel, () => chat.router.go({ conversation: id, panel }));
+  const facts = [title, kind, me.role, peer, isPresent, isBlocked, notice, description, join, slow_mode_seconds];
+  return reuse.get("summary", facts, () =>
     h(
       "div",
       { class: "summary" },
       avatarOf(chat, conversation, isPresent),
       h("h3", { dir: "auto" }, title),
       h("p", { class: "quiet" }, t(kind)),
+      description && h("p", { class: "text", dir: "auto" }, richText(description, [])),
+      join === "open" && h("p", { class: "quiet" }, t("openNotice")),
+      slow_mode_seconds > 0 &&
+        h("p", { class: "quiet" }, t("slowModeRule", { duration: locale.durationOf(slow_mode_seconds) })),
       notice && h("p", { class: "quiet" }, notice),
       kept > 0 && h("p", { class: "quiet" }, t("serverDeletes", { duration: locale.durationOf(kept) })),
       h(
@@ -80,6 +90,8 @@ function summary(chat, reuse, conversation) {
         { class: "buttons" },
         isGroup && chat.may("add_members") && button("addPeople", () => addMembers(chat, id)),
         isGroup && isAdmin(conversation) && button("settings", () => editSettings(chat, id)),
+        mayInvite(conversation, chat.features) && panelButton("invites"),
+        ...(mayModerate(conversation) ? [panelButton("reports"), panelButton("bans")] : []),
         maySetLifetime(chat, conversation) && button("disappearing", () => editLifetime(chat, id)),
         isGroup && me.role === "owner" && button("dissolve", () => dissolve(chat, id)),
         isGroup && me.role !== "owner" && chat.may("leave") && button("leave", () => leave(chat, id)),
@@ -101,7 +113,10 @@ function memberRow(chat, reuse, conversation, member, name) {
   const { user, role, isSilenced } = member;
   const isWatched = conversation.kind !== "channel" && conversation.member_count <= MEMBERS_WATCHED_MAX;
   const [isPresent, isBlocked] = [isWatched && chat.isPresent(user), chat.hasBlocked(user)];
-  return reuse.get(`member ${user}`, [name, isPresent, isBlocked, role, isSilenced, conversation.me.role], () => {
+  const choices = memberChoices(chat, conversation, member, name);
+  const offered = choices.flatMap((choice) => (choice ? choice.label : []));
+  const facts = [name, isPresent, isBlocked, role, isSilenced, conversation.join, ...offered];
+  return reuse.get(`member ${user}`, facts, () => {
     const notes = [
       user === chat.me && t("you"),
       role !== "member" && t(role),
@@ -110,7 +125,6 @@ function memberRow(chat, reuse, conversation, member, name) {
     ]
       .filter(Boolean)
       .join(", ");
-    const choices = memberChoices(chat, conversation, member, name);
     return h(
       "div",
       { class: "item member" },

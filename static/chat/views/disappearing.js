@@ -6,6 +6,7 @@
 import { isAdmin } from "../../sdk/store.js";
 import { h } from "../../ui/dom.js";
 import { field } from "../../ui/widgets.js";
+import { durationSelect } from "./choices.js";
 
 const OFFERED_SECONDS = [30, 300, 3600, 86_400, 7 * 86_400, 30 * 86_400];
 
@@ -28,12 +29,9 @@ export function editLifetime(chat, id) {
   const { locale, t } = chat;
   const current = chat.conversation(id)?.message_ttl_seconds ?? 0;
   const offered = OFFERED_SECONDS.filter((seconds) => seconds < (chat.features.message_seconds || Infinity));
-  const labelOf = (/** @type {number} */ seconds) =>
-    seconds ? t("disappearAfter", { duration: locale.durationOf(seconds) }) : t("disappearNever");
-  const options = [...new Set([0, current, ...offered])]
-    .sort((a, b) => a - b)
-    .map((value) => h("option", { value, selected: value === current }, labelOf(value)));
-  const select = h("select", { class: "input" }, options);
+  const select = durationSelect(offered, current, t("disappearNever"), (seconds) =>
+    t("disappearAfter", { duration: locale.durationOf(seconds) }),
+  );
   const submit = async () => {
     const chosen = Number(select.value);
     // Or it would undo somebody else's change.

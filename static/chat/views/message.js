@@ -9,8 +9,9 @@ import { icon } from "../../ui/icons.js";
 import { mentionsOf } from "../model/mentions.js";
 import { routeTo } from "../route.js";
 import { openActions, toggleReaction, toolbar } from "./actions.js";
-import { attachment } from "./attachment.js";
+import { attachment, inMessage } from "./attachment.js";
 import { expiryLabel } from "./disappearing.js";
+import { originLine, originOf } from "./forward.js";
 import { avatar, line, mark, textButton, tint } from "./parts.js";
 import { richText } from "./rich-text.js";
 
@@ -30,6 +31,7 @@ export function messageRow(context, reuse, message, startsRun) {
   const conversation = chat.conversation(id);
   const [isOwn, name, kind] = [sender === me, chat.nameOf(sender), conversation?.kind];
   const quoted = reply_to && !recalled_at ? quote(chat, reuse, message, reply_to) : undefined;
+  const origin = originOf(chat, message);
   const mentions = shownMentions(chat, message);
   const isRead = isOwn && kind !== "channel" && chat.read(store.receipts(id, seq)).length > 0;
   const canReact = conversation !== undefined && chat.mayReact(conversation);
@@ -38,7 +40,9 @@ export function messageRow(context, reuse, message, startsRun) {
   const refusal = context.refusedReactions.get(seq);
   // Kept apart from the row, so that a reaction does not restart a video.
   const files =
-    message.attachments?.map((file) => reuse.get(`file ${file.id}`, [], () => attachment(chat, message, file))) ?? [];
+    message.attachments?.map((file) =>
+      reuse.get(`file ${file.id}`, [], () => attachment(chat, file, inMessage(chat, message, file))),
+    ) ?? [];
 
   const facts = [
     message,
@@ -46,6 +50,7 @@ export function messageRow(context, reuse, message, startsRun) {
     name,
     kind,
     quoted,
+    origin,
     isRead,
     canReact,
     canPost,
@@ -61,6 +66,7 @@ export function messageRow(context, reuse, message, startsRun) {
       { class: "bubble" },
       tint(h("span", { class: showsSender ? "sender" : "for-readers" }, line("", name)), sender ?? ""),
       quoted,
+      origin && originLine(origin),
       files.length > 0 && h("div", { class: "files" }, files),
       h(
         "div",

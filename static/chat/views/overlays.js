@@ -12,7 +12,7 @@ export class Overlays {
   #frame;
   #content;
   #locale;
-  /** @type {{scrim: HTMLElement, opener: Element | null, holds?: () => boolean} | undefined} */
+  /** @type {{scrim: HTMLElement, opener: Element | null, holds?: () => boolean, draw?: () => void} | undefined} */
   #dialog;
 
   /**
@@ -55,20 +55,26 @@ export class Overlays {
   }
 
   /**
-   * @param {DialogOptions & {holds?: () => boolean}} options It closes at the first drawing where `holds` is false.
+   * @param {DialogOptions & {holds?: () => boolean, draw?: () => void}} options It closes at the first drawing where
+   *   `holds` is false. `draw` is called now and at each drawing.
    * @param {...(Child | Child[])} children
    */
   dialog(options, ...children) {
     this.closeDialog();
+    // It would cover the dialog's buttons.
+    this.#frame.querySelector(".toast")?.remove();
     const dialog = h("dialog", { class: "dialog", "aria-label": options.title, open: true });
     const scrim = h("div", { class: "scrim", tabindex: -1 }, dialog);
     // A slow request must not close a dialog that was opened after its own.
     const close = () => this.#dialog?.scrim === scrim && this.closeDialog();
     dialog.append(dialogForm(this.#locale.wording, options, close, ...children));
-    this.#dialog = { scrim, opener: focusedNear(this.#frame), holds: options.holds };
+    this.#dialog = { scrim, opener: focusedNear(this.#frame), holds: options.holds, draw: options.draw };
+    options.draw?.();
     this.#content.inert = true;
     this.#frame.append(scrim);
-    /** @type {HTMLElement | null} */ (dialog.querySelector("input, select, button"))?.focus({ preventScroll: true });
+    /** @type {HTMLElement | null} */ (dialog.querySelector("input, textarea, select, button"))?.focus({
+      preventScroll: true,
+    });
     return dialog;
   }
 
@@ -112,5 +118,6 @@ export class Overlays {
 
   draw() {
     if (this.#dialog?.holds?.() === false) this.closeDialog();
+    this.#dialog?.draw?.();
   }
 }

@@ -107,6 +107,15 @@ export function avatarOf(chat, conversation, isPresent) {
 }
 
 /**
+ * The kind of a group or channel, and how many members it has.
+ * @param {Chat} chat
+ * @param {{kind: string, member_count: number}} conversation
+ */
+export function sizeOf({ t }, { kind, member_count }) {
+  return t(kind === "channel" ? "channelCount" : "groupCount", { count: member_count });
+}
+
+/**
  * A small icon that says something.
  * @param {IconName} name
  * @param {string} label

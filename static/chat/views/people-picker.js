@@ -18,19 +18,28 @@ const TYPING_PAUSE_MS = 150;
  */
 
 /**
- * Chooses users: the one with that username, those met before, those that a search finds where the server allows one,
- * and otherwise any by id.
+ * Chooses users: the one with that username, contacts, those met before, those that a search finds where the server
+ * allows one, and otherwise any by id. Its dialog must call `draw`.
  * @param {Chat} chat
  * @param {string[]} excluded
+ * @param {"anyone" | "contacts"} [among] By default, those whom the user may put in a conversation.
  */
-export function peoplePicker(chat, excluded) {
+export function peoplePicker(chat, excluded, among = chat.may("message_strangers") ? "anyone" : "contacts") {
   const { t } = chat;
   /** @type {Map<string, Person>} */
   const chosen = new Map();
-  const hint = chat.may("search_users") ? "findByName" : chat.features.accounts ? "findByUsername" : "findById";
+  const isClosed = among === "contacts";
+  const hint =
+    isClosed || chat.may("search_users") ? "findByName" : chat.features.accounts ? "findByUsername" : "findById";
   const input = h("input", { class: "input", dir: "auto", autocomplete: "off", placeholder: t(hint) });
   const [chips, offers] = [h("div", { class: "chips" }), h("div", { class: "list offered" })];
   const met = chat.store.inbox.getSnapshot().conversations.flatMap((conversation) => conversation.members_preview);
+  /** @type {User[]} */
+  let contacts = [];
+  const look = async (/** @type {string} */ q) => {
+    const people = await find(chat, [...contacts, ...met], q);
+    return isClosed ? people.filter(({ id }) => chat.contactState(id) === "accepted") : people;
+  };
   const isFree = (/** @type {Person} */ { id }) => !chosen.has(id) && !excluded.includes(id);
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   let timer;
@@ -60,7 +69,7 @@ export function peoplePicker(chat, excluded) {
     clearTimeout(timer);
     const q = input.value.trim();
     try {
-      const people = await find(chat, met, q);
+      const people = await look(q);
       if (q !== input.value.trim()) return;
       const item = (/** @type {Person} */ one) =>
         h(
@@ -71,7 +80,8 @@ export function peoplePicker(chat, excluded) {
         );
       const free = people.filter(isFree).slice(0, OFFERED_MAX);
       const nobody = !q ? "typeToFind" : people.length > 0 ? "alreadyIncluded" : "nobodyFound";
-      fill(offers, free.length > 0 ? free.map(item) : h("p", { class: "quiet" }, t(nobody)));
+      const note = t(isClosed && people.length === 0 ? "onlyContacts" : nobody);
+      fill(offers, free.length > 0 ? free.map(item) : h("p", { class: "quiet" }, note));
     } catch (error) {
       fill(offers, h("p", { class: "problem", role: "alert" }, chat.locale.describe(error)));
     }
@@ -81,7 +91,7 @@ export function peoplePicker(chat, excluded) {
   async function takeTyped() {
     const q = input.value.trim();
     if (!q) return;
-    const people = await find(chat, met, q);
+    const people = await look(q);
     const exact = people.filter(({ isExact }) => isExact);
     const [person, other] = exact.length > 0 || !people[0]?.isGuess ? exact : people;
     if (!person || other) throw new LocalizedError("errorNotChosen", { text: isolated(q) });
@@ -101,6 +111,13 @@ export function peoplePicker(chat, excluded) {
   offer();
   return {
     element: h("div", { class: "picker" }, field(t("people"), input), chips, offers),
+    draw() {
+      const accepted = chat.read(chat.store.contacts).contacts.filter(({ state }) => state === "accepted");
+      const known = accepted.flatMap(({ user }) => chat.read(chat.store.user(user)) ?? []);
+      if (known.length === contacts.length && known.every((user, at) => user === contacts[at])) return;
+      contacts = known;
+      offer();
+    },
     async chosen() {
       await takeTyped();
       return [...chosen.keys()];
@@ -115,7 +132,12 @@ export function peoplePicker(chat, excluded) {
       const named = guesses.filter((id) => error.detail?.includes(id));
       const ids = (named.length > 0 ? named : guesses).map(isolated).join(", ");
       if (ids && error.code === "user_not_found") throw new LocalizedError("errorNoUsers", { ids });
-      return meaning({ blocked: "errorBlockedBy", limit_reached: "errorTooManyMembers" })(error);
+      return meaning({
+        blocked: "errorBlockedBy",
+        banned: "errorAddBanned",
+        limit_reached: "errorTooManyMembers",
+        ...(isClosed && { setting: "onlyContacts" }),
+      })(error);
     },
   };
 }

@@ -9,10 +9,11 @@ const [WIDEST, TALLEST, SHORTEST] = [272, 320, 48];
 /**
  * @param {Api} api
  * @param {Attachment} file
+ * @param {() => Promise<Attachment>} getFresh
  * @param {() => unknown} onclick
  * @param {(mayPass: boolean) => void} onFailure
  */
-export function picture(api, file, onclick, onFailure) {
+export function picture(api, file, getFresh, onclick, onFailure) {
   const image = h("img", { alt: file.name, loading: "lazy" });
   let untried = pictureUrls(api, file);
   let isRenewed = false;
@@ -25,7 +26,7 @@ export function picture(api, file, onclick, onFailure) {
   image.addEventListener("error", () => {
     if (isRenewed) return tryNext();
     isRenewed = true;
-    api.getFile(file.id).then(
+    getFresh().then(
       (fresh) => {
         untried = pictureUrls(api, fresh);
         tryNext();

@@ -7,10 +7,11 @@ const STUCK_SECONDS = 1;
  * The browser's player, which renews its signed URL and carries on where it was.
  * @param {Api} api
  * @param {Attachment} file
+ * @param {() => Promise<Attachment>} getFresh
  * @param {"audio" | "video"} tag
  * @param {(mayPass: boolean) => void} onFailure
  */
-export function player(api, file, tag, onFailure) {
+export function player(api, file, getFresh, tag, onFailure) {
   // The player's own download would use a URL that may have expired.
   const attributes = { controls: true, controlslist: "nodownload", preload: "metadata", "aria-label": file.name };
   const media = h(tag, { ...attributes, src: api.fileUrl(file) });
@@ -23,7 +24,7 @@ export function player(api, file, tag, onFailure) {
     if (isRenewing) return;
     isRenewing = true;
     try {
-      current = await api.getFile(file.id);
+      current = await getFresh();
       const { currentTime, playbackRate } = media;
       renewedAt = currentTime;
       media.src = api.fileUrl(current);

@@ -113,12 +113,13 @@ function storedRows(context, reuse, entries, unreadAfter) {
  * @param {Chat} chat
  * @param {MemberEvent} event
  */
-function memberNews(chat, { type, actor, users }) {
+function memberNews(chat, { type, actor, users, banned }) {
   const { t } = chat;
   const nameOf = (/** @type {string} */ user) => isolated(chat.nameOf(user));
   const [first, rest] = [users.slice(0, NAMED_MAX).map(nameOf).join(", "), users.length - NAMED_MAX];
   const values = { count: users.length, names: rest > 0 ? t("andOthers", { names: first, count: rest }) : first };
   const isAdded = type === "member.added";
+  if (banned) return actor ? t("banned", { ...values, name: nameOf(actor) }) : t("wereBanned", values);
   if (!actor) return t(isAdded ? "joined" : "wereRemoved", values);
   if (users.length === 1 && users[0] === actor) return t(isAdded ? "joined" : "left", values);
   return t(isAdded ? "added" : "removed", { ...values, name: nameOf(actor) });

@@ -1,9 +1,11 @@
 /** @import { InboxItem } from "../../sdk/store.js" */
 /** @import { Word } from "../words.js" */
 /** @import { Chat } from "./chat.js" */
+import { mayModerate } from "../../sdk/store.js";
 import { arrange, h } from "../../ui/dom.js";
 import { emptyState, errorState, iconButton, spinner } from "../../ui/widgets.js";
 import { accountButton } from "./account.js";
+import { countButton } from "./lists.js";
 import { startConversation } from "./new-conversation.js";
 import { avatarOf, line, mark, PEERS_WATCHED_MAX, Reuse } from "./parts.js";
 import { searchView } from "./search.js";
@@ -42,10 +44,11 @@ export function sidebar(chat) {
     ? h("h2", {}, t("inbox"))
     : [h("img", { src: "ui/logo.svg", alt: "", width: 26, height: 26 }), h("h1", {}, t("product"))];
   const create = chat.may("create") && iconButton("plus", t("newConversation"), () => startConversation(chat));
+  const pages = pageButtons(chat);
   const element = h(
     "div",
     { class: "sidebar" },
-    h("header", { class: "bar" }, heading, create),
+    h("header", { class: "bar" }, heading, pages.elements, create),
     chat.features.search && search.box,
     filters,
     list,
@@ -79,6 +82,7 @@ export function sidebar(chat) {
     element,
     /** @param {(conversation: InboxItem) => number} unreadOf */
     draw(unreadOf) {
+      pages.draw();
       filters.hidden = list.hidden = search.isOpen;
       for (const [at, tab] of tabs.entries()) tab.ariaPressed = String(FILTERS[at] === filter);
       arrange(list, rows(unreadOf));
@@ -98,6 +102,33 @@ export function sidebar(chat) {
         .map(({ id }) => id);
       const neighbour = ids[ids.indexOf(router.current().conversation ?? "") + step];
       if (neighbour) router.go({ conversation: neighbour });
+    },
+  };
+}
+
+/**
+ * The buttons that lead to the reports, the contacts and the directory.
+ * @param {Chat} chat
+ */
+function pageButtons(chat) {
+  const { router, store } = chat;
+  const buttons = {
+    reports: countButton(chat, "flag", "allReports", () => router.go({ page: "reports" })),
+    contacts: countButton(chat, "people", "contacts", () => router.go({ page: "contacts" })),
+    directory: countButton(chat, "compass", "directory", () => router.go({ page: "directory" })),
+  };
+  return {
+    elements: Object.values(buttons).map(({ element }) => element),
+    draw() {
+      const { conversations, hasMore } = chat.read(store.inbox);
+      const moderates = conversations.some(mayModerate);
+      // The user may be an admin of a conversation that is not listed yet.
+      const queue = moderates || hasMore ? chat.read(store.reports()) : undefined;
+      buttons.reports.element.hidden = !moderates && !queue?.reports.length;
+      buttons.reports.show(queue?.reports.length ?? 0, queue?.hasMore);
+      buttons.contacts.show(chat.read(store.contacts).contacts.filter(({ state }) => state === "incoming").length);
+      for (const [page, { element }] of Object.entries(buttons))
+        element.ariaPressed = String(router.current().page === page);
     },
   };
 }

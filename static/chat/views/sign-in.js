@@ -5,6 +5,7 @@
 import { h } from "../../ui/dom.js";
 import { field, gate, wordedForm } from "../../ui/widgets.js";
 import { meaning } from "../errors.js";
+import { pageRouter } from "../route.js";
 import { textButton } from "./parts.js";
 
 /** @typedef {"register" | "logIn" | "token"} Mode */
@@ -51,6 +52,7 @@ export function signIn(locale, features, login, problem, done, mode = firstMode(
   const page = gate(
     t(MODES[mode].title),
     problem && h("p", { class: "problem", role: "alert" }, t("signedOut", { reason: whySignedOut(locale, problem) })),
+    pageRouter.current().invite && h("p", {}, t("inviteAfterSignIn")),
     h("p", { class: "quiet" }, locale.parts(hint, { command: h("code", {}, "tidings token ann") })),
     wordedForm(
       locale.wording,

@@ -4,7 +4,8 @@
 /** @import { About, Draft } from "../model/draft.js" */
 /** @import { Mention } from "../model/mentions.js" */
 /** @import { Place } from "./message.js" */
-import { LocalizedError } from "../errors.js";
+import { mayEdit } from "../../sdk/store.js";
+import { checkSize, LocalizedError } from "../errors.js";
 import { mentionFields, mentionsOf } from "../model/mentions.js";
 
 /** How far back the user's last message is looked for. */
@@ -20,12 +21,7 @@ export async function submit(place, draft) {
   const { chat, id, thread } = place;
   const { features, locale, store } = chat;
   const [text, about] = [draft.text.trim(), draft.about];
-  const bytes = new Blob([text]).size;
-  if (bytes > features.text_bytes)
-    throw new LocalizedError("errorTextTooLong", {
-      size: locale.sizeOf(bytes),
-      limit: locale.sizeOf(features.text_bytes),
-    });
+  checkSize(locale, "errorTextTooLong", text, features.text_bytes);
   const mentioning = (/** @type {Pick<Message, "text" | "mentions" | "metadata">} */ before = {}) => {
     const members = text.includes("@") ? membersOf(place) : [];
     return mentionFields(
@@ -88,7 +84,8 @@ export async function lastSent({ chat, id, thread, history }) {
   let page = isAtEnd ? { items: messages, has_more: hasOlder } : { items: [], has_more: true };
   for (let pages = 0; pages < LOOK_BACK_PAGES && page.has_more && !page.items.some(isOwn); pages++)
     page = await chat.client.listMessages(id, { thread, before: page.items[0]?.seq, limit: PAGE });
-  return page.items.findLast(isOwn);
+  const last = page.items.findLast(isOwn);
+  return last && mayEdit(last, chat.me) ? last : undefined;
 }
 
 /** @param {Place} place */

@@ -2,6 +2,7 @@
 /** @import { Context } from "./message.js" */
 /** @import { Reuse } from "./parts.js" */
 import { h } from "../../ui/dom.js";
+import { originLine } from "./forward.js";
 import { mark, textButton } from "./parts.js";
 
 /**
@@ -13,16 +14,20 @@ import { mark, textButton } from "./parts.js";
 export function unsentRow(context, reuse, unsent) {
   const { chat, id } = context;
   const { t, isOnline } = chat;
-  const { text, attachments, client_id } = unsent.draft;
+  const { attachments, client_id, forward } = unsent.draft;
+  const original = forward && chat.read(chat.store.message(forward.conversation_id, forward.seq));
+  const text = original ? chat.locale.quoteOf(original) : unsent.draft.text;
+  const heldUntil = unsent.heldUntil && chat.locale.exactMomentOf(unsent.heldUntil);
   const conversation = chat.conversation(id);
   const canPost = conversation !== undefined && !chat.whyCannotPost(conversation);
-  return reuse.get(`unsent ${client_id}`, [unsent, isOnline, canPost], () => {
+  return reuse.get(`unsent ${client_id}`, [unsent, text, heldUntil, isOnline, canPost], () => {
     const state = unsent.error
       ? mark("alert", t("notSent"))
-      : [!isOnline && `${t("queued")} `, mark("clock", t("sending"))];
+      : [!isOnline && `${t("queued")} `, mark("clock", t(heldUntil ? "queued" : "sending"))];
     const bubble = h(
       "div",
       { class: "bubble" },
+      forward && originLine(t("toForward")),
       attachments && h("p", { class: "text absent" }, t("fileCount", { count: attachments.length })),
       h(
         "div",
@@ -38,9 +43,28 @@ export function unsentRow(context, reuse, unsent) {
         tabindex: -1,
         "data-key": `unsent ${client_id}`,
       },
-      h("div", { class: "body" }, bubble, unsent.error && refusal(context, unsent, canPost)),
+      h(
+        "div",
+        { class: "body" },
+        bubble,
+        unsent.error ? refusal(context, unsent, canPost) : heldUntil && wait(chat, unsent, heldUntil),
+      ),
     );
   });
+}
+
+/**
+ * @param {Context["chat"]} chat
+ * @param {Unsent} held
+ * @param {string} time
+ */
+function wait({ store, t }, held, time) {
+  return h(
+    "p",
+    { class: "held quiet" },
+    `${t("heldUntil", { time })} `,
+    textButton(t("discard"), () => store.discard(held)),
+  );
 }
 
 /**
@@ -50,12 +74,15 @@ export function unsentRow(context, reuse, unsent) {
  */
 function refusal({ chat, composer }, refused, canPost) {
   const { overlays, store, t } = chat;
+  const { draft, error } = refused;
+  const isOriginalGone = draft.forward && (error?.code === "conflict" || error?.code.endsWith("not_found"));
+  const reason = isOriginalGone ? t("errorCannotForward") : chat.locale.describe(error);
   return h(
     "p",
     { class: "refusal", role: "alert" },
-    `${t("notSentBecause", { reason: chat.locale.describe(refused.error) })} `,
+    `${t("notSentBecause", { reason })} `,
     canPost && textButton(t("tryAgain"), () => overlays.attempt(() => store.resend(refused))),
-    canPost && textButton(t("edit"), () => composer.rewrite(refused)),
+    canPost && !draft.forward && textButton(t("edit"), () => composer.rewrite(refused)),
     textButton(t("discard"), () => store.discard(refused)),
   );
 }

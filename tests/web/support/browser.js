@@ -75,6 +75,21 @@ export async function inspect(page, name) {
   );
 }
 
+/**
+ * Inspects a desktop page as a phone shows it. With SCREENSHOTS set, it also inspects it as it is, since that doubles
+ * the time.
+ */
+export async function inspectAsPhone(page, name) {
+  if (process.env.SCREENSHOTS) await inspect(page, `${name}-desktop`);
+  const session = await page.context().newCDPSession(page);
+  await session.send("Emulation.setTouchEmulationEnabled", { enabled: true });
+  await page.setViewportSize(PHONE.viewport);
+  assert(await page.evaluate(() => matchMedia("(pointer: coarse)").matches));
+  await inspect(page, `${name}-phone`);
+  await session.send("Emulation.setTouchEmulationEnabled", { enabled: false });
+  await page.setViewportSize(DESKTOP.viewport);
+}
+
 /** On a touch screen, the controls that are under 44 pixels a side. */
 function smallTargets(page) {
   return page
