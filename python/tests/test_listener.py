@@ -49,7 +49,7 @@ class Bo:
             eventually(lambda: self.resets)
 
     def seqs(self, conversation):
-        return [event.get("seq") for event in self.events if event["conversation_id"] == conversation]
+        return [event.get("seq") for event in self.events if event.get("conversation_id") == conversation]
 
     def texts(self):
         return [event["data"]["message"]["text"] for event in self.events if "message" in event["data"]]
@@ -265,3 +265,17 @@ def test_an_asyncio_listener_without_storage_starts_at_the_present_and_can_be_ca
             assert running.cancelled()
 
     asyncio.run(main())
+
+
+def test_an_event_of_no_conversation_is_handed_over_and_passed(system, bo):
+    system.create_conversation(kind="channel", id="news", members=["bo"])
+    bo.start()
+    system.as_user("ann").add_contact("bo")
+    with bo.listening():
+        eventually(lambda: bo.events)
+    system.send_message("news", text="after")
+    with bo.listening():
+        bo.hears("after")
+    assert [event["type"] for event in bo.events] == ["contact.updated", "message.created"]
+    assert bo.events[0]["data"] == {"user": "ann", "state": "incoming"}
+    assert "conversation_id" not in bo.events[0]

@@ -89,19 +89,28 @@ def events(server):
         )
         reply = send("fay", text="Reply", thread=root, reply_to=root)
         other = send(None, text="From the system")
+        spam = send("fay", text="Spam", thread=root)
+        send("eve", forward={"conversation_id": chat.rpartition("/")[2], "seq": reply})
         message, reaction = f"{chat}/messages/{root}", f"{chat}/messages/{root}/reactions/+1"
         for user, method, path, body in [
             ("eve", "PATCH", message, {"text": "Edited", "metadata": {"b": 2}, "mentions": ["fay"]}),
             ("eve", "PATCH", message, {"text": None, "metadata": None, "mentions": None}),
             ("fay", "PUT", reaction, None),
             ("fay", "DELETE", reaction, None),
+            ("fay", "PUT", reaction, None),
+            ("eve", "DELETE", f"{reaction}?user=fay", None),
+            ("eve", "POST", f"{chat}/messages/{spam}/reports", {"reason": "An advert"}),
+            ("eve", "PUT", "/contacts/fay", None),
+            ("fay", "DELETE", "/contacts/eve", None),
             ("eve", "PUT", f"{chat}/pins/{root}", None),
             ("eve", "DELETE", f"{chat}/pins/{root}", None),
             ("eve", "POST", f"{chat}/signals", {"name": "cursor", "data": {"at": 1}}),
             ("eve", "POST", f"{chat}/signals", {"name": "wave"}),
             ("eve", "POST", f"{chat}/members", {"users": ["gus"]}),
+            ("gus", "POST", f"{chat}/messages", {"text": "To be purged", "thread": root}),
             ("eve", "PATCH", f"{chat}/members/gus", {"silenced_until": "2099-01-01T00:00:00Z"}),
-            ("eve", "DELETE", f"{chat}/members/gus", None),
+            ("eve", "PUT", f"{chat}/bans/gus", {"purge": True}),
+            ("eve", "PATCH", chat, {"description": "About", "avatar_url": "https://example.com/b", "join": "open"}),
             ("eve", "PATCH", chat, {"name": "Renamed", "metadata": None}),
             ("eve", "PATCH", chat, {"name": None, "metadata": {"b": 2}}),
             ("fay", "PUT", f"{chat}/read", {"seq": other}),
@@ -113,6 +122,7 @@ def events(server):
             ("eve", "PATCH", chat, {"message_ttl_seconds": 1}),
         ]:
             call(user, method, path, json=body)
+        eventually(lambda: not call(None, "GET", f"{chat}/bans")["items"][0]["purging"])
         http.post("/auth/register", json={"username": "hal", "password": "correct horse"}).raise_for_status()
         send("eve", text="Soon gone", thread=root)
         eventually(lambda: call(None, "GET", f"{chat}/events?limit=200")["items"][-1]["type"] == "history.expired")
@@ -120,6 +130,7 @@ def events(server):
         call("fay", "POST", f"{chat}/clear", json={})
         timeline("fay")
         read.extend(call(None, "GET", f"{chat}/events?limit=200")["items"])
+        timeline("eve")
         call("eve", "DELETE", chat)
         timeline("eve")
         timeline("gus")
@@ -144,7 +155,7 @@ def test_real_webhooks_fit(document, schemas, events, callbacks):
         return {event["type"] for batch in callbacks["/events"] for event in batch["items"]}
 
     logged = {event["type"] for event in events if "seq" in event}
-    eventually(lambda: delivered() >= (logged - {"history.imported"}) | {"message.notify"})
+    eventually(lambda: delivered() >= (logged - {"history.imported"}) | {"message.notify", "report.created"})
     assert "history.imported" not in delivered()
     for batch in callbacks["/events"]:
         check(schemas, body_of(document, "events"), batch)

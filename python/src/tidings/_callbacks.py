@@ -5,7 +5,7 @@ from typing import Any, Protocol, Unpack, cast
 
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
-from .types import Check, Event, NoticeEvent, Replacement, Verdict, WebhookBatch
+from .types import Check, Event, NoticeEvent, Replacement, ReportEvent, Verdict, WebhookBatch
 
 
 class Headers(Protocol):
@@ -18,7 +18,7 @@ class SignatureError(Exception):
     """The request is not one that Tidings signed for this endpoint within five minutes of now. Answer it with 401."""
 
 
-def verify_webhook(secret: str, body: bytes, headers: Headers) -> list[Event | NoticeEvent]:
+def verify_webhook(secret: str, body: bytes, headers: Headers) -> list[Event | NoticeEvent | ReportEvent]:
     """Returns the events in a webhook's request. `body` must be the bytes as they arrived."""
     return cast(WebhookBatch, _verified(secret, body, headers, "items", "a webhook"))["items"]
 

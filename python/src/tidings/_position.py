@@ -42,7 +42,15 @@ class Position:
 
     def past(self, event: Event, heads: Mapping[str, int]) -> Self:
         """The position once the event is handled. `heads` has the channels that the user is in now."""
-        conversation, seq, user_seq = event["conversation_id"], event.get("seq"), event.get("user_seq")
+        user_seq = event.get("user_seq")
+        moved = replace(self, channels=self._channels_past(event, heads))
+        return moved if user_seq is None else replace(moved, after=user_seq, after_id=event["id"])
+
+    def _channels_past(self, event: Event, heads: Mapping[str, int]) -> dict[str, int]:
+        conversation, seq = event.get("conversation_id"), event.get("seq")
+        # `contact.updated` belongs to none.
+        if conversation is None:
+            return self.channels
         if event["type"] == "history.imported":
             # It stands for the whole batch that follows it in the log.
             seq = event["data"].get("through_seq", seq)
@@ -53,8 +61,7 @@ class Position:
         elif seq is not None and (conversation in channels or conversation in heads):
             # A channel is followed from its first event in the timeline: its creation, the join or the conversion.
             channels[conversation] = max(seq, channels.get(conversation, 0))
-        moved = replace(self, channels=channels)
-        return moved if user_seq is None else replace(moved, after=user_seq, after_id=event["id"])
+        return channels
 
 
 def dissolution(channel: str) -> Event:

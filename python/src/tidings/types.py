@@ -60,6 +60,8 @@ ActionKind: TypeAlias = Literal[
     "outbox.discard",
     "conversation.import",
     "installation.export",
+    "member.ban",
+    "member.unban",
     "unknown",
 ]
 
@@ -136,6 +138,22 @@ class Backlog(TypedDict):
     """The replica's settings do not have this destination, so it neither delivers nor replays these jobs."""
 
 
+class Ban(TypedDict):
+    banned_by: NotRequired[str | None]
+    """Null for the system."""
+    created_at: str
+    purging: bool
+    """Whether a purge of their messages is still under way."""
+    until: NotRequired[str | None]
+    user: str
+
+
+class BanRecord(TypedDict):
+    conversation_id: str
+    until: NotRequired[str | None]
+    user: str
+
+
 class Block(TypedDict):
     created_at: str
     user: str
@@ -209,11 +227,20 @@ class SignedFile(FileFacts):
     url_expires_at: str
 
 
+class ForwardedFrom(TypedDict):
+    """Who first wrote a forwarded message, and when."""
+
+    created_at: str
+    sender: NotRequired[str | None]
+    """Null for a system message."""
+
+
 class MessageCreateFields(TypedDict):
     """The fields that the user wrote."""
 
     attachments: NotRequired[list[SignedFile]]
     client_id: NotRequired[str]
+    forwarded_from: NotRequired[ForwardedFrom]
     mentions: NotRequired[list[str]]
     metadata: NotRequired[dict[str, Any]]
     reply_to: NotRequired[int]
@@ -283,6 +310,8 @@ class SignalSendCheck(TypedDict):
 class ConversationWriteFields(TypedDict):
     """The fields that the user wrote."""
 
+    avatar_url: NotRequired[str | None]
+    description: NotRequired[str | None]
     metadata: NotRequired[dict[str, Any] | None]
     name: NotRequired[str | None]
 
@@ -313,6 +342,22 @@ class ProfileUpdateCheck(TypedDict):
     user: str
 
 
+class ReportCreateFields(TypedDict):
+    """The fields that the user wrote."""
+
+    message_seq: NotRequired[int]
+    reason: NotRequired[str]
+
+
+class ReportCreateCheck(TypedDict):
+    """The check `report.create`."""
+
+    action: Literal["report.create"]
+    conversation: CheckedConversation
+    data: ReportCreateFields
+    user: str
+
+
 Check: TypeAlias = (
     MessageCreateCheck
     | MessageEditCheck
@@ -320,6 +365,7 @@ Check: TypeAlias = (
     | SignalSendCheck
     | ConversationWriteCheck
     | ProfileUpdateCheck
+    | ReportCreateCheck
 )
 
 
@@ -333,8 +379,55 @@ class ClearedData(TypedDict):
     through_seq: NotRequired[int]
 
 
+ContactState: TypeAlias = Literal["outgoing", "incoming", "accepted"]
+
+
+class Contact(TypedDict):
+    created_at: str
+    """When it came into this state."""
+    state: ContactState
+    user: str
+
+
+class ContactData(TypedDict):
+    """It is empty if the reader may not see the event."""
+
+    state: NotRequired[ContactState | None]
+    user: NotRequired[str]
+
+
+class ContactRecord(TypedDict):
+    """`user` has asked `contact`, or has accepted. So an accepted contact has a record in each direction."""
+
+    contact: str
+    user: str
+
+
+class _EventBase(TypedDict):
+    actor: str | None
+    """Null for the system."""
+    at: str
+    id: str
+    """Opaque, and the same wherever this event appears."""
+    seq: NotRequired[int | None]
+    """Absent from a private event, which only its own user gets."""
+    user_seq: NotRequired[int | None]
+    """Present when the event is read from a timeline."""
+
+
+class ContactUpdatedEvent(_EventBase):
+    """The event `contact.updated`."""
+
+    conversation_id: NotRequired[str]
+    data: ContactData
+    type: Literal["contact.updated"]
+
+
 History: TypeAlias = Literal["all", "since_joined"]
 """How far back someone who joins can read."""
+
+JoinRule: TypeAlias = Literal["invite", "open"]
+"""Whether users can find the conversation in the directory, and join it by themselves."""
 
 Posting: TypeAlias = Literal["members", "admins", "nobody"]
 """Who may send."""
@@ -343,9 +436,13 @@ Posting: TypeAlias = Literal["members", "admins", "nobody"]
 class Conversation(TypedDict):
     """A conversation as events carry it: the same for every reader."""
 
+    avatar_url: NotRequired[str | None]
     created_at: str
+    description: NotRequired[str | None]
     history: History
     id: str
+    join: NotRequired[JoinRule]
+    """Absent from the events that version 0.1 wrote, as is `slow_mode_seconds`."""
     kind: Kind
     member_count: int
     message_ttl_seconds: NotRequired[int | None]
@@ -353,20 +450,9 @@ class Conversation(TypedDict):
     metadata: dict[str, Any]
     name: NotRequired[str | None]
     posting: Posting
+    slow_mode_seconds: NotRequired[int]
+    """How long a member who is no admin must wait between messages."""
     tenant: str | None
-
-
-class _EventBase(TypedDict):
-    actor: str | None
-    """Null for the system."""
-    at: str
-    conversation_id: str
-    id: str
-    """Opaque, and the same wherever this event appears."""
-    seq: NotRequired[int | None]
-    """Absent from a private event, which only its own user gets."""
-    user_seq: NotRequired[int | None]
-    """Present when the event is read from a timeline."""
 
 
 class ConversationData(TypedDict):
@@ -378,6 +464,7 @@ class ConversationData(TypedDict):
 class ConversationCreatedEvent(_EventBase):
     """The event `conversation.created`."""
 
+    conversation_id: str
     data: ConversationData
     type: Literal["conversation.created"]
 
@@ -385,28 +472,36 @@ class ConversationCreatedEvent(_EventBase):
 class ConversationDissolvedEvent(_EventBase):
     """The event `conversation.dissolved`."""
 
+    conversation_id: str
     data: ConversationData
     type: Literal["conversation.dissolved"]
 
 
 class ConversationRecord(TypedDict):
+    avatar_url: NotRequired[str | None]
     created_at: NotRequired[str | None]
+    description: NotRequired[str | None]
     dissolved: NotRequired[bool]
     history: NotRequired[History]
     id: str
+    join: NotRequired[JoinRule]
     kind: Kind
     message_ttl_seconds: NotRequired[int | None]
     metadata: NotRequired[dict[str, Any] | None]
     name: NotRequired[str | None]
     posting: NotRequired[Posting]
+    slow_mode_seconds: NotRequired[int | None]
     tenant: NotRequired[str | None]
 
 
 class ConversationUpdate(TypedDict):
     """An absent field stays as it is, and `null` puts it back to its default."""
 
+    avatar_url: NotRequired[str | None]
+    description: NotRequired[str | None]
     history: NotRequired[History | None]
     """Applies to those who join from now on."""
+    join: NotRequired[JoinRule | None]
     kind: NotRequired[Kind | None]
     """`channel` turns a group into a channel, for good."""
     message_ttl_seconds: NotRequired[int | None]
@@ -415,11 +510,14 @@ class ConversationUpdate(TypedDict):
     """Replaced whole."""
     name: NotRequired[str | None]
     posting: NotRequired[Posting | None]
+    slow_mode_seconds: NotRequired[int | None]
+    """How long a member who is no admin must wait between messages, up to six hours."""
 
 
 class ConversationUpdatedEvent(_EventBase):
     """The event `conversation.updated`."""
 
+    conversation_id: str
     data: ConversationData
     type: Literal["conversation.updated"]
 
@@ -437,12 +535,15 @@ class Message(TypedDict):
     edited_at: NotRequired[str | None]
     expires_at: NotRequired[str | None]
     """From then on it is in no answer, and a client should drop it."""
+    forwarded_from: NotRequired[ForwardedFrom | None]
     kind: MessageKind
     mentions: NotRequired[list[str]]
     metadata: NotRequired[dict[str, Any] | None]
     my_reactions: NotRequired[list[str]]
     """The caller's own. Never in events."""
     pinned: NotRequired[bool]
+    purged: NotRequired[bool]
+    """It was recalled by a purge, and is in no page of the history."""
     reactions: NotRequired[dict[str, int]]
     recalled_at: NotRequired[str | None]
     reply_count: NotRequired[int | None]
@@ -584,17 +685,39 @@ class DeviceProgress(TypedDict):
     state: Delivery
 
 
+class DirectoryEntry(TypedDict):
+    """A conversation as it shows itself to those who could join it."""
+
+    avatar_url: NotRequired[str | None]
+    description: NotRequired[str | None]
+    id: str
+    is_member: bool
+    """Whether the caller is in it."""
+    kind: Kind
+    member_count: int
+    name: NotRequired[str | None]
+
+
 class Discard(TypedDict):
     ids: list[str]
 
 
+class Original(TypedDict):
+    """A message that the sender may see."""
+
+    conversation_id: str
+    seq: int
+
+
 class Draft(TypedDict):
-    """A message needs `text`, `metadata` or `attachments`."""
+    """A message needs `text`, `metadata` or `attachments`, or else `forward`."""
 
     attachments: NotRequired[list[Attachment] | None]
     """Uploads to this conversation, of the sender's own. Each can be in one message."""
     client_id: NotRequired[str | None]
     """Give one, and the send is safe to repeat."""
+    forward: NotRequired[Original | None]
+    """A message to copy, with its files."""
     mentions: NotRequired[list[str] | None]
     metadata: NotRequired[dict[str, Any] | None]
     reply_to: NotRequired[int | None]
@@ -627,6 +750,7 @@ class MessageData(TypedDict):
 class MessageCreatedEvent(_EventBase):
     """The event `message.created`."""
 
+    conversation_id: str
     data: MessageData
     type: Literal["message.created"]
 
@@ -642,6 +766,7 @@ class Standing(TypedDict):
 class MembersData(TypedDict):
     """It is empty if the reader may not see the event."""
 
+    banned: NotRequired[bool]
     member_count: NotRequired[int]
     members: NotRequired[list[Standing]]
 
@@ -649,6 +774,7 @@ class MembersData(TypedDict):
 class MemberAddedEvent(_EventBase):
     """The event `member.added`."""
 
+    conversation_id: str
     data: MembersData
     type: Literal["member.added"]
 
@@ -656,6 +782,7 @@ class MemberAddedEvent(_EventBase):
 class MemberUpdatedEvent(_EventBase):
     """The event `member.updated`."""
 
+    conversation_id: str
     data: MembersData
     type: Literal["member.updated"]
 
@@ -663,6 +790,7 @@ class MemberUpdatedEvent(_EventBase):
 class MemberRemovedEvent(_EventBase):
     """The event `member.removed`."""
 
+    conversation_id: str
     data: MembersData
     type: Literal["member.removed"]
 
@@ -670,6 +798,7 @@ class MemberRemovedEvent(_EventBase):
 class MessageEditedEvent(_EventBase):
     """The event `message.edited`."""
 
+    conversation_id: str
     data: MessageData
     type: Literal["message.edited"]
 
@@ -683,6 +812,7 @@ class MessageSeqData(TypedDict):
 class MessageRecalledEvent(_EventBase):
     """The event `message.recalled`."""
 
+    conversation_id: str
     data: MessageSeqData
     type: Literal["message.recalled"]
 
@@ -690,6 +820,7 @@ class MessageRecalledEvent(_EventBase):
 class MessagePinnedEvent(_EventBase):
     """The event `message.pinned`."""
 
+    conversation_id: str
     data: MessageSeqData
     type: Literal["message.pinned"]
 
@@ -697,6 +828,7 @@ class MessagePinnedEvent(_EventBase):
 class MessageUnpinnedEvent(_EventBase):
     """The event `message.unpinned`."""
 
+    conversation_id: str
     data: MessageSeqData
     type: Literal["message.unpinned"]
 
@@ -707,11 +839,13 @@ class ReactionData(TypedDict):
     count: NotRequired[int]
     emoji: NotRequired[str]
     message_seq: NotRequired[int]
+    removed_by: NotRequired[str | None]
 
 
 class ReactionAddedEvent(_EventBase):
     """The event `reaction.added`."""
 
+    conversation_id: str
     data: ReactionData
     type: Literal["reaction.added"]
 
@@ -719,6 +853,7 @@ class ReactionAddedEvent(_EventBase):
 class ReactionRemovedEvent(_EventBase):
     """The event `reaction.removed`."""
 
+    conversation_id: str
     data: ReactionData
     type: Literal["reaction.removed"]
 
@@ -735,6 +870,7 @@ class ReadData(TypedDict):
 class ReadUpdatedEvent(_EventBase):
     """The event `read.updated`."""
 
+    conversation_id: str
     data: ReadData
     type: Literal["read.updated"]
 
@@ -749,6 +885,7 @@ class SettingsData(TypedDict):
 class SettingsUpdatedEvent(_EventBase):
     """The event `settings.updated`."""
 
+    conversation_id: str
     data: SettingsData
     type: Literal["settings.updated"]
 
@@ -771,6 +908,7 @@ class HiddenData(TypedDict):
 class MessagesHiddenEvent(_EventBase):
     """The event `messages.hidden`."""
 
+    conversation_id: str
     data: HiddenData
     type: Literal["messages.hidden"]
 
@@ -778,6 +916,7 @@ class MessagesHiddenEvent(_EventBase):
 class HistoryClearedEvent(_EventBase):
     """The event `history.cleared`."""
 
+    conversation_id: str
     data: ClearedData
     type: Literal["history.cleared"]
 
@@ -793,6 +932,7 @@ class ExpiredData(TypedDict):
 class HistoryExpiredEvent(_EventBase):
     """The event `history.expired`."""
 
+    conversation_id: str
     data: ExpiredData
     type: Literal["history.expired"]
 
@@ -806,13 +946,46 @@ class ImportedData(TypedDict):
 class HistoryImportedEvent(_EventBase):
     """The event `history.imported`."""
 
+    conversation_id: str
     data: ImportedData
     type: Literal["history.imported"]
+
+
+class PurgedData(TypedDict):
+    """It is empty if the reader may not see the event."""
+
+    after_seq: NotRequired[int]
+    threads: NotRequired[list[ThreadCount]]
+    through_seq: NotRequired[int]
+    user: NotRequired[str]
+
+
+class MessagesPurgedEvent(_EventBase):
+    """The event `messages.purged`."""
+
+    conversation_id: str
+    data: PurgedData
+    type: Literal["messages.purged"]
+
+
+class ModerationData(TypedDict):
+    """It is empty if the reader may not see the event."""
+
+    list: NotRequired[Literal["reports", "bans", "invites"]]
+
+
+class ModerationUpdatedEvent(_EventBase):
+    """The event `moderation.updated`."""
+
+    conversation_id: str
+    data: ModerationData
+    type: Literal["moderation.updated"]
 
 
 class OtherEvent(_EventBase):
     """An event of a type that this version does not know. Pass over it."""
 
+    conversation_id: NotRequired[str]
     data: dict[str, Any]
     type: Literal["unknown"]
 
@@ -837,6 +1010,9 @@ Event: TypeAlias = (
     | HistoryClearedEvent
     | HistoryExpiredEvent
     | HistoryImportedEvent
+    | MessagesPurgedEvent
+    | ContactUpdatedEvent
+    | ModerationUpdatedEvent
     | OtherEvent
 )
 """Something that happened in a conversation. Its `type` tells which member it is."""
@@ -877,6 +1053,10 @@ class MessageRecord(TypedDict):
     expires_at: NotRequired[str | None]
     """The end of its own time to live."""
     files: NotRequired[list[FileRecord]]
+    forwarded_at: NotRequired[str | None]
+    """When a forwarded message was first written."""
+    forwarded_sender: NotRequired[str | None]
+    """Who first wrote it. Absent if the system did."""
     id: str
     """Unique in its conversation, and the same in every export."""
     mentions: NotRequired[list[str]]
@@ -911,7 +1091,9 @@ class ExportPage(TypedDict):
     order.
     """
 
+    bans: list[BanRecord]
     blocks: list[BlockRecord]
+    contacts: list[ContactRecord]
     conversations: list[ConversationRecord]
     members: list[MemberRecord]
     messages: list[MessageRecord]
@@ -928,6 +1110,7 @@ class Features(TypedDict):
     """The most files in one message."""
     body_bytes: int
     demo: bool
+    description_bytes: int
     file_bytes: int
     group_members: int
     mentions: int
@@ -940,12 +1123,14 @@ class Features(TypedDict):
     pins: int
     push_providers: list[Provider]
     """The providers for which a device may register a push token."""
+    reason_bytes: int
     recall_seconds: int
     """How long an author may recall a message, or 0 if for ever."""
     registration: bool
     """Whether anyone may register."""
     search: bool
     text_bytes: int
+    typing_members: int
     url_bytes: int
     users_may: list[str]
     """The `users_may` settings that are on."""
@@ -979,6 +1164,7 @@ class OldMessage(TypedDict):
     created_at: str
     edited_at: NotRequired[str | None]
     expires_at: NotRequired[str | None]
+    forwarded_from: NotRequired[ForwardedFrom | None]
     mentions: NotRequired[list[str] | None]
     metadata: NotRequired[dict[str, Any] | None]
     pinned: NotRequired[bool | None]
@@ -1057,6 +1243,22 @@ class ImportTally(TypedDict):
     """Those whose `client_id` was already there."""
 
 
+class Invite(TypedDict):
+    code: str
+    conversation_id: str
+    created_at: str
+    created_by: NotRequired[str | None]
+    """Null for the system."""
+    expires_at: NotRequired[str | None]
+    max_uses: NotRequired[int | None]
+    uses: int
+
+
+class InvitePreview(TypedDict):
+    conversation: DirectoryEntry
+    expires_at: NotRequired[str | None]
+
+
 class IssuedToken(TypedDict):
     expires_at: str
     token: str
@@ -1127,13 +1329,23 @@ class MemberUpdate(TypedDict):
     """`null` lifts the silence."""
 
 
+class NewBan(TypedDict):
+    purge: NotRequired[bool | None]
+    """Also recall all their messages here and remove their reactions, in the background."""
+    until: NotRequired[str | None]
+    """Without it the ban has no end."""
+
+
 class NewConversation(TypedDict):
+    avatar_url: NotRequired[str | None]
     client_id: NotRequired[str | None]
     created_at: NotRequired[str | None]
     """For the system only: when an imported conversation began. With it, `id` may be one that Tidings generated."""
+    description: NotRequired[str | None]
     history: NotRequired[History | None]
     id: NotRequired[str | None]
     """For the system only: `[A-Za-z0-9_.-]{1,64}`."""
+    join: NotRequired[JoinRule | None]
     kind: Kind
     members: NotRequired[list[str]]
     """A calling user, or the `owner`, is a member without being listed."""
@@ -1144,8 +1356,16 @@ class NewConversation(TypedDict):
     owner: NotRequired[str | None]
     """For the system only."""
     posting: NotRequired[Posting | None]
+    slow_mode_seconds: NotRequired[int | None]
+    """How long a member who is no admin must wait between messages, up to six hours."""
     tenant: NotRequired[str | None]
     """For the system only: the tenant that the members have, and that those who are new get."""
+
+
+class NewInvite(TypedDict):
+    expires_at: NotRequired[str | None]
+    max_uses: NotRequired[int | None]
+    """How many users may join with it."""
 
 
 class NewMembers(TypedDict):
@@ -1153,6 +1373,10 @@ class NewMembers(TypedDict):
     """For the system only: the first event that they may see, whatever the conversation's `history` is."""
     users: list[str]
     """Those who are members already are passed over."""
+
+
+class NewReport(TypedDict):
+    reason: str
 
 
 class NoticeRecipient(TypedDict):
@@ -1246,6 +1470,20 @@ class Receipt(TypedDict):
     """One of their devices has acknowledged it, or they have read it."""
     read: bool
     user: str
+
+
+ReportState: TypeAlias = Literal["open", "dismissed", "actioned"]
+
+
+class Report(TypedDict):
+    conversation_id: str
+    created_at: str
+    id: str
+    message: Message
+    """As it stood when it was reported. Its attachments are copies."""
+    reason: str
+    reporter: str
+    state: ReportState
 
 
 class TestResult(Notification):
@@ -1366,8 +1604,10 @@ class Replacement(TypedDict):
 
     avatar_url: NotRequired[str | None]
     data: NotRequired[dict[str, Any] | None]
+    description: NotRequired[str | None]
     metadata: NotRequired[dict[str, Any] | None]
     name: NotRequired[str | None]
+    reason: NotRequired[str | None]
     text: NotRequired[str | None]
 
 
@@ -1423,6 +1663,33 @@ class Replica(TypedDict):
     """Whether it is set up to use Redis."""
     started_at: str
     version: str
+
+
+class ReportData(TypedDict):
+    """The report as it is now."""
+
+    report: Report
+
+
+class ReportEvent(TypedDict):
+    """A member has reported a message."""
+
+    actor: str | None
+    """Null for the system."""
+    at: str
+    conversation_id: str
+    data: ReportData
+    id: str
+    """Opaque, and the same wherever this event appears."""
+    seq: NotRequired[int | None]
+    """Absent from a private event, which only its own user gets."""
+    type: Literal["report.created"]
+    user_seq: NotRequired[int | None]
+    """Present when the event is read from a timeline."""
+
+
+class ReportUpdate(TypedDict):
+    state: ReportState
 
 
 class SeqPage(TypedDict, Generic[T]):
@@ -1544,4 +1811,4 @@ class Verdict(TypedDict):
 class WebhookBatch(TypedDict):
     """Up to 100 events. Deduplicate them by `id`."""
 
-    items: list[NoticeEvent | Event]
+    items: list[NoticeEvent | ReportEvent | Event]

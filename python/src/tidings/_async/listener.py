@@ -114,7 +114,8 @@ class AsyncListener:
         for event in page["items"]:
             if event.get("user_seq") != self._position.after + 1:
                 raise TidingsError("network", f"event {self._position.after + 1} was left out")
-            await self._read_log(event["conversation_id"], (event.get("seq") or 0) - 1)
+            if (conversation := event.get("conversation_id")) is not None:
+                await self._read_log(conversation, (event.get("seq") or 0) - 1)
             await self._deliver(event, heads)
         if page["has_more"]:
             return

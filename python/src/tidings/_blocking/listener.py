@@ -115,7 +115,8 @@ class Listener:
         for event in page["items"]:
             if event.get("user_seq") != self._position.after + 1:
                 raise TidingsError("network", f"event {self._position.after + 1} was left out")
-            self._read_log(event["conversation_id"], (event.get("seq") or 0) - 1)
+            if (conversation := event.get("conversation_id")) is not None:
+                self._read_log(conversation, (event.get("seq") or 0) - 1)
             self._deliver(event, heads)
         if page["has_more"]:
             return

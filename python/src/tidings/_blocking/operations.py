@@ -186,6 +186,20 @@ class Operations(Transport):
         """Stop direct messages to and from a user."""
         self._send(Request("PUT", f"/v1/blocks/{segment(user)}"))
 
+    def list_contacts(
+        self, *, state: t.ContactState | None = None, cursor: str | None = None, limit: int | None = None
+    ) -> t.Page[t.Contact]:
+        """The caller's contacts, and the requests that wait for an answer."""
+        return self._json(Request("GET", "/v1/contacts", {"state": state, "cursor": cursor, "limit": limit}))
+
+    def remove_contact(self, user: str, /) -> None:
+        """Withdraw or decline a request, or end a contact for both users."""
+        self._send(Request("DELETE", f"/v1/contacts/{segment(user)}"))
+
+    def add_contact(self, user: str, /) -> None:
+        """Ask a user to be a contact, or accept if they have asked."""
+        self._send(Request("PUT", f"/v1/contacts/{segment(user)}"))
+
     def list_conversations(
         self,
         *,
@@ -244,6 +258,20 @@ class Operations(Transport):
         """Change a conversation. For its admins."""
         return self._json(Request("PATCH", f"/v1/conversations/{segment(conversation)}", body=body))
 
+    def list_bans(self, conversation: str, /, *, cursor: str | None = None, limit: int | None = None) -> t.Page[t.Ban]:
+        """A conversation's bans that are in force. For admins."""
+        return self._json(
+            Request("GET", f"/v1/conversations/{segment(conversation)}/bans", {"cursor": cursor, "limit": limit})
+        )
+
+    def unban_member(self, conversation: str, user: str, /) -> None:
+        """Lift a ban. For admins."""
+        self._send(Request("DELETE", f"/v1/conversations/{segment(conversation)}/bans/{segment(user)}"))
+
+    def ban_member(self, conversation: str, user: str, /, **body: Unpack[t.NewBan]) -> None:
+        """Remove a user and keep them out. For admins."""
+        self._send(Request("PUT", f"/v1/conversations/{segment(conversation)}/bans/{segment(user)}", body=body))
+
     def clear_history(self, conversation: str, /, **body: Unpack[t.Clear]) -> None:
         """Hide every message so far, for the calling user only."""
         self._send(Request("POST", f"/v1/conversations/{segment(conversation)}/clear", body=body))
@@ -292,6 +320,26 @@ class Operations(Transport):
         """
         return self._json(Request("POST", f"/v1/conversations/{segment(conversation)}/import", body=body))
 
+    def list_invites(
+        self, conversation: str, /, *, cursor: str | None = None, limit: int | None = None
+    ) -> t.Page[t.Invite]:
+        """A conversation's invites that still work. For admins."""
+        return self._json(
+            Request("GET", f"/v1/conversations/{segment(conversation)}/invites", {"cursor": cursor, "limit": limit})
+        )
+
+    def create_invite(self, conversation: str, /, **body: Unpack[t.NewInvite]) -> t.Invite:
+        """Create an invite. For admins."""
+        return self._json(Request("POST", f"/v1/conversations/{segment(conversation)}/invites", body=body))
+
+    def withdraw_invite(self, conversation: str, code: str, /) -> None:
+        """Withdraw an invite. For admins."""
+        self._send(Request("DELETE", f"/v1/conversations/{segment(conversation)}/invites/{segment(code)}"))
+
+    def join_conversation(self, conversation: str, /) -> None:
+        """Join an open conversation."""
+        self._send(Request("POST", f"/v1/conversations/{segment(conversation)}/join"))
+
     def list_members(
         self, conversation: str, /, *, cursor: str | None = None, limit: int | None = None
     ) -> t.Page[t.Member]:
@@ -326,6 +374,8 @@ class Operations(Transport):
         client_id: str | None = None,
         thread: int | None = None,
         roots: bool | None = None,
+        sender: str | None = None,
+        recalled: bool | None = None,
         limit: int | None = None,
     ) -> t.SeqPage[t.Message]:
         """
@@ -334,7 +384,8 @@ class Operations(Transport):
         `after`, stop there. `around`: The page with this `seq` in its middle. `has_more` then tells of either
         side. `seqs`: Up to 200 messages by their numbers, as in `1,2,3`. `client_id`: The caller's own message
         with this `client_id`. `thread`: Only the replies to this root. `roots`: Only messages that are in no
-        thread.
+        thread. `sender`: Only this user's messages. `recalled`: `false` leaves recalled messages out, and `true`
+        gives only those.
         """
         return self._json(
             Request(
@@ -348,6 +399,8 @@ class Operations(Transport):
                     "client_id": client_id,
                     "thread": thread,
                     "roots": roots,
+                    "sender": sender,
+                    "recalled": recalled,
                     "limit": limit,
                 },
             )
@@ -383,12 +436,13 @@ class Operations(Transport):
             )
         )
 
-    def remove_reaction(self, conversation: str, seq: int, emoji: str, /) -> None:
-        """Take a reaction back."""
+    def remove_reaction(self, conversation: str, seq: int, emoji: str, /, *, user: str | None = None) -> None:
+        """Take a reaction back, or remove another's. `user`: For admins and the system: remove this user's reaction."""
         self._send(
             Request(
                 "DELETE",
                 f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/reactions/{segment(emoji)}",
+                {"user": user},
             )
         )
 
@@ -410,6 +464,12 @@ class Operations(Transport):
                 f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/receipts",
                 {"cursor": cursor, "limit": limit},
             )
+        )
+
+    def report_message(self, conversation: str, seq: int, /, **body: Unpack[t.NewReport]) -> t.Report:
+        """Report a message to the conversation's admins and the app."""
+        return self._json(
+            Request("POST", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/reports", body=body)
         )
 
     def list_pins(
@@ -459,6 +519,16 @@ class Operations(Transport):
         """
         self._send(Request("PUT", f"/v1/devices/{segment(id)}/push", body=body))
 
+    def list_directory(
+        self, *, q: str | None = None, tenant: str | None = None, cursor: str | None = None, limit: int | None = None
+    ) -> t.Page[t.DirectoryEntry]:
+        """
+        The tenant's open conversations, largest first. A page may be short and not the last. `q`: Words of the
+        name or the description, or their starts. `tenant`: For the system only. Without it, the system gets the
+        conversations that have no tenant.
+        """
+        return self._json(Request("GET", "/v1/directory", {"q": q, "tenant": tenant, "cursor": cursor, "limit": limit}))
+
     def export_installation(self, *, cursor: str | None = None) -> t.ExportPage:
         """A page of all the users, blocks, conversations, members and messages. For the system only."""
         return self._json(Request("GET", "/v1/export", {"cursor": cursor}))
@@ -486,6 +556,14 @@ class Operations(Transport):
         """Find out which users, conversation and messages of an import are already there. For the system only."""
         return self._json(Request("POST", "/v1/import/lookup", body=body))
 
+    def preview_invite(self, code: str, /) -> t.InvitePreview:
+        """The conversation that an invite leads to."""
+        return self._json(Request("GET", f"/v1/invites/{segment(code)}"))
+
+    def accept_invite(self, code: str, /) -> t.ConversationView:
+        """Join with an invite. A member gets the conversation, and uses nothing up."""
+        return self._json(Request("POST", f"/v1/invites/{segment(code)}/accept"))
+
     def get_me(self) -> t.User:
         """The calling user."""
         return self._json(Request("GET", "/v1/me"))
@@ -510,6 +588,27 @@ class Operations(Transport):
         the caller may not see are left out.
         """
         return self._json(Request("GET", "/v1/presence", {"user": user}))
+
+    def list_reports(
+        self,
+        *,
+        state: t.ReportState | None = None,
+        conversation_id: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> t.Page[t.Report]:
+        """The reports that the caller may handle, oldest first. A page may be short and not the last."""
+        return self._json(
+            Request(
+                "GET",
+                "/v1/reports",
+                {"state": state, "conversation_id": conversation_id, "cursor": cursor, "limit": limit},
+            )
+        )
+
+    def update_report(self, id: str, /, **body: Unpack[t.ReportUpdate]) -> t.Report:
+        """Close or reopen a report. For its conversation's admins."""
+        return self._json(Request("PATCH", f"/v1/reports/{segment(id)}", body=body))
 
     def search(
         self,
