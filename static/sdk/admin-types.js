@@ -66,7 +66,7 @@
  * `unknown` is a kind that a later version of the server wrote.
  * @typedef {"token.mint" | `user.${"act_as" | "export" | "erase" | "ban" | "unban" | "revoke" | "register"}`
  *   | "password.reset" | "conversation.purge" | "conversation.import" | "installation.export"
- *   | `outbox.${"replay" | "discard"}` | "unknown"
+ *   | `member.${"ban" | "unban"}` | `outbox.${"replay" | "discard"}` | "unknown"
  * } ActionKind
  */
 

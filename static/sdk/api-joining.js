@@ -4,7 +4,7 @@
  */
 /** @import { Conversation, Page, Paging } from "./types.js" */
 import { MessagesApi } from "./api-messages.js";
-import { path, withTenant } from "./http.js";
+import { path } from "./http.js";
 
 /** The part of `Api` by which users find conversations and each other: the directory, invites and contacts. */
 export class JoiningApi extends MessagesApi {
@@ -14,7 +14,7 @@ export class JoiningApi extends MessagesApi {
    * @returns {Promise<Page<DirectoryEntry>>}
    */
   async listDirectory(query = {}) {
-    return this.http.request("GET", "v1/directory", { query: withTenant(query) });
+    return this.http.request("GET", "v1/directory", { query });
   }
 
   /**

@@ -15,8 +15,9 @@
  */
 
 /**
- * `q` matches words of the name and the description. `tenant` is for the system, and null means those with none.
- * @typedef {{q?: string | undefined, tenant?: string | null} & Paging} DirectoryQuery
+ * `q` matches words of the name and the description. `tenant` is for the system, which otherwise gets the
+ * conversations that have none.
+ * @typedef {{q?: string | undefined, tenant?: string} & Paging} DirectoryQuery
  */
 
 /** @typedef {{expires_at?: string, max_uses?: number}} NewInvite */

@@ -151,6 +151,12 @@ function Probe({ user }) {
     members: t.useMembers("team").members.length,
     online: t.usePresence("ann")?.online,
     blocks: t.useBlocks().users,
+    features: t.useFeatures().features?.search,
+    contacts: t.useContacts().contacts.map(({ user }) => user),
+    directory: t.useDirectory("team").conversations.map(({ id }) => id),
+    invite: t.useInvite(t.useInvites("team").invites[0]?.code).invite?.conversation.name,
+    bans: t.useBans("team").bans.map(({ user }) => user),
+    reports: t.useReports({ conversation_id: "team" }).reports.map(({ reason }) => reason),
     unsent: t.useUnsent().length,
     uploads: (window.uploads = t.useUploads("team")).uploads.map(({ attachment }) => attachment?.name),
   };
@@ -178,6 +184,9 @@ test("the provider hydrates, follows its props, and never shows one user's data 
   await ann.pinMessage("team", (await bo.sendMessage("team", { text: "hello" })).seq);
   await server.user("dee");
   await ann.blockUser("dee");
+  await ann.updateConversation("team", { join: "open" });
+  await Promise.all([ann.addContact("bo"), ann.createInvite("team"), ann.banMember("team", "dee")]);
+  await ann.reportMessage("team", 2, { reason: "rude" });
   await eventually(async () => (await ann.search({ q: "hel" })).items.length === 1);
   const manual = readFileSync(join(ROOT, "docs/react.md"), "utf8").match(/```jsx\n(.*?)\n```/s)[1];
   const contents = PROBE.replace('import { App } from "./manual";', manual);
@@ -196,6 +205,12 @@ test("the provider hydrates, follows its props, and never shows one user's data 
     members: 2,
     online: true,
     blocks: ["dee"],
+    features: true,
+    contacts: ["bo"],
+    directory: ["team"],
+    invite: "Team",
+    bans: ["dee"],
+    reports: ["rude"],
     unsent: 0,
     uploads: ["notes.txt"],
   };

@@ -137,6 +137,35 @@ test("the library covers the whole API", async (t) => {
     assert.equal(exported.find(({ id }) => id === "m1").text, "then");
   });
 
+  await t.test("joining, contacts and moderation", async () => {
+    const club = await ann.createConversation({ kind: "channel", name: "Club", join: "open" });
+    assert.deepEqual(pluck(await bo.listDirectory({ q: "club" }), "id"), [club.id]);
+    await bo.joinConversation(club.id);
+    const { seq } = await bo.sendMessage(club.id, { text: "spam" });
+    await bo.addReaction(club.id, seq, "👍");
+    await ann.removeReaction(club.id, seq, "👍", { user: AWKWARD });
+    const { items } = await ann.listMessages(club.id, { sender: AWKWARD, recalled: false });
+    assert.deepEqual([items.length, items[0].reactions], [1, undefined]);
+    const report = await ann.reportMessage(club.id, seq, { reason: "advert" });
+    assert.equal((await ann.updateReport(report.id, { state: "actioned" })).state, "actioned");
+    assert.deepEqual(pluck(await system.listReports({ state: "actioned" }), "id"), [report.id]);
+
+    const { code } = await ann.createInvite(club.id, { max_uses: 2 });
+    await ann.banMember(club.id, AWKWARD);
+    assert.deepEqual(pluck(await ann.listBans(club.id), "user"), [AWKWARD]);
+    await ann.unbanMember(club.id, AWKWARD);
+    assert.equal((await bo.previewInvite(code)).conversation.is_member, false);
+    assert.equal((await bo.acceptInvite(code)).member_count, 2);
+    assert.deepEqual(pluck(await ann.listInvites(club.id), "uses"), [1]);
+    await ann.withdrawInvite(club.id, code);
+    await assert.rejects(bo.previewInvite(code), { code: "not_found" });
+
+    await ann.addContact(AWKWARD);
+    assert.deepEqual(pluck(await bo.listContacts({ state: "incoming" }), "user"), ["ann"]);
+    await ann.removeContact(AWKWARD);
+    assert.deepEqual((await bo.listContacts()).items, []);
+  });
+
   await t.test("an id is never taken for part of the route", async () => {
     for (const user of ["..", ".", "", undefined]) await assert.rejects(ann.removeMember(id, user), /cannot be an id/);
     await ann.removeMember(id, AWKWARD);

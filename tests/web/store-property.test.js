@@ -47,9 +47,9 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
   const { system } = server;
   const [ann, bo, cy] = [await server.user("ann"), await server.user("bo"), await server.user("cy")];
   const members = ["ann", "bo", "cy"];
-  await system.createConversation({ kind: "group", id: "long", name: "Long", owner: "ann", members });
+  await system.createConversation({ kind: "group", id: "long", name: "Long", owner: "ann", join: "open", members });
   await system.createConversation({ kind: "group", id: "closed", history: "since_joined", owner: "bo", members });
-  await system.createConversation({ kind: "channel", id: "news", name: "News", owner: "bo", members });
+  await system.createConversation({ kind: "channel", id: "news", name: "News", owner: "bo", join: "open", members });
   const ids = ["long", "closed", "news", (await ann.createConversation({ kind: "direct", members: ["bo"] })).id];
   // More than a window holds.
   for (const _ of range(1, 10)) await Promise.all(range(1, 32).map(() => bo.sendMessage("long", { text: "old" })));
@@ -85,7 +85,8 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
     return source;
   };
   const watchAll = () => {
-    watch("inbox");
+    for (const name of [["inbox"], ["contacts"], ["directory", ""], ["reports", {}]]) watch(...name);
+    for (const id of ids.slice(0, 3)) for (const kind of ["bans", "invites"]) watch(kind, id);
     for (const id of ids) for (const kind of ["conversation", "messages", "pins", "members"]) watch(kind, id);
   };
 
@@ -112,6 +113,10 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
       throw error;
     });
   const anyone = () => pick([ann, bo, bo, cy]);
+  const forward = () => {
+    const { conversation_id, seq } = shown(pick(ids));
+    return { conversation_id, seq };
+  };
   const byAuthor = (id, write) => {
     const { sender, seq } = any(id);
     return write({ ann, bo, cy }[sender] ?? system, seq);
@@ -127,6 +132,10 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
     [2, optimistic((id) => store.hide(shown(id)))],
     [3, optimistic((id) => store.markRead(id, shown(id).seq))],
     [2, optimistic((id) => store.updateSettings(id, settings()))],
+    [2, (id) => store.forward(shown(pick(ids)), id)],
+    [2, (id) => store.join(id)],
+    [1, (id) => store.removeReaction(shown(id), pick(EMOJI), pick(members))],
+    [1, () => store[pick(["addContact", "addContact", "removeContact"])](pick(["bo", "cy"]))],
     [1, () => store.unsent.getSnapshot().map((one) => (oneIn(2) ? store.resend(one) : store.discard(one)))],
 
     [22, (id) => anyone().sendMessage(id, draft(id)).then(note)],
@@ -154,6 +163,45 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
         await system.updateConversation(id, { message_ttl_seconds: null });
       },
     ],
+    [
+      3,
+      async (id) => {
+        const copy = await anyone().sendMessage(id, { forward: forward() });
+        note(copy);
+        if (oneIn(2)) await system.recallMessage(id, copy.seq);
+      },
+    ],
+    [2, (id) => pick([ann, cy]).joinConversation(id)],
+    [1, async (id) => pick([ann, cy]).acceptInvite((await pick([ann, system]).createInvite(id, { max_uses: 2 })).code)],
+    [
+      3,
+      async (id) => {
+        const [{ seq }, emoji, user] = [shown(id), pick(EMOJI), pick([ann, ann, cy])];
+        await user.addReaction(id, seq, emoji);
+        await pick([system, bo]).removeReaction(id, seq, emoji, { user: user.id });
+      },
+    ],
+    [
+      4,
+      async (id) => {
+        const user = pick([ann, cy, cy, cy]);
+        await user.sendMessage(id, draft(id)).then(note, () => {});
+        await system.banMember(id, user.id, { purge: !oneIn(4) });
+        if (oneIn(4)) return;
+        await system.unbanMember(id, user.id);
+        await system.addMembers(id, [user.id]);
+      },
+    ],
+    [2, (id) => Promise.all(["ann", "cy"].map((user) => system.unbanMember(id, user)))],
+    [2, (id) => anyone().reportMessage(id, any(id).seq, { reason: words() })],
+    [
+      1,
+      async () => {
+        const report = pick([...(await system.listReports()).items, undefined]);
+        if (report) await system.updateReport(report.id, { state: pick(["open", "dismissed"]) });
+      },
+    ],
+    [3, () => pick([bo, cy])[pick(["addContact", "addContact", "removeContact"])]("ann")],
 
     [3, (id) => watch("messages", id)[pick(["loadOlder", "loadOlder", "loadNewer"])]()],
     [3, (id) => watch("messages", id).jump(pick([undefined, undefined, any(id).seq, 1 + below(300)]))],

@@ -27,7 +27,7 @@ function content(message) {
 const isSilenced = ({ silenced_until }) => Date.parse(silenced_until) > Date.now();
 
 function assertConversation(item, fresh, why) {
-  const { title: _, peer: __, refusedCount: ___, ...shown } = item;
+  const { title: _, peer: __, refusedCount: ___, nextSendAt: ____, ...shown } = item;
   const expected = { ...fresh, isSilenced: isSilenced(fresh.me), last_message: content(fresh.last_message) };
   assert.deepEqual({ ...shown, last_message: content(shown.last_message) }, expected, why);
 }
@@ -39,7 +39,14 @@ async function memberEvents(api, { id, me }) {
   }
   return events
     .filter(({ type, seq }) => /^member\.(added|removed)/.test(type) && seq > me.cleared_seq)
-    .map(({ seq, type, actor, at, data }) => ({ seq, type, actor, at, users: data.members.map(({ user }) => user) }));
+    .map(({ seq, type, actor, at, data }) => ({
+      seq,
+      type,
+      actor,
+      at,
+      users: data.members.map(({ user }) => user),
+      ...(data.banned && { banned: true }),
+    }));
 }
 
 /** Each gets a snapshot, the user's `Api`, the conversation and all its messages as they are now, and the source's `seq`. */
@@ -55,8 +62,9 @@ const CHECKS = {
     const changes = thread || fresh.kind === "channel" ? [] : await memberEvents(api, fresh);
     assert.deepEqual(snapshot.memberEvents.filter(within), changes.filter(within));
   },
-  message: ({ message }, _, __, all, seq) =>
-    assert.deepEqual(content(message), content(all.find((one) => one.seq === seq))),
+  // A purged message is in no page of the history.
+  message: async ({ message }, api, { id }, _, seq) =>
+    assert.deepEqual(content(message), content((await api.listMessages(id, { seqs: [seq] })).items[0])),
   pins: ({ messages }, _, __, all) =>
     assert.deepEqual(messages.map(content), all.filter((one) => one.pinned).map(content)),
   async members({ members }, api, { id, kind }) {
@@ -77,6 +85,27 @@ const CHECKS = {
   },
 };
 
+/** Each gets the user's `Api` and the source's argument, and gives the snapshot's list as it is now. */
+const LISTS = {
+  bans: (api, id) => api.listBans(id),
+  invites: (api, id) => api.listInvites(id),
+  reports: (api) => api.listReports({ state: "open" }),
+  directory: (api) => api.listDirectory(),
+  async contacts(api) {
+    const { items } = await api.listContacts();
+    return { items: items.map(({ user, state }) => ({ user, state })).sort((a, b) => a.user.localeCompare(b.user)) };
+  },
+};
+
+async function assertList(kind, id, snapshot, api) {
+  const nothingIfRefused = (error) => ([403, 404].includes(error.status) ? { items: [] } : Promise.reject(error));
+  const { items } = await LISTS[kind](api, id).catch(nothingIfRefused);
+  // The directory does not follow what others do.
+  const memberships = (entries) => Object.fromEntries(entries.map(({ id, is_member }) => [id, is_member]));
+  if (kind === "directory") assert.deepEqual(memberships(snapshot.conversations), memberships(items));
+  else assert.deepEqual(snapshot[kind], items);
+}
+
 /** A view has the `name` and arguments of its `source`, and the snapshot that its listener was last `told` of. */
 export async function assertFresh(api, views) {
   const conversations = new Map((await api.listConversations()).items.map((one) => [one.id, one]));
@@ -95,6 +124,8 @@ export async function assertFresh(api, views) {
     } else if (kind === "search") {
       const now = (hit) => histories.get(hit.conversation_id)?.find((one) => one.seq === hit.seq && !one.recalled_at);
       assert.deepEqual(snapshot.messages.map(content), snapshot.messages.map(now).map(content));
+    } else if (kind in LISTS) {
+      await assertList(kind, id, snapshot, api);
     } else if (!fresh) {
       const { conversation, message, messages = [], members = [], length = 0 } = snapshot;
       assert.deepEqual([conversation, message, messages, members, length], [undefined, undefined, [], [], 0]);
