@@ -258,13 +258,13 @@
  */
 
 /**
- * A root's `reply_count` for this user, as of its `updated_seq`.
+ * A root's `reply_count`, as of its `updated_seq`.
  * @typedef {{message_seq: number, reply_count: number, updated_seq: number}} ThreadCount
  */
 
 /**
  * The `actor` of a reaction's event is the reaction's owner. If somebody else removed it, `removed_by` is that user, or
- * null for the system.
+ * null for the system. A purge's `kept` are the roots that stay in the history, recalled, because they have replies.
  * @typedef {EventOf<`conversation.${"created" | "updated" | "dissolved"}`, {conversation: ConversationFacts}>
  *   | EventOf<`member.${"added" | "updated" | "removed"}`, {members: Standing[], member_count: number, banned: true}>
  *   | EventOf<`message.${"created" | "edited"}`, {message: Message, thread_reply_count: number}>
@@ -277,7 +277,9 @@
  *   | EventOf<"messages.hidden", {seqs: number[], threads: ThreadCount[]}>
  *   | EventOf<"history.cleared" | "history.imported", {through_seq: number}>
  *   | EventOf<"history.expired", {through_seq: number, seqs: number[], threads: ThreadCount[]}>
- *   | EventOf<"messages.purged", {user: string, after_seq: number, through_seq: number, threads: ThreadCount[]}>
+ *   | EventOf<"messages.purged", {
+ *       user: string, after_seq: number, through_seq: number, threads: ThreadCount[], kept: number[]
+ *     }>
  *   | EventOf<"moderation.updated", {list: "reports" | "bans" | "invites"}>
  * } ConversationEvent
  */

@@ -955,6 +955,7 @@ class PurgedData(TypedDict):
     """It is empty if the reader may not see the event."""
 
     after_seq: NotRequired[int]
+    kept: NotRequired[list[int]]
     threads: NotRequired[list[ThreadCount]]
     through_seq: NotRequired[int]
     user: NotRequired[str]
@@ -1501,9 +1502,19 @@ class PasswordChange(TypedDict):
 
 
 Reason: TypeAlias = Literal[
-    "role", "setting", "silenced", "blocked", "banned", "recall_window", "scope", "tenant", "password", "refused"
+    "role",
+    "setting",
+    "silenced",
+    "blocked",
+    "banned",
+    "recall_window",
+    "scope",
+    "tenant",
+    "password",
+    "refused",
+    "slow_mode",
 ]
-"""Why something is forbidden."""
+"""Why something is forbidden, or must wait."""
 
 
 class Refusal(TypedDict):
@@ -1513,7 +1524,7 @@ class Refusal(TypedDict):
     """Stable: programs should match on this."""
     detail: str
     reason: NotRequired[Reason | None]
-    """With `forbidden`."""
+    """With `forbidden`, and with the `rate_limited` of slow mode."""
     retry_after: NotRequired[int | None]
     """Seconds, with `rate_limited` and `unavailable`."""
     trace_id: str

@@ -52,11 +52,11 @@ export function amend(messages, event, me) {
       update(event.data.message_seq, () => recalled(event.at));
       break;
     case "messages.purged": {
-      const { user, after_seq = 0, through_seq = 0 } = event.data;
+      const { user, after_seq = 0, through_seq = 0, kept = [] } = event.data;
       for (const { seq, sender } of [...messages.values()]) {
         if (sender !== user || seq <= after_seq || seq > through_seq) continue;
-        // A root stays in the history, so that the replies of others can still be reached.
-        update(seq, (one) => ({ ...recalled(one.recalled_at ?? event.at), pinned: false, purged: !one.reply_count }));
+        const purged = !kept.includes(seq);
+        update(seq, (one) => ({ ...recalled(one.recalled_at ?? event.at), pinned: false, purged }));
       }
       break;
     }
