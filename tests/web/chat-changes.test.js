@@ -7,8 +7,8 @@ import { history, startClient } from "./support/client.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/waiting.js";
 
-async function withGroup(t) {
-  const server = await Server.start(t, { LIMITS__RATE: "false" });
+async function withGroup(t, settings) {
+  const server = await Server.start(t, { LIMITS__RATE: "false", ...settings });
   const [ann, bo] = [await server.user("ann", "Ann"), await server.user("bo", "Bo")];
   await server.system.createConversation({ kind: "group", id: "chat", name: "Team", owner: "ann", members: ["bo"] });
   return { server, ann, bo, open: (conversation = "chat") => signIn(t, server, ann, conversation) };
@@ -211,9 +211,9 @@ test("reads that are rate limited are repeated, so the page ends up whole", asyn
 });
 
 test("typing is not told where the server would refuse it", async (t) => {
-  const { server, open } = await withGroup(t);
-  await server.system.createConversation({ kind: "channel", id: "news", name: "News", members: ["ann"] });
-  await server.system.createConversation({ kind: "group", id: "open", name: "Open", members: ["ann"] });
+  const { server, open } = await withGroup(t, { LIMITS__TYPING_MEMBERS: "1" });
+  await server.system.createConversation({ kind: "channel", id: "news", name: "News", members: ["ann", "bo"] });
+  await server.system.createConversation({ kind: "channel", id: "open", name: "Open", members: ["ann"] });
   await server.system.updateConversation("chat", { posting: "nobody" });
   const page = await open();
   const signalled = [];

@@ -149,11 +149,11 @@ test("only what can work is offered", async (t) => {
     await eventually(() => Date.now() > Date.parse(mine.created_at) + 3000);
     await bo.updateMember("chat", "ann", { silenced_until: new Date(Date.now() + 3_600_000).toISOString() });
     await page.getByText("An admin has silenced you").waitFor();
-    assert.deepEqual(await choices(page, "mine"), always);
+    assert.deepEqual(await choices(page, "mine"), ["Forward", ...always]);
     assert.equal(await page.locator(".toolbar button").count(), 1);
     await bo.updateMember("chat", "ann", { silenced_until: new Date(Date.now() + 2000).toISOString() });
     await box(page).waitFor();
-    assert.deepEqual(await choices(page, "mine"), ["React", "Reply", "Reply in thread", "Edit", ...always]);
+    assert.deepEqual(await choices(page, "mine"), ["React", "Reply", "Reply in thread", "Forward", "Edit", ...always]);
   });
 
   await t.test("under a block, which shows in the list, the box and the details", async () => {
@@ -167,7 +167,7 @@ test("only what can work is offered", async (t) => {
     await page.reload();
     await page.getByRole("link", { name: /Bo.*blocked/ }).waitFor();
     await page.locator(".member", { hasText: "blocked" }).waitFor();
-    assert.deepEqual(await choices(page, "theirs"), ["Copy text", "Hide for me"]);
+    assert.deepEqual(await choices(page, "theirs"), ["Forward", "Copy text", "Hide for me", "Report"]);
     await inspect(page, "chat-blocked");
     await button(page, "Unblock").click();
     await confirm(page, "Unblock");

@@ -2,6 +2,7 @@
 /** @import { Message } from "../../sdk/tidings.js" */
 /** @import { About } from "../model/draft.js" */
 /** @import { Place } from "./message.js" */
+import { mayType } from "../../sdk/store.js";
 import { arrange, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { iconButton } from "../../ui/widgets.js";
@@ -229,7 +230,10 @@ export class Composer {
     // The reason for a refusal stays in view while an edit is corrected.
     if (this.#draft.isEdit) return;
     this.#problem.textContent = "";
-    if (this.#input.value) this.#chat.store.sendTyping(this.#place.id);
+    const { chat, id } = this.#place;
+    const conversation = chat.conversation(id);
+    // The store would go by the default settings until it has loaded the server's.
+    if (this.#input.value && conversation && mayType(conversation, chat.features)) chat.store.sendTyping(id);
   }
 
   /** @param {KeyboardEvent} event */
