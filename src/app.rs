@@ -8,6 +8,7 @@
 
 mod adapters;
 mod background;
+mod community_parts;
 mod listener;
 mod process;
 mod push_parts;

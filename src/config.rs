@@ -287,6 +287,9 @@ table! {
         recall: bool = true,
         edit_profile: bool = true,
         search_users: bool = false,
+        react: bool = true,
+        signal: bool = true,
+        message_strangers: bool = true,
     }
 }
 
@@ -296,6 +299,8 @@ table! {
         metadata_bytes: Count = Count::new(8 << 10),
         metadata_levels: Count = Count::new(16),
         name_bytes: Count = Count::new(1024),
+        description_bytes: Count = Count::new(4096),
+        reason_bytes: Count = Count::new(2048),
         url_bytes: Count = Count::new(2048),
         body_bytes: Count = Count::new(256 << 10),
         group_members: Count = Count::new(1000),
@@ -303,6 +308,9 @@ table! {
         user_channels: Count = Count::new(1000),
         watched_users: Count = Count::new(1000),
         user_blocks: Count = Count::new(1000),
+        user_contacts: Count = Count::new(5000),
+        conversation_invites: Count = Count::new(1000),
+        typing_members: u32 = 100,
         mentions: Count = Count::new(100),
         attachments: Count = Count::new(20),
         file_bytes: Count = Count::new(100 << 20),
@@ -335,6 +343,8 @@ table! {
         conversation_rows_burst: Count = Count::new(100_000),
         change_rows_per_second: Count = Count::new(2000),
         change_rows_burst: Count = Count::new(20_000),
+        reports_per_minute: Count = Count::new(10),
+        contact_requests_per_minute: Count = Count::new(20),
     }
 }
 
@@ -369,6 +379,7 @@ table! {
     pub struct Retention {
         message_seconds: u32 = 0,
         action_seconds: Seconds = Seconds::new(90 * 24 * 3600),
+        report_seconds: Seconds = Seconds::new(90 * 24 * 3600),
         notification_seconds: Seconds = Seconds::new(3 * 24 * 3600),
         timeline_seconds: Seconds = Seconds::new(30 * 24 * 3600),
         done_jobs_seconds: Seconds = Seconds::new(3600),

@@ -12,6 +12,7 @@
 mod attach;
 mod bucket;
 mod collect;
+mod copy;
 mod pictures;
 mod quota;
 mod read;
@@ -24,6 +25,7 @@ pub use attach::{
 };
 pub use bucket::{check_permissions, open_bucket};
 pub use collect::FileCollector;
+pub use copy::{FileCopier, keep_copies, release_copies};
 pub use pictures::Pictures;
 pub use read::Downloads;
 pub use store::{FileContent, FileStore, S3_PART_BYTES, object_path, open_folder, unless_missing};

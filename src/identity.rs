@@ -35,7 +35,9 @@ pub use api_keys::{ApiKey, ApiKeys};
 pub use candidates::Candidate;
 pub use changes::lock_signed_in;
 pub use keys::{IssuedToken, Keys};
-pub use lookup::{BEING_ERASED, erased_among, lock_users, user_ids, user_keys, user_names};
+pub use lookup::{
+    BEING_ERASED, erased_among, lock_unless_erased, lock_users, user_ids, user_keys, user_names,
+};
 pub use name_upgrade::NameUpgrade;
 pub use profile_update::ProfileUpdate;
 pub use profiles::{Profile, profiles};

@@ -6,6 +6,7 @@
 
 mod deletion;
 mod expiry;
+mod forwards;
 mod imports;
 mod inspect;
 mod read;
@@ -16,10 +17,12 @@ mod visibility;
 mod write;
 
 pub use deletion::{
-    DeletableMessage, ReactionScan, ReactionScans, blank_conversation_events, deletable_messages,
-    delete_content, delete_reactions, expire_each, expire_through, last_event_before,
+    DeletableMessage, PurgedMessages, ReactionScan, ReactionScans, blank_conversation_events,
+    deletable_messages, delete_content, delete_reactions, expire_each, expire_through, last_event_before,
+    last_events_of, purge_messages,
 };
 pub use expiry::{AGES_FROM, JOIN_EXPIRY, expired_among, is_expired};
+pub use forwards::{forget_copies, forwarded_copies};
 pub use imports::{ImportState, StoredFacts, imported_seq, imported_seqs, stored_facts};
 pub use inspect::{
     AuditCursor, Audited, EventSummary, FoundMessage, LoggedEvent, MemberSight, MessageFate, MessageFilter,
@@ -28,10 +31,10 @@ pub use inspect::{
 };
 pub use read::{
     AuthoredWalk, ChannelEvent, ChannelVisibility, EarlierSend, LogTail, MessageNames, MessageSet,
-    OwnReaction, SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread, UnreadRange,
-    addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page, events_at,
-    has_reacted, history_at, last_seqs, last_visible, message_names, message_page, message_records,
-    messages_at, named_in_history, not_yet_erased, open_threads, reactions_by, reactions_to,
+    OwnReaction, PageFilter, SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread,
+    UnreadRange, addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page,
+    events_at, has_reacted, history_at, last_seqs, last_visible, message_names, message_page,
+    message_records, messages_at, named_in_history, not_yet_erased, open_threads, reactions_by, reactions_to,
     record_id_before, searchable_messages, searchable_messages_after, sent_by, seq_of_client_id,
     stored_messages, stream_positions, unread, visible_message,
 };
@@ -44,5 +47,5 @@ pub use visibility::{IS_LIVE, MEMBER_SEES, floor, live_members};
 pub use write::{
     Amendment, Appender, Change, EventContent, Heads, ImportTarget, ImportedMessage, LockWaiting,
     MessageBody, MessageLinks, NewEvent, NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count,
-    raise_member_version, set_message_ttl, store_reaction, try_lock_timelines,
+    raise_member_version, set_send_rules, store_reaction, try_lock_timelines,
 };

@@ -23,6 +23,7 @@ mod inbox;
 mod presence;
 mod retention;
 
+mod moderation;
 mod push;
 mod search;
 

@@ -5,6 +5,7 @@
 //! new messages through the outbox.
 
 mod amend;
+mod copy;
 mod draft;
 mod erasure;
 mod history;
@@ -14,6 +15,7 @@ mod send;
 mod writer;
 
 pub use amend::{Amender, Edit};
+pub use copy::MessageCopier;
 pub use draft::Draft;
 pub use erasure::MessageEraser;
 pub use history::{HistoryQuery, HistoryReader, Reaction};
@@ -25,5 +27,5 @@ pub use screening::Screening;
 pub use send::Sender;
 pub use writer::{
     Action, BatchWriter, Committer, Forwarder, Intake, Leadership, Outcome, QueueKind, WriteQueues,
-    WriterServices,
+    WriterServices, prune_slow_sends,
 };

@@ -24,27 +24,28 @@ mod time;
 pub use action::ActionKind;
 pub use caller::{Caller, User};
 pub(crate) use column::column_type;
-pub use conversation::{Conversation, History, Kind, Member, Posting, Role};
+pub use conversation::{Conversation, History, JoinRule, Kind, Member, Posting, Role};
 pub use damage::{Damage, Finding, Findings};
 pub use error::{AnyError, Error, Reason, Result, StoreFailure, check_size};
 pub use event::{
     AddressedEvent, CommittedEvent, Event, EventData, EventType, HUGE_FAN_OUT, LARGE_FAN_OUT, NOTICE_TYPE,
+    REPORT_TYPE,
 };
 pub use event_ref::EventRef;
 pub use file::{FileFacts, SignedFile, UrlSigner};
 pub use ids::{
     ClientId, CommitId, ConnectionNumber, ConversationId, ConversationKey, DeviceId, DeviceKey, Emoji, Epoch,
-    EventId, FileId, JobId, LogPosition, LoginId, MemberVersion, ReplicaId, Seq, SignalName, Tenant,
-    TenantId, TimelinePosition, UserId, UserKey, UserSeq, random_token,
+    EventId, FileId, InviteCode, JobId, LogPosition, LoginId, MemberVersion, ReplicaId, ReportId, Seq,
+    SignalName, Tenant, TenantId, TimelinePosition, UserId, UserKey, UserSeq, random_token,
 };
-pub use message::{Message, MessageKind};
+pub use message::{ForwardedFrom, Message, MessageKind};
 pub use metadata::{Metadata, RawMetadata};
 pub use notification::{NotifyLevel, Provider};
 pub use page::{Cursor, Limit, Page, SeqPage, even_if_empty};
 pub use patch::Patch;
 pub use records::{
-    BlockRecord, ConversationRecord, EXPORT_FORMAT, ExportPage, FileRecord, MemberRecord, MessageRecord,
-    UserRecord,
+    BanRecord, BlockRecord, ContactRecord, ConversationRecord, EXPORT_FORMAT, ExportPage, FileRecord,
+    MemberRecord, MessageRecord, UserRecord,
 };
-pub use states::{FileState, JobState};
+pub use states::{ContactState, FileState, JobState, ReportState};
 pub use time::Timestamp;

@@ -11,7 +11,6 @@
 mod ageing;
 mod announcer;
 mod deleter;
-mod pace;
 mod task;
 
 pub use ageing::Ageing;

@@ -13,4 +13,4 @@ mod tests;
 pub use folded::Folded;
 pub use identifiers::{caseless, has_direction_control, lookalike_keys, same_reaction, username_keys};
 pub use letters::nfc;
-pub use query::{Query, Term};
+pub use query::{Query, Term, end_of};

@@ -13,10 +13,11 @@ use crate::{
     config::Settings,
     files::FileCollector,
     identity::Identity,
-    journal::{AuthoredWalk, erase_timeline, reactions_by, sent_by},
-    membership::{Editor, erase_membership_records, leave_next_conversation},
+    journal::{AuthoredWalk, erase_timeline, forget_copies, forwarded_copies, reactions_by, sent_by},
+    membership::{Contacts, Editor, erase_membership_records, leave_next_conversation},
     messages::MessageEraser,
     model::{Error, Result, User},
+    moderation::{delete_reports_on, erase_reports},
     notifications::PreferenceStore,
     platform::{Database, fault_point},
     push::DeviceRemover,
@@ -28,6 +29,7 @@ pub struct Eraser {
     pub identity: Arc<Identity>,
     pub editor: Arc<Editor>,
     pub messages: MessageEraser,
+    pub contacts: Arc<Contacts>,
     pub devices: Arc<DeviceRemover>,
     pub preferences: Arc<PreferenceStore>,
     pub files: Arc<FileCollector>,
@@ -60,12 +62,23 @@ impl ResumableTask for Eraser {
             }
             self.check_still_ours(user, lease).await?;
         }
+        erase_reports(&self.database, user.key).await?;
+        while self.contacts.erase_next(user).await? {
+            self.check_still_ours(user, lease).await?;
+        }
         self.devices.remove_all(user.key).await?;
         self.preferences.erase(user.key).await?;
         erase_membership_records(&self.database, user.key).await?;
         erase_timeline(&self.database, user.key).await?;
 
         // The steps that need another service come late, so that its outage leaves as little data as possible unerased.
+        while let copies @ [_, ..] = forwarded_copies(&self.database, user.key).await?.as_slice() {
+            self.messages.erase_messages(copies).await?;
+            delete_reports_on(&self.database, copies).await?;
+            self.indexer.forget(copies).await?;
+            forget_copies(&self.database, user.key, copies).await?;
+            self.check_still_ours(user, lease).await?;
+        }
         self.files.release_uploads(user.key).await?;
         while self.files.collect_some(Some(user.key)).await? {
             self.check_still_ours(user, lease).await?;

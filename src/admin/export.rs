@@ -13,8 +13,9 @@ use crate::{
     identity::profiles,
     inbox::{Listing, Me, View, own_page},
     journal::{AuthoredWalk, OwnReaction, expired_among, reactions_by, sent_by, stored_messages},
-    membership::{Blocks, MetadataFilter, kept_silences},
+    membership::{Blocks, ContactQuery, Contacts, Invites, MetadataFilter, kept_silences},
     model::{Caller, Conversation, Cursor, Error, Limit, Page, Result, UrlSigner, User},
+    moderation::{Bans, Report, ReportQueue},
     notifications::{PreferenceStore, exported_tokens},
     platform::Database,
     push::{DeviceReports, OwnDevice},
@@ -40,6 +41,10 @@ pub struct Exporter {
     pub signer: UrlSigner,
     pub devices: Arc<DeviceReports>,
     pub blocks: Arc<Blocks>,
+    pub contacts: Arc<Contacts>,
+    pub invites: Arc<Invites>,
+    pub bans: Arc<Bans>,
+    pub reports: Arc<ReportQueue>,
     pub downloads: Arc<Downloads>,
     pub actions: Arc<ActionLog>,
     pub preferences: Arc<PreferenceStore>,
@@ -54,6 +59,7 @@ impl Exporter {
         write(pages, "notification_preferences", [self.preferences.get(user.key).await?]).await?;
         write(pages, "push_token", exported_tokens(&self.database, user.key).await?).await?;
         self.export_lists(user, pages).await?;
+        self.export_community_lists(user, pages).await?;
 
         let mut walk = AuthoredWalk::default();
         while let Some(positions) = sent_by(&self.database, user.key, &mut walk).await? {
@@ -104,6 +110,26 @@ impl Exporter {
             })
         };
         write_list(pages, "action", actions).await
+    }
+
+    async fn export_community_lists(&self, user: &User, pages: &Pages) -> Result<()> {
+        let contacts =
+            |cursor| self.contacts.list(user, ContactQuery { state: None, cursor, limit: Limit::MAX });
+        write_list(pages, "contact", contacts).await?;
+        let invites = |cursor: Option<_>| async move { self.invites.created_by(user, cursor.as_ref()).await };
+        write_list(pages, "invite", invites).await?;
+        let bans = |cursor: Option<_>| async move { self.bans.of_user(user, cursor.as_ref()).await };
+        write_list(pages, "ban", bans).await?;
+        // The reported message is another user's, and may have been recalled since.
+        let own_part = |Report { id, conversation_id, message, reason, state, created_at, .. }| json!({"id": id, "conversation_id": conversation_id, "message_seq": message.seq, "reason": reason, "state": state, "created_at": created_at});
+        let reports = |cursor: Option<_>| async move {
+            Ok(self.reports.made_by(user.key, cursor.as_ref()).await?.map(own_part))
+        };
+        write_list(pages, "report", reports).await?;
+        let reported = |cursor: Option<_>| async move {
+            Ok(self.reports.about(user.key, cursor.as_ref()).await?.map(|report| report.message))
+        };
+        write_list(pages, "reported_message", reported).await
     }
 }
 

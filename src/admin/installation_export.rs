@@ -10,8 +10,9 @@ use crate::{
     identity::{Identity, reachable_users},
     journal::{last_seq, message_records, record_id_before},
     model::{
-        ActionKind, BlockRecord, ConversationKey, ConversationRecord, Cursor, ExportPage, Limit,
-        MemberRecord, Result, Role, Seq, Timestamp, UrlSigner, UserKey, UserRecord,
+        ActionKind, BanRecord, BlockRecord, ContactRecord, ContactState, ConversationKey, ConversationRecord,
+        Cursor, ExportPage, Limit, MemberRecord, Result, Role, Seq, Timestamp, UrlSigner, UserKey,
+        UserRecord,
     },
     platform::{Database, sql},
     schema::{conversation, conversation_head},
@@ -28,7 +29,9 @@ const ROWS_PER_STEP: usize = 200;
 enum Position {
     Users(Option<Cursor>),
     Blocks(UserKey, UserKey),
+    Contacts(UserKey, UserKey),
     Conversations(ConversationKey),
+    Bans(ConversationKey, UserKey),
     Members(ConversationKey, UserKey),
     Messages(ConversationKey, Seq),
 }
@@ -52,6 +55,8 @@ impl InstallationExporter {
             next = match position {
                 Position::Users(cursor) => Some(self.add_users(&mut page, cursor).await?),
                 Position::Blocks(user, blocked) => Some(self.add_blocks(&mut page, user, blocked).await?),
+                Position::Contacts(user, other) => Some(self.add_contacts(&mut page, user, other).await?),
+                Position::Bans(key, after) => Some(self.add_bans(&mut page, key, after).await?),
                 Position::Conversations(after) => self.add_conversation(&mut page, after).await?,
                 Position::Members(key, after) => Some(self.add_members(&mut page, key, after).await?),
                 Position::Messages(key, after) => Some(self.add_messages(&mut page, key, after).await?),
@@ -94,7 +99,50 @@ impl InstallationExporter {
         let rows: Vec<(UserKey, UserKey, String, String)> = self.database.tuples(query).await?;
         let more = rows.get(ROWS_PER_STEP - 1).map(|&(user, blocked, ..)| Position::Blocks(user, blocked));
         page.blocks.extend(rows.into_iter().map(|(.., user, blocked)| BlockRecord { user, blocked }));
+        Ok(more.unwrap_or(Position::Contacts(UserKey(0), UserKey(0))))
+    }
+
+    async fn add_contacts(&self, page: &mut ExportPage, user: UserKey, other: UserKey) -> Result<Position> {
+        let join = self.database.dialect().join_in_order();
+        let query = sql!(
+            "SELECT k.user_key, k.other_key, u.user_id, o.user_id AS other_id FROM contacts k \
+             {join} users u ON u.user_key = k.user_key {join} users o ON o.user_key = k.other_key \
+             WHERE k.user_key >= ? AND (k.user_key, k.other_key) > (?, ?) AND k.state <> ? \
+             AND COALESCE(o.erasure_begun_at, u.erasure_begun_at) IS NULL ORDER BY k.user_key, k.other_key LIMIT {ROWS_PER_STEP}",
+            user,
+            user,
+            other,
+            ContactState::Incoming
+        );
+        let rows: Vec<(UserKey, UserKey, String, String)> = self.database.tuples(query).await?;
+        let more = rows.get(ROWS_PER_STEP - 1).map(|&(user, other, ..)| Position::Contacts(user, other));
+        page.contacts.extend(rows.into_iter().map(|(.., user, contact)| ContactRecord { user, contact }));
         Ok(more.unwrap_or(Position::Conversations(ConversationKey(0))))
+    }
+
+    async fn add_bans(
+        &self,
+        page: &mut ExportPage,
+        key: ConversationKey,
+        after: UserKey,
+    ) -> Result<Position> {
+        let now = self.database.dialect().now();
+        let query = sql!(
+            "SELECT b.user_key, c.conversation_id, u.user_id, b.banned_until FROM bans b \
+             LEFT JOIN conversations c ON c.conversation_key = b.conversation_key LEFT JOIN users u ON u.user_key = b.user_key \
+             WHERE b.conversation_key = ? AND b.user_key > ? AND (b.banned_until IS NULL OR b.banned_until > {now}) \
+             AND COALESCE(u.erased_at, u.erasure_begun_at) IS NULL ORDER BY b.user_key LIMIT {ROWS_PER_STEP}",
+            key,
+            after
+        );
+        let rows: Vec<(UserKey, String, String, Option<Timestamp>)> = self.database.tuples(query).await?;
+        let more = rows.get(ROWS_PER_STEP - 1).map(|&(user, ..)| Position::Bans(key, user));
+        page.bans.extend(rows.into_iter().map(|(_, conversation_id, user, until)| BanRecord {
+            conversation_id,
+            user,
+            until,
+        }));
+        Ok(more.unwrap_or(Position::Messages(key, Seq(0))))
     }
 
     /// Returns `None` after the last conversation.
@@ -118,6 +166,13 @@ impl InstallationExporter {
             kind: row.kind,
             name: row.name,
             metadata: Some(row.metadata).filter(|metadata| !metadata.is_empty()),
+            description: row.description,
+            avatar_url: row.avatar_url,
+            join: row.join_rule,
+            slow_mode_seconds: head
+                .as_ref()
+                .map(|head| head.slow_mode_seconds)
+                .filter(|seconds| *seconds > 0),
             history: row.history,
             posting: row.posting,
             message_ttl_seconds: head.and_then(|head| head.message_ttl_seconds),
@@ -167,7 +222,7 @@ impl InstallationExporter {
                 history_after,
             });
         }
-        Ok(more.unwrap_or(Position::Messages(key, Seq(0))))
+        Ok(more.unwrap_or(Position::Bans(key, UserKey(0))))
     }
 
     async fn add_messages(
@@ -185,5 +240,12 @@ impl InstallationExporter {
 }
 
 fn records_in(page: &ExportPage) -> usize {
-    page.users.len() + page.blocks.len() + page.conversations.len() + page.members.len() + page.messages.len()
+    let ExportPage { users, blocks, contacts, conversations, members, bans, messages, .. } = page;
+    users.len()
+        + blocks.len()
+        + contacts.len()
+        + conversations.len()
+        + members.len()
+        + bans.len()
+        + messages.len()
 }

@@ -1,5 +1,5 @@
 //! Prunes delivery records that are older than the timelines' retention: the recipient lists that are packed on events'
-//! rows, and devices' skipped ranges.
+//! rows, and devices' skipped ranges. It also deletes silences, bans, invites and closed reports that have had their time.
 //!
 //! Delivery receipts survive this, because the last pruned event that each member had acknowledged is saved on the
 //! member's row.
@@ -12,8 +12,10 @@ use tokio::time::{Instant, sleep};
 use crate::{
     cluster::FeatureGate,
     journal::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients},
-    membership::{prune_silences, raise_delivered_seqs},
+    membership::{prune_invites, prune_silences, raise_delivered_seqs},
+    messages::prune_slow_sends,
     model::{ConversationKey, Result, Timestamp},
+    moderation::{prune_bans, prune_reports},
     platform::{Database, Txn, fault_point},
     push::{Acknowledgements, prune_skips},
 };
@@ -30,6 +32,7 @@ pub struct Pruner {
     pub features: Arc<FeatureGate>,
     /// How long timelines are kept.
     pub kept: Duration,
+    pub reports_kept: Duration,
     pub due_at: Mutex<Instant>,
 }
 
@@ -37,7 +40,7 @@ impl Pruner {
     pub async fn prune_if_due(&self) -> Result<()> {
         if self.features.level() >= FEATURE_LEVEL && *self.due_at.lock() <= Instant::now() {
             self.prune(Timestamp::now().minus(self.kept)).await?;
-            *self.due_at.lock() = Instant::now() + self.kept / PASSES_PER_RETENTION;
+            *self.due_at.lock() = Instant::now() + self.kept.min(self.reports_kept) / PASSES_PER_RETENTION;
         }
         Ok(())
     }
@@ -59,7 +62,11 @@ impl Pruner {
         }
         // Skipped ranges are pruned after the events, because they are needed to tell which events were delivered.
         prune_skips(&self.database).await?;
-        prune_silences(&self.database).await
+        prune_silences(&self.database).await?;
+        prune_slow_sends(&self.database).await?;
+        prune_bans(&self.database).await?;
+        prune_invites(&self.database).await?;
+        prune_reports(&self.database, self.reports_kept).await
     }
 
     async fn prune_events(&self, overdue: &OverdueEvents) -> Result<()> {

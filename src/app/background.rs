@@ -14,6 +14,7 @@ use crate::{
     gateway::HandlerServices,
     journal::shorten_timelines,
     messages::{BatchWriter, QueueKind},
+    moderation::MemberPurger,
     notifications::{delete_old_outcomes, read_expo_receipts},
     outbox::{Claimer, ClockWatch, Consumer, Destination, FailureRecorder, Worker, delete_done_jobs},
     platform::{Dialect, Redis, every, prune_commit_counters},
@@ -125,6 +126,9 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
     tasks.spawn(Stage::Producers, services, async |all, stop| {
         run_task(&all.retention, Retention::SCHEDULE, &all.leases, &stop).await
     });
+    tasks.spawn(Stage::Producers, services, async |all, stop| {
+        run_task(&all.purger, MemberPurger::SCHEDULE, &all.leases, &stop).await
+    });
     tasks.spawn(Stage::Producers, services, async move |all, stop| {
         let schedule = Schedule { poll: pause, lease_time: pause + PASS_ALLOWANCE, longest_retry: pause };
         run_task(&*all.handlers.0.dissolver, schedule, &all.leases, &stop).await
@@ -187,7 +191,7 @@ fn spawn_for_redis(tasks: &mut Tasks, services: &Arc<Services>, redis: &Redis) {
     });
     let all = services.clone();
     tasks.spawn(Stage::Producers, redis, async move |redis, stop| {
-        let HandlerServices { rates, accounts, .. } = &*all.handlers.0;
+        let HandlerServices { rates, accounts, contacts, reporter, .. } = &*all.handlers.0;
         let limits = [
             &rates.writes,
             &rates.reads.rate,
@@ -197,6 +201,8 @@ fn spawn_for_redis(tasks: &mut Tasks, services: &Arc<Services>, redis: &Redis) {
             &accounts.logins,
             &accounts.usernames,
             &accounts.registrations,
+            &contacts.requests,
+            &reporter.rate,
         ];
         join_all(limits.map(|limit| limit.run_sharing(&redis, &stop))).await;
     });

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{adapters::Adapters, push_parts::PushParts};
+use super::{adapters::Adapters, community_parts::CommunityParts, push_parts::PushParts};
 use crate::{
     actions::ActionLog,
     admin::{
@@ -16,7 +16,7 @@ use crate::{
     before_write::BeforeWrite,
     cluster::{BackfillTask, CurrentEpoch, FeatureGate, Leases, Registry},
     config::{Forwarding, Settings},
-    files::{Downloads, FileCollector, FileStore, Pictures, Uploads, release_conversation_files},
+    files::{Downloads, FileCollector, FileCopier, FileStore, Pictures, Uploads, release_conversation_files},
     gateway::{Capacity, HandlerServices, Lifecycle, RateLimits, RouterState, SocketServices},
     identity::{Accounts, ApiKeys, Identity, Keys, NameUpgrade},
     inbox::{Inbox, OwnChanges, ReadMarks},
@@ -27,10 +27,11 @@ use crate::{
         UserVisibility,
     },
     messages::{
-        Amender, Committer, Forwarder, HistoryImporter, HistoryReader, Intake, Leadership, MessageEraser,
-        Screening, Sender, WriteQueues, WriterServices,
+        Amender, Committer, Forwarder, HistoryImporter, HistoryReader, Intake, Leadership, MessageCopier,
+        MessageEraser, Screening, Sender, WriteQueues, WriterServices,
     },
     model::{Error, ReplicaId, Timestamp, UrlSigner},
+    moderation::MemberPurger,
     notifications::{NotificationWorker, PreferenceStore, Providers, Registrar, Tester},
     outbox::{Bus, Destination, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
     platform::{Database, Redis},
@@ -63,6 +64,7 @@ pub struct Services {
     pub webhooks: Vec<Arc<WebhookWorker>>,
     pub notifiers: Vec<Arc<NotificationWorker>>,
     pub eraser: Eraser,
+    pub purger: MemberPurger,
     pub pruner: Pruner,
     pub ageing: Ageing,
     pub retention: Retention,
@@ -154,6 +156,7 @@ impl Services {
             database: database.clone(),
             settings: settings.clone(),
             identity: identity.clone(),
+            appender: appender.clone(),
         });
         let visibility = Arc::new(UserVisibility {
             database: database.clone(),
@@ -168,12 +171,6 @@ impl Services {
                 signer: signer.clone(),
                 hook,
             })
-        });
-        let sender = Arc::new(Sender {
-            screening: screening.clone(),
-            settings: settings.clone(),
-            identity: identity.clone(),
-            intake: intake.clone(),
         });
         let forwarding = settings.database.forwarding;
         let may_forward = forwarding != Forwarding::Never && !database.is_exclusive();
@@ -198,11 +195,51 @@ impl Services {
         let downloads =
             Arc::new(Downloads { database: database.clone(), store: store.clone(), signer: signer.clone() });
         let collector = Arc::new(FileCollector { database: database.clone(), store: store.clone() });
+        let uploads = Arc::new(Uploads {
+            database: database.clone(),
+            settings: settings.clone(),
+            store: store.clone(),
+            signer: signer.clone(),
+            pictures: Pictures::new(
+                database.clone(),
+                store.clone(),
+                features.clone(),
+                settings.limits.picture_pixels.get() as u64,
+            ),
+            members: member_cache.clone(),
+            under_way: Mutex::default(),
+        });
+        let file_copier = Arc::new(FileCopier(uploads.clone()));
         let index = adapters.index.clone();
         let indexer = Arc::new(Indexer { database: database.clone(), index: index.clone() });
         // OpenSearch has one index per epoch, so after a renewal the index is empty and needs a reindex.
         let epoch_to_reindex =
             current.restored_at.and(settings.opensearch_url.as_ref()).map(|_| current.epoch.clone());
+
+        // Sending, which copies the files of a forwarded message, and communities.
+        let sender = Arc::new(Sender {
+            screening: screening.clone(),
+            settings: settings.clone(),
+            identity: identity.clone(),
+            intake: intake.clone(),
+            copier: MessageCopier {
+                database: database.clone(),
+                features: features.clone(),
+                signer: signer.clone(),
+                members: member_cache.clone(),
+                files: file_copier.clone(),
+            },
+        });
+        let CommunityParts {
+            contacts,
+            directory,
+            invites,
+            reporter,
+            reports,
+            bans,
+            reaction_remover,
+            purger,
+        } = CommunityParts::new(&settings, &identity, &editor, file_copier, hook.clone());
 
         // Delivery.
         let push = PushParts::new(&settings, &database, &signer, &adapters, &registry, &lanes);
@@ -335,20 +372,7 @@ impl Services {
                 queue: queue.clone(),
                 signer: signer.clone(),
             }),
-            uploads: Arc::new(Uploads {
-                database: database.clone(),
-                settings: settings.clone(),
-                store: store.clone(),
-                signer: signer.clone(),
-                pictures: Pictures::new(
-                    database.clone(),
-                    store.clone(),
-                    features.clone(),
-                    settings.limits.picture_pixels.get() as u64,
-                ),
-                members: member_cache.clone(),
-                under_way: Mutex::default(),
-            }),
+            uploads,
             search: Arc::new(Search {
                 database: database.clone(),
                 identity: identity.clone(),
@@ -411,6 +435,10 @@ impl Services {
                 signer: signer.clone(),
                 devices: devices.clone(),
                 blocks: blocks.clone(),
+                contacts: contacts.clone(),
+                invites: invites.clone(),
+                bans: bans.clone(),
+                reports: reports.clone(),
                 downloads: downloads.clone(),
                 actions: actions.clone(),
                 preferences: preferences.clone(),
@@ -448,6 +476,13 @@ impl Services {
             capacity,
             visibility,
             blocks,
+            contacts: contacts.clone(),
+            directory,
+            invites,
+            reporter,
+            reports,
+            bans,
+            reaction_remover,
             creator,
             members,
             sender,
@@ -494,6 +529,7 @@ impl Services {
                     signer: signer.clone(),
                 },
                 editor,
+                contacts,
                 devices: push.remover.clone(),
                 preferences,
                 files: collector.clone(),
@@ -504,9 +540,11 @@ impl Services {
                 database: database.clone(),
                 features,
                 kept: settings.retention.timeline_seconds.get(),
+                reports_kept: settings.retention.report_seconds.get(),
                 due_at: Mutex::new(Instant::now()),
             },
             gauges: Gauges { services, sessions, jobs, hook },
+            purger,
             handlers: RouterState(Arc::new(handlers)),
             settings,
             database,

@@ -36,12 +36,18 @@ pub struct Turn {
 }
 
 impl WriteOrder {
+    /// Whether a send that needs no check may be queued at once. If it then is, call [`Self::count_unchecked`].
+    pub fn is_clear(&mut self, conversation: &ConversationId) -> bool {
+        self.forget_finished();
+        !self.last.contains_key(conversation)
+    }
+
+    pub fn count_unchecked(&mut self) {
+        self.taken += 1;
+    }
+
     pub fn next_turn(&mut self, conversation: &ConversationId) -> Turn {
-        self.last.retain(|_, last| match *last.borrow() {
-            Progress::Checking => true,
-            Progress::Done => false,
-            Progress::Failed(number) => number > self.answered,
-        });
+        self.forget_finished();
         self.taken += 1;
         let (later, progress) = watch::channel(Progress::Checking);
         Turn {
@@ -55,6 +61,14 @@ impl WriteOrder {
     /// until then.
     pub fn count_answer(&mut self) {
         self.answered += 1;
+    }
+
+    fn forget_finished(&mut self) {
+        self.last.retain(|_, last| match *last.borrow() {
+            Progress::Checking => true,
+            Progress::Done => false,
+            Progress::Failed(number) => number > self.answered,
+        });
     }
 }
 

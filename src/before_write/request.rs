@@ -18,6 +18,8 @@ pub enum CheckedAction {
     WriteConversation,
     #[serde(rename = "profile.update")]
     UpdateProfile,
+    #[serde(rename = "report.create")]
+    CreateReport,
 }
 
 /// A write to ask the hook about.
@@ -72,7 +74,9 @@ impl<'a, T> Check<'a, T> {
 pub struct Replacement {
     pub text: Patch<String>,
     pub name: Patch<String>,
+    pub description: Patch<String>,
     pub avatar_url: Patch<String>,
+    pub reason: Patch<String>,
     pub metadata: Patch<RawMetadata>,
     pub data: Patch<RawMetadata>,
 }
@@ -83,6 +87,8 @@ impl Replacement {
         let kept = [
             ("text", self.text.is_keep()),
             ("name", self.name.is_keep()),
+            ("description", self.description.is_keep()),
+            ("reason", self.reason.is_keep()),
             ("avatar_url", self.avatar_url.is_keep()),
             ("metadata", self.metadata.is_keep()),
             ("data", self.data.is_keep()),
@@ -92,13 +98,14 @@ impl Replacement {
 }
 
 impl CheckedAction {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::CreateMessage,
         Self::EditMessage,
         Self::AddReaction,
         Self::SendSignal,
         Self::WriteConversation,
         Self::UpdateProfile,
+        Self::CreateReport,
     ];
 
     pub(super) fn replaceable_fields(self) -> &'static [&'static str] {
@@ -106,7 +113,8 @@ impl CheckedAction {
             Self::CreateMessage | Self::EditMessage => &["text", "metadata"],
             Self::AddReaction => &[],
             Self::SendSignal => &["data"],
-            Self::WriteConversation => &["name", "metadata"],
+            Self::WriteConversation => &["name", "description", "avatar_url", "metadata"],
+            Self::CreateReport => &["reason"],
             Self::UpdateProfile => &["name", "avatar_url", "metadata"],
         }
     }

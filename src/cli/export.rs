@@ -54,8 +54,9 @@ pub async fn run(settings: &Settings, Arguments { folder, json, target }: Argume
     // A server that is not there is reported at once, and one that goes later is waited for.
     api.get(api.route(&["v1", "features"])).await?;
     let records = prepare(&folder).with_context(|| format!("cannot export to {}", folder.display()))?;
-    let counts =
-        ["users", "blocks", "conversations", "members", "messages", "files"].map(|name| (name, 0)).into();
+    let counts = ["users", "blocks", "contacts", "conversations", "members", "bans", "messages", "files"]
+        .map(|name| (name, 0))
+        .into();
     let mut export = Export { api, folder, records, counts };
     export.write_all().await.context("the export is unfinished; run it again")?;
     let rows = export.counts.iter().map(|(name, count)| [(*name).to_owned(), count.to_string()]);
@@ -86,7 +87,7 @@ impl Export {
             let mut url = self.api.route(&["v1", "export"]);
             url.query_pairs_mut().extend_pairs(cursor.iter().map(|cursor| ("cursor", cell(&json!(cursor)))));
             let page = self.api.insist(|| Ok(self.api.request(Method::GET, url.clone()))).await??;
-            let ExportPage { users, blocks, conversations, members, mut messages, next } =
+            let ExportPage { users, blocks, contacts, conversations, members, bans, mut messages, next } =
                 serde_json::from_slice(&page.body)?;
             // Replicas' clocks differ, so a message can be a moment older than the one before it. An import sorts by time.
             for message in &mut messages {
@@ -99,8 +100,10 @@ impl Export {
             }
             self.write_lines("users", &users)?;
             self.write_lines("blocks", &blocks)?;
+            self.write_lines("contacts", &contacts)?;
             self.write_lines("conversations", &conversations)?;
             self.write_lines("members", &members)?;
+            self.write_lines("bans", &bans)?;
             self.write_lines("messages", &messages)?;
             bar.set_position(self.counts.values().sum());
             cursor = next;

@@ -40,13 +40,30 @@ pub async fn run(settings: &Settings, Arguments { options, json, target }: Argum
 
 fn describe(report: &Report) -> String {
     let Report {
-        format, users, conversations, members, messages, reactions, files, blocks, problems, ..
+        format,
+        users,
+        conversations,
+        members,
+        messages,
+        reactions,
+        files,
+        blocks,
+        contacts,
+        bans,
+        problems,
+        ..
     } = report;
     let tallies =
         [("users", users), ("conversations", conversations), ("members", members), ("messages", messages)];
     let tallies =
         tallies.map(|(name, tally)| [name.to_owned(), tally.imported.to_string(), tally.skipped.to_string()]);
-    let counts = [("reactions", reactions), ("files", files), ("blocks", blocks)];
+    let counts = [
+        ("reactions", reactions),
+        ("files", files),
+        ("blocks", blocks),
+        ("contacts", contacts),
+        ("bans", bans),
+    ];
     let counts = counts.map(|(name, count)| [name.to_owned(), count.to_string(), String::new()]);
     let mut paragraphs = vec![
         format!("The archive is in the {format} format."),

@@ -32,6 +32,10 @@ pub const NOTIFICATIONS: i64 = 6;
 /// From this level, every replica knows which messages were imported, and keeps them from channels' followers.
 pub const IMPORTS: i64 = 7;
 
+/// From this level, every replica enforces bans and slow mode, and knows of invites, contacts, reports and forwarded
+/// messages.
+pub const COMMUNITIES: i64 = 8;
+
 /// The installation's level, as this replica last read it.
 #[derive(Default)]
 pub struct FeatureGate(AtomicI64);

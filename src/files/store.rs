@@ -98,6 +98,17 @@ impl FileStore {
         writer.finish().await
     }
 
+    /// Copies a file inside the store. Returns false if the original is not there.
+    pub async fn copy(&self, original: &FileId, copy: &FileId) -> Result<bool> {
+        let (from, to) = (object_path(original), object_path(copy));
+        let copied = within(PART_TIME_LIMIT, unless_missing(self.objects().await?.copy(&from, &to))).await?;
+        if let StoreLocation::DataFolder(folder) = &self.place {
+            // The reason is the same as in `PartWriter::finish`.
+            within(CALL_TIME_LIMIT, flush(folder.join("files"))).await?;
+        }
+        Ok(copied.is_some())
+    }
+
     /// Checks that the store can take an upload, and holds the earlier ones.
     pub async fn check(&self) -> Result<()> {
         let check = async {

@@ -28,7 +28,7 @@ use crate::{
 /// The width of `files.content_type`.
 const CONTENT_TYPE_BYTES_MAX: usize = 255;
 /// How long after timing out a write may still reach the store.
-const LATE_WRITE: Duration = PART_TIME_LIMIT.saturating_mul(3);
+pub(super) const LATE_WRITE: Duration = PART_TIME_LIMIT.saturating_mul(3);
 
 /// The details of an upload that are known before its body is read.
 pub struct Upload {
@@ -40,7 +40,7 @@ pub struct Upload {
 }
 
 /// A guard that counts one upload towards the concurrency limits until it is dropped.
-struct UploadSlot<'a>(&'a Uploads, UserKey);
+pub(super) struct UploadSlot<'a>(&'a Uploads, UserKey);
 
 pub struct Uploads {
     pub database: Database,
@@ -112,7 +112,7 @@ impl Uploads {
         check_size("the file", size, limits.file_bytes.get()).map(|()| size as i64)
     }
 
-    fn take_turn(&self, uploader: UserKey) -> Result<UploadSlot<'_>> {
+    pub(super) fn take_turn(&self, uploader: UserKey) -> Result<UploadSlot<'_>> {
         let limits = &self.settings.limits;
         let mut uploads = self.under_way.lock();
         if uploader != UserKey::SYSTEM && uploads.get(&uploader) >= Some(&limits.user_uploads.get()) {

@@ -35,7 +35,7 @@ pub struct Refusal {
     /// Stable: programs should match on this.
     pub code: &'static str,
     detail: String,
-    /// With `forbidden`.
+    /// With `forbidden`, and with the `rate_limited` of slow mode.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<Reason>,
     /// Seconds, with `rate_limited` and `unavailable`.
@@ -55,6 +55,10 @@ impl Problem {
             Error::Refused(_) => problem.refusal.reason = Some(Reason::Refused),
             Error::RateLimited { retry_after, .. } => {
                 problem.refusal.retry_after = Some(retry_after.as_secs() + 1)
+            }
+            Error::SlowMode(left) => {
+                problem.refusal.reason = Some(Reason::SlowMode);
+                problem.refusal.retry_after = Some(left.as_secs_f64().ceil() as u64)
             }
             _ => problem.refusal.retry_after = error.is_outage().then_some(1),
         }
@@ -101,7 +105,7 @@ fn classify(error: &Error) -> (StatusCode, &'static str) {
         Error::Conflict(_) | Error::JobNotDead(_) => (StatusCode::CONFLICT, "conflict"),
         Error::CursorExpired(_) => (StatusCode::GONE, "cursor_expired"),
         Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
-        Error::RateLimited { .. } => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
+        Error::RateLimited { .. } | Error::SlowMode(_) => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),
         Error::Store { .. } if !error.is_outage() => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         Error::Store { .. }
         | Error::ServiceUnavailable { .. }

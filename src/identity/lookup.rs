@@ -24,6 +24,12 @@ pub async fn lock_users(txn: &Txn, users: impl IntoIterator<Item = UserKey>) -> 
     if erasures.iter().any(|at| *at > 0) { Err(BEING_ERASED) } else { Ok(()) }
 }
 
+/// Like [`lock_users`], for a change that only removes something. It passes over those who are erased.
+pub async fn lock_unless_erased(txn: &Txn, users: BTreeSet<UserKey>) -> Result<()> {
+    let erased = erased_among(txn, users.clone()).await?;
+    lock_users(txn, users.into_iter().filter(|user| !erased.contains(user))).await
+}
+
 /// Maps user ids to keys, omitting unknown ids.
 pub async fn user_keys(conn: &Conn, ids: Vec<UserId>) -> Result<BTreeMap<UserId, UserKey>> {
     let among = |ids| {

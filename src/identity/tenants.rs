@@ -3,7 +3,7 @@
 //!
 //! Two rules are enough. A user finds only users of their own tenant ([`reachable_by`]). A conversation has only members
 //! of its own tenant ([`check_belong`]), and all else that a user can see is in a conversation that they are a member
-//! of. Both rules read SQL, never a cache.
+//! of, or could join. Both rules read SQL, never a cache.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set, Value, sea_query::Expr};
 
@@ -16,7 +16,8 @@ use crate::{
 };
 
 const MIXED: Error = Error::Conflict("the users and the conversation are not all of one tenant");
-const FIXED: Error = Error::Conflict("tenant: it cannot change once the user is in a conversation");
+const FIXED: Error =
+    Error::Conflict("tenant: it cannot change once the user is in a conversation or has a contact");
 
 /// A user, with their tenant as SQL had it.
 #[derive(Clone)]
@@ -26,7 +27,8 @@ pub struct TenantUser {
     pub is_erased: bool,
 }
 
-/// The SQL condition under which `caller` may know that the user in the row `users` exists, and its values.
+/// The SQL condition under which `caller` may know that the user in the row `users` exists, and its values. For a row
+/// of `conversations`, it says whether that is of the caller's tenant.
 pub fn reachable_by(caller: UserKey, users: &str) -> (String, Vec<Value>) {
     match caller {
         UserKey::SYSTEM => ("1 = 1".to_owned(), Vec::new()),
@@ -81,11 +83,14 @@ pub fn check_enforced(features: &FeatureGate, tenant: &Tenant) -> Result<()> {
     if tenant.is_none() { Ok(()) } else { features.require(TENANTS_AND_RETENTION, "a tenant") }
 }
 
-/// Whether the user is in a conversation, or has the events of one that they left in their timeline.
+/// Whether the user is in a conversation, is on either side of a contact, or has the events of one that they left in their timeline.
 pub async fn is_fixed(conn: &Conn, user: UserKey) -> Result<bool> {
     let traces = sql!(
         "SELECT user_key FROM members WHERE user_key = ? \
+         UNION ALL SELECT user_key FROM contacts WHERE user_key = ? UNION ALL SELECT other_key FROM contacts WHERE other_key = ? \
          UNION ALL SELECT user_key FROM timeline_heads WHERE user_key = ? AND head > expired LIMIT 1",
+        user,
+        user,
         user,
         user
     );

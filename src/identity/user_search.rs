@@ -14,7 +14,7 @@ use crate::{
     model::{Caller, Cursor, Error, Limit, Page, Reason, Result, UserKey},
     platform::Sql,
     schema::user,
-    text::{Query, Term},
+    text::{Query, Term, end_of},
 };
 
 /// How many of a query's terms narrow the candidates in SQL. Each candidate's name is then checked against the rest.
@@ -55,12 +55,6 @@ impl Identity {
     }
 }
 
-/// The upper end of the range of texts that start with `prefix`. A range, unlike LIKE, has no wildcards to escape and
-/// uses the index on both dialects.
-fn end_of(prefix: &str) -> String {
-    format!("{prefix}{}", char::MAX)
-}
-
 /// Like [`with_terms`], it leaves other tenants out in SQL, since a page's cursor would otherwise reveal their users.
 fn starting_with(caller: &Caller, text: &str, after: UserKey, limit: Limit) -> Sql {
     let name = name_prefix(text);
@@ -89,14 +83,9 @@ fn with_terms(caller: &Caller, mut terms: Vec<Term>, after: UserKey, limit: Limi
         has("t"),
         also.repeat(terms.len().checked_sub(1)?)
     );
-    let ranges = |term: &Term| {
-        term.either()
-            .map(|text| [text.to_owned(), if term.is_prefix { end_of(text) } else { text.to_owned() }])
-            .concat()
-    };
     let values = terms
         .iter()
-        .flat_map(ranges)
+        .flat_map(|term| term.ranges().concat())
         .map(Value::from)
         .chain(reach)
         .chain([after.into(), limit.probe().into()]);

@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde::Serialize;
 
 use super::{
-    fit::{fit_metadata, fit_name},
+    fit::{fit_avatar, fit_metadata, fit_text},
     ids::{conversation_ids, fingerprint},
     report::{Problem, Report},
     server::Server,
@@ -53,6 +53,9 @@ struct NewConversation<'a> {
     kind: Kind,
     members: &'a [UserId],
     name: Option<String>,
+    description: Option<String>,
+    avatar_url: Option<String>,
+    slow_mode_seconds: Option<i64>,
     metadata: Option<Metadata>,
     history: History,
     posting: Posting,
@@ -176,7 +179,16 @@ impl<'a> Conversations<'a> {
             client_id,
             kind,
             members,
-            name: fit_name(record.name.clone(), limits, place, report),
+            name: fit_text("name", record.name.clone(), limits.name_bytes, place, report),
+            description: fit_text(
+                "description",
+                record.description.clone(),
+                limits.description_bytes,
+                place,
+                report,
+            ),
+            avatar_url: fit_avatar(record.avatar_url.clone(), limits, place, report),
+            slow_mode_seconds: record.slow_mode_seconds,
             metadata: fit_metadata(record.metadata.clone(), limits, place, report),
             history: record.history,
             posting: record.posting,

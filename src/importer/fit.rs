@@ -4,17 +4,31 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::report::{Problem, Report};
 use crate::{
-    config::Limits,
+    config::{Count, Limits},
     model::{Emoji, MessageRecord, Metadata, RawMetadata},
 };
 
-pub fn fit_name(name: Option<String>, limits: &Limits, place: &str, report: &mut Report) -> Option<String> {
-    let mut name = name?;
-    if name.len() > limits.name_bytes.get() {
-        report.note(Problem::Cut, place, "name is shortened");
-        name.truncate(name.floor_char_boundary(limits.name_bytes.get()));
+pub fn fit_text(
+    field: &str,
+    text: Option<String>,
+    limit: Count,
+    place: &str,
+    report: &mut Report,
+) -> Option<String> {
+    let mut text = text?;
+    if text.len() > limit.get() {
+        report.note(Problem::Cut, place, format!("{field} is shortened"));
+        text.truncate(text.floor_char_boundary(limit.get()));
     }
-    Some(name)
+    Some(text)
+}
+
+pub fn fit_avatar(url: Option<String>, limits: &Limits, place: &str, report: &mut Report) -> Option<String> {
+    if url.as_ref()?.len() > limits.url_bytes.get() {
+        report.note(Problem::Cut, place, "avatar_url is left out");
+        return None;
+    }
+    url
 }
 
 pub fn fit_metadata(

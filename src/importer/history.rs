@@ -26,7 +26,7 @@ use super::{
 use crate::{
     config::Limits,
     messages::MessageStatus,
-    model::{ClientId, MessageRecord, Timestamp},
+    model::{ClientId, ForwardedFrom, MessageRecord, Timestamp},
 };
 
 /// The messages that an earlier run imported, among those that a page names.
@@ -175,7 +175,7 @@ impl HistoryImport<'_, '_> {
             .map(|lifetime| record.created_at.unwrap_or(self.start).plus(lifetime));
         let obstacles = [
             (state.batch.is_closed, Problem::LiveConversation),
-            (record.sender.as_ref().is_some_and(is_erased), Problem::ErasedUser),
+            (record.sender.iter().chain(&record.forwarded_sender).any(is_erased), Problem::ErasedUser),
             (record.expires_at.into_iter().chain(aged_at).any(|at| at <= Timestamp::now()), Problem::Expired),
             (!has_content && record.recalled_at.is_none(), Problem::Empty),
         ];
@@ -214,6 +214,10 @@ impl HistoryImport<'_, '_> {
             metadata: record.metadata.clone(),
             mentions: record.mentions.iter().filter_map(user).collect(),
             attachments: Vec::new(),
+            forwarded_from: record.forwarded_at.map(|created_at| ForwardedFrom {
+                sender: record.forwarded_sender.as_ref().and_then(user),
+                created_at,
+            }),
             thread,
             reply_to,
             reactions: record.reactions.iter().map(reactors).collect(),

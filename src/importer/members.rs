@@ -1,4 +1,4 @@
-//! Brings a conversation's members into line with the source, until the conversation is in use.
+//! Brings a conversation's members and bans into line with the source, until the conversation is in use.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +13,9 @@ use super::{
     report::{Problem, Report},
     server::{IDS_PER_REQUEST, Server},
     stage::{Stage, StagedConversation, StagedMember},
+    users::Users,
 };
-use crate::model::{Kind, Role, UserId};
+use crate::model::{ConversationRecord, JoinRule, Kind, Role, Timestamp, UserId};
 
 /// The source's members, by their ids here.
 pub type SourceMembers = IndexMap<UserId, StagedMember>;
@@ -66,6 +67,42 @@ impl MemberImport<'_> {
             }
         }
         self.set_roles_and_silences(report).await
+    }
+
+    pub async fn add_bans(&self, users: &mut Users<'_>, report: &mut Report) -> Result<()> {
+        let Self { server, target, .. } = *self;
+        let mut bans = self.stage.bans(self.staged.key)?;
+        // Once it is in use, a ban may have been lifted here.
+        bans.retain(|(_, ban)| !target.is_closed() && ban.until.is_none_or(|until| until > Timestamp::now()));
+        users.prepare(bans.iter().map(|(_, ban)| &ban.user), &target.tenant, report).await?;
+        for (place, ban) in &bans {
+            let Some(id) = users.get(&ban.user, &target.tenant) else {
+                report.note(Problem::ErasedUser, place, "");
+                continue;
+            };
+            let path = ["conversations", target.id.as_ref(), "bans", id.as_ref()];
+            match server.write(Method::PUT, &path, &json!({"until": ban.until})).await? {
+                Ok(_) => report.bans += 1,
+                Err(refusal) => report.note(Problem::Refused, place, refusal),
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets users join, if they could in the source. Call it last, since whoever joins can write.
+    pub async fn open_up(&self, record: &ConversationRecord, report: &mut Report) -> Result<()> {
+        let Self { server, target, .. } = *self;
+        let is_ours = target.earlier.is_none() || target.is_from_import();
+        if record.join == JoinRule::Open
+            && is_ours
+            && !target.is_closed()
+            && let Err(refusal) = server
+                .write(Method::PATCH, &["conversations", target.id.as_ref()], &json!({"join": record.join}))
+                .await?
+        {
+            report.note(Problem::Refused, &self.staged.place, refusal);
+        }
+        Ok(())
     }
 
     /// It lowers no role, and so leaves an owner in place.

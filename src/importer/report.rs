@@ -92,6 +92,9 @@ pub struct Report {
     pub reactions: u64,
     pub files: u64,
     pub blocks: u64,
+    /// Each side of a contact counts.
+    pub contacts: u64,
+    pub bans: u64,
     pub problems: BTreeMap<Problem, Occurrences>,
     #[serde(skip)]
     log: Option<BufWriter<File>>,

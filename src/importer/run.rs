@@ -15,7 +15,7 @@ use super::{
     report::{Problem, Report},
     server::Server,
     sources::{Format, read_archive},
-    stage::{Order, Stage, StagedConversation},
+    stage::{Order, Relation, Stage, StagedConversation},
     user_map::UserMap,
     users::{TenantName, Users},
 };
@@ -118,7 +118,10 @@ impl Run<'_> {
             advance(1);
             after = staged.key;
         }
-        self.add_blocks().await
+        // Blocks come first, so that they hold back the same requests as in the source.
+        self.report.blocks = self.add_relations(Relation::Block).await?;
+        self.report.contacts = self.add_relations(Relation::Contact).await?;
+        Ok(())
     }
 
     async fn add_conversation(&mut self, staged: &StagedConversation, done: impl FnMut(usize)) -> Result<()> {
@@ -166,6 +169,8 @@ impl Run<'_> {
             .run(done)
             .await?;
         members.add_missing(report).await?;
+        members.add_bans(users, report).await?;
+        members.open_up(record, report).await?;
         if record.dissolved
             && !target.is_closed()
             && let Err(refusal) =
@@ -186,23 +191,22 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn add_blocks(&mut self) -> Result<()> {
-        let mut after = 0;
-        while let Some((row, place, block)) = self.stage.block_after(after)? {
+    /// Returns how many the server took.
+    async fn add_relations(&mut self, relation: Relation) -> Result<u64> {
+        let (mut after, mut count) = (0, 0);
+        while let Some((row, place, users)) = self.stage.relation_after(relation, after)? {
             after = row;
-            let tenant = &self.users.tenant_of(&block.user).unwrap_or(&self.tenant).clone();
-            self.users.prepare([&block.user, &block.blocked].into_iter(), tenant, &mut self.report).await?;
-            let [Some(user), Some(blocked)] =
-                [&block.user, &block.blocked].map(|id| self.users.get(id, tenant))
-            else {
+            let tenant = &self.users.tenant_of(&users[0]).unwrap_or(&self.tenant).clone();
+            self.users.prepare(users.iter(), tenant, &mut self.report).await?;
+            let [Some(user), Some(other)] = users.map(|id| self.users.get(&id, tenant)) else {
                 self.report.note(Problem::ErasedUser, &place, "");
                 continue;
             };
-            match self.server.block(&user, &blocked).await? {
-                Ok(()) => self.report.blocks += 1,
+            match self.server.relate(relation.route(), &user, &other).await? {
+                Ok(()) => count += 1,
                 Err(refusal) => self.report.note(Problem::Refused, &place, refusal),
             }
         }
-        Ok(())
+        Ok(count)
     }
 }

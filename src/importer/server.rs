@@ -149,11 +149,11 @@ impl Server {
         Ok(answer.map(drop))
     }
 
-    pub async fn block(&self, user: &UserId, blocked: &UserId) -> Written {
+    pub async fn relate(&self, route: &str, user: &UserId, other: &UserId) -> Written {
         if self.is_dry_run {
             return Ok(Ok(()));
         }
-        let url = self.api.route(&["v1", "blocks", blocked.as_ref()]);
+        let url = self.api.route(&["v1", route, other.as_ref()]);
         let user = utf8_percent_encode(user.as_ref(), NON_ALPHANUMERIC).to_string();
         let request = || Ok(self.api.request(Method::PUT, url.clone()).header("tidings-user", &user));
         Ok(self.api.insist(request).await?.map(drop))

@@ -8,9 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::de::DeserializeOwned;
 
 use super::report::{Problem, Report};
-use crate::model::{
-    BlockRecord, ConversationRecord, MemberRecord, MessageRecord, Role, Timestamp, UserRecord,
-};
+use crate::model::{BanRecord, ConversationRecord, MemberRecord, MessageRecord, Role, Timestamp, UserRecord};
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384; PRAGMA temp_store = FILE; BEGIN;
@@ -20,7 +18,8 @@ const SCHEMA: &str = "
                           UNIQUE (conversation, user));
     CREATE TABLE messages (conversation INTEGER, at INTEGER, id TEXT, thread TEXT, place TEXT, record TEXT);
     CREATE TABLE reactions (message TEXT, emoji TEXT, user TEXT, place TEXT);
-    CREATE TABLE blocks (place TEXT, record TEXT);";
+    CREATE TABLE bans (conversation INTEGER, user TEXT, place TEXT, record TEXT, UNIQUE (conversation, user));
+    CREATE TABLE relations (kind TEXT, user TEXT, other TEXT, place TEXT);";
 /// These are built after the rows are written, which is far quicker than keeping them up to date.
 const INDEXES: &str = "
     CREATE INDEX messages_by_time ON messages (conversation, at);
@@ -68,6 +67,23 @@ pub struct StagedMember {
     pub record: MemberRecord,
     /// They may see only the messages after this position.
     pub sees_after: Option<Order>,
+}
+
+/// What one user has declared about another.
+#[derive(Clone, Copy)]
+pub enum Relation {
+    Block,
+    Contact,
+}
+
+impl Relation {
+    /// The route under `/v1` that sets it.
+    pub fn route(self) -> &'static str {
+        match self {
+            Self::Block => "blocks",
+            Self::Contact => "contacts",
+        }
+    }
 }
 
 pub struct StagedMessage {
@@ -207,11 +223,22 @@ impl Stage {
         Ok(insert.execute([message, emoji, user, place]).map(drop)?)
     }
 
-    pub fn add_block(&mut self, record: &BlockRecord, place: &str) -> Result<()> {
+    pub fn add_relation(&mut self, relation: Relation, user: &str, other: &str, place: &str) -> Result<()> {
+        self.note_user(user, place);
+        self.note_user(other, place);
+        let mut insert = self.database.prepare_cached("INSERT INTO relations VALUES (?, ?, ?, ?)")?;
+        Ok(insert.execute([relation.route(), user, other, place]).map(drop)?)
+    }
+
+    pub fn add_ban(&mut self, record: &BanRecord, place: &str) -> Result<()> {
         self.note_user(&record.user, place);
-        self.note_user(&record.blocked, place);
-        let mut insert = self.database.prepare_cached("INSERT INTO blocks VALUES (?, ?)")?;
-        Ok(insert.execute([place, &serde_json::to_string(record)?]).map(drop)?)
+        let key = self.conversation_key(&record.conversation_id, place)?;
+        let values = params![key, record.user, place, serde_json::to_string(record)?];
+        Ok(self
+            .database
+            .prepare_cached("REPLACE INTO bans VALUES (?, ?, ?, ?)")?
+            .execute(values)
+            .map(drop)?)
     }
 
     /// Call it once, after the last record and before any read.
@@ -280,11 +307,23 @@ impl Stage {
         Ok(members.collect::<Result<_, _>>()?)
     }
 
-    /// Returns the next block's row, place and record.
-    pub fn block_after(&self, row: i64) -> Result<Option<(i64, String, BlockRecord)>> {
-        let select = "SELECT rowid, place, record FROM blocks WHERE rowid > ? ORDER BY rowid LIMIT 1";
-        let read = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?, parse(row, 2)?));
-        Ok(self.database.prepare_cached(select)?.query_row([row], read).optional()?)
+    /// Returns the place and the record of each of the conversation's bans.
+    pub fn bans(&self, conversation: i64) -> Result<Vec<(String, BanRecord)>> {
+        let mut select =
+            self.database.prepare_cached("SELECT place, record FROM bans WHERE conversation = ?")?;
+        let bans = select.query_map([conversation], |row| Ok((row.get(0)?, parse(row, 1)?)))?;
+        Ok(bans.collect::<Result<_, _>>()?)
+    }
+
+    /// Returns the row, the place and the two users of the next relation of this kind.
+    pub fn relation_after(&self, relation: Relation, row: i64) -> Result<Option<(i64, String, [String; 2])>> {
+        let select = "SELECT rowid, place, user, other FROM relations WHERE kind = ? AND rowid > ? ORDER BY rowid LIMIT 1";
+        let read = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?, [row.get(2)?, row.get(3)?]));
+        Ok(self
+            .database
+            .prepare_cached(select)?
+            .query_row(params![relation.route(), row], read)
+            .optional()?)
     }
 
     /// The time of the conversation's first message that has one.
@@ -356,7 +395,12 @@ impl Stage {
 }
 
 pub fn users_in(message: &MessageRecord) -> impl Iterator<Item = &String> {
-    message.sender.iter().chain(&message.mentions).chain(message.reactions.values().flatten())
+    message
+        .sender
+        .iter()
+        .chain(&message.forwarded_sender)
+        .chain(&message.mentions)
+        .chain(message.reactions.values().flatten())
 }
 
 fn order_in(row: &Row<'_>) -> rusqlite::Result<Order> {

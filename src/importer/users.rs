@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde::Serialize;
 
 use super::{
-    fit::{fit_metadata, fit_name},
+    fit::{fit_avatar, fit_metadata, fit_text},
     ids::user_id,
     report::{Problem, Report},
     server::{IDS_PER_REQUEST, Server},
@@ -34,7 +34,7 @@ enum UserState {
 #[derive(Serialize)]
 struct NewProfile<'a> {
     name: Option<String>,
-    avatar_url: Option<&'a String>,
+    avatar_url: Option<String>,
     metadata: Option<Metadata>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tenant: Option<&'a String>,
@@ -205,13 +205,9 @@ impl<'a> Users<'a> {
         report: &mut Report,
     ) -> Result<bool> {
         let (StagedUser { record, place, .. }, limits) = (user, &self.server.limits);
-        let avatar_url = record.avatar_url.as_ref().filter(|url| url.len() <= limits.url_bytes.get());
-        if avatar_url != record.avatar_url.as_ref() {
-            report.note(Problem::Cut, place, "avatar_url is left out");
-        }
         let profile = NewProfile {
-            name: fit_name(record.name.clone(), limits, place, report),
-            avatar_url,
+            name: fit_text("name", record.name.clone(), limits.name_bytes, place, report),
+            avatar_url: fit_avatar(record.avatar_url.clone(), limits, place, report),
             metadata: fit_metadata(record.metadata.clone(), limits, place, report),
             tenant: tenant.as_ref(),
             banned_until: record.banned_until,

@@ -117,6 +117,7 @@ impl Inbox {
             views.iter().filter(has_messages).map(position).collect(),
         )
         .await?;
+        found.retain(|_, message| !message.purged);
         let hidden = views.iter().filter(has_messages).filter(|view| !found.contains_key(&position(view)));
         let earlier = last_visible(
             &self.database,

@@ -14,8 +14,8 @@ use crate::{
 };
 
 /// The columns of `conversations c` and `conversation_heads h` that make up a [`Conversation`].
-const CONVERSATION: &str = "c.conversation_id AS id, c.kind, c.name, c.metadata, c.history, c.posting, h.message_ttl_seconds, \
-     c.tenant, c.member_count, c.created_at";
+const CONVERSATION: &str = "c.conversation_id AS id, c.kind, c.name, c.description, c.avatar_url, c.metadata, \
+     c.join_rule AS `join`, c.history, c.posting, h.message_ttl_seconds, h.slow_mode_seconds, c.tenant, c.member_count, c.created_at";
 /// The columns of those tables and of `members m` that a [`View`] needs besides its [`LogTail`].
 const VIEW: &str = "h.active_at, c.expired_seq, c.imported_seq, m.role, m.first_seq, m.read_seq, m.cleared_seq, \
                     m.silenced_until, m.muted, m.pinned, m.archived, m.draft, m.notify";

@@ -9,9 +9,12 @@ use crate::{
     platform::{Conn, Dialect, sql},
 };
 
-/// The `type` of a message whose content has been deleted. Readers see it as `message.created`, but the index on `type`
-/// leaves it out, so no page has to scan past deleted messages.
-pub const DELETED_MESSAGE: i64 = -(EventType::MessageCreated as i64);
+/// The `type` of a message whose content retention has deleted, or that was purged with its sender's ban. Readers see it
+/// as `message.created`, but the index on `type` leaves it out, so no page has to scan past such messages.
+pub const UNLISTED_MESSAGE: i64 = -(EventType::MessageCreated as i64);
+
+/// True for a row of `events` whose content retention has deleted.
+pub const IS_DELETED: &str = "(type < 0 AND COALESCE(expires_at, 1) = 0)";
 
 /// Joins what the rule needs for `events e`: the conversation as `c`, and the lifetime as `life`.
 macro_rules! join_expiry {

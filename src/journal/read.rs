@@ -29,7 +29,7 @@ pub use earlier::{EarlierSend, SendKey, earlier_sends};
 pub use history::{history_at, messages_at, reactions_to, seq_of_client_id, visible_message};
 pub use log::event_page;
 pub use named::named_in_history;
-pub use pages::{MessageSet, last_visible, message_page};
+pub use pages::{MessageSet, PageFilter, last_visible, message_page};
 pub use range::SeqRange;
 pub use records::{message_records, record_id_before};
 pub use seen::SeenMessages;

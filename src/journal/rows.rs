@@ -26,7 +26,8 @@ pub const MESSAGE: i64 = EventType::MessageCreated as i64;
 pub const COLUMNS: &str = concat!(
     "e.conversation_key, c.conversation_id, e.seq, ABS(e.type) AS kind, u.user_id AS actor, \
     e.created_at, e.message_seq, e.updated_seq, e.client_id, e.data, e.text, e.metadata, e.mentions, e.reply_to, \
-    e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, c.channel_since, ",
+    e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, e.forwarded_from, \
+    e.type < 0 AS purged, c.channel_since, ",
     expires_at!(),
     " AS expires_at"
 );
@@ -65,6 +66,8 @@ struct ContentColumns {
     pinned: Option<bool>,
     edited_at: Option<Timestamp>,
     recalled_at: Option<Timestamp>,
+    forwarded_from: Option<String>,
+    purged: bool,
 }
 
 /// Stores a decoding error in its row, so that one damaged row does not fail the whole query.
@@ -124,6 +127,7 @@ impl EventRow {
                 .into_iter()
                 .map(|file| signer.sign(file))
                 .collect(),
+            forwarded_from: from_json(content.forwarded_from)?,
             reply_to: content.reply_to,
             thread: content.thread,
             reply_count: content.reply_count,
@@ -133,6 +137,7 @@ impl EventRow {
             created_at: self.created_at,
             edited_at: content.edited_at,
             recalled_at: content.recalled_at,
+            purged: content.purged,
             expires_at: self.expires_at,
         })
     }
@@ -174,7 +179,7 @@ impl EventRow {
         Event {
             id: self.id(),
             kind: self.kind,
-            conversation_id: self.conversation_id.clone(),
+            conversation_id: Some(self.conversation_id.clone()),
             seq: Some(self.seq),
             user_seq: None,
             actor: self.actor.clone(),

@@ -10,7 +10,7 @@ mod senders;
 
 pub use amend::{Amendment, clear_idempotency_keys, hide, pin_count, store_reaction, update_event};
 pub use append::Appender;
-pub use heads::{Heads, LockWaiting, raise_member_version, set_message_ttl, try_lock_timelines};
+pub use heads::{Heads, LockWaiting, raise_member_version, set_send_rules, try_lock_timelines};
 pub use import::{ImportTarget, ImportedMessage};
 pub use new_event::{Change, EventContent, MessageBody, MessageLinks, NewEvent, NewMessage};
 pub use private::PrivateEvent;

@@ -7,7 +7,10 @@ use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelec
 use crate::{
     before_write::CheckedConversation,
     journal::floor,
-    model::{Caller, ConversationId, ConversationKey, Error, Kind, Result, Seq, Tenant, User, UserKey},
+    model::{
+        Caller, ConversationId, ConversationKey, Error, Kind, Reason, Result, Role, Seq, Tenant, User,
+        UserKey,
+    },
     platform::{Conn, select_among, sql},
     schema::conversation,
 };
@@ -32,10 +35,17 @@ pub struct Access {
     last_message_seq: Seq,
     pub kind: Kind,
     pub tenant: Tenant,
-    pub(super) member_count: i64,
+    pub member_count: i64,
+    /// `None` for the system.
+    role: Option<Role>,
 }
 
 impl Access {
+    /// Fails unless the caller is an admin, the owner or the system.
+    pub fn as_admin(self, refusal: &'static str) -> Result<Self> {
+        if self.role == Some(Role::Member) { Err(Error::Forbidden(Reason::Role, refusal)) } else { Ok(self) }
+    }
+
     pub fn floor(&self) -> Seq {
         floor(self.first_seq, self.cleared_seq).max(self.expired_seq)
     }
@@ -58,7 +68,7 @@ pub async fn history_access(conn: &Conn, caller: &Caller, id: &ConversationId) -
 async fn read_access(conn: &Conn, caller: &Caller, id: &ConversationId, readable: &str) -> Result<Access> {
     let query = sql!(
         "SELECT c.conversation_key AS conversation, COALESCE(m.first_seq, 1) AS first_seq, \
-         COALESCE(m.cleared_seq, 0) AS cleared_seq, c.expired_seq, h.last_message_seq, c.kind, c.tenant, c.member_count \
+         COALESCE(m.cleared_seq, 0) AS cleared_seq, c.expired_seq, h.last_message_seq, c.kind, c.tenant, c.member_count, m.role \
          FROM conversations c {JOIN_HEAD} {readable}",
         caller.key(),
         id.clone(),

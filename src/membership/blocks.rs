@@ -1,5 +1,5 @@
 //! Blocks between users. A block stops direct messages in both directions, hides the blocker's activity from the
-//! blocked user, and stops that user from adding the blocker to any conversation. It is cached in the snapshot of the
+//! blocked user, stops that user from adding the blocker to any conversation, and ends their contact. It is cached in the snapshot of the
 //! pair's direct conversation, so checking it costs a send nothing.
 //!
 //! A block raises `member_version` without an event or a repair job, because the other user must not be told. It takes
@@ -13,12 +13,13 @@ use sea_orm::{
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{access::direct_between, cache::BLOCKED};
+use super::{access::direct_between, cache::BLOCKED, contacts::Pair};
 use crate::{
     config::Settings,
     identity::{Identity, erased_among, lock_users},
-    journal::raise_member_version,
+    journal::{Appender, raise_member_version},
     model::{Caller, Cursor, Error, Limit, Page, Reason, Result, Timestamp, User, UserId, UserKey},
+    outbox::Staged,
     platform::{Conn, Database, Txn, keep_existing, select_among, sql},
     schema::{block, conversation, user},
 };
@@ -35,6 +36,7 @@ pub struct Blocks {
     pub database: Database,
     pub settings: Arc<Settings>,
     pub identity: Arc<Identity>,
+    pub appender: Arc<Appender>,
 }
 
 impl Blocks {
@@ -50,40 +52,42 @@ impl Blocks {
         Ok(Page::from_probe(blocks, limit, |block| block.blocked_key))
     }
 
-    /// Blocks or unblocks `other`. Safe to repeat. It creates no event, since the other user must not be told.
+    /// Blocks or unblocks `other`. Safe to repeat. It has no event of its own, since the other user must not be told.
     pub async fn set(&self, user: &User, other: UserId, blocked: bool) -> Result<()> {
-        let (user, other) = match self.identity.get(&Caller::User(user.clone()), other.clone()).await {
+        let other = &match self.identity.get(&Caller::User(user.clone()), other.clone()).await {
             // A block survives the erasure of the blocked user, so lifting it must work for an erased user too.
             Err(unknown @ Error::UserNotFound(_)) if !blocked => {
                 let existing = block::Entity::find()
                     .inner_join(user::Entity)
                     .filter(block::Column::UserKey.eq(user.key))
-                    .filter(user::Column::UserId.eq(other));
-                (user.key, existing.one(&self.database).await?.ok_or(unknown)?.blocked_key)
+                    .filter(user::Column::UserId.eq(other.clone()));
+                User { key: existing.one(&self.database).await?.ok_or(unknown)?.blocked_key, id: other }
             }
-            found => (user.key, found?.key),
+            found => found?,
         };
-        if user == other {
+        if user.key == other.key {
             return Err(Error::invalid("you cannot block yourself"));
         }
         let set = |txn: Txn| async move {
             // Creating the pair's direct conversation locks the same users. So either the query below finds it, or it
             // is created after this commits.
-            let erased = erased_among(&txn, [other].into()).await?;
-            lock_users(&txn, [user, other].into_iter().filter(|key| !erased.contains(key))).await?;
-            if blocked {
-                self.insert_block(&txn, user, other).await?;
-            } else {
-                block::Entity::delete_by_id((user, other)).exec(&txn).await?;
+            let erased = erased_among(&txn, [other.key].into()).await?;
+            lock_users(&txn, [user.key, other.key].into_iter().filter(|key| !erased.contains(key))).await?;
+            let direct = direct_between(user.key, other.key)
+                .select_only()
+                .column(conversation::Column::ConversationKey);
+            if let Some(direct) = direct.into_tuple().one(&txn).await? {
+                raise_member_version(&txn, direct).await?;
             }
-            let direct =
-                direct_between(user, other).select_only().column(conversation::Column::ConversationKey);
-            match direct.into_tuple().one(&txn).await? {
-                Some(direct) => raise_member_version(&txn, direct).await,
-                None => Ok(()),
+            if !blocked {
+                block::Entity::delete_by_id((user.key, other.key)).exec(&txn).await?;
+                return Ok(Staged::default());
             }
+            self.insert_block(&txn, user.key, other.key).await?;
+            Pair::read(&txn, user, other).await?.block(&txn, &self.appender).await
         };
-        self.database.transaction(set).await
+        self.appender.outbox.hand_over(self.database.transaction(set).await?);
+        Ok(())
     }
 
     async fn insert_block(&self, txn: &Txn, user: UserKey, other: UserKey) -> Result<()> {

@@ -8,14 +8,16 @@ use std::sync::{
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Serialize;
+use serde_json::json;
 
 use super::{
+    admins::{AdminList, admins_of},
     budgets::{Charge, RowBudgets},
     cache::{Involved, Locked, MemberCache, MemberStatus, Snapshot},
     queue::ChangeQueue,
 };
 use crate::{
-    journal::{Appender, Change, EventContent, Heads, LockWaiting, NewEvent},
+    journal::{Appender, Change, EventContent, Heads, LockWaiting, NewEvent, PrivateEvent, Timelines},
     model::{
         Caller, Conversation, ConversationId, Error, EventType, Member, Reason, Result, Role, User, UserKey,
     },
@@ -33,7 +35,7 @@ pub struct Editing<'a> {
     pub conversation: Conversation,
     /// The caller's role, or `None` for the system.
     pub role: Option<Role>,
-    caller: &'a Caller,
+    pub(super) caller: &'a Caller,
     appender: &'a Appender,
     budgets: &'a RowBudgets,
     /// Shared by all attempts of one transaction, so that a retry is not charged again.
@@ -43,8 +45,19 @@ pub struct Editing<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum ChangeData<'a> {
-    Conversation { conversation: &'a Conversation },
-    Members { members: &'a [Member], member_count: i64 },
+    Conversation {
+        conversation: &'a Conversation,
+    },
+    Members {
+        members: &'a [Member],
+        member_count: i64,
+    },
+    /// `banned` is always true.
+    Banned {
+        members: &'a [Member],
+        member_count: i64,
+        banned: bool,
+    },
 }
 
 impl ChangeData<'_> {
@@ -95,6 +108,21 @@ impl Editor {
         self.edit_if(&Caller::System, id, others, |_| Ok(None), change).await
     }
 
+    /// Like [`Self::edit`], for a caller who need not be a member, and has a plain member's role.
+    pub(super) async fn edit_as_newcomer<'a, F>(
+        &'a self,
+        caller: &'a Caller,
+        id: &ConversationId,
+        change: impl Fn(Editing<'a>) -> F,
+    ) -> Result<()>
+    where
+        F: Future<Output = Result<Staged>>,
+    {
+        let status = MemberStatus { role: Role::Member, silenced_until: None };
+        let admit = |members: &Snapshot| members.admit(&Caller::System).map(|_| Some(status));
+        self.edit_if(caller, id, &[], admit, change).await
+    }
+
     async fn edit_if<'a, F>(
         &'a self,
         caller: &'a Caller,
@@ -124,7 +152,11 @@ impl Editor {
                 id: row.conversation_id,
                 kind: row.kind,
                 name: row.name,
+                description: row.description,
+                avatar_url: row.avatar_url,
                 metadata: row.metadata,
+                join: row.join_rule,
+                slow_mode_seconds: heads.slow_mode_seconds(members.key),
                 history: row.history,
                 posting: row.posting,
                 message_ttl_seconds: heads.message_ttl_seconds(members.key),
@@ -167,6 +199,22 @@ impl Editing<'_> {
         Ok(())
     }
 
+    /// The system outranks everyone.
+    pub fn check_outranks(&self, target: MemberStatus, refusal: &'static str) -> Result<()> {
+        if self.role.is_some_and(|role| role <= target.role) {
+            return Err(Error::Forbidden(Reason::Role, refusal));
+        }
+        Ok(())
+    }
+
+    /// Fails for a direct conversation.
+    pub fn check_is_group(&self) -> Result<()> {
+        if self.members.is_direct() {
+            return Err(Error::Conflict("the two members of a direct conversation never change"));
+        }
+        Ok(())
+    }
+
     /// Charges the rate limits for one timeline entry per member, plus `more` rows. Call it before doing the work.
     pub fn charge(&self, charge: Charge, more: usize) -> Result<()> {
         let Some(user) = self.caller.payer() else { return Ok(()) };
@@ -180,22 +228,53 @@ impl Editing<'_> {
     /// Appends the change's event for those who were members before it, and for `newcomers`. In a channel, only the
     /// users who join or leave get a timeline entry.
     pub async fn record(self, change: Change, newcomers: &[UserKey]) -> Result<Staged> {
-        let leaving = change.removed.filter(|_| self.members.is_channel());
-        self.record_all(vec![change], &[newcomers, leaving.as_slice()].concat()).await
+        let actor = self.caller.user();
+        self.append(actor, vec![change], newcomers, &[]).await
     }
 
-    /// Appends several changes of one type, with timeline entries for the members and for `others`.
-    pub async fn record_all(self, changes: Vec<Change>, others: &[UserKey]) -> Result<Staged> {
-        let recipients = &[self.members.users(), others].concat();
+    /// Appends several changes of one type, as the work of `actor`. `None` is the system.
+    pub async fn record_all(self, actor: Option<&User>, changes: Vec<Change>) -> Result<Staged> {
+        self.append(actor, changes, &[], &[]).await
+    }
+
+    /// Tells the admins but `except` that one of their lists has changed, and appends the change if there is one.
+    pub async fn tell_admins(
+        self,
+        list: AdminList,
+        except: Option<UserKey>,
+        change: Option<Change>,
+    ) -> Result<Staged> {
+        let (members, actor) = (self.members.clone(), self.caller.user());
+        let admins = admins_of(&self.txn, members.key).await?;
+        let data = json!({"list": list});
+        let told = admins.iter().filter(|admin| Some(admin.key) != except);
+        let event =
+            |admin| PrivateEvent::new(admin, (members.key, &members.id), EventType::ModerationUpdated, &data);
+        self.append(actor, Vec::from_iter(change), &[], &Vec::from_iter(told.map(event))).await
+    }
+
+    async fn append(
+        self,
+        actor: Option<&User>,
+        changes: Vec<Change>,
+        newcomers: &[UserKey],
+        private: &[PrivateEvent<'_>],
+    ) -> Result<Staged> {
+        let members = if changes.is_empty() { &[] } else { self.members.users() };
+        let leaving =
+            changes.iter().filter_map(|change| change.removed).filter(|_| self.members.is_channel());
+        let recipients = &Vec::from_iter(members.iter().chain(newcomers).copied().chain(leaving));
         let entry = |change| NewEvent {
             conversation: self.members.key,
             conversation_id: &self.members.id,
-            actor: self.caller.user(),
+            actor,
             recipients,
             in_channel: self.members.is_channel(),
             content: EventContent::Change(change),
         };
         let entries = Vec::from_iter(changes.into_iter().map(entry));
-        Ok(self.appender.append(&self.txn, self.heads, &entries).await?.jobs)
+        let users = recipients.iter().copied().chain(private.iter().map(|event| event.user.key));
+        let timelines = Timelines::lock(&self.txn, Vec::from_iter(users)).await?;
+        Ok(self.appender.append_locked(&self.txn, self.heads, timelines, private, &entries).await?.jobs)
     }
 }

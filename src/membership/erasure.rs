@@ -7,7 +7,7 @@ use crate::{
     model::{ClientId, ConversationId, Result, User, UserKey},
     outbox::Staged,
     platform::{Database, Txn},
-    schema::{block, cleared_history, conversation, kept_silence, member},
+    schema::{block, cleared_history, conversation, invite, kept_silence, member, slow_send},
 };
 
 /// Takes the user out of one conversation. Returns false if they were in none.
@@ -33,18 +33,21 @@ pub async fn leave_next_conversation(editor: &Editor, user: &User) -> Result<boo
                     ..Default::default()
                 })
                 .await?;
-            take_out_member(editing, user, status).await
+            let removal = take_out_member(&editing, user, status, false).await?;
+            editing.record(removal, &[]).await
         })
         .await?;
     Ok(true)
 }
 
 /// Erases the user's records that remain after their memberships are gone. Blocks that other users placed on this user
-/// belong to those users, and are kept.
+/// belong to those users, and are kept. So are bans, or a user could lift one by asking to be erased.
 pub async fn erase_membership_records(database: &Database, user: UserKey) -> Result<()> {
     database.delete_rows_of(user, block::Entity).await?;
     database.delete_rows_of(user, cleared_history::Entity).await?;
     database.delete_rows_of(user, kept_silence::Entity).await?;
+    database.delete_rows_of(user, invite::Entity).await?;
+    database.delete_rows_of(user, slow_send::Entity).await?;
     let forget = |txn: Txn| async move {
         let created = conversation::Entity::update_many()
             .col_expr(conversation::Column::ClientId, Expr::value(None::<ClientId>))

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use crate::{
     identity::{self, Profile, reachable_by},
     journal::{IS_LIVE, named_in_history},
-    model::{Caller, Error, Result, UserId, UserKey},
+    model::{Caller, ContactState, Error, Result, UserId, UserKey},
     platform::{Database, Sql, sql},
 };
 
@@ -46,6 +46,15 @@ impl UserVisibility {
             let sharing = sharing.among(Vec::from_iter(profiles.iter().map(|profile| profile.user_key)));
             let mut known: HashSet<UserKey> = self.database.tuples(sharing).await?.into_iter().collect();
             known.insert(user.key);
+            // Asking someone to be a contact shows them one's profile, and reveals nothing of theirs.
+            let contacts = sql!(
+                "SELECT other_key FROM contacts WHERE user_key = ? AND state <> ? AND other_key IN (..)",
+                user.key,
+                ContactState::Outgoing
+            );
+            let others = profiles.iter().map(|profile| profile.user_key).filter(|key| !known.contains(key));
+            let contacts = contacts.among(Vec::from_iter(others));
+            known.extend(self.database.tuples::<UserKey>(contacts).await?);
             let others = profiles.iter().map(|profile| profile.user_key).filter(|key| !known.contains(key));
             let named = named_in_history(&self.database, user.key, others.collect()).await?;
             profiles.retain(|profile| known.contains(&profile.user_key) || named.contains(&profile.user_key));
@@ -61,7 +70,8 @@ impl UserVisibility {
     /// Returns the users among `others` for whom the watcher may see the watched user's presence.
     ///
     /// Sharing a conversation is not enough, because a user can open one with anyone. Either the system must have added
-    /// whichever of the two joined later, or the watched user must have read or written there.
+    /// whichever of the two joined later, or the watched user must have read or written there. Contacts always see each
+    /// other.
     pub async fn presence_allowed(
         &self,
         party: Party,
@@ -81,15 +91,17 @@ impl UserVisibility {
             let dialect = self.database.dialect();
             let greatest = dialect.greatest();
             let by_sender = dialect.by_index("events_by_client_id");
+            let accepted = ContactState::Accepted as i64;
             rule += &format!(
-                " AND EXISTS ({SHARED} WHERE m.user_key = {watcher} AND other.user_key = {watched} AND {IS_LIVE} AND ( \
+                " AND (EXISTS (SELECT 1 FROM contacts k WHERE k.user_key = {watched} AND k.other_key = {watcher} AND k.state = {accepted}) \
+                 OR EXISTS ({SHARED} WHERE m.user_key = {watcher} AND other.user_key = {watched} AND {IS_LIVE} AND ( \
                      other.read_seq > other.joined_seq \
                      OR (SELECT e.actor_key FROM events e WHERE e.conversation_key = m.conversation_key \
                          AND e.seq = {greatest}(m.joined_seq, other.joined_seq)) = 0 \
                      OR EXISTS (SELECT 1 FROM events e {by_sender} WHERE e.actor_key = other.user_key \
-                         AND e.conversation_key = m.conversation_key AND e.message_seq IS NOT NULL)))"
+                         AND e.conversation_key = m.conversation_key AND e.message_seq IS NOT NULL))))"
             );
-            values.push(user.into());
+            values.extend([user.into(), user.into()]);
         }
         let allowed =
             Sql::new(format!("SELECT u.user_key FROM users u WHERE {rule} AND u.user_key IN (..)"), values);

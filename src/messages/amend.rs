@@ -96,6 +96,7 @@ impl Amender {
         emoji: Emoji,
         add: bool,
     ) -> Result<()> {
+        check_setting(&caller, self.settings.users_may.react || !add, "this app does not let users react")?;
         if let Some((screening, user)) = self.screening.as_ref().zip(caller.user()).filter(|_| add) {
             screening.reaction(user, id, seq, &emoji).await?;
         }

@@ -10,13 +10,15 @@ use utoipa::ToSchema;
 use crate::{
     config::Limits,
     journal::{MessageBody, NewMessage},
-    model::{ClientId, Error, FileId, Metadata, RawMetadata, Result, Seq, UserId, check_size},
+    model::{
+        ClientId, ConversationId, Error, FileId, Metadata, RawMetadata, Result, Seq, UserId, check_size,
+    },
 };
 
 /// The width of `events.request_hash`.
 const HASH_BYTES: usize = 16;
 
-/// A message needs `text`, `metadata` or `attachments`.
+/// A message needs `text`, `metadata` or `attachments`, or else `forward`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
@@ -27,6 +29,8 @@ pub struct Draft {
     mentions: Option<Vec<UserId>>,
     /// Uploads to this conversation, of the sender's own. Each can be in one message.
     attachments: Option<Vec<Attachment>>,
+    /// A message to copy, with its files.
+    pub(super) forward: Option<Original>,
     /// The message that it quotes.
     reply_to: Option<Seq>,
     /// The root of the thread to reply in.
@@ -43,20 +47,42 @@ pub struct Attachment {
     id: FileId,
 }
 
+/// A message that the sender may see.
+#[derive(Clone, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Original {
+    pub(super) conversation_id: ConversationId,
+    pub(super) seq: Seq,
+}
+
 impl Draft {
+    /// A forwarded message comes back without its content, which has yet to be copied.
     pub(super) fn check(self, limits: &Limits) -> Result<NewMessage> {
         let metadata = self.metadata.map(|raw| raw.check(limits)).transpose()?;
         let attachments = check_attachments(self.attachments.unwrap_or_default(), limits)?;
-        let body = check_body(
-            MessageBody { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() },
-            !attachments.is_empty(),
-            limits,
-        )?;
-        let Self { client_id, reply_to, thread, .. } = self;
+        let body = MessageBody { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() };
+        let body = match self.forward {
+            None => check_body(body, !attachments.is_empty(), limits)?,
+            Some(_) if body == MessageBody::default() && attachments.is_empty() => body,
+            Some(_) => {
+                return Err(Error::invalid(
+                    "forward: it goes with no `text`, `metadata`, `mentions` or `attachments`",
+                ));
+            }
+        };
+        let Self { client_id, reply_to, thread, forward, .. } = self;
         let silent = self.silent.unwrap_or(false);
-        let mut message =
-            NewMessage { client_id, request_hash: None, body, attachments, reply_to, thread, silent };
-        message.request_hash = message.client_id.is_some().then(|| request_hash(&message));
+        let mut message = NewMessage {
+            client_id,
+            request_hash: None,
+            body,
+            attachments,
+            reply_to,
+            thread,
+            silent,
+            forwarded_from: None,
+        };
+        message.request_hash = message.client_id.is_some().then(|| request_hash(&message, forward));
         Ok(message)
     }
 }
@@ -96,7 +122,10 @@ pub fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<
 
 /// Hashes a request, to tell a retry from a reused `client_id`. Hashes are stored, so this must stay stable. Empty
 /// fields are skipped, so adding a field later changes no existing hash.
-fn request_hash(NewMessage { body, attachments, reply_to, thread, .. }: &NewMessage) -> Vec<u8> {
+fn request_hash(
+    NewMessage { body, attachments, reply_to, thread, .. }: &NewMessage,
+    forward: Option<Original>,
+) -> Vec<u8> {
     let number = |seq: &Option<Seq>| seq.map(|seq| seq.0.to_string()).unwrap_or_default();
     let mut hash = Context::new(&SHA256);
     for (tag, field) in [
@@ -107,6 +136,12 @@ fn request_hash(NewMessage { body, attachments, reply_to, thread, .. }: &NewMess
         (b'q', &number(reply_to)),
         (b'r', &number(thread)),
         (b'f', &attachments.iter().map(|file| format!("{file}\n")).collect::<String>()),
+        (
+            b'w',
+            &forward
+                .map(|original| format!("{}\n{}", original.conversation_id, original.seq.0))
+                .unwrap_or_default(),
+        ),
     ] {
         if !field.is_empty() {
             hash.update(&[tag]);

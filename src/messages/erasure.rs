@@ -51,7 +51,7 @@ impl MessageEraser {
                         release_files(txn, message);
                         recalls.push(Amendment::Recall.apply(txn, conversation, message, Seq(seq)).await?);
                     }
-                    editing.record_all(recalls, &[]).await
+                    editing.record_all(None, recalls).await
                 })
                 .await?;
         }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
+    identity::user_keys,
     journal::{
-        MessageSet, SeqRange, event_page, expired_among, history_at, message_page, open_threads,
+        MessageSet, PageFilter, SeqRange, event_page, expired_among, history_at, message_page, open_threads,
         reactions_to, seq_of_client_id,
     },
     membership::{Access, history_access},
@@ -41,6 +42,11 @@ pub struct HistoryQuery {
     /// Only messages that are in no thread.
     #[serde(default)]
     roots: bool,
+    /// Only this user's messages.
+    #[serde(default, deserialize_with = "even_if_empty")]
+    sender: Option<UserId>,
+    /// `false` leaves recalled messages out, and `true` gives only those.
+    recalled: Option<bool>,
     #[serde(default)]
     limit: Limit,
 }
@@ -63,7 +69,8 @@ impl HistoryReader {
         id: &ConversationId,
         query: HistoryQuery,
     ) -> Result<SeqPage<Message>> {
-        let HistoryQuery { after, before, around, seqs, client_id, thread, roots, limit } = query;
+        let HistoryQuery { after, before, around, seqs, client_id, thread, roots, sender, recalled, limit } =
+            query;
         let ways = [after.or(before).is_some(), around.is_some(), seqs.is_some(), client_id.is_some()];
         if ways.iter().filter(|given| **given).count() > 1 {
             return Err(Error::invalid(
@@ -74,6 +81,9 @@ impl HistoryReader {
             return Err(Error::invalid(
                 "`thread` and `roots` go neither together, nor with `seqs` or `client_id`",
             ));
+        }
+        if (sender.is_some() || recalled.is_some()) && (ways[2] || ways[3]) {
+            return Err(Error::invalid("`sender` and `recalled` go with neither `seqs` nor `client_id`"));
         }
         let access = history_access(&self.database, caller, id).await?;
         if let Some(seqs) = seqs {
@@ -88,15 +98,21 @@ impl HistoryReader {
             None if roots => MessageSet::Roots,
             None => MessageSet::All,
         };
+        let is_by_sender = sender.is_some();
+        let sender = user_keys(&self.database, Vec::from_iter(sender)).await?.into_values().next();
+        if is_by_sender && sender.is_none() {
+            return Ok(SeqPage { items: Vec::new(), has_more: false });
+        }
+        let filter = PageFilter { among, sender, recalled };
         if let Some(middle) = around {
-            return self.around(caller, &access, among, middle, limit).await;
+            return self.around(caller, &access, filter, middle, limit).await;
         }
         let span = SeqRange {
             after: access.floor().max(after.unwrap_or_default()),
             before: access.end().min(before.unwrap_or(END)),
             forwards: after.is_some(),
         };
-        message_page(&self.database, &self.signer, caller, access.conversation, among, span, limit).await
+        message_page(&self.database, &self.signer, caller, access.conversation, filter, span, limit).await
     }
 
     pub async fn message(&self, caller: &Caller, id: &ConversationId, seq: Seq) -> Result<Message> {
@@ -114,9 +130,16 @@ impl HistoryReader {
         let span =
             SeqRange { after: Cursor::position(cursor)?.unwrap_or_default(), before: END, forwards: true };
         let conversation = history_access(&self.database, caller, id).await?.conversation;
-        let SeqPage { items, has_more } =
-            message_page(&self.database, &self.signer, caller, conversation, MessageSet::Pinned, span, limit)
-                .await?;
+        let SeqPage { items, has_more } = message_page(
+            &self.database,
+            &self.signer,
+            caller,
+            conversation,
+            MessageSet::Pinned.into(),
+            span,
+            limit,
+        )
+        .await?;
         Ok(Page { next: items.last().filter(|_| has_more).map(|last| Cursor::at(&last.seq)), items })
     }
 
@@ -204,7 +227,7 @@ impl HistoryReader {
         &self,
         caller: &Caller,
         access: &Access,
-        among: MessageSet,
+        filter: PageFilter,
         middle: Seq,
         limit: Limit,
     ) -> Result<SeqPage<Message>> {
@@ -214,7 +237,7 @@ impl HistoryReader {
                 &self.signer,
                 caller,
                 access.conversation,
-                among,
+                filter,
                 SeqRange { after, before, forwards },
                 limit,
             )

@@ -13,8 +13,8 @@ use crate::{
     journal::{MessageBody, NewMessage, earlier_sends},
     membership::checked_conversation,
     model::{
-        ClientId, ConversationId, ConversationKey, Emoji, Message, Metadata, Patch, Result, Seq, SignedFile,
-        UrlSigner, User, UserId, check_size,
+        ClientId, ConversationId, ConversationKey, Emoji, ForwardedFrom, Message, Metadata, Patch, Result,
+        Seq, SignedFile, UrlSigner, User, UserId, check_size,
     },
     platform::Database,
 };
@@ -45,6 +45,8 @@ struct SendData<'a> {
     mentions: &'a [UserId],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<SignedFile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forwarded_from: Option<&'a ForwardedFrom>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reply_to: Option<Seq>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -101,6 +103,7 @@ impl Screening {
             metadata: body.metadata.as_ref(),
             mentions: &body.mentions,
             attachments: files.into_iter().map(|file| self.signer.sign(file)).collect(),
+            forwarded_from: message.forwarded_from.as_ref(),
             reply_to: *reply_to,
             thread: *thread,
         };

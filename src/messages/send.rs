@@ -7,12 +7,13 @@ use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::{
-    draft::Draft,
+    copy::MessageCopier,
+    draft::{Draft, Original},
     screening::{Screened, Screening},
     writer::{Action, Intake, NOT_IN_TIME, Outcome, Post, SendReceipt, WRITE_TIME_LIMIT, Write},
 };
 use crate::{
-    before_write::WriteOrder,
+    before_write::{Turn, WriteOrder},
     config::Settings,
     identity::Identity,
     journal::NewMessage,
@@ -25,6 +26,7 @@ pub struct Sender {
     pub settings: Arc<Settings>,
     pub identity: Arc<Identity>,
     pub intake: Arc<Intake>,
+    pub copier: MessageCopier,
     /// `None` without a before-write hook.
     pub screening: Option<Arc<Screening>>,
 }
@@ -48,11 +50,15 @@ impl Sender {
             return self.submit(caller, conversation, draft, &mut WriteOrder::default())?.await;
         }
         let deadline = Instant::now() + WRITE_TIME_LIMIT;
-        let sender = draft.sender.clone();
+        let (sender, original) = (draft.sender.clone(), draft.forward.clone());
         let message = draft.check(&self.settings.limits)?;
         let sender = self.create_named_users(&conversation, sender, &message);
         let sender = timeout_at(deadline, sender).await.or(Err(NOT_IN_TIME))??;
-        self.enqueue(caller, conversation, Post { sender, message }, deadline)?.await
+        let post = Post { sender, message };
+        match original {
+            None => self.enqueue(caller, conversation, post, deadline)?.await,
+            Some(_) => self.prepare_and_send(caller, conversation, post, original, Turn::default()).await,
+        }
     }
 
     /// Takes a user's send. Calls made in order, with the same `order`, commit in order within a conversation. Dropping
@@ -67,33 +73,59 @@ impl Sender {
         if draft.sender.is_some() {
             return Err(Error::Forbidden(Reason::Role, "only the system may give `sender`"));
         }
-        let sender = caller.user().cloned();
-        let message = draft.check(&self.settings.limits)?;
-        let Some((screening, user)) =
-            self.screening.clone().and_then(|screening| Some((screening, sender.clone()?)))
-        else {
-            let deadline = Instant::now() + WRITE_TIME_LIMIT;
-            return self.enqueue(caller, conversation, Post { sender, message }, deadline).map(Either::Left);
-        };
+        let original = draft.forward.clone();
+        let post = Post { sender: caller.user().cloned(), message: draft.check(&self.settings.limits)? };
+        if self.screening.is_none() && original.is_none() && order.is_clear(&conversation) {
+            let receipt = self.enqueue(caller, conversation, post, Instant::now() + WRITE_TIME_LIMIT)?;
+            order.count_unchecked();
+            return Ok(Either::Left(receipt));
+        }
         let (this, turn) = (self.clone(), order.next_turn(&conversation));
-        let screen = async move {
-            let check = screening.send(&user, &conversation, message);
-            let queue = |screened| match screened {
-                Screened::Stored(message) => {
-                    metric::ACCEPTED.add(1);
-                    metric::DUPLICATES.add(1);
-                    Ok(Either::Left(ready(Ok(SendReceipt { message: message.into(), duplicate: true }))))
-                }
-                Screened::Allowed(message) => {
-                    let deadline = Instant::now() + WRITE_TIME_LIMIT;
-                    this.enqueue(caller, conversation.clone(), Post { sender, message }, deadline)
-                        .map(Either::Right)
-                }
-            };
-            turn.of_send(check, queue).await?.await
-        };
+        let send = async move { this.prepare_and_send(caller, conversation, post, original, turn).await };
         // It runs as a task, so that the hook's answer is read in time even while the client is slow to read its own.
-        Ok(Either::Right(tokio::spawn(screen.in_current_span()).map(|joined| joined.map_err(Error::fault)?)))
+        Ok(Either::Right(tokio::spawn(send.in_current_span()).map(|joined| joined.map_err(Error::fault)?)))
+    }
+
+    /// Copies the original if there is one, asks the hook if there is one, and queues the send in its turn.
+    async fn prepare_and_send(
+        &self,
+        caller: Caller,
+        conversation: ConversationId,
+        post: Post,
+        original: Option<Original>,
+        turn: Turn,
+    ) -> Result<SendReceipt> {
+        let (sender, mut copies) = (post.sender.clone(), Vec::new());
+        let prepare = async {
+            let copied;
+            (copied, copies) = match &original {
+                Some(original) => self.copier.copy(&caller, &conversation, post, original).await?,
+                None => (Screened::Allowed(post.message), Vec::new()),
+            };
+            match (copied, self.screening.as_ref().zip(caller.user())) {
+                (Screened::Allowed(message), Some((screening, user))) => {
+                    screening.send(user, &conversation, message).await
+                }
+                (copied, _) => Ok(copied),
+            }
+        };
+        let queue = |screened| match screened {
+            Screened::Stored(message) => {
+                metric::ACCEPTED.add(1);
+                metric::DUPLICATES.add(1);
+                Ok(Either::Left(ready(Ok(SendReceipt { message: message.into(), duplicate: true }))))
+            }
+            Screened::Allowed(message) => {
+                let deadline = Instant::now() + WRITE_TIME_LIMIT;
+                self.enqueue(caller.clone(), conversation.clone(), Post { sender, message }, deadline)
+                    .map(Either::Right)
+            }
+        };
+        let receipt = async { turn.of_send(prepare, queue).await?.await }.await;
+        if !receipt.as_ref().is_ok_and(|receipt| !receipt.duplicate) {
+            self.copier.files.discard(&copies).await;
+        }
+        receipt
     }
 
     /// Creates, in the conversation's tenant, the users whom the system names and who do not exist. Returns the sender.

@@ -18,6 +18,7 @@ mod marks;
 mod planner;
 mod queues;
 mod runner;
+mod slow_mode;
 mod write;
 
 pub use batch::Committer;
@@ -27,4 +28,5 @@ pub use intake::Intake;
 pub use leader::Leadership;
 pub use queues::{QueueKind, WriteQueues};
 pub use runner::WriterServices;
+pub use slow_mode::prune_slow_sends;
 pub use write::{Action, Amend, BodyPatch, NOT_IN_TIME, Outcome, Post, SendReceipt, WRITE_TIME_LIMIT, Write};

@@ -32,6 +32,10 @@ stored_enum! {
         Import = 13,
         #[serde(rename = "installation.export")]
         ExportAll = 14,
+        #[serde(rename = "member.ban")]
+        BanMember = 15,
+        #[serde(rename = "member.unban")]
+        UnbanMember = 16,
         /// A kind that a later version wrote.
         Unknown = 0,
     } else Unknown

@@ -17,11 +17,19 @@ pub struct Conversation {
     pub id: ConversationId,
     pub kind: Kind,
     pub name: Option<String>,
+    pub description: Option<String>,
+    pub avatar_url: Option<String>,
     pub metadata: Metadata,
+    /// Absent from the events that version 0.1 wrote, as is `slow_mode_seconds`.
+    #[schema(required = false)]
+    pub join: JoinRule,
     pub history: History,
     pub posting: Posting,
     /// Messages that are sent while it is set expire after this long.
     pub message_ttl_seconds: Option<i64>,
+    /// How long a member who is no admin must wait between messages.
+    #[schema(required = false)]
+    pub slow_mode_seconds: i64,
     pub tenant: Tenant,
     pub member_count: i64,
     pub created_at: Timestamp,
@@ -42,6 +50,16 @@ stored_enum! {
         Group = 2,
         /// Of any size. Its events go into no timelines.
         Channel = 3,
+    }
+}
+
+stored_enum! {
+    /// Whether users can find the conversation in the directory, and join it by themselves.
+    #[derive(Default)]
+    pub enum JoinRule {
+        #[default]
+        Invite = 1,
+        Open = 2,
     }
 }
 

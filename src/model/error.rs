@@ -53,6 +53,9 @@ pub enum Error {
     TooLarge(String),
     #[error("{what}")]
     RateLimited { what: &'static str, retry_after: Duration },
+    /// The sender must wait this much longer. Unlike a rate limit, this proves that the message is not stored.
+    #[error("this conversation is in slow mode")]
+    SlowMode(Duration),
     /// A write may or may not have happened.
     #[error("{0}")]
     Unavailable(&'static str),
@@ -67,7 +70,7 @@ pub enum Error {
     Store { failure: StoreFailure, source: Cause },
 }
 
-/// Why something is forbidden.
+/// Why something is forbidden, or must wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -81,6 +84,7 @@ pub enum Reason {
     Tenant,
     Password,
     Refused,
+    SlowMode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,7 +14,7 @@ use super::{
     time::Timestamp,
 };
 
-/// Something that happened in a conversation.
+/// Something that happened in a conversation, or to one user.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Event {
     /// Opaque, and the same wherever this event appears.
@@ -22,7 +22,9 @@ pub struct Event {
     pub id: EventRef,
     #[serde(rename = "type")]
     pub kind: EventType,
-    pub conversation_id: ConversationId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(required, value_type = ConversationId)]
+    pub conversation_id: Option<ConversationId>,
     /// Absent from a private event, which only its own user gets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<Seq>,
@@ -95,6 +97,12 @@ stored_enum! {
         HistoryExpired = 18,
         #[serde(rename = "history.imported")]
         HistoryImported = 19,
+        #[serde(rename = "messages.purged")]
+        MessagesPurged = 20,
+        #[serde(rename = "contact.updated")]
+        ContactUpdated = 21,
+        #[serde(rename = "moderation.updated")]
+        ModerationUpdated = 22,
         /// A type that a later version wrote. It keeps its place in the log and the timeline, with no `data`.
         Unknown = 0,
     } else Unknown
@@ -103,8 +111,16 @@ stored_enum! {
 /// The event type of an offline notice. Only webhooks and the feed get it, and it is not stored in any log.
 pub const NOTICE_TYPE: &str = "message.notify";
 
+/// The event type of a new report. It too is only for webhooks and the feed, since members must not learn of it.
+pub const REPORT_TYPE: &str = "report.created";
+
 impl EventType {
     pub fn is_private(self) -> bool {
+        self.changes_own_view() || matches!(self, Self::ContactUpdated | Self::ModerationUpdated)
+    }
+
+    /// Whether it is a private event that can change its user's unread counts.
+    pub fn changes_own_view(self) -> bool {
         matches!(
             self,
             Self::ReadUpdated | Self::SettingsUpdated | Self::MessagesHidden | Self::HistoryCleared
@@ -140,6 +156,7 @@ impl EventType {
             | HistoryCleared => 1,
             HistoryExpired => 5,
             HistoryImported => 7,
+            MessagesPurged | ContactUpdated | ModerationUpdated => 8,
             Unknown => i64::MAX,
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::{
-    ids::{EventId, LogPosition, TimelinePosition},
+    ids::{EventId, LogPosition, ReportId, TimelinePosition},
     time::Timestamp,
 };
 
@@ -21,6 +21,8 @@ pub enum EventRef {
     /// The offline notice (`message.notify`) for the message at this position. It is built when it is sent, and never
     /// stored.
     Notice(LogPosition, Timestamp),
+    /// The `report.created` of this report. It is built from the report when it is sent.
+    Report(ReportId, Timestamp),
 }
 
 impl EventRef {
@@ -32,6 +34,10 @@ impl EventRef {
     /// `None` unless the event is private.
     pub fn private_position(self) -> Option<TimelinePosition> {
         if let Self::Private(position, _) = self { Some(position) } else { None }
+    }
+
+    pub fn report(self) -> Option<ReportId> {
+        if let Self::Report(id, _) = self { Some(id) } else { None }
     }
 
     /// The notice about this message. `None` unless the event is in a log.
@@ -53,6 +59,7 @@ impl fmt::Display for EventRef {
             }
             Self::Logged((key, seq), at) => write!(f, "{:x}-{:x}-{:x}", at.millis(), key.0, seq.0),
             Self::Notice(position, at) => write!(f, "{}-n", Self::Logged(position, at)),
+            Self::Report(id, at) => write!(f, "{:x}-r{:x}", at.millis(), id.0),
         }
     }
 }

@@ -36,6 +36,10 @@ integer_id! {
     #[derive(Serialize)]
     LoginId;
     JobId;
+    /// Names a report.
+    #[derive(ToSchema)]
+    #[schema(value_type = String)]
+    ReportId;
     /// Links the events of one transaction to the jobs that it wrote.
     CommitId;
     /// An event's place in its conversation, from 1.
@@ -46,24 +50,33 @@ integer_id! {
     UserSeq;
 }
 
-/// Job ids are sent as strings, since they are too large for JavaScript's numbers.
-impl fmt::Display for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
+/// These ids are sent as strings, since they are too large for JavaScript's numbers.
+macro_rules! sent_as_string {
+    ($($name:ident, $what:literal;)+) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let expected = concat!("expected ", $what, "'s `id`, which is made of digits");
+                String::deserialize(deserializer)?.parse().map(Self).map_err(|_| D::Error::custom(expected))
+            }
+        }
+    )+};
 }
 
-impl Serialize for JobId {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for JobId {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let id = String::deserialize(deserializer)?.parse();
-        id.map(Self).map_err(|_| D::Error::custom("expected a job's `id`, which is made of digits"))
-    }
+sent_as_string! {
+    JobId, "a job";
+    ReportId, "a report";
 }
 
 /// Where an event is in its conversation's log.
@@ -80,6 +93,11 @@ impl ConnectionNumber {
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
+}
+
+impl ConversationKey {
+    /// Stands in for the conversation of a private event or a file that belongs to none.
+    pub const NONE: Self = Self(-1);
 }
 
 impl UserKey {
@@ -163,6 +181,8 @@ text_id! {
     TenantId, |text| check_text("a tenant", text);
     /// Names an upload.
     FileId, |text| check_segment("a file id", text);
+    /// The secret that lets its holder join a conversation.
+    InviteCode, |text| check_segment("an invite code", text);
     /// A reaction: any text under the same rules as a user id, so custom names work too.
     Emoji, |text| check_segment("an emoji", text);
     /// Any text of 1 to 128 bytes without control characters.
@@ -276,6 +296,13 @@ impl FileId {
     /// The id is in lower case, since some file systems are case-insensitive.
     pub fn generate() -> Self {
         Self(random_token(28).to_lowercase().into())
+    }
+}
+
+impl InviteCode {
+    /// It has 131 random bits.
+    pub fn generate() -> Self {
+        Self(random_token(22).into())
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Message {
     pub mentions: Vec<UserId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<SignedFile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarded_from: Option<ForwardedFrom>,
     /// The message that it quotes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_to: Option<Seq>,
@@ -53,9 +55,21 @@ pub struct Message {
     pub edited_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recalled_at: Option<Timestamp>,
+    /// It was recalled by a purge, and is in no page of the history.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub purged: bool,
     /// From then on it is in no answer, and a client should drop it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+}
+
+/// Who first wrote a forwarded message, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForwardedFrom {
+    /// Null for a system message.
+    pub sender: Option<UserId>,
+    pub created_at: Timestamp,
 }
 
 impl Message {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    conversation::{History, Kind, Posting, Role},
+    conversation::{History, JoinRule, Kind, Posting, Role},
     metadata::Metadata,
     page::Cursor,
     time::Timestamp,
@@ -21,8 +21,10 @@ pub const EXPORT_FORMAT: u32 = 1;
 pub struct ExportPage {
     pub users: Vec<UserRecord>,
     pub blocks: Vec<BlockRecord>,
+    pub contacts: Vec<ContactRecord>,
     pub conversations: Vec<ConversationRecord>,
     pub members: Vec<MemberRecord>,
+    pub bans: Vec<BanRecord>,
     pub messages: Vec<MessageRecord>,
     #[schema(required)]
     pub next: Option<Cursor>,
@@ -54,6 +56,23 @@ pub struct BlockRecord {
     pub blocked: String,
 }
 
+/// `user` has asked `contact`, or has accepted. So an accepted contact has a record in each direction.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ContactRecord {
+    pub user: String,
+    pub contact: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BanRecord {
+    pub conversation_id: String,
+    pub user: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ConversationRecord {
@@ -63,6 +82,14 @@ pub struct ConversationRecord {
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub avatar_url: Option<String>,
+    #[serde(default)]
+    pub join: JoinRule,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slow_mode_seconds: Option<i64>,
     #[serde(default)]
     pub history: History,
     #[serde(default)]
@@ -84,6 +111,10 @@ impl ConversationRecord {
             kind,
             name: None,
             metadata: None,
+            description: None,
+            avatar_url: None,
+            join: JoinRule::default(),
+            slow_mode_seconds: None,
             history: History::default(),
             posting: Posting::default(),
             message_ttl_seconds: None,
@@ -125,6 +156,12 @@ pub struct MessageRecord {
     pub mentions: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileRecord>,
+    /// When a forwarded message was first written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarded_at: Option<Timestamp>,
+    /// Who first wrote it. Absent if the system did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarded_sender: Option<String>,
     /// The `id` of its thread's root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<String>,

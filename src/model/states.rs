@@ -1,4 +1,4 @@
-//! The states of jobs and of files, as stored in their rows.
+//! The states of jobs, files, reports and contacts, as stored in their rows.
 
 use super::column::stored_enum;
 
@@ -19,5 +19,23 @@ stored_enum! {
         Stored = 2,
         /// It is no longer served, and the collector will delete it.
         PendingDeletion = 3,
+    }
+}
+
+stored_enum! {
+    pub enum ReportState {
+        Open = 1,
+        Dismissed = 2,
+        Actioned = 3,
+    }
+}
+
+stored_enum! {
+    pub enum ContactState {
+        /// The caller has asked.
+        Outgoing = 1,
+        /// The other user has asked.
+        Incoming = 2,
+        Accepted = 3,
     }
 }

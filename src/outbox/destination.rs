@@ -13,7 +13,7 @@ use utoipa::{
 
 use crate::{
     config::{self, Settings},
-    model::{Error, EventType, NOTICE_TYPE, Provider, Result, column_type},
+    model::{Error, EventType, NOTICE_TYPE, Provider, REPORT_TYPE, Result, column_type},
 };
 
 /// Each destination has its own lane, so that trouble in one delays no other.
@@ -83,7 +83,7 @@ pub enum Interest {
     All,
     Membership,
     Content,
-    Listed { kinds: Vec<EventType>, notices: bool },
+    Listed { kinds: Vec<EventType>, notices: bool, reports: bool },
 }
 
 impl Interest {
@@ -98,7 +98,10 @@ impl Interest {
         let config::Notifications { apns, fcm, expo, web, .. } = &settings.notifications;
         let are_on = [apns.key.is_some(), fcm.service_account.is_some(), expo.enabled, web.subject.is_some()];
         for (provider, _) in Provider::ALL.into_iter().zip(are_on).filter(|(_, is_on)| *is_on) {
-            all.insert(Destination::Notify(provider), Self::Listed { kinds: Vec::new(), notices: false });
+            all.insert(
+                Destination::Notify(provider),
+                Self::Listed { kinds: Vec::new(), notices: false, reports: false },
+            );
         }
         for (number, webhook) in (1..).zip(&settings.webhooks) {
             let mut add = || {
@@ -122,9 +125,9 @@ impl Interest {
             kind.filter(|kind| !kind.is_only_for_devices() && *kind != EventType::Unknown)
                 .with_context(|| format!("`types` has {name:?}, which no webhook gets"))
         };
-        let kinds =
-            types.iter().filter(|name| *name != NOTICE_TYPE).map(kind).collect::<anyhow::Result<_>>()?;
-        Ok(Self::Listed { kinds, notices: types.iter().any(|name| name == NOTICE_TYPE) })
+        let logged = types.iter().filter(|name| ![NOTICE_TYPE, REPORT_TYPE].contains(&name.as_str()));
+        let [notices, reports] = [NOTICE_TYPE, REPORT_TYPE].map(|one| types.iter().any(|name| name == one));
+        Ok(Self::Listed { kinds: logged.map(kind).collect::<anyhow::Result<_>>()?, notices, reports })
     }
 
     pub fn covers(&self, event: EventType) -> bool {
@@ -140,6 +143,11 @@ impl Interest {
     /// Whether the destination wants offline notices. This is meaningful only for an external destination.
     pub fn covers_notices(&self) -> bool {
         matches!(self, Self::All | Self::Listed { notices: true, .. })
+    }
+
+    /// Like [`Self::covers_notices`], for new reports.
+    pub fn covers_reports(&self) -> bool {
+        matches!(self, Self::All | Self::Listed { reports: true, .. })
     }
 }
 

@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{ConversationKey, EventRef, Result, Seq, Timestamp, UserKey, UserSeq},
+    model::{ConversationKey, EventRef, ReportId, Result, Seq, Timestamp, UserKey, UserSeq},
     platform::{pack, unpack},
 };
 
 /// An [`EventRef`] as three numbers: a key, a sequence number, and a time in milliseconds.
 ///
 /// A negative key is the negated key of a private event's user. A negative sequence number is the negated `seq` of
-/// the message that a notice is about.
+/// the message that a notice is about. The key 0 is followed by a report's id.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct EncodedRef(i64, i64, i64);
 
@@ -20,6 +20,7 @@ impl From<EventRef> for EncodedRef {
             EventRef::Private((user, user_seq), at) => Self(-user.0, user_seq.0, at.millis()),
             EventRef::Logged((conversation, seq), at) => Self(conversation.0, seq.0, at.millis()),
             EventRef::Notice((conversation, seq), at) => Self(conversation.0, -seq.0, at.millis()),
+            EventRef::Report(id, at) => Self(0, id.0, at.millis()),
         }
     }
 }
@@ -29,6 +30,7 @@ impl From<EncodedRef> for EventRef {
         let at = Timestamp::from_millis(millis);
         match (key, number) {
             (..0, _) => Self::Private((UserKey(key.saturating_neg()), UserSeq(number)), at),
+            (0, _) => Self::Report(ReportId(number), at),
             (_, ..0) => Self::Notice((ConversationKey(key), Seq(number.saturating_neg())), at),
             _ => Self::Logged((ConversationKey(key), Seq(number)), at),
         }
@@ -49,9 +51,12 @@ mod tests {
 
     #[test]
     fn each_kind_of_reference_keeps_its_released_numbers_and_id() {
-        for (numbers, id) in
-            [((26, 11, 255), "ff-1a-b"), ((-26, 11, 255), "ff-u1a-b"), ((26, -11, 255), "ff-1a-b-n")]
-        {
+        for (numbers, id) in [
+            ((26, 11, 255), "ff-1a-b"),
+            ((-26, 11, 255), "ff-u1a-b"),
+            ((26, -11, 255), "ff-1a-b-n"),
+            ((0, 11, 255), "ff-rb"),
+        ] {
             let stored = pack::<(i64, i64, i64)>([numbers]);
             let events = unpack_events(&stored).unwrap();
             assert_eq!((events[0].to_string(), pack_events(&events)), (id.to_owned(), stored));

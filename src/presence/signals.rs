@@ -10,9 +10,10 @@ use crate::{
     before_write::{BeforeWrite, Check, CheckedAction, Turn},
     config::Settings,
     identity::Identity,
-    membership::{MemberCache, access, checked_conversation},
+    membership::{MemberCache, access, check_setting, checked_conversation},
     model::{
-        Caller, ConversationId, Error, Metadata, RawMetadata, Reason, Result, SignalName, UserId, UserKey,
+        Caller, ConversationId, Error, Metadata, RawMetadata, Reason, Result, Role, SignalName, UserId,
+        UserKey,
     },
     push::{Relay, RelayMessage, Route, Routes},
 };
@@ -91,6 +92,7 @@ impl Signals {
         if caller.user().is_some() && sender.is_some() {
             return Err(Error::Forbidden(Reason::Role, "only the system may give `sender`"));
         }
+        check_setting(caller, self.settings.users_may.signal, "this app does not let users send signals")?;
         let limits = &self.settings.limits;
         let data = data.as_ref().map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();
         let has_no_text = name.as_ref() == TYPING && data.is_empty();
@@ -113,7 +115,14 @@ impl Signals {
         data: Metadata,
     ) -> Result<()> {
         let (members, standing) = self.members.current(caller, id).await?;
-        standing.map(|standing| members.check_may_signal(standing)).transpose()?;
+        match standing {
+            Some(standing) if members.is_channel() && standing.role < Role::Admin => {
+                self.check_may_type(caller, id, &signal.name).await?;
+                members.check_may_post(standing)?
+            }
+            Some(standing) => members.check_may_react(standing)?,
+            None => {}
+        }
         let sender = match signal.sender.clone() {
             Some(sender) => {
                 let tenant = access(&self.members.database, caller, id).await?.tenant;
@@ -133,6 +142,22 @@ impl Signals {
             let others = Vec::from_iter(members.users().iter().copied().filter(|user| *user != sender));
             let routes = self.routes.lookup(&others).await.unwrap_or_default();
             send_along(&self.relay, routes.values().flatten(), frame).await;
+        }
+        Ok(())
+    }
+
+    /// A signal reaches every member, so signals from all of them would cost the square of a channel's size.
+    async fn check_may_type(&self, caller: &Caller, id: &ConversationId, name: &SignalName) -> Result<()> {
+        if name.as_ref() != TYPING {
+            return Err(Error::Forbidden(
+                Reason::Role,
+                "in a channel, only admins may signal anything but `typing`",
+            ));
+        }
+        if access(&self.members.database, caller, id).await?.member_count
+            > self.settings.limits.typing_members.into()
+        {
+            return Err(Error::Forbidden(Reason::Role, "in a channel of this size, only admins may signal"));
         }
         Ok(())
     }

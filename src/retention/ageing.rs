@@ -13,15 +13,12 @@ use std::{
 
 use sea_orm::FromQueryResult;
 
-use super::{
-    announcer::{AUDIENCE, AnnouncementBatch, Announcer, Audience, Expired},
-    pace::paced,
-};
+use super::announcer::{AUDIENCE, AnnouncementBatch, Announcer, Audience, Expired};
 use crate::{
     cluster::{FeatureGate, TENANTS_AND_RETENTION},
     journal::{AGES_FROM, last_event_before},
     model::{ConversationKey, Result, Seq, Timestamp},
-    platform::{Database, StateKey, Txn, millis, sql},
+    platform::{Database, StateKey, Txn, millis, paced, sql},
 };
 
 const CONVERSATIONS_PER_SCAN: i64 = 1024;

@@ -1,4 +1,4 @@
-//! Deletes the content of announced messages, a few at a time, with their files and search terms.
+//! Deletes the content of announced messages, a few at a time, with their files, reports and search terms.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::{
         delete_content, delete_reactions,
     },
     model::{LogPosition, Result, Seq},
+    moderation::delete_reports_on,
     platform::{Database, StateKey, Txn, fault_point, sql},
     schema::{deletion, expiry},
     search::Indexer,
@@ -111,6 +112,8 @@ impl Deleter {
         let (events, finish) = (&events, &finish);
         let messages = deletable_messages(&self.database, events.clone()).await?;
         delete_reactions(&self.database, &messages, scans).await?;
+        delete_reports_on(&self.database, &Vec::from_iter(messages.iter().map(DeletableMessage::position)))
+            .await?;
         fault_point!("retention.before_delete");
         let is_purge = cause == Cause::Purge;
         // A purge also takes the digest that a message kept when it expired.

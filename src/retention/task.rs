@@ -6,12 +6,12 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{announcer::Announcer, deleter::Deleter, pace::paced};
+use super::{announcer::Announcer, deleter::Deleter};
 use crate::{
     cluster::{ResumableTask, Schedule, TaskLease},
     files::FileCollector,
     model::{Result, Timestamp},
-    platform::{Database, StateKey, Txn, sql},
+    platform::{Database, StateKey, Txn, paced, sql},
     telemetry::metric,
 };
 

@@ -3,8 +3,8 @@
 use sea_orm::entity::prelude::*;
 
 use crate::model::{
-    ClientId, ConversationId, ConversationKey, History, Kind, Metadata, Posting, Seq, Tenant, Timestamp,
-    UserKey,
+    ClientId, ConversationId, ConversationKey, History, JoinRule, Kind, Metadata, Posting, Seq, Tenant,
+    Timestamp, UserKey,
 };
 
 #[derive(Clone, Debug, DeriveEntityModel)]
@@ -31,6 +31,9 @@ pub struct Model {
     pub expired_seq: Seq,
     pub purged_at: Option<Timestamp>,
     pub imported_seq: Seq,
+    pub join_rule: JoinRule,
+    pub description: Option<String>,
+    pub avatar_url: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -16,6 +16,7 @@ pub struct Model {
     pub senders: Vec<u8>,
     pub message_ttl_seconds: Option<i64>,
     pub has_expired: bool,
+    pub slow_mode_seconds: i64,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

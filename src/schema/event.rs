@@ -36,6 +36,7 @@ pub struct Model {
     pub reactions: Option<String>,
     pub expires_at: Option<Timestamp>,
     pub silent: Option<bool>,
+    pub forwarded_from: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -43,6 +43,9 @@ const LIMIT: Label = (
         "logins",
         "usernames",
         "registrations",
+        "slow_mode",
+        "reports",
+        "contact_requests",
     ],
 );
 const BUDGET: Label = ("budget", &["connections", "memory"]);
@@ -52,6 +55,9 @@ const PICTURE_OUTCOME: Label = ("outcome", &["decoded", "undecoded"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
 const CHECK_OUTCOME: Label = ("outcome", &["allowed", "replaced", "refused", "failed"]);
 const EXPIRY_CAUSE: Label = ("cause", &["ttl", "age", "purge"]);
+const MODERATION_ACTION: Label = ("action", &["report", "close_report", "ban", "unban", "remove_reaction"]);
+const JOINED_BY: Label = ("by", &["directory", "invite"]);
+const CONTACT_CHANGE: Label = ("change", &["requested", "accepted"]);
 /// Its values are the names in the settings, so a series starts at the key's first use.
 const API_KEY: Label = ("key", &[]);
 // Only a counter's labels need their values listed, so that each series can start at 0. These are for a histogram.
@@ -230,6 +236,20 @@ catalogue! {
         "Messages whose content retention or a purge has deleted";
     DELETION_AGE: Gauge "tidings.retention.oldest_age" "s" []
         "How long the oldest content that has expired or been purged has waited for its deletion";
+
+    // Communities
+    JOINS: Counter "tidings.joins" "" [JOINED_BY]
+        "Successful requests to join a conversation or to accept an invite";
+    CONTACTS: Counter "tidings.contacts" "" [CONTACT_CHANGE]
+        "Contacts that were asked for, and that were accepted";
+    COPIED: Counter "tidings.messages.copied" "" []
+        "New messages that are a forwarded copy of another";
+    MODERATION: Counter "tidings.moderation.actions" "" [MODERATION_ACTION]
+        "New reports, and successful requests of moderators";
+    PURGED: Counter "tidings.moderation.purged" "" []
+        "Messages of banned users that a purge has recalled";
+    PURGE_AGE: Gauge "tidings.moderation.purge_age" "s" []
+        "How long ago the oldest unfinished purge of a banned user was asked for";
 
     // The server
     BATCH_SIZE: Histogram "tidings.writer.batch_size" "" []

@@ -25,6 +25,18 @@ impl Term {
     pub fn either(&self) -> [&str; 2] {
         [&self.text, self.alternative.as_ref().unwrap_or(&self.text)]
     }
+
+    /// The first and the last stored term that match, for each of [`Self::either`].
+    pub fn ranges(&self) -> [[String; 2]; 2] {
+        let last = |text: &str| if self.is_prefix { end_of(text) } else { text.to_owned() };
+        self.either().map(|text| [text.to_owned(), last(text)])
+    }
+}
+
+/// The upper end of the range of texts that start with `prefix`. A range, unlike LIKE, has no wildcards to escape and
+/// uses the index on both dialects.
+pub fn end_of(prefix: &str) -> String {
+    format!("{prefix}{}", char::MAX)
 }
 
 pub struct Query {

@@ -10,9 +10,10 @@ use crate::{
     journal::{addressed_events, events_at, message_names},
     membership::muted_among,
     model::{
-        AddressedEvent, ConversationId, Error, EventData, EventRef, Message, NOTICE_TYPE, Result, Seq,
-        Timestamp, UrlSigner, UserId,
+        AddressedEvent, ConversationId, Error, EventData, EventRef, Message, NOTICE_TYPE, REPORT_TYPE,
+        Result, Seq, Timestamp, UrlSigner, UserId,
     },
+    moderation::{Report, read_reports},
     platform::Database,
     push::Acknowledgements,
 };
@@ -38,8 +39,10 @@ type LoadedEvents = (Vec<OutgoingEvent>, Vec<(EventRef, Error)>);
 impl EventSource {
     /// Reads and renders the events. An offline notice that would list no recipient is left out.
     pub async fn load(&self, references: &[EventRef]) -> Result<LoadedEvents> {
+        let (reports, others): (Vec<EventRef>, Vec<_>) =
+            references.iter().partition(|id| id.report().is_some());
         let (notices, logged): (Vec<_>, Vec<_>) =
-            references.iter().partition(|id| id.noticed_message().is_some());
+            others.iter().partition(|id| id.noticed_message().is_some());
         let (events, mut faulty) = events_at(&self.database, &self.signer, &logged).await?;
         let mut items = Vec::from_iter(events.iter().map(|event| OutgoingEvent {
             id: event.id,
@@ -51,9 +54,50 @@ impl EventSource {
             items.extend(more);
             faulty.extend(unreadable);
         }
+        for reference in reports {
+            match self.report(reference).await {
+                Err(error) if !error.is_outage() => faulty.push((reference, error)),
+                event => items.extend(event?),
+            }
+        }
         Ok((items, faulty))
     }
+
+    /// Builds `report.created`, unless the report has been deleted.
+    async fn report(&self, id: EventRef) -> Result<Option<OutgoingEvent>> {
+        let report = read_reports(&self.database, &self.signer, Vec::from_iter(id.report())).await?.pop();
+        Ok(report.map(|report| {
+            let Report { conversation_id, reporter: actor, created_at: at, .. } = &report;
+            let event = ReportEvent {
+                id,
+                kind: REPORT_TYPE,
+                conversation_id,
+                actor,
+                at: *at,
+                data: ReportData { report: &report },
+            };
+            let json = serde_json::to_string(&event).expect("a report has only string keys");
+            OutgoingEvent { id, kind: REPORT_TYPE.to_owned(), json }
+        }))
+    }
 }
+
+#[derive(Serialize)]
+struct ReportEvent<'a> {
+    id: EventRef,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    conversation_id: &'a ConversationId,
+    actor: &'a UserId,
+    at: Timestamp,
+    data: ReportData<'a>,
+}
+
+#[derive(Serialize)]
+struct ReportData<'a> {
+    report: &'a Report,
+}
+
 /// The batch is small because each notice may have a thousand recipients.
 const NOTICES_PER_READ: usize = 32;
 
@@ -135,7 +179,7 @@ impl EventSource {
             let notice = NoticeEvent {
                 id: event.id.notice()?,
                 kind: NOTICE_TYPE,
-                conversation_id: &event.conversation_id,
+                conversation_id: &message.conversation_id,
                 seq: message.seq,
                 actor: &event.actor,
                 at: event.at,

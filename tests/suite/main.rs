@@ -9,6 +9,7 @@ mod support;
 
 mod api;
 mod cluster;
+mod communities;
 mod delivery;
 mod faults;
 mod operations;

@@ -9,8 +9,10 @@ mod features;
 mod files;
 mod health;
 mod imports;
+mod joining;
 mod members;
 mod messages;
+mod moderation;
 mod notifications;
 mod own;
 mod reading;
@@ -76,6 +78,19 @@ pub fn for_callers() -> OpenApiRouter<RouterState> {
         ))
         .routes(routes!(own::list_blocks))
         .routes(routes!(own::block_user, own::unblock_user))
+        .routes(routes!(own::list_contacts))
+        .routes(routes!(own::add_contact, own::remove_contact))
+        .routes(routes!(joining::list_directory))
+        .routes(routes!(joining::join_conversation))
+        .routes(routes!(joining::create_invite, joining::list_invites))
+        .routes(routes!(joining::withdraw_invite))
+        .routes(routes!(joining::preview_invite))
+        .routes(routes!(joining::accept_invite))
+        .routes(routes!(moderation::report_message))
+        .routes(routes!(moderation::list_reports))
+        .routes(routes!(moderation::update_report))
+        .routes(routes!(moderation::list_bans))
+        .routes(routes!(moderation::ban_member, moderation::unban_member))
         .routes(routes!(messages::list_events))
         .routes(routes!(imports::import_messages))
         .routes(routes!(imports::find_imported))

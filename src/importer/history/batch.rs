@@ -14,7 +14,7 @@ use crate::{
         server::{BATCH_MAX, Server, Written},
         stage::{Order, Stage},
     },
-    model::{ClientId, ConversationId, Metadata, Timestamp, UserId},
+    model::{ClientId, ConversationId, ForwardedFrom, Metadata, Timestamp, UserId},
 };
 
 /// Room for the brackets around the messages.
@@ -37,6 +37,8 @@ pub struct OutgoingMessage {
     pub mentions: Vec<UserId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarded_from: Option<ForwardedFrom>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<ClientId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +66,7 @@ impl OutgoingMessage {
             metadata: None,
             mentions: Vec::new(),
             attachments,
+            forwarded_from: self.forwarded_from.clone(),
             thread: self.thread.clone(),
             reply_to: None,
             reactions: BTreeMap::new(),

@@ -8,7 +8,7 @@ use super::batch::Attachment;
 use crate::{
     importer::{
         archive::Archive,
-        fit::fit_name,
+        fit::fit_text,
         report::{Problem, Report},
         server::Server,
     },
@@ -75,7 +75,8 @@ impl FileImport<'_> {
             );
             return Ok(Err(format!("cannot read {path}: {error}")));
         }
-        let name = fit_name(Some(file.name.clone()), limits, self.place, self.report).unwrap_or_default();
+        let name = fit_text("name", Some(file.name.clone()), limits.name_bytes, self.place, self.report)
+            .unwrap_or_default();
         if self.server.is_dry_run {
             return Ok(Ok(String::new()));
         }

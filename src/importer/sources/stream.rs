@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::reader::{Flaw, Reader, items, metadata, parse_object, precise_time, required, text};
 use crate::{
-    importer::{ids::fingerprint, report::Problem},
+    importer::{ids::fingerprint, report::Problem, stage::Relation},
     model::{
-        BlockRecord, ConversationRecord, FileRecord, Kind, MemberRecord, MessageRecord, Metadata, Posting,
-        Role, Timestamp, UserRecord,
+        ConversationRecord, FileRecord, Kind, MemberRecord, MessageRecord, Metadata, Posting, Role,
+        Timestamp, UserRecord,
     },
 };
 
@@ -67,7 +67,7 @@ fn own_fields<'a>(item: &'a Value, known: &'static str) -> impl Iterator<Item = 
 fn read_user(reader: &mut Reader<'_>, item: &Value) -> Result<()> {
     let id = required(item, "id")?;
     for blocked in items(&item["blocked_user_ids"]).filter_map(text) {
-        reader.stage.add_block(&BlockRecord { user: id.clone(), blocked }, &reader.place)?;
+        reader.stage.add_relation(Relation::Block, &id, &blocked, &reader.place)?;
     }
     let is_shut_out =
         item["banned"] == true || ["deactivated_at", "deleted_at"].iter().any(|field| is_set(&item[field]));

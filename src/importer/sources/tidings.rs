@@ -11,8 +11,9 @@ use crate::{
     importer::{
         archive::{Archive, split_path},
         report::Problem,
+        stage::Relation,
     },
-    model::{ConversationRecord, EXPORT_FORMAT, MessageRecord},
+    model::{BlockRecord, ContactRecord, ConversationRecord, EXPORT_FORMAT, MessageRecord},
 };
 
 #[derive(Deserialize)]
@@ -44,7 +45,15 @@ pub fn read(archive: &mut Archive, path: &str, reader: &mut Reader<'_>) -> Resul
             }
             "end" => has_end = true,
             "user" => reader.add_user(parse(data)?, true, Vec::new()),
-            "block" => reader.stage.add_block(&parse(data)?, &reader.place)?,
+            "block" => {
+                let BlockRecord { user, blocked } = parse(data)?;
+                reader.stage.add_relation(Relation::Block, &user, &blocked, &reader.place)?
+            }
+            "contact" => {
+                let ContactRecord { user, contact } = parse(data)?;
+                reader.stage.add_relation(Relation::Contact, &user, &contact, &reader.place)?
+            }
+            "ban" => reader.stage.add_ban(&parse(data)?, &reader.place)?,
             "conversation" => read_conversation(reader, data)?,
             "member" => reader.stage.add_member(&parse(data)?, &reader.place)?,
             "message" => reader.add_message(read_message(data, split_path(path).0)?, 0, None)?,

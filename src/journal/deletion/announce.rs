@@ -5,18 +5,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sea_orm::{EntityTrait, Set};
+use sea_orm::EntityTrait;
 use serde::Serialize;
 
+use super::threads::{ShortenedThread, shorten_threads};
 use crate::{
     journal::{
-        expiry::AGES_FROM,
+        expiry::{AGES_FROM, IS_DELETED},
         rows::MESSAGE,
-        write::{Change, Heads, update_event},
+        write::{Change, Heads},
     },
     model::{ConversationKey, EventType, LogPosition, Result, Seq, Timestamp},
     platform::{Conn, Txn, sql},
-    schema::{conversation, event},
+    schema::conversation,
 };
 
 const EVENTS_PER_SCAN: i64 = 10_000;
@@ -30,13 +31,6 @@ struct ExpiredData {
     threads: Vec<ShortenedThread>,
 }
 
-#[derive(Serialize)]
-struct ShortenedThread {
-    message_seq: Seq,
-    reply_count: i64,
-    updated_seq: Seq,
-}
-
 /// Expires these messages, whose time to live has ended. Returns the event for each conversation that needs one, which
 /// the caller must append as that conversation's next.
 pub async fn expire_each(
@@ -45,8 +39,9 @@ pub async fn expire_each(
     messages: Vec<LogPosition>,
 ) -> Result<Vec<(ConversationKey, Change)>> {
     note_expiry(txn, messages.iter().map(|(conversation, _)| *conversation).collect());
+    // A purged reply has left its thread already.
     let known = sql!(
-        "SELECT e.conversation_key, e.seq, e.thread, c.expired_seq FROM events e \
+        "SELECT e.conversation_key, e.seq, CASE WHEN e.type > 0 THEN e.thread END, c.expired_seq FROM events e \
          LEFT JOIN conversations c ON c.conversation_key = e.conversation_key \
          WHERE e.seq > c.expired_seq AND c.dissolved_at IS NULL AND (e.conversation_key, e.seq) IN (..)"
     );
@@ -65,26 +60,8 @@ pub async fn expire_each(
     heads
         .unindex_senders(txn, known.iter().map(|&(conversation, seq, ..)| (conversation, seq)).collect())
         .await?;
-
-    let roots = sql!(
-        "SELECT conversation_key, seq, COALESCE(reply_count, 0) FROM events WHERE type + 0 = {MESSAGE} AND (conversation_key, seq) IN (..)"
-    );
-    for (conversation, root, replies) in
-        txn.tuples::<(_, _, i64)>(roots.among(lost_replies.keys().copied())).await?
-    {
-        let reply_count = (replies - lost_replies[&(conversation, root)]).max(0);
-        let updated_seq = heads.next_seq(conversation);
-        let counted = event::ActiveModel {
-            reply_count: Set(Some(reply_count)),
-            updated_seq: Set(Some(updated_seq)),
-            ..Default::default()
-        };
-        txn.defer(update_event((conversation, root), counted));
-        events.entry(conversation).or_default().threads.push(ShortenedThread {
-            message_seq: root,
-            reply_count,
-            updated_seq,
-        });
+    for (conversation, thread) in shorten_threads(txn, heads, &lost_replies).await? {
+        events.entry(conversation).or_default().threads.push(thread);
     }
     Ok(events.into_iter().map(|(key, data)| (key, Change::new(EventType::HistoryExpired, &data))).collect())
 }
@@ -104,7 +81,8 @@ pub async fn expire_through(
     txn.defer(sql!("UPDATE conversations SET expired_seq = ? WHERE conversation_key = ?", through_seq, key));
     let index = txn.dialect().by_primary_key();
     let any_message = sql!(
-        "SELECT seq FROM events {index} WHERE conversation_key = ? AND seq > ? AND seq <= ? AND type + 0 = {MESSAGE} LIMIT 1",
+        "SELECT seq FROM events {index} WHERE conversation_key = ? AND seq > ? AND seq <= ? \
+         AND ABS(type) = {MESSAGE} AND NOT {IS_DELETED} LIMIT 1",
         key,
         expired_seq,
         through_seq

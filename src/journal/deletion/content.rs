@@ -8,7 +8,12 @@ use serde_json::{Value, json};
 
 use crate::{
     identity::user_keys,
-    journal::{expiry::DELETED_MESSAGE, read::SearchableMessage, rows::MESSAGE, write::update_event},
+    journal::{
+        expiry::{IS_DELETED, UNLISTED_MESSAGE},
+        read::SearchableMessage,
+        rows::MESSAGE,
+        write::update_event,
+    },
     model::{ClientId, ConversationKey, EventType, LogPosition, Result, Seq, Timestamp, UserId, UserKey},
     platform::{Conn, Txn, sql},
     schema::event,
@@ -23,15 +28,17 @@ pub struct DeletableMessage {
     pub(super) conversation_key: ConversationKey,
     pub(super) seq: Seq,
     actor_key: UserKey,
-    created_at: Timestamp,
+    pub(super) created_at: Timestamp,
     pub(super) updated_seq: Option<Seq>,
-    thread: Option<Seq>,
+    pub(super) thread: Option<Seq>,
+    pub(super) reply_count: i64,
     client_id: Option<Vec<u8>>,
     mentions: Option<Vec<u8>>,
     is_pinned: bool,
     pub has_files: bool,
     /// An earlier try got this far.
     pub is_deleted: bool,
+    pub(super) is_listed: bool,
 }
 
 impl DeletableMessage {
@@ -58,7 +65,8 @@ pub async fn deletable_messages(conn: &Conn, events: Vec<LogPosition>) -> Result
     let query = sql!(
         "SELECT conversation_key, seq, actor_key, created_at, updated_seq, thread, CAST(client_id AS {bytes}) AS client_id, \
          CAST(mentions AS {bytes}) AS mentions, pinned IS NOT NULL AS is_pinned, attachments IS NOT NULL AS has_files, \
-         type < 0 AS is_deleted FROM events WHERE ABS(type) = {MESSAGE} AND (conversation_key, seq) IN (..)"
+         {IS_DELETED} AS is_deleted, type > 0 AS is_listed, COALESCE(reply_count, 0) AS reply_count \
+         FROM events WHERE ABS(type) = {MESSAGE} AND (conversation_key, seq) IN (..)"
     );
     let mut messages: Vec<DeletableMessage> = conn.rows(query.among(events)).await?;
     messages.sort_unstable_by_key(DeletableMessage::position);
@@ -68,29 +76,15 @@ pub async fn deletable_messages(conn: &Conn, events: Vec<LogPosition>) -> Result
 /// Deletes all but the position, the sender and the time of each message, and its rows in the journal's other tables.
 /// A purge keeps no digest of `client_id`, since nothing can be sent there again.
 pub async fn delete_content(txn: &Txn, messages: &[&DeletableMessage], is_purge: bool) -> Result<()> {
-    let positions = |wanted: fn(&DeletableMessage) -> bool| {
-        Vec::from_iter(messages.iter().filter(|message| wanted(message)).map(|message| message.position()))
-    };
     // With `recalled_at` set, an erasure knows that there is nothing left to recall.
     let blank = sql!(
-        "UPDATE events SET type = {DELETED_MESSAGE}, expires_at = 0, recalled_at = 0, client_id = NULL, request_hash = NULL, \
+        "UPDATE events SET type = {UNLISTED_MESSAGE}, expires_at = 0, recalled_at = 0, client_id = NULL, request_hash = NULL, \
          reply_to = NULL, reply_count = NULL, edited_at = NULL, pinned = NULL, data = NULL, text = NULL, metadata = NULL, \
-         mentions = NULL, attachments = NULL, reactions = NULL WHERE (conversation_key, seq) IN (..)"
+         mentions = NULL, attachments = NULL, reactions = NULL, forwarded_from = NULL WHERE (conversation_key, seq) IN (..)"
     );
-    txn.defer(blank.among(positions(|_| true)));
-    txn.defer(
-        sql!("DELETE FROM pins WHERE (conversation_key, seq) IN (..)")
-            .among(positions(|message| message.is_pinned)),
-    );
-    let replies =
-        messages.iter().filter_map(|message| Some((message.conversation_key, message.thread?, message.seq)));
-    txn.defer(
-        sql!("DELETE FROM thread_replies WHERE (conversation_key, thread, seq) IN (..)")
-            .among(Vec::from_iter(replies)),
-    );
+    txn.defer(blank.among(messages.iter().map(|message| message.position())));
 
     let retried_since = Timestamp::now().minus(RETRIED_WITHIN);
-    let mut mentioned = Vec::new();
     for message in messages {
         let client_id =
             message.client_id.as_deref().filter(|_| !is_purge && message.created_at > retried_since);
@@ -99,6 +93,22 @@ pub async fn delete_content(txn: &Txn, messages: &[&DeletableMessage], is_purge:
                 event::ActiveModel { client_id: Set(Some(client_id.digest())), ..Default::default() };
             txn.defer(update_event(message.position(), digest));
         }
+    }
+    delete_links(txn, messages).await
+}
+
+/// Deletes the rows that lead to these messages: their pins, their places in threads, and their mentions.
+pub(super) async fn delete_links(txn: &Txn, messages: &[&DeletableMessage]) -> Result<()> {
+    let pinned = messages.iter().filter(|message| message.is_pinned).map(|message| message.position());
+    txn.defer(sql!("DELETE FROM pins WHERE (conversation_key, seq) IN (..)").among(Vec::from_iter(pinned)));
+    let replies =
+        messages.iter().filter_map(|message| Some((message.conversation_key, message.thread?, message.seq)));
+    txn.defer(
+        sql!("DELETE FROM thread_replies WHERE (conversation_key, thread, seq) IN (..)")
+            .among(Vec::from_iter(replies)),
+    );
+    let mut mentioned = Vec::new();
+    for message in messages {
         let users =
             message.mentions.as_deref().and_then(|json| serde_json::from_slice::<Vec<UserId>>(json).ok());
         mentioned.extend(users.into_iter().flatten().map(|user| (message.position(), user)));
@@ -115,7 +125,7 @@ pub async fn delete_content(txn: &Txn, messages: &[&DeletableMessage], is_purge:
     Ok(())
 }
 
-/// Deletes the name and the metadata from those of these events that carry their conversation.
+/// Deletes what users wrote from those of these events that carry their conversation.
 pub async fn blank_conversation_events(txn: &Txn, events: Vec<LogPosition>) -> Result<()> {
     let query = sql!(
         "SELECT conversation_key, seq, data FROM events WHERE type + 0 IN (?, ?, ?) AND (conversation_key, seq) IN (..)",
@@ -125,8 +135,14 @@ pub async fn blank_conversation_events(txn: &Txn, events: Vec<LogPosition>) -> R
     );
     for (conversation, seq, json) in txn.tuples::<(_, _, String)>(query.among(events)).await? {
         let mut data = serde_json::from_str(&json).unwrap_or_else(|_| json!({}));
-        for (field, blank) in [("/conversation/name", Value::Null), ("/conversation/metadata", json!({}))] {
-            data.pointer_mut(field).into_iter().for_each(|slot| *slot = blank.clone());
+        for (field, blank) in ["name", "description", "avatar_url"]
+            .map(|field| (field, Value::Null))
+            .into_iter()
+            .chain([("metadata", json!({}))])
+        {
+            data.pointer_mut(&format!("/conversation/{field}"))
+                .into_iter()
+                .for_each(|slot| *slot = blank.clone());
         }
         let blank = event::ActiveModel { data: Set(Some(data.to_string())), ..Default::default() };
         txn.defer(update_event((conversation, seq), blank));

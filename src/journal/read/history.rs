@@ -84,7 +84,7 @@ async fn messages_where(
     let visible = caller_sees(caller);
     let query = sql!(
         "SELECT {COLUMNS} FROM events e {JOIN_NAMES} {JOIN_READER} \
-         WHERE e.type = {MESSAGE} AND {is_readable} AND {visible} AND (e.conversation_key, e.seq) IN (..)",
+         WHERE ABS(e.type) = {MESSAGE} AND {is_readable} AND {visible} AND (e.conversation_key, e.seq) IN (..)",
         caller.key()
     );
     let rows: Vec<EventRow> = conn.rows(query.among(positions)).await?;

@@ -9,7 +9,7 @@ use crate::{
         rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
         visibility::{JOIN_READER, caller_sees},
     },
-    model::{Caller, ConversationKey, Limit, LogPosition, Message, Result, Seq, SeqPage, UrlSigner},
+    model::{Caller, ConversationKey, Limit, LogPosition, Message, Result, Seq, SeqPage, UrlSigner, UserKey},
     platform::{Conn, Sql},
 };
 
@@ -27,6 +27,20 @@ pub enum MessageSet {
     Pinned,
 }
 
+/// Which messages a page is taken from.
+#[derive(Clone, Copy)]
+pub struct PageFilter {
+    pub among: MessageSet,
+    pub sender: Option<UserKey>,
+    pub recalled: Option<bool>,
+}
+
+impl From<MessageSet> for PageFilter {
+    fn from(among: MessageSet) -> Self {
+        Self { among, sender: None, recalled: None }
+    }
+}
+
 /// The table or index that leads to the messages.
 #[derive(Clone, Copy)]
 enum AccessPath {
@@ -35,6 +49,10 @@ enum AccessPath {
     Replies,
     Thread(Seq),
     Pins,
+    /// The index on senders, which is not in order. It costs an entry for each of the sender's events here.
+    Sender {
+        only_roots: bool,
+    },
 }
 
 /// A page of the messages that the caller may see, in ascending order.
@@ -43,7 +61,7 @@ pub async fn message_page(
     signer: &UrlSigner,
     caller: &Caller,
     conversation: ConversationKey,
-    among: MessageSet,
+    filter: PageFilter,
     mut span: SeqRange,
     limit: Limit,
 ) -> Result<SeqPage<Message>> {
@@ -51,8 +69,14 @@ pub async fn message_page(
     let mut found = Vec::new();
     let mut is_first_read = true;
     while found.len() < wanted && !span.is_empty() {
-        let (sources, count): (&[AccessPath], _) = match among {
+        let (sources, count): (&[AccessPath], _) = match filter.among {
             MessageSet::All if is_first_read => (&[AccessPath::Log], EVENTS_PER_SCAN),
+            MessageSet::All if filter.sender.is_some() => {
+                (&[AccessPath::Sender { only_roots: false }], i64::MAX)
+            }
+            MessageSet::Roots if filter.sender.is_some() => {
+                (&[AccessPath::Sender { only_roots: true }], i64::MAX)
+            }
             MessageSet::All => (&[AccessPath::Roots, AccessPath::Replies], i64::MAX),
             MessageSet::Roots => (&[AccessPath::Roots], i64::MAX),
             MessageSet::Thread(root) => (&[AccessPath::Thread(root)], i64::MAX),
@@ -61,10 +85,15 @@ pub async fn message_page(
         let (near, far) = span.split(count);
         let mut rows = Vec::<EventRow>::new();
         for &source in sources {
-            let query = select(conn, caller, COLUMNS, source, span.forwards) + " LIMIT ?";
+            let query = select(conn, caller, COLUMNS, source, filter, span.forwards) + " LIMIT ?";
             let root = if let AccessPath::Thread(root) = source { Some(root.0) } else { None };
             let values = [caller.key().0, conversation.0, near.after.0, near.before.0];
-            let values = values.into_iter().chain(root).chain([limit.probe()]).map(Into::into);
+            let values = values
+                .into_iter()
+                .chain(root)
+                .chain(filter.sender.map(|sender| sender.0))
+                .chain([limit.probe()])
+                .map(Into::into);
             rows.extend(conn.rows(Sql::new(query, values.collect())).await?);
         }
         rows.sort_by_key(|row| if span.forwards { row.seq.0 } else { -row.seq.0 });
@@ -90,7 +119,8 @@ pub async fn last_visible(
     );
     let mut last = BTreeMap::<ConversationKey, Seq>::new();
     for source in [AccessPath::Roots, AccessPath::Replies] {
-        let query = select(conn, caller, "e.conversation_key, e.seq", source, false) + " LIMIT 1";
+        let query = select(conn, caller, "e.conversation_key, e.seq", source, MessageSet::All.into(), false)
+            + " LIMIT 1";
         for (conversation, seq) in conn.tuples(Sql::for_each(query, sets.clone())).await? {
             let latest = last.entry(conversation).or_insert(seq);
             *latest = seq.max(*latest);
@@ -99,8 +129,16 @@ pub async fn last_visible(
     Ok(last.into_iter().collect())
 }
 
-/// The query takes the caller's key, the conversation's key, both ends of the span, and for a thread its root.
-fn select(conn: &Conn, caller: &Caller, columns: &str, source: AccessPath, forwards: bool) -> String {
+/// The query takes the caller's key, the conversation's key, both ends of the span, for a thread its root, and the
+/// filter's sender if it has one.
+fn select(
+    conn: &Conn,
+    caller: &Caller,
+    columns: &str,
+    source: AccessPath,
+    filter: PageFilter,
+    forwards: bool,
+) -> String {
     let dialect = conn.dialect();
     let visible = caller_sees(caller);
     let is_expired = is_expired(dialect);
@@ -126,10 +164,28 @@ fn select(conn: &Conn, caller: &Caller, columns: &str, source: AccessPath, forwa
             (through("thread_replies", primary), "x", format!("{is_message} AND x.thread = ?"))
         }
         AccessPath::Pins => (through("pins", primary), "x", is_message),
+        AccessPath::Sender { only_roots } => {
+            let is_root = if only_roots { "AND e.thread IS NULL" } else { "" };
+            (
+                through("events", &dialect.by_index("events_by_client_id")),
+                "x",
+                format!("{is_message} {is_root}"),
+            )
+        }
+    };
+    let by_sender = match (filter.sender, source) {
+        (None, _) => "",
+        (_, AccessPath::Sender { .. }) => "AND x.actor_key = ?",
+        _ => "AND e.actor_key + 0 = ?",
+    };
+    let by_recall = match filter.recalled {
+        None => "",
+        Some(true) => "AND e.recalled_at IS NOT NULL",
+        Some(false) => "AND e.recalled_at IS NULL",
     };
     format!(
         "SELECT {columns} FROM {from} {JOIN_NAMES} {JOIN_READER} \
-         WHERE {lead}.conversation_key = ? AND {lead}.seq > ? AND {lead}.seq < ? AND {condition} \
+         WHERE {lead}.conversation_key = ? AND {lead}.seq > ? AND {lead}.seq < ? AND {condition} {by_sender} {by_recall} \
          AND NOT {is_expired} AND {visible} ORDER BY {lead}.seq {order}"
     )
 }

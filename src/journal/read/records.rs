@@ -54,9 +54,8 @@ pub async fn message_records(
         let mut message = Message { expires_at: own_expiry, ..event.into_message(signer)? };
         // The erasure may not have reached this message yet.
         if is_sender_erased {
-            (message.sender, message.text, message.metadata, message.mentions, message.attachments) =
-                Default::default();
-            message.recalled_at.get_or_insert_with(Timestamp::now);
+            message.sender = None;
+            blank(&mut message);
         }
         reactions += message.reactions.values().sum::<i64>();
         let seq = message.seq;
@@ -67,13 +66,21 @@ pub async fn message_records(
         }
     }
     // An import would create an erased user again, if a record named them.
-    let mentioned = BTreeSet::from_iter(messages.iter().flat_map(|message| message.mentions.clone()));
+    let first_author = |message: &Message| message.forwarded_from.as_ref()?.sender.clone();
+    let mentioned =
+        messages.iter().flat_map(|message| message.mentions.iter().cloned().chain(first_author(message)));
+    let mentioned = BTreeSet::from_iter(mentioned);
     for erased in reachable_users(conn, UserKey::SYSTEM, Vec::from_iter(mentioned))
         .await?
         .iter()
         .filter(|one| one.is_erased)
     {
-        messages.iter_mut().for_each(|message| message.mentions.retain(|id| *id != erased.user.id));
+        for message in &mut messages {
+            message.mentions.retain(|id| *id != erased.user.id);
+            if first_author(message).as_ref() == Some(&erased.user.id) {
+                blank(message);
+            }
+        }
     }
     let named = messages.iter().flat_map(|message| [Some(message.seq), message.thread, message.reply_to]);
     let ids = record_ids(conn, conversation, named.flatten().collect()).await?;
@@ -95,6 +102,13 @@ pub async fn message_records(
     Ok((messages.iter().filter_map(|message| records.remove(&message.seq)).collect(), through))
 }
 
+/// Shows a message as its erasure will leave it.
+fn blank(message: &mut Message) {
+    (message.text, message.metadata, message.mentions, message.attachments, message.forwarded_from) =
+        Default::default();
+    message.recalled_at.get_or_insert_with(Timestamp::now);
+}
+
 /// `None` if the message has expired since it was read.
 fn record(message: &Message, ids: &HashMap<Seq, String>) -> Option<MessageRecord> {
     let id_of = |seq: Option<Seq>| ids.get(&seq?).cloned();
@@ -112,6 +126,11 @@ fn record(message: &Message, ids: &HashMap<Seq, String>) -> Option<MessageRecord
         metadata: message.metadata.clone(),
         mentions: message.mentions.iter().map(ToString::to_string).collect(),
         files: files.collect(),
+        forwarded_at: message.forwarded_from.as_ref().map(|from| from.created_at),
+        forwarded_sender: message
+            .forwarded_from
+            .as_ref()
+            .and_then(|from| Some(from.sender.as_ref()?.to_string())),
         thread: id_of(message.thread),
         reply_to: id_of(message.reply_to),
         reactions: Default::default(),
@@ -123,7 +142,7 @@ fn record(message: &Message, ids: &HashMap<Seq, String>) -> Option<MessageRecord
     })
 }
 
-/// The `id` in an export of each of these messages that has not expired. An imported message keeps its source's id. Any
+/// The `id` in an export of each of these messages that has neither expired nor been purged. An imported message keeps its source's id. Any
 /// other has its time in its id, so that it differs from those of an installation that this one was imported from.
 async fn record_ids(
     conn: &Conn,
@@ -133,7 +152,7 @@ async fn record_ids(
     let is_expired = is_expired(conn.dialect());
     let query = sql!(
         "SELECT e.seq, e.created_at, CASE WHEN e.seq <= c.imported_seq THEN e.client_id END FROM events e {JOIN_EXPIRY} \
-         WHERE e.conversation_key = ? AND NOT {is_expired} AND e.seq IN (..)",
+         WHERE e.conversation_key = ? AND e.type + 0 > 0 AND NOT {is_expired} AND e.seq IN (..)",
         conversation
     );
     let rows: Vec<(Seq, Timestamp, Option<String>)> = conn.tuples(query.among(seqs)).await?;

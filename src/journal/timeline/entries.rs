@@ -162,8 +162,10 @@ pub async fn entry_times(
     let positions = entries.iter().filter(|entry| !is_private(entry)).flatten().copied();
     let logged: Vec<(ConversationKey, Seq, Timestamp)> =
         conn.tuples(logged.among(BTreeSet::from_iter(positions))).await?;
+    let none = ConversationKey::NONE.0;
     let private = sql!(
-        "SELECT user_key, user_seq, created_at FROM private_events e WHERE {exists} AND (user_key, user_seq) IN (..)"
+        "SELECT user_key, user_seq, created_at FROM private_events e \
+         WHERE (e.conversation_key + 0 = {none} OR {exists}) AND (user_key, user_seq) IN (..)"
     );
     let wanted = slots.iter().zip(entries).filter(|(_, entry)| is_private(entry)).map(|(slot, _)| *slot);
     let private: Vec<(UserKey, UserSeq, Timestamp)> =

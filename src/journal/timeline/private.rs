@@ -33,7 +33,7 @@ pub async fn read_private(
         kind: EventType,
         data: String,
         created_at: Timestamp,
-        conversation_id: ConversationId,
+        conversation_id: Option<ConversationId>,
         user_id: UserId,
         member: Option<UserKey>,
         draft: Option<String>,
@@ -49,7 +49,8 @@ pub async fn read_private(
     let event = |row: Row| {
         let Row { user_key, user_seq, kind, conversation_id, created_at: at, .. } = row;
         let id = EventRef::Private((user_key, user_seq), at);
-        let is_visible = row.member.is_some() && kind != EventType::Unknown;
+        let is_visible = (row.member.is_some() || row.conversation_key == ConversationKey::NONE)
+            && kind != EventType::Unknown;
         let json =
             if kind == EventType::SettingsUpdated { with_draft(row.data, row.draft) } else { row.data };
         let data =

@@ -7,13 +7,15 @@
 use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, Set};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::new_event::{Change, MessageBody};
 use crate::{
     identity::user_keys,
     journal::rows::to_json,
-    model::{ConversationKey, Emoji, EventType, LogPosition, Message, Result, Seq, Timestamp, UserKey},
+    model::{
+        ConversationKey, Emoji, EventType, LogPosition, Message, Result, Seq, Timestamp, UserId, UserKey,
+    },
     platform::{Txn, key_lists, select_among, sql},
     schema::{event, hidden_message, mention, pin, reaction},
 };
@@ -28,6 +30,12 @@ pub enum Amendment {
         user: UserKey,
         emoji: Emoji,
         add: bool,
+    },
+    /// Removes a reaction that the user has, on the word of an admin or, if `by` is `None`, of the system.
+    RemoveReaction {
+        user: UserKey,
+        emoji: Emoji,
+        by: Option<UserId>,
     },
 }
 
@@ -58,6 +66,8 @@ impl Amendment {
                 replace_body(txn, position, message, MessageBody::default(), &mut row).await?;
                 message.attachments.clear();
                 row.attachments = Set(None);
+                message.forwarded_from = None;
+                row.forwarded_from = Set(None);
                 message.recalled_at = Some(now);
                 row.recalled_at = Set(message.recalled_at);
                 EventType::MessageRecalled
@@ -70,17 +80,33 @@ impl Amendment {
             }
             Self::React { user, emoji, add } => {
                 store_reaction(txn, position, user, &emoji, add);
-                let count = message.reactions.remove(&emoji).unwrap_or(0) + if add { 1 } else { -1 };
-                message.reactions.extend((count > 0).then(|| (emoji.clone(), count)));
-                data["emoji"] = json!(emoji);
-                data["count"] = json!(count);
-                row.reactions = Set(to_json(&message.reactions));
+                count_reaction(message, emoji, if add { 1 } else { -1 }, &mut data, &mut row);
                 if add { EventType::ReactionAdded } else { EventType::ReactionRemoved }
+            }
+            Self::RemoveReaction { user, emoji, by } => {
+                store_reaction(txn, position, user, &emoji, false);
+                count_reaction(message, emoji, -1, &mut data, &mut row);
+                data["removed_by"] = json!(by);
+                EventType::ReactionRemoved
             }
         };
         txn.defer(update_event(position, row));
         Ok(Change { about: Some(message.seq), ..Change::new(kind, &data) })
     }
+}
+
+/// Puts the emoji's new count in the message, in its event's data and in the update of its row.
+fn count_reaction(
+    message: &mut Message,
+    emoji: Emoji,
+    step: i64,
+    data: &mut Value,
+    row: &mut event::ActiveModel,
+) {
+    let count = message.reactions.remove(&emoji).unwrap_or(0) + step;
+    (data["emoji"], data["count"]) = (json!(emoji), json!(count));
+    message.reactions.extend((count > 0).then_some((emoji, count)));
+    row.reactions = Set(to_json(&message.reactions));
 }
 
 /// Puts `body` in the message and in the update of its row, and deletes the mentions of the old body.

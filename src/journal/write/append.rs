@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{FeatureGate, NOTIFICATIONS},
-    journal::{rows::to_json, timeline::Timelines},
+    journal::{forwards::note_forward, rows::to_json, timeline::Timelines},
     model::{
         AddressedEvent, CommitId, CommittedEvent, Error, Event, EventData, EventRef, EventType, LogPosition,
         Message, MessageKind, Result, Seq, StoreFailure, Timestamp, UrlSigner, UserKey,
@@ -38,7 +38,7 @@ pub struct Appended {
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, \
                       removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, attachments, reply_to, thread, \
-                      expires_at, silent)";
+                      expires_at, silent, forwarded_from)";
 
 pub struct Appender {
     pub outbox: Arc<Outbox>,
@@ -163,7 +163,7 @@ async fn write(
     Ok(events)
 }
 
-/// Records mentions and replies. A batch of plain messages runs no statement here.
+/// Records mentions, replies and forwarded copies. A batch of plain messages runs no statement here.
 fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
     let mut mentions = Vec::new();
     let mut replies = Vec::new();
@@ -172,6 +172,7 @@ fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
         let EventContent::Message(message, links) = &entry.content else { continue };
         let Some((conversation, seq)) = committed.addressed.event.id.log_position() else { continue };
         mentions.extend(links.mentioned.iter().map(|user| ((conversation, seq), *user)));
+        links.first_author.into_iter().for_each(|author| note_forward(txn, author, (conversation, seq)));
         if let Some(root) = message.thread {
             replies.push(thread_reply::ActiveModel {
                 conversation_key: Set(conversation),
@@ -229,6 +230,7 @@ impl NewEvent<'_> {
                     metadata: new.body.metadata.clone(),
                     mentions: new.body.mentions.clone(),
                     attachments: links.files.iter().map(|file| signer.sign(file.clone())).collect(),
+                    forwarded_from: new.forwarded_from.clone(),
                     reply_to: new.reply_to,
                     thread: new.thread,
                     reply_count: None,
@@ -238,6 +240,7 @@ impl NewEvent<'_> {
                     created_at: at,
                     edited_at: None,
                     recalled_at: None,
+                    purged: false,
                     expires_at,
                 });
                 EventData::Message { message, thread_reply_count: links.thread_reply_count }
@@ -247,7 +250,7 @@ impl NewEvent<'_> {
         Event {
             id,
             kind: self.kind(),
-            conversation_id: self.conversation_id.clone(),
+            conversation_id: Some(self.conversation_id.clone()),
             seq: Some(seq),
             user_seq: None,
             actor,
@@ -265,7 +268,7 @@ impl NewEvent<'_> {
         addressed: &AddressedEvent,
         commit: CommitId,
         expires_at: Option<Timestamp>,
-    ) -> [Value; 20] {
+    ) -> [Value; 21] {
         let event = &addressed.event;
         let (message, change, data, files) = match &self.content {
             EventContent::Message(message, links) => (
@@ -297,6 +300,7 @@ impl NewEvent<'_> {
             message.and_then(|message| message.thread).into(),
             expires_at.into(),
             message.and_then(|message| message.silent.then_some(true)).into(),
+            message.and_then(|message| to_json(message.forwarded_from.as_ref()?)).into(),
         ]
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use sea_orm::FromQueryResult;
 
 use crate::{
-    model::{ConversationKey, MemberVersion, Result, Seq, Timestamp, UserKey},
+    model::{Conversation, ConversationKey, MemberVersion, Result, Seq, Timestamp, UserKey},
     platform::{Txn, pack, sql},
 };
 
@@ -27,6 +27,7 @@ pub struct Head {
     pub senders: Vec<u8>,
     pub message_ttl_seconds: Option<i64>,
     has_expired: bool,
+    slow_mode_seconds: i64,
 }
 
 impl Head {
@@ -65,7 +66,7 @@ impl Heads {
         let lock = wait.clause(txn);
         let query = sql!(
             "SELECT conversation_key, last_seq, last_message_seq, active_at, member_version, senders, \
-             message_ttl_seconds, has_expired FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"
+             message_ttl_seconds, has_expired, slow_mode_seconds FROM conversation_heads {index} WHERE conversation_key IN (..) ORDER BY conversation_key {lock}"
         );
         let heads: Vec<Head> = txn.rows(query.among(BTreeSet::from_iter(keys))).await?;
         Ok(Self(heads.into_iter().map(|head| (head.conversation_key, head)).collect()))
@@ -84,6 +85,7 @@ impl Heads {
             senders: pack::<i64>([]),
             message_ttl_seconds: None,
             has_expired: false,
+            slow_mode_seconds: 0,
         };
         Self(BTreeMap::from([(key, head)]))
     }
@@ -95,6 +97,10 @@ impl Heads {
 
     pub fn message_ttl_seconds(&self, key: ConversationKey) -> Option<i64> {
         self.0[&key].message_ttl_seconds
+    }
+
+    pub fn slow_mode_seconds(&self, key: ConversationKey) -> i64 {
+        self.0[&key].slow_mode_seconds
     }
 
     /// Whether any of the conversation's messages has expired.
@@ -156,11 +162,12 @@ pub async fn raise_member_version(txn: &Txn, conversation: ConversationKey) -> R
     txn.execute(raise).await.map(drop)
 }
 
-/// Sets the time to live of the conversation's messages from now on. Its head must be stored, and locked.
-pub fn set_message_ttl(txn: &Txn, conversation: ConversationKey, seconds: Option<i64>) {
+/// Stores those of the conversation's rules that every send reads from its head. The head must be stored, and locked.
+pub fn set_send_rules(txn: &Txn, key: ConversationKey, conversation: &Conversation) {
     txn.defer(sql!(
-        "UPDATE conversation_heads SET message_ttl_seconds = ? WHERE conversation_key = ?",
-        seconds,
-        conversation
+        "UPDATE conversation_heads SET message_ttl_seconds = ?, slow_mode_seconds = ? WHERE conversation_key = ?",
+        conversation.message_ttl_seconds,
+        conversation.slow_mode_seconds,
+        key
     ));
 }

@@ -16,10 +16,10 @@ use super::{
     senders::NOBODY,
 };
 use crate::{
-    journal::{imports::source_hash, rows::to_json},
+    journal::{forwards::note_forward, imports::source_hash, rows::to_json},
     model::{
-        ClientId, CommitId, ConversationId, ConversationKey, Emoji, EventRef, EventType, FileFacts, Result,
-        Seq, TimelinePosition, Timestamp, UserKey,
+        ClientId, CommitId, ConversationId, ConversationKey, Emoji, EventRef, EventType, FileFacts,
+        ForwardedFrom, Result, Seq, TimelinePosition, Timestamp, UserKey,
     },
     outbox::{Staged, next_commit_id},
     platform::{Txn, pack, sql},
@@ -28,7 +28,7 @@ use crate::{
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, client_id, \
                       recipients, data, text, metadata, mentions, attachments, reply_to, thread, reactions, pinned, \
-                      updated_seq, edited_at, recalled_at, expires_at, silent)";
+                      updated_seq, edited_at, recalled_at, expires_at, silent, forwarded_from)";
 
 /// A message whose references have been resolved under its conversation's lock.
 pub struct ImportedMessage<'a> {
@@ -37,6 +37,8 @@ pub struct ImportedMessage<'a> {
     pub sender: UserKey,
     pub body: &'a MessageBody,
     pub files: Vec<FileFacts>,
+    /// With the key of its `sender`.
+    pub forwarded_from: Option<(&'a ForwardedFrom, Option<UserKey>)>,
     pub reply_to: Option<Seq>,
     /// Its thread's root, and the number of replies with this one.
     pub thread: Option<(Seq, i64)>,
@@ -125,6 +127,9 @@ fn link(txn: &Txn, key: ConversationKey, messages: &[ImportedMessage<'_>]) {
             };
             reactions.extend(users.iter().map(row));
         }
+        if let Some((_, Some(author))) = message.forwarded_from {
+            note_forward(txn, author, (key, seq));
+        }
         pins.extend(message.pinned.then(|| [key.into(), seq.into(), created_at.into()]));
         expiries.extend(message.expires_at.map(|at| [key.into(), at.into(), seq.into(), false.into()]));
     }
@@ -141,7 +146,7 @@ fn link(txn: &Txn, key: ConversationKey, messages: &[ImportedMessage<'_>]) {
 
 impl ImportedMessage<'_> {
     /// Returns the column values, in the order of [`EVENTS`].
-    fn row(&self, conversation: ConversationKey, commit: CommitId) -> [Value; 23] {
+    fn row(&self, conversation: ConversationKey, commit: CommitId) -> [Value; 24] {
         let counts = BTreeMap::from_iter(self.reactions.iter().map(|(emoji, users)| (emoji, users.len())));
         [
             conversation.into(),
@@ -168,6 +173,7 @@ impl ImportedMessage<'_> {
             self.recalled_at.into(),
             self.expires_at.into(),
             true.into(),
+            self.forwarded_from.and_then(|(from, _)| to_json(from)).into(),
         ]
     }
 }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::{
-    ClientId, ConversationId, ConversationKey, EventType, FileFacts, FileId, Metadata, Seq, User, UserId,
-    UserKey,
+    ClientId, ConversationId, ConversationKey, EventType, FileFacts, FileId, ForwardedFrom, Metadata, Seq,
+    User, UserId, UserKey,
 };
 
 /// An event that has no number yet.
@@ -36,6 +36,7 @@ pub struct NewMessage {
     pub reply_to: Option<Seq>,
     pub thread: Option<Seq>,
     pub silent: bool,
+    pub forwarded_from: Option<ForwardedFrom>,
 }
 
 /// The editable content of a message, already checked against the limits.
@@ -51,6 +52,8 @@ pub struct MessageBody {
 pub struct MessageLinks {
     pub mentioned: Vec<UserKey>,
     pub files: Vec<FileFacts>,
+    /// The user who first wrote a forwarded message.
+    pub first_author: Option<UserKey>,
     /// The number of replies in the message's thread, including this one.
     pub thread_reply_count: Option<i64>,
 }

@@ -20,10 +20,10 @@ use crate::{
 const PRIVATE_EVENTS: &str =
     "private_events (user_key, user_seq, conversation_key, type, commit_id, created_at, data)";
 
-/// A private event that has no number yet. Its user must be a member of the conversation.
+/// A private event that has no number yet. If it is about a conversation, its user must be a member.
 pub struct PrivateEvent<'a> {
     pub user: &'a User,
-    conversation: (ConversationKey, &'a ConversationId),
+    conversation: Option<(ConversationKey, &'a ConversationId)>,
     pub(super) kind: EventType,
     data: Box<RawValue>,
     /// What to store in place of `data`.
@@ -37,9 +37,13 @@ impl<'a> PrivateEvent<'a> {
         kind: EventType,
         data: &impl Serialize,
     ) -> Self {
+        Self { conversation: Some(conversation), ..Self::of_no_conversation(user, kind, data) }
+    }
+
+    pub fn of_no_conversation(user: &'a User, kind: EventType, data: &impl Serialize) -> Self {
         Self {
             user,
-            conversation,
+            conversation: None,
             kind,
             data: to_raw_value(data).expect("event data has only string keys"),
             stored: None,
@@ -64,7 +68,9 @@ pub fn write_private(
     let at = Timestamp::now();
     let mut rows = Vec::new();
     let mut written = Vec::new();
-    for &PrivateEvent { user, conversation: (conversation, id), kind, ref data, ref stored } in events {
+    for &PrivateEvent { user, conversation, kind, ref data, ref stored } in events {
+        let (conversation, id) =
+            conversation.map_or((ConversationKey::NONE, None), |(key, id)| (key, Some(id)));
         let user_seq = timelines.add(user.key, (conversation, PRIVATE));
         rows.push([
             user.key.into(),
@@ -78,7 +84,7 @@ pub fn write_private(
         let event = Event {
             id: EventRef::Private((user.key, user_seq), at),
             kind,
-            conversation_id: id.clone(),
+            conversation_id: id.cloned(),
             seq: None,
             user_seq: None,
             actor: Some(user.id.clone()),

@@ -88,7 +88,7 @@ impl Snapshot {
         self.dissolved
     }
 
-    pub(in crate::membership) fn status(&self, user: UserKey) -> Option<MemberStatus> {
+    pub fn status(&self, user: UserKey) -> Option<MemberStatus> {
         self.users.binary_search(&user).ok().map(|index| self.statuses[index])
     }
 
@@ -104,13 +104,6 @@ impl Snapshot {
     pub fn check_may_post(&self, status: MemberStatus) -> Result<()> {
         if self.posting == Posting::Admins && status.role < Role::Admin {
             return Err(Error::Forbidden(Reason::Role, "only admins may post in this conversation"));
-        }
-        self.check_may_react(status)
-    }
-
-    pub fn check_may_signal(&self, status: MemberStatus) -> Result<()> {
-        if self.is_channel() && status.role < Role::Admin {
-            return Err(Error::Forbidden(Reason::Role, "only admins may signal in a channel"));
         }
         self.check_may_react(status)
     }

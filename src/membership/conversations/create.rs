@@ -13,26 +13,27 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::{
-    fields::{Description, check_ttl},
+    fields::{UserText, check_community_fields, check_ttl, editable_columns},
     metadata_index::{index_metadata, terms_of},
 };
 use crate::{
     before_write::{BeforeWrite, CheckedConversation},
     config::Settings,
     identity::Identity,
-    journal::{Appender, EventContent, Heads, NewEvent, set_message_ttl},
+    journal::{Appender, EventContent, Heads, NewEvent, set_send_rules},
     membership::{
         access::direct_between,
         blocks::check_not_blocked,
         budgets::RowBudgets,
+        directory_index::index_for_directory,
         editor::ChangeData,
         members::{Joining, join},
         queue::ChangeQueue,
         rules::{check_group_size, check_setting},
     },
     model::{
-        Caller, ClientId, Conversation, ConversationId, Error, EventType, History, Kind, Posting,
-        RawMetadata, Reason, Result, Seq, Tenant, TenantId, Timestamp, User, UserId, UserKey,
+        Caller, ClientId, Conversation, ConversationId, Error, EventType, History, JoinRule, Kind, Metadata,
+        Posting, RawMetadata, Reason, Result, Seq, Tenant, TenantId, Timestamp, User, UserId, UserKey,
     },
     outbox::Staged,
     platform::{Conn, Database, Txn},
@@ -51,11 +52,16 @@ pub struct NewConversation {
     members: Vec<UserId>,
     client_id: Option<ClientId>,
     name: Option<String>,
+    description: Option<String>,
+    avatar_url: Option<String>,
     metadata: Option<RawMetadata>,
+    join: Option<JoinRule>,
     history: Option<History>,
     posting: Option<Posting>,
     /// Makes messages expire this long after they are sent.
     message_ttl_seconds: Option<i64>,
+    /// How long a member who is no admin must wait between messages, up to six hours.
+    slow_mode_seconds: Option<i64>,
     /// For the system only: `[A-Za-z0-9_.-]{1,64}`.
     id: Option<ConversationId>,
     /// For the system only.
@@ -74,7 +80,11 @@ impl NewConversation {
             members: Vec::new(),
             client_id: None,
             name: Some(name.to_owned()),
+            description: None,
+            avatar_url: None,
             metadata: None,
+            join: None,
+            slow_mode_seconds: None,
             history: None,
             posting: None,
             message_ttl_seconds: None,
@@ -110,17 +120,15 @@ pub struct ConversationCreator {
 impl ConversationCreator {
     /// Returns the conversation's id, and whether this call created it.
     pub async fn create(&self, caller: &Caller, new: NewConversation) -> Result<(ConversationId, bool)> {
-        let (mut validated, description) = self.check_founding(caller, new).await?;
-        if let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !description.is_kept()) {
+        let (mut validated, text) = self.check_founding(caller, new).await?;
+        if let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !text.is_kept()) {
             if let Some(id) = earlier(&self.database, &validated).await? {
                 return Ok((id, false));
             }
             let Conversation { id, kind, metadata, tenant, .. } = validated.conversation.clone();
             let checked = CheckedConversation { id, kind, metadata, tenant };
-            let Description { name, metadata } =
-                description.screen(hook, user, &checked, &self.settings.limits).await?;
-            validated.conversation.name = name.apply(None);
-            validated.conversation.metadata = metadata.apply(None).unwrap_or_default();
+            let text = text.screen(hook, user, &checked, &self.settings.limits).await?;
+            validated.conversation = text.apply(validated.conversation);
         }
         let validated = &validated;
         let _permit = self.queue.admit(caller).await?;
@@ -144,7 +152,7 @@ impl ConversationCreator {
         &self,
         caller: &'a Caller,
         new: NewConversation,
-    ) -> Result<(ValidatedRequest<'a>, Description)> {
+    ) -> Result<(ValidatedRequest<'a>, UserText)> {
         check_setting(
             caller,
             self.settings.users_may.create,
@@ -158,7 +166,8 @@ impl ConversationCreator {
         }
         let chosen = new.id.as_ref().filter(|id| !(id.is_generated() && new.created_at.is_some()));
         chosen.map(ConversationId::check_choosable).transpose()?;
-        let description = Description::new(new.name.into(), new.metadata.into(), &self.settings.limits)?;
+        let texts = [new.name, new.description, new.avatar_url].map(Into::into);
+        let text = UserText::new(texts, new.metadata.into(), &self.settings.limits)?;
         if new.message_ttl_seconds.is_some() {
             check_ttl(caller, new.message_ttl_seconds, &self.settings, &self.appender.features)?;
         }
@@ -182,21 +191,26 @@ impl ConversationCreator {
                 its => tenant = tenant.or(its),
             }
         }
-        let (mut initial_members, tenant) = self.identity.resolve_ids(caller, &ids, tenant).await?;
-        initial_members.sort();
-
-        let conversation = Conversation {
+        let mut conversation = text.clone().apply(Conversation {
             id: new.id.unwrap_or_else(ConversationId::generate),
             kind: new.kind,
-            name: description.name.clone().apply(None),
-            metadata: description.metadata.clone().apply(None).unwrap_or_default(),
+            name: None,
+            description: None,
+            avatar_url: None,
+            metadata: Metadata::default(),
+            join: new.join.unwrap_or_default(),
             history: new.history.unwrap_or_default(),
             posting: new.posting.unwrap_or_default(),
             message_ttl_seconds: new.message_ttl_seconds,
-            tenant,
-            member_count: initial_members.len() as i64,
+            slow_mode_seconds: new.slow_mode_seconds.unwrap_or(0),
+            tenant: Tenant::default(),
+            member_count: ids.len() as i64,
             created_at: new.created_at.into_iter().fold(Timestamp::now(), Timestamp::min),
-        };
+        });
+        check_community_fields(caller, &conversation, false, &self.settings, &self.appender.features)?;
+        let mut initial_members;
+        (initial_members, conversation.tenant) = self.identity.resolve_ids(caller, &ids, tenant).await?;
+        initial_members.sort();
         let (owner, pair) = match new.kind {
             Kind::Direct => (None, Some((initial_members[0].key, initial_members[1].key))),
             Kind::Group | Kind::Channel => (owner, None),
@@ -210,7 +224,7 @@ impl ConversationCreator {
             pair,
             is_imported: new.created_at.is_some(),
         };
-        Ok((validated, description))
+        Ok((validated, text))
     }
 
     /// Inserts the conversation, its members and its first event. If two requests race, a unique key fails the second,
@@ -221,19 +235,15 @@ impl ConversationCreator {
         let row = conversation::ActiveModel {
             conversation_id: Set(conversation.id.clone()),
             kind: Set(conversation.kind),
-            history: Set(conversation.history),
-            posting: Set(conversation.posting),
             member_count: Set(conversation.member_count),
             pair_low: Set(validated.pair.map(|(low, _)| low)),
             pair_high: Set(validated.pair.map(|(_, high)| high)),
             creator_key: Set(caller.key()),
             client_id: Set(validated.client_id.clone()),
             created_at: Set(conversation.created_at),
-            name: Set(conversation.name.clone()),
-            metadata: Set(conversation.metadata.clone()),
             tenant: Set(conversation.tenant.clone()),
             channel_since: Set(in_channel.then_some(Seq(1))),
-            ..Default::default()
+            ..editable_columns(conversation)
         };
         let has_user_text = conversation.name.is_some() || !conversation.metadata.is_empty();
         if let Some(pair) = validated.pair.filter(|_| has_user_text && caller.user().is_some()) {
@@ -242,6 +252,9 @@ impl ConversationCreator {
         let key = conversation::Entity::insert(row).exec(txn).await?.last_insert_id;
         if !conversation.metadata.is_empty() {
             index_metadata(txn, key, terms_of(&conversation.metadata));
+        }
+        if conversation.join == JoinRule::Open {
+            index_for_directory(txn, key, conversation);
         }
         let joining = Joining {
             conversation: key,
@@ -253,7 +266,7 @@ impl ConversationCreator {
             adder: caller,
             heeds_blocks: validated.pair.is_none(),
         };
-        join(txn, &self.settings.limits, joining, initial_members).await?;
+        join(txn, &self.settings, joining, initial_members).await?;
 
         let entry = NewEvent {
             conversation: key,
@@ -273,8 +286,8 @@ impl ConversationCreator {
                 &[entry],
             )
             .await?;
-        if conversation.message_ttl_seconds.is_some() {
-            set_message_ttl(txn, key, conversation.message_ttl_seconds);
+        if conversation.message_ttl_seconds.is_some() || conversation.slow_mode_seconds > 0 {
+            set_send_rules(txn, key, conversation);
         }
         Ok(appended.jobs)
     }

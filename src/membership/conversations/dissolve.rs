@@ -18,11 +18,12 @@ use crate::{
     journal::{expire_through, recipients_of},
     membership::{
         budgets::Charge,
+        directory_index::remove_from_directory,
         editor::{ChangeData, Editing, Editor},
     },
     model::{
-        ActionKind, Caller, ConversationId, ConversationKey, EventType, Metadata, Result, Role, Seq,
-        Timestamp, UserKey,
+        ActionKind, Caller, Conversation, ConversationId, ConversationKey, EventType, JoinRule, Metadata,
+        Result, Role, Seq, Timestamp, UserKey,
     },
     outbox::Staged,
     platform::{Database, Txn, fault_point, select_among, sql},
@@ -69,10 +70,13 @@ impl Dissolver {
             .edit_even_if_dissolved(id, &[], |mut editing| async move {
                 let key = editing.members.key;
                 key_use.action(ActionKind::Purge).in_conversation(Some(id.clone())).write(&editing.txn);
-                (editing.conversation.name, editing.conversation.metadata) = Default::default();
+                let Conversation { name, description, avatar_url, metadata, .. } = &mut editing.conversation;
+                (*name, *description, *avatar_url, *metadata) = Default::default();
                 let purged = conversation::ActiveModel {
                     purged_at: Set(Some(Timestamp::now())),
                     name: Set(None),
+                    description: Set(None),
+                    avatar_url: Set(None),
                     metadata: Set(Metadata::default()),
                     client_id: Set(None),
                     ..Default::default()
@@ -96,12 +100,14 @@ impl Dissolver {
         let dissolved = conversation::ActiveModel {
             dissolved_at: Set(Some(Timestamp::now())),
             member_count: Set(0),
+            join_rule: Set(JoinRule::Invite),
             pair_low: Set(None),
             pair_high: Set(None),
             ..Default::default()
         };
         editing.update_row(dissolved).await?;
         index_metadata(txn, key, Vec::new());
+        remove_from_directory(txn, key);
         if !editing.members.is_channel() {
             // Deleting all members at once is affordable: a group's size is limited, and the event writes a row for each
             // member anyway.

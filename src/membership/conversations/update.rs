@@ -1,4 +1,4 @@
-//! Changes a conversation's name, metadata, rules or kind.
+//! Changes a conversation's name, description, metadata, rules or kind.
 
 use std::sync::Arc;
 
@@ -7,22 +7,23 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::{
-    fields::{Description, check_ttl},
+    fields::{UserText, check_community_fields, check_ttl, editable_columns},
     metadata_index::{index_metadata, terms_of},
 };
 use crate::{
     before_write::BeforeWrite,
     config::Settings,
-    journal::set_message_ttl,
+    journal::set_send_rules,
     membership::{
         access::checked_conversation,
         budgets::Charge,
+        directory_index::index_for_directory,
         editor::{ChangeData, Editing, Editor},
         members::{MemberLimit, check_room},
     },
     model::{
-        Caller, Conversation, ConversationId, Error, EventType, History, Kind, Patch, Posting, RawMetadata,
-        Result, Role,
+        Caller, Conversation, ConversationId, Error, EventType, History, JoinRule, Kind, Patch, Posting,
+        RawMetadata, Result, Role,
     },
     outbox::Staged,
     schema::{conversation, member},
@@ -35,6 +36,15 @@ pub struct ConversationUpdate {
     #[serde(default)]
     #[schema(value_type = Option<String>)]
     name: Patch<String>,
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    description: Patch<String>,
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    avatar_url: Patch<String>,
+    #[serde(default)]
+    #[schema(value_type = Option<JoinRule>)]
+    join: Patch<JoinRule>,
     /// Replaced whole.
     #[serde(default)]
     #[schema(value_type = Option<RawMetadata>)]
@@ -50,8 +60,35 @@ pub struct ConversationUpdate {
     #[serde(default)]
     #[schema(value_type = Option<i64>)]
     message_ttl_seconds: Patch<i64>,
+    /// How long a member who is no admin must wait between messages, up to six hours.
+    #[serde(default)]
+    #[schema(value_type = Option<i64>)]
+    slow_mode_seconds: Patch<i64>,
     /// `channel` turns a group into a channel, for good.
     kind: Option<Kind>,
+}
+
+impl ConversationUpdate {
+    /// `text` takes the place of this update's own, since the hook may have replaced some of that.
+    fn apply(&self, text: &UserText, before: &Conversation) -> Result<Conversation> {
+        let kind = self.kind.unwrap_or(before.kind);
+        if kind != before.kind && (before.kind, kind) != (Kind::Group, Kind::Channel) {
+            return Err(Error::Conflict("only a group can change its kind, and only to channel"));
+        }
+        Ok(Conversation {
+            kind,
+            join: self.join.clone().apply(Some(before.join)).unwrap_or_default(),
+            history: self.history.clone().apply(Some(before.history)).unwrap_or_default(),
+            posting: self.posting.clone().apply(Some(before.posting)).unwrap_or_default(),
+            message_ttl_seconds: self.message_ttl_seconds.clone().apply(before.message_ttl_seconds),
+            slow_mode_seconds: self
+                .slow_mode_seconds
+                .clone()
+                .apply(Some(before.slow_mode_seconds))
+                .unwrap_or(0),
+            ..text.clone().apply(before.clone())
+        })
+    }
 }
 
 pub struct ConversationUpdater {
@@ -68,7 +105,8 @@ impl ConversationUpdater {
         update: ConversationUpdate,
     ) -> Result<()> {
         let limits = &self.settings.limits;
-        let mut description = Description::new(update.name.clone(), update.metadata.clone(), limits)?;
+        let texts = [&update.name, &update.description, &update.avatar_url].map(Clone::clone);
+        let mut text = UserText::new(texts, update.metadata.clone(), limits)?;
         if !update.message_ttl_seconds.is_keep() {
             check_ttl(
                 caller,
@@ -78,15 +116,17 @@ impl ConversationUpdater {
             )?;
         }
         let is_only_ttl = !update.message_ttl_seconds.is_keep()
-            && description.is_kept()
+            && text.is_kept()
+            && update.join.is_keep()
+            && update.slow_mode_seconds.is_keep()
             && update.history.is_keep()
             && update.posting.is_keep()
             && update.kind.is_none();
-        if let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !description.is_kept()) {
+        if let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !text.is_kept()) {
             let (_, checked) = checked_conversation(&self.editor.database, user, id).await?;
-            description = description.screen(hook, user, &checked, limits).await?;
+            text = text.screen(hook, user, &checked, limits).await?;
         }
-        let (update, Description { name, metadata }) = (&update, &description);
+        let (update, text) = (&update, &text);
         self.editor
             .edit(caller, id, &[], |editing| async move {
                 match editing.members.admit(caller)? {
@@ -95,54 +135,43 @@ impl ConversationUpdater {
                     }
                     _ => editing.require(Role::Admin, "only an admin may change the conversation")?,
                 }
-                let before = editing.conversation.clone();
-                let kind = update.kind.unwrap_or(before.kind);
-                let becomes_channel = (before.kind, kind) == (Kind::Group, Kind::Channel);
-                if kind != before.kind && !becomes_channel {
-                    return Err(Error::Conflict("only a group can change its kind, and only to channel"));
-                }
-                let conversation = &Conversation {
-                    kind,
-                    name: name.clone().apply(before.name),
-                    metadata: metadata.clone().apply(Some(before.metadata)).unwrap_or_default(),
-                    history: update.history.clone().apply(Some(before.history)).unwrap_or_default(),
-                    posting: update.posting.clone().apply(Some(before.posting)).unwrap_or_default(),
-                    message_ttl_seconds: update.message_ttl_seconds.clone().apply(before.message_ttl_seconds),
-                    ..before
-                };
+                let conversation = &update.apply(text, &editing.conversation)?;
                 if *conversation == editing.conversation {
                     return Ok(Staged::default());
                 }
-                let is_stricter = conversation.posting as i64 > editing.conversation.posting as i64;
-                let terms = (conversation.metadata != editing.conversation.metadata)
-                    .then(|| terms_of(&conversation.metadata));
-                editing.charge(
-                    if is_stricter { Charge::UserOnly } else { Charge::Both },
-                    terms.as_ref().map_or(0, Vec::len),
+                let was_open = editing.conversation.join == JoinRule::Open;
+                check_community_fields(
+                    caller,
+                    conversation,
+                    was_open,
+                    &self.settings,
+                    &self.editor.appender.features,
                 )?;
-                if becomes_channel {
-                    self.make_channel(&editing).await?;
-                }
-                let columns = conversation::ActiveModel {
-                    name: Set(conversation.name.clone()),
-                    metadata: Set(conversation.metadata.clone()),
-                    history: Set(conversation.history),
-                    posting: Set(conversation.posting),
-                    ..Default::default()
-                };
-                editing.update_row(columns).await?;
-                terms.into_iter().for_each(|terms| index_metadata(&editing.txn, editing.members.key, terms));
-                if conversation.message_ttl_seconds != editing.conversation.message_ttl_seconds {
-                    set_message_ttl(&editing.txn, editing.members.key, conversation.message_ttl_seconds);
-                }
-                editing
-                    .record(
-                        ChangeData::Conversation { conversation }.change(EventType::ConversationUpdated),
-                        &[],
-                    )
-                    .await
+                self.store(&editing, conversation).await?;
+                let change = ChangeData::Conversation { conversation }.change(EventType::ConversationUpdated);
+                editing.record(change, &[]).await
             })
             .await
+    }
+
+    async fn store(&self, editing: &Editing<'_>, after: &Conversation) -> Result<()> {
+        let (txn, key, before) = (&editing.txn, editing.members.key, &editing.conversation);
+        let is_stricter = after.posting as i64 > before.posting as i64
+            || after.slow_mode_seconds > before.slow_mode_seconds
+            || (before.join, after.join) == (JoinRule::Open, JoinRule::Invite);
+        let terms = (after.metadata != before.metadata).then(|| terms_of(&after.metadata));
+        let was_listed = before.join == JoinRule::Open;
+        let directory_terms =
+            if was_listed || after.join == JoinRule::Open { index_for_directory(txn, key, after) } else { 0 };
+        let charge = if is_stricter { Charge::UserOnly } else { Charge::Both };
+        editing.charge(charge, terms.as_ref().map_or(0, Vec::len) + directory_terms)?;
+        if after.kind != before.kind {
+            self.make_channel(editing).await?;
+        }
+        editing.update_row(editable_columns(after)).await?;
+        terms.into_iter().for_each(|terms| index_metadata(txn, key, terms));
+        set_send_rules(txn, key, after);
+        Ok(())
     }
 
     /// Converts a group to a channel. The event that announces this is the last to be written to every member's

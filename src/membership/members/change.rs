@@ -7,24 +7,24 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::{
-    join::{Joining, describe_member, join, member_id},
+    in_and_out::{take_in_members, take_out_member},
+    join::{describe_member, member_id},
     read::{MemberItem, member_page, members_among},
-    silences::keep_silence,
 };
 use crate::{
     config::Settings,
     identity::Identity,
-    journal::Change,
     membership::{
         access::{Access, access},
         budgets::Charge,
         cache::MemberStatus,
+        directory_index::index_for_directory,
         editor::{ChangeData, Editing, Editor},
         rules::{check_group_size, check_setting},
     },
     model::{
-        Caller, Conversation, ConversationId, ConversationKey, Cursor, Error, EventType, History, Kind,
-        Limit, Member, Page, Patch, Reason, Result, Role, Seq, Tenant, Timestamp, User, UserId, UserKey,
+        Caller, Conversation, ConversationId, ConversationKey, Cursor, Error, EventType, Limit, Member, Page,
+        Patch, Reason, Result, Role, Seq, Tenant, Timestamp, User, UserId, UserKey,
     },
     outbox::Staged,
     platform::{Conn, Database},
@@ -91,40 +91,14 @@ impl Members {
 
         self.editor
             .edit(caller, id, users, |editing| async move {
-                check_is_group(&editing)?;
+                editing.check_is_group()?;
                 let is_new = |user: &&User| editing.members.status(user.key).is_none();
                 let newcomers: Vec<User> = users.iter().filter(is_new).cloned().collect();
                 if newcomers.is_empty() {
                     return Ok(Staged::default());
                 }
-                let member_count = editing.conversation.member_count + newcomers.len() as i64;
-                let in_channel = editing.members.is_channel();
-                if !in_channel {
-                    check_group_size(&self.settings.limits, member_count as usize)?;
-                }
-
-                let conversation = editing.members.key;
-                let seq = editing.heads.next_seq(conversation);
-                let by_default =
-                    if editing.conversation.history == History::SinceJoined { seq } else { Seq(1) };
-                let first_seq = new.first_seq.map_or(by_default, |given| given.clamp(Seq(1), seq));
-                editing.charge(Charge::Both, newcomers.len())?;
                 let tenant = &settle_tenant(&editing, their_tenant).await?;
-                let joining = Joining {
-                    conversation,
-                    in_channel,
-                    seq,
-                    first_seq,
-                    owner: None,
-                    tenant,
-                    adder: caller,
-                    heeds_blocks: true,
-                };
-                let members = &join(&editing.txn, &self.settings.limits, joining, &newcomers).await?;
-                store_count(&editing, member_count).await?;
-
-                let change = ChangeData::Members { members, member_count }.change(EventType::MemberAdded);
-                editing.record(change, &newcomers.iter().map(|user| user.key).collect::<Vec<_>>()).await
+                take_in_members(editing, &self.settings, tenant, &newcomers, new.first_seq).await
             })
             .await
     }
@@ -135,7 +109,7 @@ impl Members {
         let user = &self.identity.get(caller, user).await?;
         self.editor
             .edit(caller, id, std::slice::from_ref(user), |editing| async move {
-                check_is_group(&editing)?;
+                editing.check_is_group()?;
                 let status = standing_of(&editing, user)?;
                 if caller.key() == user.key {
                     check_setting(
@@ -147,14 +121,14 @@ impl Members {
                         return Err(OWNER_MUST_TRANSFER);
                     }
                 } else {
-                    check_outranks(
-                        &editing,
+                    editing.check_outranks(
                         status,
                         "only an admin may remove a member, and only the owner an admin",
                     )?;
                 }
                 editing.charge(Charge::UserOnly, 0)?;
-                take_out_member(editing, user, status).await
+                let removal = take_out_member(&editing, user, status, false).await?;
+                editing.record(removal, &[]).await
             })
             .await
     }
@@ -202,17 +176,6 @@ impl Members {
     }
 }
 
-pub async fn take_out_member(editing: Editing<'_>, user: &User, status: MemberStatus) -> Result<Staged> {
-    let key = editing.members.key;
-    let member_count = editing.conversation.member_count - 1;
-    member::Entity::delete_by_id((key, user.key)).exec(&editing.txn).await?;
-    keep_silence(&editing.txn, key, user.key, status.silenced_until);
-    store_count(&editing, member_count).await?;
-
-    let data = ChangeData::Members { members: &[describe_member(&user.id, status)], member_count };
-    editing.record(Change { removed: Some(user.key), ..data.change(EventType::MemberRemoved) }, &[]).await
-}
-
 /// Returns the conversation's tenant. One that has no tenant, no member and no history takes that of its first members.
 async fn settle_tenant(editing: &Editing<'_>, of_newcomers: &Tenant) -> Result<Tenant> {
     let Conversation { tenant, member_count, .. } = &editing.conversation;
@@ -225,7 +188,9 @@ async fn settle_tenant(editing: &Editing<'_>, of_newcomers: &Tenant) -> Result<T
     editing
         .update_row(conversation::ActiveModel { tenant: Set(of_newcomers.clone()), ..Default::default() })
         .await?;
-    Ok(of_newcomers.clone())
+    let settled = Conversation { tenant: of_newcomers.clone(), ..editing.conversation.clone() };
+    index_for_directory(&editing.txn, editing.members.key, &settled);
+    Ok(settled.tenant)
 }
 
 /// Whether the log goes on after the conversation's creation. Such events can name users, who have no tenant.
@@ -245,29 +210,14 @@ async fn demote_owner(editing: &Editing<'_>, heir: UserKey) -> Result<Option<Mem
     store_standing(editing, owner.user_key, demoted).await.map(Some)
 }
 
-fn check_is_group(editing: &Editing<'_>) -> Result<()> {
-    match editing.conversation.kind {
-        Kind::Direct => Err(Error::Conflict("the two members of a direct conversation never change")),
-        Kind::Group | Kind::Channel => Ok(()),
-    }
-}
-
 fn standing_of(editing: &Editing<'_>, user: &User) -> Result<MemberStatus> {
     editing.members.status(user.key).ok_or_else(|| Error::UserNotFound(user.id.clone()))
-}
-
-/// The system outranks everyone.
-fn check_outranks(editing: &Editing<'_>, target: MemberStatus, refusal: &'static str) -> Result<()> {
-    if editing.role.is_some_and(|role| role <= target.role) {
-        return Err(Error::Forbidden(Reason::Role, refusal));
-    }
-    Ok(())
 }
 
 fn check_may_update(editing: &Editing<'_>, target: MemberStatus, update: &MemberUpdate) -> Result<()> {
     if let Some(role) = update.role {
         editing.require(Role::Owner, "only the owner may set roles")?;
-        check_is_group(editing)?;
+        editing.check_is_group()?;
         if editing.role.is_some() && target.role == Role::Owner && role != Role::Owner {
             return Err(OWNER_MUST_TRANSFER);
         }
@@ -275,7 +225,7 @@ fn check_may_update(editing: &Editing<'_>, target: MemberStatus, update: &Member
     match update.silenced_until {
         Patch::Keep => Ok(()),
         _ => {
-            check_outranks(editing, target, "only an admin may silence a member, and only the owner an admin")
+            editing.check_outranks(target, "only an admin may silence a member, and only the owner an admin")
         }
     }
 }
@@ -288,10 +238,6 @@ async fn store_standing(editing: &Editing<'_>, user: UserKey, status: MemberStat
     };
     update_member_row(editing.members.key, user, columns).exec(&editing.txn).await?;
     Ok(describe_member(&member_id(&editing.txn, user).await?, status))
-}
-
-async fn store_count(editing: &Editing<'_>, count: i64) -> Result<()> {
-    editing.update_row(conversation::ActiveModel { member_count: Set(count), ..Default::default() }).await
 }
 
 pub fn update_member_row(

@@ -6,12 +6,14 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Se
 
 use super::silences::take_silences;
 use crate::{
-    config::Limits,
+    config::{Limits, Settings},
     identity::{check_belong, lock_users, reachable_users, user_ids},
     journal::live_members,
-    membership::{blocks::check_may_add, cache::MemberStatus},
-    model::{Caller, ConversationKey, Error, Member, Result, Role, Seq, Tenant, User, UserId, UserKey},
-    platform::{Txn, select_among},
+    membership::{blocks::check_may_add, cache::MemberStatus, contacts::check_are_contacts},
+    model::{
+        Caller, ConversationKey, Error, Member, Reason, Result, Role, Seq, Tenant, User, UserId, UserKey,
+    },
+    platform::{Txn, select_among, sql},
     schema::{cleared_history, member},
 };
 
@@ -35,11 +37,20 @@ pub enum MemberLimit {
     Channels,
 }
 
-/// Writes the member rows, unless one of the users is of another tenant, is in too many conversations, or has
-/// blocked the adder.
-pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[User]) -> Result<Vec<Member>> {
+/// Writes the member rows, unless one of the users is of another tenant, is banned, is in too many conversations, has
+/// blocked the adder, or is a stranger whom the adder may not reach. Every way into a conversation leads here.
+pub async fn join(
+    txn: &Txn,
+    settings: &Settings,
+    joining: Joining<'_>,
+    users: &[User],
+) -> Result<Vec<Member>> {
     let Joining { conversation, in_channel, seq, first_seq, owner, tenant, adder, heeds_blocks } = joining;
     let keys: Vec<_> = users.iter().map(|user| user.key).collect();
+    let limits = &settings.limits;
+    if seq > Seq(1) {
+        check_not_banned(txn, conversation, &keys).await?;
+    }
     if in_channel {
         check_room(txn, limits, keys.clone(), MemberLimit::Channels).await?;
     }
@@ -49,6 +60,9 @@ pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[Use
     check_belong(adder, tenant, &reachable_users(txn, UserKey::SYSTEM, ids).await?)?;
     if let Some(adder) = adder.user().filter(|_| heeds_blocks) {
         check_may_add(txn, adder.key, &keys).await?;
+    }
+    if let Some(adder) = adder.user().filter(|_| !settings.users_may.message_strangers) {
+        check_are_contacts(txn, adder.key, &keys).await?;
     }
     let silences = take_silences(txn, conversation, &keys).await?;
     let status = |user: &User| MemberStatus {
@@ -80,6 +94,20 @@ pub async fn join(txn: &Txn, limits: &Limits, joining: Joining<'_>, users: &[Use
     };
     txn.defer_inserts(users.iter().map(row), None);
     Ok(users.iter().map(|user| describe_member(&user.id, status(user))).collect())
+}
+
+async fn check_not_banned(txn: &Txn, conversation: ConversationKey, users: &[UserKey]) -> Result<()> {
+    let now = txn.dialect().now();
+    let banned = sql!(
+        "SELECT user_key FROM bans WHERE conversation_key = ? AND (banned_until IS NULL OR banned_until > {now}) AND user_key IN (..)",
+        conversation
+    );
+    match txn.tuple::<UserKey>(banned.among(users.to_vec())).await? {
+        Some(_) => {
+            Err(Error::Forbidden(Reason::Banned, "a user who would join is banned from this conversation"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Fails if any of the users has reached the limit. It locks the users, so the result holds until the transaction ends.

@@ -9,7 +9,7 @@ use crate::{
     config::Limits,
     journal::MessageBody,
     messages::draft::{Attachment, check_attachments, check_body},
-    model::{ClientId, Emoji, Error, FileId, RawMetadata, Result, Timestamp, UserId},
+    model::{ClientId, Emoji, Error, FileId, ForwardedFrom, RawMetadata, Result, Timestamp, UserId},
     text::same_reaction,
 };
 
@@ -38,6 +38,7 @@ struct OldMessage {
     mentions: Option<Vec<UserId>>,
     /// The system's uploads to this conversation.
     attachments: Option<Vec<Attachment>>,
+    forwarded_from: Option<ForwardedFrom>,
     /// The `client_id` of the earlier message that it quotes.
     reply_to: Option<ClientId>,
     /// The `client_id` of its thread's root.
@@ -61,6 +62,7 @@ pub struct CheckedMessage {
     pub sender: Option<UserId>,
     pub body: MessageBody,
     pub attachments: Vec<FileId>,
+    pub forwarded_from: Option<ForwardedFrom>,
     pub reply_to: Option<ClientId>,
     pub thread: Option<ClientId>,
     pub reactions: BTreeMap<Emoji, Vec<UserId>>,
@@ -73,7 +75,12 @@ pub struct CheckedMessage {
 
 impl CheckedMessage {
     pub fn users(&self) -> impl Iterator<Item = &UserId> {
-        self.sender.iter().chain(&self.body.mentions).chain(self.reactions.values().flatten())
+        let first_author = self.forwarded_from.iter().flat_map(|from| &from.sender);
+        self.sender
+            .iter()
+            .chain(first_author)
+            .chain(&self.body.mentions)
+            .chain(self.reactions.values().flatten())
     }
 }
 
@@ -130,6 +137,7 @@ impl OldMessage {
             sender,
             body,
             attachments,
+            forwarded_from: self.forwarded_from.filter(|_| recalled_at.is_none()),
             reply_to,
             thread,
             reactions: check_reactions(self.reactions.unwrap_or_default(), limits)?,

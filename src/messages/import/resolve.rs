@@ -99,6 +99,8 @@ impl<'a> Resolver<'a, '_> {
         let thread = message.thread.as_ref().map(|id| self.count_reply(id)).transpose()?;
         let key = |id: &UserId| self.users.get(id).copied().ok_or_else(|| Error::UserNotFound(id.clone()));
         let sender = message.sender.as_ref().map_or(Ok(UserKey::SYSTEM), key)?;
+        let first_author =
+            message.forwarded_from.as_ref().and_then(|from| from.sender.as_ref()).map(key).transpose()?;
         let mut reactions = BTreeMap::new();
         for (emoji, users) in &message.reactions {
             reactions.insert(emoji, users.iter().map(key).collect::<Result<_>>()?);
@@ -112,6 +114,7 @@ impl<'a> Resolver<'a, '_> {
             sender,
             body: &message.body,
             files,
+            forwarded_from: message.forwarded_from.as_ref().map(|from| (from, first_author)),
             reply_to,
             thread,
             reactions,

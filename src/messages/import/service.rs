@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     actions::KeyUse,
-    cluster::IMPORTS,
+    cluster::{COMMUNITIES, IMPORTS},
     config::Settings,
     files::attach_to_message,
     identity::Identity,
@@ -65,6 +65,9 @@ impl HistoryImporter {
         let batch = &batch.check(limits)?;
         let access = access(database, &Caller::System, id).await?;
         appender.features.require(IMPORTS, "an import")?;
+        if batch.iter().any(|message| message.forwarded_from.is_some()) {
+            appender.features.require(COMMUNITIES, "`forwarded_from`")?;
+        }
         self.create_users(access, batch).await?;
 
         let imported = &AtomicUsize::new(0);

@@ -52,6 +52,10 @@ impl AmendmentRules<'_> {
         if recalled_at.is_some() {
             return Err(RECALLED);
         }
+        // The new words would seem to be the first author's.
+        if self.message.forwarded_from.is_some() && self.write.caller().user().is_some() {
+            return Err(Error::Conflict("a forwarded message cannot be edited"));
+        }
         self.write.check(Snapshot::check_may_post)?;
         let edited = MessageBody {
             text: patch.text.clone().apply(text.clone()),

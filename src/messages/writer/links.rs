@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub struct References {
-    /// The users who are mentioned, and those in whose name the system is sending.
+    /// The users who are mentioned, who first wrote a forwarded message, or in whose name the system is sending.
     users: BTreeMap<UserId, TenantUser>,
     /// The tenant of each conversation in which a send names any of them.
     tenants: BTreeMap<ConversationKey, Tenant>,
@@ -40,7 +40,14 @@ impl References {
             let caller = write.caller().key();
             let seqs = match write.action() {
                 Action::Send(post) => {
-                    for id in post.message.body.mentions.iter().chain(spoken_for(write, post)) {
+                    for id in post
+                        .message
+                        .body
+                        .mentions
+                        .iter()
+                        .chain(spoken_for(write, post))
+                        .chain(first_author(post))
+                    {
                         named.insert(id.clone());
                         naming.insert(write.members.key);
                     }
@@ -82,6 +89,12 @@ impl References {
         if spoken_for(write, post).map(named).transpose()?.is_some_and(|sender| sender.is_erased) {
             return Err(BEING_ERASED);
         }
+        // Their erasure may have passed the point at which it recalls the copies.
+        let first_author = first_author(post).map(named).transpose()?;
+        if first_author.is_some_and(|author| author.is_erased) {
+            return Err(BEING_ERASED);
+        }
+        let first_author = first_author.map(|author| author.user.key);
         let mentioned =
             message.body.mentions.iter().map(|id| Ok(named(id)?.user.key)).collect::<Result<_>>()?;
         if let Some(quoted) = message.reply_to {
@@ -94,7 +107,7 @@ impl References {
             return Err(Error::invalid("thread: that message is a reply; give its own `thread`"));
         }
         let files = self.files.take(&message.attachments, conversation, [caller, post.sender_key()])?;
-        Ok(MessageLinks { mentioned, files, thread_reply_count: None })
+        Ok(MessageLinks { mentioned, files, first_author, thread_reply_count: None })
     }
 
     /// Counts a resolved send in its thread, and returns the thread's number of replies. An expired root keeps no count.
@@ -108,4 +121,8 @@ impl References {
 /// The user in whose name the system is sending, if it is.
 fn spoken_for<'a>(write: &Admitted<'_>, post: &'a Post) -> Option<&'a UserId> {
     post.sender.as_ref().filter(|sender| sender.key != write.caller().key()).map(|sender| &sender.id)
+}
+
+fn first_author(post: &Post) -> Option<&UserId> {
+    post.message.forwarded_from.as_ref()?.sender.as_ref()
 }

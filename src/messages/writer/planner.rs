@@ -9,6 +9,7 @@ use super::{
     admitted::{Admitted, Verdict},
     amendments::AmendmentRules,
     links::References,
+    slow_mode::SlowMode,
     write::{Action, Amend, Origin, Outcome, Post, SendReceipt},
 };
 use crate::{
@@ -46,6 +47,7 @@ struct PendingReceipt {
 struct Planning<'a> {
     planner: Planner<'a>,
     references: References,
+    slow_mode: SlowMode,
     stored: HashMap<SendKey, EarlierSend>,
     /// For each caller in each conversation, the last of their unanswered sends that the leader turns out to have stored.
     stored_by_leader: HashMap<(UserKey, ConversationKey), usize>,
@@ -76,6 +78,7 @@ impl<'a> Planner<'a> {
             .map(|write| ((write.caller().key(), write.members.key), write.index));
         let mut planning = Planning {
             references: References::read(self.txn, signer, admitted).await?,
+            slow_mode: SlowMode::read(self.txn, heads, admitted).await?,
             stored_by_leader: stored_by_leader.collect(),
             planner: self,
             stored,
@@ -149,6 +152,7 @@ impl<'a> Planning<'a> {
             return Ok(Some(deferred));
         }
         write.check(Snapshot::check_may_post)?;
+        self.slow_mode.check(write)?;
         if write.caller().payer().is_some() {
             let budget = &self.planner.budgets.by_conversation;
             write.queued.charge_once(|| budget.spend(conversation.0, write.timeline_entries()))?;
@@ -158,6 +162,7 @@ impl<'a> Planning<'a> {
             return Err(OVERTAKEN);
         }
         links.thread_reply_count = self.references.count_reply(write, post);
+        self.slow_mode.note_send(self.planner.txn, write);
 
         let entry = self.plan.entries.len();
         self.planned.extend(key.map(|key| (key, (entry, post))));

@@ -193,6 +193,8 @@ impl QueuedWrite {
             (_, Ok(Outcome::Stored(receipt))) if receipt.duplicate => metric::DUPLICATES.add(1),
             (_, Ok(Outcome::Stored(_))) => {
                 metric::PERSISTED.add(1);
+                metric::COPIED
+                    .add(self.write.post().is_some_and(|post| post.message.forwarded_from.is_some()));
                 metric::PERSIST_TIME
                     .record((Instant::now() + WRITE_TIME_LIMIT - self.deadline).as_secs_f64());
             }
@@ -223,6 +225,7 @@ impl Write {
             reply_to: None,
             thread: None,
             silent: false,
+            forwarded_from: None,
         };
         let action = Action::Send(Post { sender: None, message });
         Self { caller: Caller::System, conversation: "c".parse().unwrap(), action }

@@ -25,6 +25,13 @@ use crate::{
 #[derive(Default)]
 pub struct Staged(pub(in crate::outbox) Vec<Job>);
 
+impl Staged {
+    pub fn and(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
+        self
+    }
+}
+
 pub struct Outbox {
     pub settings: Arc<Settings>,
     pub replica: ReplicaId,
@@ -54,10 +61,22 @@ impl Outbox {
     /// Adds to `staged` a job that puts these messages in the search index, and sends them nowhere else.
     pub fn stage_indexing(&self, txn: &Txn, commit: CommitId, messages: Vec<EventRef>, staged: &mut Staged) {
         if self.settings.search.enabled {
-            let job = Job { trace: TraceParent::current(), ..self.new_job(Destination::Search, messages) };
-            insert_leased(txn, &job, commit, self.lanes.of(Destination::Search).lease_time);
-            staged.0.push(job);
+            staged.0.push(self.stage_one(txn, commit, self.lanes.of(Destination::Search), messages));
         }
+    }
+
+    /// Adds to `staged` the jobs that tell webhooks and the feed of a new report.
+    pub fn stage_report(&self, txn: &Txn, commit: CommitId, report: EventRef, staged: &mut Staged) {
+        let wants = |lane: &&Arc<Lane>| !lane.destination.is_internal() && lane.interest.covers_reports();
+        staged.0.extend(
+            self.lanes.iter().filter(wants).map(|lane| self.stage_one(txn, commit, lane, vec![report])),
+        );
+    }
+
+    fn stage_one(&self, txn: &Txn, commit: CommitId, lane: &Lane, events: Vec<EventRef>) -> Job {
+        let job = Job { trace: TraceParent::current(), ..self.new_job(lane.destination, events) };
+        insert_leased(txn, &job, commit, lane.lease_time);
+        job
     }
 
     pub(in crate::outbox) fn new_job(&self, destination: Destination, events: Vec<EventRef>) -> Job {
@@ -96,8 +115,10 @@ impl Outbox {
         for lane in self.lanes.iter() {
             let Destination::Notify(provider) = lane.destination else { continue };
             // A browser shows every push, so its badge cannot be changed quietly.
-            let private =
-                private.iter().filter(|_| provider != Provider::Web).map(|event| event.addressed.event.id);
+            let private = private.iter().map(|event| &event.addressed.event);
+            let private = private
+                .filter(|event| provider != Provider::Web && event.kind.changes_own_view())
+                .map(|event| event.id);
             let events = Vec::from_iter(messages.clone().filter_map(EventRef::notice).chain(private));
             if !events.is_empty() {
                 insert_delayed(txn, lane.destination, commit, &events, delay, TraceParent::current());

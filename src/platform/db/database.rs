@@ -219,13 +219,18 @@ impl Database {
 
     /// Deletes a user's rows from a table whose primary key starts with `user_key`, a few hundred per transaction.
     pub async fn delete_rows_of<E: EntityTrait>(&self, user: UserKey, entity: E) -> Result<()> {
+        self.delete_rows(entity, "user_key = ?", user.0).await
+    }
+
+    /// Like [`Self::delete_rows_of`], for the rows that meet a condition with one parameter.
+    pub async fn delete_rows<E: EntityTrait>(&self, entity: E, condition: &str, value: i64) -> Result<()> {
         let table = entity.table_name();
         let key = Vec::from_iter(E::PrimaryKey::iter().map(|column| column.as_str())).join(", ");
-        let some = format!("{table} WHERE user_key = ? LIMIT {ROWS_PER_STATEMENT}");
+        let some = format!("{table} WHERE {condition} LIMIT {ROWS_PER_STATEMENT}");
         // SQLite's DELETE takes no LIMIT.
         let by_key = format!("{table} WHERE ({key}) IN (SELECT {key} FROM {some})");
         let rows = &self.dialect().pick(by_key, some);
-        let delete = |txn: Txn| async move { txn.execute(sql!("DELETE FROM {rows}", user)).await };
+        let delete = |txn: Txn| async move { txn.execute(sql!("DELETE FROM {rows}", value)).await };
         while self.transaction(delete).await? > 0 {}
         Ok(())
     }

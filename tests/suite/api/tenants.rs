@@ -9,21 +9,23 @@ struct Targets {
     user: &'static str,
     conversation: &'static str,
     file: String,
+    invite: String,
+    report: String,
 }
 
-/// Requests that an operation can be given, in which `$user`, `$conversation` and `$file` stand for the targets. Each
+/// Requests that an operation can be given, in which `$user`, `$conversation` and so on stand for the targets. Each
 /// query parameter and each body needs an entry here, so a new operation fails the walk until it has one.
 fn queries_of(parameter: &str) -> &'static [&'static str] {
     match parameter {
         "id" | "user" | "member" | "username" => &["$user"],
-        "sender" => &["$user&q=words"],
-        "conversation_id" => &["$conversation&q=words"],
+        "sender" => &["$user", "$user&q=words"],
+        "conversation_id" => &["$conversation", "$conversation&q=words"],
         "q" => &["$user", "$user&limit=1"],
         "tenant" => &["$user"],
         "metadata" => &["%7B%22owner%22:%22$user%22%7D"],
         "client_id" | "key" | "recipient" | "name" => &["$user"],
         "after" | "around" | "seqs" | "thread" | "before" => &["2"],
-        "purge" | "roots" | "original" | "archived" | "unread" => &["true"],
+        "purge" | "recalled" | "roots" | "original" | "archived" | "unread" => &["true"],
         "kind" => &["group"],
         "cursor" | "limit" | "order" | "wait" | "epoch" | "after_id" | "state" | "destination" | "since"
         | "until" => &[],
@@ -42,6 +44,7 @@ fn bodies_of(operation: &str) -> Value {
         ]),
         "send_message" => json!([
             {"text": "hi", "mentions": ["$user"]}, {"text": "hi", "sender": "$user"}, {"attachments": [{"id": "$file"}]},
+            {"forward": {"conversation_id": "$conversation", "seq": 3}},
         ]),
         "edit_message" => json!([{"mentions": ["$user"]}]),
         "add_members" => json!([{"users": ["$user"]}]),
@@ -59,7 +62,10 @@ fn bodies_of(operation: &str) -> Value {
         "hide_messages" => json!([{"seqs": [2]}]),
         "replay_jobs" => json!([{"destination": "push", "conversation_id": "$conversation"}]),
         "discard_jobs" => json!([{"ids": ["1"]}]),
-        "clear_history" | "issue_token" | "upload_file" => json!([{}]),
+        "report_message" => json!([{"reason": "x"}]),
+        "update_report" => json!([{"state": "dismissed"}]),
+        "ban_member" => json!([{"purge": true}]),
+        "create_invite" | "clear_history" | "issue_token" | "upload_file" => json!([{}]),
         other => panic!("the walk has no body for {other}"),
     }
 }
@@ -70,6 +76,8 @@ impl Targets {
             .replace("$user", self.user)
             .replace("$conversation", self.conversation)
             .replace("$file", &self.file)
+            .replace("$invite", &self.invite)
+            .replace("$report", &self.report)
     }
 
     /// What an answer says, without the targets' ids and whatever differs from one request to the next.
@@ -82,7 +90,7 @@ impl Targets {
                 Value::Array(items) => items.iter().map(steady).collect(),
                 Value::Object(fields) => fields
                     .iter()
-                    .filter(|(name, _)| !varies(name))
+                    .filter(|(name, _)| !(varies(name) || *name == "code" && fields.contains_key("uses")))
                     .map(|(name, value)| (name, steady(value)))
                     .collect(),
                 other => other.clone(),
@@ -96,7 +104,8 @@ impl Targets {
     }
 }
 
-/// Gives the tenant `acme` two users who are online, and a conversation with a file, a pin and a reaction.
+/// Gives the tenant `acme` two users who are online, and an open conversation with a file, a pin, a reaction, an
+/// invite and a report.
 async fn plant(server: &Server) -> (Targets, Client, Socket) {
     let system = server.system();
     let account = system
@@ -111,25 +120,36 @@ async fn plant(server: &Server) -> (Targets, Client, Socket) {
     for user in [&victim, &colleague] {
         user.put(&format!("/v1/users/{}", user.id), json!({"name": "victim of secrets"})).await.ok();
     }
-    let group = json!({"kind": "group", "id": "theirs", "owner": "victim", "members": ["victim2"], "metadata": {"owner": "victim"}});
+    let group = json!({"kind": "group", "id": "theirs", "owner": "victim", "members": ["victim2"], "metadata": {"owner": "victim"}, "join": "open", "name": "victim of secrets"});
     let chat = system.create(group).await;
     let file = victim.share(&chat, "secrets").await["attachments"][0]["id"].as_str().unwrap().to_owned();
     victim.say(&chat, "victim's secrets in words").await;
     for route in ["messages/2/reactions/x", "pins/2"] {
         victim.put(&format!("{chat}/{route}"), json!({})).await.expect(204);
     }
+    let invite = victim.post(&format!("{chat}/invites"), json!({})).await.expect(201)["code"].take();
+    let report =
+        colleague.post(&format!("{chat}/messages/3/reports"), json!({"reason": "secrets"})).await.expect(201)
+            ["id"]
+            .take();
+    let [invite, report] = [invite, report].map(|id| id.as_str().unwrap().to_owned());
     server.await_drained().await;
     let socket = victim.connect("victim").await;
-    (Targets { user: "victim", conversation: "theirs", file }, victim, socket)
+    (Targets { user: "victim", conversation: "theirs", file, invite, report }, victim, socket)
 }
 
 /// The probes of one operation, as templates of a path and a body. `$own` is a conversation of the prober's.
 fn probes(operation: &Operation) -> Vec<(String, Option<String>)> {
-    let target = if operation.path.starts_with("/v1/files") { "$file" } else { "$user" };
+    let target = match &*operation.path {
+        "/v1/reports/{id}" => "$report",
+        path if path.starts_with("/v1/files") => "$file",
+        _ => "$user",
+    };
     let path = operation
         .path
         .replace("{id}", target)
         .replace("{user}", "$user")
+        .replace("{code}", "$invite")
         .replace("{seq}", "2")
         .replace("{emoji}", "x");
     let mut paths = vec![path.replace("{c}", "$conversation"), path.replace("{c}", "$own")];
@@ -162,7 +182,13 @@ async fn no_operation_or_frame_tells_another_tenants_ids_from_unknown_ones() {
     ])
     .await;
     let (foreign, victim, mut victims_socket) = plant(&server).await;
-    let unknown = Targets { user: "nobody", conversation: "absent", file: "z".repeat(28) };
+    let unknown = Targets {
+        user: "nobody",
+        conversation: "absent",
+        file: "z".repeat(28),
+        invite: "z".repeat(22),
+        report: "1".to_owned(),
+    };
     let before = victim.timeline().await;
     let operations = server.operations().await;
     let mut compared = 0;
@@ -177,7 +203,9 @@ async fn no_operation_or_frame_tells_another_tenants_ids_from_unknown_ones() {
                     let mut url = targets.fill(&url);
                     if url.contains("$own") {
                         let own = prober.group(&[]).await;
-                        prober.say(&own, "mine").await;
+                        let author =
+                            if operation.name == "report_message" { &server.system() } else { &prober };
+                        author.say(&own, "mine").await;
                         url = url.replace("$own", &own.id);
                     }
                     let request = prober.request(operation.method.clone(), &url);

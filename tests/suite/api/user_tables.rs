@@ -13,16 +13,19 @@ enum Export {
 use Export::*;
 
 /// Each table with a user's data, and the rows that erasure must remove or blank. `?` stands for the user's key.
-const USER_TABLES: [(&str, &str, Export); 20] = [
+const USER_TABLES: [(&str, &str, Export); 25] = [
     ("accounts", "user_key = ?", As("account")),
     ("blocks", "user_key = ?", As("block")),
     ("cleared_histories", "user_key = ?", Omitted("a position, which holds no content")),
+    ("contacts", "user_key = ? OR other_key = ?", As("contact")),
     ("conversations", "creator_key = ? AND client_id IS NOT NULL", As("membership")),
     ("device_skips", "device_key > 0", Omitted("a position, which holds no content")),
     ("devices", "user_key = ?", As("device")),
     ("events", "actor_key = ? AND (text <> '' OR client_id IS NOT NULL)", As("message")),
     ("files", "uploader_key = ?", As("file")),
+    ("forwards", "user_key = ?", Omitted("where others have sent copies of `message`")),
     ("hidden_messages", "user_key = ?", Omitted("a position, which holds no content")),
+    ("invites", "user_key = ?", As("invite")),
     ("kept_silences", "user_key = ?", As("silence")),
     ("logins", "user_key = ?", Omitted("hashes of refresh tokens")),
     ("members", "user_key = ?", As("membership")),
@@ -31,23 +34,28 @@ const USER_TABLES: [(&str, &str, Export); 20] = [
     ("push_tokens", "user_key = ?", As("push_token")),
     ("private_events", "user_key = ?", Omitted("changes whose result is in `membership`")),
     ("reactions", "user_key = ?", As("reaction")),
+    ("reports", "reporter_key = ? OR sender_key = ?", As("report")),
     ("search_documents", "sender_key = ? AND terms <> ''", Omitted("derived from messages")),
+    ("slow_sends", "user_key = ?", Omitted("the time of a message")),
     ("timeline_blocks", "user_key = ?", Omitted("references to events")),
     ("users", "user_key = ? AND name IS NOT NULL", As("user")),
 ];
 
 /// These hold numbers and references at most, or what other users wrote.
-/// An erasure keeps `actions`, which has only the user's id, as `users` does.
-const OTHER_TABLES: [&str; 21] = [
+/// An erasure keeps `actions` and `bans`, which have only the user's id, as `users` does.
+const OTHER_TABLES: [&str; 24] = [
     "actions",
+    "bans",
     "commit_counters",
     "conversation_heads",
     "deletions",
+    "directory_terms",
     "dissolutions",
     "expiries",
     "imported_messages",
     "leases",
     "lost_commits",
+    "member_purges",
     "mentions",
     "metadata_terms",
     "notifications",
@@ -64,23 +72,33 @@ const OTHER_TABLES: [&str; 21] = [
 
 /// Each table with a `conversation_key`, and the rows that a purge must remove or blank. `None` is for a table that
 /// holds only positions, times and hashes of ids.
-const CONVERSATION_TABLES: [(&str, Option<&str>); 21] = [
+const CONVERSATION_TABLES: [(&str, Option<&str>); 28] = [
+    ("bans", None),
     ("cleared_histories", None),
     ("conversation_heads", None),
-    ("conversations", Some("name IS NOT NULL OR metadata <> '{}' OR client_id IS NOT NULL")),
+    (
+        "conversations",
+        Some(
+            "COALESCE(name, description, avatar_url) IS NOT NULL OR metadata <> '{}' OR client_id IS NOT NULL",
+        ),
+    ),
     ("deletions", None),
+    ("directory_terms", Some("1 = 1")),
     ("dissolutions", None),
     (
         "events",
         Some(
-            "COALESCE(text, metadata, mentions, attachments, reactions, client_id) IS NOT NULL OR data LIKE '%own%words%'",
+            "COALESCE(text, metadata, mentions, attachments, reactions, client_id, forwarded_from) IS NOT NULL OR data LIKE '%own%words%'",
         ),
     ),
     ("expiries", None),
     ("files", Some("1 = 1")),
+    ("forwards", None),
     ("hidden_messages", None),
     ("imported_messages", None),
+    ("invites", None),
     ("kept_silences", None),
+    ("member_purges", None),
     ("members", Some("1 = 1")),
     ("mentions", Some("1 = 1")),
     ("metadata_terms", Some("1 = 1")),
@@ -88,8 +106,10 @@ const CONVERSATION_TABLES: [(&str, Option<&str>); 21] = [
     ("pins", Some("1 = 1")),
     ("private_events", None),
     ("reactions", Some("1 = 1")),
+    ("reports", Some("1 = 1")),
     ("search_documents", Some("terms <> ''")),
     ("sender_blocks", None),
+    ("slow_sends", None),
     ("thread_replies", Some("1 = 1")),
 ];
 
@@ -111,12 +131,18 @@ async fn busy_user(server: &Server) -> Client {
     ann.hide(&chat, &[3]).await.expect(204);
 
     let left = bo.group(&[&ann]).await;
-    bo.say(&left, "hello").await;
+    bo.send(&left, json!({"forward": {"conversation_id": chat.id, "seq": 2}})).await.expect(201);
+    bo.patch(&left, json!({"slow_mode_seconds": 60})).await.ok();
+    ann.say(&left, "hello").await;
+    ann.post(&format!("{left}/messages/2/reports"), json!({"reason": "copied"})).await.expect(201);
+    ann.post(&format!("{chat}/invites"), json!({})).await.expect(201);
+    server.user("cy").await.put(&format!("/v1/contacts/{}", ann.id), json!({})).await.expect(204);
     ann.post(&format!("{left}/clear"), json!({})).await.expect(204);
     let silence = json!({"silenced_until": "2999-01-01T00:00:00Z"});
     bo.patch(&format!("{left}/members/{}", ann.id), silence).await.ok();
     ann.remove(&left, &ann).await.expect(204);
 
+    bo.put(&format!("{left}/bans/{}", ann.id), json!({})).await.expect(204);
     ann.put("/v1/blocks/bo", json!({})).await.expect(204);
     ann.connect("phone").await;
     ann.want_notifications("phone").await;
@@ -158,6 +184,8 @@ async fn every_table_with_a_users_data_is_exported_and_erased() {
         }
     }
 
+    assert!(export.contains(r#"{"type":"ban""#));
+
     system.delete(&route).await.expect(202);
     eventually("the erasure", async || system.get(&route).await.status == 404).await;
     for (table, rows, _) in &USER_TABLES {
@@ -179,7 +207,7 @@ async fn every_table_with_a_conversations_content_is_purged() {
 
     let ann = server.user("ann").await;
     let chat = ann
-        .create(json!({"kind": "group", "name": "own words", "metadata": {"a": 1}, "client_id": "c"}))
+        .create(json!({"kind": "group", "name": "own words", "description": "own words", "avatar_url": "own words", "join": "open", "metadata": {"a": 1}, "client_id": "c"}))
         .await;
     ann.share(&chat, "a file").await;
     ann.send(&chat, json!({"text": "hi", "thread": 2, "mentions": ["ann"], "client_id": "m"}))
@@ -188,6 +216,14 @@ async fn every_table_with_a_conversations_content_is_purged() {
     for route in ["messages/2/reactions/own%20words", "pins/2"] {
         ann.put(&format!("{chat}/{route}"), json!({})).await.expect(204);
     }
+    let copy = server
+        .system()
+        .send(&chat, json!({"forward": {"conversation_id": chat.id, "seq": 2}}))
+        .await
+        .expect(201);
+    ann.post(&format!("{chat}/messages/{}/reports", copy["seq"]), json!({"reason": "own words"}))
+        .await
+        .expect(201);
     server.await_drained().await;
     let with_content = async || {
         let mut found = 0;
@@ -196,7 +232,7 @@ async fn every_table_with_a_conversations_content_is_purged() {
         }
         found
     };
-    assert_eq!(with_content().await, 10);
+    assert_eq!(with_content().await, 12);
     server.system().delete(&format!("{chat}?purge=true")).await.expect(204);
     eventually("the purge", async || with_content().await == 0).await;
 }

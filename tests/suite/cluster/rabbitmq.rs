@@ -156,11 +156,15 @@ async fn what_a_frozen_or_dead_consumer_holds_goes_to_another_long_before_its_le
 
 #[tokio::test]
 #[ignore = "needs MySQL, Redis and RabbitMQ"]
-async fn jobs_wait_while_the_broker_is_hung() {
+async fn sends_that_a_hung_broker_never_confirmed_arrive_once() {
     let network = Proxy::to(format!("127.0.0.1:{}", shared_port())).await;
     let mut pair = pair_with(&unforgiving(&[("AMQP_URL", &format!("amqp://{}", network.address))])).await;
     network.freeze();
-    assert_jobs_wait(&pair, "RabbitMQ").await;
+    // They need not wait, since a replica that has not noticed the hang yet takes released jobs itself.
+    for n in 0..30 {
+        pair.ann.say(&pair.chat, &n.to_string()).await;
+    }
+    pair.first.await_dependency("rabbitmq", "down").await;
     network.restore();
     assert_jobs_drain(&mut pair).await;
 }

@@ -32,13 +32,13 @@ async fn a_feature_answers_503_until_the_last_replica_that_lacks_it_has_gone() {
         .await
         .refused(503, "unavailable")
         .naming("conversation.created cannot be used while a replica of an older");
-    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 7}]});
+    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 8}]});
     assert_has(&server.status().await, levels);
     assert_eq!(store.number("SELECT COUNT(*) FROM conversations").await, 0);
 
     store.execute("UPDATE replicas SET expires_at = 1 WHERE replica_id = 'old'").await;
     eventually("the feature", async || create().await.status == 201).await;
-    assert_eq!(server.status().await["feature_level"], 7);
+    assert_eq!(server.status().await["feature_level"], 8);
 }
 
 #[tokio::test]
@@ -62,6 +62,10 @@ async fn what_an_older_replica_would_not_enforce_waits_until_it_has_gone() {
         server.client_in("acme", "di").get("/v1/me").await,
         ann.patch(&chat, json!({"message_ttl_seconds": 5})).await,
         system.delete(&format!("{chat}?purge=true")).await,
+        system.patch(&chat, json!({"slow_mode_seconds": 5})).await,
+        system.put(&format!("{chat}/bans/bo"), json!({})).await,
+        ann.put("/v1/contacts/bo", json!({})).await,
+        ann.send(&chat, json!({"forward": {"conversation_id": chat.id, "seq": 2}})).await,
     ] {
         answer.refused(503, "unavailable").naming("older version");
     }

@@ -3,6 +3,7 @@
 //!
 //! Set `TEST_SEED` to try a different sequence of operations.
 
+mod community;
 mod device;
 mod model;
 
@@ -27,7 +28,7 @@ async fn run(mut random: StdRng) {
     let server = Server::start().await;
     let users = server.users(USERS).await;
     let system = server.system();
-    let chat = system.create(json!({"kind": "group", "members": USERS})).await;
+    let chat = system.create(json!({"kind": "group", "members": USERS, "join": "open"})).await;
     let mut model = Model::of(&USERS);
     let mut devices = Vec::new();
     for (user, name) in users.iter().flat_map(|user| [(user, "phone"), (user, "laptop")]) {
@@ -39,6 +40,8 @@ async fn run(mut random: StdRng) {
             system.patch(&chat, json!({"kind": "channel"})).await.ok();
             model.concern(model.last_seq + 1, None);
             model.is_channel = true;
+        } else if random.random_bool(0.2) {
+            community::operate(&mut random, user, &server, &chat, &mut model).await;
         } else {
             operate(&mut random, user, &system, &chat, &mut model).await;
         }

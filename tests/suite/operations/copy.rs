@@ -38,6 +38,14 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
         ("notifications", "9999, 1, 1, 9999999999999, x''"),
         ("push_tokens", "9999, 9999, 1, '{}', x'00', NULL, 1, NULL, 0, NULL, NULL"),
         ("provider_keys", "x'00', x'7B7D'"),
+        ("bans", "99, 99, NULL, 0, 1"),
+        ("contacts", "99, 98, 1, 1"),
+        ("directory_terms", "99, 'term', ''"),
+        ("forwards", "99, 99, 2"),
+        ("invites", "'code', 99, 0, 1, NULL, NULL, 0"),
+        ("member_purges", "99, 99, 1, 1"),
+        ("reports", "1, 99, 2, 99, 98, 1, 1, NULL, 0, 'é', '{}', '[]'"),
+        ("slow_sends", "99, 99, 1"),
     ];
     for (table, row) in planted {
         server.store.execute(&format!("INSERT INTO {table} VALUES ({row})")).await;

@@ -8,8 +8,21 @@ use reqwest::{RequestBuilder, header::HeaderMap};
 use super::Value;
 
 /// In a path, each of these is followed by an id.
-const COLLECTIONS: [&str; 9] =
-    ["blocks", "conversations", "devices", "files", "members", "messages", "pins", "reactions", "users"];
+const COLLECTIONS: [&str; 13] = [
+    "bans",
+    "blocks",
+    "contacts",
+    "conversations",
+    "devices",
+    "files",
+    "invites",
+    "members",
+    "messages",
+    "pins",
+    "reactions",
+    "reports",
+    "users",
+];
 
 pub struct Answer {
     pub status: u16,

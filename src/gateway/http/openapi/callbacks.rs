@@ -61,14 +61,14 @@ pub fn describe(schemas: &mut Schemas) {
     let (text, metadata) = (nullable(of_type("string")), nullable(named("Metadata")));
     let replacement = partial(
         "Fields to store in place of the user's. Null clears one. Each action allows only some of them.",
-        json!({"text": text, "name": text, "avatar_url": text, "metadata": metadata, "data": metadata}),
+        json!({"text": text, "name": text, "description": text, "avatar_url": text, "reason": text, "metadata": metadata, "data": metadata}),
     );
     let mut verdict = partial(
         "The hook's answer. The user is shown a refusal's `detail`.",
         json!({"allow": of_type("boolean"), "replace": named("Replacement"), "detail": of_type("string")}),
     );
     verdict["required"] = json!(["allow"]);
-    let batch = json!({"items": list(any_of_names(&["NoticeEvent", "Event"]))});
+    let batch = json!({"items": list(any_of_names(&["NoticeEvent", "ReportEvent", "Event"]))});
     let rest = [
         ("Check", any_of_names(&checks)),
         ("CheckedConversation", conversation),
@@ -86,14 +86,18 @@ fn fields_of(action: CheckedAction) -> Value {
     match action {
         CheckedAction::CreateMessage => json!({
             "text": text, "metadata": metadata, "mentions": mentions, "attachments": list(named("SignedFile")),
-            "reply_to": seq, "thread": seq, "client_id": named("ClientId"),
+            "reply_to": seq, "thread": seq, "client_id": named("ClientId"), "forwarded_from": named("ForwardedFrom"),
         }),
         CheckedAction::EditMessage => json!({
             "message_seq": seq, "text": nullable(text), "metadata": nullable(metadata), "mentions": nullable(mentions),
         }),
         CheckedAction::AddReaction => json!({"message_seq": seq, "emoji": named("Emoji")}),
         CheckedAction::SendSignal => json!({"name": named("SignalName"), "data": metadata}),
-        CheckedAction::WriteConversation => json!({"name": nullable(text), "metadata": nullable(metadata)}),
+        CheckedAction::WriteConversation => {
+            let text = nullable(text);
+            json!({"name": text, "description": text, "avatar_url": text, "metadata": nullable(metadata)})
+        }
+        CheckedAction::CreateReport => json!({"message_seq": seq, "reason": text}),
         CheckedAction::UpdateProfile => {
             json!({"name": text, "avatar_url": text, "metadata": metadata, "username": text})
         }

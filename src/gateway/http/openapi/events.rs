@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::schema::{Schemas, any_of_names, list, name_for, named, nullable, of_type, partial, tag, whole};
-use crate::model::{EventType, NOTICE_TYPE};
+use crate::model::{EventType, NOTICE_TYPE, REPORT_TYPE};
 
 pub fn describe(schemas: &mut Schemas) {
     let envelope = schemas.remove("Event").expect("some route returns events");
@@ -21,7 +21,7 @@ pub fn describe(schemas: &mut Schemas) {
         event
     };
 
-    let (mut members, mut known) = (Vec::new(), vec![NOTICE_TYPE.to_owned()]);
+    let (mut members, mut known) = (Vec::new(), vec![NOTICE_TYPE.to_owned(), REPORT_TYPE.to_owned()]);
     for (kind, (data_name, fields)) in
         types.into_iter().filter_map(|kind| Some((kind.to_string(), data_of(kind)?)))
     {
@@ -30,7 +30,11 @@ pub fn describe(schemas: &mut Schemas) {
             partial("It is empty if the reader may not see the event.", fields),
         );
         let name = name_for(&kind, "Event");
-        schemas.insert(name.clone(), event(&format!("The event `{kind}`."), tag(&kind), named(data_name)));
+        let mut schema = event(&format!("The event `{kind}`."), tag(&kind), named(data_name));
+        if kind == EventType::ContactUpdated.to_string() {
+            schema = without_conversation(schema);
+        }
+        schemas.insert(name.clone(), schema);
         members.push((kind.clone(), name));
         known.push(kind);
     }
@@ -59,13 +63,24 @@ pub fn describe(schemas: &mut Schemas) {
         json!({"message_seq": named("Seq"), "reply_count": of_type("integer"), "updated_seq": named("Seq")});
     let rest = [
         ("Event", union),
-        ("OtherEvent", other),
+        ("OtherEvent", without_conversation(other)),
+        ("ReportEvent", event("A member has reported a message.", tag(REPORT_TYPE), named("ReportData"))),
+        ("ReportData", whole("The report as it is now.", json!({"report": named("Report")}))),
         ("ThreadCount", whole("A root's `reply_count`, as of its `updated_seq`.", thread)),
         ("NoticeEvent", notice),
         ("NoticeData", whole("A message, and whom to notify of it.", notice_data)),
         ("NoticeRecipient", whole("A member to notify.", recipient)),
     ];
     schemas.extend(rest.map(|(name, schema)| (name.to_owned(), schema)));
+}
+
+/// Makes an event's `conversation_id` optional.
+fn without_conversation(mut event: Value) -> Value {
+    event["required"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|names| names.retain(|name| name != "conversation_id"));
+    event
 }
 
 /// The name and the fields of the type's `data`.
@@ -77,16 +92,18 @@ fn data_of(kind: EventType) -> Option<(&'static str, Value)> {
         ConversationCreated | ConversationUpdated | ConversationDissolved => {
             ("ConversationData", json!({"conversation": named("Conversation")}))
         }
-        MemberAdded | MemberUpdated | MemberRemoved => {
-            ("MembersData", json!({"members": list(named("Standing")), "member_count": count}))
-        }
+        MemberAdded | MemberUpdated | MemberRemoved => (
+            "MembersData",
+            json!({"members": list(named("Standing")), "member_count": count, "banned": of_type("boolean")}),
+        ),
         MessageCreated | MessageEdited => {
             ("MessageData", json!({"message": named("Message"), "thread_reply_count": count}))
         }
         MessageRecalled | MessagePinned | MessageUnpinned => ("MessageSeqData", json!({"message_seq": seq})),
-        ReactionAdded | ReactionRemoved => {
-            ("ReactionData", json!({"message_seq": seq, "emoji": named("Emoji"), "count": count}))
-        }
+        ReactionAdded | ReactionRemoved => (
+            "ReactionData",
+            json!({"message_seq": seq, "emoji": named("Emoji"), "count": count, "removed_by": nullable(named("UserId"))}),
+        ),
         ReadUpdated => (
             "ReadData",
             json!({"read_seq": seq, "unread_count": count, "unread_mentions": count, "last_seq": seq}),
@@ -96,6 +113,16 @@ fn data_of(kind: EventType) -> Option<(&'static str, Value)> {
         HistoryCleared => ("ClearedData", json!({"through_seq": seq})),
         HistoryExpired => ("ExpiredData", json!({"through_seq": seq, "seqs": seqs, "threads": threads})),
         HistoryImported => ("ImportedData", json!({"through_seq": seq})),
+        MessagesPurged => (
+            "PurgedData",
+            json!({"user": named("UserId"), "after_seq": seq, "through_seq": seq, "threads": threads, "kept": seqs}),
+        ),
+        ContactUpdated => {
+            ("ContactData", json!({"user": named("UserId"), "state": nullable(named("ContactState"))}))
+        }
+        ModerationUpdated => {
+            ("ModerationData", json!({"list": {"type": "string", "enum": ["reports", "bans", "invites"]}}))
+        }
         Unknown => return None,
     })
 }

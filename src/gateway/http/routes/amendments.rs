@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::shared::{Paging, no_content};
 use crate::{
     gateway::http::extract::{Anyone, JsonBody, Path, Query, SomeUser},
     messages::{Amender, Edit, HistoryReader, Reaction},
-    model::{ConversationId, Emoji, Message, Page, Result, Seq},
+    model::{ConversationId, Emoji, Message, Page, Result, Seq, UserId, even_if_empty},
+    moderation::ReactionRemover,
 };
 
 /// Edit a message. For its author.
@@ -68,19 +71,34 @@ pub async fn add_reaction(
     amender.react(caller, &id, seq, emoji, true).await.map(no_content)
 }
 
-/// Take a reaction back.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct WhoseReaction {
+    /// For admins and the system: remove this user's reaction.
+    #[serde(default, deserialize_with = "even_if_empty")]
+    user: Option<UserId>,
+}
+
+/// Take a reaction back, or remove another's.
 #[utoipa::path(
     delete, path = "/v1/conversations/{c}/messages/{seq}/reactions/{emoji}",
-    params(("c" = ConversationId, Path), ("seq" = Seq, Path), ("emoji" = Emoji, Path)),
+    params(("c" = ConversationId, Path), ("seq" = Seq, Path), ("emoji" = Emoji, Path), WhoseReaction),
     responses((status = 204))
 )]
 pub async fn remove_reaction(
     State(amender): State<Arc<Amender>>,
-    _: SomeUser,
+    State(remover): State<Arc<ReactionRemover>>,
+    own: Result<SomeUser>,
     Anyone(caller): Anyone,
     Path((id, seq, emoji)): Path<(ConversationId, Seq, Emoji)>,
+    Query(WhoseReaction { user }): Query<WhoseReaction>,
 ) -> Result<StatusCode> {
-    amender.react(caller, &id, seq, emoji, false).await.map(no_content)
+    match user.filter(|user| caller.user().is_none_or(|own| own.id != *user)) {
+        Some(other) => remover.remove(&caller, &id, seq, &emoji, &other).await?,
+        None => own.map(|_| amender.react(caller, &id, seq, emoji, false))?.await?,
+    }
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// A conversation's pinned messages.

@@ -1,4 +1,4 @@
-//! Handlers for the calling user's devices and block list.
+//! Handlers for the calling user's devices, blocks and contacts.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use axum::{Json, extract::State, http::StatusCode};
 
 use super::shared::{Paging, no_content};
 use crate::{
-    gateway::http::extract::{Path, Query, SomeUser},
-    membership::{Block, Blocks},
+    gateway::http::extract::{Anyone, Path, Query, SomeUser},
+    membership::{Block, Blocks, Contact, ContactQuery, Contacts},
     model::{DeviceId, Page, Result, UserId},
     push::{DeviceRemover, DeviceReports, OwnDevice},
 };
@@ -60,4 +60,45 @@ pub async fn unblock_user(
     Path(other): Path<UserId>,
 ) -> Result<StatusCode> {
     blocks.set(&user, other, false).await.map(no_content)
+}
+
+/// The caller's contacts, and the requests that wait for an answer.
+#[utoipa::path(
+    get, path = "/v1/contacts", params(ContactQuery),
+    responses((status = 200, body = Page<Contact>))
+)]
+pub async fn list_contacts(
+    State(contacts): State<Arc<Contacts>>,
+    SomeUser(user): SomeUser,
+    Query(query): Query<ContactQuery>,
+) -> Result<Json<Page<Contact>>> {
+    contacts.list(&user, query).await.map(Json)
+}
+
+/// Ask a user to be a contact, or accept if they have asked.
+#[utoipa::path(
+    put, path = "/v1/contacts/{user}", params(("user" = UserId, Path)),
+    responses((status = 204))
+)]
+pub async fn add_contact(
+    State(contacts): State<Arc<Contacts>>,
+    SomeUser(user): SomeUser,
+    Anyone(caller): Anyone,
+    Path(other): Path<UserId>,
+) -> Result<StatusCode> {
+    contacts.add(&caller, &user, other).await.map(no_content)
+}
+
+/// Withdraw or decline a request, or end a contact for both users.
+#[utoipa::path(
+    delete, path = "/v1/contacts/{user}", params(("user" = UserId, Path)),
+    responses((status = 204))
+)]
+pub async fn remove_contact(
+    State(contacts): State<Arc<Contacts>>,
+    SomeUser(user): SomeUser,
+    Anyone(caller): Anyone,
+    Path(other): Path<UserId>,
+) -> Result<StatusCode> {
+    contacts.remove(&caller, &user, other).await.map(no_content)
 }

@@ -99,6 +99,27 @@ const MIGRATIONS: &[Migration] = &[
         down: scripts!("0007_import.down.sql"),
         obstacles: &[("imported history", "SELECT 1 FROM imported_messages LIMIT 1")],
     },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0008_communities.sql"),
+        down: scripts!("0008_communities.down.sql"),
+        obstacles: &[
+            (
+                "bans or slow mode, which an older version would not enforce",
+                "SELECT 1 FROM bans UNION ALL SELECT 1 FROM member_purges \
+                 UNION ALL SELECT 1 FROM conversation_heads WHERE slow_mode_seconds > 0 LIMIT 1",
+            ),
+            (
+                "reports, contacts or forwarded messages",
+                "SELECT 1 FROM reports UNION ALL SELECT 1 FROM contacts UNION ALL SELECT 1 FROM forwards LIMIT 1",
+            ),
+            (
+                "open conversations, invites, or a conversation's description or picture",
+                "SELECT 1 FROM invites UNION ALL SELECT 1 FROM conversations \
+                 WHERE join_rule <> 1 OR COALESCE(description, avatar_url) IS NOT NULL LIMIT 1",
+            ),
+        ],
+    },
 ];
 
 /// A version of the schema that this build knows.

@@ -17,6 +17,8 @@ pub struct Device {
     state: Option<State>,
     /// The reply counts of `messages.hidden` events. In a channel those can overtake earlier events of the log.
     threads: Vec<Value>,
+    /// The state of each contact.
+    contacts: BTreeMap<String, Value>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,6 +39,7 @@ impl Device {
             seq: 1,
             state: None,
             threads: Vec::new(),
+            contacts: BTreeMap::new(),
         };
         device.state = device.fetch().await;
         device
@@ -85,6 +88,10 @@ impl Device {
     }
 
     async fn take(&mut self, event: &Value, model: &Model) {
+        if event["type"] == "contact.updated" {
+            self.contacts.insert(event["data"]["user"].to_string(), event["data"]["state"].clone());
+            return self.contacts.retain(|_, state| !state.is_null());
+        }
         model.assert_fit_to_send(&self.user.id, event);
         self.seq = event["seq"].as_u64().unwrap_or(self.seq);
         self.threads.extend(event["data"]["threads"].as_array().into_iter().flatten().cloned());
@@ -99,6 +106,11 @@ impl Device {
 
     pub async fn assert_fresh(&self) {
         assert_eq!(self.state, self.fetch().await, "{}'s {}", self.user.id, self.name);
+        let contacts = self.user.get("/v1/contacts").await.items();
+        assert_eq!(
+            self.contacts,
+            contacts.iter().map(|one| (one["user"].to_string(), one["state"].clone())).collect()
+        );
     }
 
     async fn fetch(&self) -> Option<State> {
@@ -124,14 +136,13 @@ impl State {
             "message.created" | "message.edited" => {
                 let message = &data["message"];
                 self.messages.insert(number(&message["seq"]), comparable(message.clone()));
+                self.messages.retain(|_, message| message["purged"] != true);
                 if let Some(count) = data.get("thread_reply_count") {
                     self.amend(&message["thread"], event, |root| root["reply_count"] = count.clone());
                 }
             }
-            "message.recalled" => self.amend(&data["message_seq"], event, |message| {
-                (message["text"], message["mentions"], message["recalled_at"]) =
-                    (Value::Null, Value::Null, json!(true));
-            }),
+            "message.recalled" => self.amend(&data["message_seq"], event, recall),
+            "messages.purged" => self.purge(event),
             "message.pinned" | "message.unpinned" => {
                 self.amend(&data["message_seq"], event, |message| {
                     message["pinned"] = json!(kind == "message.pinned")
@@ -150,6 +161,26 @@ impl State {
         }
     }
 
+    fn purge(&mut self, event: &Value) {
+        let data = &event["data"];
+        for thread in data["threads"].as_array().unwrap() {
+            self.amend(&thread["message_seq"], event, |root| {
+                root["reply_count"] = thread["reply_count"].clone()
+            });
+        }
+        let range = data["after_seq"].as_u64().unwrap() + 1..=data["through_seq"].as_u64().unwrap();
+        self.messages.retain(|seq, message| {
+            let is_older = message["updated_seq"].as_u64() <= event["seq"].as_u64();
+            if !(range.contains(seq) && message["sender"] == data["user"] && is_older) {
+                return true;
+            }
+            recall(message);
+            (message["pinned"], message["updated_seq"]) = (Value::Null, event["seq"].clone());
+            *message = comparable(message.take());
+            message["reply_count"].as_u64() > Some(0)
+        });
+    }
+
     /// A copy may already reflect the event.
     fn amend(&mut self, seq: &Value, event: &Value, change: impl FnOnce(&mut Value)) {
         let message = self.messages.get_mut(&seq.as_u64().unwrap());
@@ -161,6 +192,11 @@ impl State {
             *message = comparable(message.take());
         }
     }
+}
+
+fn recall(message: &mut Value) {
+    ["text", "mentions", "forwarded_from"].into_iter().for_each(|field| message[field] = Value::Null);
+    message["recalled_at"] = json!(true);
 }
 
 fn settings(me: &Value) -> [Value; 2] {

@@ -64,6 +64,12 @@ impl Model {
         self.messages.remove(&seq);
     }
 
+    /// Bans the user, with a purge.
+    pub fn purge(&mut self, user: &str) {
+        self.members.remove(user);
+        self.messages.retain(|_, message| message["sender"] != user);
+    }
+
     pub fn hide(&mut self, user: &str, seq: u64) {
         self.hidden.insert((user.to_owned(), seq));
     }

@@ -9,7 +9,11 @@ use std::{
 };
 
 use futures_util::{SinkExt, StreamExt};
-use rand::{Rng, rngs::StdRng, seq::IndexedRandom};
+use rand::{
+    Rng,
+    rngs::StdRng,
+    seq::{IndexedRandom, IteratorRandom},
+};
 use reqwest::Method;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_tungstenite::{connect_async, tungstenite::Message};
@@ -27,6 +31,8 @@ pub struct Cast {
     /// The first owns every conversation and stays in it. Each has two devices.
     pub users: Vec<Client>,
     chats: Vec<Conversation>,
+    /// The route that accepts an invite to each of them.
+    invites: Vec<String>,
     addresses: Rc<[Cell<SocketAddr>]>,
     history: RefCell<History>,
     positions: Vec<RefCell<Position>>,
@@ -52,14 +58,16 @@ impl Cast {
         // Long enough for a run of any length.
         let users: Vec<_> = ids.iter().map(|id| server.client_for(id, 1e8)).collect();
         let mut history = History::default();
-        let mut chats = Vec::new();
+        let (mut chats, mut invites) = (Vec::new(), Vec::new());
         for (kind, members) in
             [("group", &ids[..]), ("group", &ids[..4]), ("group", &ids[..2]), ("channel", &ids[..])]
         {
-            let new = json!({"kind": kind, "owner": ids[0], "members": members[1..], "posting": "members"});
+            let new = json!({"kind": kind, "owner": ids[0], "members": members[1..], "join": "open"});
             let chat = server.system().create(new).await;
             let log = Log { is_channel: kind == "channel", founders: members.to_vec(), events: Vec::new() };
             history.logs.insert(chat.id.clone(), log);
+            let invite = server.system().post(&format!("{chat}/invites"), json!({})).await.expect(201);
+            invites.push(format!("/v1/invites/{}/accept", invite["code"].as_str().unwrap()));
             chats.push(chat);
         }
         history.devices = ids
@@ -71,6 +79,7 @@ impl Cast {
         Self {
             users,
             chats,
+            invites,
             addresses: world.addresses.clone(),
             history: history.into(),
             positions,
@@ -110,22 +119,30 @@ impl Cast {
         }
     }
 
-    /// Adds and removes members.
+    /// Adds and removes members. It bans the last user for good, who then goes on trying every way in.
     pub async fn reshuffle(&self, mut rng: StdRng) {
+        let (owner, outcast) = (&self.users[0], self.users.last().unwrap());
         for n in (0..).take_while(|_| !self.calm.get()) {
-            let chat = self.chats.choose(&mut rng).unwrap();
+            let (chat, invite) = self.chats.iter().zip(&self.invites).choose(&mut rng).unwrap();
             let user = self.users[1..].choose(&mut rng).unwrap();
-            let (caller, method, route) = match rng.random_range(0..5) {
-                0 => (&self.users[0], Method::DELETE, format!("{chat}/members/{}", user.id)),
+            let (caller, method, route) = match rng.random_range(0..6) {
+                0 | 1 if user.id == outcast.id => (owner, Method::PUT, format!("{chat}/bans/{}", user.id)),
+                0 => (owner, Method::DELETE, format!("{chat}/members/{}", user.id)),
                 1 => (user, Method::DELETE, format!("{chat}/members/{}", user.id)),
-                _ => (&self.users[0], Method::POST, format!("{chat}/members")),
+                2 => (user, Method::POST, format!("{chat}/join")),
+                3 => (user, Method::POST, invite.clone()),
+                _ => (owner, Method::POST, format!("{chat}/members")),
             };
             let is_member = method == Method::POST;
+            let body = if method == Method::PUT { json!({}) } else { json!({"users": [user.id]}) };
             let before = self.last_receipt(chat);
             let survives = self.losses.watch();
-            let answer = self.insist(caller, method, &route, &json!({"users": [user.id]}), &mut rng).await;
-            assert!(matches!(answer.status, 204 | 404), "{answer:?}");
-            if answer.status == 204 {
+            let answer = self.insist(caller, method, &route, &body, &mut rng).await;
+            assert!(
+                matches!(answer.status, 200 | 204 | 404) || answer.json["reason"] == "banned",
+                "{answer:?}"
+            );
+            if answer.status < 300 {
                 let after = self.say(&self.users[0], chat, &format!("change{n}"), &mut rng).await.unwrap();
                 let change = Change {
                     chat: chat.id.clone(),
@@ -181,16 +198,21 @@ impl Cast {
         Some(seq)
     }
 
-    /// Now and then marks a message as read, or reacts to it.
+    /// Now and then marks a message as read, reacts to it, reports the event before it, or asks for a contact.
     async fn respond(&self, user: &Client, chat: &Conversation, seq: u64, rng: &mut StdRng) {
-        let route = match rng.random_range(0..4) {
-            0 => format!("{chat}/read"),
-            1 => format!("{chat}/messages/{seq}/reactions/ok"),
+        let (method, route, body) = match rng.random_range(0..16) {
+            0..4 => (Method::PUT, format!("{chat}/read"), json!({"seq": seq})),
+            4..8 => (Method::PUT, format!("{chat}/messages/{seq}/reactions/ok"), json!({})),
+            8 => (Method::POST, format!("{chat}/messages/{}/reports", seq - 1), json!({"reason": "rude"})),
+            9 => {
+                let method = if rng.random() { Method::PUT } else { Method::DELETE };
+                (method, format!("/v1/contacts/{}", self.users.choose(rng).unwrap().id), json!({}))
+            }
             _ => return,
         };
-        let answer = self.insist(user, Method::PUT, &route, &json!({"seq": seq}), rng).await;
+        let answer = self.insist(user, method, &route, &body, rng).await;
         // The user may have been removed since, or a failover may have taken the message.
-        assert!(matches!(answer.status, 204 | 400 | 404), "{answer:?}");
+        assert!(matches!(answer.status, 200 | 201 | 204 | 400 | 404), "{answer:?}");
     }
 
     fn last_receipt(&self, chat: &Conversation) -> u64 {

@@ -66,6 +66,11 @@ pub fn check(history: &History) -> Verdict {
         check_order(device, &mut verdict);
         check_channels(device, history, &facts, &mut verdict);
         check_contents(device, &facts, &mut verdict);
+        for event in device.connections.iter().flat_map(|connection| &connection.events) {
+            if event.is_for_admins && history.logs[&event.chat].founders[0] != device.user {
+                verdict.leaked.push(format!("{}, who is no admin, was sent {event:?}", device.user));
+            }
+        }
     }
     verdict
 }
@@ -74,6 +79,7 @@ fn check_log<'a>(chat: &'a String, log: &'a Log, facts: &mut Facts<'a>, verdict:
     let mut members = BTreeSet::from_iter(&log.founders);
     let mut texts = BTreeSet::new();
     let mut reactions = BTreeSet::new();
+    let mut banned = BTreeSet::new();
     let mut last = 0;
     for &(seq, ref happened) in &log.events {
         if seq != last + 1 {
@@ -95,8 +101,12 @@ fn check_log<'a>(chat: &'a String, log: &'a Log, facts: &mut Facts<'a>, verdict:
             Happened::Joined(user) => {
                 members.insert(user);
                 audience.insert(user);
+                if banned.contains(user) {
+                    verdict.leaked.push(format!("{user} got into {chat} at {seq} despite a ban"));
+                }
             }
-            Happened::Left(user) => {
+            Happened::Left(user) | Happened::Banned(user) => {
+                banned.extend(matches!(happened, Happened::Banned(_)).then_some(user));
                 members.remove(user);
                 facts.last_removals.insert((chat, user), seq);
             }
@@ -213,6 +223,7 @@ mod tests {
             user_seq: user_seq.into(),
             chat: chat.into(),
             seq,
+            is_for_admins: false,
             text: (!text.is_empty()).then(|| text.into()),
         }
     }
@@ -344,5 +355,8 @@ mod tests {
                 .splice(1..3, [delivery(4, "g", 4, "b"), delivery(5, "g", 5, ""), delivery(6, "g", 6, "c")]);
         };
         assert_eq!(doctored(overhear), [0, 0, 0, 1]);
+        assert_eq!(doctored(|history| log(history, "g")[2].1 = Happened::Banned("bo".into())), [0, 0, 0, 1]);
+        let of_a_report = Delivery { is_for_admins: true, ..delivery(6, "g", 0, "") };
+        assert_eq!(doctored(|history| socket(history).push(of_a_report)), [0, 0, 0, 1]);
     }
 }

@@ -36,16 +36,25 @@ pub struct Change {
 pub struct Log {
     /// Its events have no place in timelines, and a device that is away is not sent them.
     pub is_channel: bool,
+    /// The first is its only admin.
     pub founders: Vec<String>,
     pub events: Vec<(u64, Happened)>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Happened {
-    Said { sender: String, text: String },
+    Said {
+        sender: String,
+        text: String,
+    },
     Joined(String),
     Left(String),
-    Reacted { user: String, to: u64 },
+    /// No ban is ever lifted.
+    Banned(String),
+    Reacted {
+        user: String,
+        to: u64,
+    },
     Other,
 }
 
@@ -71,6 +80,7 @@ pub struct Delivery {
     pub chat: String,
     /// It is 0 for a private event.
     pub seq: u64,
+    pub is_for_admins: bool,
     /// Of a message that was not blank.
     pub text: Option<String>,
 }
@@ -83,7 +93,8 @@ impl From<&Value> for Delivery {
     fn from(event: &Value) -> Self {
         Self {
             user_seq: event["user_seq"].as_u64(),
-            chat: text(&event["conversation_id"]),
+            chat: event.get("conversation_id").map(text).unwrap_or_default(),
+            is_for_admins: event["type"] == "moderation.updated" || event["type"] == "report.created",
             seq: event["seq"].as_u64().unwrap_or(0),
             text: event.pointer("/data/message/text").map(text),
         }
@@ -98,6 +109,7 @@ impl From<&Value> for Happened {
                 Self::Said { sender: text(&event["actor"]), text: text(&event["data"]["message"]["text"]) }
             }
             "member.added" => Self::Joined(member()),
+            "member.removed" if event["data"]["banned"] == true => Self::Banned(member()),
             "member.removed" => Self::Left(member()),
             "reaction.added" => Self::Reacted {
                 user: text(&event["actor"]),

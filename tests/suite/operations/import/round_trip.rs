@@ -89,7 +89,7 @@ async fn act(server: &Server, mut random: StdRng) {
             .choose(&mut random)
             .map_or(json!(1), |one| one["seq"].clone());
         let (message, text) = (format!("{chat}/messages/{seq}"), *TEXTS.choose(&mut random).unwrap());
-        match random.random_range(0..24) {
+        match random.random_range(0..27) {
             0..=5 => {
                 user.send(chat, json!({"text": text, "client_id": random.random_range(0..500).to_string()}))
                     .await
@@ -115,6 +115,8 @@ async fn act(server: &Server, mut random: StdRng) {
             }
             18 => system.put(&format!("{chat}/pins/{seq}"), json!({})).await,
             19..=20 => system.post(&format!("{chat}/members"), json!({"users": [other]})).await,
+            24 => user.put(&format!("/v1/contacts/{}", escaped(other)), json!({})).await,
+            25 => user.send(chat, json!({"forward": {"conversation_id": chat.id, "seq": seq}})).await,
             21 if members.len() > 1 => system.delete(&member).await,
             _ => {
                 system
@@ -128,7 +130,8 @@ async fn act(server: &Server, mut random: StdRng) {
     }
     let forever = "2999-01-01T00:00:00.000Z";
     system.patch(&format!("{}/members/ann", chats[0]), json!({"silenced_until": forever})).await.ok();
-    system.patch(&chats[3], json!({"posting": "admins"})).await.ok();
+    system.patch(&chats[3], json!({"posting": "admins", "join": "open", "description": "About", "avatar_url": "a.png", "slow_mode_seconds": 9})).await.ok();
+    system.put(&format!("{}/bans/outcast", chats[3]), json!({"until": forever})).await.expect(204);
     system.acting_as("dee").put("/v1/blocks/ann", json!({})).await.expect(204);
     system.put("/v1/users/banned", json!({"banned_until": forever})).await.ok();
 }
@@ -151,14 +154,21 @@ async fn picture(server: &Server) -> BTreeMap<String, Value> {
         let user = system.acting_as(id);
         seen.insert(format!("inbox of {id}"), pluck(&user.list("/v1/conversations?limit=200").await, "/id"));
         seen.insert(format!("blocks of {id}"), pluck(&user.list("/v1/blocks?limit=200").await, "/user"));
+        let contacts = user.list("/v1/contacts?limit=200").await;
+        seen.insert(
+            format!("contacts of {id}"),
+            sorted(contacts.iter().map(|one| only(one, "user state")).collect()),
+        );
     }
     for conversation in system.list("/v1/conversations?limit=200").await {
         let chat = Conversation { id: conversation["id"].as_str().unwrap().to_owned() };
-        let fields = "kind name metadata history posting message_ttl_seconds tenant member_count created_at";
+        let fields = "kind name description avatar_url join slow_mode_seconds metadata history posting message_ttl_seconds tenant member_count created_at";
         seen.insert(chat.id.clone(), only(&conversation, fields));
         let members = system.list(&format!("{chat}/members?limit=200")).await;
         let standings = members.iter().map(|member| only(member, "user role silenced_until"));
         seen.insert(format!("members of {}", chat.id), sorted(standings.collect()));
+        let bans = system.get(&format!("{chat}/bans")).await.items();
+        seen.insert(format!("bans of {}", chat.id), bans.iter().map(|ban| only(ban, "user until")).collect());
         let all = system.history(&chat).await;
         let position = |seq: &Value| json!(all.iter().position(|message| message["seq"] == *seq));
         let readers = members.iter().map(|member| member["user"].as_str().unwrap());
@@ -167,7 +177,7 @@ async fn picture(server: &Server) -> BTreeMap<String, Value> {
         {
             let mut messages = Vec::new();
             for message in reader.history(&chat).await {
-                let fields = "sender text metadata mentions reply_count reactions my_reactions pinned created_at edited_at recalled_at expires_at";
+                let fields = "sender forwarded_from text metadata mentions reply_count reactions my_reactions pinned created_at edited_at recalled_at expires_at";
                 let mut shown = only(&message, fields);
                 ["seq", "thread", "reply_to"]
                     .into_iter()

@@ -1,4 +1,4 @@
-//! Keeps retention to a share of the database's time, so that sends seldom wait behind it.
+//! Keeps background work to a share of the database's time, so that sends seldom wait behind it.
 
 use tokio::time::{Instant, sleep};
 

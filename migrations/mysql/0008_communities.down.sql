@@ -1,0 +1,13 @@
+DROP TABLE forwards;
+DROP TABLE directory_terms;
+DROP TABLE contacts;
+DROP TABLE invites;
+DROP TABLE reports;
+DROP TABLE slow_sends;
+DROP TABLE member_purges;
+DROP TABLE bans;
+ALTER TABLE events DROP COLUMN forwarded_from;
+ALTER TABLE conversation_heads DROP COLUMN slow_mode_seconds;
+DROP INDEX members_by_role ON members;
+DROP INDEX conversations_by_size ON conversations;
+ALTER TABLE conversations DROP COLUMN avatar_url, DROP COLUMN description, DROP COLUMN join_rule;

@@ -1,0 +1,181 @@
+//! Takes a member's report of a message.
+
+use std::sync::Arc;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Set};
+use serde::Deserialize;
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::read::{Report, read_report};
+use crate::{
+    before_write::{BeforeWrite, Check, CheckedAction, Replacement},
+    cluster::COMMUNITIES,
+    config::{Limits, Settings},
+    files::{FileCopier, keep_copies},
+    identity::user_keys,
+    journal::{expired_among, visible_message},
+    membership::{AdminList, Editing, Editor, checked_conversation},
+    model::{
+        Caller, CommitId, ConversationId, Error, EventRef, FileFacts, LogPosition, Message, ReportId,
+        ReportState, Result, Seq, Timestamp, UrlSigner, User, UserKey, check_size,
+    },
+    outbox::{Staged, next_commit_id},
+    platform::{Conn, Database, RateLimit, sql},
+    schema::report,
+    telemetry::metric,
+};
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewReport {
+    reason: String,
+}
+
+pub struct Reporter {
+    pub database: Database,
+    pub settings: Arc<Settings>,
+    pub signer: UrlSigner,
+    pub editor: Arc<Editor>,
+    pub files: Arc<FileCopier>,
+    pub hook: Option<Arc<BeforeWrite>>,
+    pub rate: RateLimit,
+}
+
+/// A report that has passed every check that needs no lock.
+struct CheckedReport<'a> {
+    id: ReportId,
+    caller: &'a Caller,
+    position: LogPosition,
+    reason: String,
+    files: Vec<FileFacts>,
+}
+
+impl Reporter {
+    /// Returns the report, and whether this call created it.
+    pub async fn report(
+        &self,
+        (caller, user): (&Caller, &User),
+        id: &ConversationId,
+        seq: Seq,
+        NewReport { mut reason }: NewReport,
+    ) -> Result<(Report, bool)> {
+        let limits = &self.settings.limits;
+        check_reason(&reason, limits)?;
+        let (key, conversation) = checked_conversation(&self.database, user, id).await?;
+        let position = (key, seq);
+        if let Some(earlier) = earlier(&self.database, user.key, position).await? {
+            return Ok((read_report(&self.database, &self.signer, earlier).await?, false));
+        }
+        let message = self.reportable(&self.database, caller, position).await?;
+        self.editor.appender.features.require(COMMUNITIES, "a report")?;
+        caller.payer().map_or(Ok(()), |user| self.rate.spend(user.0, 1))?;
+        if let Some(hook) = &self.hook {
+            let check = Check::new(
+                CheckedAction::CreateReport,
+                user,
+                &conversation,
+                json!({"message_seq": seq, "reason": reason}),
+            );
+            let replace = |replacement: Replacement| {
+                let replaced = replacement.reason.apply(Some(reason.clone())).unwrap_or_default();
+                check_reason(&replaced, limits).map(|()| replaced)
+            };
+            reason = hook.check(check, replace).await?.unwrap_or(reason);
+        }
+        if !message.attachments.is_empty() {
+            check_room(&self.database, user.key, limits).await?;
+        }
+        let files = self.files.copy_apart(user.key, &message.attachments).await?;
+        let checked = &CheckedReport { id: ReportId(next_commit_id().0), caller, position, reason, files };
+        let stored = self.editor.edit(caller, id, &[], |editing| self.store(editing, checked)).await;
+        // It leaves the copies that the report has kept.
+        self.files.discard(&checked.files).await;
+        stored?;
+        let found = earlier(&self.database, user.key, position).await?.ok_or(Error::MessageNotFound)?;
+        metric::MODERATION.add_to(["report"], found == checked.id);
+        Ok((read_report(&self.database, &self.signer, found).await?, found == checked.id))
+    }
+
+    async fn store(&self, editing: Editing<'_>, checked: &CheckedReport<'_>) -> Result<Staged> {
+        let &CheckedReport { id, caller, position, ref reason, ref files } = checked;
+        let txn = &editing.txn;
+        if earlier(txn, caller.key(), position).await?.is_some() {
+            return Ok(Staged::default());
+        }
+        let mut message = self.reportable(txn, caller, position).await?;
+        (message.attachments, message.my_reactions) = Default::default();
+        let sender = user_keys(txn, Vec::from_iter(message.sender.clone())).await?.into_values().next();
+        keep_copies(txn, files).await?;
+        let now = Timestamp::now();
+        txn.defer(report::Entity::insert(report::ActiveModel {
+            report_key: Set(id),
+            conversation_key: Set(position.0),
+            seq: Set(position.1),
+            sender_key: Set(sender.unwrap_or(UserKey::SYSTEM)),
+            reporter_key: Set(caller.key()),
+            state: Set(ReportState::Open),
+            created_at: Set(now),
+            closed_at: Set(None),
+            file_bytes: Set(files.iter().map(|file| file.size).sum()),
+            reason: Set(reason.clone()),
+            message: Set(serde_json::to_string(&message).map_err(Error::fault)?),
+            files: Set(json!(files).to_string()),
+        }));
+        let mut jobs = Staged::default();
+        self.editor.appender.outbox.stage_report(txn, CommitId(id.0), EventRef::Report(id, now), &mut jobs);
+        Ok(editing.tell_admins(AdminList::Reports, sender, None).await?.and(jobs))
+    }
+
+    async fn reportable(&self, conn: &Conn, caller: &Caller, position: LogPosition) -> Result<Message> {
+        let message = visible_message(conn, &self.signer, caller, position).await?;
+        // By the database's clock, which retention follows, so that no copy is made of a message that it has passed.
+        if !expired_among(conn, vec![position]).await?.is_empty() {
+            return Err(Error::MessageNotFound);
+        }
+        if message.sender.as_ref() == caller.user().map(|user| &user.id) {
+            return Err(Error::invalid("you cannot report your own message"));
+        }
+        if message.recalled_at.is_some() {
+            return Err(Error::Conflict("the message has been recalled"));
+        }
+        Ok(message)
+    }
+}
+
+fn check_reason(reason: &str, limits: &Limits) -> Result<()> {
+    if reason.trim().is_empty() {
+        return Err(Error::invalid("reason: it is empty"));
+    }
+    check_size("reason", reason.len(), limits.reason_bytes.get())
+}
+
+async fn earlier(
+    conn: &Conn,
+    reporter: UserKey,
+    (conversation, seq): LogPosition,
+) -> Result<Option<ReportId>> {
+    let report = report::Entity::find()
+        .select_only()
+        .column(report::Column::ReportKey)
+        .filter(report::Column::ConversationKey.eq(conversation))
+        .filter(report::Column::Seq.eq(seq))
+        .filter(report::Column::ReporterKey.eq(reporter));
+    Ok(report.into_tuple().one(conn).await?)
+}
+
+/// The copies in a user's reports have an allowance of their own, so that reporting does not use up the user's uploads.
+/// The new copies are not counted, or a message could be too large to report.
+async fn check_room(conn: &Conn, reporter: UserKey, limits: &Limits) -> Result<()> {
+    let used = sql!(
+        "SELECT CAST(COALESCE(SUM(file_bytes), 0) AS SIGNED) FROM reports WHERE reporter_key = ?",
+        reporter
+    );
+    let limit = limits.user_file_bytes;
+    if conn.tuple::<i64>(used).await?.unwrap_or(0).unsigned_abs() > limit {
+        return Err(Error::LimitReached(format!(
+            "the files in your reports take more than {limit} bytes already"
+        )));
+    }
+    Ok(())
+}
