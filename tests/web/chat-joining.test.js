@@ -30,7 +30,6 @@ test("people find conversations and each other", async (t) => {
     await button(page, "Invites").click();
     await button(page, "New invite").click();
     await page.getByLabel("Number of uses").selectOption("5");
-    await inspectAsPhone(page, "chat-new-invite");
     await confirm(page, "Create");
     await button(page, "Copy").click();
     await page.getByText("Copied.").waitFor();
@@ -43,7 +42,6 @@ test("people find conversations and each other", async (t) => {
     await button(guest, "Create an account").click();
     await guest.getByLabel("Username").fill("Dee");
     await guest.getByLabel("Password").fill("long enough");
-    await inspectAsPhone(guest, "chat-invite-sign-up");
     await button(guest, "Create account").click();
     await guest.getByText("Group, 1 member").waitFor();
     await inspectAsPhone(guest, "chat-invite");
@@ -62,7 +60,6 @@ test("people find conversations and each other", async (t) => {
     await page.getByText("No invites").waitFor();
     await guest.reload();
     await guest.getByText("This invite does not work").waitFor();
-    await inspectAsPhone(guest, "chat-invite-dead");
 
     const { code } = await ann.createInvite("hike");
     await guest.goto(`${server.url}/#invite=${code}`);
@@ -124,7 +121,6 @@ test("people find conversations and each other", async (t) => {
     await button(group(guest, "Ann"), "Withdraw").waitFor();
     await button(page, "New conversation").click();
     await page.getByText("You can choose only among your contacts.").waitFor();
-    await inspectAsPhone(page, "chat-only-contacts");
     await page.keyboard.press("Escape");
     await bo.addContact("ann");
     await button(page, "Contacts (2)").click();
@@ -157,7 +153,6 @@ test("people find conversations and each other", async (t) => {
     await page.getByText(/Forwarded from .Bo/).waitFor();
     await bo.recallMessage("hike", seq);
     await button(row(page, "The ridge"), "Download route.gpx").waitFor();
-    await inspectAsPhone(page, "chat-forwarded");
     await row(page, "The ridge").press("Enter");
     const offered = await page.getByRole("menuitem").allTextContents();
     assert.deepEqual(
@@ -192,7 +187,6 @@ test("people find conversations and each other", async (t) => {
     await chat.getByLabel("Its link or code").fill((await ann.createInvite("club")).code);
     await confirm(chat, "Open");
     await chat.getByRole("heading", { name: "Book club" }).waitFor();
-    await inspectAsPhone(host, "element-invite");
     await button(chat, "Join").click();
     await box(chat).waitFor();
     assert.equal(host.url(), address);

@@ -45,7 +45,6 @@ test("a moderator keeps a channel clean", async (t) => {
     await cy.reportMessage("town", last.seq, { reason: "A flood" });
     await button(page, "All reports (2)").waitFor();
     await button(page, "Reports (2)").waitFor();
-    await inspectAsPhone(page, "chat-flood");
     await button(page, "Reports (2)").click();
     const evidence = report("Cheap <b>pills</b>");
     await evidence.getByText("The message has been recalled since.").waitFor();
@@ -83,7 +82,6 @@ test("a moderator keeps a channel clean", async (t) => {
     await page.keyboard.press("Escape");
     await button(page, "Bans").click();
     await page.getByText(/By .Mona., with no end/).waitFor();
-    await inspectAsPhone(page, "chat-bans");
     await button(page, "Unban").click();
     await page.getByText("Nobody is banned").waitFor();
     await spammer.joinConversation("town");
@@ -111,7 +109,6 @@ test("a moderator keeps a channel clean", async (t) => {
     }
     await button(page, "All reports (4)").click();
     await report("worse").getByText("The message has been edited since.").waitFor();
-    await inspectAsPhone(page, "chat-all-reports");
     await button(report("harmless"), "Dismiss").click();
     await button(report("So do I"), "Recall").click();
     await confirm(page, "Recall");

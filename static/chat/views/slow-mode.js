@@ -23,7 +23,10 @@ export function slowModeLine(chat, id) {
     const conversation = chat.store.conversation(id).getSnapshot().conversation;
     element.hidden = !conversation || !isSlowed(conversation) || Boolean(chat.whyCannotPost(conversation));
     if (!conversation || element.hidden) return;
-    const { nextSendAt, slow_mode_seconds } = conversation;
+    const { slow_mode_seconds } = conversation;
+    // A held message has the server's own answer, where the conversation has an estimate.
+    const held = chat.read(chat.store.unsent).find((one) => one.conversation_id === id && one.heldUntil);
+    const nextSendAt = held?.heldUntil ?? conversation.nextSendAt;
     const ms = nextSendAt ? Date.parse(nextSendAt) - client.serverNow() : 0;
     const seconds = Math.min(Math.ceil(ms / 1000), slow_mode_seconds);
     if (!nextSendAt || seconds <= 0)
