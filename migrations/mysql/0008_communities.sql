@@ -1,8 +1,8 @@
 -- join_rule is 1 for invite and 2 for open.
-ALTER TABLE conversations
-    ADD COLUMN join_rule SMALLINT NOT NULL DEFAULT 1,
-    ADD COLUMN description MEDIUMBLOB,
-    ADD COLUMN avatar_url MEDIUMBLOB;
+ALTER TABLE conversations ADD COLUMN
+    join_rule SMALLINT NOT NULL DEFAULT 1, ADD COLUMN
+    description MEDIUMBLOB, ADD COLUMN
+    avatar_url MEDIUMBLOB;
 
 -- The directory, in order of size.
 CREATE INDEX conversations_by_size ON conversations (join_rule, tenant, member_count, conversation_key);
@@ -55,6 +55,8 @@ CREATE TABLE reports (
     conversation_key BIGINT NOT NULL,
     seq              BIGINT NOT NULL,
     sender_key       BIGINT NOT NULL,
+    -- The first author of a forwarded message, or else the sender.
+    author_key       BIGINT NOT NULL,
     reporter_key     BIGINT NOT NULL,
     -- 1 open, 2 dismissed, 3 actioned
     state            BIGINT NOT NULL,

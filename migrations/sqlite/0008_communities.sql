@@ -57,6 +57,8 @@ CREATE TABLE reports (
     conversation_key INTEGER NOT NULL,
     seq              INTEGER NOT NULL,
     sender_key       INTEGER NOT NULL,
+    -- The first author of a forwarded message, or else the sender.
+    author_key       INTEGER NOT NULL,
     reporter_key     INTEGER NOT NULL,
     -- 1 open, 2 dismissed, 3 actioned
     state            INTEGER NOT NULL,

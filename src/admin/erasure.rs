@@ -80,7 +80,8 @@ impl ResumableTask for Eraser {
             self.check_still_ours(user, lease).await?;
         }
         self.files.release_uploads(user.key).await?;
-        while self.files.collect_some(Some(user.key)).await? {
+        // The copies in reports and forwarded messages have other owners, so they go with whatever else is due.
+        while self.files.collect_some(Some(user.key)).await? || self.files.collect_some(None).await? {
             self.check_still_ours(user, lease).await?;
         }
         if self.files.has_any(user.key).await? {

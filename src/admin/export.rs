@@ -125,11 +125,7 @@ impl Exporter {
         let reports = |cursor: Option<_>| async move {
             Ok(self.reports.made_by(user.key, cursor.as_ref()).await?.map(own_part))
         };
-        write_list(pages, "report", reports).await?;
-        let reported = |cursor: Option<_>| async move {
-            Ok(self.reports.about(user.key, cursor.as_ref()).await?.map(|report| report.message))
-        };
-        write_list(pages, "reported_message", reported).await
+        write_list(pages, "report", reports).await
     }
 }
 

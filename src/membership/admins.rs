@@ -1,10 +1,10 @@
-//! Finds the admins whose devices are told when a conversation's reports, bans or invites change.
+//! A conversation's admins: who is told when its reports, bans or invites change, and what goes with the role.
 
 use serde::Serialize;
 
 use crate::{
-    model::{ConversationKey, Result, Role, User},
-    platform::{Conn, sql},
+    model::{ConversationKey, Result, Role, User, UserKey},
+    platform::{Conn, Txn, sql},
 };
 
 /// This bounds what one report writes. Any further admin sees the change when they next read the list.
@@ -30,4 +30,9 @@ pub async fn admins_of(conn: &Conn, conversation: ConversationKey) -> Result<Vec
         conversation
     );
     Ok(conn.tuples(query).await?.into_iter().map(|(key, id)| User { key, id }).collect())
+}
+
+/// Withdraws the invites of a member who is no longer an admin, or they could come back with their own.
+pub fn withdraw_invites_of(txn: &Txn, conversation: ConversationKey, user: UserKey) {
+    txn.defer(sql!("DELETE FROM invites WHERE conversation_key = ? AND user_key = ?", conversation, user));
 }

@@ -13,13 +13,18 @@ use crate::{
 /// The name's terms come first. Only a description in a script without spaces has this many.
 const TERMS_MAX: usize = 1024;
 
-/// Replaces the conversation's terms, and returns how many it has now.
-pub fn index_for_directory(txn: &Txn, key: ConversationKey, conversation: &Conversation) -> usize {
-    remove_from_directory(txn, key);
+pub fn directory_terms(conversation: &Conversation) -> IndexSet<String> {
     let texts = [&conversation.name, &conversation.description].into_iter().flatten();
     let listed = texts.filter(|_| conversation.join == JoinRule::Open);
     let mut terms: IndexSet<_> = listed.flat_map(|text| Folded::new(text).terms()).collect();
     terms.truncate(TERMS_MAX);
+    terms
+}
+
+/// Replaces the conversation's terms, and returns how many it has now.
+pub fn index_for_directory(txn: &Txn, key: ConversationKey, conversation: &Conversation) -> usize {
+    remove_from_directory(txn, key);
+    let terms = directory_terms(conversation);
     let count = terms.len();
     let row = |term| directory_term::ActiveModel {
         conversation_key: Set(key),

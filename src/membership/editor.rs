@@ -241,13 +241,13 @@ impl Editing<'_> {
     pub async fn tell_admins(
         self,
         list: AdminList,
-        except: Option<UserKey>,
+        except: &[UserKey],
         change: Option<Change>,
     ) -> Result<Staged> {
         let (members, actor) = (self.members.clone(), self.caller.user());
         let admins = admins_of(&self.txn, members.key).await?;
         let data = json!({"list": list});
-        let told = admins.iter().filter(|admin| Some(admin.key) != except);
+        let told = admins.iter().filter(|admin| !except.contains(&admin.key));
         let event =
             |admin| PrivateEvent::new(admin, (members.key, &members.id), EventType::ModerationUpdated, &data);
         self.append(actor, Vec::from_iter(change), &[], &Vec::from_iter(told.map(event))).await

@@ -91,11 +91,11 @@ impl Bans {
             .edit(caller, id, users, |editing| async move {
                 editing.check_is_group()?;
                 editing.require(Role::Admin, FOR_ADMINS)?;
+                editing.charge(Charge::UserOnly, 0)?;
                 let (txn, key) = (&editing.txn, editing.members.key);
                 let mut removal = None;
                 if let Some(status) = editing.members.status(user.key) {
                     editing.check_outranks(status, "an admin may ban only plain members, and nobody the owner")?;
-                    editing.charge(Charge::UserOnly, 0)?;
                     removal = Some(take_out_member(&editing, user, status, true).await?);
                 }
                 txn.defer_rows(
@@ -111,7 +111,7 @@ impl Bans {
                 if let Some(key_use) = key_use {
                     key_use.action(ActionKind::BanMember).on_user(&user.id).in_conversation(Some(id.clone())).write(txn);
                 }
-                editing.tell_admins(AdminList::Bans, None, removal).await
+                editing.tell_admins(AdminList::Bans, &[], removal).await
             })
             .await?;
         metric::MODERATION.add_to(["ban"], 1);
@@ -145,7 +145,7 @@ impl Bans {
                         .in_conversation(Some(id.clone()))
                         .write(txn);
                 }
-                editing.tell_admins(AdminList::Bans, None, None).await
+                editing.tell_admins(AdminList::Bans, &[], None).await
             })
             .await?;
         metric::MODERATION.add_to(["unban"], 1);

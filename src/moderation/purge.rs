@@ -179,7 +179,7 @@ impl MemberPurger {
         let some = editing.txn.tuples(some).await?;
         if some.is_empty() {
             purge.finish(&editing.txn).await?;
-            return editing.tell_admins(AdminList::Bans, None, None).await;
+            return editing.tell_admins(AdminList::Bans, &[], None).await;
         }
         remove_reactions(editing, &self.signer, &purge.user(), some, None).await
     }

@@ -12,6 +12,7 @@ pub struct Model {
     pub conversation_key: ConversationKey,
     pub seq: Seq,
     pub sender_key: UserKey,
+    pub author_key: UserKey,
     pub reporter_key: UserKey,
     pub state: ReportState,
     pub created_at: Timestamp,

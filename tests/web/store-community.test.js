@@ -185,6 +185,12 @@ test("the queue forwards, and waits out slow mode", async (t) => {
   assert.deepEqual([held(unsent.now()), tries() - before], [["one", "two"], 1]);
   assert.doesNotMatch([...items.values()].join(), /never mind/);
 
+  await bo.updateConversation("slow", { slow_mode_seconds: 300 });
+  await eventually(() => tries() - before === 2);
+  await slow.until(({ conversation }) => {
+    const waitMs = Date.parse(conversation.nextSendAt) - Date.parse(copy.created_at);
+    return conversation.slow_mode_seconds === 300 && Math.abs(waitMs - 300_000) < 30_000;
+  });
   await bo.updateConversation("slow", { slow_mode_seconds: 1 });
   await log.until(texts, ["worth passing on", "one", "two"]);
   await slow.until(({ conversation }) => conversation.nextSendAt === undefined);

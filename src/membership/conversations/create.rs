@@ -25,7 +25,7 @@ use crate::{
         access::direct_between,
         blocks::check_not_blocked,
         budgets::RowBudgets,
-        directory_index::index_for_directory,
+        directory_index::{directory_terms, index_for_directory},
         editor::ChangeData,
         members::{Joining, join},
         queue::ChangeQueue,
@@ -138,7 +138,10 @@ impl ConversationCreator {
                 return Ok((id, None));
             }
             if let Some(user) = caller.payer().filter(|_| !charged.swap(true, Ordering::Relaxed)) {
-                let rows = validated.initial_members.len() + validated.conversation.metadata.fields().len();
+                let ValidatedRequest { conversation, initial_members, .. } = validated;
+                let rows = initial_members.len()
+                    + conversation.metadata.fields().len()
+                    + directory_terms(conversation).len();
                 self.budgets.spend(user, None, rows)?;
             }
             Ok((validated.conversation.id.clone(), Some(self.found(&txn, validated).await?)))
@@ -207,6 +210,14 @@ impl ConversationCreator {
             member_count: ids.len() as i64,
             created_at: new.created_at.into_iter().fold(Timestamp::now(), Timestamp::min),
         });
+        // A pair has one direct conversation, in which neither user could undo this.
+        let is_restricted = conversation.posting != Posting::Members || conversation.slow_mode_seconds != 0;
+        if is_restricted && new.kind == Kind::Direct && caller.user().is_some() {
+            return Err(Error::Forbidden(
+                Reason::Role,
+                "only the system may give a direct conversation `posting` or `slow_mode_seconds`",
+            ));
+        }
         check_community_fields(caller, &conversation, false, &self.settings, &self.appender.features)?;
         let mut initial_members;
         (initial_members, conversation.tenant) = self.identity.resolve_ids(caller, &ids, tenant).await?;

@@ -16,13 +16,15 @@ use crate::{
         check_size,
     },
     outbox::Staged,
-    platform::{Database, Dialect, Sql},
+    platform::{Conn, Database, Sql},
     telemetry::metric,
     text::{Query, Term},
 };
 
 /// How many of a query's terms narrow the candidates in SQL. Each candidate is then checked against the whole query.
 const TERMS_IN_SQL: usize = 3;
+/// A term with more index entries than this is common, so its first page is found sooner by going through the directory in order.
+const RARE_ENTRIES_MAX: i64 = 2000;
 const OPEN: i64 = JoinRule::Open as i64;
 
 #[derive(Deserialize, IntoParams)]
@@ -57,14 +59,11 @@ impl Directory {
             (None, tenant) => tenant.unwrap_or_default(),
         };
         let query = q.filter(|text| !text.trim().is_empty()).map(|text| Query::new(&text));
-        let dialect = self.database.dialect();
-        let (source, source_values) = match query.as_ref().map(Query::terms) {
-            None => {
-                (format!("conversations c {} WHERE", dialect.by_index("conversations_by_size")), Vec::new())
-            }
-            Some(terms) if terms.is_empty() => return Ok(Page { items: Vec::new(), next: None }),
-            Some(terms) => with_terms(dialect, &tenant, terms),
-        };
+        let terms = query.as_ref().map(Query::terms);
+        if terms.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(Page { items: Vec::new(), next: None });
+        }
+        let (source, source_values) = with_terms(&self.database, &tenant, terms.unwrap_or_default()).await?;
         let (size, key): (i64, i64) = Cursor::position(cursor.as_ref())?.unwrap_or((i64::MAX, i64::MAX));
         let select = format!(
             "SELECT {ENTRY} FROM {source} c.join_rule = {OPEN} AND c.tenant = ? AND c.member_count <= ? \
@@ -124,22 +123,32 @@ impl Directory {
 }
 
 /// The tables and the first conditions that give the conversations `c` which have these terms, and their values.
-fn with_terms(dialect: Dialect, tenant: &Tenant, mut terms: Vec<Term>) -> (String, Vec<Value>) {
-    // The longest term is likely to be the rarest, so its range is the one that is read.
+async fn with_terms(conn: &Conn, tenant: &Tenant, mut terms: Vec<Term>) -> Result<(String, Vec<Value>)> {
+    // The longest term is likely to be the rarest.
     terms.sort_by_key(|term| std::cmp::Reverse(term.text.len()));
     terms.truncate(TERMS_IN_SQL);
-    let (index, join) = (dialect.by_index("directory_terms_by_term"), dialect.join_in_order());
-    let range = format!(
-        "SELECT conversation_key FROM directory_terms {index} WHERE tenant = ? AND term BETWEEN ? AND ?"
-    );
-    let also = "EXISTS (SELECT 1 FROM directory_terms o WHERE o.conversation_key = c.conversation_key \
-                AND (o.term BETWEEN ? AND ? OR o.term BETWEEN ? AND ?)) AND ";
-    let source = format!(
-        "({range} UNION {range}) found {join} conversations c ON c.conversation_key = found.conversation_key WHERE {}",
-        also.repeat(terms.len() - 1)
-    );
-    let first =
-        terms[0].ranges().map(|[first, last]| [tenant.clone().into(), first.into(), last.into()]).concat();
-    let others = terms[1..].iter().flat_map(|term| term.ranges().concat()).map(Value::from);
-    (source, first.into_iter().chain(others).collect())
+    let dialect = conn.dialect();
+    let mut source = format!("conversations c {} WHERE ", dialect.by_index("conversations_by_size"));
+    let mut values = Vec::new();
+    if let Some(longest) = terms.first() {
+        let (index, join) = (dialect.by_index("directory_terms_by_term"), dialect.join_in_order());
+        let range = format!(
+            "SELECT conversation_key FROM directory_terms {index} WHERE tenant = ? AND term BETWEEN ? AND ?"
+        );
+        let bounds =
+            longest.ranges().map(|[first, last]| [tenant.clone().into(), first.into(), last.into()]).concat();
+        let count = format!("SELECT COUNT(*) FROM ({range} LIMIT {RARE_ENTRIES_MAX}) entries");
+        let count = Sql::new(format!("SELECT ({count}) + ({count})"), bounds.clone());
+        if conn.tuple::<i64>(count).await? < Some(RARE_ENTRIES_MAX) {
+            source = format!(
+                "({range} UNION {range}) found {join} conversations c ON c.conversation_key = found.conversation_key WHERE "
+            );
+            values = bounds;
+            terms.remove(0);
+        }
+    }
+    let in_range = "EXISTS (SELECT 1 FROM directory_terms o WHERE o.conversation_key = c.conversation_key AND o.term BETWEEN ? AND ?)";
+    source += &format!("({in_range} OR {in_range}) AND ").repeat(terms.len());
+    values.extend(terms.iter().flat_map(|term| term.ranges().concat()).map(Value::from));
+    Ok((source, values))
 }

@@ -1,7 +1,7 @@
 //! Invites: codes that let their holder join a conversation. Every change to one is made under its conversation's lock,
 //! so `max_uses` holds however many accept at once.
 
-use std::{num::NonZeroU32, sync::Arc};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, Set};
 use serde::{Deserialize, Serialize};
@@ -101,7 +101,7 @@ impl Invites {
                     max_uses: Set(max_uses),
                     uses: Set(0),
                 }));
-                editing.tell_admins(AdminList::Invites, None, None).await
+                editing.tell_admins(AdminList::Invites, &[], None).await
             })
             .await?;
         Ok(invite)
@@ -157,7 +157,7 @@ impl Invites {
                 if delete.exec(&editing.txn).await?.rows_affected == 0 {
                     return Ok(Staged::default());
                 }
-                editing.tell_admins(AdminList::Invites, None, None).await
+                editing.tell_admins(AdminList::Invites, &[], None).await
             })
             .await
     }
@@ -203,22 +203,20 @@ async fn make_room(txn: &Txn, conversation: ConversationKey, limit: i64) -> Resu
     Ok(())
 }
 
-/// Deletes the invites that no longer work, and those of dissolved conversations.
+/// Deletes the invites that expired a day ago, and those of dissolved conversations. One that is used up stays until it is
+/// in the way, because its last user may yet repeat a request whose answer was lost.
 pub async fn prune_invites(database: &Database) -> Result<()> {
-    let works = works(database.dialect(), "invites");
     let dissolved =
         "(SELECT c.dissolved_at FROM conversations c WHERE c.conversation_key = invites.conversation_key)";
-    database.delete_rows(invite::Entity, &format!("(NOT ({works}) OR {dissolved} > ?)"), 0).await
+    let cutoff = Timestamp::now().minus(Duration::from_secs(24 * 3600)).millis();
+    database.delete_rows(invite::Entity, &format!("(expires_at < ? OR {dissolved} > 0)"), cutoff).await
 }
 
-/// The condition that the invite in this row can be used. One whose creator is no longer an admin cannot, or a removed
-/// admin could come back with their own.
+/// The condition that the invite in this row can be used.
 fn works(dialect: Dialect, row: &str) -> String {
-    let (now, admin) = (dialect.now(), Role::Admin as i64);
+    let now = dialect.now();
     format!(
-        "({row}.expires_at IS NULL OR {row}.expires_at > {now}) AND ({row}.max_uses IS NULL OR {row}.uses < {row}.max_uses) \
-         AND ({row}.user_key = 0 OR EXISTS (SELECT 1 FROM members creator WHERE creator.conversation_key = {row}.conversation_key \
-              AND creator.user_key = {row}.user_key AND creator.role + 0 >= {admin}))"
+        "({row}.expires_at IS NULL OR {row}.expires_at > {now}) AND ({row}.max_uses IS NULL OR {row}.uses < {row}.max_uses)"
     )
 }
 

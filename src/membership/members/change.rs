@@ -16,6 +16,7 @@ use crate::{
     identity::Identity,
     membership::{
         access::{Access, access},
+        admins::withdraw_invites_of,
         budgets::Charge,
         cache::MemberStatus,
         directory_index::index_for_directory,
@@ -157,6 +158,9 @@ impl Members {
                     return Ok(Staged::default());
                 }
                 editing.charge(if after.role == before.role { Charge::UserOnly } else { Charge::Both }, 0)?;
+                if before.role >= Role::Admin && after.role < Role::Admin {
+                    withdraw_invites_of(&editing.txn, editing.members.key, user.key);
+                }
                 let former =
                     if after.role == Role::Owner { demote_owner(&editing, user.key).await? } else { None };
                 let members = Vec::from_iter(

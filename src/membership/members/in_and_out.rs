@@ -10,12 +10,13 @@ use crate::{
     config::Settings,
     journal::Change,
     membership::{
+        admins::withdraw_invites_of,
         budgets::Charge,
         cache::MemberStatus,
         editor::{ChangeData, Editing},
         rules::check_group_size,
     },
-    model::{EventType, History, Result, Seq, Tenant, User},
+    model::{EventType, History, Result, Role, Seq, Tenant, User},
     outbox::Staged,
     schema::{conversation, member},
 };
@@ -65,6 +66,9 @@ pub async fn take_out_member(
     let member_count = editing.conversation.member_count - 1;
     member::Entity::delete_by_id((key, user.key)).exec(&editing.txn).await?;
     keep_silence(&editing.txn, key, user.key, status.silenced_until);
+    if status.role >= Role::Admin {
+        withdraw_invites_of(&editing.txn, key, user.key);
+    }
     store_count(editing, member_count).await?;
 
     let members = &[describe_member(&user.id, status)];

@@ -83,10 +83,9 @@ impl Reporter {
             };
             reason = hook.check(check, replace).await?.unwrap_or(reason);
         }
-        if !message.attachments.is_empty() {
-            check_room(&self.database, user.key, limits).await?;
-        }
-        let files = self.files.copy_apart(user.key, &message.attachments).await?;
+        let may_copy = !message.attachments.is_empty() && has_room(&self.database, user.key, limits).await?;
+        let files =
+            self.files.copy_apart(user.key, if may_copy { &message.attachments } else { &[] }).await?;
         let checked = &CheckedReport { id: ReportId(next_commit_id().0), caller, position, reason, files };
         let stored = self.editor.edit(caller, id, &[], |editing| self.store(editing, checked)).await;
         // It leaves the copies that the report has kept.
@@ -105,14 +104,18 @@ impl Reporter {
         }
         let mut message = self.reportable(txn, caller, position).await?;
         (message.attachments, message.my_reactions) = Default::default();
-        let sender = user_keys(txn, Vec::from_iter(message.sender.clone())).await?.into_values().next();
+        let author = message.forwarded_from.as_ref().map_or(&message.sender, |first| &first.sender);
+        let keys = user_keys(txn, message.sender.iter().chain(author).cloned().collect()).await?;
+        let [sender, author] = [&message.sender, author]
+            .map(|id| id.as_ref().and_then(|id| keys.get(id)).copied().unwrap_or(UserKey::SYSTEM));
         keep_copies(txn, files).await?;
         let now = Timestamp::now();
         txn.defer(report::Entity::insert(report::ActiveModel {
             report_key: Set(id),
             conversation_key: Set(position.0),
             seq: Set(position.1),
-            sender_key: Set(sender.unwrap_or(UserKey::SYSTEM)),
+            sender_key: Set(sender),
+            author_key: Set(author),
             reporter_key: Set(caller.key()),
             state: Set(ReportState::Open),
             created_at: Set(now),
@@ -124,7 +127,7 @@ impl Reporter {
         }));
         let mut jobs = Staged::default();
         self.editor.appender.outbox.stage_report(txn, CommitId(id.0), EventRef::Report(id, now), &mut jobs);
-        Ok(editing.tell_admins(AdminList::Reports, sender, None).await?.and(jobs))
+        Ok(editing.tell_admins(AdminList::Reports, &[sender, author], None).await?.and(jobs))
     }
 
     async fn reportable(&self, conn: &Conn, caller: &Caller, position: LogPosition) -> Result<Message> {
@@ -165,17 +168,11 @@ async fn earlier(
 }
 
 /// The copies in a user's reports have an allowance of their own, so that reporting does not use up the user's uploads.
-/// The new copies are not counted, or a message could be too large to report.
-async fn check_room(conn: &Conn, reporter: UserKey, limits: &Limits) -> Result<()> {
+/// Beyond it a report keeps no files, but is still taken: an abuser must not be able to use up a victim's reports.
+async fn has_room(conn: &Conn, reporter: UserKey, limits: &Limits) -> Result<bool> {
     let used = sql!(
         "SELECT CAST(COALESCE(SUM(file_bytes), 0) AS SIGNED) FROM reports WHERE reporter_key = ?",
         reporter
     );
-    let limit = limits.user_file_bytes;
-    if conn.tuple::<i64>(used).await?.unwrap_or(0).unsigned_abs() > limit {
-        return Err(Error::LimitReached(format!(
-            "the files in your reports take more than {limit} bytes already"
-        )));
-    }
-    Ok(())
+    Ok(conn.tuple::<i64>(used).await?.unwrap_or(0).unsigned_abs() <= limits.user_file_bytes)
 }

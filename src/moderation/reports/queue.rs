@@ -66,11 +66,6 @@ impl ReportQueue {
         self.page("reports r WHERE r.reporter_key = ?", vec![user.into()], cursor, Limit::MAX).await
     }
 
-    /// Likewise for the reports of the user's messages. The export must show nothing of them but the message.
-    pub async fn about(&self, user: UserKey, cursor: Option<&Cursor>) -> Result<Page<Report>> {
-        self.page("reports r WHERE r.sender_key = ?", vec![user.into()], cursor, Limit::MAX).await
-    }
-
     pub async fn update(
         &self,
         caller: &Caller,
@@ -104,7 +99,7 @@ impl ReportQueue {
         let (by_conversation, admin) = (dialect.by_index("reports_by_conversation"), Role::Admin as i64);
         let source = format!(
             "members m {by_user} {join} reports r {by_conversation} ON r.conversation_key = m.conversation_key \
-             WHERE m.user_key = ? AND m.role >= {admin} AND {IS_LIVE} AND r.sender_key <> m.user_key"
+             WHERE m.user_key = ? AND m.role >= {admin} AND {IS_LIVE} AND m.user_key NOT IN (r.sender_key, r.author_key)"
         );
         (source, vec![user.key.into()])
     }
@@ -142,5 +137,5 @@ async fn set_state(editing: Editing<'_>, id: ReportId, state: ReportState) -> Re
     if editing.members.is_dissolved() {
         return Ok(Staged::default());
     }
-    editing.tell_admins(AdminList::Reports, Some(before.sender_key), None).await
+    editing.tell_admins(AdminList::Reports, &[before.sender_key, before.author_key], None).await
 }

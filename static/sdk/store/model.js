@@ -70,7 +70,7 @@ export class Model {
         return options.onRefused?.(outgoing, error);
       },
       onHeld: (id, until) => {
-        if (until) this.slowMode.noteHeld(id, until);
+        if (until) this.slowMode.noteHeld(id, until, this.client.serverNow());
         this.changed();
         return options.onHeld?.(id, until);
       },

@@ -7,7 +7,10 @@ import { isSlowed } from "./rules.js";
 /** When the user may next send to each conversation that is in slow mode. The server has the last word. */
 export class SlowMode {
   #conversations;
-  /** @type {Map<string, {endMs: number, seconds: number | undefined}>} `seconds` is the setting that led to the wait. */
+  /**
+   * A wait runs from `fromMs` for as long as the setting now says, but ends by `latestMs`.
+   * @type {Map<string, {fromMs: number, latestMs: number}>}
+   */
   #waits = new Map();
 
   /** @param {Conversations} conversations */
@@ -19,18 +22,18 @@ export class SlowMode {
   noteSent({ conversation_id: id, created_at }) {
     const conversation = this.#conversations.get(id);
     if (!conversation || !isSlowed(conversation)) return;
-    const seconds = conversation.slow_mode_seconds;
-    const endMs = Date.parse(created_at) + seconds * 1000;
-    if (endMs > this.#endMs(conversation)) this.#waits.set(id, { endMs, seconds });
+    const fromMs = Date.parse(created_at);
+    const known = this.#waits.get(id);
+    if (known?.latestMs !== Infinity || fromMs > known.fromMs) this.#waits.set(id, { fromMs, latestMs: Infinity });
   }
 
   /**
    * @param {string} id
    * @param {string} until As the server has said.
+   * @param {number} nowMs By the server's clock.
    */
-  noteHeld(id, until) {
-    const seconds = this.#conversations.get(id)?.slow_mode_seconds || undefined;
-    this.#waits.set(id, { endMs: Date.parse(until), seconds });
+  noteHeld(id, until, nowMs) {
+    this.#waits.set(id, { fromMs: nowMs, latestMs: Date.parse(until) });
   }
 
   /**
@@ -51,9 +54,8 @@ export class SlowMode {
   }
 
   /** @param {Joined} conversation */
-  #endMs({ id, slow_mode_seconds: now }) {
+  #endMs({ id, slow_mode_seconds: seconds }) {
     const wait = this.#waits.get(id);
-    // The wait runs from the last message, so it follows a change of the setting.
-    return wait ? wait.endMs + (now - (wait.seconds ?? now)) * 1000 : 0;
+    return wait ? Math.min(wait.fromMs + seconds * 1000, wait.latestMs) : 0;
   }
 }

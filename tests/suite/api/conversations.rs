@@ -16,6 +16,7 @@ async fn a_group_is_created_with_one_event_and_its_caller_owns_it() {
     let shared = json!({
         "id": created["id"], "kind": "group", "name": "Lunch", "metadata": {"a": 1}, "history": "all",
         "posting": "members", "message_ttl_seconds": null, "tenant": null,
+        "description": null, "avatar_url": null, "join": "invite", "slow_mode_seconds": 0,
         "member_count": 2, "created_at": created["created_at"],
     });
     assert_has(&created, shared.clone());

@@ -55,7 +55,8 @@ async fn features_tell_what_is_turned_on() {
         ("LIMITS__TEXT_BYTES", "99"),
     ])
     .await;
-    let users_may = ["create", "add_members", "leave", "recall", "edit_profile"];
+    let users_may =
+        ["create", "add_members", "leave", "recall", "edit_profile", "react", "signal", "message_strangers"];
     let expected =
         json!({"accounts": false, "demo": false, "search": false, "users_may": users_may, "text_bytes": 99});
     assert_has(&server.client("").get("/v1/features").await.ok(), expected);

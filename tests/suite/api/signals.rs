@@ -59,7 +59,7 @@ async fn in_a_channel_only_admins_signal_and_read_marks_do_not() {
     let mut anns = ann.connect("phone").await;
     let mut bos = bo.connect("phone").await;
     let route = format!("{chat}/signals");
-    bo.post(&route, json!({"name": "typing"})).await.forbidden("role");
+    bo.post(&route, json!({"name": "live"})).await.forbidden("role");
     ann.say(&chat, "x").await;
     bo.mark_read(&chat, 2).await.expect(204);
     ann.post(&route, json!({"name": "live"})).await.expect(204);

@@ -58,7 +58,7 @@ async fn a_ban_holds_against_every_way_in_until_it_ends_or_is_lifted() {
     join(&spam, &chat).await.expect(204);
     assert_eq!(told(&bo, "moderation.updated").await, json!(vec![json!({"list": "bans"}); 3]));
     let actions = pluck(&system.get("/admin/v1/actions?user=spam").await.items(), "/action");
-    assert_eq!(actions, json!(["member.unban", "user.erase", "member.ban"]));
+    assert_eq!(actions, json!(["member.unban", "token.mint", "user.erase", "member.ban"]));
 }
 
 #[tokio::test]

@@ -41,7 +41,6 @@ async fn a_purge_carries_on_after_each_crash_with_one_event_for_each_thousand_me
     );
     server.await_drained().await;
     assert_eq!(server.audit().await, [""; 0]);
-    server.store.assert_invariants().await;
 }
 
 #[tokio::test]

@@ -101,15 +101,41 @@ async fn an_invite_lets_in_no_more_than_its_uses_and_only_while_it_works() {
     ann.post(&invites, json!({})).await.refused(409, "limit_reached");
     assert_eq!(ann.list(&format!("{invites}?limit=1")).await.len(), 2);
     server.store.execute("UPDATE invites SET expires_at = 1 WHERE expires_at > 0").await;
+    for role in ["member", "admin"] {
+        ann.patch(&format!("{chat}/members/bo"), json!({"role": role})).await.ok();
+    }
+    let again = invite(&bo, &chat, json!({})).await;
+    accept(stranger, &bos).await.refused(404, "not_found");
     ann.remove(&chat, &bo).await.expect(204);
     let withdrawn = invite(&ann, &chat, json!({})).await;
     for _ in 0..2 {
         ann.delete(&withdrawn.replace("/v1", &chat.to_string())).await.expect(204);
     }
-    for dead in [timed, bos, withdrawn] {
+    for dead in [timed, again, withdrawn] {
         accept(&bo, &dead).await.refused(404, "not_found");
     }
     assert_eq!(ann.get(&invites).await.items(), [""; 0]);
-    assert_eq!(told(&ann, "moderation.updated").await, json!(vec![json!({"list": "invites"}); 5]));
+    assert_eq!(told(&ann, "moderation.updated").await, json!(vec![json!({"list": "invites"}); 6]));
     assert_eq!(server.metric(r#"tidings_joins_total{by="invite"}"#).await, 3);
+}
+
+#[tokio::test]
+async fn the_directorys_terms_are_paid_for_and_a_common_one_finds_as_a_rare_one_does() {
+    let server = Server::alone(&[
+        ("LIMITS__RATE", "true"),
+        ("LIMITS__CHANGE_ROWS_PER_SECOND", "1"),
+        ("LIMITS__CHANGE_ROWS_BURST", "2500"),
+    ])
+    .await;
+    let ([ann, _, spam], chat) = town(&server).await;
+    ann.patch(&chat, json!({"description": "apples and pears"})).await.ok();
+    let words = Vec::from_iter((0..700).map(|n| format!("a{n}"))).join(" ");
+    let wordy = json!({"kind": "group", "members": [], "join": "open", "description": words});
+    for status in [201, 201, 201, 429] {
+        spam.post("/v1/conversations", wordy.clone()).await.expect(status);
+    }
+    for (query, count) in [("a", 4), ("a+p", 1), ("apples", 1)] {
+        let found = ann.list(&format!("/v1/directory?limit=1&q={query}")).await;
+        assert_eq!((found.len(), &found[0]["id"]), (count, &json!(chat.id)), "{query}");
+    }
 }

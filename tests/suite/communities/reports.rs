@@ -45,7 +45,7 @@ async fn a_report_keeps_its_evidence_and_the_reported_user_learns_nothing() {
     bo.get(&of_chat).await.forbidden("role");
     let export = system.get("/v1/users/spam/export").await.text;
     assert!(
-        export.contains("abuse") && !export.contains("rude words") && !export.contains(r#""bo""#),
+        !export.contains("abuse") && !export.contains("rude words") && !export.contains(r#""bo""#),
         "{export}"
     );
     for reader in [&ann, &system] {
@@ -98,8 +98,28 @@ async fn reports_are_limited_and_go_with_either_user_or_after_their_time() {
         .await
         .ok();
     tokio::join!(erase(&server, "spam"), erase(&server, "cy"));
+    assert_eq!(server.store.uploads().len(), 0);
     let left = async || pluck(&system.list("/v1/reports?limit=1").await, "/id");
     eventually("the closed report to go", async || left().await == json!([made[2]])).await;
-    eventually("the copy to go", async || server.store.uploads().is_empty()).await;
     assert_eq!(server.store.number("SELECT COUNT(*) FROM reports").await, 1);
+}
+
+#[tokio::test]
+async fn a_report_is_hidden_from_a_first_author_and_from_exports_and_is_taken_without_room_for_its_files() {
+    let server = Server::with(&[("LIMITS__USER_FILE_BYTES", "10")]).await;
+    let ([ann, bo, spam], chat) = town(&server).await;
+    let words = ann.say(&ann.direct(&spam).await, "her own words").await;
+    let copy = spam.send(&chat, forward_of(&words)).await.expect(201);
+    report(&bo, &chat, &copy).await.expect(201);
+    assert_eq!(ann.get("/v1/reports").await.items(), [""; 0]);
+    assert_eq!(told(&ann, "moderation.updated").await, json!([]));
+    let export = server.system().get("/v1/users/spam/export").await.text;
+    assert!(export.contains("her own words") && !export.contains("report"), "{export}");
+
+    let mut kept = Vec::new();
+    for sender in [&spam, &ann, &server.system()] {
+        let made = report(&bo, &chat, &sender.share(&chat, "8 bytes.").await).await.expect(201);
+        kept.push(made["message"].get("attachments").is_some());
+    }
+    assert_eq!(kept, [true, true, false]);
 }

@@ -67,3 +67,15 @@ async fn each_setting_binds_users_and_not_the_system() {
     }
     ann.patch(&chat, json!({"name": "An admin may still rename it"})).await.ok();
 }
+
+#[tokio::test]
+async fn a_user_cannot_start_a_direct_conversation_in_which_the_other_may_not_write_freely() {
+    let server = Server::start().await;
+    let [ann, _] = server.users(["ann", "bo"]).await;
+    for (field, value) in
+        [("slow_mode_seconds", json!(60)), ("posting", json!("admins")), ("posting", json!("nobody"))]
+    {
+        let new = json!({"kind": "direct", "members": ["bo"], field: value});
+        ann.post("/v1/conversations", new).await.forbidden("role");
+    }
+}

@@ -44,7 +44,7 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
         ("forwards", "99, 99, 2"),
         ("invites", "'code', 99, 0, 1, NULL, NULL, 0"),
         ("member_purges", "99, 99, 1, 1"),
-        ("reports", "1, 99, 2, 99, 98, 1, 1, NULL, 0, 'é', '{}', '[]'"),
+        ("reports", "1, 99, 2, 99, 99, 98, 1, 1, NULL, 0, 'é', '{}', '[]'"),
         ("slow_sends", "99, 99, 1"),
     ];
     for (table, row) in planted {

@@ -48,7 +48,7 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
                 "provider" => among("apns fcm expo web"),
                 "reason" => among("refused overloaded unavailable internal rejected ack_overdue unreadable"),
                 "limit" => among(
-                    "writes reads conversation_rows change_rows memory downloads addresses logins usernames registrations",
+                    "writes reads conversation_rows change_rows memory downloads addresses logins usernames registrations slow_mode reports contact_requests",
                 ),
                 "budget" => among("connections memory"),
                 "kind" => among("read_mark amendment"),
@@ -56,6 +56,9 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
                     "committed returned unanswered decoded undecoded allowed replaced refused failed accepted suppressed retried",
                 ),
                 "cause" => among("ttl age purge"),
+                "action" => among("report close_report ban unban remove_reaction"),
+                "by" => among("directory invite"),
+                "change" => among("requested accepted"),
                 "key" => among("admin"),
                 "scope" => among("shared local"),
                 "method" => among("GET POST PUT PATCH DELETE HEAD OPTIONS other"),
