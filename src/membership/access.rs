@@ -42,7 +42,7 @@ pub struct Access {
 
 impl Access {
     /// Fails unless the caller is an admin, the owner or the system.
-    pub fn as_admin(self, refusal: &'static str) -> Result<Self> {
+    pub fn require_admin(self, refusal: &'static str) -> Result<Self> {
         if self.role == Some(Role::Member) { Err(Error::Forbidden(Reason::Role, refusal)) } else { Ok(self) }
     }
 

@@ -77,7 +77,7 @@ impl Bans {
             return Err(Error::invalid("until: it has passed"));
         }
         // Check access first, so that a non-member's request can neither create users nor reveal which users exist.
-        let Access { tenant, .. } = access(&self.database, caller, id).await?.as_admin(FOR_ADMINS)?;
+        let Access { tenant, .. } = access(&self.database, caller, id).await?.require_admin(FOR_ADMINS)?;
         let purge = purge.unwrap_or(false);
         check_setting(
             caller,
@@ -160,7 +160,7 @@ impl Bans {
         cursor: Option<&Cursor>,
         limit: Limit,
     ) -> Result<Page<Ban>> {
-        let key = access(&self.database, caller, id).await?.as_admin(FOR_ADMINS)?.conversation;
+        let key = access(&self.database, caller, id).await?.require_admin(FOR_ADMINS)?.conversation;
         let now = self.database.dialect().now();
         let query = sql!(
             "SELECT b.user_key, u.user_id AS user, b.banned_until AS `until`, a.user_id AS banned_by, b.created_at, \

@@ -115,7 +115,7 @@ impl Invites {
         cursor: Option<&Cursor>,
         limit: Limit,
     ) -> Result<Page<Invite>> {
-        let key = access(&self.database, caller, id).await?.as_admin(FOR_ADMINS)?.conversation;
+        let key = access(&self.database, caller, id).await?.require_admin(FOR_ADMINS)?.conversation;
         let works = works(self.database.dialect(), "i");
         self.page(&format!("i.conversation_key = ? AND {works}"), key.0, cursor, limit).await
     }

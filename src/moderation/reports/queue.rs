@@ -50,7 +50,7 @@ impl ReportQueue {
         if let Some(id) = &query.conversation_id {
             let access = history_access(&self.database, caller, id)
                 .await?
-                .as_admin("only an admin may read reports")?;
+                .require_admin("only an admin may read reports")?;
             source += " AND r.conversation_key = ?";
             values.push(access.conversation.into());
         }

@@ -51,6 +51,10 @@ async fn a_ban_holds_against_every_way_in_until_it_ends_or_is_lifted() {
     erase(&server, "spam").await;
     let token = system.post("/v1/users/spam/tokens", json!({})).await.expect(201)["token"].take();
     let spam = server.client(token.as_str().unwrap());
+    eventually("both replicas to take the new token", async || {
+        [spam.get("/v1/me").await.status, spam.get("/v1/me").await.status] == [200; 2]
+    })
+    .await;
     join(&spam, &chat).await.forbidden("banned");
     for _ in 0..2 {
         system.delete(&ban).await.expect(204);
