@@ -216,7 +216,7 @@ impl Services {
         let epoch_to_reindex =
             current.restored_at.and(settings.opensearch_url.as_ref()).map(|_| current.epoch.clone());
 
-        // Sending, which copies the files of a forwarded message, and communities.
+        // Sending and communities come after files, because forwarded messages and reports copy files.
         let sender = Arc::new(Sender {
             screening: screening.clone(),
             settings: settings.clone(),

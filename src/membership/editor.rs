@@ -52,10 +52,10 @@ pub enum ChangeData<'a> {
         members: &'a [Member],
         member_count: i64,
     },
-    /// `banned` is always true.
-    Banned {
+    Removal {
         members: &'a [Member],
         member_count: i64,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
         banned: bool,
     },
 }

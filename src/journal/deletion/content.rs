@@ -135,14 +135,16 @@ pub async fn blank_conversation_events(txn: &Txn, events: Vec<LogPosition>) -> R
     );
     for (conversation, seq, json) in txn.tuples::<(_, _, String)>(query.among(events)).await? {
         let mut data = serde_json::from_str(&json).unwrap_or_else(|_| json!({}));
-        for (field, blank) in ["name", "description", "avatar_url"]
-            .map(|field| (field, Value::Null))
-            .into_iter()
-            .chain([("metadata", json!({}))])
-        {
-            data.pointer_mut(&format!("/conversation/{field}"))
-                .into_iter()
-                .for_each(|slot| *slot = blank.clone());
+        let blanks = [
+            ("/conversation/name", Value::Null),
+            ("/conversation/description", Value::Null),
+            ("/conversation/avatar_url", Value::Null),
+            ("/conversation/metadata", json!({})),
+        ];
+        for (field, blank) in blanks {
+            if let Some(slot) = data.pointer_mut(field) {
+                *slot = blank;
+            }
         }
         let blank = event::ActiveModel { data: Set(Some(data.to_string())), ..Default::default() };
         txn.defer(update_event((conversation, seq), blank));

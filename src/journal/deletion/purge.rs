@@ -17,7 +17,7 @@ use crate::{
     platform::{Conn, Txn, sql},
 };
 
-/// The data of `messages.purged`. It names a range, so its size does not grow with the number of messages.
+/// The data of `messages.purged`. It names a range of messages, and lists only the threads that they touch.
 #[derive(Serialize)]
 struct PurgedData<'a> {
     user: &'a UserId,

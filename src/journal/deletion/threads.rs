@@ -22,7 +22,8 @@ pub struct ShortenedThread {
     updated_seq: Seq,
 }
 
-/// Takes so many replies off each root's count. The caller must tell of it in each conversation's next event.
+/// Lowers each root's reply count by its number in `lost_replies`. The caller must put the returned threads in each
+/// conversation's next event.
 pub async fn shorten_threads(
     txn: &Txn,
     heads: &Heads,

@@ -112,7 +112,7 @@ impl Contacts {
             return Err(Error::Forbidden(Reason::Blocked, "you have blocked this user"));
         }
         let limit = self.settings.limits.user_contacts.signed();
-        if matches!(own, None | Some(Incoming)) && count(txn, user, "<>").await? >= limit {
+        if matches!(own, None | Some(Incoming)) && count(txn, user, &[Outgoing, Accepted]).await? >= limit {
             return Err(Error::LimitReached(format!("you can have at most {limit} contacts and requests")));
         }
         if matches!(theirs, Some(Outgoing | Accepted)) {
@@ -120,7 +120,7 @@ impl Contacts {
         }
         if own.is_none() {
             caller.payer().map_or(Ok(()), |user| self.requests.spend(user.0, 1))?;
-            if count(txn, other, "=").await? >= limit {
+            if count(txn, other, &[Incoming]).await? >= limit {
                 return Err(Error::LimitReached("this user has too many requests to answer".to_owned()));
             }
         }
@@ -168,9 +168,8 @@ impl Contacts {
     }
 }
 
-/// Counts the user's rows whose state compares so with `incoming`.
-async fn count(txn: &Txn, user: UserKey, comparison: &str) -> Result<i64> {
-    let query =
-        sql!("SELECT COUNT(*) FROM contacts WHERE user_key = ? AND state {comparison} ?", user, Incoming);
-    Ok(txn.tuple(query).await?.unwrap_or(0))
+/// Counts the user's contacts that are in one of these states.
+async fn count(txn: &Txn, user: UserKey, states: &[ContactState]) -> Result<i64> {
+    let query = sql!("SELECT COUNT(*) FROM contacts WHERE user_key = ? AND state IN (..)", user);
+    Ok(txn.tuple(query.among(states.to_vec())).await?.unwrap_or(0))
 }

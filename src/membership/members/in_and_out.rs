@@ -72,11 +72,7 @@ pub async fn take_out_member(
     store_count(editing, member_count).await?;
 
     let members = &[describe_member(&user.id, status)];
-    let data = if banned {
-        ChangeData::Banned { members, member_count, banned }
-    } else {
-        ChangeData::Members { members, member_count }
-    };
+    let data = ChangeData::Removal { members, member_count, banned };
     Ok(Change { removed: Some(user.key), ..data.change(EventType::MemberRemoved) })
 }
 

@@ -88,7 +88,7 @@ impl Reporter {
             self.files.copy_apart(user.key, if may_copy { &message.attachments } else { &[] }).await?;
         let checked = &CheckedReport { id: ReportId(next_commit_id().0), caller, position, reason, files };
         let stored = self.editor.edit(caller, id, &[], |editing| self.store(editing, checked)).await;
-        // It leaves the copies that the report has kept.
+        // This frees the copies only if no report has kept them.
         self.files.discard(&checked.files).await;
         stored?;
         let found = earlier(&self.database, user.key, position).await?.ok_or(Error::MessageNotFound)?;
@@ -168,7 +168,7 @@ async fn earlier(
 }
 
 /// The copies in a user's reports have an allowance of their own, so that reporting does not use up the user's uploads.
-/// Beyond it a report keeps no files, but is still taken: an abuser must not be able to use up a victim's reports.
+/// Beyond that allowance a report is stored without its files: an abuser must not be able to use up a victim's reports.
 async fn has_room(conn: &Conn, reporter: UserKey, limits: &Limits) -> Result<bool> {
     let used = sql!(
         "SELECT CAST(COALESCE(SUM(file_bytes), 0) AS SIGNED) FROM reports WHERE reporter_key = ?",
