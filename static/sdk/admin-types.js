@@ -1,6 +1,6 @@
 // The shapes of the operator's API under /admin/v1.
 
-/** @import { PushProvider, PushState } from "./types.js" */
+/** @import { PushProvider, PushState, StreamState } from "./types.js" */
 
 /**
  * `down` is also a dependency that answers but cannot do its work.
@@ -176,6 +176,7 @@
  * @property {string | null} sender
  * @property {string | null} sender_name
  * @property {string | null} recalled_at
+ * @property {StreamState | null} [stream] A server of version 0.1.0 leaves it out.
  * @property {boolean} expired
  * @property {string | null} dissolved_at
  * @property {boolean} in_channel

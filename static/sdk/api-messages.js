@@ -1,9 +1,10 @@
 /**
- * @import { ChatEvent, ConversationEvent, Draft, Heads, HistoryQuery, Me, Message, Metadata, Page, Paging, Settings,
- *   Slice } from "./types.js"
+ * @import { Append, ChatEvent, ConversationEvent, Draft, Heads, HistoryQuery, Me, Message, Metadata, Page, Paging,
+ *   Settings, Slice, StreamOptions, StreamStatus, TextSource } from "./types.js"
  */
 import { ConversationsApi } from "./api-conversations.js";
 import { path } from "./http.js";
+import { StreamWriter } from "./stream-writer.js";
 
 /** The part of `Api` for what happens in a conversation: messages, reactions, pins, reading, events and search. */
 export class MessagesApi extends ConversationsApi {
@@ -16,6 +17,38 @@ export class MessagesApi extends ConversationsApi {
    */
   async sendMessage(conversation, draft, signal) {
     return this.http.request("POST", path`v1/conversations/${conversation}/messages`, { json: draft, signal });
+  }
+
+  /**
+   * Sends a message whose text comes from `source` piece by piece. It batches and retries the appends, and cancels the
+   * source if the stream ends first. If `client_id` has been used, it returns that message and does not read the source.
+   * @param {string} conversation
+   * @param {TextSource} source
+   * @param {StreamOptions} [options]
+   * @returns {Promise<Message>} As it ended.
+   */
+  async streamMessage(conversation, source, options = {}) {
+    return new StreamWriter(this, this.http, conversation, source, options).run();
+  }
+
+  /**
+   * One try. After a failure that may pass, repeat it with the same offset and text.
+   * @param {string} conversation
+   * @param {number} seq
+   * @param {Append} append
+   * @returns {Promise<StreamStatus>}
+   */
+  async appendMessage(conversation, seq, append) {
+    return this.http.request("POST", path`v1/conversations/${conversation}/messages/${seq}/append`, { json: append });
+  }
+
+  /**
+   * @param {string} conversation
+   * @param {number} seq
+   * @returns {Promise<StreamStatus>}
+   */
+  async stopMessage(conversation, seq) {
+    return this.http.request("POST", path`v1/conversations/${conversation}/messages/${seq}/stop`);
   }
 
   /**

@@ -8,8 +8,8 @@ const TRANSFER_MS = 3_600_000;
 
 /**
  * Every route under /v1, for a user or, with an API key as its token, for the system. A method is named after its
- * operation in /openapi.json. It renews a refused token once, and repeats nothing else. The routes for files are here,
- * and the others are in the classes that it extends.
+ * operation in /openapi.json. It renews a refused token once, and repeats nothing else outside `streamMessage`. The
+ * routes for files are here, and the others are in the classes that it extends.
  */
 export class Api extends ImportsApi {
   /**

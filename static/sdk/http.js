@@ -17,7 +17,7 @@ const DATE_LAG_MS = 1500;
  * @property {import("./upload.js").Upload} [upload]
  * @property {boolean} [open] Needs no token.
  * @property {boolean} [tokenIfAny] With `open`: sends a token all the same, if there is one.
- * @property {"text" | "response"} [as] Otherwise the answer is JSON.
+ * @property {"text" | "response" | "status and body"} [as] Otherwise the answer is its JSON body.
  * @property {number} [extraMs] Beyond the usual time limit.
  * @property {AbortSignal | undefined} [signal]
  */
@@ -106,7 +106,8 @@ export class Http {
       this.#checkClock(response, askedAt);
       const text = await response.text();
       if (as === "text") return text;
-      return text === "" ? undefined : JSON.parse(text);
+      const answer = text === "" ? undefined : JSON.parse(text);
+      return as === "status and body" ? { status: response.status, body: answer } : answer;
     } catch (error) {
       throwIfAborted(signal);
       if (error instanceof TidingsError) throw error;

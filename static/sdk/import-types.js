@@ -1,6 +1,6 @@
 // The shapes of the routes that import and export. Times are RFC 3339.
 
-/** @import { ConversationFields, ForwardedFrom, Metadata, Role } from "./types.js" */
+/** @import { ConversationFields, ForwardedFrom, Metadata, Role, StreamState } from "./types.js" */
 
 /**
  * It needs `text`, `metadata` or `attachments`, unless it has `recalled_at`.
@@ -17,6 +17,7 @@
  * @property {Record<string, string[]>} [reactions] The users who reacted with each emoji.
  * @property {boolean} [pinned]
  * @property {ForwardedFrom} [forwarded_from]
+ * @property {Exclude<StreamState, "open">} [stream] How it ended, if it was streamed.
  * @property {string} [edited_at]
  * @property {string} [recalled_at]
  * @property {string} [expires_at]

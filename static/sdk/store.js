@@ -14,6 +14,7 @@ export {
   hasReacted,
   isAdmin,
   isSlowed,
+  isStreaming,
   mayBan,
   mayEdit,
   mayForward,
@@ -22,6 +23,7 @@ export {
   mayPurge,
   mayReact,
   mayReport,
+  mayStop,
   mayType,
   nameOf,
   whyCannotPost,
@@ -256,6 +258,15 @@ export class Store extends CommunityStore {
   /** @param {T.MessageRef} message */
   async recall(message) {
     await this.#model.pending.run(changes.recalling(this.client, checkMessage(message)));
+  }
+
+  /**
+   * Ends a streamed message where it is. It shows with the server's event, since only the server knows where that is.
+   * @param {T.MessageRef} message
+   */
+  async stop(message) {
+    const { conversation_id, seq } = checkMessage(message);
+    await this.client.stopMessage(conversation_id, seq);
   }
 
   /** @param {T.MessageRef} message */

@@ -27,7 +27,7 @@
  * @property {number} text_bytes
  * @property {number} file_bytes
  * @property {number} attachments
- * @property {number} [metadata_bytes] This and the next eleven are the settings of the same names under `limits`. A
+ * @property {number} [metadata_bytes] This and the next thirteen are the settings of the same names under `limits`. A
  *   server of version 0.1.0 leaves them out.
  * @property {number} [metadata_levels]
  * @property {number} [name_bytes]
@@ -40,6 +40,8 @@
  * @property {number} [description_bytes]
  * @property {number} [reason_bytes]
  * @property {number} [typing_members]
+ * @property {number} [stream_bytes]
+ * @property {number} [stream_idle_seconds]
  * @property {number} recall_seconds How long an author may recall a message, or 0 if for ever.
  * @property {number} message_seconds How long the server keeps messages, or 0 if for ever.
  * @property {PushProvider[]} [push_providers] Those that are set up. A server of version 0.1.0 leaves it out.
@@ -198,7 +200,37 @@
  * @property {string} [sender] For the system.
  * @property {{conversation_id: string, seq: number}} [forward] The message to copy, in place of `text`, `metadata`,
  *   `attachments` and `mentions`.
+ * @property {boolean} [streaming] Leaves the message open for `appendMessage`. `streamMessage` does all of it.
  */
+
+/** @typedef {"open" | "complete" | "stopped" | "interrupted"} StreamState */
+
+/**
+ * `length` counts the UTF-8 bytes of the message's text.
+ * @typedef {{state: StreamState, length: number}} StreamStatus
+ */
+
+/**
+ * `offset` counts UTF-8 bytes. `final` ends the stream as `complete`, and `abort` as `interrupted`.
+ * @typedef {{offset: number, text: string, final?: boolean, abort?: boolean}} Append
+ */
+
+/** @typedef {AsyncIterable<string> | Iterable<string> | ReadableStream<string>} TextPieces */
+
+/**
+ * A function is called once the message is open. Its signal aborts if the stream ends before the source does.
+ * @typedef {TextPieces | ((signal: AbortSignal) => TextPieces | PromiseLike<TextPieces>)} TextSource
+ */
+
+/**
+ * @typedef {object} StreamControls
+ * @property {AbortSignal} [signal] Ends the stream as `interrupted`, and rejects the call with the signal's reason.
+ * @property {(message: Message) => void} [onOpen] Called before the source is read.
+ * @property {number} [keepAliveMs] How long the source may be silent before an empty append: 2,000 by default.
+ * @property {number} [retryMs] How long a failing request is repeated: 60,000 by default.
+ */
+
+/** @typedef {Omit<Draft, "forward" | "streaming"> & StreamControls} StreamOptions */
 
 /**
  * The first author of a forwarded message, or null for the system, and when they wrote it.
@@ -210,7 +242,7 @@
  * @typedef {object} Message
  * @property {string} conversation_id
  * @property {number} seq
- * @property {number} updated_seq The last event that this copy reflects.
+ * @property {number} updated_seq The last event that this copy reflects. An append is no event.
  * @property {"user" | "system"} kind
  * @property {string | null} [sender]
  * @property {string} [client_id]
@@ -225,6 +257,7 @@
  * @property {string[]} [my_reactions] Never in an event.
  * @property {boolean} [pinned]
  * @property {ForwardedFrom} [forwarded_from]
+ * @property {StreamStatus} [stream] If it was streamed. It then has `text`, even if that is empty.
  * @property {boolean} [purged] It is recalled and in no list. Show it only where it is quoted.
  * @property {string} created_at
  * @property {string} [edited_at]

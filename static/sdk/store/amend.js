@@ -3,6 +3,7 @@
 /** @import { ConversationEvent, Message } from "../types.js" */
 /** @import { IsPast } from "./clock.js" */
 import { isExpiredBy } from "../expiry.js";
+import { isStreaming } from "./rules.js";
 
 /** @typedef {Map<number, Message>} Copies By `seq`. */
 /** @typedef {{[Field in keyof Message]?: Message[Field] | null}} Fields */
@@ -100,7 +101,7 @@ export function revised(message, fields) {
  * @returns {Fields}
  */
 export function recalled(at) {
-  return { text: "", metadata: {}, mentions: [], attachments: [], forwarded_from: null, recalled_at: at };
+  return { text: "", metadata: {}, mentions: [], attachments: [], forwarded_from: null, stream: null, recalled_at: at };
 }
 
 /**
@@ -140,9 +141,18 @@ export function conceals(event, seq) {
  */
 export function keepNewer(messages, message) {
   const known = messages.get(message.seq);
-  if (known && known.updated_seq >= message.updated_seq) return;
+  if (known && !isNewer(message, known)) return;
   const { my_reactions } = known ?? {};
   messages.set(message.seq, my_reactions ? { my_reactions, ...message } : message);
+}
+
+/**
+ * Two open copies may differ in length too, which `Streams` makes up for.
+ * @param {Message} message
+ * @param {Message} known
+ */
+function isNewer(message, known) {
+  return isStreaming(message) === isStreaming(known) ? message.updated_seq > known.updated_seq : isStreaming(known);
 }
 
 /**

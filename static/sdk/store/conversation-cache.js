@@ -42,6 +42,11 @@ export class ConversationCache {
     return [this.lookup, ...this.histories, this.singleMessages, this.pins, this.roster];
   }
 
+  /** Its messages, in each list that has some. */
+  get copies() {
+    return [...this.histories, this.singleMessages, this.pins].map(({ copies }) => copies);
+  }
+
   /** @param {number | undefined} thread */
   history(thread) {
     return thread === undefined ? this.main : this.#threads.get(thread);
@@ -80,7 +85,7 @@ export class ConversationCache {
 
   /** @param {IsPast} isPast */
   sweep(isPast) {
-    for (const { copies } of [...this.histories, this.singleMessages, this.pins]) dropExpired(copies, isPast);
+    for (const copies of this.copies) dropExpired(copies, isPast);
     for (const { silenced_until } of this.roster.members) isPast(silenced_until);
   }
 }

@@ -42,6 +42,13 @@ export class LruCache {
     return value;
   }
 
+  /** @returns {Value[]} What it had. */
+  clear() {
+    const { values } = this;
+    this.#values.clear();
+    return values;
+  }
+
   /** @returns {Value[]} What was evicted. */
   evict() {
     if (this.#values.size <= this.#idleMax) return [];

@@ -18,6 +18,7 @@ import { isPassing } from "./resource.js";
 import { Search } from "./search.js";
 import { SlowMode } from "./slow-mode.js";
 import { Sources } from "./sources.js";
+import { Streams } from "./streams.js";
 import { Typing } from "./typing.js";
 import { Uploads } from "./uploads.js";
 import { Users } from "./users.js";
@@ -92,6 +93,7 @@ export class Model {
     this.searches = new LruCache(0, (/** @type {string} */ q) => new Search(context, q));
     this.presences = new Presences(context);
     this.typing = new Typing(context);
+    this.streams = new Streams(context);
     this.blocks = new Blocks(context);
     this.contacts = new Contacts(context);
     this.features = new Fetched(context, () => context.client.getFeatures());
@@ -106,7 +108,17 @@ export class Model {
   }
 
   get #resources() {
-    return [...this.caches.values.flatMap((cache) => cache.resources), ...this.#sharedResources];
+    const { caches, streams } = this;
+    return [...caches.values.flatMap((cache) => cache.resources), ...streams.resources, ...this.#sharedResources];
+  }
+
+  /** Every list of messages that it holds. */
+  get #copies() {
+    return [
+      this.conversations.all.flatMap(({ last_message }) => last_message ?? []),
+      ...this.caches.values.flatMap((cache) => cache.copies.map((copies) => copies.values())),
+      ...this.searches.values.map(({ hits }) => hits),
+    ];
   }
 
   /** Those that are in no conversation's cache. */
@@ -123,6 +135,7 @@ export class Model {
     if (this.#context.isLive) {
       for (const cache of this.caches.values) cache.reconcile(this.hasReceipts(cache.id));
       for (const resource of [...this.#sharedResources, this.presences]) resource.reconcile();
+      this.streams.reconcile(this.#copies);
     }
     this.clock.sweep((isPast) => {
       const { conversations, slowMode, community, caches, searches } = this;
@@ -143,7 +156,10 @@ export class Model {
     this.pending.reset();
     await this.conversations.reload();
     // At the first start nothing is loaded, and a jump may be waiting.
-    if (this.#context.isLive) for (const resource of this.#resources) resource.reset();
+    if (this.#context.isLive) {
+      this.streams.reset();
+      for (const resource of this.#resources) resource.reset();
+    }
     this.#context.isLive = this.client.state !== "closed";
     this.changed();
   }
@@ -164,7 +180,7 @@ export class Model {
     this.changed();
   }
 
-  /** Names, read marks, presence and some lists change without events, so what happened meanwhile must be asked for. */
+  /** Names, read marks, presence, streamed text and some lists change without events, so they must be asked for. */
   #onReconnect() {
     const untitled = this.conversations.all.filter(({ kind, name }) => kind === "direct" || !name);
     this.users.refresh(untitled.flatMap(({ members_preview }) => members_preview.map(({ id }) => id)));
@@ -172,6 +188,7 @@ export class Model {
     for (const resource of [this.blocks, this.contacts, this.features, ...this.community.resources])
       resource.invalidate();
     for (const cache of this.caches.values) cache.roster.invalidate();
+    for (const stream of this.streams.resources) stream.invalidate();
     for (const resource of this.#resources) resource.retry();
     this.uploads.retryPassing();
     this.pending.onReconnect();
@@ -242,7 +259,9 @@ export class Model {
   }
 
   /** @param {Signal} signal */
-  #applySignal({ name, conversation_id: id = "", user, data }) {
+  #applySignal(signal) {
+    const { name, conversation_id: id = "", user, data } = signal;
+    if (name === "stream") return this.streams.applySignal(signal);
     if (!user) return;
     if (name === "typing") this.typing.start(id, user);
     else if (name === "presence") this.presences.note(user, /** @type {PresenceSnapshot} */ (data));

@@ -14,14 +14,18 @@ export class Resource {
   isLoading = false;
   /** @type {Error | undefined} */
   error;
-  #isStale = true;
+  #isStale;
   /** @type {(() => void)[] | undefined} What has happened since the request under way began. Its answer may predate it. */
   #missed;
   #failures = 0;
   #cancelRetry = () => {};
 
-  /** @param {Context} context */
-  constructor(context) {
+  /**
+   * @param {Context} context
+   * @param {boolean} [isStale] False if it needs no first fetch.
+   */
+  constructor(context, isStale = true) {
+    this.#isStale = isStale;
     /** @protected */
     this.context = context;
   }

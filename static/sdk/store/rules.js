@@ -96,8 +96,24 @@ export function mayReport({ sender, recalled_at }, me) {
 }
 
 /** @param {Message} message */
-export function mayForward({ recalled_at }) {
-  return !recalled_at;
+export function mayForward(message) {
+  return !message.recalled_at && !isStreaming(message);
+}
+
+/**
+ * Whether its text is still growing.
+ * @param {Pick<Message, "stream">} message
+ */
+export function isStreaming({ stream }) {
+  return stream?.state === "open";
+}
+
+/**
+ * @param {Message} message
+ * @param {InboxItem | undefined} conversation
+ */
+export function mayStop(message, conversation) {
+  return isStreaming(message) && conversation !== undefined && !whyCannotPost(conversation);
 }
 
 /**
@@ -105,8 +121,9 @@ export function mayForward({ recalled_at }) {
  * @param {Message} message
  * @param {string | undefined} me
  */
-export function mayEdit({ sender, recalled_at, forwarded_from }, me) {
-  return me !== undefined && sender === me && !recalled_at && !forwarded_from;
+export function mayEdit(message, me) {
+  const { sender, recalled_at, forwarded_from } = message;
+  return me !== undefined && sender === me && !recalled_at && !forwarded_from && !isStreaming(message);
 }
 
 /**

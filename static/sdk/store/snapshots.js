@@ -219,7 +219,8 @@ export function list(model, field, paged) {
  * @returns {T.InboxItem}
  */
 function inboxItem(model, confirmed) {
-  const { id, kind, name, member_count, members_preview, last_message: last } = confirmed;
+  const { id, kind, name, member_count, members_preview, last_message } = confirmed;
+  const last = last_message && model.streams.message(last_message);
   const others = members_preview.filter((member) => member.id !== model.client.user);
   const names = () => {
     const known = others.map((other) => nameOf(model.users.entries.get(other.id)?.profile ?? other));
@@ -245,8 +246,10 @@ function inboxItem(model, confirmed) {
  * @param {Model} model
  * @param {Message[]} confirmed
  */
-function shown({ clock, pending }, confirmed) {
-  return confirmed.flatMap((one) => (clock.isPast(one.expires_at) ? [] : (pending.message(one) ?? [])));
+function shown({ clock, pending, streams }, confirmed) {
+  return confirmed.flatMap((one) =>
+    clock.isPast(one.expires_at) ? [] : (pending.message(streams.message(one)) ?? []),
+  );
 }
 
 /**
