@@ -157,6 +157,15 @@ test("on React Native", { skip: !HERMES && "Hermes has no build for this machine
     await server.launch();
     await cy.editMessage(id, first.seq, { text: "hello again" });
     await shows(({ messages }) => [texts(messages), messages.unsent], [["hello again", "from the tunnel"], []]);
+
+    const { seq } = await cy.sendMessage(id, { streaming: true, text: "één" });
+    await shows(({ messages }) => texts(messages)[2], "één");
+    await cy.appendMessage(id, seq, { offset: 5, text: " 😀" });
+    await shows(({ messages }) => messages.messages[2].stream, { state: "open", length: 10 });
+    await phone.act("write", "stop", { conversation_id: id, seq });
+    await shows(({ messages }) => [texts(messages)[2], messages.messages[2].stream.state], ["één 😀", "stopped"]);
+    const { text, stream } = await phone.act("stream", id, ["é", "😀".repeat(9000)]);
+    assert.deepEqual([text, stream], [`é${"😀".repeat(9000)}`, { state: "complete", length: 36_002 }]);
     await phone.act("write", "close");
   });
 

@@ -11,7 +11,9 @@ import { eventually } from "./support/waiting.js";
 /** Probes are for balancers, and `Tidings` opens the socket. */
 const WITHOUT_METHOD = ["healthz", "readyz", "open_socket"];
 /** These call an operation that has another name. */
-const SHORTHANDS = ["findUser", "purgeConversation"];
+const SHORTHANDS = ["findUser", "purgeConversation", "streamMessage"];
+/** An operation whose method has a shorter name. */
+const RENAMED = { append_to_message: "append_message" };
 const AWKWARD = "auth0|b/o?#%é";
 
 const pluck = ({ items }, field) => items.map((item) => item[field]);
@@ -144,6 +146,13 @@ test("the library covers the whole API", async (t) => {
     const { seq } = await bo.sendMessage(club.id, { text: "spam" });
     await bo.addReaction(club.id, seq, "👍");
     await ann.removeReaction(club.id, seq, "👍", { user: AWKWARD });
+    const open = await ann.sendMessage(club.id, { streaming: true });
+    assert.deepEqual(await ann.appendMessage(club.id, open.seq, { offset: 0, text: "é" }), {
+      state: "open",
+      length: 2,
+    });
+    assert.deepEqual(await bo.stopMessage(club.id, open.seq), { state: "stopped", length: 2 });
+    assert.equal((await ann.streamMessage(club.id, ["a", "b"])).text, "ab");
     const { items } = await ann.listMessages(club.id, { sender: AWKWARD, recalled: false });
     assert.deepEqual([items.length, items[0].reactions], [1, undefined]);
     const report = await ann.reportMessage(club.id, seq, { reason: "advert" });
@@ -181,6 +190,6 @@ test("the library covers the whole API", async (t) => {
     .map((operation) => operation.operationId);
   const methods = operations
     .filter((name) => !WITHOUT_METHOD.includes(name))
-    .map((name) => name.replace(/_(.)/g, (_, first) => first.toUpperCase()));
+    .map((name) => (RENAMED[name] ?? name).replace(/_(.)/g, (_, first) => first.toUpperCase()));
   assert.deepEqual([...called].sort(), [...methods, ...SHORTHANDS].sort());
 });

@@ -122,6 +122,27 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
     return write({ ann, bo, cy }[sender] ?? system, seq);
   };
 
+  /** Every stream ends, so that a check need not wait for a lost last signal to be noticed. */
+  const stream = async (id) => {
+    const { text: _, ...fields } = draft(id);
+    const [author, pauses, fate] = [pick([bo, cy, system]), range(0, below(6)).map(() => below(70)), below(4)];
+    let opened;
+    async function* source() {
+      for (const pause of pauses) yield await setTimeout(pause, `${words()} é😀`);
+      if (fate === 0) await store.stop(opened);
+    }
+    const onOpen = (message) => {
+      opened = message;
+      note(message);
+    };
+    try {
+      await author.streamMessage(id, source(), { ...fields, onOpen });
+    } finally {
+      // The author may have lost the right to end it.
+      if (opened) await system.stopMessage(id, opened.seq);
+    }
+  };
+
   /** Each has a weight. `ann` is another device of the store's user. */
   const steps = [
     [8, (id) => store.send(id, draft(id))],
@@ -139,6 +160,7 @@ test(`the store equals a fresh fetch after ${STEPS} random steps (SEED=${SEED})`
     [1, () => store.unsent.getSnapshot().map((one) => (oneIn(2) ? store.resend(one) : store.discard(one)))],
 
     [22, (id) => anyone().sendMessage(id, draft(id)).then(note)],
+    [6, stream],
     [4, (id) => byAuthor(id, (api, seq) => api.editMessage(id, seq, { text: words(), mentions: pick([[], ["ann"]]) }))],
     [2, (id) => byAuthor(id, (api, seq) => api.recallMessage(id, seq))],
     [7, (id) => anyone()[pick(["addReaction", "addReaction", "removeReaction"])](id, any(id).seq, pick(EMOJI))],

@@ -100,6 +100,12 @@ const actions = {
 
   shown: () => shown,
   write: (method, ...values) => store[method](...values),
+  stream(conversation, pieces) {
+    async function* source() {
+      yield* pieces;
+    }
+    return store.client.streamMessage(conversation, source);
+  },
   attach: (conversation, file) => store.uploads(conversation).add(file),
 
   async signOut(url) {
