@@ -4,6 +4,7 @@ import { type UIEvent, useActionState, useState } from "react";
 import type { Message } from "tidings-client";
 import {
   useConnection,
+  useConversation,
   useInbox,
   useMarkRead,
   useMessages,
@@ -12,7 +13,7 @@ import {
   useTyping,
   useUser,
 } from "tidings-client/react";
-import { hasReacted, nameOf } from "tidings-client/store";
+import { hasReacted, isStreaming, mayStop, nameOf } from "tidings-client/store";
 
 export function Chat() {
   const { state, error } = useConnection();
@@ -131,17 +132,35 @@ function Row({ message }: { message: Message }) {
   const isLiked = hasReacted(message, "👍");
   const toggle = () => (isLiked ? store?.unreact(message, "👍") : store?.react(message, "👍"))?.catch(showError);
   return (
-    <li>
+    // A screen reader waits for the end of a streamed message, and does not read each piece.
+    <li aria-busy={isStreaming(message)}>
       <b>{message.sender ? <Name id={message.sender} /> : "System"}</b>{" "}
       {message.recalled_at ? <i>Recalled</i> : message.text && <q>{message.text}</q>}{" "}
       {message.attachments?.map((file) => (
         <i key={file.id}>{file.name} </i>
       ))}
+      {message.stream && <StreamState message={message} />}
       <button type="button" aria-pressed={isLiked} disabled={Boolean(message.recalled_at)} onClick={toggle}>
         👍 {message.reactions?.["👍"]}
       </button>{" "}
       {readers.length > 0 && <small>Read</small>}
     </li>
+  );
+}
+
+function StreamState({ message }: { message: Message }) {
+  const store = useStore();
+  const { conversation } = useConversation(message.conversation_id);
+  const state = message.stream?.state;
+  return (
+    <>
+      {state !== "complete" && <small>{state === "open" ? "writing…" : state} </small>}
+      {mayStop(message, conversation) && (
+        <button type="button" onClick={() => store?.stop(message).catch(showError)}>
+          Stop
+        </button>
+      )}{" "}
+    </>
   );
 }
 

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { test } from "node:test";
 import { build } from "esbuild";
 import { createElement } from "react";
@@ -92,6 +93,15 @@ test("the example app chats through a kill, and changes its user", async (t) => 
   await scrollTo(0);
   await button("Team").waitFor();
   await other.close();
+
+  const model = new Readable({ objectMode: true, read() {} });
+  const reply = bo.streamMessage("team", model, { keepAliveMs: 100 });
+  model.push("Once");
+  await row("Once").getByText("writing…").waitFor();
+  model.push(" upon");
+  await button("Stop", row("Once upon")).click();
+  await row("Once upon").getByText("stopped").waitFor();
+  assert.deepEqual([(await reply).text, await button("Stop").count()], ["Once upon", 0]);
 
   await server.kill();
   await enter("Message", "still there?");
