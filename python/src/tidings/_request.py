@@ -55,8 +55,12 @@ class Request:
     def is_safe_to_repeat(self, error: TidingsError) -> bool:
         if not (error.is_passing and self.can_be_resent):
             return False
-        did_nothing = error.code == "rate_limited" or isinstance(error.__cause__, httpx.ConnectError)
-        return did_nothing or self.method == "GET" or self.client_id is not None
+        return did_nothing(error) or self.method == "GET" or self.client_id is not None
+
+
+def did_nothing(error: TidingsError) -> bool:
+    """Whether a write that failed with a passing error is known not to have happened."""
+    return error.code == "rate_limited" or isinstance(error.__cause__, httpx.ConnectError)
 
 
 def segment(value: str | int) -> str:

@@ -78,6 +78,17 @@ class Action(TypedDict):
     user: NotRequired[str | None]
 
 
+class Append(TypedDict):
+    abort: NotRequired[bool | None]
+    """Ends the stream as `interrupted`, for an author who cannot finish it."""
+    final: NotRequired[bool | None]
+    """Ends the stream as `complete`."""
+    offset: int
+    """Where `text` goes: the UTF-8 bytes of all the text before it."""
+    text: str
+    """Empty text keeps the stream open, and finds out whether it has been stopped."""
+
+
 class Attachment(TypedDict):
     id: str
 
@@ -244,6 +255,7 @@ class MessageCreateFields(TypedDict):
     mentions: NotRequired[list[str]]
     metadata: NotRequired[dict[str, Any]]
     reply_to: NotRequired[int]
+    streaming: NotRequired[bool]
     text: NotRequired[str]
     thread: NotRequired[int]
 
@@ -272,6 +284,24 @@ class MessageEditCheck(TypedDict):
     action: Literal["message.edit"]
     conversation: CheckedConversation
     data: MessageEditFields
+    user: str
+
+
+class MessageAppendFields(TypedDict):
+    """The fields that the user wrote."""
+
+    message_seq: NotRequired[int]
+    offset: NotRequired[int]
+    preceding: NotRequired[str]
+    text: NotRequired[str]
+
+
+class MessageAppendCheck(TypedDict):
+    """The check `message.append`."""
+
+    action: Literal["message.append"]
+    conversation: CheckedConversation
+    data: MessageAppendFields
     user: str
 
 
@@ -361,6 +391,7 @@ class ReportCreateCheck(TypedDict):
 Check: TypeAlias = (
     MessageCreateCheck
     | MessageEditCheck
+    | MessageAppendCheck
     | ReactionAddCheck
     | SignalSendCheck
     | ConversationWriteCheck
@@ -524,6 +555,16 @@ class ConversationUpdatedEvent(_EventBase):
 
 MessageKind: TypeAlias = Literal["user", "system"]
 
+StreamState: TypeAlias = Literal["open", "complete", "stopped", "interrupted"]
+
+
+class Stream(TypedDict):
+    """How far a streamed message has come."""
+
+    length: int
+    """The size of its text in UTF-8 bytes, which is the `offset` of the next append."""
+    state: StreamState
+
 
 class Message(TypedDict):
     """A message, addressed by its conversation and `seq`. Fields that are null, empty or false are left out."""
@@ -553,6 +594,8 @@ class Message(TypedDict):
     sender: NotRequired[str | None]
     """Null for a system message."""
     seq: int
+    stream: NotRequired[Stream | None]
+    """Present if it was sent with `streaming`. `text` is then always present, and has the text so far."""
     text: NotRequired[str | None]
     thread: NotRequired[int | None]
     """The root of the thread that it is a reply in."""
@@ -710,7 +753,7 @@ class Original(TypedDict):
 
 
 class Draft(TypedDict):
-    """A message needs `text`, `metadata` or `attachments`, or else `forward`."""
+    """A message needs `text`, `metadata` or `attachments`, or else `forward` or `streaming`."""
 
     attachments: NotRequired[list[Attachment] | None]
     """Uploads to this conversation, of the sender's own. Each can be in one message."""
@@ -726,6 +769,8 @@ class Draft(TypedDict):
     """For the system only: send in this user's name."""
     silent: NotRequired[bool | None]
     """Causes no push notification and no `message.notify`."""
+    streaming: NotRequired[bool | None]
+    """Opens a stream, to which the author then appends text."""
     text: NotRequired[str | None]
     thread: NotRequired[int | None]
     """The root of the thread to reply in."""
@@ -1070,6 +1115,8 @@ class MessageRecord(TypedDict):
     """The `id` of the message that it quotes."""
     sender: NotRequired[str | None]
     """Absent for a system message."""
+    stream: NotRequired[StreamState | None]
+    """How a streamed message ended. One that was still open counts as `interrupted`."""
     text: NotRequired[str | None]
     thread: NotRequired[str | None]
     """The `id` of its thread's root."""
@@ -1130,6 +1177,8 @@ class Features(TypedDict):
     registration: bool
     """Whether anyone may register."""
     search: bool
+    stream_bytes: int
+    stream_idle_seconds: float
     text_bytes: int
     typing_members: int
     url_bytes: int
@@ -1156,7 +1205,7 @@ class Hide(TypedDict):
 
 
 class OldMessage(TypedDict):
-    """A message needs `text`, `metadata` or `attachments`, unless it has `recalled_at`."""
+    """A message needs `text`, `metadata` or `attachments`, unless it has `recalled_at` or `stream`."""
 
     attachments: NotRequired[list[Attachment] | None]
     """The system's uploads to this conversation."""
@@ -1177,6 +1226,8 @@ class OldMessage(TypedDict):
     """The `client_id` of the earlier message that it quotes."""
     sender: NotRequired[str | None]
     """Absent for a system message. Users who do not exist are created, and need not be members."""
+    stream: NotRequired[StreamState | None]
+    """How a streamed message ended. Its text may then be empty, or as long as `limits.stream_bytes`."""
     text: NotRequired[str | None]
     thread: NotRequired[str | None]
     """The `client_id` of its thread's root."""
@@ -1726,7 +1777,10 @@ class Signal(TypedDict):
     data: NotRequired[dict[str, Any] | None]
     """Within the limits on metadata."""
     name: str
-    """Your own, like `typing`. `presence` and `read` are the server's."""
+    """
+    Your own, like `typing`. `presence` and `read` are the server's, and so is `stream` with a `seq` and an
+    `offset`.
+    """
     sender: NotRequired[str | None]
     """For the system only: signal in this user's name."""
 
@@ -1798,6 +1852,8 @@ class Trace(TypedDict):
     sender: NotRequired[str | None]
     """Null for the system."""
     sender_name: NotRequired[str | None]
+    stream: NotRequired[StreamState | None]
+    """Null unless the message is streamed. `jobs` then has those of its end too."""
     too_old: bool
     """It is older than timelines are kept, and the record of its recipients is gone."""
 

@@ -432,6 +432,15 @@ class AsyncOperations(AsyncTransport):
             Request("PATCH", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}", body=body)
         )
 
+    async def append_to_message(self, conversation: str, seq: int, /, **body: Unpack[t.Append]) -> t.Stream:
+        """
+        Append text to a streamed message. For its author. The answer follows the commit, and a repeat changes
+        nothing.
+        """
+        return await self._json(
+            Request("POST", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/append", body=body)
+        )
+
     async def list_reactions(
         self, conversation: str, seq: int, /, *, cursor: str | None = None, limit: int | None = None
     ) -> t.Page[t.Reaction]:
@@ -478,6 +487,12 @@ class AsyncOperations(AsyncTransport):
         """Report a message to the conversation's admins and the app."""
         return await self._json(
             Request("POST", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/reports", body=body)
+        )
+
+    async def stop_message(self, conversation: str, seq: int, /) -> t.Stream:
+        """Stop a streamed message, which keeps its text so far. For any member who may post."""
+        return await self._json(
+            Request("POST", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/stop")
         )
 
     async def list_pins(

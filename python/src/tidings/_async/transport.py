@@ -57,9 +57,13 @@ class AsyncTransport:
         await self.close()
 
     async def _json(self, request: Request) -> Any:
+        _, body = await self._status_and_json(request)
+        return body
+
+    async def _status_and_json(self, request: Request) -> tuple[int, Any]:
         response = await self._send(request)
         try:
-            return response.json()
+            return response.status_code, response.json()
         except ValueError as error:
             detail = f"{response.url.netloc.decode()} did not answer with JSON"
             raise TidingsError("network", detail, status=response.status_code) from error
@@ -94,13 +98,16 @@ class AsyncTransport:
                 return await self._send_once(request, parameters, stream)
             except TidingsError as error:
                 failures += 1
-                # A token can expire on the way, or during a long poll.
-                can_renew = error.code == "token_expired" and callable(self._token) and request.can_be_resent
+                can_renew = self._can_renew(error) and request.can_be_resent
                 is_worth_waiting = failures <= self._retries and error.retry_after <= PAUSE_SECONDS_MAX
                 if not (is_worth_waiting and (can_renew or request.is_safe_to_repeat(error))):
                     error.client_id = request.client_id
                     raise
                 await sleep(pause_seconds(failures, error))
+
+    def _can_renew(self, error: TidingsError) -> bool:
+        """A token can expire on the way, or during a long poll."""
+        return error.code == "token_expired" and callable(self._token)
 
     async def _send_once(self, request: Request, parameters: dict[str, Any], stream: bool) -> httpx.Response:
         prepared = self._http.build_request(

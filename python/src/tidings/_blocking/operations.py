@@ -424,6 +424,15 @@ class Operations(Transport):
             Request("PATCH", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}", body=body)
         )
 
+    def append_to_message(self, conversation: str, seq: int, /, **body: Unpack[t.Append]) -> t.Stream:
+        """
+        Append text to a streamed message. For its author. The answer follows the commit, and a repeat changes
+        nothing.
+        """
+        return self._json(
+            Request("POST", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/append", body=body)
+        )
+
     def list_reactions(
         self, conversation: str, seq: int, /, *, cursor: str | None = None, limit: int | None = None
     ) -> t.Page[t.Reaction]:
@@ -471,6 +480,10 @@ class Operations(Transport):
         return self._json(
             Request("POST", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/reports", body=body)
         )
+
+    def stop_message(self, conversation: str, seq: int, /) -> t.Stream:
+        """Stop a streamed message, which keeps its text so far. For any member who may post."""
+        return self._json(Request("POST", f"/v1/conversations/{segment(conversation)}/messages/{segment(seq)}/stop"))
 
     def list_pins(
         self, conversation: str, /, *, cursor: str | None = None, limit: int | None = None
