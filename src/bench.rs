@@ -10,6 +10,7 @@ mod mix;
 mod progress;
 mod report;
 mod scoreboard;
+mod streams;
 mod tidings;
 mod usage;
 mod wire;
@@ -73,6 +74,9 @@ pub async fn run(settings: &Settings, mut arguments: BenchArguments) -> Result<S
     }
     let usage = ResourceUsage::new(arguments.processes)?;
     let report = match (arguments.urls.as_slice(), plan.mix) {
+        (urls, None) if plan.workload == Workload::Stream => {
+            drive_streams(Tidings::new(urls, settings, &plan)?, plan, usage).await?
+        }
         ([url], None) if url.scheme() == "xmpp" => drive(Xmpp::new(url, &plan)?, plan, usage).await?,
         (urls, None) => drive(Tidings::new(urls, settings, &plan)?, plan, usage).await?,
         (urls, Some(mix)) => drive_mix(Tidings::new(urls, settings, &plan)?, plan, mix, usage).await?,
@@ -114,6 +118,17 @@ async fn drive_mix(
     supervise(running, &board, &mut usage).await?;
     let report = BenchReport::new(&board, &usage, None);
     ensure!(report.latency_ms.is_some(), "no message completed while measuring");
+    Ok(report)
+}
+
+async fn drive_streams(server: Tidings, plan: BenchPlan, mut usage: ResourceUsage) -> Result<BenchReport> {
+    let seats = server.seat(&plan, &progress("creating", plan.users())).await?;
+    let sockets = streams::connect(&server, &seats).await?;
+    let started = Instant::now() + plan.warmup;
+    let board = Arc::new(Scoreboard::new(plan, Tidings::arrivals(&plan), started..started + plan.duration));
+    supervise(streams::spawn(&server, &seats, sockets, &board), &board, &mut usage).await?;
+    let report = BenchReport::new(&board, &usage, None);
+    ensure!(report.latency_ms.is_some(), "no append completed while measuring");
     Ok(report)
 }
 

@@ -13,7 +13,7 @@ mod tasks;
 pub use backfill::{BACKFILL_SCHEDULE, Backfill, BackfillTask};
 pub use epoch::{CurrentEpoch, current_epoch, epoch_after_interruption, renew_epoch};
 pub use features::{
-    COMMUNITIES, FOLDING_AND_THUMBNAILS, FeatureGate, IMPORTS, NOTIFICATIONS, TENANTS_AND_RETENTION,
+    COMMUNITIES, FOLDING_AND_THUMBNAILS, FeatureGate, IMPORTS, NOTIFICATIONS, STREAMS, TENANTS_AND_RETENTION,
 };
 pub use leases::{Leases, PASS_ALLOWANCE};
 pub use registry::{Registry, Replica, needs_redis};

@@ -296,6 +296,11 @@ table! {
 table! {
     pub struct Limits {
         text_bytes: Count = Count::new(16 << 10),
+        stream_bytes: Count = Count::new(128 << 10),
+        stream_idle_seconds: Seconds = Seconds::new(60),
+        stream_seconds: Seconds = Seconds::new(3600),
+        user_streams: Count = Count::new(100),
+        sender_streams: Count = Count::new(10_000),
         metadata_bytes: Count = Count::new(8 << 10),
         metadata_levels: Count = Count::new(16),
         name_bytes: Count = Count::new(1024),
@@ -337,6 +342,8 @@ table! {
         rate: bool = true,
         writes_per_second: Count = Count::new(20),
         writes_burst: Count = Count::new(100),
+        appends_per_second: Count = Count::new(200),
+        appends_burst: Count = Count::new(1000),
         reads_per_second: Count = Count::new(100),
         reads_burst: Count = Count::new(1000),
         conversation_rows_per_second: Count = Count::new(20_000),

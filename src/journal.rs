@@ -12,6 +12,7 @@ mod inspect;
 mod read;
 mod recipients;
 mod rows;
+mod streams;
 mod timeline;
 mod visibility;
 mod write;
@@ -34,11 +35,16 @@ pub use read::{
     OwnReaction, PageFilter, SearchableMessage, SeenMessages, SendKey, SeqRange, StreamPositions, Unread,
     UnreadRange, addressed_events, channel_log, channel_visibility, earlier_sends, event_count, event_page,
     events_at, has_reacted, history_at, last_seqs, last_visible, message_names, message_page,
-    message_records, messages_at, named_in_history, not_yet_erased, open_threads, reactions_by, reactions_to,
-    record_id_before, searchable_messages, searchable_messages_after, sent_by, seq_of_client_id,
-    stored_messages, stream_positions, unread, visible_message,
+    message_records, messages_at, named_in_history, not_yet_erased, noticed_messages, open_threads,
+    reactions_by, reactions_to, readers_among, readers_of, record_id_before, searchable_messages,
+    searchable_messages_after, sent_by, seq_of_client_id, stored_messages, stream_positions, unread,
+    visible_message,
 };
 pub use recipients::{OverdueEvents, overdue_conversations, overdue_events, prune_recipients, recipients_of};
+pub use streams::{
+    OpenStream, StreamCutoffs, open_stream_count, open_stream_counts, overdue_streams, store_streams,
+    text_before,
+};
 pub use timeline::{
     Timelines, erase_timeline, event_id_at, kept_range, last_user_seq, last_user_seqs, shorten_timelines,
     timeline_page,
@@ -46,6 +52,6 @@ pub use timeline::{
 pub use visibility::{IS_LIVE, MEMBER_SEES, floor, live_members};
 pub use write::{
     Amendment, Appender, Change, EventContent, Heads, ImportTarget, ImportedMessage, LockWaiting,
-    MessageBody, MessageLinks, NewEvent, NewMessage, PrivateEvent, clear_idempotency_keys, hide, pin_count,
-    raise_member_version, set_send_rules, store_reaction, try_lock_timelines,
+    MessageBody, MessageLinks, NewEvent, NewMessage, PrivateEvent, clear_idempotency_keys, end_stream, hide,
+    pin_count, raise_member_version, set_send_rules, store_reaction, try_lock_timelines,
 };

@@ -1,4 +1,4 @@
-//! Sending, changing and reading messages. Start at [`Sender::send`].
+//! Sending, streaming, changing and reading messages. Start at [`Sender::send`].
 //!
 //! A send is answered only after its commit, so success means that the message is stored and will be pushed. A retry
 //! with the same `client_id` returns the original message. This module does not know who is online: `push` learns of
@@ -10,8 +10,11 @@ mod draft;
 mod erasure;
 mod history;
 mod import;
+mod pieces;
 mod screening;
 mod send;
+mod stream_timeouts;
+mod streams;
 mod writer;
 
 pub use amend::{Amender, Edit};
@@ -23,8 +26,11 @@ pub use import::{
     ConversationStatus, HistoryImporter, ImportBatch, ImportLookup, ImportQuery, ImportTally, MessageStatus,
     look_up_import,
 };
+pub use pieces::{PieceQueue, PieceQueues, Pieces};
 pub use screening::Screening;
 pub use send::Sender;
+pub use stream_timeouts::StreamTimeouts;
+pub use streams::{Append, Streamer};
 pub use writer::{
     Action, BatchWriter, Committer, Forwarder, Intake, Leadership, Outcome, QueueKind, WriteQueues,
     WriterServices, prune_slow_sends,

@@ -19,6 +19,7 @@ mod page;
 mod patch;
 mod records;
 mod states;
+mod stream;
 mod time;
 
 pub use action::ActionKind;
@@ -41,11 +42,12 @@ pub use ids::{
 pub use message::{ForwardedFrom, Message, MessageKind};
 pub use metadata::{Metadata, RawMetadata};
 pub use notification::{NotifyLevel, Provider};
-pub use page::{Cursor, Limit, Page, SeqPage, even_if_empty};
+pub use page::{Cursor, Limit, Page, SeqPage, StreamedTextBudget, even_if_empty};
 pub use patch::Patch;
 pub use records::{
     BanRecord, BlockRecord, ContactRecord, ConversationRecord, EXPORT_FORMAT, ExportPage, FileRecord,
     MemberRecord, MessageRecord, UserRecord,
 };
 pub use states::{ContactState, FileState, JobState, ReportState};
+pub use stream::{Stream, StreamPiece, StreamState};
 pub use time::Timestamp;

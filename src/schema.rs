@@ -51,6 +51,8 @@ pub mod search_document;
 pub mod sender_block;
 pub mod server_state;
 pub mod slow_send;
+pub mod stream;
+pub mod stream_block;
 pub mod thread_reply;
 pub mod timeline_block;
 pub mod timeline_head;

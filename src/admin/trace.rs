@@ -11,8 +11,8 @@ use crate::{
     journal::{self, FoundMessage, MemberSight, MessageFate, MessageFilter, member_sights, removals_around},
     membership::conversation_key,
     model::{
-        Caller, ClientId, ConversationId, Cursor, DeviceId, EventRef, Limit, Page, Result, Seq, Timestamp,
-        UserId, UserKey, UserSeq,
+        Caller, ClientId, ConversationId, Cursor, DeviceId, EventRef, Limit, Page, Result, Seq, StreamState,
+        Timestamp, UserId, UserKey, UserSeq,
     },
     notifications::{Outcome, Providers, TracedMessage, trace_notifications},
     outbox::{JobReport, JobReports},
@@ -70,6 +70,8 @@ pub struct Trace {
     too_old: bool,
     /// It was imported, and so was sent to nobody.
     imported: bool,
+    /// Null unless the message is streamed. `jobs` then has those of its end too.
+    stream: Option<StreamState>,
     /// Empty once they are done and past their retention.
     jobs: Vec<JobReport>,
     /// The members at the commit. Empty once the message is older than timelines are kept.
@@ -186,12 +188,20 @@ impl MessageTracer {
         let too_old = age > self.retention.timeline_seconds.get() && recipients.is_empty() && is_tracked;
         let only = self.key_of(query.user).await?;
         let event = fate.event(position);
-        let jobs = self.jobs.jobs_of(event.commit, event.id()).await?;
+        let mut jobs = self.jobs.jobs_of(event.commit, event.id()).await?;
+        if let Some(end) = fate.end_event(position.0) {
+            // The notices that the end wrote are about the message.
+            for about in [end.id(), event.id()] {
+                jobs.extend(self.jobs.jobs_of(end.commit, about).await?);
+            }
+        }
         let message = TracedMessage {
             position,
             at: fate.created_at,
             sender: fate.actor_key,
             is_silent: fate.silent.is_some(),
+            is_streaming: fate.stream_state == Some(StreamState::Open),
+            is_recalled: fate.recalled_at.is_some(),
             in_channel: fate.in_channel,
             is_old: age > self.retention.notification_seconds.get(),
             jobs: &jobs,
@@ -235,6 +245,7 @@ impl MessageTracer {
             in_channel: fate.in_channel,
             too_old,
             imported: fate.is_imported,
+            stream: fate.stream_state,
             jobs,
             recipients: page.items.into_iter().filter_map(recipient).collect(),
             absent,

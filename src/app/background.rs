@@ -82,7 +82,7 @@ fn spawn_writers_and_workers(tasks: &mut Tasks, services: &Arc<Services>) {
     tasks.spawn(Stage::Links, services, async |all, stop| all.bus.run(&all.results, &stop).await);
 }
 
-fn spawn_delivery(tasks: &mut Tasks, services: &Services) {
+fn spawn_delivery(tasks: &mut Tasks, services: &Arc<Services>) {
     let push = &services.push;
     if services.settings.push.sweep {
         tasks.spawn(Stage::Producers, &push.sweep, async |sweep, stop| sweep.run(&stop).await);
@@ -92,6 +92,7 @@ fn spawn_delivery(tasks: &mut Tasks, services: &Services) {
         presence.run(&stop).await
     });
     tasks.spawn(Stage::Producers, &services.read_signals, async |signals, stop| signals.run(&stop).await);
+    tasks.spawn(Stage::Consumers, services, async |all, stop| all.stream_signals.run(&stop).await);
     tasks.spawn(Stage::Consumers, &push.waker, async |waker, stop| waker.run(&stop).await);
     tasks.spawn(Stage::Consumers, &push.cursors, async |cursors, stop| cursors.run(&stop).await);
 }
@@ -100,6 +101,7 @@ fn spawn_housekeeping(tasks: &mut Tasks, services: &Arc<Services>) {
     let HandlerServices { identity, capacity, .. } = &*services.handlers.0;
     tasks.spawn(Stage::Producers, identity, async |identity, stop| identity.run_restrictions(&stop).await);
     tasks.spawn(Stage::Producers, identity, async |identity, stop| identity.run_jwks(&stop).await);
+    tasks.spawn(Stage::Producers, services, async |all, stop| all.stream_timeouts.run(&stop).await);
     let pause = services.settings.metrics.refresh_seconds.get();
     tasks.spawn(Stage::Producers, services, async move |all, stop| all.gauges.run(pause, &stop).await);
     tasks.spawn(Stage::Producers, capacity, async move |capacity, stop| {
@@ -191,9 +193,10 @@ fn spawn_for_redis(tasks: &mut Tasks, services: &Arc<Services>, redis: &Redis) {
     });
     let all = services.clone();
     tasks.spawn(Stage::Producers, redis, async move |redis, stop| {
-        let HandlerServices { rates, accounts, contacts, reporter, .. } = &*all.handlers.0;
+        let HandlerServices { rates, accounts, contacts, reporter, streamer, .. } = &*all.handlers.0;
         let limits = [
             &rates.writes,
+            &streamer.rate,
             &rates.reads.rate,
             &all.writers.committer.budgets.by_conversation,
             &all.writers.committer.budgets.by_user,

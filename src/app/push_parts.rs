@@ -58,6 +58,7 @@ impl PushParts {
             feeds: feeds.clone(),
             route_keeper: route_keeper.clone(),
             presence_changes: presence_changes.clone(),
+            channel_pieces: Default::default(),
         };
         let relay = Arc::new(Relay { redis: redis.clone(), database: database.clone(), local });
         let publisher = Arc::new(RoutePublisher { routes: routes.clone(), relay: relay.clone() });

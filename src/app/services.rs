@@ -28,14 +28,14 @@ use crate::{
     },
     messages::{
         Amender, Committer, Forwarder, HistoryImporter, HistoryReader, Intake, Leadership, MessageCopier,
-        MessageEraser, Screening, Sender, WriteQueues, WriterServices,
+        MessageEraser, PieceQueues, Screening, Sender, StreamTimeouts, Streamer, WriteQueues, WriterServices,
     },
     model::{Error, ReplicaId, Timestamp, UrlSigner},
     moderation::MemberPurger,
     notifications::{NotificationWorker, PreferenceStore, Providers, Registrar, Tester},
     outbox::{Bus, Destination, JobReports, Lanes, Outbox, RabbitBus, ResultBatcher},
     platform::{Database, Redis},
-    presence::{PresenceTracker, ReadSignals, Signals, Watches},
+    presence::{PresenceTracker, ReadSignals, Signals, StreamSignals, Watches},
     push::{CatchUps, Connector, DeviceAudit, DeviceReports, HelloQueue, LongPolls, Receipts, ResumeCheck},
     retention::{Ageing, Announcer, Deleter, Retention},
     search::{IndexAudit, Indexer, Reindex, Search},
@@ -56,6 +56,8 @@ pub struct Services {
     pub results: Arc<ResultBatcher>,
     pub writers: Arc<WriterServices>,
     pub read_signals: Arc<ReadSignals>,
+    pub stream_signals: StreamSignals,
+    pub stream_timeouts: StreamTimeouts,
     pub repair: Arc<CacheRepair>,
     pub indexer: Arc<Indexer>,
     pub collector: Arc<FileCollector>,
@@ -172,6 +174,7 @@ impl Services {
                 hook,
             })
         });
+        let pieces = Arc::new(PieceQueues::default());
         let forwarding = settings.database.forwarding;
         let may_forward = forwarding != Forwarding::Never && !database.is_exclusive();
         let writers = Arc::new(WriterServices {
@@ -182,6 +185,7 @@ impl Services {
                 members: member_cache.clone(),
                 appender: appender.clone(),
                 budgets: budgets.clone(),
+                pieces: pieces.clone(),
             },
             warmer: CacheWarmer::new(database.clone(), local.clone(), shared.clone()),
             forwarder: adapters.redis.clone().filter(|_| may_forward).map(|redis| {
@@ -219,6 +223,7 @@ impl Services {
         // Sending and communities come after files, because forwarded messages and reports copy files.
         let sender = Arc::new(Sender {
             screening: screening.clone(),
+            features: features.clone(),
             settings: settings.clone(),
             identity: identity.clone(),
             intake: intake.clone(),
@@ -350,6 +355,14 @@ impl Services {
                 editor: editor.clone(),
                 features: features.clone(),
                 release_files: release_conversation_files,
+            }),
+            streamer: Arc::new(Streamer {
+                database: database.clone(),
+                settings: settings.clone(),
+                intake: intake.clone(),
+                screening: screening.clone(),
+                signer: signer.clone(),
+                rate: Streamer::rate_limit(&settings.limits),
             }),
             amender: Arc::new(Amender {
                 database: database.clone(),
@@ -500,6 +513,13 @@ impl Services {
             set_aside: Mutex::default(),
         });
         Ok(Self {
+            stream_signals: StreamSignals {
+                database: database.clone(),
+                pieces,
+                routes,
+                relay: push.relay.clone(),
+            },
+            stream_timeouts: StreamTimeouts { settings: settings.clone(), editor: editor.clone() },
             ageing: Ageing {
                 database: database.clone(),
                 features: features.clone(),

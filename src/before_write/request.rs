@@ -10,6 +10,8 @@ pub enum CheckedAction {
     CreateMessage,
     #[serde(rename = "message.edit")]
     EditMessage,
+    #[serde(rename = "message.append")]
+    AppendToMessage,
     #[serde(rename = "reaction.add")]
     AddReaction,
     #[serde(rename = "signal.send")]
@@ -98,9 +100,10 @@ impl Replacement {
 }
 
 impl CheckedAction {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::CreateMessage,
         Self::EditMessage,
+        Self::AppendToMessage,
         Self::AddReaction,
         Self::SendSignal,
         Self::WriteConversation,
@@ -111,7 +114,8 @@ impl CheckedAction {
     pub(super) fn replaceable_fields(self) -> &'static [&'static str] {
         match self {
             Self::CreateMessage | Self::EditMessage => &["text", "metadata"],
-            Self::AddReaction => &[],
+            // Other text in an append would shift the offsets that its author counts on.
+            Self::AppendToMessage | Self::AddReaction => &[],
             Self::SendSignal => &["data"],
             Self::WriteConversation => &["name", "description", "avatar_url", "metadata"],
             Self::CreateReport => &["reason"],

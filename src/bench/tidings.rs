@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use url::Url;
 
-pub use frames::{Event, Frame};
+pub use frames::{Event, Frame, Text};
 pub use socket::open_socket;
 
 use self::socket::TidingsWire;

@@ -33,6 +33,8 @@ pub enum Workload {
     Storm,
     /// 500 users in overlapping chats and groups, with read marks, reactions and reads, at 500 messages a second
     Mix,
+    /// 500 users, to each of whom a bot streams answers at 20 appends a second; an append counts as a message
+    Stream,
 }
 
 #[derive(clap::Args)]
@@ -98,10 +100,12 @@ impl Arguments {
             Workload::Idle => (Kind::Direct, 2500, 2, 0, None),
             Workload::Storm => (Kind::Group, 100, 101, 1, Some(20)),
             Workload::Mix => (Kind::Group, 0, 100, 0, Some(500)),
+            Workload::Stream => (Kind::Group, 500, 1, 1, None),
         };
         let (warmup, seconds) = if self.workload == Workload::Storm { (10, 30) } else { (3, 10) };
         let members = self.members.unwrap_or(members) as usize;
         let conversations = self.conversations.unwrap_or(conversations) as usize;
+        let rate = if self.workload == Workload::Stream { Some(20 * conversations as u32) } else { rate };
         let mut plan = BenchPlan {
             workload: self.workload,
             kind,
@@ -131,7 +135,11 @@ impl Arguments {
             return Ok(plan);
         }
         ensure!(self.mix == mix_plan::Arguments::default(), "--users, --marks and the like are for mix");
-        ensure!(kind != Kind::Direct || members == 2, "--members is for group, channel and storm");
+        ensure!(kind != Kind::Direct || members == 2, "--members is for group, channel, storm and stream");
+        ensure!(
+            self.workload != Workload::Stream || (self.deaf, self.ack_ms) == (0, 0),
+            "stream takes no --deaf or --ack-ms"
+        );
         ensure!(senders > 0 || plan.rate.is_none(), "idle sends nothing, so it takes no --rate");
         ensure!(plan.users() <= USERS_MAX, "that makes {} users; the limit is {USERS_MAX}", plan.users());
         ensure!(plan.deaf <= plan.users(), "--deaf is more than the run's {} users", plan.users());

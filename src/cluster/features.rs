@@ -36,6 +36,9 @@ pub const IMPORTS: i64 = 7;
 /// messages.
 pub const COMMUNITIES: i64 = 8;
 
+/// From this level, every replica reads an open stream's text, and deletes it with its message.
+pub const STREAMS: i64 = 9;
+
 /// The installation's level, as this replica last read it.
 #[derive(Default)]
 pub struct FeatureGate(AtomicI64);

@@ -179,6 +179,7 @@ pub fn first_problem(settings: &Settings) -> Option<(&'static str, &'static str)
         ),
         ("limits.body_bytes", limits.body_bytes.get() <= 4 << 20, "at most 4194304"),
         ("limits.metadata_levels", limits.metadata_levels.get() <= 64, "at most 64"),
+        ("limits.stream_bytes", limits.stream_bytes.get() <= 1 << 20, "at most 1048576"),
         ("limits.group_members", (2..=10_000).contains(&limits.group_members.get()), "from 2 to 10000"),
         (
             "push.ledger_seconds",

@@ -102,7 +102,9 @@ fn classify(error: &Error) -> (StatusCode, &'static str) {
         Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
         Error::IdempotencyConflict => (StatusCode::CONFLICT, "idempotency_conflict"),
         Error::LimitReached(_) => (StatusCode::CONFLICT, "limit_reached"),
-        Error::Conflict(_) | Error::JobNotDead(_) => (StatusCode::CONFLICT, "conflict"),
+        Error::Conflict(_) | Error::JobNotDead(_) | Error::WrongOffset { .. } => {
+            (StatusCode::CONFLICT, "conflict")
+        }
         Error::CursorExpired(_) => (StatusCode::GONE, "cursor_expired"),
         Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
         Error::RateLimited { .. } | Error::SlowMode(_) => (StatusCode::TOO_MANY_REQUESTS, "rate_limited"),

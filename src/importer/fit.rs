@@ -52,7 +52,10 @@ pub fn fit_message(message: &mut MessageRecord, limits: &Limits, place: &str, re
         report.note(Problem::Cut, place, format!("{count} mentions are left out"));
     }
     // The reactions must leave room in one request for the longest text.
-    let (mut bytes_left, mut emoji_left) = (limits.body_bytes.get() / 2, limits.message_emoji.get());
+    let is_long = message.stream.is_some()
+        && message.text.as_ref().is_some_and(|text| text.len() > limits.text_bytes.get());
+    let (mut bytes_left, mut emoji_left) =
+        (limits.body_bytes.get() / if is_long { 8 } else { 2 }, limits.message_emoji.get());
     let mut lost = 0;
     message.reactions.retain(|emoji, users| {
         users.sort_unstable();
@@ -68,6 +71,19 @@ pub fn fit_message(message: &mut MessageRecord, limits: &Limits, place: &str, re
     });
     if lost > 0 {
         report.note(Problem::Cut, place, format!("{lost} reactions are left out"));
+    }
+}
+
+/// The most text in one part of this message. A streamed message stays whole if the server allows its length, and its
+/// JSON leaves room in one request for the rest of it.
+pub fn text_bytes(message: &MessageRecord, limits: &Limits) -> usize {
+    let fits = |text: &String| {
+        serde_json::to_string(text).is_ok_and(|json| json.len() <= limits.body_bytes.get() / 4 * 3)
+    };
+    match message.stream {
+        Some(_) if message.text.iter().all(fits) => limits.stream_bytes.get(),
+        Some(_) => limits.stream_bytes.get().min(limits.text_bytes.get()),
+        None => limits.text_bytes.get(),
     }
 }
 

@@ -16,7 +16,7 @@ use self::{
 use super::{
     archive::Archive,
     conversations::Target,
-    fit::{fit_message, split_text},
+    fit::{fit_message, split_text, text_bytes},
     ids::{message_id, part_id},
     report::{Problem, Report},
     server::Server,
@@ -136,7 +136,7 @@ impl HistoryImport<'_, '_> {
     async fn add(&mut self, message: StagedMessage, known: &Known, state: &mut State) -> Result<()> {
         let StagedMessage { order, place, mut record } = message;
         if record.recalled_at.is_some() {
-            (record.text, record.metadata, record.mentions, record.files) = Default::default();
+            (record.text, record.metadata, record.mentions, record.files, record.stream) = Default::default();
         }
         fit_message(&mut record, &self.server.limits, &place, self.report);
         if let Some(problem) = self.obstacle(&record, state) {
@@ -144,12 +144,13 @@ impl HistoryImport<'_, '_> {
             return self.stage.remove_message(order.row);
         }
         let mut first = self.describe(&record, order, &place, known, state)?;
+        let part_bytes = text_bytes(&record, &self.server.limits);
         let mut files =
             FileImport { server: self.server, archive: self.archive, report: self.report, place: &place };
         let (text, attachments) = files.run(&self.target.id, record.text, record.files).await?;
 
         let limits = &self.server.limits;
-        let mut texts = split_text(&text, limits.text_bytes.get()).into_iter().map(str::to_owned);
+        let mut texts = split_text(&text, part_bytes).into_iter().map(str::to_owned);
         let mut groups = attachments.chunks(limits.attachments.get()).map(<[Attachment]>::to_vec);
         (first.text, first.attachments) = (texts.next(), groups.next().unwrap_or_default());
         let mut parts = vec![first];
@@ -166,6 +167,7 @@ impl HistoryImport<'_, '_> {
 
     fn obstacle(&self, record: &MessageRecord, state: &State) -> Option<Problem> {
         let has_content = record.text.as_ref().is_some_and(|text| !text.is_empty())
+            || record.stream.is_some()
             || record.metadata.is_some()
             || !record.files.is_empty();
         let is_erased = |sender: &String| self.users.get(sender, &self.target.tenant).is_none();
@@ -211,6 +213,7 @@ impl HistoryImport<'_, '_> {
             client_id: message_id(&record.id),
             sender: record.sender.as_ref().and_then(user),
             text: None,
+            stream: record.stream,
             metadata: record.metadata.clone(),
             mentions: record.mentions.iter().filter_map(user).collect(),
             attachments: Vec::new(),
@@ -270,7 +273,7 @@ fn last_part_id(record: &MessageRecord, limits: &Limits) -> ClientId {
         .text
         .as_deref()
         .filter(|text| text.len() > limits.body_bytes.get() / 12 && record.recalled_at.is_none());
-    match long.map_or(1, |text| split_text(text, limits.text_bytes.get()).len()) {
+    match long.map_or(1, |text| split_text(text, text_bytes(record, limits)).len()) {
         1 => id,
         parts => part_id(&id, parts),
     }

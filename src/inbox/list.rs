@@ -17,8 +17,8 @@ use crate::{
     journal::{last_visible, messages_at},
     membership::{MetadataFilter, member_previews},
     model::{
-        Caller, Conversation, ConversationId, ConversationKey, Error, Message, Page, Reason, Result, Seq,
-        UrlSigner, User,
+        Caller, Conversation, ConversationId, ConversationKey, Error, Limit, Message, Page, Reason, Result,
+        Seq, StreamedTextBudget, UrlSigner, User,
     },
     platform::Database,
 };
@@ -83,7 +83,14 @@ impl Inbox {
                 None => Page { items: Vec::new(), next: None },
             },
         };
-        Ok(Page { items: self.complete(caller, items).await?, next })
+        let mut items = self.complete(caller, items).await?;
+        if StreamedTextBudget::cut(&mut items, |view| view.last_message.as_ref()) {
+            // The cursor depends on the listing's order, so the shorter page is read again.
+            let shorter = Listing { limit: Limit::at_most(items.len() as i64), ..listing.clone() };
+            drop(items);
+            return Box::pin(self.conversations(caller, &shorter)).await;
+        }
+        Ok(Page { items, next })
     }
 
     async fn complete(&self, caller: &Caller, views: Vec<View>) -> Result<Vec<ConversationView>> {

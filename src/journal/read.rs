@@ -16,7 +16,9 @@ mod seen;
 mod threads;
 mod unread;
 
-pub use audience::{MessageNames, addressed_events, events_at, message_names};
+pub use audience::{
+    MessageNames, addressed_events, events_at, message_names, noticed_messages, readers_among, readers_of,
+};
 pub use authored::{
     AuthoredWalk, OwnReaction, has_reacted, not_yet_erased, reactions_by, sent_by, stored_messages,
 };

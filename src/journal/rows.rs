@@ -9,13 +9,16 @@ use sea_orm::{DbErr, FromQueryResult, QueryResult, Value};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::expiry::{end_of_life, expires_at, join_expiry};
+use super::{
+    expiry::{end_of_life, expires_at, join_expiry},
+    streams::{joined_blocks, text_so_far},
+};
 use crate::{
     config::Count,
     model::{
         ClientId, ConversationId, ConversationKey, Error, Event, EventData, EventRef, EventType, FileFacts,
-        LogPosition, Message, MessageKind, Metadata, Result, Seq, Timestamp, UrlSigner, UserId, UserKey,
-        UserSeq,
+        LogPosition, Message, MessageKind, Metadata, Result, Seq, Stream, StreamState, Timestamp, UrlSigner,
+        UserId, UserKey, UserSeq,
     },
     platform::{Conn, Dialect, RateLimit, sql, unpack},
     telemetry::metric,
@@ -25,9 +28,11 @@ pub const MESSAGE: i64 = EventType::MessageCreated as i64;
 /// The columns of an [`EventRow`], selected from `events e` with [`JOIN_NAMES`].
 pub const COLUMNS: &str = concat!(
     "e.conversation_key, c.conversation_id, e.seq, ABS(e.type) AS kind, u.user_id AS actor, \
-    e.created_at, e.message_seq, e.updated_seq, e.client_id, e.data, e.text, e.metadata, e.mentions, e.reply_to, \
+    e.created_at, e.message_seq, e.updated_seq, e.client_id, e.data, e.stream_state, e.metadata, e.mentions, e.reply_to, \
     e.attachments, e.thread, e.reply_count, e.reactions, e.pinned, e.edited_at, e.recalled_at, e.forwarded_from, \
     e.type < 0 AS purged, c.channel_since, ",
+    text_so_far!(),
+    " AS text, ",
     expires_at!(),
     " AS expires_at"
 );
@@ -56,6 +61,7 @@ struct ContentColumns {
     client_id: Option<ClientId>,
     data: Option<String>,
     text: Option<String>,
+    stream_state: Option<StreamState>,
     metadata: Option<Metadata>,
     mentions: Option<String>,
     attachments: Option<String>,
@@ -120,6 +126,7 @@ impl EventRow {
             kind: MessageKind::sent_by(self.actor.as_ref()),
             sender: self.actor,
             client_id: content.client_id,
+            stream: content.stream_state.map(|state| Stream::new(state, content.text.as_deref())),
             text: content.text,
             metadata: content.metadata,
             mentions: from_json(content.mentions)?,

@@ -7,6 +7,7 @@ mod import;
 mod new_event;
 mod private;
 mod senders;
+mod stream_end;
 
 pub use amend::{Amendment, clear_idempotency_keys, hide, pin_count, store_reaction, update_event};
 pub use append::Appender;
@@ -15,3 +16,4 @@ pub use import::{ImportTarget, ImportedMessage};
 pub use new_event::{Change, EventContent, MessageBody, MessageLinks, NewEvent, NewMessage};
 pub use private::PrivateEvent;
 pub use senders::{NOBODY, block_start, unpack_senders};
+pub use stream_end::end_stream;

@@ -62,7 +62,8 @@ impl Amender {
         }
         let metadata = metadata.try_map(|raw| raw.check(limits))?;
         // The writer checks the whole body. This check bounds what waits in its queue.
-        check_size("text", text.value().map_or(0, String::len), limits.text_bytes.get())?;
+        let bytes_max = limits.text_bytes.get().max(limits.stream_bytes.get());
+        check_size("text", text.value().map_or(0, String::len), bytes_max)?;
         let mut patch = BodyPatch { text, metadata, mentions };
         if let Some((screening, user)) = self.screening.as_ref().zip(caller.user()) {
             patch = screening.edit(user, id, seq, patch).await?;

@@ -55,6 +55,9 @@ impl MessageCopier {
         if original.recalled_at.is_some() {
             return Err(Error::Conflict("forward: the message has been recalled"));
         }
+        if original.is_streaming() {
+            return Err(Error::Conflict("forward: the message is still being streamed"));
+        }
         let files =
             self.files.copy_as_uploads(caller.key(), target.conversation, &original.attachments).await?;
         let first = ForwardedFrom { sender: original.sender, created_at: original.created_at };
@@ -62,6 +65,7 @@ impl MessageCopier {
             body: MessageBody { text: original.text, metadata: original.metadata, mentions: Vec::new() },
             attachments: files.iter().map(|file| file.id.clone()).collect(),
             forwarded_from: original.forwarded_from.or(Some(first)),
+            stream: original.stream.map(|stream| stream.state),
             ..post.message
         };
         Ok((Screened::Allowed(message), files))

@@ -11,14 +11,15 @@ use crate::{
     config::Limits,
     journal::{MessageBody, NewMessage},
     model::{
-        ClientId, ConversationId, Error, FileId, Metadata, RawMetadata, Result, Seq, UserId, check_size,
+        ClientId, ConversationId, Error, FileId, Metadata, RawMetadata, Result, Seq, StreamState, UserId,
+        check_size,
     },
 };
 
 /// The width of `events.request_hash`.
 const HASH_BYTES: usize = 16;
 
-/// A message needs `text`, `metadata` or `attachments`, or else `forward`.
+/// A message needs `text`, `metadata` or `attachments`, or else `forward` or `streaming`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
@@ -37,6 +38,8 @@ pub struct Draft {
     thread: Option<Seq>,
     /// Causes no push notification and no `message.notify`.
     silent: Option<bool>,
+    /// Opens a stream, to which the author then appends text.
+    streaming: Option<bool>,
     /// For the system only: send in this user's name.
     pub(super) sender: Option<UserId>,
 }
@@ -61,12 +64,17 @@ impl Draft {
         let metadata = self.metadata.map(|raw| raw.check(limits)).transpose()?;
         let attachments = check_attachments(self.attachments.unwrap_or_default(), limits)?;
         let body = MessageBody { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() };
+        let stream = self.streaming.unwrap_or(false).then_some(StreamState::Open);
         let body = match self.forward {
-            None => check_body(body, !attachments.is_empty(), limits)?,
-            Some(_) if body == MessageBody::default() && attachments.is_empty() => body,
+            None => {
+                // More than this must come in appends, whose rate limit counts bytes.
+                check_size("text", body.text.as_ref().map_or(0, String::len), limits.text_bytes.get())?;
+                check_body(body, BodyKind::of(stream.is_some(), !attachments.is_empty()), limits)?
+            }
+            Some(_) if body == MessageBody::default() && attachments.is_empty() && stream.is_none() => body,
             Some(_) => {
                 return Err(Error::invalid(
-                    "forward: it goes with no `text`, `metadata`, `mentions` or `attachments`",
+                    "forward: it goes with no `text`, `metadata`, `mentions`, `attachments` or `streaming`",
                 ));
             }
         };
@@ -81,18 +89,40 @@ impl Draft {
             thread,
             silent,
             forwarded_from: None,
+            stream,
         };
         message.request_hash = message.client_id.is_some().then(|| request_hash(&message, forward));
         Ok(message)
     }
 }
 
+/// What decides how much text a body may have, and whether it may have none.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BodyKind {
+    Plain,
+    WithFiles,
+    Streamed,
+}
+
+impl BodyKind {
+    pub fn of(is_streamed: bool, has_files: bool) -> Self {
+        match (is_streamed, has_files) {
+            (true, _) => Self::Streamed,
+            (false, true) => Self::WithFiles,
+            (false, false) => Self::Plain,
+        }
+    }
+}
+
 /// Validates the body of a new or edited message, and drops empty metadata and duplicate mentions.
-pub fn check_body(mut body: MessageBody, has_files: bool, limits: &Limits) -> Result<MessageBody> {
-    let text = body.text.as_deref().unwrap_or_default();
-    check_size("text", text.len(), limits.text_bytes.get())?;
+pub fn check_body(mut body: MessageBody, kind: BodyKind, limits: &Limits) -> Result<MessageBody> {
+    let (text, limit) = match kind {
+        BodyKind::Streamed => (body.text.get_or_insert_default().as_str(), limits.stream_bytes),
+        _ => (body.text.as_deref().unwrap_or_default(), limits.text_bytes),
+    };
+    check_size("text", text.len(), limit.get())?;
     body.metadata.take_if(|json| json.is_empty());
-    if text.is_empty() && body.metadata.is_none() && !has_files {
+    if text.is_empty() && body.metadata.is_none() && kind == BodyKind::Plain {
         return Err(Error::invalid("a message needs `text`, `metadata` or `attachments`"));
     }
     let mut seen = HashSet::new();
@@ -123,7 +153,7 @@ pub fn check_attachments(given: Vec<Attachment>, limits: &Limits) -> Result<Vec<
 /// Hashes a request, to tell a retry from a reused `client_id`. Hashes are stored, so this must stay stable. Empty
 /// fields are skipped, so adding a field later changes no existing hash.
 fn request_hash(
-    NewMessage { body, attachments, reply_to, thread, .. }: &NewMessage,
+    NewMessage { body, attachments, reply_to, thread, stream, .. }: &NewMessage,
     forward: Option<Original>,
 ) -> Vec<u8> {
     let number = |seq: &Option<Seq>| seq.map(|seq| seq.0.to_string()).unwrap_or_default();
@@ -136,6 +166,7 @@ fn request_hash(
         (b'q', &number(reply_to)),
         (b'r', &number(thread)),
         (b'f', &attachments.iter().map(|file| format!("{file}\n")).collect::<String>()),
+        (b's', if stream.is_some() { "1" } else { "" }),
         (
             b'w',
             &forward

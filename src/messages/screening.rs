@@ -1,16 +1,19 @@
-//! Asks the before-write hook about a user's send, edit or reaction.
+//! Asks the before-write hook about a user's send, edit, append or reaction.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Not, sync::Arc};
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::{draft::check_body, writer::BodyPatch};
+use super::{
+    draft::{BodyKind, check_body},
+    writer::{BodyPatch, TextAppend},
+};
 use crate::{
     before_write::{BeforeWrite, Check, CheckedAction, CheckedConversation, Replacement},
     config::Settings,
     files::Unsent,
-    journal::{MessageBody, NewMessage, earlier_sends},
+    journal::{MessageBody, NewMessage, earlier_sends, text_before},
     membership::checked_conversation,
     model::{
         ClientId, ConversationId, ConversationKey, Emoji, ForwardedFrom, Message, Metadata, Patch, Result,
@@ -51,6 +54,8 @@ struct SendData<'a> {
     reply_to: Option<Seq>,
     #[serde(skip_serializing_if = "Option::is_none")]
     thread: Option<Seq>,
+    #[serde(skip_serializing_if = "Not::not")]
+    streaming: bool,
 }
 
 #[derive(Serialize)]
@@ -106,12 +111,18 @@ impl Screening {
             forwarded_from: message.forwarded_from.as_ref(),
             reply_to: *reply_to,
             thread: *thread,
+            streaming: message.opens_stream(),
         };
         let replace = |replacement| {
-            let BodyPatch { text, metadata, .. } = self.patch_of(replacement)?;
+            let BodyPatch { text, metadata, .. } =
+                self.patch_of(replacement, self.text_bytes(body.text.as_ref()))?;
             let (text, metadata) = (text.apply(body.text.clone()), metadata.apply(body.metadata.clone()));
             let replaced = MessageBody { text, metadata, mentions: body.mentions.clone() };
-            check_body(replaced, !message.attachments.is_empty(), &self.settings.limits)
+            check_body(
+                replaced,
+                BodyKind::of(message.stream.is_some(), !message.attachments.is_empty()),
+                &self.settings.limits,
+            )
         };
         self.hook.check(Check::new(CheckedAction::CreateMessage, user, conversation, data), replace).await
     }
@@ -130,12 +141,43 @@ impl Screening {
             &conversation,
             EditData { message_seq, patch: &patch },
         );
-        Ok(match self.hook.check(check, |replacement| self.patch_of(replacement)).await? {
-            Some(BodyPatch { text, metadata, .. }) => {
-                BodyPatch { text: text.over(patch.text), metadata: metadata.over(patch.metadata), ..patch }
-            }
-            None => patch,
-        })
+        Ok(
+            match self
+                .hook
+                .check(check, |replacement| self.patch_of(replacement, self.text_bytes(patch.text.value())))
+                .await?
+            {
+                Some(BodyPatch { text, metadata, .. }) => BodyPatch {
+                    text: text.over(patch.text),
+                    metadata: metadata.over(patch.metadata),
+                    ..patch
+                },
+                None => patch,
+            },
+        )
+    }
+
+    /// Returns false, without asking the hook, unless the append continues an open stream of this user's. The hook is
+    /// shown the text before the append too, or a word could be smuggled past it in two halves.
+    pub(super) async fn append(
+        &self,
+        user: &User,
+        id: &ConversationId,
+        message_seq: Seq,
+        append: &TextAppend,
+    ) -> Result<bool> {
+        let TextAppend { offset, text, .. } = append;
+        let (key, conversation) = checked_conversation(&self.database, user, id).await?;
+        let Some(preceding) = text_before(&self.database, (key, message_seq), user.key, *offset).await?
+        else {
+            return Ok(false);
+        };
+        let data =
+            json!({"message_seq": message_seq, "offset": offset, "text": text, "preceding": preceding});
+        self.hook
+            .check(Check::new(CheckedAction::AppendToMessage, user, &conversation, data), |_| Ok(()))
+            .await
+            .map(|_| true)
     }
 
     pub(super) async fn reaction(
@@ -153,9 +195,18 @@ impl Screening {
             .map(drop)
     }
 
-    fn patch_of(&self, Replacement { text, metadata, .. }: Replacement) -> Result<BodyPatch> {
+    /// A replacement may be as long as any text, or as the streamed text that it replaces.
+    fn text_bytes(&self, original: Option<&String>) -> usize {
+        self.settings.limits.text_bytes.get().max(original.map_or(0, String::len))
+    }
+
+    fn patch_of(
+        &self,
+        Replacement { text, metadata, .. }: Replacement,
+        text_bytes: usize,
+    ) -> Result<BodyPatch> {
         let limits = &self.settings.limits;
-        check_size("text", text.value().map_or(0, String::len), limits.text_bytes.get())?;
+        check_size("text", text.value().map_or(0, String::len), text_bytes)?;
         Ok(BodyPatch { text, metadata: metadata.try_map(|raw| raw.check(limits))?, mentions: Patch::Keep })
     }
 }

@@ -14,16 +14,18 @@ use super::{
 };
 use crate::{
     before_write::{Turn, WriteOrder},
+    cluster::{FeatureGate, STREAMS},
     config::Settings,
     identity::Identity,
     journal::NewMessage,
-    membership::access,
+    membership::{access, check_setting},
     model::{Caller, ConversationId, Error, Reason, Result, User, UserId},
     telemetry::metric,
 };
 
 pub struct Sender {
     pub settings: Arc<Settings>,
+    pub features: Arc<FeatureGate>,
     pub identity: Arc<Identity>,
     pub intake: Arc<Intake>,
     pub copier: MessageCopier,
@@ -51,7 +53,7 @@ impl Sender {
         }
         let deadline = Instant::now() + WRITE_TIME_LIMIT;
         let (sender, original) = (draft.sender.clone(), draft.forward.clone());
-        let message = draft.check(&self.settings.limits)?;
+        let message = self.check(&caller, draft)?;
         let sender = self.create_named_users(&conversation, sender, &message);
         let sender = timeout_at(deadline, sender).await.or(Err(NOT_IN_TIME))??;
         let post = Post { sender, message };
@@ -74,7 +76,7 @@ impl Sender {
             return Err(Error::Forbidden(Reason::Role, "only the system may give `sender`"));
         }
         let original = draft.forward.clone();
-        let post = Post { sender: caller.user().cloned(), message: draft.check(&self.settings.limits)? };
+        let post = Post { sender: caller.user().cloned(), message: self.check(&caller, draft)? };
         if self.screening.is_none() && original.is_none() && order.is_clear(&conversation) {
             let receipt = self.enqueue(caller, conversation, post, Instant::now() + WRITE_TIME_LIMIT)?;
             order.count_unchecked();
@@ -84,6 +86,20 @@ impl Sender {
         let send = async move { this.prepare_and_send(caller, conversation, post, original, turn).await };
         // It runs as a task, so that the hook's answer is read in time even while the client is slow to read its own.
         Ok(Either::Right(tokio::spawn(send.in_current_span()).map(|joined| joined.map_err(Error::fault)?)))
+    }
+
+    fn check(&self, caller: &Caller, draft: Draft) -> Result<NewMessage> {
+        let message = draft.check(&self.settings.limits)?;
+        if message.opens_stream() {
+            self.features.require(STREAMS, "`streaming`")?;
+            // An app without edits may rely on a message's first event having all of its text.
+            check_setting(
+                caller,
+                self.settings.users_may.edit,
+                "this app does not let users edit or stream messages",
+            )?;
+        }
+        Ok(message)
     }
 
     /// Copies the original if there is one, asks the hook if there is one, and queues the send in its turn.
@@ -158,7 +174,7 @@ impl Sender {
         let write = Write { caller, conversation, action: Action::Send(post) };
         Ok(self.intake.submit_admitted(write, deadline)?.map_ok(|outcome| match outcome {
             Outcome::Stored(receipt) => receipt,
-            Outcome::Changed | Outcome::Unchanged => unreachable!("a send is answered with its message"),
+            _ => unreachable!("a send is answered with its message"),
         }))
     }
 }

@@ -1,4 +1,4 @@
-//! Group commit for sends, changes to messages and read marks. Start at [`Intake::submit`].
+//! Group commit for sends, changes to messages, appends to streams and read marks. Start at [`Intake::submit`].
 //!
 //! ```text
 //! Intake ─► WriteQueues ─► BatchWriter ─► BatchRunner ─► Committer ─► one transaction
@@ -19,8 +19,10 @@ mod planner;
 mod queues;
 mod runner;
 mod slow_mode;
+mod streams;
 mod write;
 
+pub use amendments::RECALLED;
 pub use batch::Committer;
 pub use forward::Forwarder;
 pub use group_commit::BatchWriter;
@@ -29,4 +31,7 @@ pub use leader::Leadership;
 pub use queues::{QueueKind, WriteQueues};
 pub use runner::WriterServices;
 pub use slow_mode::prune_slow_sends;
-pub use write::{Action, Amend, BodyPatch, NOT_IN_TIME, Outcome, Post, SendReceipt, WRITE_TIME_LIMIT, Write};
+pub use write::{
+    Action, Amend, BodyPatch, NOT_IN_TIME, Outcome, Post, SendReceipt, StreamStep, TextAppend,
+    WRITE_TIME_LIMIT, Write, count_end,
+};

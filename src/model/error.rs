@@ -47,6 +47,10 @@ pub enum Error {
     LimitReached(String),
     #[error("{0}")]
     Conflict(&'static str),
+    #[error(
+        "offset: the stream has {length} bytes, and this append neither follows them nor repeats some of them"
+    )]
+    WrongOffset { length: usize },
     #[error("{0}; sync without `after` and reload")]
     CursorExpired(&'static str),
     #[error("{0}")]

@@ -57,6 +57,12 @@ pub enum EventData {
     Invisible {},
 }
 
+impl EventData {
+    pub fn message(&self) -> Option<&Message> {
+        if let Self::Message { message, .. } = self { Some(message) } else { None }
+    }
+}
+
 stored_enum! {
     pub enum EventType {
         #[serde(rename = "message.created")]

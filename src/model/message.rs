@@ -9,6 +9,7 @@ use super::{
     file::SignedFile,
     ids::{ClientId, ConversationId, Emoji, Seq, UserId},
     metadata::Metadata,
+    stream::{Stream, StreamState},
     time::Timestamp,
 };
 
@@ -26,6 +27,9 @@ pub struct Message {
     pub client_id: Option<ClientId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// Present if it was sent with `streaming`. `text` is then always present, and has the text so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Stream>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -73,6 +77,17 @@ pub struct ForwardedFrom {
 }
 
 impl Message {
+    pub fn is_streaming(&self) -> bool {
+        self.stream.is_some_and(|stream| stream.state == StreamState::Open)
+    }
+
+    /// Whether it has nothing to show, as a stream that was stopped before its first word.
+    pub fn is_empty(&self) -> bool {
+        self.text.as_ref().is_none_or(String::is_empty)
+            && self.metadata.is_none()
+            && self.attachments.is_empty()
+    }
+
     pub fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|at| at <= Timestamp::now())
     }

@@ -7,7 +7,10 @@ use serde::{
 };
 use utoipa::ToSchema;
 
-use super::error::{Error, Result};
+use super::{
+    error::{Error, Result},
+    message::Message,
+};
 
 /// One page of a list. Pass `next` as `cursor` for the following one.
 #[derive(Debug, Serialize, ToSchema)]
@@ -64,7 +67,7 @@ pub struct Limit(u32);
 impl Limit {
     pub const MAX: Self = Self(200);
 
-    fn at_most(count: i64) -> Self {
+    pub fn at_most(count: i64) -> Self {
         Self(count.clamp(1, Self::MAX.0.into()) as u32)
     }
 
@@ -98,6 +101,36 @@ impl<'de> Deserialize<'de> for Limit {
             Err(error) if *error.kind() == std::num::IntErrorKind::PosOverflow => Ok(Self::MAX),
             _ => Err(D::Error::custom("expected a whole number from 1")),
         }
+    }
+}
+
+/// Ends a page early if it has much streamed text. Such messages can be eight times as long as others, so a full page
+/// of them could exceed the memory that its reader's connection may hold.
+#[derive(Default)]
+pub struct StreamedTextBudget {
+    spent: usize,
+}
+
+impl StreamedTextBudget {
+    const BYTES: usize = 2 << 20;
+
+    pub fn spend(&mut self, message: Option<&Message>) {
+        self.spent += message.and_then(|message| message.stream).map_or(0, |stream| stream.length);
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.spent >= Self::BYTES
+    }
+
+    /// Drops the items after the one that uses up the budget, and returns whether there were any.
+    pub fn cut<T>(items: &mut Vec<T>, message: impl Fn(&T) -> Option<&Message>) -> bool {
+        let (mut budget, count) = (Self::default(), items.len());
+        items.retain(|item| {
+            let fits = !budget.is_spent();
+            budget.spend(message(item));
+            fits
+        });
+        items.len() < count
     }
 }
 

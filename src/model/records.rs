@@ -10,6 +10,7 @@ use super::{
     conversation::{History, JoinRule, Kind, Posting, Role},
     metadata::Metadata,
     page::Cursor,
+    stream::StreamState,
     time::Timestamp,
 };
 
@@ -150,6 +151,9 @@ pub struct MessageRecord {
     pub sender: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// How a streamed message ended. One that was still open counts as `interrupted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<StreamState>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -17,7 +17,7 @@ use crate::{
     config::Settings,
     identity::user_keys,
     inbox::unread_messages,
-    journal::{IS_LIVE, MEMBER_SEES, MessageNames, addressed_events, message_names},
+    journal::{IS_LIVE, MEMBER_SEES, MessageNames, message_names, noticed_messages},
     model::{
         AddressedEvent, ConversationKey, DeviceKey, EventData, EventRef, LogPosition, Message, NotifyLevel,
         Provider, Result, Seq, Timestamp, UrlSigner, UserKey, UserSeq,
@@ -81,7 +81,7 @@ impl Audience {
     pub async fn notices(&self, events: impl Iterator<Item = EventRef>) -> Result<Vec<Notice>> {
         let oldest = Timestamp::now().minus(self.settings.retention.notification_seconds.get());
         let messages = BTreeSet::from_iter(events.filter_map(EventRef::noticed_message));
-        let (found, _) = addressed_events(&self.database, &self.signer, &Vec::from_iter(messages)).await?;
+        let (found, _) = noticed_messages(&self.database, &self.signer, &Vec::from_iter(messages)).await?;
         let message_of = |data: &EventData| match data {
             EventData::Message { message, .. } => Some(message.clone()),
             _ => None,
@@ -229,8 +229,8 @@ impl Facts {
         }
         let join = database.dialect().join_in_order();
         let select = format!(
-            "SELECT m.user_key, e.conversation_key, e.seq, {MEMBER_SEES} AS sees, m.read_seq >= e.seq AS has_read, m.muted, \
-             m.notify, n.seq IS NOT NULL AS is_mentioned, b.user_key IS NOT NULL AS blocks_sender, u.banned_until FROM (..) w \
+            "SELECT m.user_key, e.conversation_key, e.seq, {MEMBER_SEES} AS sees, m.read_seq >= COALESCE(e.stream_end, e.seq) AS has_read, \
+             m.muted, m.notify, n.seq IS NOT NULL AS is_mentioned, b.user_key IS NOT NULL AS blocks_sender, u.banned_until FROM (..) w \
              {join} events e ON e.conversation_key = w.conversation_key AND e.seq = w.seq \
              {join} members m ON m.conversation_key = w.conversation_key AND m.user_key = w.reader \
              LEFT JOIN mentions n ON n.conversation_key = e.conversation_key AND n.user_key = m.user_key AND n.seq = e.seq \
@@ -265,6 +265,7 @@ impl Facts {
         let level = standing.notify.unwrap_or(*level);
         let obstacles = [
             (message.recalled_at.is_some(), "recalled"),
+            (message.is_empty(), "empty"),
             (!standing.sees, "hidden"),
             (standing.banned_until > Some(self.now), "banned"),
             (standing.blocks_sender, "blocked"),

@@ -18,6 +18,8 @@ pub struct TracedMessage<'a> {
     pub at: Timestamp,
     pub sender: UserKey,
     pub is_silent: bool,
+    pub is_streaming: bool,
+    pub is_recalled: bool,
     pub in_channel: bool,
     /// It is older than outcomes are kept.
     pub is_old: bool,
@@ -94,8 +96,13 @@ impl TracedMessage<'_> {
             _ if self.in_channel && !is_mentioned => "not_mentioned",
             None => "no_token",
             Some(token) if providers.get(token.provider).is_none() => "provider_off",
+            Some(_) if self.is_streaming => {
+                return Outcome { state: State::Pending, reason: Some("streaming".to_owned()) };
+            }
             Some(token) => match self.unfinished(token.provider, None) {
                 Some(outcome) => return outcome,
+                // A stream that was recalled before its end never had a job.
+                None if self.is_recalled => "recalled",
                 None if token.registered_at > self.at => "registered_later",
                 None => "provider_off",
             },

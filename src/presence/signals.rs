@@ -20,12 +20,13 @@ use crate::{
 
 pub const PRESENCE: &str = "presence";
 pub const READ: &str = "read";
+pub const STREAM: &str = "stream";
 const TYPING: &str = "typing";
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Signal {
-    /// Your own, like `typing`. `presence` and `read` are the server's.
+    /// Your own, like `typing`. `presence` and `read` are the server's, and so is `stream` with a `seq` and an `offset`.
     name: SignalName,
     /// Within the limits on metadata.
     data: Option<RawMetadata>,
@@ -95,6 +96,13 @@ impl Signals {
         check_setting(caller, self.settings.users_may.signal, "this app does not let users send signals")?;
         let limits = &self.settings.limits;
         let data = data.as_ref().map(|raw| raw.check(limits)).transpose()?.unwrap_or_default();
+        // Apps chose this name before the server used it, so only what could pass for an append is refused.
+        let has = |wanted| data.fields().iter().any(|(field, _)| field == wanted);
+        if name.as_ref() == STREAM && caller.user().is_some() && has("seq") && has("offset") {
+            return Err(Error::invalid(
+                "name: `stream` with `seq` and `offset` in its data is the server's own",
+            ));
+        }
         let has_no_text = name.as_ref() == TYPING && data.is_empty();
         let Some((hook, user)) = self.hook.as_ref().zip(caller.user()).filter(|_| !has_no_text) else {
             return Ok(data);

@@ -2,7 +2,9 @@
 
 use sea_orm::entity::prelude::*;
 
-use crate::model::{ClientId, CommitId, ConversationKey, EventType, Metadata, Seq, Timestamp, UserKey};
+use crate::model::{
+    ClientId, CommitId, ConversationKey, EventType, Metadata, Seq, StreamState, Timestamp, UserKey,
+};
 
 #[derive(Clone, Debug, DeriveEntityModel)]
 #[sea_orm(table_name = "events")]
@@ -37,6 +39,8 @@ pub struct Model {
     pub expires_at: Option<Timestamp>,
     pub silent: Option<bool>,
     pub forwarded_from: Option<String>,
+    pub stream_state: Option<StreamState>,
+    pub stream_end: Option<Seq>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -12,7 +12,8 @@ use crate::{
     journal::messages_at,
     membership::access,
     model::{
-        Caller, ConversationId, Cursor, Error, Limit, Message, Page, Result, UrlSigner, UserId, check_size,
+        Caller, ConversationId, Cursor, Error, Limit, Message, Page, Result, StreamedTextBudget, UrlSigner,
+        UserId, check_size,
     },
     platform::Database,
     text,
@@ -74,6 +75,7 @@ impl Search {
             return Ok(page);
         }
         let count = query.limit.probe();
+        let mut budget = StreamedTextBudget::default();
         let deadline = Instant::now() + TIME_ALLOWED;
         for _ in 0..ROUNDS_MAX {
             let question =
@@ -86,9 +88,11 @@ impl Search {
                 let message = messages.remove(&hit.position());
                 let message =
                     message.filter(|message| message.text.as_deref().is_some_and(|text| needle.is_in(text)));
-                if message.is_some() && page.items.len() as i64 == query.limit.count() {
+                if message.is_some() && (page.items.len() as i64 == query.limit.count() || budget.is_spent())
+                {
                     return Ok(Page { next: Some(Cursor::at(&before)), ..page });
                 }
+                budget.spend(message.as_ref());
                 page.items.extend(message);
                 before = *hit;
                 // Checking a long text against a long query takes milliseconds.

@@ -94,7 +94,7 @@ fn new_message(payload: &CommittedEvent) -> Option<(LogPosition, SearchableMessa
         version: message.updated_seq,
         sender: payload.actor,
         created_at: message.created_at,
-        text: message.text.clone(),
+        text: message.text.clone().filter(|_| !message.is_streaming()),
     };
     Some(((event.conversation, message.seq), document))
 }

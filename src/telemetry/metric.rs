@@ -34,6 +34,7 @@ const LIMIT: Label = (
     "limit",
     &[
         "writes",
+        "appends",
         "reads",
         "conversation_rows",
         "change_rows",
@@ -50,6 +51,7 @@ const LIMIT: Label = (
 );
 const BUDGET: Label = ("budget", &["connections", "memory"]);
 const CHANGE: Label = ("kind", &["read_mark", "amendment"]);
+const STREAM_END: Label = ("state", &["complete", "stopped", "interrupted"]);
 const FORWARD_OUTCOME: Label = ("outcome", &["committed", "returned", "unanswered"]);
 const PICTURE_OUTCOME: Label = ("outcome", &["decoded", "undecoded"]);
 const SCOPE: Label = ("scope", &["shared", "local"]);
@@ -150,6 +152,18 @@ catalogue! {
         "Jobs claimed because their lease had run out";
     OVERFLOWS: Counter "tidings.outbox.overflows" "" [DESTINATION]
         "Jobs left to wait in the table because the bus was full or unavailable";
+
+    // Streamed messages
+    STREAMS_OPEN: Gauge "tidings.streams.open" "" []
+        "Streams that are open in the whole installation";
+    APPENDS: Counter "tidings.streams.appends" "" []
+        "Appends committed, without repeats";
+    APPEND_TIME: Histogram "tidings.streams.append_duration" "s" []
+        "From queueing an append to its commit";
+    STREAMS_ENDED: Counter "tidings.streams.ended" "" [STREAM_END]
+        "Streams that ended with their text; a recall or an expiry is not counted";
+    PIECES_DROPPED: Counter "tidings.streams.signals_dropped" "" []
+        "Appends that were stored but not signalled, because too many signals were waiting";
 
     // Consumers
     CONSUMER_READY: Gauge "tidings.consumer.ready" "" [DESTINATION]

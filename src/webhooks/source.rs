@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     identity::user_ids,
     inbox::unread_messages,
-    journal::{addressed_events, events_at, message_names},
+    journal::{events_at, message_names, noticed_messages},
     membership::muted_among,
     model::{
         AddressedEvent, ConversationId, Error, EventData, EventRef, Message, NOTICE_TYPE, REPORT_TYPE,
@@ -133,7 +133,7 @@ impl EventSource {
     /// Builds `message.notify` events. Each has a message, and the recipients with no device that has acknowledged it.
     async fn notices(&self, notices: &[EventRef]) -> Result<LoadedEvents> {
         let messages = Vec::from_iter(notices.iter().filter_map(|notice| notice.noticed_message()));
-        let (mut messages, faulty) = addressed_events(&self.database, &self.signer, &messages).await?;
+        let (mut messages, faulty) = noticed_messages(&self.database, &self.signer, &messages).await?;
         let everyone = messages.iter().flat_map(|addressed| &addressed.recipients).map(|(user, _)| *user);
         let acks = Acknowledgements::read(&self.database, everyone.collect()).await?;
         for AddressedEvent { recipients, withheld, .. } in &mut messages {
@@ -170,7 +170,7 @@ impl EventSource {
                 })
             };
             let recipients = Vec::from_iter(recipients.iter().filter_map(recipient));
-            if recipients.is_empty() || message.recalled_at.is_some() {
+            if recipients.is_empty() || message.recalled_at.is_some() || message.is_empty() {
                 return None;
             }
             let names = names.get(&event.id.log_position()?)?;

@@ -19,6 +19,7 @@ use crate::{
         limits::{Abandonable, Capacity, RateLimits, ReadQueue},
         problem,
     },
+    messages::Streamer,
     model::{Caller, Result},
     platform::for_client,
 };
@@ -49,6 +50,17 @@ pub async fn limit_rate(
         rates.reads.rate.charge(user.0, cost as usize);
     }
     Ok(response)
+}
+
+/// Replaces [`limit_rate`] for appends, which come at a model's speed and must not use up their author's other writes.
+pub async fn limit_appends(
+    State(streamer): State<Arc<Streamer>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    caller.payer().map_or(Ok(()), |user| streamer.rate.spend(user.0, 1))?;
+    Ok(next.run(request).await)
 }
 
 /// A request extension whose token is cancelled when the client disconnects.

@@ -18,6 +18,7 @@ mod own;
 mod reading;
 mod shared;
 mod signals;
+mod streams;
 mod users;
 
 use utoipa_axum::{router::OpenApiRouter, routes};
@@ -59,6 +60,7 @@ pub fn for_callers() -> OpenApiRouter<RouterState> {
         .routes(routes!(members::update_member, members::remove_member))
         .routes(routes!(messages::send_message, messages::list_messages))
         .routes(routes!(messages::get_message, amendments::edit_message, amendments::recall_message))
+        .routes(routes!(streams::stop_message))
         .routes(routes!(amendments::list_reactions))
         .routes(routes!(amendments::add_reaction, amendments::remove_reaction))
         .routes(routes!(amendments::list_pins))
@@ -99,6 +101,11 @@ pub fn for_callers() -> OpenApiRouter<RouterState> {
         .routes(routes!(files::get_file))
         .routes(routes!(signals::send_signal))
         .routes(routes!(signals::get_presence))
+}
+
+/// The route that has a rate limit of its own.
+pub fn appends() -> OpenApiRouter<RouterState> {
+    OpenApiRouter::new().routes(routes!(streams::append_to_message))
 }
 
 pub fn health() -> OpenApiRouter<RouterState> {

@@ -3,7 +3,7 @@
 //! ```text
 //! every request     detach_writes ─► traced ─► catch a panic
 //! under /v1         CORS
-//! with a token      identify ─► limit_rate
+//! with a token      identify ─► limit_rate, or for an append limit_appends
 //! a read under /v1  queue_reads, or for a long poll mark_as_client_read
 //! ```
 
@@ -22,7 +22,7 @@ use tower_http::{
 };
 
 use super::{
-    admission::{detach_writes, limit_rate, mark_as_client_read, queue_reads},
+    admission::{detach_writes, limit_appends, limit_rate, mark_as_client_read, queue_reads},
     authentication::{identify, identify_keys},
     openapi, pages, routes,
     state::RouterState,
@@ -38,6 +38,9 @@ pub fn routers(state: &RouterState) -> (Router, Option<Router>) {
     let with_a_token = ServiceBuilder::new()
         .layer(from_fn_with_state(state.clone(), identify))
         .layer(from_fn_with_state(state.clone(), limit_rate));
+    let as_an_append = ServiceBuilder::new()
+        .layer(from_fn_with_state(state.clone(), identify))
+        .layer(from_fn_with_state(state.clone(), limit_appends));
     let in_turns = |queue| {
         ServiceBuilder::new().layer(Extension(queue)).layer(from_fn_with_state(state.clone(), queue_reads))
     };
@@ -47,6 +50,7 @@ pub fn routers(state: &RouterState) -> (Router, Option<Router>) {
         .merge(routes::searches().route_layer(in_turns(ReadQueue::Searches)))
         .merge(routes::long_polls().route_layer(from_fn(mark_as_client_read)))
         .route_layer(with_a_token.clone())
+        .merge(routes::appends().route_layer(as_an_append))
         .merge(routes::registration().route_layer(from_fn_with_state(state.clone(), identify_keys)))
         .merge(routes::for_anyone());
     let settings = &state.0.settings;

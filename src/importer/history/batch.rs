@@ -14,7 +14,7 @@ use crate::{
         server::{BATCH_MAX, Server, Written},
         stage::{Order, Stage},
     },
-    model::{ClientId, ConversationId, ForwardedFrom, Metadata, Timestamp, UserId},
+    model::{ClientId, ConversationId, ForwardedFrom, Metadata, StreamState, Timestamp, UserId},
 };
 
 /// Room for the brackets around the messages.
@@ -31,6 +31,8 @@ pub struct OutgoingMessage {
     pub client_id: ClientId,
     pub sender: Option<UserId>,
     pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<StreamState>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -12,6 +12,7 @@ use crate::{
         expiry::{IS_DELETED, UNLISTED_MESSAGE},
         read::SearchableMessage,
         rows::MESSAGE,
+        streams::delete_streams,
         write::update_event,
     },
     model::{ClientId, ConversationKey, EventType, LogPosition, Result, Seq, Timestamp, UserId, UserKey},
@@ -35,6 +36,7 @@ pub struct DeletableMessage {
     client_id: Option<Vec<u8>>,
     mentions: Option<Vec<u8>>,
     is_pinned: bool,
+    is_streamed: bool,
     pub has_files: bool,
     /// An earlier try got this far.
     pub is_deleted: bool,
@@ -65,7 +67,7 @@ pub async fn deletable_messages(conn: &Conn, events: Vec<LogPosition>) -> Result
     let query = sql!(
         "SELECT conversation_key, seq, actor_key, created_at, updated_seq, thread, CAST(client_id AS {bytes}) AS client_id, \
          CAST(mentions AS {bytes}) AS mentions, pinned IS NOT NULL AS is_pinned, attachments IS NOT NULL AS has_files, \
-         {IS_DELETED} AS is_deleted, type > 0 AS is_listed, COALESCE(reply_count, 0) AS reply_count \
+         stream_state IS NOT NULL AS is_streamed, {IS_DELETED} AS is_deleted, type > 0 AS is_listed, COALESCE(reply_count, 0) AS reply_count \
          FROM events WHERE ABS(type) = {MESSAGE} AND (conversation_key, seq) IN (..)"
     );
     let mut messages: Vec<DeletableMessage> = conn.rows(query.among(events)).await?;
@@ -80,7 +82,8 @@ pub async fn delete_content(txn: &Txn, messages: &[&DeletableMessage], is_purge:
     let blank = sql!(
         "UPDATE events SET type = {UNLISTED_MESSAGE}, expires_at = 0, recalled_at = 0, client_id = NULL, request_hash = NULL, \
          reply_to = NULL, reply_count = NULL, edited_at = NULL, pinned = NULL, data = NULL, text = NULL, metadata = NULL, \
-         mentions = NULL, attachments = NULL, reactions = NULL, forwarded_from = NULL WHERE (conversation_key, seq) IN (..)"
+         mentions = NULL, attachments = NULL, reactions = NULL, forwarded_from = NULL, stream_state = NULL \
+         WHERE (conversation_key, seq) IN (..)"
     );
     txn.defer(blank.among(messages.iter().map(|message| message.position())));
 
@@ -97,8 +100,10 @@ pub async fn delete_content(txn: &Txn, messages: &[&DeletableMessage], is_purge:
     delete_links(txn, messages).await
 }
 
-/// Deletes the rows that lead to these messages: their pins, their places in threads, and their mentions.
+/// Deletes these messages' rows in other tables: their open streams, pins, places in threads, and mentions.
 pub(super) async fn delete_links(txn: &Txn, messages: &[&DeletableMessage]) -> Result<()> {
+    let streamed = messages.iter().filter(|message| message.is_streamed).map(|message| message.position());
+    delete_streams(txn, &Vec::from_iter(streamed));
     let pinned = messages.iter().filter(|message| message.is_pinned).map(|message| message.position());
     txn.defer(sql!("DELETE FROM pins WHERE (conversation_key, seq) IN (..)").among(Vec::from_iter(pinned)));
     let replies =

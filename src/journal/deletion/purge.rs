@@ -80,7 +80,7 @@ pub async fn purge_messages(
     let threads = shorten_threads(txn, heads, &lost_replies).await?;
     let recall = sql!(
         "UPDATE events SET updated_seq = ?, recalled_at = COALESCE(recalled_at, ?), pinned = NULL, text = NULL, metadata = NULL, \
-         mentions = NULL, attachments = NULL, forwarded_from = NULL WHERE (conversation_key, seq) IN (..)",
+         mentions = NULL, attachments = NULL, forwarded_from = NULL, stream_state = NULL WHERE (conversation_key, seq) IN (..)",
         heads.next_seq(conversation),
         Timestamp::now()
     );

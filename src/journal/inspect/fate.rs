@@ -11,7 +11,10 @@ use crate::{
         rows::{MESSAGE, unpack_recipients},
         visibility::{IS_LIVE, MEMBER_SEES},
     },
-    model::{CommitId, Error, EventType, LogPosition, Result, Seq, Timestamp, UserKey, UserSeq},
+    model::{
+        CommitId, ConversationKey, Error, EventType, LogPosition, Result, Seq, StreamState, Timestamp,
+        UserKey, UserSeq,
+    },
     platform::{Conn, sql},
 };
 
@@ -26,6 +29,10 @@ pub struct MessageFate {
     pub recalled_at: Option<Timestamp>,
     pub is_expired: bool,
     pub silent: Option<bool>,
+    pub stream_state: Option<StreamState>,
+    stream_end: Option<Seq>,
+    ended_at: Option<Timestamp>,
+    end_commit: Option<CommitId>,
     pub is_imported: bool,
     /// Its conversation was a channel by then.
     pub in_channel: bool,
@@ -39,8 +46,9 @@ impl MessageFate {
         let query = sql!(
             "SELECT e.created_at, e.commit_id, e.actor_key, e.recipients, c.name AS conversation_name, e.recalled_at, e.silent, \
              {is_expired} AS is_expired, COALESCE(c.channel_since <= e.seq, 0) AS in_channel, c.dissolved_at, \
-             e.seq <= c.imported_seq AS is_imported \
-             FROM events e {JOIN_EXPIRY} WHERE e.conversation_key = ? AND e.seq = ? AND ABS(e.type) = {MESSAGE}",
+             e.seq <= c.imported_seq AS is_imported, e.stream_state, e.stream_end, x.created_at AS ended_at, x.commit_id AS end_commit \
+             FROM events e {JOIN_EXPIRY} LEFT JOIN events x ON x.conversation_key = e.conversation_key AND x.seq = e.stream_end \
+             WHERE e.conversation_key = ? AND e.seq = ? AND ABS(e.type) = {MESSAGE}",
             conversation,
             seq
         );
@@ -50,6 +58,17 @@ impl MessageFate {
 
     pub fn event(&self, position: LogPosition) -> LoggedEvent {
         LoggedEvent { position, at: self.created_at, kind: EventType::MessageCreated, commit: self.commit_id }
+    }
+
+    /// The event that ended the message's stream.
+    pub fn end_event(&self, conversation: ConversationKey) -> Option<LoggedEvent> {
+        let position = (conversation, self.stream_end?);
+        Some(LoggedEvent {
+            position,
+            at: self.ended_at?,
+            kind: EventType::MessageEdited,
+            commit: self.end_commit?,
+        })
     }
 
     /// The timeline entries that were written for it. Empty in a channel, and once those entries have been deleted.

@@ -1,4 +1,5 @@
-//! Reads back the events that outbox jobs refer to, with their recipients (for push and offline notices) or without.
+//! Reads back the events that outbox jobs refer to, with their recipients (for push and offline notices) or without,
+//! and finds who may be shown a message now.
 
 use std::collections::HashMap;
 
@@ -6,13 +7,14 @@ use sea_orm::FromQueryResult;
 
 use crate::{
     journal::{
+        expiry::{JOIN_EXPIRY, is_expired},
         rows::{COLUMNS, EditedMessages, EventRow, JOIN_NAMES, unpack_recipients},
         timeline::read_private,
-        visibility::MEMBER_SEES,
+        visibility::{IS_LIVE, MEMBER_SEES},
     },
     model::{
-        AddressedEvent, ConversationKey, Error, Event, EventRef, Kind, LogPosition, Result, Seq, UrlSigner,
-        UserKey,
+        AddressedEvent, ConversationKey, Error, Event, EventRef, Kind, LogPosition, Message, Result, Seq,
+        UrlSigner, UserKey,
     },
     platform::{Conn, sql},
 };
@@ -100,6 +102,77 @@ pub async fn addressed_events(
         sound.push(AddressedEvent { event, recipients: vec![recipient], withheld: Vec::new() });
     }
     Ok((sound, faulty))
+}
+
+/// Like [`addressed_events`], for the messages that notices are about. A stream is left out while it is open. After that
+/// it has the recipients and the time of its end, since a device that acknowledged its start has not seen its text.
+pub async fn noticed_messages(
+    conn: &Conn,
+    signer: &UrlSigner,
+    references: &[EventRef],
+) -> Result<(Vec<AddressedEvent>, Vec<(EventRef, Error)>)> {
+    let (mut messages, faulty) = addressed_events(conn, signer, references).await?;
+    messages.retain(|one| !one.event.data.message().is_some_and(Message::is_streaming));
+    let streamed = messages
+        .iter()
+        .filter(|one| one.event.data.message().is_some_and(|message| message.stream.is_some()));
+    let join = conn.dialect().join_in_order();
+    let ends = sql!(
+        "SELECT e.conversation_key, e.seq, x.seq, x.created_at FROM events e \
+         {join} events x ON x.conversation_key = e.conversation_key AND x.seq = e.stream_end \
+         WHERE (e.conversation_key, e.seq) IN (..)"
+    );
+    let ends = conn
+        .tuples(ends.among(Vec::from_iter(streamed.filter_map(|one| one.event.id.log_position()))))
+        .await?;
+    let started: HashMap<EventRef, LogPosition> =
+        ends.into_iter().map(|(key, seq, end, at)| (EventRef::Logged((key, end), at), (key, seq))).collect();
+    for end in addressed_events(conn, signer, &Vec::from_iter(started.keys().copied())).await?.0 {
+        let is_start =
+            |one: &&mut AddressedEvent| one.event.id.log_position() == started.get(&end.event.id).copied();
+        if let Some(start) = messages.iter_mut().find(is_start) {
+            (start.event.at, start.recipients, start.withheld) = (end.event.at, end.recipients, end.withheld);
+        }
+    }
+    Ok((messages, faulty))
+}
+
+/// The members who may see the text of each of these messages now. None of them may be in a channel.
+pub async fn readers_of(
+    conn: &Conn,
+    messages: Vec<LogPosition>,
+) -> Result<Vec<(ConversationKey, Seq, UserKey)>> {
+    let readers = readers(conn);
+    conn.tuples(
+        sql!(
+            "SELECT e.conversation_key, e.seq, m.user_key {readers} AND (e.conversation_key, e.seq) IN (..)"
+        )
+        .among(messages),
+    )
+    .await
+}
+
+/// Those of `users` who may see the text of this message now.
+pub async fn readers_among(
+    conn: &Conn,
+    (key, seq): LogPosition,
+    users: Vec<UserKey>,
+) -> Result<Vec<UserKey>> {
+    let readers = readers(conn);
+    let query = sql!(
+        "SELECT m.user_key {readers} AND e.conversation_key = ? AND e.seq = ? AND m.user_key IN (..)",
+        key,
+        seq
+    );
+    conn.tuples(query.among(users)).await
+}
+
+fn readers(conn: &Conn) -> String {
+    let (join, is_expired) = (conn.dialect().join_in_order(), is_expired(conn.dialect()));
+    format!(
+        "FROM events e {JOIN_EXPIRY} {join} members m ON m.conversation_key = e.conversation_key \
+         WHERE e.recalled_at IS NULL AND NOT {is_expired} AND {MEMBER_SEES} AND {IS_LIVE}"
+    )
 }
 
 fn not_logged() -> Error {

@@ -12,7 +12,7 @@ use crate::{
 const COLUMNS: &str = "e.conversation_key AS conversation, e.seq, COALESCE(e.updated_seq, e.seq) + (e.type < 0) AS version, \
                        e.actor_key AS sender, e.created_at, e.text";
 
-/// A message in its current state. A recalled or deleted message has no text.
+/// A message in its current state. A recalled or deleted message has no text, and nor has an open stream.
 #[derive(Clone, FromQueryResult)]
 pub struct SearchableMessage {
     pub conversation: ConversationKey,

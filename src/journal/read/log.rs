@@ -7,7 +7,7 @@ use crate::{
         rows::{COLUMNS, EditedMessages, EventRow, JOIN_NAMES},
         visibility::{JOIN_READER, caller_lists, caller_sees},
     },
-    model::{Caller, ConversationKey, Event, Limit, Result, Seq, SeqPage, UrlSigner},
+    model::{Caller, ConversationKey, Event, Limit, Result, Seq, SeqPage, StreamedTextBudget, UrlSigner},
     platform::{Conn, sql},
 };
 
@@ -41,7 +41,8 @@ pub async fn event_page(
     let mut rows: Vec<Row> = conn.rows(query).await?;
     let has_more = limit.cut(&mut rows);
     let edited = EditedMessages::read(conn, rows.iter().map(|row| &row.event)).await?;
-    let items =
+    let mut items: Vec<_> =
         rows.into_iter().map(|row| row.event.into_shown_event(row.visible, &edited, signer)).collect();
-    Ok(SeqPage { items, has_more })
+    let is_cut = StreamedTextBudget::cut(&mut items, |event| event.data.message());
+    Ok(SeqPage { items, has_more: has_more || is_cut })
 }

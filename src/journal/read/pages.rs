@@ -9,7 +9,10 @@ use crate::{
         rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
         visibility::{JOIN_READER, caller_sees},
     },
-    model::{Caller, ConversationKey, Limit, LogPosition, Message, Result, Seq, SeqPage, UrlSigner, UserKey},
+    model::{
+        Caller, ConversationKey, Limit, LogPosition, Message, Result, Seq, SeqPage, StreamedTextBudget,
+        UrlSigner, UserKey,
+    },
     platform::{Conn, Sql},
 };
 
@@ -102,7 +105,7 @@ pub async fn message_page(
         found.extend(rows.into_iter().filter_map(|row| row.into_shown_message(signer)));
         is_first_read = false;
     }
-    let has_more = limit.cut(&mut found);
+    let has_more = limit.cut(&mut found) | StreamedTextBudget::cut(&mut found, |(_, message)| Some(message));
     found.sort_by_key(|(position, _)| *position);
     let items = as_seen_by(conn, caller, found).await?;
     Ok(SeqPage { items: items.into_iter().map(|(_, message)| message).collect(), has_more })

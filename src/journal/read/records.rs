@@ -11,8 +11,8 @@ use crate::{
         rows::{COLUMNS, EventRow, JOIN_NAMES, MESSAGE},
     },
     model::{
-        ConversationKey, FileRecord, LogPosition, Message, MessageRecord, Result, Seq, Timestamp, UrlSigner,
-        UserKey,
+        ConversationKey, FileRecord, LogPosition, Message, MessageRecord, Result, Seq, StreamState,
+        Timestamp, UrlSigner, UserKey,
     },
     platform::{Conn, sql},
 };
@@ -106,6 +106,7 @@ pub async fn message_records(
 fn blank(message: &mut Message) {
     (message.text, message.metadata, message.mentions, message.attachments, message.forwarded_from) =
         Default::default();
+    message.stream = None;
     message.recalled_at.get_or_insert_with(Timestamp::now);
 }
 
@@ -123,6 +124,9 @@ fn record(message: &Message, ids: &HashMap<Seq, String>) -> Option<MessageRecord
         id: id_of(Some(message.seq))?,
         sender: message.sender.as_ref().map(ToString::to_string),
         text: message.text.clone(),
+        stream: message
+            .stream
+            .map(|stream| if message.is_streaming() { StreamState::Interrupted } else { stream.state }),
         metadata: message.metadata.clone(),
         mentions: message.mentions.iter().map(ToString::to_string).collect(),
         files: files.collect(),

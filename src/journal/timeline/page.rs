@@ -13,7 +13,7 @@ use crate::{
         rows::{COLUMNS, EditedMessages, EventRow, JOIN_NAMES},
         visibility::{JOIN_READER, stream_shows},
     },
-    model::{Error, Event, EventRef, Limit, Result, UrlSigner, UserKey, UserSeq},
+    model::{Error, Event, EventRef, Limit, Result, StreamedTextBudget, UrlSigner, UserKey, UserSeq},
     platform::{Conn, select_among, sql},
     schema::timeline_head,
 };
@@ -78,7 +78,9 @@ pub async fn timeline_page(
         }
         None => Ok((user_seq, own.remove(&slot).ok_or(NOT_KEPT)?)),
     };
-    entries.into_iter().map(event).collect()
+    let mut events = entries.into_iter().map(event).collect::<Result<Vec<_>>>()?;
+    StreamedTextBudget::cut(&mut events, |(_, event)| event.data.message());
+    Ok(events)
 }
 
 /// The id of the event at this position in the user's timeline. `None` if it has expired or was never written.

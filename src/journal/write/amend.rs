@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::new_event::{Change, MessageBody};
 use crate::{
     identity::user_keys,
-    journal::rows::to_json,
+    journal::{rows::to_json, streams::delete_streams},
     model::{
         ConversationKey, Emoji, EventType, LogPosition, Message, Result, Seq, Timestamp, UserId, UserKey,
     },
@@ -64,6 +64,11 @@ impl Amendment {
             }
             Self::Recall => {
                 replace_body(txn, position, message, MessageBody::default(), &mut row).await?;
+                if message.is_streaming() {
+                    delete_streams(txn, &[position]);
+                }
+                message.stream = None;
+                row.stream_state = Set(None);
                 message.attachments.clear();
                 row.attachments = Set(None);
                 message.forwarded_from = None;

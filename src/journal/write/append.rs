@@ -11,16 +11,21 @@ use sea_orm::{Set, Value, sea_query::Expr};
 use super::{
     amend::{insert_mentions, update_event},
     heads::{Heads, micros},
-    new_event::{Change, EventContent, NewEvent},
+    new_event::{Audible, Change, EventContent, NewEvent},
     private::{PrivateEvent, write_private},
     senders::NOBODY,
 };
 use crate::{
     cluster::{FeatureGate, NOTIFICATIONS},
-    journal::{forwards::note_forward, rows::to_json, timeline::Timelines},
+    journal::{
+        forwards::note_forward,
+        rows::to_json,
+        streams::{OpenStream, store_streams},
+        timeline::Timelines,
+    },
     model::{
         AddressedEvent, CommitId, CommittedEvent, Error, Event, EventData, EventRef, EventType, LogPosition,
-        Message, MessageKind, Result, Seq, StoreFailure, Timestamp, UrlSigner, UserKey,
+        Message, MessageKind, Result, Seq, StoreFailure, Stream, Timestamp, UrlSigner, UserKey,
     },
     outbox::{Outbox, Staged, next_commit_id},
     platform::{Txn, pack},
@@ -38,7 +43,7 @@ pub struct Appended {
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, \
                       removed_key, client_id, request_hash, recipients, data, text, metadata, mentions, attachments, reply_to, thread, \
-                      expires_at, silent, forwarded_from)";
+                      expires_at, silent, forwarded_from, stream_state)";
 
 pub struct Appender {
     pub outbox: Arc<Outbox>,
@@ -77,18 +82,14 @@ impl Appender {
         let private = write_private(txn, &mut timelines, private, commit);
         let events = write(txn, heads, timelines, entries, commit, self).await.inspect_err(count)?;
 
-        let audible = entries.iter().zip(&events).filter_map(|(entry, committed)| match &entry.content {
-            EventContent::Message(message, _) if !message.silent => {
-                Some((&committed.addressed.event, message))
-            }
-            _ => None,
+        let audible = entries.iter().zip(&events).filter_map(|(entry, committed)| {
+            Some((entry.audible(committed.addressed.event.id)?, entry.in_channel))
         });
-        let in_timelines = audible.clone().filter(|(event, _)| !event.in_channel);
-        self.outbox.stage_notices(txn, commit, in_timelines.map(|(event, _)| event.id));
+        let in_timelines = audible.clone().filter(|(_, in_channel)| !in_channel);
+        self.outbox.stage_notices(txn, commit, in_timelines.map(|(one, _)| one.message));
         if self.features.level() >= NOTIFICATIONS {
-            let notable =
-                audible.filter(|(event, message)| !event.in_channel || !message.body.mentions.is_empty());
-            self.outbox.stage_notifications(txn, commit, notable.map(|(event, _)| event.id), &private);
+            let notable = audible.filter(|(one, in_channel)| !in_channel || one.has_mentions);
+            self.outbox.stage_notifications(txn, commit, notable.map(|(one, _)| one.message), &private);
         }
         let jobs = self.outbox.stage(txn, commit, &[&events[..], &private].concat());
         txn.flush().await.inspect_err(count)?;
@@ -163,16 +164,21 @@ async fn write(
     Ok(events)
 }
 
-/// Records mentions, replies and forwarded copies. A batch of plain messages runs no statement here.
+/// Records mentions, replies, forwarded copies and new streams. A batch of plain messages runs no statement here.
 fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
     let mut mentions = Vec::new();
     let mut replies = Vec::new();
     let mut roots = BTreeMap::new();
+    let mut streams = Vec::new();
     for (entry, committed) in entries.iter().zip(events) {
         let EventContent::Message(message, links) = &entry.content else { continue };
         let Some((conversation, seq)) = committed.addressed.event.id.log_position() else { continue };
         mentions.extend(links.mentioned.iter().map(|user| ((conversation, seq), *user)));
         links.first_author.into_iter().for_each(|author| note_forward(txn, author, (conversation, seq)));
+        if message.opens_stream() {
+            let (text, at) = (message.body.text.clone().unwrap_or_default(), committed.addressed.event.at);
+            streams.push(OpenStream::new((conversation, seq), committed.actor, text, at));
+        }
         if let Some(root) = message.thread {
             replies.push(thread_reply::ActiveModel {
                 conversation_key: Set(conversation),
@@ -183,6 +189,7 @@ fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
         }
     }
     insert_mentions(txn, mentions);
+    store_streams(txn, streams);
     txn.defer_inserts(replies, None);
     for ((conversation, root), (count, seq)) in roots {
         // The same batch may have changed the root after this reply.
@@ -203,6 +210,17 @@ impl NewEvent<'_> {
 
     fn actor_key(&self) -> UserKey {
         self.actor.map_or(UserKey::SYSTEM, |user| user.key)
+    }
+
+    /// A stream is audible when it ends, so that it is announced once and with its whole text.
+    fn audible(&self, id: EventRef) -> Option<Audible> {
+        match &self.content {
+            EventContent::Message(message, _) if message.silent || message.opens_stream() => None,
+            EventContent::Message(message, _) => {
+                Some(Audible { message: id, has_mentions: !message.body.mentions.is_empty() })
+            }
+            EventContent::Change(change) => change.audible,
+        }
     }
 
     fn recalled(&self) -> Option<LogPosition> {
@@ -227,6 +245,7 @@ impl NewEvent<'_> {
                     sender: actor.clone(),
                     client_id: new.client_id.clone(),
                     text: new.body.text.clone(),
+                    stream: new.stream.map(|state| Stream::new(state, new.body.text.as_deref())),
                     metadata: new.body.metadata.clone(),
                     mentions: new.body.mentions.clone(),
                     attachments: links.files.iter().map(|file| signer.sign(file.clone())).collect(),
@@ -268,7 +287,7 @@ impl NewEvent<'_> {
         addressed: &AddressedEvent,
         commit: CommitId,
         expires_at: Option<Timestamp>,
-    ) -> [Value; 21] {
+    ) -> [Value; 22] {
         let event = &addressed.event;
         let (message, change, data, files) = match &self.content {
             EventContent::Message(message, links) => (
@@ -292,7 +311,10 @@ impl NewEvent<'_> {
             message.and_then(|message| message.request_hash.clone()).into(),
             pack(&addressed.recipients).into(),
             data.into(),
-            message.and_then(|message| message.body.text.clone()).into(),
+            message
+                .filter(|message| !message.opens_stream())
+                .and_then(|message| message.body.text.clone())
+                .into(),
             message.and_then(|message| message.body.metadata.clone()).into(),
             message.and_then(|message| to_json(&message.body.mentions)).into(),
             files.into(),
@@ -301,6 +323,7 @@ impl NewEvent<'_> {
             expires_at.into(),
             message.and_then(|message| message.silent.then_some(true)).into(),
             message.and_then(|message| to_json(message.forwarded_from.as_ref()?)).into(),
+            message.and_then(|message| message.stream).into(),
         ]
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     journal::{forwards::note_forward, imports::source_hash, rows::to_json},
     model::{
         ClientId, CommitId, ConversationId, ConversationKey, Emoji, EventRef, EventType, FileFacts,
-        ForwardedFrom, Result, Seq, TimelinePosition, Timestamp, UserKey,
+        ForwardedFrom, Result, Seq, StreamState, TimelinePosition, Timestamp, UserKey,
     },
     outbox::{Staged, next_commit_id},
     platform::{Txn, pack, sql},
@@ -28,7 +28,7 @@ use crate::{
 
 const EVENTS: &str = "events (conversation_key, seq, type, actor_key, commit_id, created_at, message_seq, client_id, \
                       recipients, data, text, metadata, mentions, attachments, reply_to, thread, reactions, pinned, \
-                      updated_seq, edited_at, recalled_at, expires_at, silent, forwarded_from)";
+                      updated_seq, edited_at, recalled_at, expires_at, silent, forwarded_from, stream_state)";
 
 /// A message whose references have been resolved under its conversation's lock.
 pub struct ImportedMessage<'a> {
@@ -36,6 +36,7 @@ pub struct ImportedMessage<'a> {
     pub client_id: &'a ClientId,
     pub sender: UserKey,
     pub body: &'a MessageBody,
+    pub stream: Option<StreamState>,
     pub files: Vec<FileFacts>,
     /// With the key of its `sender`.
     pub forwarded_from: Option<(&'a ForwardedFrom, Option<UserKey>)>,
@@ -146,7 +147,7 @@ fn link(txn: &Txn, key: ConversationKey, messages: &[ImportedMessage<'_>]) {
 
 impl ImportedMessage<'_> {
     /// Returns the column values, in the order of [`EVENTS`].
-    fn row(&self, conversation: ConversationKey, commit: CommitId) -> [Value; 24] {
+    fn row(&self, conversation: ConversationKey, commit: CommitId) -> [Value; 25] {
         let counts = BTreeMap::from_iter(self.reactions.iter().map(|(emoji, users)| (emoji, users.len())));
         [
             conversation.into(),
@@ -174,6 +175,7 @@ impl ImportedMessage<'_> {
             self.expires_at.into(),
             true.into(),
             self.forwarded_from.and_then(|(from, _)| to_json(from)).into(),
+            self.stream.into(),
         ]
     }
 }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::{
-    ClientId, ConversationId, ConversationKey, EventType, FileFacts, FileId, ForwardedFrom, Metadata, Seq,
-    User, UserId, UserKey,
+    ClientId, ConversationId, ConversationKey, EventRef, EventType, FileFacts, FileId, ForwardedFrom,
+    Metadata, Seq, StreamState, User, UserId, UserKey,
 };
 
 /// An event that has no number yet.
@@ -37,6 +37,14 @@ pub struct NewMessage {
     pub thread: Option<Seq>,
     pub silent: bool,
     pub forwarded_from: Option<ForwardedFrom>,
+    /// A new stream is open. A forwarded copy of one has the state in which that ended.
+    pub stream: Option<StreamState>,
+}
+
+impl NewMessage {
+    pub fn opens_stream(&self) -> bool {
+        self.stream == Some(StreamState::Open)
+    }
 }
 
 /// The editable content of a message, already checked against the limits.
@@ -66,11 +74,20 @@ pub struct Change {
     pub about: Option<Seq>,
     /// The user that this event removes from the conversation. They may always see the event.
     pub removed: Option<UserKey>,
+    /// The streamed message that this event finishes, unless that is silent.
+    pub audible: Option<Audible>,
+}
+
+/// A message that causes offline notices and push notifications.
+#[derive(Clone, Copy)]
+pub struct Audible {
+    pub message: EventRef,
+    pub has_mentions: bool,
 }
 
 impl Change {
     pub fn new(kind: EventType, data: &impl Serialize) -> Self {
         let data = serde_json::value::to_raw_value(data).expect("event data has only string keys");
-        Self { kind, data, about: None, removed: None }
+        Self { kind, data, about: None, removed: None, audible: None }
     }
 }

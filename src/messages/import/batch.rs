@@ -8,8 +8,10 @@ use utoipa::ToSchema;
 use crate::{
     config::Limits,
     journal::MessageBody,
-    messages::draft::{Attachment, check_attachments, check_body},
-    model::{ClientId, Emoji, Error, FileId, ForwardedFrom, RawMetadata, Result, Timestamp, UserId},
+    messages::draft::{Attachment, BodyKind, check_attachments, check_body},
+    model::{
+        ClientId, Emoji, Error, FileId, ForwardedFrom, RawMetadata, Result, StreamState, Timestamp, UserId,
+    },
     text::same_reaction,
 };
 
@@ -25,7 +27,7 @@ pub struct ImportBatch {
     messages: Vec<OldMessage>,
 }
 
-/// A message needs `text`, `metadata` or `attachments`, unless it has `recalled_at`.
+/// A message needs `text`, `metadata` or `attachments`, unless it has `recalled_at` or `stream`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct OldMessage {
@@ -34,6 +36,8 @@ struct OldMessage {
     /// Absent for a system message. Users who do not exist are created, and need not be members.
     sender: Option<UserId>,
     text: Option<String>,
+    /// How a streamed message ended. Its text may then be empty, or as long as `limits.stream_bytes`.
+    stream: Option<StreamState>,
     metadata: Option<RawMetadata>,
     mentions: Option<Vec<UserId>>,
     /// The system's uploads to this conversation.
@@ -61,6 +65,7 @@ pub struct CheckedMessage {
     pub client_id: ClientId,
     pub sender: Option<UserId>,
     pub body: MessageBody,
+    pub stream: Option<StreamState>,
     pub attachments: Vec<FileId>,
     pub forwarded_from: Option<ForwardedFrom>,
     pub reply_to: Option<ClientId>,
@@ -123,11 +128,14 @@ impl OldMessage {
         if expires_at.is_some_and(|at| at <= created_at) {
             return Err(Error::invalid("expires_at: it must be after `created_at`"));
         }
+        if self.stream == Some(StreamState::Open) {
+            return Err(Error::invalid("stream: an imported stream must have ended"));
+        }
         let metadata = self.metadata.map(|raw| raw.check(limits)).transpose()?;
         let attachments = check_attachments(self.attachments.unwrap_or_default(), limits)?;
         let body = MessageBody { text: self.text, metadata, mentions: self.mentions.unwrap_or_default() };
         let body = match recalled_at {
-            None => check_body(body, !attachments.is_empty(), limits)?,
+            None => check_body(body, BodyKind::of(self.stream.is_some(), !attachments.is_empty()), limits)?,
             Some(_) if body == MessageBody::default() && attachments.is_empty() => body,
             Some(_) => return Err(Error::invalid("a message with `recalled_at` can have no content")),
         };
@@ -136,6 +144,7 @@ impl OldMessage {
             client_id,
             sender,
             body,
+            stream: self.stream.filter(|_| recalled_at.is_none()),
             attachments,
             forwarded_from: self.forwarded_from.filter(|_| recalled_at.is_none()),
             reply_to,

@@ -113,6 +113,7 @@ impl<'a> Resolver<'a, '_> {
             client_id: &message.client_id,
             sender,
             body: &message.body,
+            stream: message.stream,
             files,
             forwarded_from: message.forwarded_from.as_ref().map(|from| (from, first_author)),
             reply_to,

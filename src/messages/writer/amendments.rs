@@ -12,13 +12,13 @@ use crate::{
     identity::user_keys,
     journal::{Amendment, Change, MessageBody, pin_count},
     membership::{Charge, RowBudgets, Snapshot, check_setting},
-    messages::draft::check_body,
+    messages::draft::{BodyKind, check_body},
     model::{Emoji, Error, Message, Reason, Result, Role, Seq, Timestamp},
     platform::Txn,
     text::same_reaction,
 };
 
-const RECALLED: Error = Error::Conflict("the message has been recalled");
+pub const RECALLED: Error = Error::Conflict("the message has been recalled");
 
 /// A message that the caller may see, in a conversation that is locked.
 pub struct AmendmentRules<'a> {
@@ -48,9 +48,12 @@ impl AmendmentRules<'_> {
         if !self.is_author() {
             return Err(Error::Forbidden(Reason::Role, "only its author may edit a message"));
         }
-        let Message { text, metadata, mentions, recalled_at, attachments, .. } = self.message.clone();
+        let Message { text, metadata, mentions, recalled_at, attachments, stream, .. } = self.message.clone();
         if recalled_at.is_some() {
             return Err(RECALLED);
+        }
+        if self.message.is_streaming() {
+            return Err(Error::Conflict("a message cannot be edited while it is being streamed"));
         }
         // The new words would seem to be the first author's.
         if self.message.forwarded_from.is_some() && self.write.caller().user().is_some() {
@@ -62,7 +65,11 @@ impl AmendmentRules<'_> {
             metadata: patch.metadata.clone().apply(metadata.clone()),
             mentions: patch.mentions.clone().apply(Some(mentions.clone())).unwrap_or_default(),
         };
-        let edited = check_body(edited, !attachments.is_empty(), &self.settings.limits)?;
+        let edited = check_body(
+            edited,
+            BodyKind::of(stream.is_some(), !attachments.is_empty()),
+            &self.settings.limits,
+        )?;
         if edited == (MessageBody { text, metadata, mentions }) {
             return Ok(None);
         }

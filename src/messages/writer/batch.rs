@@ -16,7 +16,8 @@ use crate::{
     files::attach_files,
     journal::{Appender, LockWaiting, Timelines, try_lock_timelines},
     membership::{Involved, Locked, MemberCache, RowBudgets, Snapshot, store_read_marks},
-    model::{Error, Result, Timestamp, UserKey},
+    messages::pieces::PieceQueues,
+    model::{Error, Result, StreamPiece, Timestamp, UserKey},
     outbox::Staged,
     platform::{Database, Txn, fault_point},
 };
@@ -35,6 +36,7 @@ pub struct Committer {
     pub members: Arc<MemberCache>,
     pub appender: Arc<Appender>,
     pub budgets: Arc<RowBudgets>,
+    pub pieces: Arc<PieceQueues>,
 }
 
 impl Committer {
@@ -45,9 +47,11 @@ impl Committer {
         rules: BatchRules,
     ) -> Result<(Vec<Verdict>, Staged)> {
         fault_point!("send.before_write", or fail);
-        let committed = self.database.transaction(|txn| self.write(txn, writes, rules)).await?;
+        let (verdicts, jobs, pieces) =
+            self.database.transaction(|txn| self.write(txn, writes, rules)).await?;
         fault_point!("send.after_commit", or fail);
-        Ok(committed)
+        pieces.into_iter().for_each(|(piece, members)| self.pieces.add(piece, members));
+        Ok((verdicts, jobs))
     }
 
     async fn write(
@@ -55,7 +59,7 @@ impl Committer {
         txn: Txn,
         writes: &[&QueuedWrite],
         rules: BatchRules,
-    ) -> Result<(Vec<Verdict>, Staged)> {
+    ) -> Result<(Vec<Verdict>, Staged, Vec<(StreamPiece, usize)>)> {
         let mut involved = Involved::new();
         for QueuedWrite { write, .. } in writes {
             involved.entry(write.conversation.clone()).or_default().insert(write.caller.key());
@@ -87,7 +91,7 @@ impl Committer {
         appended.events.iter().for_each(|committed| attach_files(&txn, &committed.addressed.event));
         fault_point!("send.before_commit", or fail);
         plan.answer_sends(&appended.events, &mut verdicts);
-        Ok((verdicts, appended.jobs))
+        Ok((verdicts, appended.jobs, plan.pieces))
     }
 }
 

@@ -56,7 +56,7 @@ impl References {
                     [post.message.reply_to, post.message.thread]
                 }
                 Action::Amend(seq, _) => [Some(*seq), None],
-                Action::MarkRead(_) => continue,
+                Action::Stream(..) | Action::MarkRead(_) => continue,
             };
             messages.extend(seqs.into_iter().flatten().map(|seq| (caller, (write.members.key, seq))));
         }

@@ -1,4 +1,4 @@
-//! Decides which of a batch's sends and amendments become events, in the order in which they came.
+//! Decides which of a batch's sends, amendments and steps of streams become events, in the order in which they came.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -10,13 +10,16 @@ use super::{
     amendments::AmendmentRules,
     links::References,
     slow_mode::SlowMode,
-    write::{Action, Amend, Origin, Outcome, Post, SendReceipt},
+    streams::BatchStreams,
+    write::{Action, Amend, BYTES_PER_ROW, Origin, Outcome, Post, SendReceipt, StreamStep},
 };
 use crate::{
     config::Settings,
     journal::{EarlierSend, EventContent, Heads, NewEvent, SendKey, earlier_sends},
     membership::{RowBudgets, Snapshot},
-    model::{CommittedEvent, ConversationKey, Error, EventData, Result, Seq, UrlSigner, User, UserKey},
+    model::{
+        CommittedEvent, ConversationKey, Error, EventData, Result, Seq, StreamPiece, UrlSigner, User, UserKey,
+    },
     platform::Txn,
 };
 
@@ -35,6 +38,8 @@ pub struct Plan<'a> {
     pub entries: Vec<NewEvent<'a>>,
     /// The sends that are answered with one of the new messages.
     receipts: Vec<PendingReceipt>,
+    /// The text to signal after the commit, with the size of its group.
+    pub pieces: Vec<(StreamPiece, usize)>,
 }
 
 struct PendingReceipt {
@@ -48,6 +53,7 @@ struct Planning<'a> {
     planner: Planner<'a>,
     references: References,
     slow_mode: SlowMode,
+    streams: BatchStreams<'a>,
     stored: HashMap<SendKey, EarlierSend>,
     /// For each caller in each conversation, the last of their unanswered sends that the leader turns out to have stored.
     stored_by_leader: HashMap<(UserKey, ConversationKey), usize>,
@@ -79,6 +85,7 @@ impl<'a> Planner<'a> {
         let mut planning = Planning {
             references: References::read(self.txn, signer, admitted).await?,
             slow_mode: SlowMode::read(self.txn, heads, admitted).await?,
+            streams: BatchStreams::read(self.txn, &self.settings.limits, admitted).await?,
             stored_by_leader: stored_by_leader.collect(),
             planner: self,
             stored,
@@ -94,6 +101,7 @@ impl<'a> Planner<'a> {
             let verdict = match write.action() {
                 Action::Send(post) => planning.send(write, post),
                 Action::Amend(seq, amend) => planning.amend(write, *seq, amend).await.map(Some),
+                Action::Stream(seq, step) => planning.step(write, *seq, step).await.map(Some),
                 Action::MarkRead(_) => continue,
             };
             match verdict {
@@ -103,7 +111,7 @@ impl<'a> Planner<'a> {
                 Err(refusal) => verdicts[write.index] = Verdict::Answer(Err(refusal)),
             }
         }
-        Ok(planning.plan)
+        Ok(Plan { pieces: planning.streams.finish(planning.planner.txn), ..planning.plan })
     }
 }
 
@@ -153,9 +161,12 @@ impl<'a> Planning<'a> {
         }
         write.check(Snapshot::check_may_post)?;
         self.slow_mode.check(write)?;
+        self.streams.check_may_open(write, post)?;
         if write.caller().payer().is_some() {
             let budget = &self.planner.budgets.by_conversation;
-            write.queued.charge_once(|| budget.spend(conversation.0, write.timeline_entries()))?;
+            // A stream pays for its end now, since nothing may refuse that.
+            let events = 1 + usize::from(post.message.opens_stream());
+            write.queued.charge_once(|| budget.spend(conversation.0, events * write.timeline_entries()))?;
         }
         let mut links = self.references.resolve(write, post)?;
         if is_overtaken {
@@ -163,6 +174,7 @@ impl<'a> Planning<'a> {
         }
         links.thread_reply_count = self.references.count_reply(write, post);
         self.slow_mode.note_send(self.planner.txn, write);
+        self.streams.note_send(post);
 
         let entry = self.plan.entries.len();
         self.planned.extend(key.map(|key| (key, (entry, post))));
@@ -183,8 +195,30 @@ impl<'a> Planning<'a> {
         let Some(change) = rules.apply(amend, event_seq).await? else {
             return Ok(Verdict::Answer(Ok(Outcome::Unchanged)));
         };
+        if matches!(amend, Amend::Recall) {
+            self.streams.forget((conversation, seq));
+        }
         self.add_entry(write, write.caller().user(), EventContent::Change(change));
         Ok(Verdict::Answer(Ok(Outcome::Changed)))
+    }
+
+    async fn step(&mut self, write: &Admitted<'a>, seq: Seq, step: &StreamStep) -> Result<Verdict> {
+        if let Some(deferred) = self.defer_if_full(write) {
+            return Ok(deferred);
+        }
+        let event_seq = self.next_seqs[&write.members.key];
+        let Some((stream, end)) = self.streams.apply(self.planner.txn, write, (seq, step), event_seq).await?
+        else {
+            return Ok(Verdict::Answer(Ok(Outcome::Unchanged)));
+        };
+        match end {
+            Some(change) => {
+                self.rows += stream.length / BYTES_PER_ROW;
+                self.add_entry(write, write.caller().user(), EventContent::Change(change));
+            }
+            None => self.rows += rows(write),
+        }
+        Ok(Verdict::Answer(Ok(Outcome::Streamed(stream))))
     }
 
     fn defer_if_full(&self, write: &Admitted<'_>) -> Option<Verdict> {

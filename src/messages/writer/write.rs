@@ -14,8 +14,8 @@ use tokio::{sync::oneshot, time::Instant};
 use crate::{
     journal::{MessageBody, NewMessage},
     model::{
-        Caller, ConversationId, Emoji, Error, Message, Metadata, Patch, Result, Seq, Timestamp, User, UserId,
-        UserKey,
+        Caller, ConversationId, Emoji, Error, Message, Metadata, Patch, Result, Seq, Stream, StreamState,
+        Timestamp, User, UserId, UserKey,
     },
     telemetry::{TraceParent, metric},
 };
@@ -28,7 +28,7 @@ pub const OUTCOME_UNKNOWN: Error =
     Error::Unavailable("the replica that had the write did not report its outcome");
 
 /// Content counts towards the batch's row limit, as one row for every this many bytes.
-const BYTES_PER_ROW: usize = 512;
+pub const BYTES_PER_ROW: usize = 512;
 /// A read mark writes the member's row, a private event and a timeline entry, and counts unread messages.
 const READ_MARK_ROWS: usize = 4;
 
@@ -44,6 +44,8 @@ pub enum Action {
     Send(Post),
     /// Changes the message with this `seq`.
     Amend(Seq, Amend),
+    /// Continues or ends the stream of the message with this `seq`.
+    Stream(Seq, StreamStep),
     MarkRead(Seq),
 }
 
@@ -63,6 +65,20 @@ pub enum Amend {
 }
 
 #[derive(Serialize, Deserialize)]
+pub enum StreamStep {
+    Append(TextAppend),
+    Stop,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TextAppend {
+    pub offset: usize,
+    pub text: String,
+    /// The stream's state after this append.
+    pub state: StreamState,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct BodyPatch {
     #[serde(default, skip_serializing_if = "Patch::is_keep")]
     pub text: Patch<String>,
@@ -77,7 +93,9 @@ pub enum Outcome {
     /// The answer to a send.
     Stored(SendReceipt),
     Changed,
-    /// The state was already as the write asked, so there is no event.
+    /// The answer to a step that has been applied to a stream.
+    Streamed(Stream),
+    /// The state was already as the write asked, so there is no event. For a stream: the step did not fit it.
     Unchanged,
 }
 
@@ -109,7 +127,11 @@ impl Write {
             Action::Amend(_, Amend::Edit(BodyPatch { text, metadata, mentions })) => {
                 content_rows(text.value(), metadata.value(), mentions.value())
             }
-            Action::Amend(..) => 0,
+            // An append that leaves its stream open writes nothing for the members.
+            Action::Stream(_, StreamStep::Append(TextAppend { text, state: StreamState::Open, .. })) => {
+                return 1 + text.len() / BYTES_PER_ROW;
+            }
+            Action::Amend(..) | Action::Stream(..) => 0,
         };
         1 + members + content
     }
@@ -188,6 +210,10 @@ impl QueuedWrite {
         OVERLOADED
     }
 
+    fn age(&self) -> Duration {
+        Instant::now() + WRITE_TIME_LIMIT - self.deadline
+    }
+
     fn count(&self, answer: &Result<Outcome>) {
         match (&self.write.action, answer) {
             (_, Ok(Outcome::Stored(receipt))) if receipt.duplicate => metric::DUPLICATES.add(1),
@@ -195,8 +221,14 @@ impl QueuedWrite {
                 metric::PERSISTED.add(1);
                 metric::COPIED
                     .add(self.write.post().is_some_and(|post| post.message.forwarded_from.is_some()));
-                metric::PERSIST_TIME
-                    .record((Instant::now() + WRITE_TIME_LIMIT - self.deadline).as_secs_f64());
+                metric::PERSIST_TIME.record(self.age().as_secs_f64());
+            }
+            (Action::Stream(_, step), Ok(Outcome::Streamed(stream))) => {
+                if matches!(step, StreamStep::Append(_)) {
+                    metric::APPENDS.add(1);
+                    metric::APPEND_TIME.record(self.age().as_secs_f64());
+                }
+                count_end(stream.state);
             }
             (Action::MarkRead(_), Ok(Outcome::Changed)) => metric::CHANGES.add_to(["read_mark"], 1),
             (_, Ok(Outcome::Changed)) => metric::CHANGES.add_to(["amendment"], 1),
@@ -214,6 +246,16 @@ impl QueuedWrite {
     }
 }
 
+pub fn count_end(state: StreamState) {
+    let label = match state {
+        StreamState::Open => return,
+        StreamState::Complete => "complete",
+        StreamState::Stopped => "stopped",
+        StreamState::Interrupted => "interrupted",
+    };
+    metric::STREAMS_ENDED.add_to([label], 1);
+}
+
 #[cfg(test)]
 impl Write {
     pub fn example(text: &str) -> Self {
@@ -226,6 +268,7 @@ impl Write {
             thread: None,
             silent: false,
             forwarded_from: None,
+            stream: None,
         };
         let action = Action::Send(Post { sender: None, message });
         Self { caller: Caller::System, conversation: "c".parse().unwrap(), action }

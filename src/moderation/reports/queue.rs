@@ -12,7 +12,7 @@ use crate::{
     membership::{AdminList, Editing, Editor, conversation_ids, history_access},
     model::{
         Caller, ConversationId, Cursor, Error, Limit, Page, Reason, ReportId, ReportState, Result, Role,
-        Timestamp, UrlSigner, UserKey,
+        StreamedTextBudget, Timestamp, UrlSigner, UserKey,
     },
     outbox::Staged,
     platform::{Database, Sql, sql},
@@ -117,7 +117,10 @@ impl ReportQueue {
             format!("SELECT r.report_key FROM {source} AND r.report_key > ? ORDER BY r.report_key LIMIT ?");
         let Page { items, next } =
             Page::from_probe(self.database.tuples(Sql::new(ids, values)).await?, limit, |id: &ReportId| *id);
-        Ok(Page { items: read_reports(&self.database, &self.signer, items).await?, next })
+        let mut items = read_reports(&self.database, &self.signer, items).await?;
+        let is_cut = StreamedTextBudget::cut(&mut items, |report| Some(&report.message));
+        let next = if is_cut { items.last().map(|last| Cursor::at(&last.id)) } else { next };
+        Ok(Page { items, next })
     }
 }
 

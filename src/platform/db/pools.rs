@@ -97,9 +97,11 @@ pub fn mysql(
     connections: u32,
     fence: Arc<Fence>,
 ) -> DatabaseConnection {
+    // An open stream's text is read with GROUP_CONCAT, which by default cuts its result off at 1 KiB.
     let mut session = format!(
         "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
-         SET SESSION autocommit = 1, innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+         SET SESSION autocommit = 1, innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
+         group_concat_max_len = 16777215",
         LOCK_WAIT.as_secs()
     );
     let mut pool = MySqlPoolOptions::new();

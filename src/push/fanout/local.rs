@@ -10,6 +10,7 @@ use super::{
     waker::PacedWaker,
 };
 use crate::{
+    messages::PieceQueue,
     model::{ReplicaId, Timestamp, UserKey, UserSeq},
     push::{channel_feeds::ChannelFeeds, long_poll::Polls, mailbox::Mailboxes, routes::Route},
 };
@@ -26,6 +27,8 @@ pub struct LocalDelivery {
     pub feeds: Arc<ChannelFeeds>,
     pub route_keeper: Arc<RouteKeeper>,
     pub presence_changes: Arc<PresenceChanges>,
+    /// Text for the followers of channels, whose right to see it has yet to be checked.
+    pub channel_pieces: PieceQueue,
 }
 
 impl LocalDelivery {
@@ -59,6 +62,7 @@ impl LocalDelivery {
                     .for_each(|mailbox| mailbox.signal(&frame));
             }
             RelayMessage::Presence(user) => self.presence_changes.add(user),
+            RelayMessage::ChannelPiece(piece) => self.channel_pieces.add(piece),
             RelayMessage::Unknown => {}
         }
     }

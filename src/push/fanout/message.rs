@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{ConnectionNumber, ConversationKey, DeviceKey, LogPosition, TimelinePosition, UserKey, UserSeq},
+    model::{
+        ConnectionNumber, ConversationKey, DeviceKey, LogPosition, StreamPiece, TimelinePosition, UserKey,
+        UserSeq,
+    },
     push::mailbox::RenderedEvent,
     telemetry::TraceParent,
 };
@@ -38,6 +41,8 @@ pub enum RelayMessage {
     },
     /// One of this user's connections has begun or ended.
     Presence(UserKey),
+    /// Text that was appended to a stream in a channel.
+    ChannelPiece(StreamPiece),
     /// A message from a newer version. This variant must stay last, and is never sent.
     #[serde(other)]
     Unknown,
@@ -76,7 +81,7 @@ impl RelayMessage {
             Self::HandOver { sent_at, hand_over } => {
                 Self::HandOver { sent_at, hand_over: hand_over.without_payloads() }
             }
-            Self::Signal { .. } | Self::ChannelSignal { .. } => Self::Unknown,
+            Self::Signal { .. } | Self::ChannelSignal { .. } | Self::ChannelPiece(_) => Self::Unknown,
             prompt => prompt,
         }
     }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::{context::SessionContext, frames::events_frame};
 use crate::{
     journal::{StreamPositions, channel_log, last_seqs, stream_positions},
-    model::{ConversationKey, Event, EventType, Result, Seq, Timestamp, UserSeq},
+    model::{ConversationKey, Event, EventType, Result, Seq, StreamedTextBudget, Timestamp, UserSeq},
     push::{channel_feeds::FeedItem, mailbox::Mailbox},
     telemetry::metric,
 };
@@ -104,7 +104,9 @@ impl Following {
                     .run(user, channel_log(&context.database, &context.signer, Some(user), channel, sent))
                     .await
             });
-            items = read.await?.iter().map(FeedItem::from).collect();
+            let mut events = read.await?;
+            StreamedTextBudget::cut(&mut events, |one| one.event.data.message());
+            items = events.iter().map(FeedItem::from).collect();
         }
         // Stop following as soon as the log shows the user's removal. The removal event itself is delivered through the
         // timeline, which may be far behind, and signals must stop before then.

@@ -13,7 +13,7 @@ enum Export {
 use Export::*;
 
 /// Each table with a user's data, and the rows that erasure must remove or blank. `?` stands for the user's key.
-const USER_TABLES: [(&str, &str, Export); 25] = [
+const USER_TABLES: [(&str, &str, Export); 27] = [
     ("accounts", "user_key = ?", As("account")),
     ("blocks", "user_key = ?", As("block")),
     ("cleared_histories", "user_key = ?", Omitted("a position, which holds no content")),
@@ -37,6 +37,8 @@ const USER_TABLES: [(&str, &str, Export); 25] = [
     ("reports", "reporter_key = ? OR sender_key = ?", As("report")),
     ("search_documents", "sender_key = ? AND terms <> ''", Omitted("derived from messages")),
     ("slow_sends", "user_key = ?", Omitted("the time of a message")),
+    ("stream_blocks", "1 = 1", As("message")),
+    ("streams", "author_key = ?", As("message")),
     ("timeline_blocks", "user_key = ?", Omitted("references to events")),
     ("users", "user_key = ? AND name IS NOT NULL", As("user")),
 ];
@@ -72,7 +74,7 @@ const OTHER_TABLES: [&str; 24] = [
 
 /// Each table with a `conversation_key`, and the rows that a purge must remove or blank. `None` is for a table that
 /// holds only positions, times and hashes of ids.
-const CONVERSATION_TABLES: [(&str, Option<&str>); 28] = [
+const CONVERSATION_TABLES: [(&str, Option<&str>); 30] = [
     ("bans", None),
     ("cleared_histories", None),
     ("conversation_heads", None),
@@ -110,6 +112,8 @@ const CONVERSATION_TABLES: [(&str, Option<&str>); 28] = [
     ("search_documents", Some("terms <> ''")),
     ("sender_blocks", None),
     ("slow_sends", None),
+    ("stream_blocks", Some("1 = 1")),
+    ("streams", Some("1 = 1")),
     ("thread_replies", Some("1 = 1")),
 ];
 
@@ -128,6 +132,7 @@ async fn busy_user(server: &Server) -> Client {
     }
     ann.share(&chat, "a file").await;
     ann.put(&format!("{chat}/messages/2/reactions/x"), json!({})).await.expect(204);
+    ann.send(&chat, json!({"streaming": true, "text": "a block ".repeat(100)})).await.expect(201);
     ann.hide(&chat, &[3]).await.expect(204);
 
     let left = bo.group(&[&ann]).await;
@@ -224,6 +229,7 @@ async fn every_table_with_a_conversations_content_is_purged() {
     ann.post(&format!("{chat}/messages/{}/reports", copy["seq"]), json!({"reason": "own words"}))
         .await
         .expect(201);
+    ann.send(&chat, json!({"streaming": true, "text": "a block ".repeat(100)})).await.expect(201);
     server.await_drained().await;
     let with_content = async || {
         let mut found = 0;
@@ -232,7 +238,7 @@ async fn every_table_with_a_conversations_content_is_purged() {
         }
         found
     };
-    assert_eq!(with_content().await, 12);
+    assert_eq!(with_content().await, 14);
     server.system().delete(&format!("{chat}?purge=true")).await.expect(204);
     eventually("the purge", async || with_content().await == 0).await;
 }

@@ -30,7 +30,7 @@ async fn both_versions_serve_side_by_side_and_the_older_goes_on_after_a_rollback
     let mut phone = bo.connect("phone").await;
 
     let mut new = Server::on(store.clone(), &settings).await;
-    let levels = json!({"feature_level": 1, "replicas": [{"feature_level": 1}, {"feature_level": 8}]});
+    let levels = json!({"feature_level": 1, "replicas": [{"feature_level": 1}, {"feature_level": 9}]});
     assert_has(&new.status().await, levels);
     new.await_healthy().await;
     let mut laptop = bo.at(new.address()).connect("laptop").await;

@@ -65,6 +65,7 @@ async fn what_an_older_replica_would_not_enforce_waits_until_it_has_gone() {
         system.patch(&chat, json!({"slow_mode_seconds": 5})).await,
         system.put(&format!("{chat}/bans/bo"), json!({})).await,
         ann.put("/v1/contacts/bo", json!({})).await,
+        ann.send(&chat, json!({"streaming": true})).await,
         ann.send(&chat, json!({"forward": {"conversation_id": chat.id, "seq": 2}})).await,
     ] {
         answer.refused(503, "unavailable").naming("older version");

@@ -38,6 +38,8 @@ async fn nothing_is_lost_stored_twice_out_of_order_or_leaked() {
     let release_build = std::env::var_os("CHAOS_LOAD").map(PathBuf::from);
     let mut world = World::start(sweep, release_build.as_deref()).await;
     let cast = Cast::gather(&world).await;
+    let bot = world.replicas[0].system();
+    let bots_chat = bot.create(json!({"kind": "group", "members": ["listener"]})).await;
     let load = if release_build.is_some() { Some(Load::start(&world, seconds).await) } else { None };
     let users = cast.users.len();
     let devices = join_all((0..2 * users).map(|device| cast.listen(device, rng(100 + device))));
@@ -48,7 +50,8 @@ async fn nothing_is_lost_stored_twice_out_of_order_or_leaked() {
             count
         };
         let senders = join_all((0..users).map(|user| cast.talk(user, rng(10 + user))));
-        let (faults, ..) = tokio::join!(faults, senders, cast.reshuffle(rng(1)));
+        let (faults, appends, ..) =
+            tokio::join!(faults, cast.narrate(&bot, &bots_chat, rng(2)), senders, cast.reshuffle(rng(1)));
         if let Some(load) = load {
             println!(
                 "{faults} faults; the load driver checked {} acknowledged messages",
@@ -67,12 +70,12 @@ async fn nothing_is_lost_stored_twice_out_of_order_or_leaked() {
                 break (history, verdict);
             }
         };
-        println!("seed {seed}: {faults} faults, {}; {verdict}", history.summary());
+        println!("seed {seed}: {faults} faults, {}, {appends} appends; {verdict}", history.summary());
         assert_eq!(verdict, Verdict::default());
         assert!(cast.epochs() <= 1 + world.losses.count(), "a fault that lost nothing renewed the epoch");
         assert_eq!(cast.epochs() > 1, world.losses.count() > 0, "a loss went unnoticed");
         assert!(
-            history.receipts.len() as u64 > seconds && history.removals() > 0,
+            history.receipts.len() as u64 > seconds && history.removals() > 0 && appends > 0,
             "too little happened to tell"
         );
         for (device, user) in history.devices.iter().map(|device| &device.user).enumerate() {

@@ -42,6 +42,11 @@ async fn each_workload_counts_what_the_database_holds() {
         total += figures["messages_checked"].as_i64().unwrap();
         assert_eq!(stored(&server).await, total, "{workload}");
     }
+    assert_has(&figures(&server, "stream --members 2 --warmup 0").await, json!({"messages_checked": 80}));
+    assert_eq!(
+        server.store.number("SELECT SUM(LENGTH(text)) FROM events WHERE stream_state = 2").await,
+        80 * 8
+    );
     let report = bench(&server, "light --seconds 2 --warmup 0").await.unwrap();
     assert!(report.contains("p50") && report.contains("none lost, repeated or out of order"), "{report}");
     if cfg!(target_os = "linux") {

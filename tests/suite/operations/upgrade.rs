@@ -1,5 +1,7 @@
 //! The data of every past release, in `tests/fixtures`, opens intact in this one.
 
+mod additions;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -24,16 +26,18 @@ fn own_fixture(dialect: &str) -> PathBuf {
 }
 
 /// On request, and never over one that exists. Returns the killed server whose data is to go into the folder.
-async fn begin_fixture(store: Arc<Store>, folder: &Path) -> Option<(Server, Scene)> {
+async fn begin_fixture(store: Arc<Store>, folder: &Path) -> Option<(Server, (Scene, Value))> {
     std::env::var_os("WRITE_FIXTURE").filter(|_| !folder.exists())?;
     let hooks = Hooks::start().await;
     let mut server = Server::on(store, &Scene::settings(&Scene::webhooks(&hooks))).await;
+    let additions = additions::plant(&server).await;
     let (scene, _held) = Scene::plant(&server, &hooks).await;
     server.kill().await;
-    Some((server, scene))
+    Some((server, (scene, additions)))
 }
 
-fn save(scene: &Scene, fixture: &Path) {
+fn save((scene, additions): &(Scene, Value), fixture: &Path) {
+    fs::write(fixture.join("additions.json"), format!("{additions}\n")).unwrap();
     fs::write(fixture.join("scene.json"), serde_json::to_string(scene).unwrap() + "\n").unwrap();
 }
 
@@ -43,6 +47,10 @@ async fn open(store: Arc<Store>, fixture: &Path) -> (Server, Scene) {
     let hooks = Hooks::start().await;
     let server = Server::on(store, &Scene::settings(&Scene::webhooks(&hooks))).await;
     scene.assert_whole(&server, &hooks).await;
+    if !fixture.parent().unwrap().ends_with("0.1.0") {
+        let seen = serde_json::from_slice(&fs::read(fixture.join("additions.json")).unwrap()).unwrap();
+        additions::assert_whole(&server, seen).await;
+    }
     (server, scene)
 }
 

@@ -99,7 +99,10 @@ async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
         r#""reason":"setting""#,
         "push to seller-7: Has it shipped?",
         "\nscratched on the left",
-        r#""sender":"helper","client_id""#,
+        r#""text":"It left on Monday. ","stream":{"state":"complete","length":19}"#,
+        r#"{"id":"helper","name":"Shop assistant""#,
+        r#"{"state":"stopped""#,
+        "the model was cancelled",
         r#""type":"file""#,
         "user_not_found",
         r#""text":"Call [removed] or write to [removed]""#,
@@ -109,7 +112,7 @@ async fn the_integration_guide_builds_a_marketplace_and_a_bot() {
     ] {
         assert!(output.contains(expected), "{expected} is not in\n{output}");
     }
-    assert_eq!(output.matches(r#""reason":"refused""#).count(), 3, "{output}");
+    assert_eq!(output.matches(r#""reason":"refused""#).count(), 4, "{output}");
     assert!(!output.contains("7946") && !output.contains("kim@"), "contact details were stored: {output}");
 }
 

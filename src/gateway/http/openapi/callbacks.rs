@@ -87,10 +87,14 @@ fn fields_of(action: CheckedAction) -> Value {
         CheckedAction::CreateMessage => json!({
             "text": text, "metadata": metadata, "mentions": mentions, "attachments": list(named("SignedFile")),
             "reply_to": seq, "thread": seq, "client_id": named("ClientId"), "forwarded_from": named("ForwardedFrom"),
+            "streaming": of_type("boolean"),
         }),
         CheckedAction::EditMessage => json!({
             "message_seq": seq, "text": nullable(text), "metadata": nullable(metadata), "mentions": nullable(mentions),
         }),
+        CheckedAction::AppendToMessage => {
+            json!({"message_seq": seq, "offset": of_type("integer"), "text": text, "preceding": text})
+        }
         CheckedAction::AddReaction => json!({"message_seq": seq, "emoji": named("Emoji")}),
         CheckedAction::SendSignal => json!({"name": named("SignalName"), "data": metadata}),
         CheckedAction::WriteConversation => {

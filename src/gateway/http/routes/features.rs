@@ -24,6 +24,8 @@ pub struct Features {
     /// The `users_may` settings that are on.
     users_may: Vec<&'static str>,
     text_bytes: usize,
+    stream_bytes: usize,
+    stream_idle_seconds: f64,
     file_bytes: usize,
     /// The most files in one message.
     attachments: usize,
@@ -76,6 +78,8 @@ pub async fn get_features(
         search: settings.search.enabled,
         users_may: users_may.into_iter().filter_map(|(name, on)| on.then_some(name)).collect(),
         text_bytes: limits.text_bytes.get(),
+        stream_bytes: limits.stream_bytes.get(),
+        stream_idle_seconds: limits.stream_idle_seconds.get().as_secs_f64(),
         file_bytes: limits.file_bytes.get(),
         attachments: limits.attachments.get(),
         metadata_bytes: limits.metadata_bytes.get(),

@@ -120,6 +120,15 @@ const MIGRATIONS: &[Migration] = &[
             ),
         ],
     },
+    Migration {
+        release: "0.2.0",
+        up: scripts!("0009_streams.sql"),
+        down: scripts!("0009_streams.down.sql"),
+        obstacles: &[(
+            "a streamed message that a running server has yet to end",
+            "SELECT 1 FROM streams LIMIT 1",
+        )],
+    },
 ];
 
 /// A version of the schema that this build knows.

@@ -156,6 +156,35 @@ impl Cast {
         }
     }
 
+    /// Streams answers as a bot does, with each append at any replica. It asserts by itself that every acknowledged append
+    /// is kept once, and returns how many it has checked.
+    pub async fn narrate(&self, bot: &Client, chat: &Conversation, mut rng: StdRng) -> usize {
+        let mut checked = 0;
+        for n in (0..).take_while(|_| !self.calm.get()) {
+            let survives = self.losses.watch();
+            let draft = json!({"streaming": true, "client_id": n.to_string()});
+            let opened = self.insist(bot, Method::POST, &format!("{chat}/messages"), &draft, &mut rng).await;
+            let message = format!("{chat}/messages/{}", opened.json["seq"]);
+            let (mut text, mut answers) = (String::new(), Vec::new());
+            for word in 0..20 {
+                let piece = format!("{word}é ").repeat(rng.random_range(1..30));
+                let body = json!({"offset": text.len(), "text": piece, "final": word == 19});
+                answers.push(
+                    self.insist(bot, Method::POST, &format!("{message}/append"), &body, &mut rng).await,
+                );
+                text += &piece;
+                sleep(Duration::from_millis(rng.random_range(0..50))).await;
+            }
+            let stored = self.insist(bot, Method::GET, &message, &json!({}), &mut rng).await;
+            if survives() {
+                answers.iter().for_each(|answer| drop(answer.ok()));
+                assert_has(&stored.ok(), json!({"text": text, "stream": {"state": "complete"}}));
+                checked += answers.len();
+            }
+        }
+        checked
+    }
+
     /// Never returns.
     pub async fn listen(&self, device: usize, mut rng: StdRng) {
         loop {
