@@ -3,6 +3,7 @@
 /** @import { Text, Translation, Word } from "./words.js" */
 import { describe } from "../ui/widgets.js";
 import { LocalizedError, wordFor } from "./errors.js";
+import { previewOf } from "./model/markdown.js";
 import { WORDS } from "./words.js";
 
 const DAY_MS = 86_400_000;
@@ -16,6 +17,8 @@ const TIME_UNITS = [
 ];
 /** @type {Word[]} */
 const SIZE_UNITS = ["bytes", "kibibytes", "mebibytes", "gibibytes"];
+/** @type {WeakMap<Message, string>} Each drawing asks for every conversation's. */
+const PREVIEWS = new WeakMap();
 
 /** Words, times, sizes and errors in the reader's language. */
 export class Locale {
@@ -150,10 +153,12 @@ export class Locale {
    */
   summaryOf(message) {
     if (message.recalled_at) return this.t("messageRecalled");
+    const preview = PREVIEWS.get(message) ?? previewOf(message.text ?? "");
+    PREVIEWS.set(message, preview);
     return (
-      message.text?.trim().slice(0, 200) ||
+      preview ||
       message.attachments?.map((file) => file.name).join(", ") ||
-      this.t("messageWithoutText")
+      this.t(message.stream?.state === "open" ? "writing" : "messageWithoutText")
     );
   }
 

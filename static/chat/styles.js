@@ -3,7 +3,7 @@
 
 import { TidingsError } from "../sdk/tidings.js";
 
-const FILES = ["layout", "lists", "messages", "composer", "touch", "element"];
+const FILES = ["layout", "lists", "messages", "markdown", "composer", "touch", "element"];
 const PATHS = ["../ui/theme.css", ...FILES.map((name) => `styles/${name}.css`)];
 const TIMEOUT_MS = 15_000;
 

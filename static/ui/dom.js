@@ -36,13 +36,13 @@ export function fill(parent, ...children) {
 /**
  * Like `fill`, but leaves alone what is already in place, so that it keeps its focus, selection and playback.
  * @param {Element} parent
- * @param {Element[]} children
+ * @param {(Element | false | undefined)[]} children
  */
 export function arrange(parent, children) {
-  const wanted = new Set(children);
+  const wanted = new Set(children.flatMap((child) => child || []));
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
   let next = parent.firstElementChild;
-  for (const child of children) {
+  for (const child of wanted) {
     if (child === next) next = next.nextElementSibling;
     else parent.insertBefore(child, next);
   }

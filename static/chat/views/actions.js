@@ -22,16 +22,16 @@ const READERS_MAX = 50;
 /**
  * The buttons that show on hover. They are not tab stops, since Enter on the row offers the same.
  * @param {Context} context
- * @param {Message} message
+ * @param {() => Message} current A streamed message grows while its toolbar stays.
  * @param {{canReact: boolean, canPost: boolean}} rights
  */
-export function toolbar(context, message, { canReact, canPost }) {
+export function toolbar(context, current, { canReact, canPost }) {
   const { t } = context.chat;
-  const stands = !message.recalled_at;
+  const stands = !current().recalled_at;
   const buttons = [
-    stands && canReact && iconButton("smile", t("react"), (event) => openEmoji(boxOf(event), context, message)),
-    stands && canPost && iconButton("reply", t("reply"), () => context.composer.replyTo(message)),
-    iconButton("more", t("more"), (event) => openActions(boxOf(event), context, message)),
+    stands && canReact && iconButton("smile", t("react"), (event) => openEmoji(boxOf(event), context, current())),
+    stands && canPost && iconButton("reply", t("reply"), () => context.composer.replyTo(current())),
+    iconButton("more", t("more"), (event) => openActions(boxOf(event), context, current())),
   ].flatMap((button) => button || []);
   for (const button of buttons) button.tabIndex = -1;
   return h("div", { class: "toolbar" }, buttons);

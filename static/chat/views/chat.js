@@ -31,6 +31,9 @@ import { Overlays } from "./overlays.js";
  * @property {boolean} [isSingle] Whether it shows one conversation, and no list.
  */
 
+/** A hidden tab has no frames, but its title must still be drawn. */
+const FRAME_WAIT_MS = 200;
+
 const CANNOT_POST = /** @type {const} */ ({
   silenced: "youAreSilenced",
   closed: "closedToAll",
@@ -45,6 +48,7 @@ export class Chat {
   #used = new Set();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
+  #frame = 0;
   /** @type {WeakMap<object, Map<string, Contact["state"]>>} */
   #contactStates = new WeakMap();
   /** Draws every view. */
@@ -86,12 +90,15 @@ export class Chat {
     return source.getSnapshot();
   }
 
-  /** Many changes in a row are drawn once. Not by animation frames, which stop in a hidden tab that still has a title. */
+  /** Draws at the next frame, however many changes come before it. */
   redraw = () => {
-    this.#timer ??= setTimeout(this.draw);
+    if (this.#timer !== undefined) return;
+    this.#frame = requestAnimationFrame(this.draw);
+    this.#timer = setTimeout(this.draw, FRAME_WAIT_MS);
   };
 
   draw = () => {
+    cancelAnimationFrame(this.#frame);
     clearTimeout(this.#timer);
     this.#timer = undefined;
     if (this.signal.aborted) return;

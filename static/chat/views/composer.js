@@ -187,14 +187,15 @@ export class Composer {
     const error = refusedFor(this.#place, about)?.error;
     const summary = target ? locale.quoteOf(target) : error && t("notSentBecause", { reason: locale.describe(error) });
     const isReply = about.action === "reply";
-    return this.#reuse.get("about", [isReply, name, summary], () => {
+    const text = this.#reuse.text("summary", summary ?? "");
+    return this.#reuse.get("about", [isReply, name], () => {
       const replying = name ? locale.parts("replyingTo", { name: h("bdi", {}, name) }) : t("replying");
       const heading = h("span", { class: "line title" }, isReply ? replying : t("editing"));
       return h(
         "div",
         { class: "about" },
         icon(isReply ? "reply" : "edit"),
-        h("span", { class: "lines" }, heading, line("quiet", summary)),
+        h("span", { class: "lines" }, heading, line("quiet", text)),
         iconButton("close", t("cancel"), () => this.#begin(undefined)),
       );
     });

@@ -12,7 +12,7 @@ import { boxOf } from "./menu.js";
 import { panel } from "./panel.js";
 import { avatar, avatarOf, line, MEMBERS_WATCHED_MAX, Reuse } from "./parts.js";
 import { changeBlock } from "./person.js";
-import { richText } from "./rich-text.js";
+import { linkedText } from "./rich-text.js";
 import { editSettings } from "./settings.js";
 
 const ROLES = ["owner", "admin", "member"];
@@ -79,7 +79,7 @@ function summary(chat, reuse, conversation) {
       avatarOf(chat, conversation, isPresent),
       h("h3", { dir: "auto" }, title),
       h("p", { class: "quiet" }, t(kind)),
-      description && h("p", { class: "text", dir: "auto" }, richText(description, [])),
+      description && h("p", { class: "text", dir: "auto" }, linkedText(description)),
       join === "open" && h("p", { class: "quiet" }, t("openNotice")),
       slow_mode_seconds > 0 &&
         h("p", { class: "quiet" }, t("slowModeRule", { duration: locale.durationOf(slow_mode_seconds) })),

@@ -1,4 +1,5 @@
 /** @import { Context } from "./message.js" */
+import { isStreaming } from "../../sdk/store.js";
 import { arrange, h } from "../../ui/dom.js";
 import { iconButton } from "../../ui/widgets.js";
 import { Reuse } from "./parts.js";
@@ -8,6 +9,7 @@ import { rowsOf } from "./rows.js";
 /** How near an end the next page is fetched, and how near the bottom counts as being there. */
 const PREFETCH_PX = 600;
 const BOTTOM_PX = 24;
+const ROUNDING_PX = 2;
 /** How much stays in view above the first unread message. */
 const LEAD_PX = 72;
 
@@ -186,8 +188,10 @@ export class Log {
     if (!isLoaded || clientHeight === 0 || (this.#target !== undefined && !error)) return;
     const below = scrollHeight - scrollTop - clientHeight;
     const wasAtBottom = this.#atBottom;
+    // Growing text is followed in every frame, which would undo a slow scroll upward before it got past the margin.
+    const isLeaving = scrollTop <= this.#scrollTop && messages.some(isStreaming);
     this.#scrollTop = scrollTop;
-    this.#atBottom = below < BOTTOM_PX && !hasNewer;
+    this.#atBottom = below < (isLeaving ? ROUNDING_PX : BOTTOM_PX) && !hasNewer;
     history.follow(this.#atBottom);
     this.#toLatest.hidden = this.#atBottom && !this.#reading?.hasSkipped;
     if (this.#atBottom && !wasAtBottom) this.#passed = messages.at(-1)?.seq ?? 0;

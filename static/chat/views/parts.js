@@ -26,9 +26,9 @@ const GRAPHEMES = new Intl.Segmenter();
 
 /** Elements that are built again only when what they show has changed. */
 export class Reuse {
-  /** @type {Map<unknown, {facts: unknown[], element: HTMLElement}>} */
+  /** @type {Map<unknown, any>} */
   #last = new Map();
-  /** @type {Map<unknown, {facts: unknown[], element: HTMLElement}>} */
+  /** @type {Map<unknown, any>} */
   #next = new Map();
 
   /**
@@ -37,19 +37,52 @@ export class Reuse {
    * @param {() => HTMLElement} build
    */
   get(key, facts, build) {
+    /** @type {{facts: unknown[], element: HTMLElement} | undefined} */
     const known = this.#last.get(key);
-    const isSame = known?.facts.length === facts.length && known.facts.every((fact, at) => fact === facts[at]);
-    const entry = isSame ? known : { facts, element: build() };
+    const entry = known && isSame(known.facts, facts) ? known : { facts, element: build() };
     // Once it is in the page, it takes over the focus of what it replaces.
-    if (!isSame && known?.element.contains(focusedNear(known.element))) queueMicrotask(() => refocus(entry.element));
+    if (entry !== known && known?.element.contains(focusedNear(known.element)))
+      queueMicrotask(() => refocus(entry.element));
     this.#next.set(key, entry);
     return entry.element;
+  }
+
+  /**
+   * A value that lasts for as long as each drawing asks for it.
+   * @template T
+   * @param {unknown} key
+   * @param {() => T} create
+   * @returns {T}
+   */
+  keep(key, create) {
+    const value = this.#last.get(key) ?? create();
+    this.#next.set(key, value);
+    return value;
+  }
+
+  /**
+   * A user's text that changes in place. Rebuilding a link for each piece of a streamed message would swallow clicks.
+   * @param {unknown} key
+   * @param {string} text
+   */
+  text(key, text) {
+    const node = this.keep(key, () => new Text());
+    if (node.data !== text) node.data = text;
+    return node;
   }
 
   /** Ends a drawing, and forgets what it did not ask for. */
   finish() {
     [this.#last, this.#next] = [this.#next, new Map()];
   }
+}
+
+/**
+ * @param {unknown[]} facts
+ * @param {unknown[]} others
+ */
+export function isSame(facts, others) {
+  return facts.length === others.length && facts.every((fact, at) => fact === others[at]);
 }
 
 /** @param {HTMLElement} element */

@@ -19,9 +19,10 @@ export function pinsView(chat, id) {
   /** @param {Message} pin */
   function row(pin) {
     const [name, time] = [chat.nameOf(pin.sender), locale.briefly(pin.created_at)];
-    return reuse.get(pin.seq, [pin, name, time], () => {
+    const text = reuse.text(`text ${pin.seq}`, locale.summaryOf(pin));
+    return reuse.get(pin.seq, [name, time], () => {
       const heading = h("span", {}, line("title", name), h("time", {}, time));
-      const excerpt = h("span", { class: "excerpt quiet", dir: "auto" }, locale.summaryOf(pin));
+      const excerpt = h("span", { class: "excerpt quiet" }, line("", text));
       return chat.link(routeTo(pin), { class: "item" }, h("span", { class: "lines" }, heading, excerpt));
     });
   }

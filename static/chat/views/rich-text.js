@@ -1,37 +1,100 @@
+// Turns parsed text into DOM nodes. Strings only ever become text nodes or attribute values.
+
+/** @import { Markup, Tagged } from "../model/markup.js" */
 import { h } from "../../ui/dom.js";
-import { mentionPattern } from "../model/mentions.js";
+import { withLinks } from "../model/links.js";
+import { Markdown } from "../model/markdown.js";
+import { isSame } from "./parts.js";
 
-/** Scripts whose sentences run on after an address with no space. */
-const UNSPACED = String.raw`[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]`;
-/** Those scripts belong to an address where they begin a part of it, as in `/wiki/北京`, but not straight after ASCII. */
-const IN_LINK = String.raw`(?!(?<=[a-z0-9),;!])${UNSPACED})[^\s<>"\p{Cf}、。，！？；：（）「」『』【】《》“”…]`;
-/** Only the web's two schemes. It ends before what could disguise an address, and before the sentence's own punctuation. */
-const LINK = new RegExp(String.raw`(https?://(?:${IN_LINK})+(?<![.,:;!?'\]}]))`, "giu");
+/** A message's text. An update changes only the nodes that differ, so a selection outlasts an append. */
+export class RichText {
+  element = h("div", { class: "text markdown", dir: "auto" });
+  #markdown = new Markdown();
+  #text = "";
+  /** @type {string[]} */
+  #names = [];
+  /** @type {Markup[]} */
+  #blocks = [];
 
-/**
- * A message's text with its links and mentions. A link shows the very address that it leads to.
- * @param {string} text
- * @param {[label: string, shown: string][]} mentions
- * @returns {(Node | string)[]}
- */
-export function richText(text, mentions) {
-  const shown = new Map(mentions);
-  const pattern = new RegExp(`(${mentionPattern([...shown.keys()]).source})`, "u");
-  return text.split(LINK).flatMap((part, at) => {
-    if (at % 2) return link(part);
-    return part
-      .split(pattern)
-      .map((piece, at) => (at % 2 ? h("bdi", { class: "mention" }, `@${shown.get(piece.slice(1))}`) : piece));
-  });
+  /**
+   * @param {string} text
+   * @param {[label: string, shown: string][]} [mentions]
+   */
+  show(text, mentions = []) {
+    const names = mentions.flat();
+    const hasSameNames = isSame(names, this.#names);
+    if (hasSameNames && text === this.#text) return this.element;
+    if (!hasSameNames) this.#markdown = new Markdown(mentions);
+    const blocks = this.#markdown.parse(text);
+    patch(this.element, this.#blocks, blocks);
+    [this.#text, this.#names, this.#blocks] = [text, names, blocks];
+    return this.element;
+  }
 }
 
-/** @param {string} text */
-function link(text) {
-  // Brackets at the end that the address did not open belong to the sentence.
-  const earliestEnd = text.length - (text.split(")").length - text.split("(").length);
-  let end = text.length;
-  while (end > earliestEnd && text[end - 1] === ")") end--;
-  const href = text.slice(0, end);
-  if (!URL.canParse(href)) return [text];
-  return [h("a", { href, dir: "ltr", target: "_blank", rel: "noopener noreferrer" }, href), text.slice(href.length)];
+/**
+ * A text that is not Markdown, with its addresses as links.
+ * @param {string} text
+ */
+export function linkedText(text) {
+  return withLinks(text).map(build);
+}
+
+/**
+ * @param {Markup} markup
+ * @returns {Node}
+ */
+function build(markup) {
+  if (typeof markup === "string") return new Text(markup);
+  const node = h(markup.tag, markup.attributes);
+  // One at a time, since there may be more of them than a call takes arguments.
+  for (const child of markup.children) node.append(build(child));
+  return node;
+}
+
+/**
+ * @param {Node} parent
+ * @param {Markup[]} before What its children show.
+ * @param {Markup[]} after
+ */
+function patch(parent, before, after) {
+  let node = parent.firstChild;
+  for (const [at, markup] of after.entries()) {
+    const next = node?.nextSibling ?? null;
+    // A browser's translator or an extension may have replaced or removed nodes.
+    if (!node) parent.appendChild(build(markup));
+    else if (!update(node, before[at], markup)) node.replaceWith(build(markup));
+    node = next;
+  }
+  while (node?.nextSibling) node.nextSibling.remove();
+  node?.remove();
+}
+
+/**
+ * @param {Node} node
+ * @param {Markup | undefined} before
+ * @param {Markup} after
+ * @returns {boolean} False if the node cannot be kept.
+ */
+function update(node, before, after) {
+  if (before === after) return true;
+  if (typeof after === "string") {
+    if (!(node instanceof Text)) return false;
+    // Setting all of its data would collapse a selection in it.
+    let same = after.startsWith(node.data) ? node.length : 0;
+    for (const { data } = node; same < data.length && data[same] === after[same]; ) same++;
+    node.replaceData(same, node.length - same, after.slice(same));
+    return true;
+  }
+  if (typeof before !== "object" || !(node instanceof Element) || !isAlike(before, after)) return false;
+  patch(node, before.children, after.children);
+  return true;
+}
+
+/**
+ * @param {Tagged} one
+ * @param {Tagged} other
+ */
+function isAlike(one, other) {
+  return one.tag === other.tag && JSON.stringify(one.attributes) === JSON.stringify(other.attributes);
 }

@@ -146,15 +146,18 @@ function row(chat, reuse, conversation, { title, isPresent, unread }) {
   const [isTyping, isBlocked] = [chat.read(chat.store.typing(id)).length > 0, chat.hasBlocked(conversation.peer)];
   const author = kind !== "direct" && last?.sender && chat.nameOf(last.sender);
   const time = locale.briefly(last?.created_at ?? conversation.created_at);
+  const summary = reuse.text(`summary ${id}`, last ? locale.summaryOf(last) : t("noMessages"));
+  const isOwn = last?.sender === chat.me;
   const preview = () => {
     if (isTyping) return h("span", { class: "line typing" }, t("typing"));
-    const text = h("bdi", {}, last ? locale.summaryOf(last) : t("noMessages"));
-    if (last?.sender === chat.me) return h("span", { class: "line" }, locale.parts("ownPreview", { text }));
+    const text = h("bdi", {}, summary);
+    if (isOwn) return h("span", { class: "line" }, locale.parts("ownPreview", { text }));
     return h("span", { class: "line" }, author ? locale.parts("preview", { name: h("bdi", {}, author), text }) : text);
   };
   const badge = (/** @type {string} */ label, /** @type {string} */ text, isMuted = false) =>
     h("span", { class: isMuted ? "badge muted" : "badge", role: "img", "aria-label": label }, text);
-  const facts = [conversation, title, isOpen, isTyping, isBlocked, isPresent, author, time, unread];
+  const marks = [refusedCount, me.muted, me.pinned, me.unread_mentions];
+  const facts = [title, isOpen, isTyping, isBlocked, isPresent, isOwn, author, time, unread, ...marks];
   return reuse.get(`conversation ${id}`, facts, () =>
     chat.link(
       { conversation: id },

@@ -21,7 +21,6 @@ export async function submit(place, draft) {
   const { chat, id, thread } = place;
   const { features, locale, store } = chat;
   const [text, about] = [draft.text.trim(), draft.about];
-  checkSize(locale, "errorTextTooLong", text, features.text_bytes);
   const mentioning = (/** @type {Pick<Message, "text" | "mentions" | "metadata">} */ before = {}) => {
     const members = text.includes("@") ? membersOf(place) : [];
     return mentionFields(
@@ -35,11 +34,13 @@ export async function submit(place, draft) {
     // Or it would undo an edit from another device.
     if (text === about.unedited) return true;
     const message = chat.read(store.message(id, about.seq)).message ?? (await chat.client.getMessage(id, about.seq));
+    checkSize(locale, "errorTextTooLong", text, (message.stream && features.stream_bytes) || features.text_bytes);
     if (!text && !message.attachments) throw new LocalizedError("errorEmptyEdit");
     await store.edit(message, { text: text || null, ...mentioning(message) });
     return true;
   }
 
+  checkSize(locale, "errorTextTooLong", text, features.text_bytes);
   const refused = refusedFor(place, about);
   const attachments = about?.action === "rewrite" ? refused?.draft.attachments : uploaded(place);
   if (!text && !attachments) return false;

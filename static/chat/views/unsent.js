@@ -4,6 +4,7 @@
 import { h } from "../../ui/dom.js";
 import { originLine } from "./forward.js";
 import { mark, textButton } from "./parts.js";
+import { RichText } from "./rich-text.js";
 
 /**
  * The row of a message that is queued, or was refused.
@@ -32,7 +33,7 @@ export function unsentRow(context, reuse, unsent) {
       h(
         "div",
         { class: "words" },
-        text && h("p", { class: "text", dir: "auto" }, text),
+        text && (original ? h("p", { class: "text", dir: "auto" }, text) : new RichText().show(text)),
         h("span", { class: "meta" }, state),
       ),
     );
