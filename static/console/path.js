@@ -12,6 +12,7 @@ import { link } from "./routes.js";
 import { startedAfter } from "./verdict.js";
 
 const JOB_TONES = /** @type {const} */ ({ done: "good", pending: "warn", published: "warn", dead: "bad" });
+const STREAM_TONES = /** @type {const} */ ({ open: "warn", complete: "good", stopped: "idle", interrupted: "bad" });
 const DEVICE_STATES = /** @type {const} */ ({
   acked: { tone: "good", meaning: "The device acknowledged it" },
   unacked: { tone: "warn", meaning: "Sent, and not acknowledged" },
@@ -62,7 +63,8 @@ function whyNobody({ absent, imported, in_channel, too_old }) {
 }
 
 /** @param {Journey} journey */
-function commitNode({ committed_at, event, sender, sender_name, conversation_name, recalled_at, expired, imported }) {
+function commitNode(journey) {
+  const { committed_at, event, sender, sender_name, conversation_name, recalled_at, expired, imported } = journey;
   const from = h("p", {}, "From ", h("bdi", {}, sender_name || sender || "the system"));
   if (conversation_name) from.append(" in ", h("bdi", {}, conversation_name));
   const [tone, state] = /** @type {[Tone, string | null]} */ (
@@ -70,7 +72,8 @@ function commitNode({ committed_at, event, sender, sender_name, conversation_nam
   );
   // An imported message has only its source's time.
   const when = quiet(imported ? `Written on ${moment(committed_at)}` : moment(committed_at));
-  return node(tone, imported ? "Imported" : "Stored", state, from, when, h("code", { class: "quiet" }, event));
+  const stream = journey.stream && h("p", {}, "Stream ", badge(STREAM_TONES[journey.stream], journey.stream));
+  return node(tone, imported ? "Imported" : "Stored", state, from, when, stream, h("code", { class: "quiet" }, event));
 }
 
 /** @param {Job} job */
