@@ -11,6 +11,8 @@ CREATE TABLE streams (
     seq              BIGINT NOT NULL,
     -- 0 is the system.
     author_key       BIGINT NOT NULL,
+    -- The system opened it, so its author need not be a member.
+    by_system        SMALLINT NOT NULL,
     opened_at        BIGINT NOT NULL,
     appended_at      BIGINT NOT NULL,
     -- The bytes of the blocks and the tail together.

@@ -11,6 +11,8 @@ CREATE TABLE streams (
     seq              INTEGER NOT NULL,
     -- 0 is the system.
     author_key       INTEGER NOT NULL,
+    -- The system opened it, so its author need not be a member.
+    by_system        INTEGER NOT NULL,
     opened_at        INTEGER NOT NULL,
     appended_at      INTEGER NOT NULL,
     -- The bytes of the blocks and the tail together.

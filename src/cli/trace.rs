@@ -165,7 +165,9 @@ fn what_has_changed(trace: &Value) -> Vec<String> {
         };
         Some(format!("{} {news}.", named(&person["user"], &person["name"])))
     };
-    vec![Vec::from_iter(people.filter_map(describe)).join("\n")]
+    let stream =
+        trace["stream"].as_str().map(|state| format!("It is a streamed message, whose state is {state}."));
+    vec![Vec::from_iter(stream.into_iter().chain(people.filter_map(describe))).join("\n")]
 }
 
 fn why_nobody(trace: &Value) -> String {

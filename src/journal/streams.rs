@@ -20,7 +20,8 @@ use crate::{
 /// A tail of this size becomes a block.
 const BLOCK_BYTES: usize = 512;
 
-/// The blocks of the message `e` as one text. Only MySQL reads the comment, and only SQLite takes `''` for the separator.
+/// The blocks of the message `e` as one text. SQLite takes `''` as the separator. MySQL appends it to each block, and
+/// takes its separator from the `/*! */` comment, which SQLite skips.
 macro_rules! joined_blocks {
     () => {
         "COALESCE((SELECT GROUP_CONCAT(sb.text, '' ORDER BY sb.first_byte /*! SEPARATOR '' */) FROM stream_blocks sb \
@@ -49,6 +50,7 @@ pub struct OpenStream {
     seq: Seq,
     pub author_key: UserKey,
     pub author: Option<UserId>,
+    pub(super) by_system: bool,
     opened_at: Timestamp,
     appended_at: Timestamp,
     length: i64,
@@ -67,7 +69,7 @@ impl OpenStream {
     pub async fn read(conn: &Conn, positions: BTreeSet<LogPosition>) -> Result<BTreeMap<LogPosition, Self>> {
         let (tables, is_expired) = (with_messages(conn), is_expired(conn.dialect()));
         let query = sql!(
-            "SELECT s.conversation_key, s.seq, s.author_key, u.user_id AS author, s.opened_at, s.appended_at, s.length, s.tail \
+            "SELECT s.conversation_key, s.seq, s.author_key, u.user_id AS author, s.by_system, s.opened_at, s.appended_at, s.length, s.tail \
              FROM {tables} LEFT JOIN users u ON u.user_key = s.author_key WHERE NOT {is_expired} AND (s.conversation_key, s.seq) IN (..)"
         );
         let streams: Vec<Self> = conn.rows(query.among(positions)).await?;
@@ -77,6 +79,7 @@ impl OpenStream {
     pub(super) fn new(
         (conversation_key, seq): LogPosition,
         author_key: UserKey,
+        by_system: bool,
         text: String,
         at: Timestamp,
     ) -> Self {
@@ -86,6 +89,7 @@ impl OpenStream {
             seq,
             author_key,
             author: None,
+            by_system,
             opened_at: at,
             appended_at: at,
             length,
@@ -116,10 +120,8 @@ impl OpenStream {
 /// Writes new or changed streams.
 pub fn store_streams(txn: &Txn, streams: impl IntoIterator<Item = OpenStream>) {
     let (mut rows, mut blocks) = (Vec::new(), Vec::new());
-    for OpenStream {
-        conversation_key: key, seq, author_key, opened_at, appended_at, length, mut tail, ..
-    } in streams
-    {
+    for stream in streams {
+        let OpenStream { conversation_key: key, seq, length, mut tail, .. } = stream;
         if tail.len() >= BLOCK_BYTES {
             blocks.push(stream_block::ActiveModel {
                 conversation_key: Set(key),
@@ -131,9 +133,10 @@ pub fn store_streams(txn: &Txn, streams: impl IntoIterator<Item = OpenStream>) {
         rows.push([
             key.into(),
             seq.into(),
-            author_key.into(),
-            opened_at.into(),
-            appended_at.into(),
+            stream.author_key.into(),
+            stream.by_system.into(),
+            stream.opened_at.into(),
+            stream.appended_at.into(),
             length.into(),
             tail.into(),
         ]);
@@ -143,7 +146,7 @@ pub fn store_streams(txn: &Txn, streams: impl IntoIterator<Item = OpenStream>) {
             .dialect()
             .on_conflict("appended_at = new(appended_at), length = new(length), tail = new(tail)");
         txn.defer_rows(
-            "streams (conversation_key, seq, author_key, opened_at, appended_at, length, tail)",
+            "streams (conversation_key, seq, author_key, by_system, opened_at, appended_at, length, tail)",
             rows,
             &update,
         );

@@ -34,7 +34,7 @@ impl RowBudgets {
             limits.rate,
             limits.change_rows_per_second,
             limits.change_rows_burst,
-            "you are making too many changes to large conversations",
+            "you are making too many changes to large conversations or long messages",
         );
         Self {
             by_conversation: by_conversation.named("conversation_rows"),

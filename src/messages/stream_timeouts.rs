@@ -15,7 +15,7 @@ use crate::{
     config::Settings,
     journal::{OpenStream, StreamCutoffs, end_stream, open_stream_count, overdue_streams},
     membership::Editor,
-    model::{ConversationId, Error, Result, Seq, StreamState, Timestamp},
+    model::{ConversationId, Error, Result, Seq, StoreFailure, StreamState, Timestamp},
     outbox::Staged,
     platform::{every, fault_point},
     telemetry::metric,
@@ -37,7 +37,7 @@ impl StreamTimeouts {
         let passes = every(PAUSE, "stream timeouts", stop, || async {
             let available_for = available_since.lock().elapsed();
             let outcome = self.pass(available_for).await;
-            if outcome.as_ref().is_err_and(Error::is_outage) {
+            if outcome.as_ref().is_err_and(is_database_down) {
                 *available_since.lock() = Instant::now();
             }
             outcome
@@ -84,4 +84,9 @@ impl StreamTimeouts {
         }
         Ok(())
     }
+}
+
+/// A lock that is held for too long concerns one conversation, and keeps no other author from appending.
+fn is_database_down(error: &Error) -> bool {
+    matches!(error.failure(), Some(StoreFailure::Unavailable | StoreFailure::Disk))
 }

@@ -82,9 +82,10 @@ impl Streamer {
             let members = self.intake.members.size_hint(id).unwrap_or(0);
             self.rate.charge(user.0, append.text.len() / BYTES_PER_TOKEN + members / MEMBERS_PER_TOKEN);
         }
+        // The futures of the rarer paths are boxed, so that an ordinary append does not carry their size.
         let may_be_new = match self.screening.as_ref().zip(caller.user()) {
             Some((screening, user)) if !append.text.is_empty() => {
-                screening.append(user, id, seq, &append).await?
+                Box::pin(screening.append(user, id, seq, &append)).await?
             }
             _ => true,
         };
@@ -93,6 +94,16 @@ impl Streamer {
         {
             return Ok(stream);
         }
+        Box::pin(self.answer_unstored(caller, id, seq, append)).await
+    }
+
+    async fn answer_unstored(
+        &self,
+        caller: &Caller,
+        id: &ConversationId,
+        seq: Seq,
+        append: TextAppend,
+    ) -> Result<Stream> {
         let stream = check_is_repeat(caller, &self.read(caller, id, seq).await?, &append)?;
         if stream.state != StreamState::Open || append.state == StreamState::Open {
             return Ok(stream);
@@ -130,9 +141,14 @@ impl Streamer {
         Ok(if let Outcome::Streamed(stream) = outcome { Some(stream) } else { None })
     }
 
+    /// The text that this reads counts against the caller as if it were appended.
     async fn read(&self, caller: &Caller, id: &ConversationId, seq: Seq) -> Result<Message> {
         let conversation = access(&self.database, caller, id).await?.conversation;
-        visible_message(&self.database, &self.signer, caller, (conversation, seq)).await
+        let message = visible_message(&self.database, &self.signer, caller, (conversation, seq)).await?;
+        if let Some((user, text)) = caller.payer().zip(message.text.as_ref()) {
+            self.rate.charge(user.0, text.len() / BYTES_PER_TOKEN);
+        }
+        Ok(message)
     }
 }
 
@@ -152,6 +168,10 @@ fn check_is_repeat(caller: &Caller, message: &Message, append: &TextAppend) -> R
     let text = message.text.as_deref().unwrap_or_default();
     let is_stored = text.get(append.offset..).is_some_and(|rest| rest.starts_with(&append.text));
     match stream.state {
+        // This has not kept the stream open, so it must not seem to.
+        StreamState::Open if append.text.is_empty() && append.offset != stream.length => {
+            Err(Error::WrongOffset { length: stream.length })
+        }
         _ if is_stored => Ok(stream),
         StreamState::Stopped => Ok(stream),
         StreamState::Open => Err(Error::WrongOffset { length: stream.length }),

@@ -12,6 +12,7 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub seq: Seq,
     pub author_key: UserKey,
+    pub by_system: bool,
     pub opened_at: Timestamp,
     pub appended_at: Timestamp,
     pub length: i64,

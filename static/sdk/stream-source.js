@@ -10,6 +10,7 @@ export class SourceReader {
   #source;
   #cancelled = new AbortController();
   #isStarted = false;
+  #isCancelled = false;
   #wakeReader = () => {};
   #wakeWriter = () => {};
   /** What has been read and not yet stored. It has no lone surrogate. */
@@ -70,13 +71,14 @@ export class SourceReader {
 
   /** @param {unknown} error */
   fail(error) {
-    if (this.isDone) return;
+    if (this.#isCancelled) return;
     this.failure = { error };
     this.cancel();
   }
 
   /** It does not wait for the source, which may be blocked for ever. */
   cancel() {
+    this.#isCancelled = true;
     if (this.isDone) return;
     this.#finish();
     abort(this.#cancelled, Object.assign(new Error("the message takes no more text"), { name: "AbortError" }));

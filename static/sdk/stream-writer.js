@@ -36,6 +36,8 @@ export class StreamWriter {
   #offset = 0;
   /** The text through `#offset`. */
   #text = "";
+  /** The append that ends the stream has been sent, so it is too late to abort. */
+  #isEnding = false;
 
   /**
    * @param {MessagesApi} api
@@ -60,7 +62,7 @@ export class StreamWriter {
   /** @returns {Promise<Message>} */
   async run() {
     const [reader, signal] = [this.#reader, this.#signal];
-    const unlisten = onAbort(signal, () => signal && reader.fail(reasonOf(signal)));
+    const unlisten = onAbort(signal, () => signal && !this.#isEnding && reader.fail(reasonOf(signal)));
     try {
       throwIfAborted(signal);
       const { message, isOwn } = await this.#open();
@@ -127,6 +129,7 @@ export class StreamWriter {
       await reader.wait(this.#keepAliveMs);
       const text = reader.peek(batchMax);
       const isLast = reader.isDone && text.length === reader.length;
+      this.#isEnding = isLast;
       const startedAt = Date.now();
       let status;
       try {

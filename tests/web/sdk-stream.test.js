@@ -143,6 +143,12 @@ test("streamMessage", async (t) => {
     caller.abort(error);
     await assert.rejects(reply, error);
     assert.deepEqual([ended(await last()), fed.isCancelled], [["so far", "interrupted"], true]);
+
+    // This source has been read to its end, and takes two appends.
+    const late = new AbortController();
+    const long = ann.streamMessage("team", ["x".repeat(9000)], { signal: late.signal, onOpen: () => void setTimeout(() => late.abort(error)) });
+    await assert.rejects(long, error);
+    assert.equal(ended(await last())[1], "interrupted");
   });
 
   await t.test("a duplicate does not read its source, whether the first is open or has ended", async () => {

@@ -27,10 +27,11 @@ const USER_HEADER: &str = "tidings-user";
 /// system.
 pub async fn identify(State(state): State<RouterState>, request: Request, next: Next) -> Result<Response> {
     let (mut parts, body) = request.into_parts();
+    // The futures that may read the database are boxed, since this one is copied at each layer of every request.
     let caller = match state.0.api_keys.find(bearer(&parts.headers)?) {
         Some(key) => by_key(&state, key, &mut parts).await?,
         None => {
-            let signed_in = state.0.identity.sign_in(bearer(&parts.headers)?).await?;
+            let signed_in = Box::pin(state.0.identity.sign_in(bearer(&parts.headers)?)).await?;
             if parts.headers.contains_key(USER_HEADER) {
                 return Err(Error::Forbidden(Reason::Role, "only an API key may send `Tidings-User`"));
             }
@@ -59,6 +60,10 @@ async fn by_key(state: &RouterState, key: &ApiKey, parts: &mut Parts) -> Result<
         parts.extensions.insert(key_use);
         return Ok(Caller::System);
     };
+    Box::pin(act_as(state, key_use, id, parts)).await
+}
+
+async fn act_as(state: &RouterState, key_use: KeyUse, id: UserId, parts: &mut Parts) -> Result<Caller> {
     let user = state.0.identity.act_as(id).await?;
     let parameters = parts.extract::<RawPathParams>().await.ok();
     let conversation =

@@ -12,7 +12,7 @@ use crate::{
     },
     model::{
         ConversationKey, FileRecord, LogPosition, Message, MessageRecord, Result, Seq, StreamState,
-        Timestamp, UrlSigner, UserKey,
+        StreamedTextBudget, Timestamp, UrlSigner, UserKey,
     },
     platform::{Conn, sql},
 };
@@ -47,6 +47,7 @@ pub async fn message_records(
         through
     );
     let (mut messages, mut reactions) = (Vec::new(), 0);
+    let mut budget = StreamedTextBudget::default();
     for Row { event, own_expiry, is_sender_erased } in conn.rows(query).await? {
         if event.has_expired() {
             continue;
@@ -58,9 +59,10 @@ pub async fn message_records(
             blank(&mut message);
         }
         reactions += message.reactions.values().sum::<i64>();
+        budget.spend(Some(&message));
         let seq = message.seq;
         messages.push(message);
-        if reactions >= REACTIONS_PER_PAGE {
+        if reactions >= REACTIONS_PER_PAGE || budget.is_spent() {
             through = seq;
             break;
         }

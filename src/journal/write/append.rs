@@ -177,7 +177,7 @@ fn link(txn: &Txn, entries: &[NewEvent<'_>], events: &[Arc<CommittedEvent>]) {
         links.first_author.into_iter().for_each(|author| note_forward(txn, author, (conversation, seq)));
         if message.opens_stream() {
             let (text, at) = (message.body.text.clone().unwrap_or_default(), committed.addressed.event.at);
-            streams.push(OpenStream::new((conversation, seq), committed.actor, text, at));
+            streams.push(OpenStream::new((conversation, seq), committed.actor, links.by_system, text, at));
         }
         if let Some(root) = message.thread {
             replies.push(thread_reply::ActiveModel {

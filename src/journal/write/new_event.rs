@@ -62,6 +62,8 @@ pub struct MessageLinks {
     pub files: Vec<FileFacts>,
     /// The user who first wrote a forwarded message.
     pub first_author: Option<UserKey>,
+    /// The system sent it, in its own name or a user's.
+    pub by_system: bool,
     /// The number of replies in the message's thread, including this one.
     pub thread_reply_count: Option<i64>,
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     admitted::Admitted,
-    write::{Amend, BodyPatch, OUTCOME_UNKNOWN, Origin},
+    write::{Amend, BodyPatch, OUTCOME_UNKNOWN, Origin, long_text_rows},
 };
 use crate::{
     config::Settings,
@@ -74,7 +74,7 @@ impl AmendmentRules<'_> {
             return Ok(None);
         }
         self.check_is_no_replay()?;
-        self.charge(Charge::Both)?;
+        self.charge_with(Charge::Both, long_text_rows(&edited, &self.settings.limits))?;
         let mentioned = Vec::from_iter(user_keys(self.txn, edited.mentions.clone()).await?.into_values());
         Ok(Some(Amendment::Edit(edited, mentioned)))
     }
@@ -174,12 +174,16 @@ impl AmendmentRules<'_> {
         self.write.status.is_none_or(|status| status.role >= Role::Admin)
     }
 
-    /// An API key pays nothing.
     fn charge(&self, charge: Charge) -> Result<()> {
+        self.charge_with(charge, 0)
+    }
+
+    /// Charges for the timeline entries, and `more` rows. An API key pays nothing.
+    fn charge_with(&self, charge: Charge, more: usize) -> Result<()> {
         let Some(user) = self.write.caller().payer() else { return Ok(()) };
         let conversation = (charge == Charge::Both).then_some(self.write.members.key);
         self.write
             .queued
-            .charge_once(|| self.budgets.spend(user, conversation, self.write.timeline_entries()))
+            .charge_once(|| self.budgets.spend(user, conversation, self.write.timeline_entries() + more))
     }
 }

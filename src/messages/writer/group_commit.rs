@@ -1,5 +1,5 @@
 //! Group commit. A writer takes all the writes that are waiting and commits them together. There is no timer, so a
-//! single write commits at once and batches grow naturally under load.
+//! single write commits at once and batches grow naturally under load. Only appends to streams may wait, for each other.
 //!
 //! A writer has one batch in progress. Starting the next while the last is flushed makes the batches smaller, and their
 //! fixed cost outweighs what the overlap saves.
@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,9 @@ const BLOCKED_RETRY: Duration = Duration::from_millis(25);
 /// The least time from one commit for huge conversations to the next, while other conversations are being written to.
 /// Each such commit locks and rewrites every member's timeline, however many messages it holds.
 const HUGE_PACE: Duration = Duration::from_millis(200);
+/// The least time from one commit to a next that has only appends. Streams never pause, so they would otherwise keep the
+/// writer flushing tiny batches. Any other write ends the wait.
+const APPEND_PACE: Duration = Duration::from_millis(10);
 const ACTIVE_WITHIN: Duration = Duration::from_secs(1);
 
 pub struct BatchWriter {
@@ -53,8 +56,11 @@ impl BatchWriter {
     /// Commits batches until `stop` is cancelled, and then finishes the writes that are already queued.
     pub async fn run(mut self, stop: &CancellationToken) {
         let mut held = Vec::new();
-        while let Some(batch) = self.next_batch(held, stop).await {
+        let mut appends_due = Instant::now();
+        while let Some(mut batch) = self.next_batch(held, stop).await {
+            self.gather_appends(&mut batch, appends_due).await;
             let started = Instant::now();
+            appends_due = started + APPEND_PACE;
             let rows = rows_of(&batch);
             if rows > self.batch_rows / 2 {
                 self.runner.wait_for_delivery().await;
@@ -69,6 +75,24 @@ impl BatchWriter {
             if is_paced && rows < self.batch_rows {
                 sleep_until(started + HUGE_PACE).await;
             }
+        }
+    }
+
+    /// Adds writes to a batch that has only appends, until it is due, is full or has anything else.
+    async fn gather_appends(&mut self, batch: &mut Vec<Ticket>, due: Instant) {
+        let mut may_wait = batch.iter().all(|ticket| ticket.queued.write.leaves_stream_open());
+        let mut rows = rows_of(batch);
+        let gather = async {
+            while may_wait
+                && rows < self.batch_rows
+                && let Some(ticket) = self.queue.recv().await
+            {
+                (may_wait, rows) = (ticket.queued.write.leaves_stream_open(), rows + ticket.rows);
+                batch.push(ticket);
+            }
+        };
+        if Instant::now() < due {
+            let _ = timeout_at(due, gather).await;
         }
     }
 

@@ -107,7 +107,13 @@ impl References {
             return Err(Error::invalid("thread: that message is a reply; give its own `thread`"));
         }
         let files = self.files.take(&message.attachments, conversation, [caller, post.sender_key()])?;
-        Ok(MessageLinks { mentioned, files, first_author, thread_reply_count: None })
+        Ok(MessageLinks {
+            mentioned,
+            files,
+            first_author,
+            by_system: caller == UserKey::SYSTEM,
+            thread_reply_count: None,
+        })
     }
 
     /// Counts a resolved send in its thread, and returns the thread's number of replies. An expired root keeps no count.

@@ -11,7 +11,7 @@ use super::{
     links::References,
     slow_mode::SlowMode,
     streams::BatchStreams,
-    write::{Action, Amend, BYTES_PER_ROW, Origin, Outcome, Post, SendReceipt, StreamStep},
+    write::{Action, Amend, BYTES_PER_ROW, Origin, Outcome, Post, SendReceipt, StreamStep, long_text_rows},
 };
 use crate::{
     config::Settings,
@@ -162,11 +162,8 @@ impl<'a> Planning<'a> {
         write.check(Snapshot::check_may_post)?;
         self.slow_mode.check(write)?;
         self.streams.check_may_open(write, post)?;
-        if write.caller().payer().is_some() {
-            let budget = &self.planner.budgets.by_conversation;
-            // A stream pays for its end now, since nothing may refuse that.
-            let events = 1 + usize::from(post.message.opens_stream());
-            write.queued.charge_once(|| budget.spend(conversation.0, events * write.timeline_entries()))?;
+        if let Some(user) = write.caller().payer() {
+            write.queued.charge_once(|| self.charge(user, write, post))?;
         }
         let mut links = self.references.resolve(write, post)?;
         if is_overtaken {
@@ -181,6 +178,16 @@ impl<'a> Planning<'a> {
         self.plan.receipts.push(PendingReceipt { write: write.index, entry, duplicate: false });
         self.add_entry(write, post.sender.as_ref(), EventContent::Message(&post.message, links));
         Ok(None)
+    }
+
+    fn charge(&self, user: UserKey, write: &Admitted<'_>, post: &Post) -> Result<()> {
+        let Planner { settings, budgets, .. } = self.planner;
+        if let rows @ 1.. = long_text_rows(&post.message.body, &settings.limits) {
+            budgets.by_user.spend(user.0, rows)?;
+        }
+        // A stream pays for its end now, since nothing may refuse that.
+        let events = 1 + usize::from(post.message.opens_stream());
+        budgets.by_conversation.spend(write.members.key.0, events * write.timeline_entries())
     }
 
     async fn amend(&mut self, write: &Admitted<'a>, seq: Seq, amend: &Amend) -> Result<Verdict> {

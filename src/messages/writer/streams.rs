@@ -62,9 +62,11 @@ impl<'a> BatchStreams<'a> {
         }
     }
 
-    /// Applies the step, and returns the stream as it leaves it, with the change to append if that is its end. The change
-    /// will get `event_seq`. Returns `None` unless the stream is open, and for an append, is the caller's and ends at
-    /// its offset. Telling a repeat from a mistake takes the whole text, so that is left to the caller, outside the lock.
+    /// Applies the step, and returns the stream's new state. If the step ends the stream, it also returns the change to
+    /// append, which will get `event_seq`.
+    ///
+    /// Returns `None` if the stream is not open, or if an append is not its author's or not at its end. Telling a repeat
+    /// from a mistake takes the whole text, so the caller does that outside the lock.
     pub async fn apply(
         &mut self,
         txn: &Txn,
@@ -95,7 +97,10 @@ impl<'a> BatchStreams<'a> {
                 && write.caller().user().is_none_or(|user| user.key == stream.author_key)
         };
         let Some(stream) = self.open.get_mut(&position).filter(is_continued) else { return Ok(false) };
-        write.check(Snapshot::check_may_post)?;
+        // An author who has been silenced may still give up, so that readers need not wait for the idle limit.
+        if !text.is_empty() || append.state != StreamState::Interrupted {
+            write.check(Snapshot::check_may_post)?;
+        }
         if !text.is_empty() {
             check_size("the stream with this text", offset + text.len(), self.limits.stream_bytes.get())?;
             let members = write.members;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
+    config::Limits,
     journal::{MessageBody, NewMessage},
     model::{
         Caller, ConversationId, Emoji, Error, Message, Metadata, Patch, Result, Seq, Stream, StreamState,
@@ -29,6 +30,8 @@ pub const OUTCOME_UNKNOWN: Error =
 
 /// Content counts towards the batch's row limit, as one row for every this many bytes.
 pub const BYTES_PER_ROW: usize = 512;
+/// See [`long_text_rows`].
+const LONG_BYTES_PER_ROW: usize = 64;
 /// A read mark writes the member's row, a private event and a timeline entry, and counts unread messages.
 const READ_MARK_ROWS: usize = 4;
 
@@ -116,6 +119,13 @@ impl Write {
         self.post().is_none_or(|post| post.message.client_id.is_some())
     }
 
+    pub fn leaves_stream_open(&self) -> bool {
+        matches!(
+            self.action,
+            Action::Stream(_, StreamStep::Append(TextAppend { state: StreamState::Open, .. }))
+        )
+    }
+
     /// How many rows the write counts as in a batch, for a conversation of this size.
     pub fn rows(&self, members: usize) -> usize {
         let content = match &self.action {
@@ -140,6 +150,12 @@ impl Write {
 fn content_rows(text: Option<&String>, metadata: Option<&Metadata>, mentions: Option<&Vec<UserId>>) -> usize {
     let bytes = text.map_or(0, String::len) + metadata.map_or(0, Metadata::bytes);
     mentions.map_or(0, Vec::len) + bytes / BYTES_PER_ROW
+}
+
+/// What the text beyond `limits.text_bytes` costs in its user's budget for changes. Without this, edits and forwards of
+/// streamed messages would write ten times the bytes that appends may.
+pub fn long_text_rows(body: &MessageBody, limits: &Limits) -> usize {
+    body.text.as_ref().map_or(0, String::len).saturating_sub(limits.text_bytes.get()) / LONG_BYTES_PER_ROW
 }
 
 impl Post {

@@ -7,14 +7,14 @@ use serde::Deserialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::read::{Report, read_report};
+use super::read::{Report, decode, not_found, read_report};
 use crate::{
     before_write::{BeforeWrite, Check, CheckedAction, Replacement},
     cluster::COMMUNITIES,
     config::{Limits, Settings},
     files::{FileCopier, keep_copies},
     identity::user_keys,
-    journal::{expired_among, visible_message},
+    journal::{expired_among, messages_at, visible_message},
     membership::{AdminList, Editing, Editor, checked_conversation},
     model::{
         Caller, CommitId, ConversationId, Error, EventRef, FileFacts, LogPosition, Message, ReportId,
@@ -65,7 +65,13 @@ impl Reporter {
         let (key, conversation) = checked_conversation(&self.database, user, id).await?;
         let position = (key, seq);
         if let Some(earlier) = earlier(&self.database, user.key, position).await? {
-            return Ok((read_report(&self.database, &self.signer, earlier).await?, false));
+            let mut report = read_report(&self.database, &self.signer, earlier).await?;
+            if report.message.is_streaming() {
+                caller.payer().map_or(Ok(()), |user| self.rate.spend(user.0, 1))?;
+                self.editor.edit(caller, id, &[], |editing| self.renew(editing, caller, earlier)).await?;
+                report = read_report(&self.database, &self.signer, earlier).await?;
+            }
+            return Ok((report, false));
         }
         let message = self.reportable(&self.database, caller, position).await?;
         self.editor.appender.features.require(COMMUNITIES, "a report")?;
@@ -128,6 +134,25 @@ impl Reporter {
         let mut jobs = Staged::default();
         self.editor.appender.outbox.stage_report(txn, CommitId(id.0), EventRef::Report(id, now), &mut jobs);
         Ok(editing.tell_admins(AdminList::Reports, &[sender, author], None).await?.and(jobs))
+    }
+
+    /// Adds to a report the text that its message has streamed since, and opens the report again. The copy never loses text.
+    async fn renew(&self, editing: Editing<'_>, caller: &Caller, id: ReportId) -> Result<Staged> {
+        let txn = &editing.txn;
+        let row = report::Entity::find_by_id(id).one(txn).await?.ok_or_else(not_found)?;
+        let (copy, position) = (decode::<Message>(&row.message)?, (row.conversation_key, row.seq));
+        let copied = copy.text.as_deref().unwrap_or_default();
+        let has_grown =
+            |now: &Message| now.text.as_ref().is_some_and(|text| text != copied && text.starts_with(copied));
+        let now = messages_at(txn, &self.signer, caller, vec![position]).await?.remove(&position);
+        let Some(Message { text, stream, .. }) = now.filter(has_grown) else { return Ok(Staged::default()) };
+        txn.defer(sql!(
+            "UPDATE reports SET message = ?, state = ?, closed_at = NULL WHERE report_key = ?",
+            serde_json::to_string(&Message { text, stream, ..copy }).map_err(Error::fault)?,
+            ReportState::Open,
+            id
+        ));
+        editing.tell_admins(AdminList::Reports, &[row.sender_key, row.author_key], None).await
     }
 
     async fn reportable(&self, conn: &Conn, caller: &Caller, position: LogPosition) -> Result<Message> {

@@ -12,7 +12,8 @@ const PAGE = 50;
 /** Past this, the far end is let go, so that scrolling through any history takes the same memory. */
 const KEPT_MAX = 300;
 const CONCEALMENTS_KEPT = 100;
-const SEQS_PER_REQUEST = 200;
+/** The server takes 200, but does not shorten such a page if its messages are long. */
+const SEQS_PER_REQUEST = 50;
 
 /** A window on a conversation's messages, or on a thread's, with no gap. It grows either way and follows events. */
 export class History extends Resource {

@@ -6,7 +6,8 @@ import { LruCache } from "./lru-cache.js";
 import { Resource } from "./resource.js";
 
 const IDLE_MAX = 300;
-const PER_REQUEST = 200;
+/** The server takes 200, but does not shorten such a page if its messages are long. */
+const PER_REQUEST = 50;
 
 /** Single messages of a conversation, such as quotes and roots, wherever its windows are. */
 export class SingleMessages extends Resource {

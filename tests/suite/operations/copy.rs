@@ -46,7 +46,7 @@ async fn everything_carries_on_in_mysql_and_a_bucket_after_a_copy_that_was_kille
         ("member_purges", "99, 99, 1, 1"),
         ("reports", "1, 99, 2, 99, 99, 98, 1, 1, NULL, 0, 'é', '{}', '[]'"),
         ("slow_sends", "99, 99, 1"),
-        ("streams", "99, 2, 99, 1, 1, 4, 'é'"),
+        ("streams", "99, 2, 99, 0, 1, 1, 4, 'é'"),
         ("stream_blocks", "99, 2, 0, 'é'"),
     ];
     for (table, row) in planted {

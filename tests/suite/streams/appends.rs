@@ -68,9 +68,16 @@ async fn a_repeat_changes_nothing_and_a_gap_or_other_text_is_a_conflict() {
     for (offset, text) in [(0, "é"), (2, &*long), (602, "ab"), (604, "")] {
         assert_eq!(append(&ann, message, offset, text).await.ok(), stream("open", 604));
     }
-    for (offset, text) in
-        [(605, "c"), (605, ""), (602, "aB"), (602, "abc"), (0, "e"), (1, ""), (u32::MAX as usize, "c")]
-    {
+    for (offset, text) in [
+        (605, "c"),
+        (605, ""),
+        (602, ""),
+        (602, "aB"),
+        (602, "abc"),
+        (0, "e"),
+        (1, ""),
+        (u32::MAX as usize, "c"),
+    ] {
         append(&ann, message, offset, text).await.refused(409, "conflict").naming("has 604 bytes");
     }
     finish_with(&ann, message, 2, &long).await.refused(409, "conflict");
@@ -171,7 +178,9 @@ async fn open_streams_and_appends_have_limits_of_their_own() {
         ("LIMITS__USER_STREAMS", "2"),
         ("LIMITS__SENDER_STREAMS", "3"),
         ("LIMITS__WRITES_PER_SECOND", "1"),
-        ("LIMITS__WRITES_BURST", "12"),
+        ("LIMITS__WRITES_BURST", "16"),
+        ("LIMITS__CHANGE_ROWS_PER_SECOND", "1"),
+        ("LIMITS__CHANGE_ROWS_BURST", "2000"),
         ("LIMITS__APPENDS_PER_SECOND", "1"),
         ("LIMITS__APPENDS_BURST", "100"),
     ];
@@ -194,7 +203,16 @@ async fn open_streams_and_appends_have_limits_of_their_own() {
     append(&ann, message, 30, &"a".repeat(120 << 10)).await.ok();
     append(&ann, message, 30 + (120 << 10), "a").await.refused(429, "rate_limited").naming("appends");
     ann.say(&chat, "her other writes are not used up").await;
-    append(&system, message, 30 + (120 << 10), "a").await.ok();
+    finish_with(&system, message, 30 + (120 << 10), "a").await.ok();
+
+    // Her budget for changes pays for one copy of that much text, whether in an edit or a forward.
+    ann.patch(message, json!({"metadata": {"a": 1}})).await.ok();
+    ann.patch(message, json!({"metadata": {"a": 2}}))
+        .await
+        .refused(429, "rate_limited")
+        .naming("long messages");
+    let forward = json!({"forward": {"conversation_id": chat.id, "seq": ann.get(message).await.ok()["seq"]}});
+    ann.send(&chat, forward).await.refused(429, "rate_limited").naming("long messages");
 }
 
 #[tokio::test]

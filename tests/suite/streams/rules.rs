@@ -35,10 +35,13 @@ async fn a_member_who_may_post_stops_it_and_the_bot_learns_from_its_next_append(
 }
 
 #[tokio::test]
-async fn a_silence_and_a_removal_bind_the_next_append() {
-    let server = Server::start().await;
+async fn a_silence_and_a_removal_bind_the_next_append_and_leave_nobody_notified() {
+    let hooks = Hooks::start().await;
+    let webhooks = json!([hooks.setting("app", &["message.notify"])]).to_string();
+    let server = Server::with(&[("WEBHOOKS", &webhooks), ("WEBHOOK_DELIVERY__NOTIFY_SECONDS", "0.05")]).await;
     let (ann, bo, chat) = server.chatting().await;
     let message = &open(&bo, &chat, json!({"text": "a"})).await;
+    let given_up = open(&bo, &chat, json!({"text": "a"})).await;
     let member = &format!("{chat}/members/bo");
     ann.patch(member, json!({"silenced_until": "2999-01-01T00:00:00Z"})).await.ok();
     append(&bo, message, 1, "b").await.forbidden("silenced");
@@ -48,11 +51,31 @@ async fn a_silence_and_a_removal_bind_the_next_append() {
         stream("open", 1),
         "what was stored is still acknowledged"
     );
+    let abort = bo.post(&format!("{given_up}/append"), json!({"offset": 1, "text": "", "abort": true})).await;
+    assert_eq!(abort.ok(), stream("interrupted", 1));
     ann.patch(member, json!({"silenced_until": null})).await.ok();
     append(&bo, message, 1, "b").await.ok();
     ann.remove(&chat, &bo).await.expect(204);
     append(&bo, message, 2, "c").await.no_conversation();
-    assert_eq!(ann.get(message).await.ok()["text"], "ab");
+    assert_eq!(stop(&ann, message).await.ok(), stream("stopped", 2));
+    server.await_drained().await;
+    assert_eq!(hooks.taken(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_repeated_report_gains_the_text_that_was_streamed_since_and_loses_none() {
+    let server = Server::start().await;
+    let (ann, bo, chat) = server.chatting().await;
+    let message = &open(&bo, &chat, json!({"text": "you are "})).await;
+    let report = async || ann.post(&format!("{message}/reports"), json!({"reason": "rude"})).await;
+    let route = format!("/v1/reports/{}", report().await.expect(201)["id"].as_str().unwrap());
+    ann.patch(&route, json!({"state": "dismissed"})).await.ok();
+    assert_eq!(report().await.ok()["state"], "dismissed");
+    append(&bo, message, 8, "a fool").await.ok();
+    let renewed = json!({"state": "open", "message": {"text": "you are a fool"}});
+    assert_has(&report().await.ok(), renewed.clone());
+    bo.delete(message).await.expect(204);
+    assert_has(&report().await.ok(), renewed);
 }
 
 #[tokio::test]

@@ -45,6 +45,8 @@ class AsyncStreamWriter:
         self._stored = bytearray()
         self._unanswered: str | None = None
         """The text of the append under way. It may be stored, so it can be sent again only as it is."""
+        self._is_counting = False
+        """Text is moving from the reader to `_stored`, so after an interrupt it may be in both."""
         self._may_have_sent = False
         self._is_cancelled = False
 
@@ -96,7 +98,7 @@ class AsyncStreamWriter:
                 if self._unanswered is None or not isinstance(error, TidingsError):
                     # The caller was cancelled, or `on_open` raised, and should not wait for retries.
                     self._is_cancelled = True
-                    await self._append_all()
+                    await (self._append("", abort=True) if self._is_counting else self._append_all())
                 elif not error.is_passing:
                     await self._append("", abort=True)
             raise
@@ -120,9 +122,11 @@ class AsyncStreamWriter:
                 # Halving finds the part that fits, whether the limit is the stream's, the body's or a proxy's.
                 self._unanswered, batch_max = None, len(text) // 2
                 continue
+            self._is_counting = True
             self._unanswered = None
             self._stored += text.encode()
             await self._reader.consume(len(text))
+            self._is_counting = False
             if is_last or status["state"] != "open" or status["length"] != len(self._stored):
                 return status
             if text:

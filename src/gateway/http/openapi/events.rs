@@ -53,7 +53,7 @@ pub fn describe(schemas: &mut Schemas) {
         json!("Something that happened in a conversation. Its `type` tells which member it is.");
 
     let notice = event(
-        "An offline notice: the members who have not acknowledged a message on any device.",
+        "An offline notice: the members who have not acknowledged a message on any active connection.",
         tag(NOTICE_TYPE),
         named("NoticeData"),
     );
