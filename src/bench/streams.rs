@@ -10,15 +10,14 @@ use futures_util::{SinkExt, StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::sleep_until;
+use tokio::{task::JoinSet, time::sleep_until};
 use tokio_tungstenite::tungstenite::Message as Packet;
 
 use super::{
-    CONNECTING_AT_ONCE, Members,
     checker::MessageTag,
     member::start_of,
     scoreboard::Scoreboard,
-    tidings::{Event, Text, Tidings, open_socket},
+    tidings::{Event, REQUESTS_AT_ONCE, Text, Tidings, open_socket},
     wire::Seat,
 };
 use crate::client::{Api, Socket};
@@ -31,11 +30,16 @@ pub async fn connect(server: &Tidings, seats: &[Seat]) -> Result<Vec<Socket>> {
         let root = &server.replica(seat.conversation + seat.place + 1).root;
         anyhow::Ok(open_socket(root, &seat.login, "bench").await?.0)
     };
-    stream::iter(seats).map(open).buffered(CONNECTING_AT_ONCE).try_collect().await
+    stream::iter(seats).map(open).buffered(REQUESTS_AT_ONCE).try_collect().await
 }
 
-pub fn spawn(server: &Tidings, seats: &[Seat], sockets: Vec<Socket>, board: &Arc<Scoreboard>) -> Members {
-    let mut running = Members::new();
+pub fn spawn(
+    server: &Tidings,
+    seats: &[Seat],
+    sockets: Vec<Socket>,
+    board: &Arc<Scoreboard>,
+) -> JoinSet<Result<Infallible>> {
+    let mut running = JoinSet::new();
     for (seat, socket) in seats.iter().zip(sockets) {
         let conversation = seat.conversation;
         running.spawn(

@@ -146,7 +146,10 @@ test("streamMessage", async (t) => {
 
     // This source has been read to its end, and takes two appends.
     const late = new AbortController();
-    const long = ann.streamMessage("team", ["x".repeat(9000)], { signal: late.signal, onOpen: () => void setTimeout(() => late.abort(error)) });
+    const long = ann.streamMessage("team", ["x".repeat(9000)], {
+      signal: late.signal,
+      onOpen: () => void setTimeout(() => late.abort(error)),
+    });
     await assert.rejects(long, error);
     assert.equal(ended(await last())[1], "interrupted");
   });

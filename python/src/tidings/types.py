@@ -1450,7 +1450,7 @@ class NoticeData(TypedDict):
 
 
 class NoticeEvent(TypedDict):
-    """An offline notice: the members who have not acknowledged a message on any device."""
+    """An offline notice: the members who have not acknowledged a message on any active connection."""
 
     actor: str | None
     """Null for the system."""

@@ -46,6 +46,7 @@ fn bodies_of(operation: &str) -> Value {
             {"text": "hi", "mentions": ["$user"]}, {"text": "hi", "sender": "$user"}, {"attachments": [{"id": "$file"}]},
             {"forward": {"conversation_id": "$conversation", "seq": 3}},
         ]),
+        "append_to_message" => json!([{"offset": 0, "text": "x"}]),
         "edit_message" => json!([{"mentions": ["$user"]}]),
         "add_members" => json!([{"users": ["$user"]}]),
         "send_signal" => json!([{"name": "typing"}, {"name": "typing", "sender": "$user"}]),

@@ -32,13 +32,13 @@ async fn a_feature_answers_503_until_the_last_replica_that_lacks_it_has_gone() {
         .await
         .refused(503, "unavailable")
         .naming("conversation.created cannot be used while a replica of an older");
-    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 8}]});
+    let levels = json!({"feature_level": 0, "replicas": [{"feature_level": 0}, {"feature_level": 9}]});
     assert_has(&server.status().await, levels);
     assert_eq!(store.number("SELECT COUNT(*) FROM conversations").await, 0);
 
     store.execute("UPDATE replicas SET expires_at = 1 WHERE replica_id = 'old'").await;
     eventually("the feature", async || create().await.status == 201).await;
-    assert_eq!(server.status().await["feature_level"], 8);
+    assert_eq!(server.status().await["feature_level"], 9);
 }
 
 #[tokio::test]

@@ -44,7 +44,10 @@ async fn each_workload_counts_what_the_database_holds() {
     }
     assert_has(&figures(&server, "stream --members 2 --warmup 0").await, json!({"messages_checked": 80}));
     assert_eq!(
-        server.store.number("SELECT SUM(LENGTH(text)) FROM events WHERE stream_state = 2").await,
+        server
+            .store
+            .number("SELECT CAST(SUM(LENGTH(text)) AS SIGNED) FROM events WHERE stream_state = 2")
+            .await,
         80 * 8
     );
     let report = bench(&server, "light --seconds 2 --warmup 0").await.unwrap();

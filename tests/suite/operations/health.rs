@@ -145,5 +145,5 @@ async fn the_openapi_document_is_whole_and_each_route_in_it_is_served() {
             operations += 1;
         }
     }
-    assert_eq!(operations, 93);
+    assert_eq!(operations, 95);
 }

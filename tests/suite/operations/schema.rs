@@ -10,7 +10,7 @@ use crate::support::*;
 async fn migrate_can_be_repeated_and_a_newer_database_is_refused_untouched() {
     let store = Store::new().await;
     for _ in 0..2 {
-        assert!(finish(store.command().arg("migrate")).await.unwrap().contains("schema version 8"));
+        assert!(finish(store.command().arg("migrate")).await.unwrap().contains("schema version 9"));
     }
     store.execute("INSERT INTO tidings_migrations VALUES (99, 1, 1)").await;
     for command in ["serve", "migrate"] {

@@ -46,6 +46,8 @@ class StreamWriter:
         self._stored = bytearray()
         self._unanswered: str | None = None
         """The text of the append under way. It may be stored, so it can be sent again only as it is."""
+        self._is_counting = False
+        """Text is moving from the reader to `_stored`, so after an interrupt it may be in both."""
         self._may_have_sent = False
         self._is_cancelled = False
 
@@ -97,7 +99,7 @@ class StreamWriter:
                 if self._unanswered is None or not isinstance(error, TidingsError):
                     # The caller was cancelled, or `on_open` raised, and should not wait for retries.
                     self._is_cancelled = True
-                    self._append_all()
+                    (self._append("", abort=True) if self._is_counting else self._append_all())
                 elif not error.is_passing:
                     self._append("", abort=True)
             raise
@@ -121,9 +123,11 @@ class StreamWriter:
                 # Halving finds the part that fits, whether the limit is the stream's, the body's or a proxy's.
                 self._unanswered, batch_max = None, len(text) // 2
                 continue
+            self._is_counting = True
             self._unanswered = None
             self._stored += text.encode()
             self._reader.consume(len(text))
+            self._is_counting = False
             if is_last or status["state"] != "open" or status["length"] != len(self._stored):
                 return status
             if text:

@@ -48,8 +48,9 @@ async fn every_label_is_on_the_allowlist_and_more_users_make_no_more_series() {
                 "provider" => among("apns fcm expo web"),
                 "reason" => among("refused overloaded unavailable internal rejected ack_overdue unreadable"),
                 "limit" => among(
-                    "writes reads conversation_rows change_rows memory downloads addresses logins usernames registrations slow_mode reports contact_requests",
+                    "writes appends reads conversation_rows change_rows memory downloads addresses logins usernames registrations slow_mode reports contact_requests",
                 ),
+                "state" => among("complete stopped interrupted"),
                 "budget" => among("connections memory"),
                 "kind" => among("read_mark amendment"),
                 "outcome" => among(
@@ -101,7 +102,8 @@ async fn the_manual_lists_each_metric_that_there_is() {
     let mut socket = ann.connect("phone").await;
     let channel = ann.create(json!({"kind": "channel"})).await;
     socket.event().await;
-    ann.say(&channel, "timed").await;
+    ann.send(&channel, json!({"streaming": true})).await.expect(201);
+    ann.post(&format!("{channel}/messages/2/append"), json!({"offset": 0, "text": "timed"})).await.ok();
     let exported = async || -> BTreeSet<_> {
         let text = server.system().get("/metrics").await.text;
         text.lines()
