@@ -74,6 +74,7 @@ async fn the_previous_release_finds_every_message_cursor_and_unfinished_job_afte
 
         let hooks = Hooks::start().await;
         let old = previous(store, &Scene::settings(&Scene::webhooks(&hooks))).await;
+        let scene = scene.without_fields(&["join", "joined_seq", "slow_mode_seconds"]);
         scene.assert_kept(&old, &hooks).await;
         scene.assert_resumes(&old).await;
     }

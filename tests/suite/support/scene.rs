@@ -97,6 +97,11 @@ impl Scene {
         (Self { epoch: phone.ready["epoch"].take(), login, seen: look(server).await }, held)
     }
 
+    /// The scene as a release that lacks these fields shows it.
+    pub fn without_fields(self, names: &[&str]) -> Self {
+        Self { seen: without(self.seen, &|name| names.contains(&name)), ..self }
+    }
+
     /// Asserts that the scene is kept, and that its names are in the indexes that version 0.1.0 does not have.
     pub async fn assert_whole(&self, server: &Server, hooks: &Hooks) {
         self.assert_kept(server, hooks).await;
@@ -171,16 +176,16 @@ async fn look(server: &Server) -> Value {
         }
         seen[&user.id] = own;
     }
-    without_urls(seen)
+    // File URLs are signed again on each read, and so differ.
+    without(seen, &|name| name.starts_with("url"))
 }
 
-/// Removes file URLs, which are signed again on each read and so differ.
-fn without_urls(value: Value) -> Value {
+fn without(value: Value, is_dropped: &dyn Fn(&str) -> bool) -> Value {
     match value {
-        Value::Array(items) => items.into_iter().map(without_urls).collect(),
+        Value::Array(items) => items.into_iter().map(|item| without(item, is_dropped)).collect(),
         Value::Object(fields) => {
-            let kept = fields.into_iter().filter(|(name, _)| !name.starts_with("url"));
-            kept.map(|(name, value)| (name, without_urls(value))).collect()
+            let kept = fields.into_iter().filter(|(name, _)| !is_dropped(name));
+            kept.map(|(name, value)| (name, without(value, is_dropped))).collect()
         }
         other => other,
     }
