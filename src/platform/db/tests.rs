@@ -16,7 +16,7 @@ use crate::{
         forward, hidden_message, imported_message, invite, job, kept_silence, lease, login, lost_commit,
         member, member_purge, mention, metadata_term, name_term, notification, notification_preference, pin,
         private_event, provider_keys, push_token, reaction, replica, report, search_document, sender_block,
-        server_state, slow_send, thread_reply, timeline_block, timeline_head, user,
+        server_state, slow_send, stream, stream_block, thread_reply, timeline_block, timeline_head, user,
     },
 };
 
@@ -111,6 +111,8 @@ async fn every_table_has_an_entity_with_the_same_columns() {
         sender_block::Entity,
         server_state::Entity,
         slow_send::Entity,
+        stream::Entity,
+        stream_block::Entity,
         thread_reply::Entity,
         timeline_block::Entity,
         timeline_head::Entity,
