@@ -148,7 +148,7 @@ test("streamMessage", async (t) => {
     const late = new AbortController();
     const long = ann.streamMessage("team", ["x".repeat(9000)], {
       signal: late.signal,
-      onOpen: () => void setTimeout(() => late.abort(error)),
+      onOpen: () => void setImmediate(() => late.abort(error)),
     });
     await assert.rejects(long, error);
     assert.equal(ended(await last())[1], "interrupted");
