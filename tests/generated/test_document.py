@@ -91,6 +91,8 @@ def events(server):
         other = send(None, text="From the system")
         spam = send("fay", text="Spam", thread=root)
         send("eve", forward={"conversation_id": chat.rpartition("/")[2], "seq": reply})
+        stream = send("eve", text="Begun", streaming=True)
+        call("eve", "POST", f"{chat}/messages/{stream}/append", json={"offset": 5, "text": ".", "final": True})
         message, reaction = f"{chat}/messages/{root}", f"{chat}/messages/{root}/reactions/+1"
         for user, method, path, body in [
             ("eve", "PATCH", message, {"text": "Edited", "metadata": {"b": 2}, "mentions": ["fay"]}),

@@ -105,7 +105,6 @@ impl Scene {
     /// Asserts that the scene is kept, and that its names are in the indexes that version 0.1.0 does not have.
     pub async fn assert_whole(&self, server: &Server, hooks: &Hooks) {
         self.assert_kept(server, hooks).await;
-        server.await_upgraded().await;
         assert_eq!(pluck(&server.system().get("/v1/users?q=ann+anoth").await.items(), "/id"), json!(["Ann"]));
         let conversations = server.system().get("/v1/conversations?member=bo&metadata=%7B%7D").await.items();
         assert_eq!(conversations.len(), 3);
@@ -134,6 +133,8 @@ impl Scene {
         let login = anyone.post("/v1/auth/login", json!({"username": "cy", "password": PASSWORD})).await;
         assert_eq!(login.ok()["user"], self.login["user"]);
         server.await_drained().await;
+        // The audit skips the search index while the reindex after an upgrade runs.
+        server.await_upgraded().await;
         assert_eq!(server.audit().await, [json!(null); 0]);
     }
 
