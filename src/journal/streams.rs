@@ -57,7 +57,7 @@ pub struct OpenStream {
     pub(super) tail: String,
 }
 
-/// A stream is overdue if it was last appended to by the first of these times, or opened by the second.
+/// A stream is overdue if its last append was no later than `appended_at`, or its send no later than `opened_at`.
 #[derive(Clone, Copy)]
 pub struct StreamCutoffs {
     pub appended_at: Timestamp,

@@ -114,8 +114,7 @@ impl Screening {
             streaming: message.opens_stream(),
         };
         let replace = |replacement| {
-            let BodyPatch { text, metadata, .. } =
-                self.patch_of(replacement, self.text_bytes(body.text.as_ref()))?;
+            let BodyPatch { text, metadata, .. } = self.patch_of(replacement, body.text.as_ref())?;
             let (text, metadata) = (text.apply(body.text.clone()), metadata.apply(body.metadata.clone()));
             let replaced = MessageBody { text, metadata, mentions: body.mentions.clone() };
             check_body(
@@ -141,20 +140,13 @@ impl Screening {
             &conversation,
             EditData { message_seq, patch: &patch },
         );
-        Ok(
-            match self
-                .hook
-                .check(check, |replacement| self.patch_of(replacement, self.text_bytes(patch.text.value())))
-                .await?
-            {
-                Some(BodyPatch { text, metadata, .. }) => BodyPatch {
-                    text: text.over(patch.text),
-                    metadata: metadata.over(patch.metadata),
-                    ..patch
-                },
-                None => patch,
-            },
-        )
+        let replace = |replacement| self.patch_of(replacement, patch.text.value());
+        Ok(match self.hook.check(check, replace).await? {
+            Some(BodyPatch { text, metadata, .. }) => {
+                BodyPatch { text: text.over(patch.text), metadata: metadata.over(patch.metadata), ..patch }
+            }
+            None => patch,
+        })
     }
 
     /// Returns false, without asking the hook, unless the append continues an open stream of this user's. The hook is
@@ -195,17 +187,14 @@ impl Screening {
             .map(drop)
     }
 
-    /// A replacement may be as long as any text, or as the streamed text that it replaces.
-    fn text_bytes(&self, original: Option<&String>) -> usize {
-        self.settings.limits.text_bytes.get().max(original.map_or(0, String::len))
-    }
-
+    /// The replacement's text may have `limits.text_bytes`, or as many as the `original` if that is a longer, streamed text.
     fn patch_of(
         &self,
         Replacement { text, metadata, .. }: Replacement,
-        text_bytes: usize,
+        original: Option<&String>,
     ) -> Result<BodyPatch> {
         let limits = &self.settings.limits;
+        let text_bytes = limits.text_bytes.get().max(original.map_or(0, String::len));
         check_size("text", text.value().map_or(0, String::len), text_bytes)?;
         Ok(BodyPatch { text, metadata: metadata.try_map(|raw| raw.check(limits))?, mentions: Patch::Keep })
     }

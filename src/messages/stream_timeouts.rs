@@ -86,7 +86,7 @@ impl StreamTimeouts {
     }
 }
 
-/// A lock that is held for too long concerns one conversation, and keeps no other author from appending.
+/// A lock timeout does not count: it concerns one conversation, and authors in the others can still append.
 fn is_database_down(error: &Error) -> bool {
     matches!(error.failure(), Some(StoreFailure::Unavailable | StoreFailure::Disk))
 }

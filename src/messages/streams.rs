@@ -168,7 +168,7 @@ fn check_is_repeat(caller: &Caller, message: &Message, append: &TextAppend) -> R
     let text = message.text.as_deref().unwrap_or_default();
     let is_stored = text.get(append.offset..).is_some_and(|rest| rest.starts_with(&append.text));
     match stream.state {
-        // This has not kept the stream open, so it must not seem to.
+        // An empty append at another offset has not reset the idle timer, so a 200 would mislead its author.
         StreamState::Open if append.text.is_empty() && append.offset != stream.length => {
             Err(Error::WrongOffset { length: stream.length })
         }

@@ -22,8 +22,8 @@ const BLOCKED_RETRY: Duration = Duration::from_millis(25);
 /// The least time from one commit for huge conversations to the next, while other conversations are being written to.
 /// Each such commit locks and rewrites every member's timeline, however many messages it holds.
 const HUGE_PACE: Duration = Duration::from_millis(200);
-/// The least time from one commit to a next that has only appends. Streams never pause, so they would otherwise keep the
-/// writer flushing tiny batches. Any other write ends the wait.
+/// A batch that has only appends waits until this long after the previous batch began, or until any other write comes.
+/// A steady flow of appends would otherwise keep the writer flushing tiny batches.
 const APPEND_PACE: Duration = Duration::from_millis(10);
 const ACTIVE_WITHIN: Duration = Duration::from_secs(1);
 

@@ -98,7 +98,8 @@ pub enum Outcome {
     Changed,
     /// The answer to a step that has been applied to a stream.
     Streamed(Stream),
-    /// The state was already as the write asked, so there is no event. For a stream: the step did not fit it.
+    /// The state was already as the write asked, so there is no event. A step also gets this if its stream is not open,
+    /// and an append if it is not the author's or not at the stream's end.
     Unchanged,
 }
 
